@@ -1,0 +1,3 @@
+"""Reports from one YAML file."""
+
+__version__ = "1.0.0"

@@ -1,0 +1,1 @@
+"""Runs a plan, a batch of columns at a time."""

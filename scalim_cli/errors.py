@@ -1,0 +1,133 @@
+"""Errors that say where, what, and how to fix it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+_SHOWN_LENGTH = 60
+_LISTED_NAMES = 30
+
+
+class Location(NamedTuple):
+    """A place in a file. Lines and columns count from 1; 0 means unknown."""
+
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    path: str = ""  # The dotted key path, such as fields.total.compute.
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part) or self.path
+
+
+NOWHERE = Location()
+
+
+class ScalimError(Exception):
+    """A fault that the user can mend. `code` is a stable name for programs."""
+
+    code = "error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        at: Location = NOWHERE,
+        hint: str | None = None,
+        code: str | None = None,
+        suggestions: Sequence[str] = (),
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.at = at
+        self.hint = hint
+        self.suggestions = tuple(suggestions)
+        if code:
+            self.code = code
+
+    def __str__(self) -> str:
+        place = f"{self.at}: " if str(self.at) else ""
+        return place + self.message + (f"\n  hint: {self.hint}" if self.hint else "")
+
+
+class ConfigError(ScalimError):
+    """A fault in a YAML file or in the options, found before any data is read."""
+
+    code = "invalid"
+
+
+class ConfigErrors(ConfigError):
+    """Every fault that one check of a file found."""
+
+    def __init__(self, errors: Sequence[ConfigError]) -> None:
+        first = errors[0]
+        super().__init__(first.message, at=first.at, hint=first.hint, code=first.code)
+        self.errors = tuple(errors)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.errors))
+
+
+class RunError(ScalimError):
+    """A fault met while running. Nothing is published."""
+
+    code = "run_failed"
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, raised so that it cleans up the way Ctrl-C does."""
+
+
+def near_names(name: str, known: Iterable[str]) -> list[str]:
+    """The known names that `name` may be a misspelling of, best first."""
+    from difflib import get_close_matches
+
+    by_folded = {other.casefold(): other for other in known}
+    return [by_folded[match] for match in get_close_matches(name.casefold(), by_folded, n=3)]
+
+
+def listed(names: Iterable[object]) -> str:
+    """Names for a message, cut short when there are many."""
+    texts = list(map(str, names))
+    more = f" and {len(texts) - _LISTED_NAMES} more" if len(texts) > _LISTED_NAMES else ""
+    return ", ".join(texts[:_LISTED_NAMES]) + more
+
+
+def unknown_name(
+    kind: str, name: str, known: Collection[str], at: Location = NOWHERE, *, owner: str = ""
+) -> ConfigError:
+    """`unknown field 'amout' in output 'detail'`, with the nearest name or the choices."""
+    close = near_names(name, known)
+    if close:
+        hint = f"did you mean {close[0]!r}?"
+    else:
+        hint = f"choose from {listed(sorted(known))}" if known else f"no {kind} is declared"
+    message = f"unknown {kind} {name!r}" + (f" in {owner}" if owner else "")
+    return ConfigError(message, at=at, hint=hint, code="unknown_" + kind.replace(" ", "_"), suggestions=close)
+
+
+def shown(value: object) -> str:
+    """A data value for a message: text in quotes, everything short."""
+    if isinstance(value, int) and value.bit_length() > 4 * _SHOWN_LENGTH:
+        return f"a whole number of {value.bit_length():,} bits"
+    if isinstance(value, tuple):
+        text = f"({', '.join(map(shown, value[:_LISTED_NAMES]))})"
+    else:
+        text = repr(value) if isinstance(value, str) else str(value)
+    return text if len(text) <= _SHOWN_LENGTH else text[: _SHOWN_LENGTH - 3] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2,240 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def missing_extra(feature: str, extra: str, at: Location = NOWHERE) -> RunError:
+    """The error for an optional dependency that is not installed."""
+    return RunError(
+        f"{feature} needs the extra {extra!r}, which is not installed",
+        at=at,
+        hint=f"in a checkout of scalim, run: pip install '.[{extra}]'",
+        code="missing_extra",
+    )

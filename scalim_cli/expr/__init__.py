@@ -1,0 +1,1 @@
+"""Expressions: the whitelist, the functions, and the code generated from them."""

@@ -1,0 +1,71 @@
+"""A whole demand, with its variables and checks."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from scalim_cli.errors import Location
+from scalim_cli.ir.formulas import Expression, FrozenMap, place
+from scalim_cli.ir.outputs import Output, Resource
+from scalim_cli.ir.sources import Field, SortKey, Source, Step
+
+# `{name}` in a file name or title. Any other brace is plain text.
+PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
+
+Severity = Literal["error", "warn"]
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """A declared variable. `default` is as written (a list as a tuple); `compute` may read other variables."""
+
+    name: str
+    type: Literal["str", "int", "decimal", "bool", "date", "list"] | None = None
+    description: str = ""
+    required: bool = True
+    default: Any = None
+    compute: Expression | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class OutputCheck:
+    """Rules for the rows that an output writes. `unique` and `each` may name fields that it does not show."""
+
+    output: str
+    min_rows: int | None = None
+    unique: tuple[str, ...] = ()
+    each: Expression | None = None
+    severity: Severity = "error"
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class RelationCheck:
+    """A limit on the share of rows that miss. `steps` lead from the main source to the relation's end."""
+
+    relation: str
+    steps: tuple[Step, ...]
+    max_miss_rate: float
+    severity: Severity = "error"
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """One report. Relative paths and references start at `folder`, which is absolute."""
+
+    name: str
+    folder: str
+    main: Source
+    fields: FrozenMap[str, Field]
+    sources: FrozenMap[str, Source]
+    order_by: tuple[SortKey, ...] = ()
+    resources: tuple[Resource, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    checks: tuple[OutputCheck | RelationCheck, ...] = ()
+    description: str = ""
+    at: Location = place()

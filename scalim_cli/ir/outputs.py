@@ -1,0 +1,162 @@
+"""Files to write, and the tables that go in them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from scalim_cli.errors import Location
+from scalim_cli.ir.formulas import Directive, Expression, place
+from scalim_cli.ir.sources import DerivedField, SortKey
+
+Color = Literal["red", "amber", "green"]
+
+
+class ResourceId(NamedTuple):
+    kind: Literal["file", "book"]
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name!r}"
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """A file or book. `path` starts at `folder`; "-" is standard output, and None a book in memory."""
+
+    id: ResourceId
+    format: Literal["csv", "xlsx", "jsonl", "parquet"]
+    path: str | Directive | None
+    folder: str
+    filename: str | None = None
+    split_by: str | None = None
+    encoding: str = "utf-8"
+    delimiter: str = ","
+    allow_formulas: bool = False
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A field as an output shows it, with its header settled and its format inherited."""
+
+    field: str
+    header: str
+    format: str | None = None
+    width: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """A value gathered from a group's rows. `fields` are fields of the row."""
+
+    id: str
+    kind: Literal["count", "count_true", "count_true_gte", "count_distinct", "sum", "avg", "min", "max"]
+    fields: tuple[str, ...] = ()
+    threshold: Decimal | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Rank:
+    id: str
+    kind: Literal["row_number", "rank", "dense_rank"]
+    by: str
+    descending: bool = True
+    order_by: tuple[str, ...] = ()
+    partition_by: tuple[str, ...] = ()
+    top_k: int = 0
+    top_k_mode: Literal["rank", "rows"] = "rank"
+    at: Location = place()
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.by, *self.order_by, *self.partition_by)
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A value that looks across the groups of a partition. `field` is a share's `of`."""
+
+    id: str
+    kind: Literal["share", "running_sum", "lag"]
+    field: str
+    order_by: tuple[SortKey, ...] = ()
+    partition_by: tuple[str, ...] = ()
+    offset: int = 1
+    at: Location = place()
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field, *(key.field for key in self.order_by), *self.partition_by)
+
+
+PostField = Rank | Window | DerivedField
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    """`post` holds the ranks, windows and calculated fields, in any order."""
+
+    group_by: tuple[str, ...]
+    metrics: tuple[Metric, ...]
+    post: tuple[PostField, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pivot:
+    """The values of the group field `columns` become columns that hold `values`, in its format."""
+
+    columns: str
+    values: Column
+    total: str | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """A last row. `fields` are the columns to fill; None, on an aggregate, means all that can be."""
+
+    label: str = "Total"
+    fields: tuple[str, ...] | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """`x` and `y` name shown columns. On a pivot, its `values` field in `y` stands for every new column."""
+
+    type: Literal["column", "bar", "line", "pie"]
+    x: str
+    y: tuple[str, ...]
+    title: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Highlight:
+    field: str
+    when: Expression
+    color: Color
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One table, with `from` resolved. With a `pivot`, `columns` are only those before the new ones."""
+
+    name: str
+    resource: ResourceId
+    columns: tuple[Column, ...]
+    sheet: str | None = None  # Always set for a book.
+    include_header: bool = True
+    where: Expression | None = None
+    aggregate: Aggregate | None = None
+    having: Expression | None = None
+    order_by: tuple[SortKey, ...] = ()
+    limit: int | None = None
+    pivot: Pivot | None = None
+    totals: Totals | None = None
+    title: str | None = None
+    chart: Chart | None = None
+    highlights: tuple[Highlight, ...] = ()
+    at: Location = place()

@@ -1,0 +1,136 @@
+"""Where rows come from, and the fields made of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from scalim_cli.errors import Location
+from scalim_cli.ir.formulas import Call, Directive, Expression, Reference, Template, directives, place
+
+RowPath = tuple[str | int, ...]
+CastName = Literal["int", "str", "decimal", "auto", "float", "bool", "date", "datetime"]
+
+
+@dataclass(frozen=True, slots=True)
+class SortKey:
+    field: str
+    descending: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class KeyCast:
+    """A `lookup_cast`. Only `sep_first` uses `sep`."""
+
+    kind: Literal["int", "str", "auto", "sep_first"]
+    sep: str = ","
+
+
+@dataclass(frozen=True, slots=True)
+class IndexByKey:
+    on_conflict: Literal["error", "first", "last"] = "error"
+    on_none: Literal["raise", "skip"] = "raise"
+
+
+@dataclass(frozen=True, slots=True)
+class TakeFirst:
+    on_empty: Literal["miss", "null", "error"] = "miss"
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectFields:
+    fields: tuple[tuple[str, RowPath | None], ...]  # A path of None takes the key.
+    on_missing: Literal["error", "null"] = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Normalize:
+    """Reshapes a lookup's result. `index_by_key` sets `index`; the other kinds are `steps` on each value."""
+
+    kind: Literal["index_by_key", "take_first", "project_fields", "map_values"]
+    index: IndexByKey | None = None
+    steps: tuple[TakeFirst | ProjectFields, ...] = ()
+    call_by: Reference | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The main source (which has no key) or a lookup source."""
+
+    id: str
+    loader: Reference
+    params: Template
+    key: tuple[str, ...] = ()
+    lookup_cast: KeyCast | None = None
+    normalize: Normalize | None = None
+    cache_mode: Literal["none", "preload_forever"] = "none"
+    at: Location = place()
+
+    @property
+    def binding(self) -> Directive | None:
+        """The `$keys` or `$rows` directive of its params, if it has one."""
+        return next((item for item in directives(self.params) if item.kind != "init_var"), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One hop of a relation.
+
+    `keys` stand in the order of the target's key. Each is a field id or, as a number, that part of the key
+    of `origin`. `cast` is the step's `lookup_cast`, else the target's. `relation` is the named relation
+    that the step was written in.
+    """
+
+    origin: str
+    keys: tuple[str | int, ...]
+    target: str
+    cast: KeyCast | None = None
+    relation: str | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Default:
+    """What a lookup field holds on a miss: the result of `call`, else `literal`."""
+
+    literal: Any = None
+    call: Call | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SourceField:
+    """A value read from a source's row.
+
+    `steps` lead from the main source to that row, as declared or inferred. A main field has none.
+    """
+
+    id: str
+    source: str
+    path: RowPath
+    cast: CastName | None = None
+    optional: bool = False
+    steps: tuple[Step, ...] = ()
+    default: Default | None = None
+    at: Location = place()
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The fields of the main row that it takes to find this one."""
+        keys = tuple(map(str, self.steps[0].keys)) if self.steps else ()
+        return keys + (self.default.call.needs if self.default and self.default.call else ())
+
+
+@dataclass(frozen=True, slots=True)
+class DerivedField:
+    """A value calculated from other fields of the same row or group."""
+
+    id: str
+    formula: Expression | Call
+    at: Location = place()
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.formula.needs
+
+
+Field = SourceField | DerivedField

@@ -1,0 +1,1 @@
+"""Pure passes that turn a demand into the work it takes."""

@@ -1,0 +1,79 @@
+"""What the engine asks of a built-in source, and what it gets."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scalim_cli.errors import NOWHERE, Location
+from scalim_cli.values.types import Types
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One source of a YAML file, with its `params` filled in."""
+
+    source_id: str
+    params: Mapping[str, Any]
+    folder: Path
+    needed: tuple[str, ...]  # Columns to read, as the YAML spells them.
+    optional: frozenset[str] = frozenset()  # Needed columns that may be absent; they are then None.
+    declared: tuple[str, ...] = ()  # Every column that the YAML names, needed or not.
+    at: Location = NOWHERE
+
+
+class KeyList(list[Any]):
+    """Stands in `Request.params` where `$keys` was written. The keys come with each `Reader.fetch`."""
+
+
+class Oddity(NamedTuple):
+    """The first cell that kept a column of mostly numbers or dates from being one."""
+
+    at: Location
+    value: str
+    mostly: str  # "numbers" or "dates"
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnInfo:
+    """What a source knows about a column before its rows are read."""
+
+    types: Types | None = None  # None when only the values can tell.
+    inferred: bool = False  # The type came from the cells' text, not from `types` or the file format.
+    oddity: Oddity | None = None
+    at: Location = NOWHERE  # The header.
+
+
+class Chunk(NamedTuple):
+    """Some rows: a fresh list per needed column, keyed as the request spells them."""
+
+    size: int
+    columns: dict[str, list[Any]]
+
+
+class Reader(ABC):
+    """An opened source. Opening settles the layout and the column types; faults raise RunError."""
+
+    columns: Mapping[str, ColumnInfo]
+    row_count: int | None = None
+
+    @abstractmethod
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """Every row, in order, in chunks of 1 to `size` rows."""
+
+    def fetch(self, keys: Sequence[Any]) -> Iterator[Chunk]:
+        """The rows for these keys. Only a source that takes `$keys` offers it; threads may share it."""
+        raise NotImplementedError
+
+    def parts(self) -> Sequence[Reader]:
+        """Picklable readers whose rows, in order, are this one's, and whose `row_count` is known.
+
+        Empty when another process cannot read this source piece by piece.
+        """
+        return ()
+
+    def close(self) -> None:  # noqa: B027
+        """Release connections. Files are open only while `chunks` runs."""

@@ -1,0 +1,1 @@
+"""What single values mean: their types, casts, identity as keys, and order."""

@@ -1,0 +1,90 @@
+"""Fixtures for every test: a project folder with the real command, and things that a lone clone lacks."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SCALIM = [sys.executable, "-P", "-m", "scalim_cli"]
+
+
+def require(found, what):
+    """Skip where something is missing, except in CI, which must have everything."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found
+
+
+class Project:
+    """A folder of YAML, data and loaders, as a user would have it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8", newline="")
+        return path
+
+    def scalim(self, *args, status=0, env=None, **options):
+        """Run the command here, and insist on its exit status and on the absence of a traceback."""
+        done = subprocess.run(
+            [*SCALIM, *map(str, args)],
+            cwd=self.folder,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=120,
+            env={**os.environ, **(env or {})},
+            **options,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "--debug" in args or "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def csv(self, name):
+        with (self.folder / name).open(newline="", encoding="utf-8") as file:
+            return list(csv.reader(file))
+
+    def sheets(self, name):
+        book = openpyxl.load_workbook(self.folder / name, data_only=True)
+        return {sheet.title: [list(row) for row in sheet.iter_rows(values_only=True)] for sheet in book}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def forget_user_modules(tmp_path_factory):
+    """Many tests have a module called `loaders`; each must import its own."""
+    path = list(sys.path)
+    yield
+    sys.path[:] = path
+    scratch = str(tmp_path_factory.getbasetemp())
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__") if hasattr(module, "__dict__") else "").startswith(scratch):
+            del sys.modules[name]
+
+
+@pytest.fixture(scope="session")
+def chinook():
+    folder = ROOT.parent / "shared" / "data" / "chinook"
+    require(folder.is_dir(), "the Chinook sample data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def libreoffice():
+    return require(shutil.which("soffice"), "LibreOffice")
