@@ -1,0 +1,1 @@
+"""Writers, shared files, staging and publishing."""

@@ -1,0 +1,63 @@
+"""Items parked on disk, to be read back in order."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from scalim_cli.errors import RunError
+
+T = TypeVar("T")
+
+
+class Spool(Generic[T]):
+    """A list on disk. It keeps no file open between calls, so a run may have thousands."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._path: str | None = None
+        self._count = 0
+
+    def append(self, item: T) -> None:
+        try:
+            data = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise RunError(
+                f"a value cannot be set aside on disk: {error}",
+                hint="turn it into text, a number or a date first",
+            ) from error
+        try:
+            if self._path is None:
+                descriptor, self._path = tempfile.mkstemp(".spool", dir=self._folder)
+                os.close(descriptor)
+            with open(self._path, "ab") as file:
+                file.write(data)
+        except OSError as error:
+            raise RunError(f"cannot write rows to {self._folder}: {error.strerror}") from error
+        self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[T]:
+        offset = 0
+        for _ in range(self._count):
+            assert self._path, "the spool was discarded while it was being read"
+            try:
+                with open(self._path, "rb") as file:
+                    file.seek(offset)
+                    item = pickle.load(file)
+                    offset = file.tell()
+            except OSError as error:
+                raise RunError(f"cannot read rows back from {self._folder}: {error.strerror}") from error
+            yield item
+
+    def discard(self) -> None:
+        """Free the disk space and start empty again."""
+        if self._path:
+            Path(self._path).unlink(missing_ok=True)
+        self._path, self._count = None, 0
