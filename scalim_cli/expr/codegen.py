@@ -1,0 +1,311 @@
+"""Turns a checked expression into Python source that runs over a batch.
+
+The source is specialised to the types that the batch's columns hold. Where those make Python's own operator
+right, that is written, behind a test for None if need be. Anywhere else a careful operator is called, and with
+no types known that is everywhere. User text never enters the source: fields are numbered, and literals and
+variables arrive as arguments.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+from scalim_cli.expr import operators
+from scalim_cli.expr.functions import FUNCTIONS
+from scalim_cli.expr.syntax import Analysis
+from scalim_cli.values.casts import at_midnight, read_iso, to_decimal
+from scalim_cli.values.types import NONE, NUMBERS, Types, kind_name, types_of
+
+_ARITHMETIC: dict[type, tuple[str, operators.Binary]] = {
+    ast.Add: ("+", operators.add),
+    ast.Sub: ("-", operators.subtract),
+    ast.Mult: ("*", operators.multiply),
+    ast.Div: ("/", operators.divide),
+    ast.FloorDiv: ("//", operators.floor_divide),
+    ast.Mod: ("%", operators.modulo),
+    ast.Pow: ("**", operators.power),
+}
+_ORDERINGS: dict[type, tuple[str, operators.Binary]] = {
+    ast.Lt: ("<", operators.less),
+    ast.LtE: ("<=", operators.less_or_equal),
+    ast.Gt: (">", operators.greater),
+    ast.GtE: (">=", operators.greater_or_equal),
+}
+_UNARY = {ast.USub: operators.negate, ast.UAdd: operators.positive, ast.Invert: operators.invert}
+_OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.NotIn: ast.In, ast.IsNot: ast.Is}
+_DIVISIONS = ("/", "//", "%")
+_BOOL: Types = frozenset({bool})
+_VARIES: Any = object()
+
+# A product of more ints than this is size-checked at each step, a smaller one only once it is computed.
+_MAX_FACTORS = 8
+
+
+class Scope(NamedTuple):
+    """What is fixed for a whole run."""
+
+    variables: Mapping[str, Any]
+    today: date
+
+
+class Program(NamedTuple):
+    """The source of `kernel(rows, zero, *constants)`, which calls `zero(row)` on a division by zero."""
+
+    source: str
+    constants: tuple[Any, ...]
+    types: Types | None
+    multiplies_ints: bool
+
+
+class _Code(NamedTuple):
+    source: str
+    types: Types | None = None  # None: any.
+    factors: int = 1  # At most how many values from the data were multiplied to make an int.
+    value: Any = _VARIES
+
+    @property
+    def nullable(self) -> bool:
+        return self.types is None or self.types >= NONE
+
+    def within(self, allowed: Types) -> bool:
+        return self.types is not None and self.types - NONE <= allowed
+
+    @property
+    def solid(self) -> Types:
+        """The known types besides None."""
+        return (self.types or NONE) - NONE
+
+
+def generate(analysis: Analysis, types: Sequence[Types | None], scope: Scope) -> Program:
+    """`rows` will be the column of the expression's one field, or tuples of its fields' values."""
+    fields = {
+        name: _Code(f"f{number}", kinds)
+        for number, (name, kinds) in enumerate(zip(analysis.fields, types, strict=True))
+    }
+    writer = _Writer(fields, scope)
+    code = writer.write(analysis.tree)
+    row = ", ".join(field.source for field in fields.values()) or "_"
+    loop = f"row, ({row}) in enumerate(rows)" if writer.counts_zeros else f"{row} in rows"
+    constants = "".join(f", k{number}" for number in range(len(writer.constants)))
+    source = f"def kernel(rows, zero{constants}):\n    return [{code.source} for {loop}]"
+    return Program(source, tuple(writer.constants), code.types, writer.multiplies_ints)
+
+
+def _union(codes: Sequence[_Code]) -> Types | None:
+    known = [code.types for code in codes if code.types is not None]
+    return frozenset().union(*known) if len(known) == len(codes) else None
+
+
+def _number_type(symbol: str, left: type, right: type) -> type:
+    if Decimal in (left, right):
+        return Decimal
+    return float if symbol == "/" or float in (left, right) else int
+
+
+def _needs_kindness(left: _Code, right: _Code) -> bool:
+    """Whether Python's own comparison or arithmetic could be wrong for these two."""
+    if not all(side.within(NUMBERS | {str, date, datetime}) for side in (left, right)):
+        return True
+    unlike = ({float, Decimal}, {str, date}, {str, datetime}, {date, datetime})
+    return any({a, b} in unlike for a, b in product(left.solid, right.solid))
+
+
+class _Writer:
+    def __init__(self, fields: Mapping[str, _Code], scope: Scope) -> None:
+        self.fields = fields
+        self.scope = scope
+        self.constants: list[Any] = []
+        self.temporaries = 0
+        self.counts_zeros = False
+        self.multiplies_ints = False
+
+    def write(self, node: ast.expr) -> _Code:
+        match node:
+            case ast.Constant():
+                return self.constant(node.value)
+            case ast.Name():
+                return self.fields[node.id]
+            case ast.Attribute():
+                return self.constant(self.scope.variables[node.attr])
+            case ast.List() | ast.Tuple():
+                return self.collection(node)
+            case ast.UnaryOp():
+                return self.unary(node.op, self.write(node.operand))
+            case ast.BinOp():
+                return self.arithmetic(node.op, self.write(node.left), self.write(node.right))
+            case ast.BoolOp():
+                return self.logic(node.op, [self.write(item) for item in node.values])
+            case ast.IfExp():
+                body, test, other = map(self.write, (node.body, node.test, node.orelse))
+                source = f"({body.source} if {test.source} else {other.source})"
+                return _Code(source, _union([body, other]), max(body.factors, other.factors))
+            case ast.Compare():
+                return self.chain(node)
+            case ast.Call(func=ast.Name(id=name)):
+                return self.function(name, [self.write(item) for item in node.args])
+        raise AssertionError(f"{type(node).__name__} passed the whitelist")
+
+    def constant(self, value: Any) -> _Code:
+        self.constants.append(value)
+        is_large = isinstance(value, int) and value.bit_length() > 64
+        return _Code(f"k{len(self.constants) - 1}", types_of([value]), 2 * is_large, value)
+
+    def named(self, code: _Code) -> tuple[str, str]:
+        """Source that computes a value, and a name that holds it afterwards."""
+        if code.source.isidentifier():
+            return code.source, code.source
+        self.temporaries += 1
+        return f"(t{self.temporaries} := {code.source})", f"t{self.temporaries}"
+
+    def call(self, function: Callable[..., Any], *operands: _Code) -> _Code:
+        arguments = ", ".join(operand.source for operand in operands)
+        return _Code(f"{self.constant(function).source}({arguments})")
+
+    def unless_none(self, template: str, types: Types | None, *operands: _Code) -> _Code:
+        """`template` filled with the operands, or None if one is. Each is computed once either way."""
+        if not any(operand.nullable for operand in operands):
+            return _Code(f"({template.format(*(operand.source for operand in operands))})", types)
+        named = [self.named(operand) for operand in operands]
+        computed = " | ".join(f"({source} is None)" for source, name in named if source != name)
+        ready = [
+            f"{item.source} is None" for item in operands if item.nullable and item.source.isidentifier()
+        ]
+        test = " or ".join(filter(None, [computed, *ready]))
+        result = template.format(*(name for _, name in named))
+        return _Code(f"(None if {test} else {result})", None if types is None else types | NONE)
+
+    def counting_zeros(self, code: _Code) -> _Code:
+        self.counts_zeros = True
+        source, name = self.named(code)
+        return _Code(f"(zero(row) if {source} is {self.constant(operators.BY_ZERO).source} else {name})")
+
+    def collection(self, node: ast.List | ast.Tuple) -> _Code:
+        items = [self.write(item) for item in node.elts]
+        kind = list if isinstance(node, ast.List) else tuple
+        if all(item.value is not _VARIES for item in items):
+            return self.constant(kind(item.value for item in items))
+        listed = "".join(f"{item.source}, " for item in items)
+        return _Code(f"[{listed}]" if kind is list else f"({listed})", frozenset({kind}))
+
+    def unary(self, op: ast.unaryop, operand: _Code) -> _Code:
+        if isinstance(op, ast.Not):
+            return _Code(f"(not {operand.source})", _BOOL)
+        if isinstance(op, ast.USub) and operand.within(NUMBERS - _BOOL):
+            return self.unless_none("-{}", operand.types, operand)._replace(factors=operand.factors)
+        return self.call(_UNARY[type(op)], operand)
+
+    def matched(self, code: _Code, other: _Code, *, comparing: bool) -> _Code:
+        """`code` converted to suit `other`, where the types alone show that the careful operator would."""
+        if code.solid == {float} and other.solid == {Decimal}:
+            if code.value is not _VARIES:
+                return self.constant(to_decimal(code.value))
+            decimal, text = self.constant(Decimal).source, self.constant(repr).source
+            return self.unless_none(f"{decimal}({text}({{}}))", other.solid, code)
+        moment = read_iso(code.value) if isinstance(code.value, str) else code.value
+        if comparing and isinstance(moment, date) and other.solid in ({datetime}, {type(moment)}):
+            return self.constant(at_midnight(moment) if other.solid == {datetime} else moment)
+        return code
+
+    def arithmetic(self, op: ast.operator, left: _Code, right: _Code) -> _Code:
+        symbol, careful = _ARITHMETIC[type(op)]
+        left, right = self.matched(left, right, comparing=False), self.matched(right, left, comparing=False)
+        types = frozenset(_number_type(symbol, a, b) for a, b in product(left.solid, right.solid))
+        factors = left.factors + right.factors if symbol == "*" else max(left.factors, right.factors)
+        plain = left.within(NUMBERS) and right.within(NUMBERS) and not _needs_kindness(left, right)
+        if not plain or symbol == "**" or (int in types and factors > _MAX_FACTORS):
+            code = self.call(careful, left, right)
+            return self.counting_zeros(code) if symbol in (*_DIVISIONS, "**") else code
+        self.multiplies_ints |= int in types and factors > 1
+        if symbol not in _DIVISIONS or (right.value is not _VARIES and right.value):
+            code = self.unless_none(f"{{}} {symbol} {{}}", types, left, right)
+        else:
+            self.counts_zeros = True
+            (first, dividend), (second, divisor) = self.named(left), self.named(right)
+            tests = f"({first} is None) | ({second} is None)"
+            quotient = f"{dividend} {symbol} {divisor} if {divisor} else zero(row)"
+            code = _Code(f"(None if {tests} else {quotient})", types | NONE)
+        return code._replace(factors=factors if int in types else 1)
+
+    def logic(self, op: ast.boolop, operands: list[_Code]) -> _Code:
+        types = _union(operands)
+        if isinstance(op, ast.Or) and types is not None and not operands[-1].nullable:
+            types -= NONE
+        source = (" or " if isinstance(op, ast.Or) else " and ").join(item.source for item in operands)
+        return _Code(f"({source})", types, max(item.factors for item in operands))
+
+    def chain(self, node: ast.Compare) -> _Code:
+        """`a < b < c` is `a < b and b < c`, with b computed once."""
+        links = []
+        left = self.write(node.left)
+        for op, sides in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+            right = self.write(sides[1])
+            source, name = (right.source, "") if sides[1] is node.comparators[-1] else self.named(right)
+            pair = [left, right._replace(source=source)]
+            if isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+                for side, other in ((0, 1), (1, 0)):
+                    if isinstance(sides[other], ast.Attribute):
+                        pair[side] = self.like_variable(pair[side], pair[other])
+            links.append(self.comparison(type(op), *pair))
+            left = right._replace(source=name)
+        return links[0] if len(links) == 1 else self.logic(ast.And(), links)
+
+    def like_variable(self, code: _Code, variable: _Code) -> _Code:
+        items = variable.value if isinstance(variable.value, list | tuple | set) else [variable.value]
+        if code.types is not None and set(map(kind_name, code.solid)) <= set(map(kind_name, types_of(items))):
+            return code
+        return self.call(operators.like_variable, code, variable)._replace(types=code.types)
+
+    def comparison(self, op: type, left: _Code, right: _Code) -> _Code:
+        if op in _OPPOSITES:
+            opposite = self.comparison(_OPPOSITES[op], left, right)
+            return self.unless_none("not {}", _BOOL, opposite)
+        if op is ast.Is:
+            if any(right.value is singleton for singleton in (None, True, False)):
+                return _Code(f"({left.source} is {right.source})", _BOOL)
+            return self.call(operators.identical, left, right)._replace(types=_BOOL)
+        if op is ast.In:
+            return self.membership(left, right)
+        left, right = self.matched(left, right, comparing=True), self.matched(right, left, comparing=True)
+        if _needs_kindness(left, right):
+            return self.call(operators.equal if op is ast.Eq else _ORDERINGS[op][1], left, right)
+        if op is ast.Eq:
+            return _Code(f"({left.source} == {right.source})", _BOOL)
+        return self.unless_none(f"{{}} {_ORDERINGS[op][0]} {{}}", _BOOL, left, right)
+
+    def membership(self, item: _Code, container: _Code) -> _Code:
+        values = container.value
+        if isinstance(values, list | tuple) and not _needs_kindness(item, _Code("", types_of(values))):
+            return _Code(f"({item.source} in {self.constant(frozenset(values)).source})", _BOOL)
+        return self.call(operators.within, item, container)
+
+    def function(self, name: str, operands: list[_Code]) -> _Code:
+        if name == "today":
+            return self.constant(self.scope.today)
+        function = FUNCTIONS[name]
+        types = None if function.returns is None else NONE | {function.returns}
+        if name == "dec" and operands[0].within(NUMBERS):
+            types = frozenset({Decimal})
+        if function.takes_none:
+            code = self.call(function.call, *operands)._replace(types=types)
+        else:
+            template = f"{self.constant(function.call).source}({', '.join(['{}'] * len(operands))})"
+            code = self.unless_none(template, types, *operands)
+        if name in ("pow", "divmod"):
+            return self.counting_zeros(code)
+        if name in ("dec", "Decimal", "date") and all(item.value is not _VARIES for item in operands):
+            return self.folded(code, name, operands)
+        if name == "coalesce":
+            code = code._replace(types=self.logic(ast.Or(), operands).types)
+        return code._replace(factors=max([1, *(item.factors for item in operands)]))
+
+    def folded(self, code: _Code, name: str, operands: list[_Code]) -> _Code:
+        """`dec('0.20')` is a literal in all but form. If it is faulty, it fails only in rows that reach it."""
+        try:
+            return self.constant(FUNCTIONS[name].apply(*(operand.value for operand in operands)))
+        except (ArithmeticError, TypeError, ValueError):
+            return code

@@ -1,0 +1,136 @@
+"""Python's built-in functions, held to the None rules and the size limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import date, time
+from decimal import Decimal
+from functools import cmp_to_key, lru_cache, reduce
+from typing import Any
+
+from scalim_cli.expr import limits, operators
+from scalim_cli.expr.operators import BY_ZERO, holds_none
+from scalim_cli.values.casts import MAX_DIGITS, sized
+
+
+def bounded(value: Any) -> Any:
+    """A value that is safe to turn into a whole number or text."""
+    if isinstance(value, Decimal):
+        return sized(value)
+    if not isinstance(value, str):
+        limits.size_of(value)
+    return value
+
+
+def check_places(digits: Any) -> None:
+    if isinstance(digits, int) and abs(digits) > MAX_DIGITS:
+        raise limits.TooLarge(f"cannot round to more than {MAX_DIGITS:,} digits")
+
+
+def whole(value: Any = 0, *base: Any) -> int:
+    number = int(bounded(value), *base)
+    limits.check_bits(number.bit_length())
+    return number
+
+
+def text(value: Any = "") -> str:
+    return str(bounded(value))
+
+
+def decimal(value: Any = 0) -> Decimal:
+    if isinstance(value, int):
+        limits.check_bits(value.bit_length())
+    try:
+        return sized(Decimal(value))
+    except ArithmeticError:
+        raise ValueError("the text is not a number") from None
+
+
+def rounded(value: Any, digits: Any = None) -> Any:
+    if value is None:
+        return None
+    if digits is None:
+        return round(bounded(value))
+    check_places(digits)
+    return round(value, digits)
+
+
+def power(base: Any, exponent: Any, modulus: Any = None) -> Any:
+    if modulus is None:
+        return operators.power(base, exponent)
+    if holds_none(base, exponent):
+        return None
+    for number in (base, exponent, modulus):
+        limits.check_bits(whole(number).bit_length())
+    return pow(base, exponent, modulus) if modulus else BY_ZERO
+
+
+def _extreme(beats: operators.Binary) -> Callable[..., Any]:
+    def pick(*operands: Any) -> Any:
+        items = list(operands[0]) if len(operands) == 1 else operands
+        if not items:
+            raise ValueError("there are no items to choose from")
+        best = items[0]
+        for item in items[1:]:
+            verdict = beats(item, best)
+            if verdict is None:
+                return None
+            best = item if verdict else best
+        return best
+
+    return pick
+
+
+least = _extreme(operators.less)
+greatest = _extreme(operators.greater)
+
+
+def total(items: Iterable[Any], start: Any = 0) -> Any:
+    if not isinstance(start, int | float | Decimal):
+        limits.check_size(limits.size_of(items) * 100)  # Joining lists one by one takes quadratic time.
+    return reduce(operators.add, items, start)
+
+
+def ordered(items: Iterable[Any]) -> list[Any] | None:
+    items = list(items)
+    if len(items) > 1 and holds_none(items):
+        return None
+    return sorted(items, key=cmp_to_key(lambda a, b: -1 if operators.less(a, b) else 0))
+
+
+def span(*bounds: int) -> range:
+    numbers = range(*bounds)
+    if numbers[limits.MAX_RANGE :]:
+        raise limits.TooLarge(f"a range may hold at most {limits.MAX_RANGE:,} numbers")
+    return numbers
+
+
+def collected(items: Iterable[Any]) -> list[Any]:
+    """An iterator's items, at once, so that errors and limits do not wait for whoever reads them."""
+    result, size = [], 0
+    for item in items:
+        result.append(None if item is BY_ZERO else item)
+        size += limits.size_of(item) or 1
+        limits.check_size(size)
+    return result
+
+
+def mapping(items: Any = ()) -> dict[Any, Any] | None:
+    return None if isinstance(items, list | tuple) and None in items else dict(items)
+
+
+def kept(test: Callable[[Any], Any] | None, items: Any) -> list[Any] | None:
+    return None if items is None else list(filter(test, items))
+
+
+@lru_cache(maxsize=256)
+def _check_spec(spec: str, is_pattern: bool) -> None:
+    (limits.check_percent_widths if is_pattern else limits.check_widths)(spec)
+
+
+def formatted(value: Any, spec: Any = "") -> str | None:
+    if spec is None or (value is None and spec):
+        return None
+    if isinstance(spec, str):
+        _check_spec(spec, isinstance(value, date | time))
+    return format(bounded(value), spec)

@@ -1,0 +1,132 @@
+"""Functions for dates, text, missing values and rounding. Unless they say otherwise, they never get None."""
+
+from __future__ import annotations
+
+from datetime import date, datetime, timedelta
+from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
+from typing import Any
+
+from scalim_cli.errors import shown
+from scalim_cli.expr.limits import check_size
+from scalim_cli.expr.operators import equal
+from scalim_cli.expr.python_functions import bounded, check_places
+from scalim_cli.values.casts import read_iso, to_date, to_decimal
+
+_HALF_UP = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
+
+
+def moment(value: Any) -> date:
+    """A date or datetime. ISO text counts, as it does in comparisons."""
+    found = read_iso(value) if isinstance(value, str) else value
+    if not isinstance(found, date):
+        raise ValueError(f"{shown(value)} is not a date")
+    return found
+
+
+def _count(value: Any) -> int:
+    if isinstance(value, int | float | Decimal) and bounded(value) == int(value):
+        return int(value)
+    raise ValueError(f"{shown(value)} is not a whole number")
+
+
+def _length(value: Any) -> int:
+    if (length := _count(value)) < 0:
+        raise ValueError(f"a length cannot be negative, as {length} is")
+    return length
+
+
+def as_text(value: Any) -> str:
+    """Text, or a whole number's digits: a column of codes is read as numbers when none has a leading zero."""
+    if isinstance(value, str):
+        return value
+    if type(value) is int:
+        return str(value)
+    raise TypeError(f"{shown(value)} is not text; use str() or format() first")
+
+
+def make_date(*parts: Any) -> date | None:
+    if len(parts) == 3:
+        return date(*map(_count, parts))
+    if len(parts) == 1 or isinstance(parts[0], date):
+        return to_date(parts[0])
+    text = as_text(parts[0]).strip()
+    return datetime.strptime(text, parts[1]).date() if text else None
+
+
+def month_start(day: Any) -> date:
+    day = moment(day)
+    return date(day.year, day.month, 1)
+
+
+def add_days(day: Any, days: Any) -> date:
+    return moment(day) + timedelta(days=_count(days))
+
+
+def add_months(day: Any, months: Any) -> date:
+    """The same day of another month, or that month's last day."""
+    from calendar import monthrange
+
+    start = moment(day)
+    year, month = divmod(start.year * 12 + start.month - 1 + _count(months), 12)
+    first = start.replace(year=year, month=month + 1, day=1)
+    return first.replace(day=min(start.day, monthrange(first.year, first.month)[1]))
+
+
+def days_between(start: Any, end: Any) -> int:
+    return moment(end).toordinal() - moment(start).toordinal()
+
+
+def coalesce(*values: Any) -> Any:
+    """The first value that is not None."""
+    for value in values:
+        if value is not None:
+            return value
+    return None
+
+
+def nullif(value: Any, marker: Any) -> Any:
+    """None in place of `marker`. Either may be None."""
+    return None if equal(value, marker) else value
+
+
+def concat(*values: Any) -> str:
+    """The values' texts, leaving out None."""
+    texts = [
+        format(to_decimal(value), "f") if isinstance(value, float | Decimal) else str(value)
+        for value in map(bounded, values)
+        if value is not None
+    ]
+    check_size(sum(map(len, texts)))
+    return "".join(texts)
+
+
+def left(text: Any, length: Any) -> str:
+    return as_text(text)[: _length(length)]
+
+
+def right(text: Any, length: Any) -> str:
+    text = as_text(text)
+    return str(text[max(len(text) - _length(length), 0) :])
+
+
+def substr(text: Any, start: Any, *length: Any) -> str:
+    if _count(start) < 1:
+        raise ValueError(f"positions count from 1, so {shown(start)} is not one")
+    rest = as_text(text)[_count(start) - 1 :]
+    return left(rest, *length) if length else rest
+
+
+def replace(text: Any, old: Any, new: Any) -> str:
+    text, old, new = as_text(text), as_text(old), as_text(new)
+    if len(new) > len(old):
+        check_size(len(text) + text.count(old) * (len(new) - len(old)))
+    return str(text.replace(old, new))
+
+
+def round_half_up(value: Any, digits: Any = 0) -> Decimal:
+    number = None if isinstance(value, str) else to_decimal(bounded(value))
+    if number is None:
+        raise TypeError(f"{shown(value)} is not a number")
+    check_places(places := _count(digits))
+    result = number.quantize(Decimal((0, (1,), -places)), context=_HALF_UP)
+    return result or result.copy_abs()  # A small loss rounds to 0.00, not to -0.00.

@@ -1,0 +1,146 @@
+"""Casts of one value that is not None. Each raises ValueError for a value it cannot take."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+# Far past any real figure, and small enough that no arithmetic on it is slow.
+MAX_DIGITS = 1000
+
+_WHOLE = re.compile(r"[+-]?[0-9]+")
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}[0-9:.+Z-]*)?")
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def sized(number: Decimal) -> Decimal:
+    """Refuse a number whose digits, written out, would run on and on."""
+    if abs(number.adjusted()) > MAX_DIGITS:
+        raise ValueError(f"the number has over {MAX_DIGITS:,} digits")
+    return number
+
+
+def read_number(text: str) -> Decimal | None:
+    """The number that trimmed text spells, or None. `1_000`, `1,200` and `nan` spell none."""
+    text = text.strip()
+    return sized(Decimal(text)) if _NUMBER.fullmatch(text) else None
+
+
+def read_iso(text: str) -> date | None:
+    """The date or datetime that ISO text spells, or None."""
+    match = _ISO.fullmatch(text.strip())
+    try:
+        return match and (datetime if match[1] else date).fromisoformat(match[0])
+    except ValueError:
+        return None
+
+
+def to_int(value: Any) -> int:
+    if isinstance(value, int) or (isinstance(value, str) and _WHOLE.fullmatch(value.strip())):
+        return int(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return int(value)
+    if isinstance(value, Decimal) and value.is_finite():
+        return int(sized(value))
+    raise ValueError("it is not a whole number")
+
+
+def to_decimal(value: Any) -> Decimal | None:
+    if isinstance(value, float):
+        return Decimal(float.__repr__(value))
+    if isinstance(value, Decimal | int):
+        return Decimal(value)
+    if isinstance(value, str) and ((number := read_number(value)) is not None or not value.strip()):
+        return number
+    raise ValueError("it is not a number")
+
+
+def to_float(value: Any) -> float | None:
+    if isinstance(value, float):
+        return value
+    number = to_decimal(value)
+    if number is not None and number.is_finite() and math.isinf(number):
+        raise ValueError("it is too large for a float")
+    return None if number is None else float(number)
+
+
+def to_bool(value: Any) -> bool | None:
+    if isinstance(value, str):
+        word = value.strip().lower()
+        if word in _TRUTHS or not word:
+            return _TRUTHS.get(word)
+    elif isinstance(value, int | float | Decimal) and value in (0, 1):
+        return bool(value)
+    raise ValueError("it is not true, false, yes, no, 1 or 0")
+
+
+def _to_moment(value: Any) -> date | None:
+    if isinstance(value, date):
+        return value
+    if isinstance(value, str) and ((moment := read_iso(value)) or not value.strip()):
+        return moment
+    raise ValueError("it is not a date such as 2025-01-31")
+
+
+def to_date(value: Any) -> date | None:
+    moment = _to_moment(value)
+    return moment.date() if isinstance(moment, datetime) else moment
+
+
+def at_midnight(moment: date) -> datetime:
+    """A date as its first instant; a datetime unchanged."""
+    return moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+
+
+def to_datetime(value: Any) -> datetime | None:
+    moment = _to_moment(value)
+    return moment and at_midnight(moment)
+
+
+def to_tidy_text(value: Any) -> str:
+    """The `auto` cast: text with no exponent, trailing zeros or fractions of a second."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int):
+        return str(int(value))
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else to_tidy_text(Decimal(f"{value:.15g}"))
+    if isinstance(value, Decimal) and value.is_finite():
+        digits = format(sized(value), "f") if value else "0"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    if isinstance(value, datetime | time):
+        return str(value.replace(microsecond=0))
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode()
+    raise ValueError("it has no text form")
+
+
+CASTS: dict[str, Callable[[Any], Any]] = {
+    "int": to_int,
+    "str": str,
+    "decimal": to_decimal,
+    "auto": to_tidy_text,
+    "float": to_float,
+    "bool": to_bool,
+    "date": to_date,
+    "datetime": to_datetime,
+}
+
+# What each cast gives, and so leaves as it is.
+CAST_TYPES: dict[str, type] = {
+    "int": int,
+    "str": str,
+    "decimal": Decimal,
+    "auto": str,
+    "float": float,
+    "bool": bool,
+    "date": date,
+    "datetime": datetime,
+}
