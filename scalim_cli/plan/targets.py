@@ -1,0 +1,42 @@
+"""Which fields of the row each output uses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from scalim_cli.ir.demand import Demand, OutputCheck
+from scalim_cli.ir.outputs import Output
+
+
+def checks_of(demand: Demand, output: Output) -> list[OutputCheck]:
+    return [check for check in demand.checks if isinstance(check, OutputCheck) and check.output == output.name]
+
+
+def split_field(demand: Demand, output: Output) -> str | None:
+    return next((item.split_by for item in demand.resources if item.id == output.resource), None)
+
+
+def shown_fields(output: Output) -> list[str]:
+    """The row's fields that an output writes as they are."""
+    return [] if output.aggregate else [column.field for column in output.columns]
+
+
+def steering_fields(demand: Demand, output: Output) -> Iterator[str]:
+    """The row's fields by which an output filters, splits, groups, sorts, highlights or checks."""
+    if output.where:
+        yield from output.where.needs
+    if split := split_field(demand, output):
+        yield split
+    if output.aggregate:
+        yield from output.aggregate.group_by
+        yield from (name for metric in output.aggregate.metrics for name in metric.fields)
+        return
+    yield from (key.field for key in output.order_by)
+    yield from (name for highlight in output.highlights for name in highlight.when.needs)
+    for check in checks_of(demand, output):
+        yield from check.unique
+        yield from check.each.needs if check.each else ()
+
+
+def output_fields(demand: Demand, output: Output) -> list[str]:
+    return list(dict.fromkeys([*shown_fields(output), *steering_fields(demand, output)]))
