@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -131,3 +132,21 @@ def missing_extra(feature: str, extra: str, at: Location = NOWHERE) -> RunError:
         hint=f"in a checkout of scalim, run: pip install '.[{extra}]'",
         code="missing_extra",
     )
+
+
+def describe_exception(error: BaseException) -> str:
+    """`KeyError: 'id' (loaders.py:12)`: an exception from user code, and the user's last line on its way."""
+    import sysconfig
+    import traceback
+
+    libraries = (os.path.dirname(__file__), "<", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    foreign = [frame for frame in frames if not frame[0].startswith(libraries[:2])]
+    own = [frame for frame in foreign if not frame[0].startswith(libraries)] or foreign[:1]
+    place = f" ({short_path(own[-1][0])}:{own[-1][1]})" if own else ""
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+
+
+def short_path(path: str | os.PathLike[str]) -> str:
+    """A path for a message: relative when it lies under the working directory."""
+    return os.fspath(path).removeprefix(os.path.join(os.getcwd(), ""))

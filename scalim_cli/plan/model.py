@@ -39,7 +39,9 @@ class Plan:
     demand: Demand
     targets: tuple[str, ...]
     fields: tuple[str, ...] = ()  # The targets and all they need, each after its needs.
-    sources: FrozenMap[str, Source] = field(default_factory=FrozenMap)  # Needed lookups, as the policy has them.
+    sources: FrozenMap[str, Source] = field(
+        default_factory=FrozenMap
+    )  # Needed lookups, as the policy has them.
     load: tuple[SourceField, ...] = ()
     early: tuple[DerivedField, ...] = ()
     hops: tuple[Hop, ...] = ()

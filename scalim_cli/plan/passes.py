@@ -53,7 +53,9 @@ def prune_sources(plan: Plan, policy: Policy) -> Plan:
     plan = replace(plan, sources=sources)
     if not any(source.binding and source.binding.kind == "rows" for source in sources.values()):
         return plan
-    main = [name for name, item in plan.demand.fields.items() if isinstance(item, SourceField) and not item.steps]
+    main = [
+        name for name, item in plan.demand.fields.items() if isinstance(item, SourceField) and not item.steps
+    ]
     return prune_fields(replace(plan, targets=tuple(dict.fromkeys([*plan.targets, *main]))), policy)
 
 

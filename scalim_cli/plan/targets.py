@@ -9,7 +9,9 @@ from scalim_cli.ir.outputs import Output
 
 
 def checks_of(demand: Demand, output: Output) -> list[OutputCheck]:
-    return [check for check in demand.checks if isinstance(check, OutputCheck) and check.output == output.name]
+    return [
+        check for check in demand.checks if isinstance(check, OutputCheck) and check.output == output.name
+    ]
 
 
 def split_field(demand: Demand, output: Output) -> str | None:

@@ -1,0 +1,48 @@
+"""The kinds of event, and the envelope that each travels in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, NamedTuple
+
+
+class EventType(Enum):
+    """Each member's payload is the record of the same name in `payloads`: BATCH_END has a BatchEnd."""
+
+    PRE_USE_BATCH_SIZE = "pre_use_batch_size"
+    PIPELINE_START = "pipeline_start"
+    PIPELINE_END = "pipeline_end"
+    BATCH_START = "batch_start"
+    BATCH_END = "batch_end"
+    LOADER_CALL = "loader_call"
+    LOADER_RETRY = "loader_retry"
+    RELATION_LOOKUP = "relation_lookup"
+    RELATION_SUMMARY = "relation_summary"
+    FIELD_COMPUTE = "field_compute"
+    ROW_WRITE = "row_write"
+    COLUMN_WRITE = "column_write"
+    ROW_RELEASE = "row_release"
+    FIELD_SLIM = "field_slim"
+    LOADER_SLIM = "loader_slim"
+    STAGE_SPAN = "stage_span"
+    OPERATOR_SPAN = "operator_span"
+    ADAPTIVE_SCHEDULER_DECISION = "adaptive_scheduler_decision"
+    OUTPUT_TARGET_END = "output_target_end"
+    ERROR = "error"
+    DIAGNOSTIC_WARNING = "diagnostic_warning"
+
+    @property
+    def payload_name(self) -> str:
+        return self.name.title().replace("_", "")
+
+
+class Event(NamedTuple):
+    """`event_type` is text only for a type outside the catalog. `timestamp` is Unix time."""
+
+    event_type: EventType | str
+    timestamp: float
+    run_id: str
+    seq: int
+    meta: Mapping[str, Any]
+    payload: Any

@@ -1,0 +1,184 @@
+"""One frozen record per event type. Durations are in seconds unless the name says otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+
+class PreUseBatchSize(NamedTuple):
+    """Lets hooks choose the batch size. `history` lists each (value, reason) so far."""
+
+    run_id: str
+    demand_path: str
+    init_vars: Mapping[str, Any]
+    main_loader: str
+    history: list[tuple[int | None, str]]
+
+    @property
+    def value(self) -> int | None:
+        return self.history[-1][0]
+
+    def override(self, value: int | None, reason: str = "") -> None:
+        if value is not None and (type(value) is not int or value < 1):
+            raise ValueError(f"a batch size is None or a whole number from 1, not {value!r}")
+        self.history.append((value, reason))
+
+
+class PipelineStart(NamedTuple):
+    targets: Sequence[str]
+    batch_size: int | None
+    expected_rows: int | None
+
+
+class PipelineEnd(NamedTuple):
+    total_batches: int
+    total_duration: float
+    total_rows: int
+
+
+class BatchStart(NamedTuple):
+    batch_num: int
+    row_ids: Sequence[int]
+
+
+class BatchEnd(NamedTuple):
+    batch_num: int
+    duration: float
+    row_count: int
+
+
+class LoaderCall(NamedTuple):
+    loader_name: str
+    params: Mapping[str, Any]
+    result: Any
+    duration: float
+    batch_num: int | None = None
+    cache_status: Literal["hit", "miss"] = "miss"
+    cache_scope: Literal["batch", "preload_forever"] | None = None
+    lookup_key_count: int | None = None
+    skipped_none_rows: int = 0
+    field_keys: Sequence[str] = ()
+    chunk_offset: int | None = None
+
+
+class LoaderRetry(NamedTuple):
+    loader_name: str
+    callsite: str
+    attempt_num: int
+    max_attempts: int
+    elapsed_seconds: float
+    sleep_seconds: float
+    error_type: str
+    error_message: str
+    batch_num: int | None
+
+
+class RelationLookup(NamedTuple):
+    field_key: str
+    row_id: int
+    fk_raw: Any
+    fk_normalized: Any
+    target_source: str
+    result: Literal["hit", "miss", "null_key", "type_error"]
+    fk_type: str
+    expected_type: str | None
+    error_message: str | None
+
+
+class RelationSummary(NamedTuple):
+    """One relation step over the whole run. `rows` reached it, and `misses` of them found nothing."""
+
+    relation: str
+    target_source: str
+    rows: int
+    misses: int
+    null_keys: int
+    type_errors: int
+    first_missed_key: str | None
+
+
+class FieldCompute(NamedTuple):
+    field_key: str
+    row_id: int
+    dependencies: Mapping[str, Any]
+    result: Any
+
+
+class RowWrite(NamedTuple):
+    row_id: int
+    field_count: int
+    batch_num: int
+    row_index: int
+
+
+class ColumnWrite(NamedTuple):
+    field_key: str
+    row_count: int
+    batch_num: int
+
+
+class RowRelease(NamedTuple):
+    row_id: int
+    released_fields: Sequence[str]
+    retained_fields: Sequence[str]
+    batch_num: int
+
+
+class FieldSlim(NamedTuple):
+    field_key: str
+    reason: str
+    batch_num: int
+    remaining_fields: int
+
+
+class LoaderSlim(NamedTuple):
+    loader_name: str
+    original_keys: int
+    extracted_fields: Sequence[str]
+    batch_num: int
+
+
+class StageSpan(NamedTuple):
+    stage: Literal["stream", "loader", "compute", "write"]
+    batch_num: int  # 0 before the first batch and after the last.
+    duration: float
+
+
+class OperatorSpan(NamedTuple):
+    operator_type: Literal["load", "compute", "load_ref"]
+    field_key: str
+    batch_num: int
+    duration: float
+
+
+class AdaptiveSchedulerDecision(NamedTuple):
+    batch_num: int
+    layer_index: int
+    decision: Literal["serial", "parallel"]
+    backend: Literal["thread"]
+    reason: str | None
+    layer_task_count: int
+
+
+class OutputTargetEnd(NamedTuple):
+    target_id: str
+    output_path: str | None
+    sheet_name: str | None
+    row_count: int
+    duration: float
+
+
+class Error(NamedTuple):
+    error: BaseException
+    error_type: str
+    error_message: str
+    context: Mapping[str, Any]
+
+
+class DiagnosticWarning(NamedTuple):
+    message: str
+    source_id: str | None = None
+    field_id: str | None = None
+    lookup_key: Any = None
+    row_id: int | None = None

@@ -1,0 +1,174 @@
+"""Turns references into callables, under the caller's allowlist."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from scalim_cli.errors import ConfigError, describe_exception, near_names, short_path, unknown_name
+from scalim_cli.ir.formulas import Reference
+from scalim_cli.policy import Security
+
+_NEVER_NAMES = frozenset(
+    "eval exec compile open input globals locals vars dir getattr setattr delattr hasattr".split()  # noqa: SIM905
+)
+_NEVER_MODULES = frozenset(
+    "os sys subprocess shutil importlib builtins pickle marshal shelve socket urllib http ftplib "  # noqa: SIM905
+    "telnetlib smtplib poplib imaplib nntplib ctypes multiprocessing".split()
+)
+# Where Python really defines the functions of the modules above.
+_NEVER_HOMES = _NEVER_MODULES | {"posix", "nt", "io", "_io", "_pickle", "_socket", "_ctypes"}
+
+_import_lock = threading.RLock()
+_imported_from: dict[str, str] = {}  # Top-level module name -> the file that we imported it from.
+_set_aside: dict[str, dict[str, ModuleType]] = {}  # That file -> its modules, while a namesake is in use.
+
+
+class Linker:
+    """Resolves the references of one YAML file. `folders` are searched first, that file's own leading."""
+
+    def __init__(
+        self,
+        security: Security,
+        folders: Sequence[str],
+        builtins: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        self._modules = security.allowed_modules
+        self._functions = {entry.replace(":", ".") for entry in security.allowed_functions}
+        self._folders = list(dict.fromkeys([*folders, str(Path.cwd())]))
+        self._builtins = {name.removeprefix("^"): function for name, function in (builtins or {}).items()}
+
+    def resolve(self, reference: Reference) -> Callable[..., Any]:
+        if reference.builtin is not None:
+            if reference.builtin not in self._builtins:
+                known = [f"^{name}" for name in self._builtins]
+                raise unknown_name("built-in", reference.text, known, reference.at)
+            return self._builtins[reference.builtin]
+        module, attributes = self._split(reference)
+        self._check_allowed(reference, module, attributes)
+        found: Any = self._import(reference, module)
+        for position, name in enumerate(attributes, 1):
+            if not hasattr(found, name):
+                close = near_names(name, [other for other in dir(found) if not other.startswith("_")])
+                hint = f"did you mean {close[0]!r}?" if close else f"define {name} in {module}"
+                raise _fault(reference, f"was not found: {module} has no {name!r}", hint)
+            found = getattr(found, name)
+            self._check_reached(reference, found, is_last=position == len(attributes))
+        if not callable(found):
+            raise _fault(reference, f"is not callable: it is a {type(found).__name__}", "name a function")
+        return found  # type: ignore[no-any-return]
+
+    def link(
+        self, reference: Reference, positional: int = 0, keywords: Iterable[str] = ()
+    ) -> Callable[..., Any]:
+        """Resolve a reference and check that it takes these arguments."""
+        function = self.resolve(reference)
+        if problem := misfit(function, positional, keywords):
+            raise _fault(
+                reference, f"does not fit its arguments: {problem}", "change the YAML or the function"
+            )
+        return function
+
+    def _split(self, reference: Reference) -> tuple[str, list[str]]:
+        path = reference.text.lstrip(".")
+        module, _, attributes = path.partition(":") if ":" in path else path.rpartition(".")
+        if dots := len(reference.text) - len(path):
+            package = self._package()
+            if dots > max(len(package), 1):
+                hint = "write the module's full name"
+                raise _fault(reference, "goes above the package that the file's folder is", hint)
+            module = ".".join(filter(None, [*package[: len(package) - dots + 1], module]))
+        return module, attributes.split(".")
+
+    def _package(self) -> tuple[str, ...]:
+        folder = Path(self._folders[0]).resolve()
+        roots = {Path(entry).resolve() for entry in (*self._folders[1:], *sys.path)}
+        root = next((parent for parent in folder.parents if parent in roots), None)
+        return folder.relative_to(root).parts if root and (folder / "__init__.py").is_file() else ()
+
+    def _allows(self, module: str) -> bool:
+        return any(module == entry or module.startswith(f"{entry}.") for entry in self._modules)
+
+    def _check_allowed(self, reference: Reference, module: str, attributes: list[str]) -> None:
+        full_name = ".".join([module, *attributes])
+        if "__" in full_name or _NEVER_NAMES & {*attributes} or _NEVER_MODULES & {*module.split(".")}:
+            raise _never_allowed(reference)
+        if not self._allows(module) and full_name not in self._functions:
+            hint = f"if you trust this file to run that code, pass --allow-module {module}"
+            raise _fault(reference, f"is not allowed: the module {module!r} is not on the allowlist", hint)
+
+    def _check_reached(self, reference: Reference, found: Any, *, is_last: bool) -> None:
+        """What an allowed module merely imported, such as `os`, is not allowed along with it."""
+        is_module = isinstance(found, ModuleType)
+        home = str(found.__name__ if is_module else getattr(found, "__module__", ""))
+        root = home.partition(".")[0]
+        if root in _NEVER_HOMES:
+            raise _never_allowed(reference)
+        foreign = is_module or (root in sys.stdlib_module_names and not is_last)
+        if foreign and not self._allows(home) and reference.text.replace(":", ".") not in self._functions:
+            hint = f"if you trust this file to run that code, pass --allow-module {home}"
+            raise _fault(reference, f"is not allowed: it reaches into the module {home!r}", hint)
+
+    def _import(self, reference: Reference, module: str) -> ModuleType:
+        with _import_lock:
+            self._make_room(reference, module.partition(".")[0])
+            # First only for now: a stray csv.py beside the YAML must not stand in for our own later imports.
+            sys.path[:0] = self._folders
+            try:
+                return importlib.import_module(module)
+            except (Exception, SystemExit) as error:
+                if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+                    hint = f"put {module.replace('.', '/')}.py beside the YAML file, or install it"
+                    raise _fault(reference, f"was not found: there is no module {module!r}", hint) from None
+                raise _fault(reference, f"could not be imported: {describe_exception(error)}") from error
+            finally:
+                for folder in self._folders:
+                    sys.path.remove(folder)
+                sys.path.extend(folder for folder in self._folders if folder not in sys.path)
+
+    def _make_room(self, reference: Reference, name: str) -> None:
+        """Two demands may each have a loaders.py. Each must get its own, not whichever came first."""
+        importlib.invalidate_caches()
+        spec = PathFinder.find_spec(name, self._folders)
+        if not spec or not spec.origin:
+            return
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        if name in sys.modules and not (loaded and Path(loaded).resolve() == Path(spec.origin).resolve()):
+            if not loaded or _imported_from.get(name) != loaded:
+                problem = f"cannot be imported: {short_path(spec.origin)} has the name of a module in use"
+                raise _fault(reference, problem, "rename the file")
+            family = [other for other in sys.modules if other.partition(".")[0] == name]
+            _set_aside[loaded] = {other: sys.modules.pop(other) for other in family}
+            sys.modules.update(_set_aside.pop(spec.origin, {}))
+        _imported_from[name] = spec.origin
+
+
+def misfit(function: Callable[..., Any], positional: int, keywords: Iterable[str] = ()) -> str | None:
+    """Why a function could not be called with these arguments, or None if it could."""
+    import inspect
+
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return None  # Some functions written in C do not say.
+    arguments, named = [None] * positional, dict.fromkeys(keywords)
+    try:
+        signature.bind_partial(*arguments, **named)  # An unknown name explains more than a missing one.
+        signature.bind(*arguments, **named)
+    except TypeError as error:
+        return f"{error}; it takes ({', '.join(signature.parameters)})"
+    return None
+
+
+def _fault(reference: Reference, problem: str, hint: str | None = None) -> ConfigError:
+    return ConfigError(f"{reference.text!r} {problem}", at=reference.at, hint=hint, code="bad_reference")
+
+
+def _never_allowed(reference: Reference) -> ConfigError:
+    return _fault(reference, "is never allowed", "call it from a function in a module of your own")

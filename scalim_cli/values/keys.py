@@ -1,0 +1,89 @@
+"""When two values are the same key, for lookups, groups and distinct counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from types import NoneType
+from typing import Any
+
+from scalim_cli.ir.sources import KeyCast
+from scalim_cli.values.casts import to_decimal, to_int, to_tidy_text
+from scalim_cli.values.types import Types
+
+_OWN_KEYS: Types = frozenset({NoneType, int, str, Decimal, date})
+
+
+class _Truth(Enum):
+    """Stands for a boolean, which a dict would take for 0 or 1."""
+
+    FALSE = False
+    TRUE = True
+
+
+def key_of(value: Any) -> Any:
+    """A stand-in that equals another exactly when the values are one key.
+
+    As in comparisons, a float is its shortest text and a date is its midnight.
+    """
+    if isinstance(value, bool):
+        return _Truth.TRUE if value else _Truth.FALSE
+    if isinstance(value, float):
+        return to_decimal(value)
+    if isinstance(value, datetime) and value.tzinfo is None and value.time() == time():
+        return value.date()
+    return tuple(map(key_of, value)) if isinstance(value, tuple) else value
+
+
+def keys_of(values: list[Any], types: Types) -> list[Any]:
+    """`key_of` for a column; the very same list when its values are their own keys."""
+    return values if types <= _OWN_KEYS else list(map(key_of, values))
+
+
+def joined_keys(parts: Sequence[list[Any]]) -> list[Any]:
+    """One key per row from the columns of its parts. A composite with a None part is None."""
+    if len(parts) == 1:
+        return parts[0]
+    keys: list[Any] = list(zip(*parts, strict=True))
+    if any(None in part for part in parts):
+        return [None if None in key else key for key in keys]
+    return keys
+
+
+def _whole(key: Any) -> int:
+    number = to_int(key)
+    if not isinstance(key, str) and number != key:
+        raise ValueError("it is not a whole number")
+    return number
+
+
+def _auto(key: Any) -> int | str:
+    if isinstance(key, int | float) or (isinstance(key, Decimal) and key == key.to_integral_value()):
+        return _whole(key)
+    return to_tidy_text(key)
+
+
+def key_cast(cast: KeyCast) -> Callable[[Any], Any]:
+    """A `lookup_cast` for one part of a key. It raises ValueError for a key that it cannot convert."""
+
+    def first_part(key: Any) -> str:
+        if part := str(key).partition(cast.sep)[0].strip():
+            return part
+        raise ValueError("its first part is empty")
+
+    casts: dict[str, Callable[[Any], Any]] = {
+        "int": _whole,
+        "str": str,
+        "auto": _auto,
+        "sep_first": first_part,
+    }
+    return casts[cast.kind]
+
+
+def as_written(key: Any) -> Any:
+    """Text that is exactly how a whole number is written, as that number: `7`, but not `007`."""
+    if isinstance(key, str) and len(key) < 100 and key.removeprefix("-").isdecimal() and str(int(key)) == key:
+        return int(key)
+    return key
