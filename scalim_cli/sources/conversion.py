@@ -1,0 +1,181 @@
+"""Turning the cells of one column into values, once its type is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import compress, filterfalse
+from typing import Any, NamedTuple
+
+from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.sources.dates import Dates
+from scalim_cli.sources.numbers import Numbers
+from scalim_cli.sources.params import TableOptions
+from scalim_cli.sources.spelling import Booleans, Spelling, Text
+from scalim_cli.values.casts import CAST_TYPES, at_midnight
+
+
+class Cells(NamedTuple):
+    """A column's part of one block."""
+
+    texts: list[str]
+    at: Callable[[int], Location]  # Where the cell with this index is.
+    stored: list[Any] | None = None  # As in `Block`.
+
+
+class Column(NamedTuple):
+    """How the cells of a column are to be taken, whatever their type."""
+
+    name: str
+    options: TableOptions
+    comma_separated: bool
+    memory: int  # Texts come again and again, so up to this many are looked at only once.
+
+    def trimmed(self, texts: list[str]) -> list[str]:
+        return list(map(str.strip, texts)) if self.options.trim else texts
+
+    def without_nulls(self, texts: list[str]) -> list[str]:
+        if len(self.options.nulls) == 1:
+            return texts if all(texts) else list(filter(None, texts))
+        return list(filterfalse(self.options.nulls.__contains__, texts))
+
+    def written(self, texts: list[str], stored: list[Any] | None) -> list[str]:
+        """Those of the trimmed texts that have to be read: no nulls, and none of a sheet's own values."""
+        return self.without_nulls(list(compress(texts, [v is None for v in stored])) if stored else texts)
+
+    def ambiguous(self, spelling: Spelling, at: Location) -> RunError:
+        readings, hint = spelling.describe_doubt()
+        return RunError(
+            f"{shown(spelling.doubt)} in column {self.name!r} could be {readings}, "
+            "and no other cell of the column tells which",
+            at=at,
+            hint=f"{hint}; or keep the column as text with `types`",
+            code="ambiguous_column",
+        )
+
+
+class InDoubt(Exception):
+    """Cells of a declared type can be read in two ways. The rest of the column may tell: see `study`."""
+
+    def __init__(self, error: RunError) -> None:
+        self.error = error
+
+
+class Converter:
+    def __init__(self, column: Column, spelling: Spelling, kind: type) -> None:
+        self.kind = kind
+        self._column = column
+        self._spelling = spelling
+        self._values: dict[str, Any] = {}
+
+    @classmethod
+    def declared(cls, column: Column, type_name: str) -> Converter:
+        kind = CAST_TYPES[type_name]
+        spelling: Spelling
+        if kind is str:
+            spelling = Text()
+        elif kind is bool:
+            spelling = Booleans(declared=True)
+        elif kind in (date, datetime):
+            spelling = Dates(column.options.date_format, kind)
+        else:
+            spelling = Numbers(column.options.decimal, column.comma_separated, kind)
+        return cls(column, spelling, kind)
+
+    def convert(self, cells: Cells) -> list[Any]:
+        """The cells' values. A cell of another type raises RunError."""
+        try:
+            return self._with_stored(cells.texts, cells.stored) if cells.stored else self._cached(cells.texts)
+        except ValueError:
+            pass
+        # One of them does not fit, or is in doubt. Halving finds the first such cell.
+        if len(cells.texts) == 1:
+            raise self._refusal(cells)
+        half = len(cells.texts) // 2
+        return self.convert(_part(cells, 0, half)) + self.convert(_part(cells, half, len(cells.texts)))
+
+    def study(self, cells: Cells) -> bool:
+        """Learn from cells without converting them. True once only one reading is left."""
+        written = self._column.written(self._column.trimmed(cells.texts), cells.stored)
+        if written and not self._spelling.accepts(written):
+            for text in written:
+                self._spelling.accepts([text])
+        return self._spelling.has_one_reading
+
+    def _cached(self, texts: list[str]) -> list[Any]:
+        if self.kind is str:
+            return self._read(texts)
+        try:
+            return list(map(self._values.__getitem__, texts))
+        except KeyError:
+            pass
+        if len(self._values) >= self._column.memory:
+            return self._read(texts)
+        fresh = list(set(texts).difference(self._values))
+        self._values.update(zip(fresh, self._read(fresh), strict=True))
+        return list(map(self._values.__getitem__, texts))
+
+    def _read(self, texts: list[str]) -> list[Any]:
+        texts = self._column.trimmed(texts)
+        filled = self._column.without_nulls(texts)
+        if not filled:
+            return [None] * len(texts)
+        spelling = self._having_learnt(filled)
+        if spelling.doubt or (spelling.kind is not self.kind and self.kind in (int, date)):
+            raise ValueError
+        values = spelling.values(filled)
+        if spelling.kind is not self.kind:
+            values = [_as_kind(value, self.kind) for value in values]
+        self._spelling = spelling
+        if len(filled) == len(texts):
+            return values
+        return list(map(dict(zip(filled, values, strict=True)).get, texts))
+
+    def _having_learnt(self, texts: list[str]) -> Spelling:
+        spelling = copy(self._spelling)
+        spelling.learn(texts)
+        spelling.settle()
+        return spelling
+
+    def _with_stored(self, texts: list[str], stored: list[Any]) -> list[Any]:
+        if self.kind in (str, bool):
+            return self._cached(texts)
+        nulls = self._column.options.nulls
+        is_text = [value is None or text in nulls for text, value in zip(texts, stored, strict=True)]
+        read = iter(self._cached(list(compress(texts, is_text))))
+        return [
+            next(read) if written else _as_kind(value, self.kind)
+            for written, value in zip(is_text, stored, strict=True)
+        ]
+
+    def _refusal(self, cell: Cells) -> RunError | InDoubt:
+        spelling = copy(self._spelling)
+        written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
+        if written and spelling.accepts(written) and spelling.doubt:
+            return InDoubt(self._column.ambiguous(spelling, cell.at(0)))
+        fix = "`date_format`" if self.kind in (date, datetime) else "`decimal`"
+        return RunError(
+            f"{shown(cell.texts[0])} in column {self._column.name!r} "
+            f"cannot be read as {self.kind.__name__.lower()}",
+            at=cell.at(0),
+            hint=f"if it stands for no value, add it to `null_values`; else check `types` and {fix}",
+            code="bad_cell",
+        )
+
+
+def _part(cells: Cells, start: int, stop: int) -> Cells:
+    stored = cells.stored and cells.stored[start:stop]
+    return Cells(cells.texts[start:stop], lambda index: cells.at(start + index), stored)
+
+
+def _as_kind(value: Any, kind: type) -> Any:
+    """A number or a date as another type of its family. A fraction is never cut."""
+    if type(value) is kind:
+        return value
+    if isinstance(value, date) and kind in (date, datetime):
+        return at_midnight(value) if kind is datetime else at_midnight(value).date()
+    if type(value) in (int, Decimal) and (kind in (Decimal, float) or (kind is int and value == int(value))):
+        return kind(value)
+    raise ValueError

@@ -1,0 +1,70 @@
+"""`^csv`: delimited text files, plain or gzipped."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TextIO
+
+from scalim_cli.errors import Location
+from scalim_cli.sources import params
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.csv_text import Splitter
+from scalim_cli.sources.files import DataFile, data_files
+from scalim_cli.sources.grid import Block, Row
+from scalim_cli.sources.table import open_table
+
+_DELIMITERS = ",;\t|"
+_BLOCK_CHARACTERS = 2**16
+_HEADER_LINES = 100  # A header spans lines where its cells hold line breaks.
+
+
+def open_source(request: Request) -> Reader:
+    return open_table(request, grids(request))
+
+
+def grids(request: Request) -> list[CsvFile]:
+    encoding, delimiter = params.encoding(request), params.delimiter(request)
+    trim = params.table_options(request).trim
+    return [CsvFile(file, encoding, delimiter, trim) for file in data_files(request)]
+
+
+@dataclass(frozen=True, slots=True)
+class CsvFile:
+    file: DataFile
+    encoding: str
+    delimiter: str | None
+    trim: bool
+
+    def at(self, line: int = 0) -> Location:
+        return self.file.at(line)
+
+    def top(self, first: int, last: int) -> list[Row]:
+        with self.file.open_text(self.encoding) as stream:
+            lines = list(islice(self._lines(stream), first - 1, last + _HEADER_LINES))
+        stated = re.fullmatch(r'"?sep=([^"\w])"?[,;\s]*', lines[0], re.IGNORECASE) if lines else None
+        delimiters = self.delimiter or dict.fromkeys((stated[1] if stated else "") + _DELIMITERS)
+        rows = []
+        for index in range(1 if stated else 0, min(len(lines), last - first + 1)):
+            for delimiter in delimiters:
+                reader = csv.reader(lines[index:], delimiter=delimiter, skipinitialspace=delimiter != " ")
+                try:
+                    cells = [cell.strip() for cell in next(reader)]
+                except csv.Error:
+                    continue
+                rows.append(Row(first + index, first + index + reader.line_num - 1, cells, delimiter))
+        return rows
+
+    def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
+        splitter = Splitter(header, self.trim, self.at)
+        with self.file.open_text(self.encoding) as stream:
+            deque(islice(stream, header.last_line), maxlen=0)
+            while text := stream.read(_BLOCK_CHARACTERS):
+                yield splitter.split(text + self.file.whole_line(stream), self._lines(stream))
+
+    def _lines(self, stream: TextIO) -> Iterator[str]:
+        return iter(lambda: self.file.whole_line(stream), "")

@@ -1,0 +1,148 @@
+"""Finding a source's files, opening them, and noticing when one changes during the run."""
+
+from __future__ import annotations
+
+import glob
+import gzip
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TextIO
+
+from scalim_cli.errors import Location, RunError, near_names
+from scalim_cli.sources import params
+from scalim_cli.sources.base import Request
+
+LONGEST_RECORD = 2**24  # Characters in one line, or in one cell.
+_LOCK_FILE = "~$"  # Excel keeps such a file beside each open workbook.
+
+
+@dataclass(frozen=True, slots=True)
+class DataFile:
+    """A file as it was when its source was opened."""
+
+    path: Path
+    name: str  # As messages show it.
+    stamp: tuple[int, int]
+
+    def at(self, line: int = 0) -> Location:
+        return Location(self.name, line)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Guard one pass over the file: layout and types were settled on what it held before."""
+        self._check_stamp()
+        try:
+            yield
+        except RunError:
+            self._check_stamp()
+            raise
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise RunError(f"cannot read the file: {cause}", at=self.at(), code="unreadable_file") from None
+        self._check_stamp()
+
+    @contextmanager
+    def open_text(self, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
+        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        with self.unchanged(), opener(self.path, "rt", encoding=encoding, newline=newline) as stream:
+            try:
+                yield stream
+            except UnicodeError:
+                raise RunError(
+                    f"the file is not {encoding.removesuffix('-sig')} text",
+                    at=self.at(),
+                    hint="name its encoding in params, such as `encoding: cp1252`, `utf-16` or `gb18030`",
+                    code="wrong_encoding",
+                ) from None
+
+    def whole_line(self, stream: TextIO) -> str:
+        """The rest of the current line."""
+        line = stream.readline(LONGEST_RECORD + 1)
+        if len(line) > LONGEST_RECORD:
+            message = f"a line is longer than the limit of {LONGEST_RECORD:,} characters"
+            raise RunError(message, at=self.at(), code="line_too_long")
+        return line
+
+    def _check_stamp(self) -> None:
+        if _stamp(self.path) != self.stamp:
+            raise RunError(
+                "the file changed while it was being read",
+                at=self.at(),
+                hint="run again when nothing is writing to it",
+                code="file_changed",
+            )
+
+
+def data_files(request: Request) -> list[DataFile]:
+    """The source's files in name order. There must be at least one."""
+    paths = matching(request)
+    if not paths:
+        raise _no_match(request)
+    return [DataFile(path, shown_path(path), _stamp(path)) for path in paths]
+
+
+def matching(request: Request) -> list[Path]:
+    pattern = _pattern(request)
+    if os.path.isfile(request.folder / pattern):  # A real name may hold brackets.
+        return [request.folder / pattern]
+    names = sorted(set(glob.glob(pattern, root_dir=request.folder, recursive=True)))
+    paths = (request.folder / name for name in names)
+    return [path for path in paths if not path.is_dir() and _is_data(path)]
+
+
+def would_match(request: Request, path: Path) -> bool:
+    """Whether the source's `path` would find this file, if it existed."""
+    parts = Path(_pattern(request)).parts
+    fixed = next((index for index, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    root, target = request.folder.joinpath(*parts[:fixed]).resolve(), path.resolve()
+    return target.is_relative_to(root) and _matches(target.relative_to(root).parts, parts[fixed:])
+
+
+def shown_path(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def _is_data(path: Path) -> bool:
+    # A broken link stays in the list, so that it fails the run and is not passed over. A pipe would hang it.
+    return not path.name.startswith(_LOCK_FILE) and (path.is_file() or not path.exists())
+
+
+def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
+    if not names or not patterns:
+        return not names and not patterns
+    if patterns[0] == "**":
+        rest = patterns[1:] or ["*"]
+        return any(_matches(names[skipped:], rest) for skipped in range(len(names)))
+    return fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
+
+
+def _pattern(request: Request) -> str:
+    pattern = params.text(request, "path")
+    if pattern is None:
+        raise params.bad_param(request, "path", "given")
+    return os.path.expanduser(pattern)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return (-1, -1)
+    return (status.st_size, status.st_mtime_ns)
+
+
+def _no_match(request: Request) -> RunError:
+    path = request.folder / _pattern(request)
+    close = near_names(path.name, glob.glob("*", root_dir=path.parent))
+    if os.path.exists(path):
+        hint = "that is a folder or a pipe; name a file, or several with a pattern such as data/*.csv"
+    else:
+        hint = f"did you mean {close[0]!r}?" if close else "a path starts at the folder of the YAML file"
+    message = f"no file matches {shown_path(path)!r}, the `path` of source {request.source_id!r}"
+    return RunError(message, at=request.at, hint=hint, code="missing_file")

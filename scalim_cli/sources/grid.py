@@ -1,0 +1,59 @@
+"""What CSV files and sheets have in common: rows of cells, read a block at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, NamedTuple, Protocol
+
+from scalim_cli.errors import Location
+
+
+class Row(NamedTuple):
+    """A row near the top of a file, as one delimiter splits it. It may be the header."""
+
+    line: int
+    last_line: int
+    cells: list[str]  # Trimmed.
+    delimiter: str = ""  # A sheet has none.
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+@dataclass(slots=True)
+class Block:
+    """Some rows below the header, as one list of texts for each cell of the header."""
+
+    lines: Sequence[int]
+    columns: list[list[str]]
+    # A sheet's numbers, dates and booleans, laid out like `columns`, with None for a text cell.
+    stored: list[list[Any]] = field(default_factory=list)
+    # What is wrong with a line. It is a fault only once the line turns out not to be a footer.
+    misfits: dict[int, str] = field(default_factory=dict)
+
+    def row(self, index: int) -> list[str]:
+        return [column[index].strip() for column in self.columns]
+
+    def only(self, keep: Sequence[bool]) -> Block:
+        lines = list(compress(self.lines, keep))
+        return Block(
+            lines,
+            [list(compress(column, keep)) for column in self.columns],
+            [list(compress(column, keep)) for column in self.stored],
+            {line: self.misfits[line] for line in lines if line in self.misfits} if self.misfits else {},
+        )
+
+
+class Grid(Protocol):
+    """One CSV file, or one sheet."""
+
+    def at(self, line: int = 0) -> Location: ...
+
+    def top(self, first: int, last: int) -> list[Row]:
+        """Each way to read the rows that start on these lines, in order."""
+
+    def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
+        """The rows below the header. Only the columns at `used` must be sound."""

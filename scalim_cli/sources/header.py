@@ -1,0 +1,92 @@
+"""Finding the header row, and with it the delimiter, from the columns that the YAML file names."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from scalim_cli.errors import RunError, near_names
+from scalim_cli.sources.base import Request
+from scalim_cli.sources.grid import Grid, Row
+from scalim_cli.sources.names import loose, missing_columns
+
+TOP_ROWS = 50
+
+
+def find_header(grid: Grid, request: Request, header_row: int | None) -> Row:
+    top = grid.top(header_row or 1, header_row or TOP_ROWS)
+    rows = [row for row in top if row.filled]
+    if not rows:
+        place = f"row {header_row}, the `header_row`, is" if header_row else "the file is"
+        place = f"the top {TOP_ROWS} rows are" if top and top[-1].line == TOP_ROWS != header_row else place
+        raise RunError(f"{place} empty, so there is no header", at=grid.at(), code="no_header")
+    required = [name for name in request.needed or request.declared if name not in request.optional]
+    wanted = set(map(loose, required))
+    named = set(map(loose, (*request.needed, *request.declared)))
+    held = [(row, named.intersection(map(loose, row.cells))) for row in rows]
+    fitting = [(row, len(names)) for row, names in held if names and wanted <= names]
+    if fitting:
+        return _first_but_no_title(grid, fitting, {row.line for row in rows})
+    if not required:
+        return _usual_row(rows)
+    raise _no_header(grid, request, required, rows)
+
+
+def _first_but_no_title(grid: Grid, fitting: Sequence[tuple[Row, int]], filled_lines: set[int]) -> Row:
+    """A title such as `Sales`, or a detail such as `Region,North`, may hold the only needed name."""
+    header, known = fitting[0]
+    for row, count in fitting[1:]:
+        wider = row.filled > header.filled and (header.cells[0] or row.line == header.line)
+        if count > known or (count == known and wider):
+            header, known = row, count
+        elif (
+            count == known
+            and row.line - 1 not in filled_lines
+            and row.line > header.last_line
+            and row.filled == header.filled
+            and set(map(loose, row.cells)) != set(map(loose, header.cells))
+        ):
+            raise RunError(
+                f"both this row and row {row.line} could be the header",
+                at=grid.at(header.line),
+                hint=f"say which in params: `header_row: {header.line}` or `header_row: {row.line}`",
+                code="ambiguous_header",
+            )
+    return header
+
+
+def _usual_row(rows: Sequence[Row]) -> Row:
+    """With no name to go by, the header is the first row that is as wide as the table."""
+    shapes = Counter((row.delimiter, len(row.cells)) for row in rows)
+    split = {shape: count for shape, count in shapes.items() if shape[1] > 1}
+    lines = len({row.line for row in rows})
+    if not split or (max(split.values()) * 4 < lines):
+        return rows[0]
+    delimiter, _ = max(split, key=lambda shape: (split[shape], shape[1]))
+    alike = [row for row in rows if row.delimiter == delimiter]
+    usual = Counter(row.filled for row in alike)
+    filled = max(usual, key=lambda count: (usual[count], count))
+    # One name may be missing, as over an index column.
+    return next(row for row in alike if row.filled + (filled > 1 and not row.cells[0]) >= filled)
+
+
+def _no_header(grid: Grid, request: Request, required: Sequence[str], rows: Sequence[Row]) -> RunError:
+    if any("\0" in cell for cell in rows[0].cells):
+        hint = "if it is UTF-16, say `encoding: utf-16` in params (`utf-16-le` if it has no byte-order mark)"
+        return RunError("the file is not plain text", at=grid.at(), hint=hint, code="wrong_encoding")
+
+    def lacking(row: Row) -> list[str]:
+        names = set(map(loose, row.cells))
+        return [name for name in required if loose(name) not in names]
+
+    usual = _usual_row(rows)
+    fewest = min(len(lacking(row)) for row in rows)
+    closest = max(
+        (row for row in rows if len(lacking(row)) == fewest),
+        key=lambda row: (bool(near_names(lacking(row)[0], row.cells)), row is usual),
+    )
+    error = missing_columns(request, lacking(closest), closest.cells, grid.at(closest.line))
+    if fewest == len(required) and not error.suggestions:
+        keys = "`header_row` or `delimiter`" if closest.delimiter else "`header_row` or `sheet`"
+        error.hint = f"name each column as the file does; if this row is not the header, set {keys} in params"
+    return error

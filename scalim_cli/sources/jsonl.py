@@ -1,0 +1,164 @@
+"""`^jsonl`: one JSON object on each line."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from copy import copy
+from decimal import Decimal
+from itertools import chain, repeat
+from typing import Any
+
+from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.sources import names, params
+from scalim_cli.sources.base import Chunk, Reader, Request
+from scalim_cli.sources.chunking import resized
+from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.files import DataFile, data_files
+from scalim_cli.values.casts import sized
+
+_BLOCK_CHARACTERS = 2**16
+_REMEMBERED_NAMES = 1000  # For the message about a missing column.
+
+Record = dict[str, Any]
+
+
+def open_source(request: Request) -> JsonlReader:
+    return JsonlReader(request)
+
+
+class JsonlReader(Reader):
+    def __init__(self, request: Request) -> None:
+        self.files = data_files(request)
+        self._request = request
+        self._encoding = params.encoding(request)
+        self._all_types = params.declared_types(request)
+        self._types = names.types_by_column(request, self._all_types)
+        self._checks_names = True
+        self.columns = column_infos(request, self._types, self.files[0].at())
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return resized((self.convert(*block) for block in self._checked_blocks()), size)
+
+    def convert(self, file: DataFile, lines: Sequence[int], records: Sequence[Record]) -> Chunk:
+        spellings: dict[str, list[str]] = {}
+        for key in dict.fromkeys(chain.from_iterable(records)):
+            spellings.setdefault(names.loose(key), []).append(key)
+        columns = {}
+        for name in self._request.needed:
+            keys = spellings.get(names.loose(name), [name])
+            if len(keys) == 1:
+                values = list(map(dict.get, records, repeat(keys[0])))
+            else:
+                values = [_pick(name, keys, r, file.at(line)) for line, r in zip(lines, records, strict=True)]
+            if name in self._types:
+                values = as_declared(name, self._types[name], values, lambda i: (file.at(lines[i]), ""))
+            columns[name] = values
+        return Chunk(len(records), columns)
+
+    def parts(self) -> Sequence[Reader]:
+        if len(self.files) < 2:
+            return ()
+        # One file may lack a column that another has, so the names are checked here, for all parts.
+        for _ in self._checked_blocks(until_all_found=True):
+            pass
+        parts = [copy(self) for _ in self.files]
+        for part, file in zip(parts, self.files, strict=True):
+            part.files, part._checks_names = [file], False
+            part.row_count = sum(
+                sum(1 for text in texts if text.strip(_BLANK)) for texts in self._texts(file)
+            )
+        return parts
+
+    def blocks(self) -> Iterator[tuple[DataFile, list[int], list[Record]]]:
+        for file in self.files:
+            first = 1
+            for texts in self._texts(file):
+                yield file, *parse_lines(texts, file, first)
+                first += len(texts)
+
+    def _texts(self, file: DataFile) -> Iterator[list[str]]:
+        with file.open_text(self._encoding, newline=None) as stream:
+            while text := stream.read(_BLOCK_CHARACTERS):
+                yield (text + file.whole_line(stream)).removesuffix("\n").split("\n")
+
+    def _checked_blocks(
+        self, until_all_found: bool = False
+    ) -> Iterator[tuple[DataFile, list[int], list[Record]]]:
+        """The blocks, and then a failure if there were rows and none had some needed column."""
+        request = self._request
+        required = [name for name in request.needed if name not in request.optional]
+        unseen = set(map(names.loose, (*required, *self._all_types))) if self._checks_names else set()
+        found: dict[str, None] = {}
+        any_rows = False
+        for file, lines, records in self.blocks():
+            if unseen:
+                keys = dict.fromkeys(chain.from_iterable(records))
+                found |= {k: None for k in keys if len(found) < _REMEMBERED_NAMES or names.loose(k) in unseen}
+                unseen -= set(map(names.loose, keys))
+            if until_all_found and not unseen:
+                return
+            any_rows = any_rows or bool(records)
+            yield file, lines, records
+        if any_rows and unseen:
+            if lacking := [name for name in required if names.loose(name) in unseen]:
+                raise names.missing_columns(request, lacking, found, self.files[0].at())
+            names.check_typed_names(request, self._all_types, found)
+
+
+def parse_lines(texts: Sequence[str], file: DataFile, first: int) -> tuple[list[int], list[Record]]:
+    """The records on these lines, the first of which is number `first`, and the line of each."""
+    lines, records = [], []
+    for line, raw in enumerate(texts, first):
+        if text := raw.strip(_BLANK):
+            try:
+                record = _DECODER.decode(text)
+            except (ValueError, ArithmeticError, RecursionError) as error:
+                raise _bad_line(text, error, file.at(line)) from None
+            if type(record) is not dict:
+                raise _bad_line(text, ValueError(f"it holds {shown(text)}"), file.at(line))
+            lines.append(line)
+            records.append(record)
+    return lines, records
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Record:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {shown(key)} occurs twice")
+    return record
+
+
+_BLANK = " \t\r\ufeff"
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=lambda text: sized(Decimal(text)), parse_constant=Decimal
+)
+
+
+def _pick(name: str, keys: Sequence[str], record: Record, at: Location) -> Any:
+    present = [name] if name in record else [key for key in keys if key in record]
+    if len(present) > 1:
+        raise RunError(
+            f"column {name!r} occurs more than once: {present[0]!r} and {present[1]!r}",
+            at=at,
+            hint="write one's exact name in `extract`",
+            code="repeated_column",
+        )
+    return record[present[0]] if present else None
+
+
+def _bad_line(text: str, error: Exception, at: Location) -> RunError:
+    hint = "JSONL has one whole object on each line, with no commas or brackets between the lines"
+    if "\0" in text:
+        hint = "if the file is UTF-16, say `encoding: utf-16` in params"
+    if isinstance(error, json.JSONDecodeError):
+        cause = f"{error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
+    elif isinstance(error, RecursionError):
+        cause = "it is nested too deeply"
+    elif isinstance(error, ArithmeticError) or "digits" in str(error):
+        cause = "a number has too many digits"
+    else:
+        cause = str(error)
+    return RunError(f"this line is not one valid JSON object: {cause}", at=at, hint=hint, code="bad_json")

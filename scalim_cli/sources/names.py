@@ -1,0 +1,83 @@
+"""Matching the columns that a YAML file names to those that a source has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from unicodedata import normalize
+
+from scalim_cli.errors import Location, RunError, listed, near_names, shown
+from scalim_cli.sources.base import Request
+
+_IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
+
+
+def loose(name: str) -> str:
+    """A name without letter case, spaces, `_` and `-`."""
+    return _IGNORED.sub("", normalize("NFC", name).casefold()) or name.strip()
+
+
+def positions(request: Request, found: Sequence[str], at: Location) -> dict[str, int]:
+    """Where each needed column stands. An optional column that is absent is left out."""
+    by_loose: dict[str, list[int]] = {}
+    for index, name in enumerate(found):
+        by_loose.setdefault(loose(name), []).append(index)
+    places = {}
+    for name in request.needed:
+        near = by_loose.get(loose(name), [])
+        matches = [index for index in near if found[index] == name] or near
+        if len(matches) > 1:
+            twins = " and ".join(f"{found[index]!r} (column {index + 1})" for index in matches[:2])
+            raise RunError(
+                f"column {name!r} occurs more than once: {twins}; the columns found are {_columns(found)}",
+                at=at,
+                hint="give the columns different names, or write one's exact name in `extract`",
+                code="repeated_column",
+            )
+        if matches:
+            places[name] = matches[0]
+    if lacking := [name for name in request.needed if name not in places and name not in request.optional]:
+        raise missing_columns(request, lacking, found, at)
+    return places
+
+
+def missing_columns(
+    request: Request, lacking: Sequence[str], found: Collection[str], at: Location
+) -> RunError:
+    close = near_names(lacking[0], found)
+    return RunError(
+        f"source {request.source_id!r} has no column {listed(map(repr, lacking))}; "
+        f"the columns found are {_columns(found)}",
+        at=at,
+        hint=f"did you mean {close[0]!r}?"
+        if close
+        else "name the column with `extract`, or say `optional: true` if it may be absent",
+        code="missing_column",
+        suggestions=close,
+    )
+
+
+def types_by_column(request: Request, types: Mapping[str, str]) -> dict[str, str]:
+    """The entry of `types` for each needed column that has one."""
+    by_loose = {loose(name): kind for name, kind in types.items() if name not in request.needed}
+    chosen = {name: types.get(name) or by_loose.get(loose(name)) for name in request.needed}
+    return {name: kind for name, kind in chosen.items() if kind}
+
+
+def check_typed_names(request: Request, types: Iterable[str], found: Collection[str]) -> None:
+    """A misspelt name in `types` would quietly leave its column with another type."""
+    known = set(map(loose, (*found, *request.needed, *request.declared)))
+    for name in types:
+        if loose(name) not in known:
+            close = near_names(name, found)
+            raise RunError(
+                f"`types` names {name!r}, which is no column of source {request.source_id!r}; "
+                f"the columns found are {_columns(found)}",
+                at=request.at,
+                hint=f"did you mean {close[0]!r}?" if close else None,
+                code="missing_column",
+            )
+
+
+def _columns(found: Iterable[str]) -> str:
+    return listed(shown(name) for name in found if name) or "none"

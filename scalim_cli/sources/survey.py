@@ -1,0 +1,133 @@
+"""Deciding a column's type from all of its cells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from copy import copy
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import filterfalse
+from types import NoneType
+
+from scalim_cli.errors import Location
+from scalim_cli.sources.base import ColumnInfo, Oddity
+from scalim_cli.sources.conversion import Cells, Column, Converter
+from scalim_cli.sources.dates import Dates
+from scalim_cli.sources.lookalikes import DATE_LIKE, NUMBER_LIKE
+from scalim_cli.sources.numbers import Numbers
+from scalim_cli.sources.spelling import Booleans, Spelling, Text
+
+_FAMILIES: dict[type, type] = {int: Numbers, Decimal: Numbers, date: Dates, datetime: Dates, bool: Booleans}
+_LOOKALIKES = (("numbers", Numbers, NUMBER_LIKE), ("dates", Dates, DATE_LIKE))
+_CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}")  # Postal codes and telephone numbers are not nearly numbers.
+
+_Locate = Callable[[str], Location]
+
+
+class Survey:
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        numbers = Numbers(column.options.decimal, column.comma_separated)
+        dates = Dates(column.options.date_format)
+        # Those that every cell so far fits, the preferred one first.
+        self._spellings: list[Spelling] = (
+            [dates, numbers, Booleans()] if column.options.date_format else [numbers, Booleans(), dates]
+        )
+        self._seen: set[str] = set()
+        self._stored_kinds: set[type] = set()
+        self._doubt_at: dict[str, Location] = {}
+        self._has_empty = False
+        self._filled = 0
+        self._first: tuple[Location, str] | None = None
+        self._alike = {"numbers": 0, "dates": 0}
+        self._first_odd: dict[str, tuple[Location, str]] = {}
+
+    def add(self, cells: Cells) -> None:
+        texts = self._column.trimmed(cells.texts)
+        filled = self._column.without_nulls(texts)
+        self._has_empty = self._has_empty or len(filled) < len(texts)
+        if not filled:
+            return
+
+        def locate(text: str) -> Location:
+            return cells.at(texts.index(text))
+
+        self._first = self._first or (locate(filled[0]), filled[0])
+        if self._spellings:
+            written = filled
+            if cells.stored:
+                written = self._column.written(texts, cells.stored)
+                pairs = zip(texts, cells.stored, strict=True)
+                nulls = self._column.options.nulls
+                self._stored_kinds |= {type(value) for text, value in pairs if text not in nulls} - {NoneType}
+            self._narrow(filled, written, locate)
+        if not self._spellings:
+            self._count_lookalikes(filled)
+        self._filled += len(filled)
+
+    def result(self, header: Location) -> tuple[ColumnInfo, Converter]:
+        """What the column holds, and how to read it. Raises RunError if it can be read in two ways."""
+        spelling = self._spellings[0] if self._spellings and self._filled else Text()
+        if isinstance(spelling, Numbers) and spelling.only_codes and not self._stored_kinds:
+            spelling, self._alike["numbers"] = Text(), self._filled
+        spelling.settle()
+        if spelling.doubt:
+            raise self._column.ambiguous(spelling, self._doubt_at[spelling.doubt])
+        kind = spelling.kind
+        if kind is not str:
+            kind = next(iter(self._stored_kinds & {Decimal, datetime}), kind)
+        types = {kind} if self._filled else set()
+        if self._has_empty or not self._filled:
+            types.add(NoneType)
+        oddity = self._oddity() if kind is str else None
+        return ColumnInfo(frozenset(types), True, oddity, header), Converter(self._column, spelling, kind)
+
+    def _narrow(self, filled: list[str], written: list[str], locate: _Locate) -> None:
+        before = list(map(copy, self._spellings))
+        fresh = self._unseen(written)
+        families = set(map(_FAMILIES.__getitem__, self._stored_kinds))
+        self._spellings = [
+            spelling
+            for spelling in self._spellings
+            if families <= {type(spelling)} and (not fresh or spelling.accepts(fresh))
+        ]
+        for spelling in self._spellings:
+            if spelling.doubt and spelling.doubt not in self._doubt_at:
+                self._doubt_at[spelling.doubt] = locate(spelling.doubt)
+        if not self._spellings:
+            self._turn_to_text(before, filled, set(written), locate)
+
+    def _unseen(self, texts: list[str]) -> list[str]:
+        if self._seen.issuperset(texts):
+            return []
+        if len(self._seen) >= self._column.memory:
+            return texts
+        fresh = list(set(texts).difference(self._seen))
+        self._seen.update(fresh)
+        return fresh
+
+    def _turn_to_text(
+        self, before: list[Spelling], filled: list[str], written: set[str], at: _Locate
+    ) -> None:
+        """Find the cell that is to blame. Every cell above this block fitted the spellings `before`."""
+        for mostly, family, alike in _LOOKALIKES:
+            for spelling in before:
+                if type(spelling) is family:
+                    self._alike[mostly] = self._filled
+                    for text in filled:
+                        if not (spelling.accepts([text]) if text in written else alike.fullmatch(text)):
+                            self._first_odd[mostly] = (at(text), text)
+                            break
+
+    def _count_lookalikes(self, filled: list[str]) -> None:
+        lines = "\n".join(set(filled))
+        for mostly, _, pattern in _LOOKALIKES:
+            if alike := set(filterfalse(_CODE.fullmatch, pattern.findall(lines))):
+                self._alike[mostly] += sum(map(alike.__contains__, filled))
+
+    def _oddity(self) -> Oddity | None:
+        mostly = max(self._alike, key=self._alike.__getitem__)
+        if not self._first or self._alike[mostly] * 2 < self._filled:
+            return None
+        return Oddity(*self._first_odd.get(mostly, self._first), mostly)
