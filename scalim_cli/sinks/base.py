@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from scalim_cli.ir.outputs import Color, Output
-from scalim_cli.values.types import Types
+from scalim_cli.sinks.origin import Origin
+from scalim_cli.values.types import Types, types_of
+
+_PIECE_CELLS = 64_000
 
 
 class Block(NamedTuple):
@@ -46,3 +49,45 @@ class Destination(Protocol):
 
     def scratch(self) -> Path:
         """A folder for spilled rows, which is removed when the run ends."""
+
+
+class Table(Protocol):
+    """A sheet, or the one table of a file. Several outputs may fill it, one after another."""
+
+    def begin(self, origin: Origin, header: bool) -> None:
+        """The rows that follow come from `origin`, below a header row if `header`."""
+
+    def write(self, block: Block) -> None: ...
+
+    def write_totals(self, cells: Sequence[Any]) -> None: ...
+
+
+class File(Protocol):
+    """A file in staging, in one format."""
+
+    def table(self, output: Output, position: int) -> Table:
+        """Add a table that looks like `output`. Tables stand in order of `position`."""
+
+    def finish(self) -> None: ...
+
+
+def block_of(columns: Sequence[list[Any]]) -> Block:
+    return Block(columns, [types_of(column) for column in columns])
+
+
+def row_block(cells: Sequence[Any]) -> Block:
+    return block_of([[cell] for cell in cells])
+
+
+def rows_between(block: Block, start: int, stop: int) -> Block:
+    if start == 0 and stop >= len(block.columns[0]):
+        return block
+    fills = {position: colors[start:stop] for position, colors in block.fills.items()}
+    return Block([column[start:stop] for column in block.columns], block.types, fills)
+
+
+def pieces_of(block: Block) -> Iterator[Block]:
+    """Cut a block so that the text made from it stays small, whatever the batch size."""
+    step = max(_PIECE_CELLS // len(block.columns), 32)
+    for start in range(0, len(block.columns[0]), step):
+        yield rows_between(block, start, start + step)

@@ -10,15 +10,24 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from scalim_cli.errors import RunError
+from scalim_cli.sinks.origin import writing
 
 T = TypeVar("T")
+
+
+def append_bytes(path: str | Path, data: bytes) -> None:
+    """Open, write and close, since a run may fill more files in turn than it may hold open."""
+    with open(path, "ab") as file:
+        file.write(data)
 
 
 class Spool(Generic[T]):
     """A list on disk. It keeps no file open between calls, so a run may have thousands."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, name: object = None) -> None:
+        """`name` is what messages call it, such as the file that the rows are meant for."""
         self._folder = folder
+        self._name = name or f"rows to {folder}"
         self._path: str | None = None
         self._count = 0
 
@@ -30,14 +39,11 @@ class Spool(Generic[T]):
                 f"a value cannot be set aside on disk: {error}",
                 hint="turn it into text, a number or a date first",
             ) from error
-        try:
+        with writing(self._name):
             if self._path is None:
                 descriptor, self._path = tempfile.mkstemp(".spool", dir=self._folder)
                 os.close(descriptor)
-            with open(self._path, "ab") as file:
-                file.write(data)
-        except OSError as error:
-            raise RunError(f"cannot write rows to {self._folder}: {error.strerror}") from error
+            append_bytes(self._path, data)
         self._count += 1
 
     def __len__(self) -> int:

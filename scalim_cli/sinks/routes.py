@@ -1,0 +1,146 @@
+"""The way from each write to its table: straight in, or by way of a spool when it must wait its turn."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from scalim_cli.errors import RunError
+from scalim_cli.ir.outputs import Output, Resource, ResourceId
+from scalim_cli.notices import Notices
+from scalim_cli.sinks.base import Part, TableWriter
+from scalim_cli.sinks.files import Files, StagedFile, part_key
+from scalim_cli.sinks.order import Step, TablePlan, WriteOrder, column_fault
+from scalim_cli.sinks.origin import Origin, writing
+from scalim_cli.sinks.spool import Spool
+from scalim_cli.sinks.textfile import TextFile
+from scalim_cli.sinks.writers import Direct, Gathering, Pool, Waiting, aligned
+
+
+@dataclass(slots=True, eq=False)
+class Route:
+    """One write, with its writers by part."""
+
+    step: Step
+    plan: TablePlan
+    position: int  # The table's place among all tables.
+    resource: Resource
+    is_shown: bool
+    notices: Notices
+    waiting: dict[Hashable, Waiting] = field(default_factory=dict)
+    direct: dict[Hashable, Direct] = field(default_factory=dict)
+
+    def shape(self, opened: Output) -> Output:
+        """The output whose columns the rows take on."""
+        return self.plan.steps[0].write.output if self.step.action == "append" else opened
+
+    def rows_in(self, file: StagedFile | None) -> int:
+        """The data rows that this write has put in a file, or with None in a book in memory."""
+        if not self.is_shown:
+            return 0
+        if file is None:
+            return sum(waiting.rows for waiting in self.waiting.values())
+        return self.direct[part_key(file.part)].origin.rows
+
+
+class Routes:
+    def __init__(self, order: WriteOrder, files: Files, notices: Notices, shared: bool) -> None:
+        self.files = files
+        self.to: dict[ResourceId, list[Route]] = {resource_id: [] for resource_id in files.resources}
+        self.pools: list[Pool] = []
+        self._shared = shared
+        self._by_name: dict[tuple[str, str], Route] = {}
+        for position, plan in enumerate(order.tables):
+            shown = set(map(id, plan.shown))
+            for step in plan.steps:
+                route = Route(
+                    step, plan, position, files.resources[plan.resource], id(step) in shown, notices
+                )
+                self._by_name[step.write.run_id, step.write.output.name] = route
+                self.to[plan.resource].append(route)
+
+    def __iter__(self) -> Iterator[Route]:
+        return iter(self._by_name.values())
+
+    def open(self, run_id: str, output: Output, part: Part | None, notices: Notices) -> TableWriter:
+        route = self._by_name[run_id, output.name]
+        route.notices = notices
+        if fault := column_fault(output, route.resource):  # A pivot's columns are known only now.
+            raise RunError(f"output {output.name!r} {fault[0]}", at=output.at, hint=fault[1])
+        if not self._shared and len(route.plan.steps) == 1:
+            return self.begin(route, output, self.files.file(route.resource, part))
+        place = self.files.places.get(output.resource)
+        blocks = Spool[Any](self.files.scratch, place.path if place else output.resource)
+        waiting = route.waiting[part_key(part)] = Waiting(output, part, blocks)
+        return waiting
+
+    def begin(self, route: Route, output: Output, file: StagedFile) -> Direct:
+        name = str(route.step.write) if self._shared else f"output {output.name!r}"
+        origin = origin_of(name, route.shape(output), route.notices, file)
+        with writing(file):
+            if route.position not in file.tables:
+                file.tables[route.position] = file.writer.table(output, route.position)
+            table = file.tables[route.position]
+            table.begin(origin, route.step.header)
+        direct = route.direct[part_key(file.part)] = Direct(table, origin, file)
+        return direct
+
+    def apply_waiting_rows(self) -> None:
+        for pool in self.pools:
+            pool.flush()
+        for route in self:
+            if route.is_shown and route.resource.path is not None:
+                for waiting in route.waiting.values():
+                    file = self.files.file(route.resource, waiting.part)
+                    waiting.replay(self.begin(route, waiting.output, file), route.step.picks)
+                    waiting.blocks.discard()
+
+    def read_back(self, run_id: str, book: ResourceId, sheet: str) -> Iterator[dict[str, list[Any]]]:
+        routes = [route for route in self.to[book] if route.plan.sheet == sheet]
+        own = [route for route in routes if route.step.write.run_id == run_id]
+        if own[-1].plan.appends:
+            chosen = [route for route in routes[: routes.index(own[-1]) + 1] if route.is_shown]
+        else:
+            chosen = [route for route in own if route.is_shown] or own[-1:]
+        for route in chosen:
+            for waiting in route.waiting.values():
+                fields = [column.field for column in route.shape(waiting.output).columns]
+                for block in waiting.blocks:
+                    yield dict(zip(fields, aligned(block, route.step.picks).columns, strict=True))
+
+    def unguarded_copy(self, resource_id: ResourceId) -> Path:
+        resource = replace(self.files.resources[resource_id], allow_formulas=True)
+        routes = self.to[resource_id]
+        final = self.files.places[resource_id].path
+        with writing(final):
+            path = Path(tempfile.mkdtemp(dir=self.files.scratch), final.name)
+            path.touch()
+            shape = routes[0].waiting[None].output
+            table = TextFile(resource, path).table(shape, 0)
+            for route in routes:
+                origin = origin_of(str(route.step.write), shape, Notices(), None)  # `finish` will warn.
+                table.begin(origin, route.step.header)
+                route.waiting[None].replay(Direct(table, origin, final), route.step.picks)
+        return path
+
+
+class RunDestination:
+    def __init__(self, routes: Routes, run_id: str, notices: Notices) -> None:
+        self._routes, self._run_id, self._notices = routes, run_id, notices
+        self._pool = Pool()
+        routes.pools.append(self._pool)
+
+    def open(self, output: Output, part: Part | None = None) -> TableWriter:
+        writer = self._routes.open(self._run_id, output, part, self._notices)
+        return writer if part is None else Gathering(writer, self._pool)
+
+    def scratch(self) -> Path:
+        return self._routes.files.scratch
+
+
+def origin_of(name: str, shape: Output, notices: Notices, file: StagedFile | None) -> Origin:
+    part = file.staged.name if file and file.part else ""
+    return Origin(name, [column.field for column in shape.columns], notices, shape.at, part)
