@@ -17,6 +17,12 @@ def open_reader(loader: str, request: Request) -> Reader:
     return reader
 
 
+def column_names(loader: str, request: Request) -> list[str]:
+    """The columns that a source has, for a request that needs none yet. Some may be empty or repeated."""
+    found: list[str] = import_module(f"{__name__}.{loader}").column_names(request)
+    return found
+
+
 def input_files(loader: str, request: Request) -> list[Path]:
     """The files that the source would read, found without reading any data."""
     if loader == "sql":

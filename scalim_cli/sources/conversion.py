@@ -17,6 +17,13 @@ from scalim_cli.sources.spelling import Booleans, Spelling, Text
 from scalim_cli.values.casts import CAST_TYPES, at_midnight
 
 
+class AmbiguousColumn(RunError):
+    """A column that can be read in two ways."""
+
+    code = "ambiguous_column"
+    column: str
+
+
 class Cells(NamedTuple):
     """A column's part of one block."""
 
@@ -45,15 +52,16 @@ class Column(NamedTuple):
         """Those of the trimmed texts that have to be read: no nulls, and none of a sheet's own values."""
         return self.without_nulls(list(compress(texts, [v is None for v in stored])) if stored else texts)
 
-    def ambiguous(self, spelling: Spelling, at: Location) -> RunError:
+    def ambiguous(self, spelling: Spelling, at: Location) -> AmbiguousColumn:
         readings, hint = spelling.describe_doubt()
-        return RunError(
+        error = AmbiguousColumn(
             f"{shown(spelling.doubt)} in column {self.name!r} could be {readings}, "
             "and no other cell of the column tells which",
             at=at,
             hint=f"{hint}; or keep the column as text with `types`",
-            code="ambiguous_column",
         )
+        error.column = self.name
+        return error
 
 
 class InDoubt(Exception):
@@ -64,8 +72,10 @@ class InDoubt(Exception):
 
 
 class Converter:
-    def __init__(self, column: Column, spelling: Spelling, kind: type) -> None:
+    def __init__(self, column: Column, spelling: Spelling, kind: type, tidy: bool = False) -> None:
         self.kind = kind
+        # A survey found every cell filled, unpadded and in this spelling. Unset it for cells added since.
+        self.tidy = tidy and spelling.kind is kind
         self._column = column
         self._spelling = spelling
         self._values: dict[str, Any] = {}
@@ -88,7 +98,7 @@ class Converter:
         """The cells' values. A cell of another type raises RunError."""
         try:
             return self._with_stored(cells.texts, cells.stored) if cells.stored else self._cached(cells.texts)
-        except ValueError:
+        except (ValueError, ArithmeticError, LookupError):
             pass
         # One of them does not fit, or is in doubt. Halving finds the first such cell.
         if len(cells.texts) == 1:
@@ -118,6 +128,8 @@ class Converter:
         return list(map(self._values.__getitem__, texts))
 
     def _read(self, texts: list[str]) -> list[Any]:
+        if self.tidy:
+            return self._spelling.values(texts)
         texts = self._column.trimmed(texts)
         filled = self._column.without_nulls(texts)
         if not filled:

@@ -16,15 +16,20 @@ from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.csv_text import Splitter
 from scalim_cli.sources.files import DataFile, data_files
 from scalim_cli.sources.grid import Block, Row
+from scalim_cli.sources.header import find_header
 from scalim_cli.sources.table import open_table
 
 _DELIMITERS = ",;\t|"
-_BLOCK_CHARACTERS = 2**16
+_CHARACTERS_PER_COLUMN = 2500  # In a block: some hundred rows, which stay in the processor's cache.
 _HEADER_LINES = 100  # A header spans lines where its cells hold line breaks.
 
 
 def open_source(request: Request) -> Reader:
     return open_table(request, grids(request))
+
+
+def column_names(request: Request) -> list[str]:
+    return find_header(grids(request)[0], request, params.table_options(request).header_row).cells
 
 
 def grids(request: Request) -> list[CsvFile]:
@@ -63,7 +68,7 @@ class CsvFile:
         splitter = Splitter(header, self.trim, self.at)
         with self.file.open_text(self.encoding) as stream:
             deque(islice(stream, header.last_line), maxlen=0)
-            while text := stream.read(_BLOCK_CHARACTERS):
+            while text := stream.read(_CHARACTERS_PER_COLUMN * min(max(len(header.cells), 6), 200)):
                 yield splitter.split(text + self.file.whole_line(stream), self._lines(stream))
 
     def _lines(self, stream: TextIO) -> Iterator[str]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
+from functools import cache
 from typing import Any
 
 from scalim_cli.sources.spelling import Spelling, as_lines, every_line
@@ -54,19 +55,21 @@ class Dates(Spelling):
         if self._is_iso(lines):
             list(map(datetime.fromisoformat, texts))
             has_time = ":" in lines
+        elif not any(map(str.isdigit, texts[0])):
+            raise ValueError
         else:
-            readings = {}
+            readings, distinct = {}, dict.fromkeys(texts)
             for day_first in self._day_first:
                 with suppress(ValueError):
-                    readings[day_first] = [self._read(text, day_first) for text in texts]
+                    readings[day_first] = [self._read(text, day_first) for text in distinct]
             if not readings:
                 raise ValueError
             self._day_first = tuple(readings)
             if len(readings) == 1:
                 self.doubt = None
             elif not self.doubt:
-                both = zip(texts, *readings.values(), strict=True)
-                self.doubt = min((text for text, one, other in both if one != other), default=None)
+                both = zip(distinct, *readings.values(), strict=True)
+                self.doubt = next((text for text, one, other in both if one != other), None)
             has_time = datetime in map(type, readings[self._day_first[0]])
         if has_time and not self._declared:
             self.kind = datetime
@@ -105,11 +108,16 @@ class Dates(Spelling):
                     return moment if self._format_has_time else moment.date()
             if self._format_defies_iso:
                 raise ValueError
-        for shape in _SHAPES:
-            if found := re.fullmatch(shape + _CLOCK, text, re.IGNORECASE):
+        for shape in _shapes():
+            if found := shape.fullmatch(text):
                 parts = found.groupdict()
                 return _moment(parts, self._dots_mean_day_first if parts.get("mark") == "." else day_first)
         raise ValueError
+
+
+@cache
+def _shapes() -> list[re.Pattern[str]]:
+    return [re.compile(shape + _CLOCK, re.IGNORECASE) for shape in _SHAPES]
 
 
 def _moment(parts: dict[str, str], day_first: bool) -> date:

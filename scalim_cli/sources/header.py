@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from scalim_cli.errors import RunError, near_names
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.grid import Grid, Row
+from scalim_cli.sources.lookalikes import is_figure
 from scalim_cli.sources.names import loose, missing_columns
 
 TOP_ROWS = 50
@@ -57,17 +58,16 @@ def _first_but_no_title(grid: Grid, fitting: Sequence[tuple[Row, int]], filled_l
 
 def _usual_row(rows: Sequence[Row]) -> Row:
     """With no name to go by, the header is the first row that is as wide as the table."""
-    shapes = Counter((row.delimiter, len(row.cells)) for row in rows)
-    split = {shape: count for shape, count in shapes.items() if shape[1] > 1}
-    lines = len({row.line for row in rows})
-    if not split or (max(split.values()) * 4 < lines):
+    shapes = Counter((row.delimiter, len(row.cells)) for row in rows if len(row.cells) > 1)
+    if max(shapes.values(), default=0) * 3 < len({row.line for row in rows}):
         return rows[0]
-    delimiter, _ = max(split, key=lambda shape: (split[shape], shape[1]))
-    alike = [row for row in rows if row.delimiter == delimiter]
-    usual = Counter(row.filled for row in alike)
-    filled = max(usual, key=lambda count: (usual[count], count))
-    # One name may be missing, as over an index column.
-    return next(row for row in alike if row.filled + (filled > 1 and not row.cells[0]) >= filled)
+    delimiter, width = max(shapes, key=lambda shape: (shapes[shape], shape[0] != ",", shape[1]))
+    wide = [row for row in rows if row.delimiter == delimiter and len(row.cells) >= width - 1]
+    most = max(row.filled for row in wide)
+    index = next(index for index, row in enumerate(wide) if row.filled * 3 > most * 2)
+    # A row that starts with a figure is data. Its header is narrower, as when a column has no name.
+    first_cell = next(filter(None, wide[index].cells))
+    return wide[index - 1 if index and is_figure(first_cell) else index]
 
 
 def _no_header(grid: Grid, request: Request, required: Sequence[str], rows: Sequence[Row]) -> RunError:

@@ -28,6 +28,11 @@ def open_source(request: Request) -> JsonlReader:
     return JsonlReader(request)
 
 
+def column_names(request: Request) -> list[str]:
+    records = chain.from_iterable(records for _, _, records in JsonlReader(request).blocks())
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
 class JsonlReader(Reader):
     def __init__(self, request: Request) -> None:
         self.files = data_files(request)

@@ -25,3 +25,7 @@ DATE_LIKE = re.compile(
     r"(?:,?[T ]+\d\d?:\d\d.{0,24})?$",
     re.MULTILINE,
 )
+
+
+def is_figure(text: str) -> bool:
+    return bool(NUMBER_LIKE.fullmatch(text) or DATE_LIKE.fullmatch(text))

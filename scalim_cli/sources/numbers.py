@@ -54,7 +54,7 @@ class Numbers(Spelling):
         if len(marks) == 1:
             self.doubt = None
         elif "," not in (self.doubt or "") and (marked := _WITH_MARK.findall(lines)):
-            self.doubt = min((text for text in marked if "," in text), default=self.doubt or min(marked))
+            self.doubt = next((text for text in marked if "," in text), self.doubt or marked[0])
         self._choose_kind()
 
     @property

@@ -84,8 +84,8 @@ def open_source(request: Request) -> ParquetReader:
     return ParquetReader(pieces, {name: _info(name, kinds[name], pieces[0].file) for name in kinds})
 
 
-def column_names(file: DataFile) -> list[str]:
-    with _opened(file) as parquet:
+def column_names(request: Request) -> list[str]:
+    with _opened(data_files(request)[0]) as parquet:
         return list(parquet.schema_arrow.names)
 
 

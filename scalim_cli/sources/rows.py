@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from scalim_cli.errors import RunError, shown
 from scalim_cli.sources.grid import Block, Grid, Row
-from scalim_cli.sources.lookalikes import DATE_LIKE, NUMBER_LIKE
+from scalim_cli.sources.lookalikes import NUMBER_LIKE, is_figure
 
 _TOTAL = re.compile(
     r"(?:(?:grand|sub|overall|report)[ -]?)?"
@@ -121,7 +121,7 @@ def _refuse_subtotals(grid: Grid, block: Block, first: int) -> None:
                 f"this row reads as a subtotal ({shown(cell)}), so its amounts would count twice",
                 at=grid.at(block.lines[index]),
                 hint="export the table without subtotals, or say `skip_footer: 0` to keep every row",
-                code="total_row",
+                code="subtotal_row",
             )
 
 
@@ -134,11 +134,7 @@ def _is_note(block: Block, first: int) -> bool:
     """Words alone in the last row's first cell: below a gap, or below nothing but numbers and dates."""
     note, *rest = block.row(-1)[first:]
     above = [cell.strip() for cell in block.columns[first][:-1]]
-    if not above or not rest or any(rest) or " " not in note or _is_figure(note):
+    if not above or not rest or any(rest) or " " not in note or is_figure(note):
         return False
     after_gap = block.lines[-1] - block.lines[-2] > 1 and block.lines[-2] - block.lines[0] == len(above) - 1
-    return after_gap or all(map(_is_figure, above))
-
-
-def _is_figure(text: str) -> bool:
-    return bool(NUMBER_LIKE.fullmatch(text) or DATE_LIKE.fullmatch(text))
+    return after_gap or all(map(is_figure, above))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,11 @@ _FETCHED_ROWS = 2000
 
 def open_source(request: Request) -> SqlReader:
     return SqlReader(request)
+
+
+def column_names(request: Request) -> list[str]:
+    with closing(SqlReader(request)) as reader:
+        return reader.column_names()
 
 
 def local_files(request: Request) -> list[Path]:
@@ -61,14 +67,20 @@ class SqlReader(Reader):
                 bind = self._bind | dict.fromkeys(self._key_names, asked)
                 yield from self._chunks_of(connection.execute(self._statement, bind))
 
+    def column_names(self) -> list[str]:
+        with self._database.connection() as connection, self._execute_streaming(connection) as result:
+            return list(result.keys())
+
     def close(self) -> None:
         self._database.close()
 
     def _streamed(self) -> Iterator[Chunk]:
         with self._database.connection() as connection:
-            # Only as an execution option does this open a server-side cursor.
-            streaming = self._statement.execution_options(yield_per=_FETCHED_ROWS)
-            yield from self._chunks_of(connection.execute(streaming, self._bind))
+            yield from self._chunks_of(self._execute_streaming(connection))
+
+    def _execute_streaming(self, connection: sa.Connection) -> sa.CursorResult[Any]:
+        # Only as an execution option does this open a server-side cursor.
+        return connection.execute(self._statement.execution_options(yield_per=_FETCHED_ROWS), self._bind)
 
     def _chunks_of(self, result: sa.CursorResult[Any]) -> Iterator[Chunk]:
         request = self._request

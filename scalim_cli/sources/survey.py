@@ -34,19 +34,23 @@ class Survey:
         self._spellings: list[Spelling] = (
             [dates, numbers, Booleans()] if column.options.date_format else [numbers, Booleans(), dates]
         )
-        self._seen: set[str] = set()
+        self._familiar: set[str] = set()  # Texts that have nothing more to tell.
         self._stored_kinds: set[type] = set()
         self._doubt_at: dict[str, Location] = {}
-        self._has_empty = False
+        self._has_empty = self._padded = False
         self._filled = 0
         self._first: tuple[Location, str] | None = None
         self._alike = {"numbers": 0, "dates": 0}
         self._first_odd: dict[str, tuple[Location, str]] = {}
 
     def add(self, cells: Cells) -> None:
+        if not cells.stored and self._familiar.issuperset(cells.texts):
+            self._filled += len(cells.texts) - (cells.texts.count("") if "" in self._familiar else 0)
+            return
         texts = self._column.trimmed(cells.texts)
         filled = self._column.without_nulls(texts)
         self._has_empty = self._has_empty or len(filled) < len(texts)
+        self._padded = self._padded or texts != cells.texts
         if not filled:
             return
 
@@ -62,9 +66,10 @@ class Survey:
                 nulls = self._column.options.nulls
                 self._stored_kinds |= {type(value) for text, value in pairs if text not in nulls} - {NoneType}
             self._narrow(filled, written, locate)
-        if not self._spellings:
-            self._count_lookalikes(filled)
+        alike = set() if self._spellings else self._count_lookalikes(filled)
         self._filled += len(filled)
+        if len(self._familiar) < self._column.memory:
+            self._familiar |= set(texts) - alike - (self._column.options.nulls - {""})
 
     def result(self, header: Location) -> tuple[ColumnInfo, Converter]:
         """What the column holds, and how to read it. Raises RunError if it can be read in two ways."""
@@ -81,16 +86,16 @@ class Survey:
         if self._has_empty or not self._filled:
             types.add(NoneType)
         oddity = self._oddity() if kind is str else None
-        return ColumnInfo(frozenset(types), True, oddity, header), Converter(self._column, spelling, kind)
+        converter = Converter(self._column, spelling, kind, tidy=not (self._has_empty or self._padded))
+        return ColumnInfo(frozenset(types), True, oddity, header), converter
 
     def _narrow(self, filled: list[str], written: list[str], locate: _Locate) -> None:
         before = list(map(copy, self._spellings))
-        fresh = self._unseen(written)
         families = set(map(_FAMILIES.__getitem__, self._stored_kinds))
         self._spellings = [
             spelling
             for spelling in self._spellings
-            if families <= {type(spelling)} and (not fresh or spelling.accepts(fresh))
+            if families <= {type(spelling)} and (not written or spelling.accepts(written))
         ]
         for spelling in self._spellings:
             if spelling.doubt and spelling.doubt not in self._doubt_at:
@@ -98,19 +103,11 @@ class Survey:
         if not self._spellings:
             self._turn_to_text(before, filled, set(written), locate)
 
-    def _unseen(self, texts: list[str]) -> list[str]:
-        if self._seen.issuperset(texts):
-            return []
-        if len(self._seen) >= self._column.memory:
-            return texts
-        fresh = list(set(texts).difference(self._seen))
-        self._seen.update(fresh)
-        return fresh
-
     def _turn_to_text(
         self, before: list[Spelling], filled: list[str], written: set[str], at: _Locate
     ) -> None:
         """Find the cell that is to blame. Every cell above this block fitted the spellings `before`."""
+        self._familiar.clear()
         for mostly, family, alike in _LOOKALIKES:
             for spelling in before:
                 if type(spelling) is family:
@@ -120,11 +117,14 @@ class Survey:
                             self._first_odd[mostly] = (at(text), text)
                             break
 
-    def _count_lookalikes(self, filled: list[str]) -> None:
+    def _count_lookalikes(self, filled: list[str]) -> set[str]:
         lines = "\n".join(set(filled))
+        found = set()
         for mostly, _, pattern in _LOOKALIKES:
             if alike := set(filterfalse(_CODE.fullmatch, pattern.findall(lines))):
                 self._alike[mostly] += sum(map(alike.__contains__, filled))
+                found |= alike
+        return found
 
     def _oddity(self) -> Oddity | None:
         mostly = max(self._alike, key=self._alike.__getitem__)

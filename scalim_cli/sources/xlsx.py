@@ -22,6 +22,7 @@ from scalim_cli.sources import params
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.files import DataFile, data_files
 from scalim_cli.sources.grid import Block, Row
+from scalim_cli.sources.header import find_header
 from scalim_cli.sources.table import open_table
 
 _BLOCK_ROWS = 1000
@@ -37,6 +38,10 @@ class SheetRow(NamedTuple):
 
 def open_source(request: Request) -> Reader:
     return open_table(request, grids(request))
+
+
+def column_names(request: Request) -> list[str]:
+    return find_header(grids(request)[0], request, params.table_options(request).header_row).cells
 
 
 def grids(request: Request) -> list[Sheet]:
