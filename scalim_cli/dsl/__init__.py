@@ -1,0 +1,7 @@
+"""YAML to checked IR, with positions. Nothing here imports user code or opens data."""
+
+from scalim_cli.dsl.demand import compile_demand
+from scalim_cli.dsl.policy import load_policy
+from scalim_cli.dsl.variables import load_vars_file
+
+__all__ = ["compile_demand", "load_policy", "load_vars_file"]

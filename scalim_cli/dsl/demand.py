@@ -1,0 +1,155 @@
+"""A demand file, checked and compiled."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from scalim_cli.dsl.checks import read_check
+from scalim_cli.dsl.fields import Fields
+from scalim_cli.dsl.imports import expand_imports
+from scalim_cli.dsl.nodes import Faults, Node, Reported, from_python
+from scalim_cli.dsl.outputs import Outputs
+from scalim_cli.dsl.reader import read_yaml
+from scalim_cli.dsl.relations import Relations
+from scalim_cli.dsl.resources import (
+    overridden_ids,
+    override_place,
+    override_resource,
+    read_resources,
+    resource_names,
+    resource_nodes,
+    settings_of,
+)
+from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.shape import check_shape
+from scalim_cli.dsl.source_fields import read_source_fields
+from scalim_cli.dsl.sources import read_lookup_source, read_main_source
+from scalim_cli.dsl.variables import read_variables
+from scalim_cli.errors import unknown_name
+from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.ir.sources import Field, Source
+from scalim_cli.policy import Policy
+
+DEFAULT_POLICY = Policy()
+
+
+def compile_demand(
+    source: str | Path | Mapping[str, Any],
+    policy: Policy = DEFAULT_POLICY,
+    *,
+    shared: Collection[ResourceId] = (),
+) -> Demand:
+    """Compile a file, or a mapping built in Python, or raise ConfigErrors with every fault in it.
+
+    `shared` are the resources that a workflow supplies.
+    """
+    faults = Faults()
+    file = None if isinstance(source, Mapping) else Path(source)
+    demand = None
+    with faults:
+        root = read_yaml(file, faults) if file else from_python(source)
+        root = expanded_demand(root, file, policy, faults)
+        check_shape(root, "demand", faults)
+        demand = _demand(root, os.path.abspath(file.parent if file else "."), policy, shared, faults)
+    faults.raise_any()
+    assert demand is not None
+    return demand
+
+
+def expanded_demand(root: Node, file: Path | None, policy: Policy, faults: Faults) -> Node:
+    root = root.placed()
+    expanded = expand_imports(root, file, policy.security.allowed_yaml_roots, faults)
+    return expanded.placed() if root.get("imports") else expanded
+
+
+def _demand(
+    root: Node, folder: str, policy: Policy, shared: Collection[ResourceId], faults: Faults
+) -> Demand:
+    main_node = root["main_source"]
+    main = faults.attempt(read_main_source, main_node, faults)
+    fields = Fields(root, root.entries("vars"), faults)
+    rows = fields.scope
+    sources = _lookup_sources(root, fields.main, faults)
+    relations = Relations(root, sources, fields, faults)
+    compiled: dict[str, Field] = {**read_source_fields(fields, relations, faults), **fields.derived}
+    main_fields = replace(
+        rows, fields=main_node.entries("fields"), outside=rows.fields, reason="it is not a main field"
+    )
+    order_by = main_fields.sort_keys(main_node)
+    variables = read_variables(root, rows.fields, faults)
+
+    resources, outputs = _resources_and_outputs(root, folder, rows, policy, shared)
+    # A check goes with its output when the policy replaces that.
+    dropped = {node.option("name", "") for node in root.items("outputs")} - {"", *outputs.nodes}
+    check_nodes = [node for node in root.items("checks") if node.option("output") not in dropped]
+    checks = [faults.attempt(read_check, node, outputs, relations) for node in check_nodes]
+    if main is None or faults.errors:
+        raise Reported
+    return Demand(
+        root["name"].value,
+        folder,
+        main,
+        FrozenMap({name: compiled[name] for name in rows.fields}),
+        FrozenMap(sources),
+        order_by,
+        tuple(resources.values()),
+        tuple(outputs.found),
+        variables,
+        tuple(filter(None, checks)),
+        root.option("description", ""),
+        at=root.at,
+    )
+
+
+def _lookup_sources(root: Node, main: str, faults: Faults) -> dict[str, Source]:
+    sources = {}
+    for name, node in root.entries("sources").items():
+        with faults:
+            if name == main:
+                hint = "to look rows up in the same data, declare it under another id"
+                raise node.key_fault(f"{name!r} is already the main source's id", hint, code="repeated_name")
+            sources[name] = read_lookup_source(name, node, faults)
+    return sources
+
+
+def _resources_and_outputs(
+    root: Node, folder: str, rows: Scope, policy: Policy, shared: Collection[ResourceId]
+) -> tuple[dict[ResourceId, Resource], Outputs]:
+    faults, overrides = rows.faults, policy.overrides
+    resources = read_resources(root, folder, faults)
+    declared = dict(resource_nodes(root))
+    for resource_id, resource in resources.items():
+        settings = settings_of(declared[resource_id])
+        rows.template(settings, "filename")
+        if resource.split_by:
+            faults.attempt(rows.field_id, settings["split_by"])
+
+    changed = overridden_ids(overrides.resources)
+    names = resource_names(root, [*shared, *changed])
+    holder = from_python({"outputs": overrides.outputs}).placed("overrides", "overrides")
+    outputs = Outputs(holder if overrides.outputs else root, rows, names, policy)
+    if overrides.default_book:
+        with faults:
+            names["book"].read(Node(overrides.default_book).placed(*["overrides.default_book"] * 2))
+
+    used = {output.resource for output in outputs.found}
+    sound = not faults.errors
+    for resource_id in changed:
+        with faults:
+            if resource_id in resources or (resource_id in used and resource_id not in shared):
+                base = resources.get(resource_id)
+                resources[resource_id] = override_resource(resource_id, base, overrides.resources, folder)
+            elif sound and resource_id not in shared:
+                kind, name = resource_id
+                known = [other.name for other in (*declared, *shared) if other.kind == kind]
+                raise unknown_name(
+                    kind, name, known, override_place(resource_id), owner="overrides.resources"
+                )
+    outputs.check_sharing(resources)
+    return resources, outputs

@@ -1,0 +1,163 @@
+"""A policy from a file and from flags or keyword arguments."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scalim_cli.dsl.nodes import Faults, Node, from_python
+from scalim_cli.dsl.params import check_encoding
+from scalim_cli.dsl.reader import read_yaml
+from scalim_cli.dsl.references import read_reference
+from scalim_cli.dsl.resources import check_sheet_name
+from scalim_cli.dsl.shape import check_shape
+from scalim_cli.dsl.variables import variable_value
+from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.policy import (
+    BookPolicy,
+    CachePoolPolicy,
+    Guardrails,
+    Overrides,
+    Policy,
+    Retry,
+    Security,
+    SourcePolicy,
+    StagingPolicy,
+    WaitPolicy,
+)
+
+T = TypeVar("T")
+Settings = dict[str, Any]
+
+_GROUPS = {
+    "security": Security,
+    "guardrails": Guardrails,
+    "loader_retry": Retry,
+    "overrides": Overrides,
+    "output_staging": StagingPolicy,
+    "cache_pool": CachePoolPolicy,
+    "resources_wait": WaitPolicy,
+}
+
+
+def load_policy(file: str | Path | None = None, options: Mapping[str, Any] = FrozenMap()) -> Policy:
+    """The file's settings with `options` merged over them. Relative paths start where they were written."""
+    faults = Faults()
+    layers = []
+    if file is not None:
+        with faults:
+            layers.append(_file_settings(Path(file), faults))
+    if options:
+        with faults:
+            layers.append(_option_settings(options, faults))
+    faults.raise_any()
+    settings: Settings = {}
+    for layer in layers:
+        settings = _merge(settings, layer)
+    settings["init_vars"] = {name: value for layer in layers for name, value in layer["init_vars"].items()}
+    settings["security"] = {
+        key.name: [
+            *dict.fromkeys(item for layer in layers for item in layer.get("security", {}).get(key.name, ()))
+        ]
+        for key in fields(Security)
+    }
+    patches = settings.pop("runs", {})
+    return _policy(settings, {name: _policy(_merge(settings, patch), {}) for name, patch in patches.items()})
+
+
+def _file_settings(file: Path, faults: Faults) -> Settings:
+    root = read_yaml(file, faults).placed()
+    if root.content is None:
+        root = root.holding({})
+    settings = _checked(root, file.parent, faults)
+    settings["init_vars"] = variable_value(root["init_vars"]) if "init_vars" in root else {}
+    return settings
+
+
+def _option_settings(options: Mapping[str, Any], faults: Faults) -> Settings:
+    data = dict(options)
+    variables = data.get("init_vars", {})
+    if isinstance(variables, Mapping):
+        data["init_vars"] = dict.fromkeys(variables)  # The values may be any objects; only names are checked.
+    if isinstance(security := data.get("security"), Mapping):
+        data["security"] = {
+            key: sorted(items, key=str) if isinstance(items, set | frozenset) else items
+            for key, items in security.items()
+        }
+    settings = _checked(from_python(data).placed(), Path(), faults)
+    settings["init_vars"] = dict(variables)
+    return settings
+
+
+def _checked(root: Node, folder: Path, faults: Faults) -> Settings:
+    check_shape(root, "policy", faults)
+    for part in (root, *root.entries("runs").values()):
+        _settle_run_options(part, folder, faults)
+    security = root.get("security")
+    paths = [
+        *(security.items("allowed_yaml_roots") if security else ()),
+        *root.entries("path_aliases").values(),
+    ]
+    for node in (*paths, root.get("events_file")):
+        _make_absolute(node, folder)
+    settings: Settings = root.plain()
+    return settings
+
+
+def _settle_run_options(part: Node, folder: Path, faults: Faults) -> None:
+    if isinstance(mode := part.option("guardrails"), str):
+        part["guardrails"].content = {"mode": Node(mode)}
+    if isinstance(sheet := part.option("meta_sheet"), str):
+        faults.attempt(check_sheet_name, sheet, part["meta_sheet"])
+    for holder in (part, *(part.entries("sources") or {}).values()):
+        if (retry := holder.get("loader_retry")) and retry.option("should_retry") is not None:
+            faults.attempt(read_reference, retry["should_retry"])
+    overrides = part.get("overrides")
+    resources = overrides.get("resources") if overrides else None
+    for kind in ("files", "books"):
+        for resource in resources.entries(kind).values() if resources else ():
+            if resource.option("path") != "-":
+                _make_absolute(resource.get("path"), folder)
+            if resource.option("encoding"):
+                faults.attempt(check_encoding, resource["encoding"])
+
+
+def _make_absolute(node: Node | None, folder: Path) -> None:
+    if node and isinstance(node.content, str):
+        node.content = os.path.abspath(folder / os.path.expanduser(node.content))
+
+
+def _merge(weak: Any, strong: Any) -> Any:
+    if not (isinstance(weak, dict) and isinstance(strong, dict)):
+        return strong
+    return weak | {key: _merge(weak.get(key), value) for key, value in strong.items()}
+
+
+def _record(kind: type[T], settings: Settings | None) -> T:
+    """A null, like an absent key, leaves the default."""
+    given = {key: value for key, value in (settings or {}).items() if value is not None}
+    return kind(**{key: tuple(value) if isinstance(value, list) else value for key, value in given.items()})
+
+
+def _source_policy(settings: Settings, run_retry: Settings | None) -> SourcePolicy:
+    if "loader_retry" in settings:
+        retry = _record(Retry, _merge(run_retry, settings["loader_retry"]))
+        settings = settings | {"loader_retry": retry}
+    return _record(SourcePolicy, settings)
+
+
+def _policy(settings: Settings, runs: dict[str, Policy]) -> Policy:
+    sources, sheet = settings.get("sources") or {}, settings.get("meta_sheet")
+    parts: Settings = {
+        **{key: _record(kind, settings.get(key)) for key, kind in _GROUPS.items()},
+        "sources": {
+            name: _source_policy(item or {}, settings.get("loader_retry")) for name, item in sources.items()
+        },
+        "memoize": {name: size for name, size in (settings.get("memoize") or {}).items() if size},
+        "books": {name: _record(BookPolicy, item) for name, item in settings.get("books", {}).items()},
+        "meta_sheet": "__meta__" if sheet is True else sheet or None,
+    }
+    return Policy(**settings | parts, runs=runs, batch_size_given="batch_size" in settings)

@@ -1,0 +1,199 @@
+"""A YAML 1.2 file as Nodes. The parser's events are used directly, as only they give an alias's own place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, ScalarNode, events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from scalim_cli.dsl.nodes import MAX_DEPTH, Faults, Node, too_large
+from scalim_cli.errors import ConfigError, Location, shown
+
+MAX_BYTES = 4_000_000
+
+_CORE = "tag:yaml.org,2002:"
+_TYPED = {_CORE + name for name in ("null", "bool", "int", "float", "timestamp")}
+_SCALARS = YAML(typ="safe", pure=True)
+
+
+def read_text(path: Path) -> str:
+    at = Location(str(path))
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except UnicodeDecodeError:
+        hint = "save it with the encoding UTF-8"
+        raise ConfigError("the file is not UTF-8 text", at=at, hint=hint, code="unreadable") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise ConfigError(f"cannot read the file: {reason}", at=at, code="unreadable") from None
+    if len(text) > MAX_BYTES:
+        message = f"the file is over {MAX_BYTES // 1_000_000} MB, too large for a YAML file of scalim"
+        raise ConfigError(message, at=at, code="too_large")
+    return text
+
+
+def read_yaml(path: Path, faults: Faults) -> Node:
+    """The file's one document. A fault that leaves the rest readable is noted; any other is raised."""
+    text, file = read_text(path), str(path)
+    try:
+        return _Builder(text, file, faults).document()
+    except MarkedYAMLError as error:
+        raise _syntax_fault(error, text, file) from None
+    except ReaderError as error:
+        before = text[: error.position]
+        at = Location(file, before.count("\n") + 1, len(before) - before.rfind("\n"))
+        message = f"bad YAML: the control character U+{error.character:04X} is not allowed"
+        raise ConfigError(message, at=at, hint="delete it, and save as UTF-8", code="yaml_syntax") from None
+    except (AssertionError, OverflowError, ValueError) as error:  # A bad %YAML line or \U escape.
+        raise ConfigError(f"bad YAML: {error}", at=Location(file), code="yaml_syntax") from None
+
+
+def _syntax_fault(error: MarkedYAMLError, text: str, file: str) -> ConfigError:
+    mark, opening = error.problem_mark or error.context_mark, error.context_mark
+    problem, context = error.problem or "", error.context or ""
+    if opening and ("end of stream" in problem or "<stream end>" in problem or "simple key" in context):
+        mark = opening
+    line = text.split("\n")[mark.line]
+    if "\t" in line[: mark.column + 1]:
+        hint = "indent and separate with spaces; YAML does not allow tabs there"
+    elif "\xa0" in line or "\u3000" in line:
+        hint = "this line holds a no-break or wide space; replace it with a plain one"
+    elif "double-quoted" in context and "escape" in problem:
+        hint = "use single quotes around text that holds a backslash"
+    elif "quoted scalar" in context:
+        hint = "close the quote"
+    elif "flow" in context and opening:
+        hint = f"close the bracket of line {opening.line + 1}, and quote text that holds , [ ] {{ or }}"
+    else:
+        hint = "check the indentation, and quote text that holds ': ' or starts with a quote or symbol"
+    at = Location(file, mark.line + 1, mark.column + 1)
+    return ConfigError(f"bad YAML: {problem or context}", at=at, hint=hint, code="yaml_syntax")
+
+
+@lru_cache(maxsize=4096)
+def _plain_scalar(text: str) -> Any:
+    tag = _SCALARS.resolver.resolve(ScalarNode, text, (True, False))
+    if str(tag) not in _TYPED:
+        return text
+    constructor = _SCALARS.constructor
+    return constructor.yaml_constructors[str(tag)](constructor, ScalarNode(tag, text))
+
+
+class _Builder:
+    def __init__(self, text: str, file: str, faults: Faults) -> None:
+        self.text = text
+        self.file = file
+        self.faults = faults
+        self.anchors: dict[str, Node | None] = {}  # None while the anchor's own value is being read.
+        self.events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+
+    def place(self, event: Any) -> Location:
+        return Location(self.file, event.start_mark.line + 1, event.start_mark.column + 1)
+
+    def document(self) -> Node:
+        root = None
+        for event in self.events:
+            if not isinstance(event, events.DocumentStartEvent):
+                continue
+            if event.version not in (None, (1, 2)):
+                hint = "delete the %YAML line; older versions read `no` and `010` differently"
+                raise _fault("only YAML 1.2 is read", self.place(event), hint)
+            node = self.node(next(self.events), 0)
+            if node.content is None and not node.written:
+                continue
+            if root:
+                hint = "keep one document per file: delete this --- or move the rest"
+                raise _fault("a second YAML document starts here", self.place(event), hint)
+            root = node
+        return root or Node(None, Location(self.file, 1, 1))
+
+    def node(self, event: Any, depth: int) -> Node:
+        at = self.place(event)
+        if isinstance(event, events.AliasEvent):
+            return self.alias(event.anchor, at)
+        if depth > MAX_DEPTH:
+            raise too_large(at)
+        if event.anchor:
+            self.anchors[event.anchor] = None
+        if isinstance(event, events.ScalarEvent):
+            node = self.scalar(event, at)
+        elif isinstance(event, events.SequenceStartEvent):
+            node = Node(list(self.children(depth)), at)
+        else:
+            node = Node(self.mapping(depth), at)
+        if event.ctag is not None and event.tag != _CORE + "str":
+            self.spoil(node, f"the YAML tag {event.tag} is not supported", "delete it, or quote the text")
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def spoil(self, node: Node, message: str, hint: str) -> Node:
+        self.faults.add(_fault(message, node.at, hint))
+        node.broken = True
+        return node
+
+    def alias(self, name: str, at: Location) -> Node:
+        if name not in self.anchors:
+            hint = f"define &{name} above this line, or quote text that starts with *"
+            return self.spoil(Node(None, at), f"unknown alias *{name}", hint)
+        anchored = self.anchors[name]
+        if anchored is None:
+            return self.spoil(
+                Node(None, at), f"the alias *{name} refers to itself", "move it out of its anchor"
+            )
+        node = anchored.copy()
+        node.key_at = node.use_at = at
+        return node
+
+    def scalar(self, event: Any, at: Location) -> Node:
+        node = Node(event.value, at, self.text[event.start_mark.index : event.end_mark.index])
+        try:
+            if event.style == '"' and not event.value.isascii():  # JSON escapes an emoji as two halves.
+                node.content = event.value.encode("utf-16", "surrogatepass").decode("utf-16")
+            elif event.style is None and event.ctag is None:
+                node.content = _plain_scalar(event.value)
+        except (ValueError, OverflowError, IndexError):
+            self.spoil(
+                node, f"{shown(event.value)} is no valid date, number or text", "correct it, or quote it"
+            )
+        return node
+
+    def children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self.events), events.CollectionEndEvent):
+            yield self.node(event, depth + 1)
+
+    def mapping(self, depth: int) -> dict[Any, Node]:
+        entries: dict[Any, Node] = {}
+        seen: dict[Any, Node] = {}
+        children = self.children(depth)
+        for key, value in zip(children, children, strict=True):
+            value.key_at = key.use_at
+            if isinstance(key.content, dict | list):
+                raise _fault("a key must be plain text", key.at, "quote text that starts with { or [")
+            if (first := seen.setdefault(key.content, key)) is not key:
+                message = f"the key {shown(key.content)} is repeated"
+                hint = f"it is already on line {first.use_at.line}; keep one"
+                self.faults.add(ConfigError(message, at=key.use_at, hint=hint, code="repeated_key"))
+            elif key.written == "<<":
+                for name, inherited in _merged(value):
+                    entries.setdefault(name, inherited)
+            else:
+                entries[key.content] = value
+        return entries
+
+
+def _merged(value: Node) -> Iterator[tuple[Any, Node]]:
+    for part in value.content if isinstance(value.content, list) else [value]:
+        if not isinstance(part.value, dict):
+            raise _fault("<< takes a mapping or a list of mappings", part.use_at, "write it as <<: *anchor")
+        yield from part.content.items()
+
+
+def _fault(message: str, at: Location, hint: str) -> ConfigError:
+    return ConfigError(message, at=at, hint=hint, code="yaml_syntax")

@@ -1,0 +1,144 @@
+"""The names that one place in a file may use, and the reading of expressions, calls and field lists there."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from scalim_cli.dsl.calls import read_call
+from scalim_cli.dsl.nodes import Faults, Names, Node, Reported, flatten
+from scalim_cli.dsl.references import likely_meant
+from scalim_cli.errors import Location, listed, unknown_name
+from scalim_cli.expr.syntax import ExpressionFault, analyse
+from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.formulas import Call, Expression
+from scalim_cli.ir.sources import SortKey
+
+_YAML_WORDS = {"true": "True", "false": "False", "null": "None", "none": "None"}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`fields` maps each id to its definition. `outside` are fields that exist, but not here, for `reason`."""
+
+    faults: Faults
+    fields: Mapping[str, Node]
+    variables: Collection[str] = ()
+    complete: bool = True
+    outside: Mapping[str, Node] = field(default_factory=dict)
+    reason: str = ""
+
+    def require(self, name: str, node: Node, at: Location | None = None) -> str:
+        if name not in self.fields and name in self.outside and self.complete:
+            hint = f"choose from {listed(self.fields)}" if self.fields else None
+            message = f"the field {name!r} cannot be used here: {self.reason}"
+            raise node.fault(message, hint, code="field_out_of_scope", at=at or node.use_at)
+        return Names("field", self.fields, self.complete).require(name, node, at)
+
+    def field_id(self, node: Node) -> str:
+        """The field that a node names, by its id or by an alias of its definition."""
+        if not isinstance(node.value, dict):
+            return self.require(node.value, node)
+        definitions = [*self.fields.items(), *self.outside.items()]
+        found = {name for name, other in definitions if other.origin is node.origin}
+        if not found:
+            content = node.plain()
+            found = {name for name, other in definitions if other.plain() == content}
+        if len(found) == 1:
+            return self.require(found.pop(), node)
+        if not found and not self.complete:
+            raise Reported
+        message = (
+            f"the definition of several fields: {listed(sorted(found))}" if found else "no field's definition"
+        )
+        raise node.fault(
+            f"this mapping is {message}", "name the field by its id", code="bad_alias", at=node.use_at
+        )
+
+    def field_nodes(self, parent: Node, key: str) -> list[tuple[str, Node]]:
+        """Each sound entry of a list of fields, with nested lists flattened."""
+        nodes = list(flatten(parent.items(key)))
+        if parent.items(key) and not nodes and key != "group_by":
+            self.faults.add(parent[key].fault("must not be empty", code="empty"))
+        found = [(self.faults.attempt(self.field_id, node), node) for node in nodes]
+        return [(name, node) for name, node in found if name is not None]
+
+    def field_ids(self, parent: Node, key: str) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.field_nodes(parent, key))
+
+    def sort_keys(self, parent: Node) -> tuple[SortKey, ...]:
+        keys = []
+        for node in flatten(parent.items("order_by")):
+            with self.faults:
+                name = node.value
+                if isinstance(name, str) and name.startswith("-") and name not in self.fields:
+                    keys.append(SortKey(self.require(name[1:], node, node.inside(1)), descending=True))
+                else:
+                    keys.append(SortKey(self.field_id(node)))
+        return tuple(keys)
+
+    def expression(self, node: Node) -> Expression:
+        try:
+            found = analyse(node.value)
+        except ExpressionFault as fault:
+            at = node.inside(fault.offset)
+            raise node.fault(fault.message, fault.hint, code="bad_expression", at=at) from None
+        self._check_fields(node, found.fields)
+        self._check_variables(node, found.variables.items())
+        return Expression(node.value, tuple(found.fields), tuple(found.variables), at=node.at)
+
+    def optional_expression(self, parent: Node, key: str) -> Expression | None:
+        node = parent.get(key)
+        return self.faults.attempt(self.expression, node) if node else None
+
+    def call(self, node: Node, builtins: Collection[str] = ()) -> Call:
+        call, offsets = read_call(node, builtins)
+        self._check_fields(node, offsets)
+        return call
+
+    def formula(self, definition: Node) -> Expression | Call:
+        if definition.one_of("compute", "call_by") == "compute":
+            return self.expression(definition["compute"])
+        return self.call(definition["call_by"])
+
+    def template(self, parent: Node, key: str) -> str | None:
+        """Text with `{name}` placeholders."""
+        text: str | None = parent.option(key)
+        if text:
+            names = [(match[1], match.start(1)) for match in PLACEHOLDER.finditer(text)]
+            self._check_variables(parent[key], [pair for pair in names if pair[0] not in self.fields])
+        return text
+
+    def _check_fields(self, node: Node, offsets: Mapping[str, int]) -> None:
+        for name, offset in offsets.items():
+            if name in self.fields:
+                continue
+            with self.faults:
+                if name not in self.outside and self.complete and (hint := self._other_meaning(name)):
+                    raise node.fault(
+                        f"unknown field {name!r}", hint, code="unknown_field", at=node.inside(offset)
+                    )
+                self.require(name, node, node.inside(offset))
+
+    def _other_meaning(self, name: str) -> str | None:
+        from scalim_cli.expr.functions import FUNCTIONS
+
+        if name.lower() in _YAML_WORDS:
+            return f"write {_YAML_WORDS[name.lower()]}, as in Python"
+        if name in self.variables:
+            return f"an expression reads that variable as vars.{name}"
+        if name in FUNCTIONS and not likely_meant(name, self.fields):
+            return f"{name} is a function; call it as {name}(...), or declare a field of that id"
+        return None
+
+    def _check_variables(self, node: Node, uses: Iterable[tuple[str, int]]) -> None:
+        for name, offset in uses:
+            if name not in self.variables and (meant := likely_meant(name, self.variables)):
+                error = unknown_name("variable", name, [meant], node.inside(offset), owner=node.label)
+                error.hint = f"did you mean {meant!r}? If not, declare {name!r} under vars"
+                self.faults.add(error)
+
+
+def check_field_id(name: str, definition: Node) -> None:
+    if name in ("True", "False", "None", "vars") or name.startswith("__") or not name:
+        raise definition.key_fault(f"the field id {name!r} is reserved", "choose another", code="reserved_id")

@@ -1,0 +1,185 @@
+"""Check Nodes against a bundled schema, and mark what does not fit so that later checks pass it over.
+
+This walks the draft-07 keywords that the bundled schemas use. Compiling them with a library would cost
+every run more than the walk does, and its errors name neither the node nor the cause inside an `anyOf`.
+"""
+
+from __future__ import annotations
+
+import json
+import operator
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scalim_cli.dsl import wording
+from scalim_cli.dsl.nodes import Faults, Node
+from scalim_cli.errors import ConfigError, counted, near_names, shown
+
+Schema = dict[str, Any]
+
+SCHEMA_FOLDER = Path(__file__).resolve().parent.parent / "schemas"
+
+_TYPES = {dict: "object", list: "array", bool: "boolean", int: "integer", str: "string", type(None): "null"}
+_BOUNDS = {
+    "minimum": (operator.ge, "at least"),
+    "exclusiveMinimum": (operator.gt, "more than"),
+    "maximum": (operator.le, "at most"),
+}
+
+
+def schema_path(name: str) -> Path:
+    return SCHEMA_FOLDER / f"{name}.gen.json"
+
+
+def schema_names() -> list[str]:
+    return sorted(path.name.removesuffix(".gen.json") for path in SCHEMA_FOLDER.glob("*.gen.json"))
+
+
+@cache
+def load_schema(name: str) -> Schema:
+    schema: Schema = json.loads(schema_path(name).read_bytes())
+    return schema
+
+
+class Misfit(NamedTuple):
+    """A fault, and what it makes unreadable: `node`, or else its child `key`, present or not."""
+
+    error: ConfigError
+    node: Node
+    key: Any = None
+
+
+def check_shape(root: Node, schema_name: str, faults: Faults) -> None:
+    schema = load_schema(schema_name)
+    for error, node, key in list(_Walk(schema["definitions"]).misfits(root, schema)):
+        if key is None:
+            node.broken = True
+        elif key not in node.content:
+            node.content[key] = Node(None, node.at)
+            node.content[key].broken = True
+        elif error.code == "missing_key":
+            continue  # A misspelt key stands for it.
+        faults.add(error)
+
+
+def _type_of(value: object) -> str:
+    if isinstance(value, float | Decimal):
+        return "number" if value == value else "nan"
+    return _TYPES.get(type(value)) or ("string" if isinstance(value, str) else "other")
+
+
+def _has_type(value: object, types: list[str]) -> bool:
+    kind = _type_of(value)
+    return not types or kind in types or (kind == "integer" and "number" in types)
+
+
+def _among(value: object, choices: list[Any]) -> bool:
+    return any(_type_of(value) == _type_of(choice) and value == choice for choice in choices)
+
+
+class _Walk:
+    def __init__(self, definitions: dict[str, Schema]) -> None:
+        self.definitions = definitions
+
+    def resolved(self, schema: Schema) -> Schema:
+        return self.definitions[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+
+    def types(self, schema: Schema) -> list[str]:
+        schema = self.resolved(schema)
+        if "anyOf" in schema:
+            return [kind for branch in schema["anyOf"] for kind in self.types(branch)]
+        types = schema.get("type") or [_type_of(choice) for choice in schema.get("enum", ())]
+        return [types] if isinstance(types, str) else types
+
+    def holds(self, node: Node, condition: Schema) -> bool:
+        """Whether an `if` applies. The schemas' conditions ask only for keys and constants."""
+        value = node.content
+        if "const" in condition:
+            return _among(value, [condition["const"]])
+        return isinstance(value, dict) and (
+            all(key in value for key in condition["required"])
+            and all(self.holds(value[key], inner) for key, inner in condition.get("properties", {}).items())
+        )
+
+    def misfits(self, node: Node, schema: Schema) -> Iterator[Misfit]:
+        if node.broken:
+            return
+        schema, value = self.resolved(schema), node.content
+        if "enum" in schema and not _among(value, schema["enum"]):
+            yield Misfit(wording.wrong_choice(node, schema["enum"]), node)
+            return
+        if not _has_type(value, types := self.types(schema)):
+            yield Misfit(wording.wrong_type(node, types), node)
+            return
+        if isinstance(value, dict):
+            yield from self.mapping(node, schema)
+        elif isinstance(value, list) and "items" in schema:
+            for item in value:
+                yield from self.misfits(item, schema["items"])
+        if error := _out_of_bounds(node, schema):
+            yield Misfit(error, node)
+        if "anyOf" in schema:
+            fitting = [branch for branch in schema["anyOf"] if _has_type(value, self.types(branch))]
+            yield from min((list(self.misfits(node, branch)) for branch in fitting), key=len)
+        for part in schema.get("allOf", ()):
+            yield from self.misfits(node, part)
+        if "if" in schema and (branch := schema.get("then" if self.holds(node, schema["if"]) else "else")):
+            yield from self.misfits(node, branch)
+
+    def mapping(self, node: Node, schema: Schema) -> Iterator[Misfit]:
+        properties, others = schema.get("properties", {}), schema.get("additionalProperties", True)
+        for key, child in node.content.items():
+            if key in properties:
+                yield from self.misfits(child, properties[key])
+            elif others is False:
+                yield from _unknown_key(node, key, schema)
+            elif not isinstance(key, str) and (others is not True or "propertyNames" in schema):
+                message = f"the key {shown(key)} must be text"
+                yield Misfit(child.key_fault(message, "put it in quotes", code="wrong_type"), node)
+            else:
+                if "propertyNames" in schema:
+                    name = Node(key, child.key_at)
+                    name.label = node.label
+                    for misfit in self.misfits(name, schema["propertyNames"]):
+                        yield Misfit(misfit.error, node, key)
+                if others is not True:
+                    yield from self.misfits(child, others)
+        for key in schema.get("required", ()):
+            if key not in node.content:
+                yield Misfit(wording.missing_key(node, key), node, key)
+
+
+def _unknown_key(node: Node, key: object, schema: Schema) -> Iterator[Misfit]:
+    known = [name for name in schema["properties"] if name != "$import"]
+    hint = schema.get("x-hints", {}).get(key)
+    close = near_names(str(key), [name for name in known if name not in node.content])
+    error = wording.unknown_key(node, key, known, [] if hint else close, hint)
+    yield Misfit(error, node.content[key])
+    # What the writer meant to put there is unknown, rather than missing.
+    if close or (hint and len(known) == 1):
+        yield Misfit(error, node, (close or known)[0])
+
+
+def _out_of_bounds(node: Node, schema: Schema) -> ConfigError | None:
+    value = node.content
+    if isinstance(value, str | list | dict):
+        if not value and any(key in schema for key in ("minLength", "minItems", "minProperties")):
+            return node.fault("must not be empty", code="empty")
+        if isinstance(value, str) and len(value) > schema.get("maxLength", len(value)):
+            message = f"{shown(value)} is longer than {counted(schema['maxLength'], 'character')}"
+            return node.fault(message, 'for a tab, write "\\t" in double quotes', code="out_of_range")
+        if isinstance(value, str) and "pattern" in schema and not re.fullmatch(schema["pattern"], value):
+            return node.fault(f"{shown(value)} is not valid", schema["patternErrorMessage"], code="bad_name")
+        if schema.get("uniqueItems") and len({repr(item.content) for item in node.content}) < len(value):
+            return node.fault("lists one item twice", code="repeated_item")
+    elif _type_of(value) in ("integer", "number"):
+        for keyword, (within, words) in _BOUNDS.items():
+            if keyword in schema and not within(value, schema[keyword]):
+                return node.fault(
+                    f"must be {words} {schema[keyword]}, not {shown(value)}", code="out_of_range"
+                )
+    return None

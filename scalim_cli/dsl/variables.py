@@ -1,0 +1,94 @@
+"""Declared variables, and the files in which callers give them values."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any
+
+from scalim_cli.dsl.nodes import Faults, Node
+from scalim_cli.dsl.reader import read_yaml
+from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.wording import wrong_type
+from scalim_cli.errors import shown
+from scalim_cli.ir.demand import Variable
+from scalim_cli.ir.formulas import FrozenMap
+
+_LEADING_ZERO = re.compile(r"[-+]?0[0-9]+")
+
+
+def read_variables(root: Node, fields: Mapping[str, Node], faults: Faults) -> tuple[Variable, ...]:
+    nodes = root.entries("vars")
+    scope = Scope(faults, {}, nodes, outside=fields, reason="variables are set before any row is read")
+    found = [faults.attempt(_variable, name, node, scope) for name, node in nodes.items()]
+    variables = tuple(filter(None, found))
+    faults.cycles(
+        {item.name: item.compute.variables for item in variables if item.compute}, nodes, "variables"
+    )
+    return variables
+
+
+def _variable(name: str, node: Node, scope: Scope) -> Variable:
+    required = "default" not in node and "compute" not in node
+    kind, default = node.option("type"), None
+    if not required and node.one_of("default", "compute") == "default":
+        default = _frozen(variable_value(node["default"]))
+        if kind == "decimal" and isinstance(default, float):
+            default = exact_number(node["default"])
+    compute = scope.optional_expression(node, "compute")
+    return Variable(name, kind, node.option("description", ""), required, default, compute, at=node.key_at)
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return FrozenMap({key: _frozen(item) for key, item in value.items()})
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def exact_number(node: Node) -> Decimal:
+    """A number with the digits that were written."""
+    value = node.value
+    spellings = [node.written, repr(value)] if isinstance(value, float) else [value]
+    for spelling in spellings:
+        try:
+            if (number := Decimal(spelling)).is_finite():
+                return number
+        except InvalidOperation:
+            continue
+    raise node.fault(f"{shown(value)} is not a finite number", code="wrong_type")
+
+
+def variable_value(node: Node) -> Any:
+    """Plain data in which no number differs from what was written: a Decimal where a float would round."""
+    value = node.value
+    if isinstance(value, dict):
+        return {key: variable_value(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [variable_value(child) for child in value]
+    if isinstance(value, int) and _LEADING_ZERO.fullmatch(node.written):
+        hint = f'write "{node.written}" to keep the zeros, or {value} for the number'
+        raise node.fault(f"{node.written} could be a code or a number", hint, code="wrong_type")
+    if isinstance(value, float) and math.isfinite(value) and exact_number(node) != Decimal(repr(value)):
+        return exact_number(node)
+    return value
+
+
+def load_vars_file(path: str | Path) -> dict[str, Any]:
+    """The YAML or JSON mapping of `--vars-file`."""
+    faults = Faults()
+    values = {}
+    with faults:
+        root = read_yaml(Path(path), faults).placed()
+        if not isinstance(root.value, dict | None):
+            raise wrong_type(root, ["object"])
+        for name, node in (root.value or {}).items():
+            with faults:
+                if not (isinstance(name, str) and name.isidentifier()):
+                    hint = "use letters, digits and _"
+                    raise node.key_fault(f"{shown(name)} is not a variable's name", hint, code="bad_name")
+                values[name] = variable_value(node)
+    faults.raise_any()
+    return values

@@ -1,0 +1,125 @@
+"""Turn the YAML files of this folder into self-contained draft-07 schemas. Run: python schemas/source/build.py
+
+A source is JSON Schema with a few short cuts:
+
+- `$ref: name` is a definition of the same file, and `$ref: demand.name` one of another, which is copied in.
+- A schema with `properties` refuses other keys unless it says otherwise.
+- `x-importable` lists the top-level keys in which `$import` may stand.
+- `x-variables` lets `{$init_var: name}` stand for any value below it.
+- `x-params-of` maps each built-in loader to the definition of its params.
+- `x-hints` stays in the result: advice for keys that people put in the wrong place.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+Schema = dict[str, Any]
+
+SOURCES = Path(__file__).resolve().parent
+DEFINITIONS = "#/definitions/"
+IMPORT = {
+    "description": "Merges in a mapping of an imported fragment, such as `common.sources`, or a list of them.",
+    "type": ["string", "array"],
+    "items": {"type": "string"},
+}
+
+
+@cache
+def source(name: str) -> Schema:
+    schema: Schema = YAML(typ="safe", pure=True).load(SOURCES / f"{name}.yaml")
+    return schema
+
+
+def subschemas(schema: Schema) -> Iterator[Schema]:
+    yield from schema.get("properties", {}).values()
+    yield from schema.get("anyOf", ())
+    yield from schema.get("allOf", ())
+    for keyword in ("items", "additionalProperties", "propertyNames", "then"):
+        if isinstance(schema.get(keyword), dict):
+            yield schema[keyword]
+
+
+def allow_variables(schema: Schema) -> None:
+    for inner in subschemas(schema):
+        if inner is not schema.get("propertyNames"):
+            allow_variables(inner)
+            rules = {key: inner.pop(key) for key in list(inner) if key not in ("description", "default")}
+            inner["anyOf"] = [rules, {"$ref": "demand.init_var"}]
+
+
+def params_rule(loader: str, definition: str) -> Schema:
+    return {
+        "if": {"required": ["loader"], "properties": {"loader": {"const": loader}}},
+        "then": {
+            "required": ["params"],
+            "properties": {"params": {"$ref": definition}},
+            "additionalProperties": True,
+        },
+    }
+
+
+def expand(schema: Schema, home: str, definitions: dict[str, Schema]) -> Schema:
+    """Spell out the short cuts in place, and gather the definitions that the schema refers to."""
+    if schema.pop("x-variables", False):
+        allow_variables(schema)
+    if "x-params-of" in schema:
+        schema["allOf"] = [params_rule(*pair) for pair in schema.pop("x-params-of").items()]
+    if "properties" in schema:
+        schema.setdefault("additionalProperties", False)
+    for inner in subschemas(schema):
+        expand(inner, home, definitions)
+    if "$ref" in schema:
+        file, _, name = schema.pop("$ref").rpartition(".")
+        if name not in definitions:
+            definitions[name] = json.loads(json.dumps(source(file or home)["definitions"][name]))
+            expand(definitions[name], file or home, definitions)
+        reference = {"$ref": DEFINITIONS + name}
+        # Draft-07 ignores whatever stands beside a $ref.
+        schema.update({"allOf": [reference]} if schema else reference)
+    return schema
+
+
+def allow_imports(schema: Schema, definitions: dict[str, Schema], seen: set[int]) -> None:
+    """Editors see a file before its imports are merged, when required keys may still be elsewhere."""
+    if id(schema) in seen:
+        return
+    seen.add(id(schema))
+    for inner in subschemas(schema):
+        allow_imports(inner, definitions, seen)
+    if "$ref" in schema:
+        allow_imports(definitions[schema["$ref"].removeprefix(DEFINITIONS)], definitions, seen)
+    if "additionalProperties" in schema:
+        schema.setdefault("properties", {})["$import"] = {"$ref": DEFINITIONS + "import"}
+    if "propertyNames" in schema:
+        schema["propertyNames"] = {"if": {"const": "$import"}, "else": schema["propertyNames"]}
+    if "required" in schema:
+        schema["if"], schema["else"] = {"required": ["$import"]}, {"required": schema.pop("required")}
+
+
+def build(name: str) -> Schema:
+    schema: Schema = json.loads(json.dumps(source(name)))
+    schema.pop("definitions", None)
+    definitions: dict[str, Schema] = {}
+    expand(schema, name, definitions)
+    seen = {id(IMPORT)}
+    for key in schema.pop("x-importable", ()):
+        definitions["import"] = IMPORT
+        allow_imports(schema["properties"][key], definitions, seen)
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **schema, "definitions": definitions}
+
+
+def generated_files() -> dict[Path, str]:
+    names = sorted(path.stem for path in SOURCES.glob("*.yaml"))
+    return {SOURCES.parent / f"{name}.gen.json": json.dumps(build(name), indent=2) + "\n" for name in names}
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,541 @@
+title: scalim demand
+description: "One report: a main source, lookups, derived fields and the files to write."
+type: object
+required: [name, main_source]
+x-importable: [main_source, sources, fields, relations, resources]
+x-hints:
+  batch_size: &policy this is a runtime option; put it in a policy file (--policy) or pass its flag
+  guardrails: *policy
+  loader_retry: *policy
+  parallel_mode: *policy
+  security: *policy
+  allowed_modules: pass --allow-module, or set security.allowed_modules in a policy file
+  order_by: put order_by under main_source, or in an output
+  workflow: this is a workflow file, not a demand
+  stream: this is a stream file, not a demand
+properties:
+  name: {type: string, minLength: 1, description: The report's name.}
+  description: {type: string, description: What the report is for.}
+  imports:
+    description: Alias -> fragment file, for `$import`. Paths start at this file's folder.
+    type: object
+    propertyNames: {$ref: identifier}
+    additionalProperties: {type: string}
+  _templates: {type: object, description: Ignored. A home for YAML anchors.}
+  vars:
+    description: Name -> variable. Expressions read it as `vars.name`, params as `$init_var`.
+    type: object
+    propertyNames: {$ref: identifier}
+    additionalProperties: {$ref: variable}
+  main_source: {$ref: main_source, description: Where the rows come from. Each gives one result row.}
+  sources:
+    description: Source id -> lookup source.
+    type: object
+    propertyNames: {$ref: identifier}
+    additionalProperties: {$ref: lookup_source}
+  relations:
+    description: Relation id -> the steps that lead from one source to another.
+    type: object
+    additionalProperties: {$ref: relation}
+  fields:
+    description: Field id -> derived field.
+    type: object
+    additionalProperties: {$ref: derived_field}
+  resources: {$ref: resources, description: The files and books that outputs write to.}
+  outputs: {type: array, items: {$ref: output}, description: The tables to write. Sheets appear in this order.}
+  checks: {type: array, items: {$ref: check}, description: Rules that must hold before anything is published.}
+
+definitions:
+  identifier:
+    type: string
+    pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+    patternErrorMessage: use ASCII letters, digits and _, and do not start with a digit
+  text: {type: string, minLength: 1}
+  texts: {type: array, minItems: 1, items: {type: string}}
+  text_or_texts: {anyOf: [{type: string}, {$ref: texts}]}
+  field_name: {type: [string, object]}
+  field_names: {type: array, items: {anyOf: [{$ref: field_name}, {$ref: field_names}]}}
+  some_field_names: {type: array, minItems: 1, items: {anyOf: [{$ref: field_name}, {$ref: field_names}]}}
+  no_options: {type: object, properties: {}}
+
+  variable:
+    type: object
+    properties:
+      type: {enum: [str, int, decimal, bool, date, list], description: How text is read. A list is comma-separated.}
+      description: {type: string, description: What the variable is for.}
+      default: {description: "The value when the caller gives none. With neither this nor `compute`, the variable is required."}
+      compute: {$ref: text, description: An expression that gives the default. It may read other variables.}
+
+  init_var:
+    type: object
+    required: [$init_var]
+    x-hints:
+      $keys: among built-in loaders, $keys can stand only in the bind of ^sql
+      $rows: only a loader of your own can take $rows
+    properties:
+      $init_var: {$ref: identifier, description: The variable whose value stands here.}
+
+  main_source:
+    type: object
+    required: [source_id, loader]
+    allOf: [{$ref: builtin_params}]
+    properties:
+      source_id: {$ref: identifier, description: The name that relation steps use for this source.}
+      loader: &loader
+        $ref: text
+        description: "`^csv`, `^xlsx`, `^jsonl`, `^parquet`, `^sql`, or a function of yours such as `pkg.mod:fn`."
+        examples: [^csv, ^xlsx, ^jsonl, ^parquet, ^sql]
+      params: &params
+        type: object
+        description: The loader's arguments. `$init_var`, and in lookups `$keys` or `$rows`, are filled in at any depth.
+      fields: {type: object, additionalProperties: {$ref: main_field}, description: Field id -> a value of the row.}
+      order_by:
+        type: array
+        items: {type: string}
+        description: Main fields that sort the whole result. `-` in front means descending.
+
+  lookup_source:
+    type: object
+    required: [loader, key]
+    allOf: [{$ref: builtin_params}]
+    properties:
+      loader: *loader
+      key:
+        description: The column that identifies a row, or a list of them.
+        anyOf: [{$ref: identifier}, {type: array, minItems: 1, uniqueItems: true, items: {$ref: identifier}}]
+      params: *params
+      fields: {type: object, additionalProperties: {$ref: lookup_field}, description: Field id -> a value of the matched row.}
+      lookup_cast: {$ref: lookup_cast, description: Converts the keys sent to this source. One that cannot be converted is a miss.}
+      normalize: {$ref: normalize, description: Reshapes what the loader returns.}
+      cache_mode: {enum: [none, preload_forever], default: none, description: "`preload_forever` calls the loader once per run, not per batch."}
+
+  main_field:
+    type: object
+    x-hints:
+      <<: &derived_only
+        compute: derived fields go under the top-level key `fields`
+        call_by: derived fields go under the top-level key `fields`
+      relation: only a field of a lookup source has a relation
+      default: only a field of a lookup source has a default; use coalesce() in a derived field
+    properties: &source_field
+      <<: &looks
+        name: {type: string, description: Header text. The id by default.}
+        format: {$ref: text, description: "An Excel number format, in quotes, such as `\"#,##0.00\"`. CSV is unchanged."}
+        width: {type: number, exclusiveMinimum: 0, maximum: 255, description: Column width in characters.}
+      extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`. The id by default."}
+      value_cast: {enum: [int, str, decimal, auto, float, bool, date, datetime], description: Converts the value. `auto` gives tidy text.}
+      optional: {type: boolean, default: false, description: The source may lack this column; it is then empty.}
+      source: {type: string, description: "If given, the id of the enclosing source."}
+
+  lookup_field:
+    type: object
+    x-hints: *derived_only
+    properties:
+      <<: *source_field
+      relation:
+        anyOf: [{type: string}, {$ref: relation}]
+        description: A relation id, or steps, from the main source to this one. Inferred when there is only one way.
+      default: {type: array, minItems: 1, items: {$ref: default}, description: The value when the lookup misses. Needs `relation`.}
+
+  default:
+    type: object
+    required: [when]
+    properties:
+      when: {enum: [relation_miss], description: When the default applies.}
+      literal: {type: [string, number, boolean, "null"], description: A fixed value. Give this or `call_by`.}
+      call_by: {$ref: text, description: "A call such as `shop:explain(order_id)`, over fields that need no lookup."}
+
+  derived_field:
+    type: object
+    x-hints:
+      extract: &source_only this key belongs to a field under main_source or sources
+      source: *source_only
+      relation: *source_only
+      default: *source_only
+      optional: *source_only
+      value_cast: convert inside the expression instead, with int(), dec() or str()
+    properties: &derived_field
+      <<: *looks
+      compute: {$ref: text, description: An expression over other fields. Give this or `call_by`.}
+      call_by: {$ref: text, description: "A call of your own function, such as `pricing:fare(km, night=True)`."}
+
+  relation:
+    type: object
+    required: [steps]
+    properties:
+      steps: {type: array, minItems: 1, items: {$ref: step}, description: The hops. Each starts where the last one ended.}
+
+  step:
+    type: object
+    required: [from, to]
+    properties:
+      from: {$ref: text_or_texts, description: "`source.field` that holds the key, or a list for a composite key."}
+      to: {$ref: text_or_texts, description: "`source.key` of the target, or a list that pairs up with `from`."}
+      lookup_cast: {$ref: lookup_cast, description: "Converts the key, in place of the target's `lookup_cast`."}
+
+  lookup_cast:
+    type: object
+    properties:
+      int: {$ref: no_options, description: "Whole numbers and digits become ints: `\" 007 \"` is 7."}
+      str: {$ref: no_options, description: The key becomes text.}
+      auto: {$ref: no_options, description: Whole numbers become ints; text stays text.}
+      sep_first:
+        type: object
+        description: The text before the first separator, trimmed.
+        properties:
+          sep: {$ref: text, default: ",", description: The separator.}
+
+  normalize:
+    type: object
+    properties:
+      index_by_key:
+        type: object
+        description: Turns rows into key -> row.
+        properties:
+          key_field: {$ref: text_or_texts, description: "If given, the source's `key`."}
+          on_conflict: {enum: [error, first, last], default: error, description: What a repeated key does.}
+          on_none: {enum: [raise, skip], default: raise, description: What a row with an empty key does.}
+      <<: &value_steps
+        take_first: {$ref: take_first, description: Keeps the first of each key's rows.}
+        project_fields: {$ref: project_fields, description: Builds a new row for each key.}
+      map_values:
+        type: object
+        required: [steps]
+        description: Applies several steps to each value.
+        properties:
+          steps: {type: array, minItems: 1, items: {type: object, properties: *value_steps}, description: "The steps, in order."}
+      call_by: {$ref: text, description: "A function, with no argument list, that takes the mapping and returns one."}
+
+  take_first:
+    type: object
+    properties:
+      on_empty: {enum: [miss, "null", null, error], default: miss, description: What a key with no rows gives.}
+
+  project_fields:
+    type: object
+    required: [fields]
+    properties:
+      fields:
+        type: object
+        minProperties: 1
+        description: Name -> where its value comes from.
+        additionalProperties:
+          type: object
+          properties:
+            extract: {$ref: text, description: A path into the row.}
+            from_key: {enum: [true], description: Take the key itself.}
+      on_missing: {enum: [error, "null", null], default: error, description: What an absent path gives.}
+
+  builtin_params:
+    x-params-of:
+      ^csv: csv_params
+      ^xlsx: xlsx_params
+      ^jsonl: jsonl_params
+      ^parquet: parquet_params
+      ^sql: sql_params
+      ^workflow/book_sheet_rows: book_sheet_rows_params
+      ^stream: stream_params
+
+  csv_params:
+    type: object
+    required: [path]
+    x-variables: true
+    properties:
+      path: &data_path {$ref: text, description: "The file, from this YAML file's folder. A glob reads several in name order."}
+      encoding: &data_encoding {$ref: text, default: utf-8-sig, description: "The file's encoding, such as `cp1252`."}
+      delimiter: {type: string, minLength: 1, maxLength: 1, description: "One character. By default whichever of `,` `;` tab `|` gives the needed columns."}
+      <<: &table
+        types: &types
+          type: object
+          description: Column -> type, in place of the inferred one.
+          additionalProperties: {enum: [str, int, decimal, float, bool, date, datetime]}
+        null_values: {type: array, items: {type: string}, description: "Texts that mean empty, such as `NA`."}
+        decimal: {enum: [".", ","], description: The decimal mark.}
+        date_format: {$ref: text, description: "A strptime pattern, such as `\"%d/%m/%Y\"`."}
+        header_row: {type: integer, minimum: 1, description: "The header's row, from 1. By default the first that holds the needed columns."}
+        skip_footer: {type: integer, minimum: 0, description: Rows to drop from the end. 0 keeps a last row that looks like a total.}
+        trim: {type: boolean, default: true, description: Drop spaces around values.}
+
+  xlsx_params:
+    type: object
+    required: [path]
+    x-variables: true
+    properties:
+      path: *data_path
+      sheet: {$ref: text, description: The sheet's name. The first by default.}
+      <<: *table
+
+  jsonl_params:
+    type: object
+    required: [path]
+    x-variables: true
+    properties: {path: *data_path, encoding: *data_encoding, types: *types}
+
+  parquet_params:
+    type: object
+    required: [path]
+    x-variables: true
+    properties: {path: *data_path}
+
+  sql_params:
+    type: object
+    x-variables: true
+    properties:
+      url: {$ref: text, description: A SQLAlchemy URL. Give this or `url_env`.}
+      url_env: {$ref: text, description: The environment variable that holds the URL.}
+      query: {$ref: text, description: "The query, with `:name` for bound values. Give this or `query_file`."}
+      query_file: {$ref: text, description: A file that holds the query.}
+      bind: {type: object, propertyNames: {type: string}, description: Name -> value for the query. A lookup may bind `$keys`.}
+      types: *types
+
+  book_sheet_rows_params:
+    type: object
+    required: [ref]
+    x-variables: true
+    properties:
+      ref:
+        type: object
+        required: [node, book, sheet]
+        description: The sheet to read back.
+        properties:
+          node: {$ref: text, description: The workflow run that writes it.}
+          book: {$ref: text, description: The book's id.}
+          sheet: {$ref: text, description: The sheet's name.}
+
+  stream_params:
+    type: object
+    required: [path, step]
+    x-variables: true
+    properties:
+      path: {$ref: text, description: The stream file.}
+      step: {$ref: text, description: The step whose records are the rows.}
+
+  resource_id:
+    type: string
+    pattern: ^[A-Za-z0-9_-]+$
+    patternErrorMessage: use ASCII letters, digits, _ and -
+  resource_path: {anyOf: [{$ref: text}, {$ref: init_var}]}
+
+  resources:
+    type: object
+    properties:
+      files: {type: object, propertyNames: {$ref: resource_id}, additionalProperties: {$ref: file}, description: File id -> a file that holds one table.}
+      books: {type: object, propertyNames: {$ref: resource_id}, additionalProperties: {$ref: book}, description: Book id -> a workbook.}
+
+  file:
+    type: object
+    x-hints:
+      path: "put it under the kind of file, as in {csv_file: {path: ./out}}"
+      kind: "name the kind as a key, as in {csv_file: {path: ./out}}"
+      xlsx: workbooks go under resources.books
+    properties:
+      csv_file:
+        type: object
+        required: [path]
+        description: A CSV file.
+        properties:
+          <<: &placement
+            path:
+              $ref: resource_path
+              description: "A folder, or the file if it has the format's suffix. For CSV and JSONL, `\"-\"` is standard output."
+            filename: {$ref: text, description: "The name inside `path`. `{name}` stands for a variable or the `split_by` field."}
+            split_by: {$ref: text, description: Write one file per value of this field. `filename` must name it.}
+          encoding: &encoding {$ref: text, default: utf-8, description: The file's encoding.}
+          delimiter: {type: string, minLength: 1, maxLength: 1, default: ",", description: The character between cells.}
+          allow_formulas: {type: boolean, default: false, description: Write text that looks like a formula without a guarding apostrophe.}
+      jsonl_file:
+        type: object
+        required: [path]
+        description: A JSON Lines file.
+        properties: {<<: *placement, encoding: *encoding}
+      parquet_file: {type: object, required: [path], properties: *placement, description: A Parquet file. Needs the extra `parquet`.}
+
+  book:
+    type: object
+    required: [xlsx]
+    x-hints:
+      path: &use_xlsx "write the book as {xlsx: {path: ./out}}, or {xlsx: {}} to keep it in memory"
+      kind: *use_xlsx
+      xlsx_file: *use_xlsx
+      xlsx_memory: *use_xlsx
+      export_xlsx: *use_xlsx
+      <<: &retired
+        write_defaults: set this under `books` in a policy file
+        budget: delete it
+        write_lock: delete it
+    properties:
+      xlsx:
+        type: object
+        description: An Excel workbook. Without `path` it lives in memory, within a workflow.
+        x-hints: *retired
+        properties:
+          <<: *placement
+          allow_formulas: {type: boolean, default: false, description: Write text that starts with `=` as a formula.}
+
+  destination:
+    type: object
+    properties:
+      file: {$ref: text, description: A file id. Give this or `book`.}
+      book: {$ref: text, description: A book id.}
+      sheet: {type: string, description: The sheet's name. The output's name by default.}
+
+  write:
+    type: object
+    properties:
+      include_header: {type: boolean, default: true, description: Write a header row.}
+      header_fields_output_by: {enum: [name, field_id], default: name, description: What the header shows.}
+
+  output:
+    type: object
+    required: [name]
+    x-hints:
+      group_by: put it under `aggregate`
+      sheet: &under_to put it under `to`
+      book: *under_to
+      file: *under_to
+    properties:
+      name: {$ref: identifier, description: A unique name.}
+      from: {type: string, description: "Another output, which supplies `to`, `write` and `fields` where they are absent."}
+      to: {$ref: destination, description: The file or sheet to write.}
+      fields: {$ref: some_field_names, description: "The columns, in order. Optional for an aggregate."}
+      write: {$ref: write, description: Header options.}
+      where: {$ref: text, description: Keeps the rows for which this expression holds. It applies before grouping.}
+      aggregate: {$ref: aggregate, description: Writes one row per group.}
+      having: {$ref: text, description: Keeps the groups for which this expression holds.}
+      order_by: {type: array, items: {type: string}, description: "Fields to sort by, shown or not. `-` in front means descending."}
+      limit: {type: integer, minimum: 0, description: "Keeps this many rows, after sorting."}
+      pivot:
+        type: object
+        required: [columns, values]
+        description: Turns the values of one group field into columns.
+        properties:
+          columns: {type: string, description: The group field whose values become columns.}
+          values: {type: string, description: The aggregate field that fills them.}
+          total: {$ref: text, description: The header of a last column with each row's total.}
+      totals:
+        type: [object, boolean]
+        description: Adds a last row of totals. `true` takes the defaults.
+        properties:
+          label: {type: string, default: Total, description: The text in the first column.}
+          fields: {$ref: some_field_names, description: The columns to fill. Required on a detail output.}
+      title: {$ref: text, description: "A heading above a sheet's table. `{name}` stands for a variable."}
+      chart:
+        type: object
+        required: [type, x, y]
+        description: A chart beside a sheet's table.
+        properties:
+          type: {enum: [column, bar, line, pie], description: The kind of chart.}
+          x: {type: string, description: The column of categories.}
+          y: {$ref: text_or_texts, description: The columns of values.}
+          title: {$ref: text, description: "The chart's heading. `{name}` stands for a variable."}
+      highlight:
+        type: array
+        description: Fills cells of a sheet.
+        items:
+          type: object
+          required: [field, when, color]
+          properties:
+            field: {type: string, description: The column to fill.}
+            when: {$ref: text, description: An expression that picks the rows.}
+            color: {enum: [red, amber, green], description: The fill.}
+
+  aggregate:
+    type: object
+    required: [group_by, fields]
+    x-hints:
+      having: &on_output "this is a key of the output: move it out of `aggregate`"
+      where: *on_output
+      order_by: *on_output
+      limit: *on_output
+      pivot: *on_output
+      totals: *on_output
+      title: *on_output
+      chart: *on_output
+      highlight: *on_output
+    properties:
+      group_by: {$ref: field_names, description: "The fields that make a group. `[]` gives one row for the whole input."}
+      fields:
+        type: object
+        minProperties: 1
+        additionalProperties: {$ref: aggregate_field}
+        description: Id -> a metric, rank, window or calculated field. At least one must be a metric.
+
+  aggregate_field:
+    type: object
+    properties:
+      <<: *derived_field
+      count:
+        type: object
+        description: "The number of rows, or of those where `field` is not empty."
+        properties:
+          field: &row_field {$ref: field_name, description: A field of the rows.}
+      count_true: {$ref: metric, description: The number of rows where the field is true.}
+      count_true_gte:
+        type: object
+        required: [field, threshold]
+        description: The number of rows where the field is at least `threshold`.
+        properties:
+          field: *row_field
+          threshold: {type: [number, string], description: A number.}
+      count_distinct:
+        type: object
+        description: The number of different values, leaving out empty ones.
+        properties:
+          field: *row_field
+          fields: {$ref: some_field_names, description: "Several fields, counted as one value."}
+      sum: {$ref: metric, description: The exact sum.}
+      avg: {$ref: metric, description: The mean of the values that are not empty.}
+      min: {$ref: metric, description: The least value.}
+      max: {$ref: metric, description: The greatest value.}
+      row_number: {$ref: rank, description: "A place with no ties: 1 2 3 4."}
+      rank: {$ref: rank, description: "A place with gaps after ties: 1 2 2 4."}
+      dense_rank: {$ref: rank, description: "A place with no gaps: 1 2 2 3."}
+      share:
+        type: object
+        required: [of]
+        description: A value as a fraction of the sum over its partition.
+        properties:
+          of: &group_field {$ref: field_name, description: A group field or aggregate field.}
+          partition_by: &partition_by {$ref: some_field_names, description: Group fields. The calculation restarts for each of their values.}
+      running_sum:
+        type: object
+        required: [field]
+        description: The sum up to and including this group.
+        properties: &window
+          field: *group_field
+          order_by: {$ref: field_names, description: The order of the groups. `-` in front means descending.}
+          partition_by: *partition_by
+      lag:
+        type: object
+        required: [field]
+        description: The value of an earlier group.
+        properties:
+          <<: *window
+          offset: {type: integer, minimum: 1, default: 1, description: How many groups back.}
+
+  metric:
+    type: object
+    required: [field]
+    properties: {field: *row_field}
+
+  rank:
+    type: object
+    required: [by]
+    properties:
+      by: *group_field
+      order: {enum: [desc, asc], default: desc, description: The direction of `by` and of `order_by`.}
+      order_by: {$ref: some_field_names, description: Further fields that order tied groups.}
+      partition_by: *partition_by
+      top_k: {type: integer, minimum: 0, default: 0, description: Keeps this many places in each partition. 0 keeps all.}
+      top_k_mode: {enum: [rank, rows], default: rank, description: "`rank` keeps ties. `rows` keeps exactly `top_k`, and needs `order_by`."}
+
+  check:
+    type: object
+    properties:
+      output: {type: string, description: The output to check. Give this or `relation`.}
+      min_rows: {type: integer, minimum: 0, description: The output has at least this many rows.}
+      unique: {$ref: some_field_names, description: No two rows agree in all these fields.}
+      each: {$ref: text, description: An expression that holds for every row. An empty result fails.}
+      relation: {type: string, description: The relation to check.}
+      max_miss_rate: {type: number, minimum: 0, maximum: 1, description: The greatest share of rows that may find no match.}
+      severity: {enum: [error, warn], default: error, description: "`warn` publishes in spite of a failure."}
