@@ -157,7 +157,9 @@ class _Expander:
 
 
 def _kind(node: Node) -> str:
-    return {dict: "a mapping", list: "a list"}.get(type(node.content), "a single value")
+    if isinstance(node.content, dict):
+        return "a mapping"
+    return "a list" if isinstance(node.content, list) else "a single value"
 
 
 def _select(reference: Node, fragments: dict[str, Node | None]) -> Node:

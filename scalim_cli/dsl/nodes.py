@@ -58,6 +58,7 @@ class Node:
         """A node in the same place, with other children."""
         node = Node(content, self.at)
         node.key_at, node.use_at, node.origin = self.key_at, self.use_at, self.origin
+        node.label = self.label
         return node
 
     def placed(self, path: str = "", label: str = "") -> Node:

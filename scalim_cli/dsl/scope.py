@@ -19,7 +19,7 @@ _YAML_WORDS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 
 @dataclass(frozen=True)
 class Scope:
-    """`fields` maps each id to its definition. `outside` are fields that exist, but not here, for `reason`."""
+    """`fields` maps each id to its definition. Those `outside` cannot be used here, for `reason`."""
 
     faults: Faults
     fields: Mapping[str, Node]

@@ -1,4 +1,4 @@
-"""Turn the YAML files of this folder into self-contained draft-07 schemas. Run: python schemas/source/build.py
+"""Turn this folder's YAML into self-contained draft-07 schemas. Run: python schemas/source/build.py
 
 A source is JSON Schema with a few short cuts:
 
@@ -25,7 +25,7 @@ Schema = dict[str, Any]
 SOURCES = Path(__file__).resolve().parent
 DEFINITIONS = "#/definitions/"
 IMPORT = {
-    "description": "Merges in a mapping of an imported fragment, such as `common.sources`, or a list of them.",
+    "description": "Merges in part of an imported fragment, such as `common.sources`, or a list of them.",
     "type": ["string", "array"],
     "items": {"type": "string"},
 }

@@ -1,0 +1,44 @@
+"""Hiding passwords in whatever is shown: messages, YAML excerpts and printed IR."""
+
+from __future__ import annotations
+
+import re
+
+MASK = "***"
+
+_NAME = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|secret|private)[_-]?key|odbc_connect)"
+_SECRET_KEY = re.compile(rf"(?:{_NAME}|(?<![a-z])(?:pass|auth|authorization))$", re.IGNORECASE)
+# Up to the last @, as a password may hold an unescaped one.
+_IN_URL = re.compile(r"(://[^\s:/]{0,200}:)(.{1,500})(?=@)")
+_ASSIGNED = re.compile(rf"({_NAME}=)(?!=)('[^']*'|\"[^\"]*\"|\{{[^}}]*\}}|[^\s&;'\"]+)", re.IGNORECASE)
+_YAML_KEY = rf"(?:{_NAME}|(?<![a-z])(?:pass|auth|authorization))['\"]?[ \t]*:"
+_FLOW_VALUE = r"""'(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s{][^,}\n]*"""
+_IN_YAML = re.compile(
+    rf"""^(?P<indent>[ ]*)(?:-[ ]+)?['"]?[\w.-]{{0,60}}{_YAML_KEY}
+             (?![ \t]*\{{|[ \t]*\n\s*[\w$-]+:\s)(?P<block>.*(?:\n(?P=indent)[ ].*)*)
+         | {_YAML_KEY}[ \t]*(?P<flow>{_FLOW_VALUE})""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+
+
+def is_secret_key(key: object) -> bool:
+    return isinstance(key, str) and bool(_SECRET_KEY.search(key))
+
+
+def mask_passwords(text: str) -> str:
+    """Text without the passwords of its URLs and connection strings."""
+    for pattern in (_IN_URL, _ASSIGNED):
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text
+
+
+def mask_source(text: str) -> str:
+    """YAML without its passwords, those under password-like keys too. Lines and columns stay as they are."""
+    for pattern in (_IN_URL, _ASSIGNED, _IN_YAML):
+        text = pattern.sub(_star_last_group, text)
+    return text
+
+
+def _star_last_group(match: re.Match[str]) -> str:
+    start = match.start(match.lastindex or 0) - match.start()
+    return match.group()[:start] + re.sub(r"\S", "*", match.group()[start:])
