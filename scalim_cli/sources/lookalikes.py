@@ -26,6 +26,8 @@ DATE_LIKE = re.compile(
     re.MULTILINE,
 )
 
+MISSING_LIKE = re.compile(r"^(?:#?n[/.]?a\.?|null|none|nil|nan|tb[acd]|unknown|\\N|[-–—?.]+)$", re.M | re.I)
+
 
 def is_figure(text: str) -> bool:
     return bool(NUMBER_LIKE.fullmatch(text) or DATE_LIKE.fullmatch(text))

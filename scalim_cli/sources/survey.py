@@ -14,7 +14,7 @@ from scalim_cli.errors import Location
 from scalim_cli.sources.base import ColumnInfo, Oddity
 from scalim_cli.sources.conversion import Cells, Column, Converter
 from scalim_cli.sources.dates import Dates
-from scalim_cli.sources.lookalikes import DATE_LIKE, NUMBER_LIKE
+from scalim_cli.sources.lookalikes import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE
 from scalim_cli.sources.numbers import Numbers
 from scalim_cli.sources.spelling import Booleans, Spelling, Text
 
@@ -40,7 +40,7 @@ class Survey:
         self._has_empty = self._padded = False
         self._filled = 0
         self._first: tuple[Location, str] | None = None
-        self._alike = {"numbers": 0, "dates": 0}
+        self._alike = {"numbers": 0, "dates": 0, "missing": 0}
         self._first_odd: dict[str, tuple[Location, str]] = {}
 
     def add(self, cells: Cells) -> None:
@@ -120,14 +120,15 @@ class Survey:
     def _count_lookalikes(self, filled: list[str]) -> set[str]:
         lines = "\n".join(set(filled))
         found = set()
-        for mostly, _, pattern in _LOOKALIKES:
+        for what, pattern in (("numbers", NUMBER_LIKE), ("dates", DATE_LIKE), ("missing", MISSING_LIKE)):
             if alike := set(filterfalse(_CODE.fullmatch, pattern.findall(lines))):
-                self._alike[mostly] += sum(map(alike.__contains__, filled))
+                self._alike[what] += sum(map(alike.__contains__, filled))
                 found |= alike
         return found
 
     def _oddity(self) -> Oddity | None:
-        mostly = max(self._alike, key=self._alike.__getitem__)
-        if not self._first or self._alike[mostly] * 2 < self._filled:
+        """Cells such as `n/a` do not count: three of them and one amount are still a column of amounts."""
+        mostly = max(("numbers", "dates"), key=self._alike.__getitem__)
+        if not self._first or self._alike[mostly] * 2 < max(self._filled - self._alike["missing"], 1):
             return None
         return Oddity(*self._first_odd.get(mostly, self._first), mostly)

@@ -1,0 +1,38 @@
+"""Reading a source the way the engine does."""
+
+from contextlib import closing
+
+import pytest
+
+from scalim_cli.errors import RunError
+from scalim_cli.sources import open_reader
+from scalim_cli.sources.base import Request
+
+
+def request(folder, columns, optional=(), declared=(), **params):
+    needed = tuple(columns.split() if isinstance(columns, str) else columns)
+    return Request("data", params, folder, needed, frozenset(optional), (*needed, *declared))
+
+
+def rows_of(chunks):
+    return [row for chunk in chunks for row in zip(*chunk.columns.values(), strict=True)]
+
+
+def read(loader, folder, columns, **params):
+    with closing(open_reader(loader, request(folder, columns, **params))) as reader:
+        return rows_of(reader.chunks(1000))
+
+
+def refusal(loader, folder, columns, **params):
+    with pytest.raises(RunError) as caught:
+        read(loader, folder, columns, **params)
+    return str(caught.value)
+
+
+def exactly(values):
+    """For comparing: `1`, `1.0` and `True` are equal, and so are 1.5 and 1.50, but not their reprs."""
+    return list(map(repr, values))
+
+
+def mentions(message, *words):
+    assert [word for word in words if word not in message] == [], message
