@@ -6,6 +6,7 @@ import codecs
 import shutil
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import count
@@ -68,6 +69,11 @@ class Files:
         self._input_tests: list[Callable[[Path], bool]] = []
         self._stagings: dict[Path, Staging] = {}
         self._temporary: Path | None = None
+        if policy.dir_name.casefold() in ("versions", "manifest"):
+            message = (
+                f"output_staging.dir_name cannot be {policy.dir_name!r}, which the versioned layout uses"
+            )
+            self.errors.append(ConfigError(message, hint="choose another name"))
         for resource in self.resources.values():
             try:
                 self._locate(resource, variables)
@@ -225,6 +231,10 @@ class Files:
         return [pair[0] for pair in pairs] + [pair[1] for pair in pairs]
 
     def close(self, *, published: bool, keep: bool) -> None:
+        for file in self if keep and not published else ():
+            with suppress(OSError):
+                if not file.staged.stat().st_size:
+                    file.staged.unlink()
         for staging in reversed(self._stagings.values()):
             staging.close(published=published, keep=keep)
         if self._temporary:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal, localcontext
+from decimal import Context, Decimal, localcontext
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,8 @@ class ParquetFile:
                 values = origin.convert(position, _storable, values)
                 kinds = types_of(values) - NONE
             self._profiles[position].see([value for value in values if value is not None], kinds)
+            if self._profiles[position].too_long:  # It will be text, which has a limit of its own.
+                origin.convert(position, scalar_text, values)
             columns.append(values)
         self._waiting.append(columns)
         origin.rows += len(columns[0])
@@ -122,7 +124,7 @@ class _Profile:
         elif numbers:
             self._whole_digits = max(self._whole_digits, max(map(Decimal.adjusted, numbers)) + 1)
             # An exact sum has as many places as its longest term, and is far quicker than asking each.
-            with localcontext(prec=2 * _MAX_PRECISION + 20, traps=[]):
+            with localcontext(Context(2 * _MAX_PRECISION + 20, traps=[])):
                 exponent = sum(numbers, Decimal()).as_tuple().exponent
             self._scale = max(self._scale, -exponent) if isinstance(exponent, int) else _MAX_PRECISION
 
@@ -131,9 +133,13 @@ class _Profile:
         limit = 2**53 if float in self.kinds else 2**63
         return self.kinds <= {int, float, Decimal} and (Decimal in self.kinds or self._largest_int >= limit)
 
+    @property
+    def too_long(self) -> bool:
+        return self._whole_digits + self._scale > _MAX_PRECISION or self._largest_int >= 10**_MAX_PRECISION
+
     def arrow_type(self) -> Any:
         digits = self._whole_digits + self._scale
-        if self._untypable or not self.kinds or digits > _MAX_PRECISION:
+        if self._untypable or not self.kinds or self.too_long:
             return pa.string()
         if self.wants_decimal:
             return (

@@ -195,8 +195,9 @@ class Publication:
         with suppress(ScalimError):
             self._routes.apply_waiting_rows()
         for file in self._files if self._has_rows() else ():
-            with suppress(ScalimError):
-                self._complete(file)
+            if file.part is None:  # A thousand workbooks would hold the error back for too long.
+                with suppress(ScalimError):
+                    self._complete(file)
 
     def _has_rows(self) -> bool:
         return any(direct.origin.rows for route in self._routes for direct in route.direct.values())

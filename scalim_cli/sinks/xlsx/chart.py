@@ -22,8 +22,6 @@ def add_chart(workbook: Any, worksheet: Any, sheet: Sheet, spec: Chart) -> None:
     columns = sheet.output.columns
     fields = [column.field for column in columns]
     x, ys = fields.index(spec.x), [fields.index(field) for field in spec.y]
-    if not ys:  # A pivot that found no columns.
-        return
     first, last = sheet.top_rows, sheet.pages[0].last_data_row - 1
     chart = workbook.add_chart({"type": spec.type})
     for y in ys[:_MAX_SERIES]:

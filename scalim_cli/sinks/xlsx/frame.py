@@ -49,7 +49,12 @@ def _lay_out(workbook: Any, worksheet: Any, tab: Tab) -> None:
         worksheet.repeat_rows(top - 1)
 
     total_width = sum(widths)
-    if sheet.output.chart and tab.page is sheet.pages[0] and tab.page.last_data_row > top:
+    if (
+        sheet.chart_values
+        and sheet.output.chart
+        and tab.page is sheet.pages[0]
+        and tab.page.last_data_row > top
+    ):
         add_chart(workbook, worksheet, sheet, sheet.output.chart)
         total_width += CHART_COLUMNS
     if total_width > _PORTRAIT_WIDTH:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.ir.outputs import Output
+from scalim_cli.ir.outputs import Column, Output
 from scalim_cli.sinks.base import Block, pieces_of, row_block, rows_between
 from scalim_cli.sinks.origin import Origin
 from scalim_cli.sinks.spool import append_bytes
@@ -36,7 +36,8 @@ class Sheet:
     def __init__(
         self, output: Output, scratch: Path, strings: SharedStrings, styles: Styles, formulas: bool
     ) -> None:
-        self.output = output
+        # A pivot over no rows may have no columns, but a title needs a cell to stand in.
+        self.output = output = output if output.columns else replace(output, columns=(Column("", ""),))
         self.columns = [
             ColumnCells(column, position, strings, styles, formulas)
             for position, column in enumerate(output.columns)
@@ -44,7 +45,7 @@ class Sheet:
         self.pages: list[Page] = []
         self.has_header = False
         self._scratch = scratch
-        charted = (output.chart.x, *output.chart.y) if output.chart else ()
+        charted = (output.chart.x, *output.chart.y) if output.chart and output.chart.y else ()
         fields = [column.field for column in output.columns]
         # Previewers draw a chart from the copy of its values that it carries.
         self.chart_values: dict[int, list[Any]] = {fields.index(field): [] for field in charted}

@@ -66,6 +66,8 @@ def _section_width(tokens: list[str], magnitude: float) -> int:
             width += 12
         elif lower.startswith("[$"):
             width += text_width(token[2:-1].partition("-")[0])
+        elif lower.startswith(("e+", "e-")):
+            width += max(len(token), len("E+308"))
         elif lower == "general" or first == "@":
             width += _GENERAL_WIDTH
         elif lower[0] in "ymdhs" or lower in _NAME_WIDTHS:

@@ -1,0 +1,143 @@
+"""How a sheet looks: styles, widths, charts, and what LibreOffice makes of them."""
+
+import shutil
+import subprocess
+import zipfile
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import openpyxl
+import pytest
+
+from scalim_cli.ir.outputs import Chart, Column
+from scalim_cli.sinks.base import block_of
+from tests.conftest import require
+from tests.sinks.support import output, publication, publish, resource
+
+D = Decimal
+
+
+def sheet_of(tmp_path, columns, rows, totals=None, **looks):
+    to = resource(tmp_path, "xlsx")
+    path, _ = publish(to, output(to, columns, **looks), rows, batch=1, totals=totals)
+    return openpyxl.load_workbook(path).active
+
+
+def test_title_header_filter_and_totals(tmp_path):
+    columns = ["city", Column("sum", "Sum", "#,##0.00", 20)]
+    sheet = sheet_of(tmp_path, columns, [["a", 1], ["b", 2]], ["Total", 3], title="=A rather long heading")
+    assert list(sheet.values) == [
+        ("=A rather long heading", None),
+        ("city", "Sum"),
+        ("a", 1),
+        ("b", 2),
+        ("Total", 3),
+    ]
+    assert [cell.font.b for cell in sheet["A"]] == [True, True, False, False, True]
+    assert [cell.number_format for cell in sheet["B"][2:]] == ["#,##0.00"] * 3
+    assert (sheet.freeze_panes, sheet.auto_filter.ref, sheet.print_title_rows) == ("A3", "A2:B4", "$2:$2")
+    assert sheet.column_dimensions["A"].width < 12
+    assert int(sheet.column_dimensions["B"].width) == 20
+
+
+def test_no_header_means_no_filter(tmp_path):
+    sheet = sheet_of(tmp_path, "a", [[1]], include_header=False)
+    assert (list(sheet.values), sheet.freeze_panes, sheet.auto_filter.ref) == ([(1,)], None, None)
+
+
+@pytest.mark.parametrize(
+    ("values", "number_format"),
+    [
+        ([1, 2.5], "General"),
+        ([0, D("12.5"), D("3.25")], "0.00"),
+        ([D("1E-8")], "0.00000000"),
+        ([D("0.5"), D(1) / 3], "General"),
+        ([1, 123_456_789_012], "0"),
+        ([123_456_789_012.25], "0.00"),
+    ],
+)
+def test_a_column_without_a_format_gets_one_that_suits_all_its_numbers(tmp_path, values, number_format):
+    sheet = sheet_of(tmp_path, "a", [[value] for value in values])
+    assert {cell.number_format for cell in sheet["A"][1:]} == {number_format}
+
+
+@pytest.mark.parametrize(
+    ("text", "least", "most"), [("東京都千代田区", 14, 19), ("x" * 5000, 50, 70), ("x", 5, 8)]
+)
+def test_text_widths(tmp_path, text, least, most):
+    assert least <= sheet_of(tmp_path, "a", [["y"], [text]]).column_dimensions["A"].width <= most
+
+
+def test_highlights_fill_single_cells_and_keep_their_format(tmp_path):
+    to = resource(tmp_path, "xlsx")
+    table = output(to, ["a", Column("b", "b", "0.0%")])
+    with publication([to], [table]) as staged:
+        block = block_of([["x", "", "z", "w"], [0.5, None, 0.1, 0.2]])
+        fills = {0: [None, None, "amber", None], 1: ["red", "green", None, "red"]}
+        staged.destination("main").open(table).write(block._replace(fills=fills))
+        staged.publish()
+    rows = list(openpyxl.load_workbook(tmp_path / "out/report.xlsx").active.iter_rows(min_row=2))
+    assert [[cell.value for cell in row] for row in rows] == [
+        ["x", 0.5],
+        [None, None],
+        ["z", 0.1],
+        ["w", 0.2],
+    ]
+    assert [[cell.fill.fgColor.rgb[2:] for cell in row] for row in rows] == [
+        ["000000", "FFC7CE"],
+        ["000000", "C6EFCE"],
+        ["FFEB9C", "000000"],
+        ["000000", "FFC7CE"],
+    ]
+    assert {row[1].number_format for row in rows} == {"0.0%"}
+
+
+@pytest.mark.parametrize("kind", ["column", "bar", "line", "pie"])
+def test_a_chart_stands_beside_the_table_and_leaves_out_the_totals(tmp_path, kind):
+    chart = Chart(kind, "city", ("sum",), "Sales!Q1 \x01<b>")
+    rows = [["a", 9, D("1.5")], ["b", 9, None]]
+    sheet = sheet_of(
+        tmp_path, ["city", "n", "sum"], rows, ["Total", 18, 3], chart=chart, title="T", sheet="It's"
+    )
+    [drawn] = sheet._charts
+    [series] = drawn.series
+    assert (series.cat.strRef.f, series.val.numRef.f) == ("'It''s'!$A$3:$A$4", "'It''s'!$C$3:$C$4")
+    assert [point.v for point in series.val.numRef.numCache.pt] == [1.5]
+    assert drawn.title.tx.rich.p[0].r[0].t.replace("\u200b", "") == "Sales!Q1  <b>"
+    assert drawn.anchor._from.col > 2
+
+
+@pytest.mark.parametrize(("columns", "y"), [("xy", ("y",)), ("x", ()), ("", ())])
+def test_no_rows_means_no_chart(tmp_path, columns, y):
+    sheet_of(tmp_path, columns, [], chart=Chart("bar", "x", y), title="Empty")
+    assert not [name for name in zipfile.ZipFile(tmp_path / "out/report.xlsx").namelist() if "chart" in name]
+
+
+SHOWN = [
+    (None, D("12.50"), "12.50"),
+    (None, 999_999_999_999_999, "999999999999999"),
+    (None, -12_345_678_901, "-12345678901"),
+    (None, date(2025, 12, 28), "2025-12-28"),
+    (None, datetime(2025, 12, 28, 23, 58, 58), "2025-12-28 23:58:58"),
+    (None, timedelta(days=5000), "120000:00:00"),
+    ("#,##0.00", -999_999_999.999, "-1,000,000,000.00"),
+    ("0.0%", 12_345.678, "1234567.8%"),
+    ('"Net amount: "$#,##0_);("Net amount: "$#,##0)', -1_234_567, "(Net amount: $1,234,567)"),
+    ("[$EUR-407] 0.000", 1_234_567, "EUR 1234567.000"),
+    ("0000000000000", 7, "0000000000007"),
+    ("0.000E+00", 1e100, "1.000E+100"),
+    ("dddd d mmmm yyyy", date(2025, 9, 24), "Wednesday 24 September 2025"),
+    ("mm/dd/yyyy hh:mm AM/PM", datetime(2025, 9, 24, 10, 30), "09/24/2025 10:30 AM"),
+]
+
+
+def test_libreoffice_prints_every_value_in_full(tmp_path, libreoffice):
+    pdftotext = require(shutil.which("pdftotext"), "pdftotext")
+    columns = [Column(f"c{n}", "h", number_format) for n, (number_format, _, _) in enumerate(SHOWN)]
+    sheet_of(tmp_path, columns, [[None] * len(SHOWN)], totals=[value for _, value, _ in SHOWN])
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    command = [libreoffice, profile, "--headless", "--convert-to", "pdf", "out/report.xlsx"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=120)
+    printed = subprocess.check_output([pdftotext, "-raw", "report.pdf", "-"], cwd=tmp_path, text=True)
+    assert [text for _, _, text in SHOWN if text not in " ".join(printed.split())] == []
+    assert "#" not in printed
