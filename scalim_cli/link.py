@@ -68,11 +68,17 @@ class Linker:
         self, reference: Reference, positional: int = 0, keywords: Iterable[str] = ()
     ) -> Callable[..., Any]:
         """Resolve a reference and check that it takes these arguments."""
+        return self.link_either(reference, [(positional, tuple(keywords))])
+
+    def link_either(
+        self, reference: Reference, forms: Sequence[tuple[int, tuple[str, ...]]]
+    ) -> Callable[..., Any]:
+        """The same, for a function that may be called in any of several forms."""
         function = self.resolve(reference)
-        if problem := misfit(function, positional, keywords):
-            raise _fault(
-                reference, f"does not fit its arguments: {problem}", "change the YAML or the function"
-            )
+        problems = [misfit(function, *form) for form in forms]
+        if all(problems):
+            problem = f"does not fit its arguments: {problems[0]}"
+            raise _fault(reference, problem, "change the YAML or the function")
         return function
 
     def _split(self, reference: Reference) -> tuple[str, list[str]]:

@@ -1,9 +1,9 @@
 """Turns a checked expression into Python source that runs over a batch.
 
 The source is specialised to the types that the batch's columns hold. Where those make Python's own operator
-right, that is written, behind a test for None if need be. Anywhere else a careful operator is called, and with
-no types known that is everywhere. User text never enters the source: fields are numbered, and literals and
-variables arrive as arguments.
+right, that is written, behind a test for None if need be. Anywhere else a careful operator is called, and
+with no types known that is everywhere. User text never enters the source: fields are numbered, and literals
+and variables arrive as arguments.
 """
 
 from __future__ import annotations
@@ -207,7 +207,11 @@ class _Writer:
             decimal, text = self.constant(Decimal).source, self.constant(repr).source
             return self.unless_none(f"{decimal}({text}({{}}))", other.solid, code)
         moment = read_iso(code.value) if isinstance(code.value, str) else code.value
-        if comparing and isinstance(moment, date) and other.solid in ({datetime}, {type(moment)}):
+        if (
+            comparing
+            and isinstance(moment, date)
+            and (other.solid == {datetime} or other.solid == {type(moment)})
+        ):
             return self.constant(at_midnight(moment) if other.solid == {datetime} else moment)
         return code
 
@@ -304,7 +308,7 @@ class _Writer:
         return code._replace(factors=max([1, *(item.factors for item in operands)]))
 
     def folded(self, code: _Code, name: str, operands: list[_Code]) -> _Code:
-        """`dec('0.20')` is a literal in all but form. If it is faulty, it fails only in rows that reach it."""
+        """`dec('0.20')` is a literal in all but form. A faulty one fails only in rows that reach it."""
         try:
             return self.constant(FUNCTIONS[name].apply(*(operand.value for operand in operands)))
         except (ArithmeticError, TypeError, ValueError):

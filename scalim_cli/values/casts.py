@@ -99,7 +99,7 @@ def at_midnight(moment: date) -> datetime:
 
 def to_datetime(value: Any) -> datetime | None:
     moment = _to_moment(value)
-    return moment and at_midnight(moment)
+    return at_midnight(moment) if moment else None
 
 
 def to_tidy_text(value: Any) -> str:

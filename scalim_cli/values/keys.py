@@ -87,3 +87,8 @@ def as_written(key: Any) -> Any:
     if isinstance(key, str) and len(key) < 100 and key.removeprefix("-").isdecimal() and str(int(key)) == key:
         return int(key)
     return key
+
+
+def key_text(key: Any) -> str:
+    """The text of a key that has been through `key_of`, for `key_normalization`."""
+    return to_tidy_text(key.value if isinstance(key, _Truth) else key)

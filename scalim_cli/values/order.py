@@ -12,7 +12,7 @@ from scalim_cli.errors import shown
 from scalim_cli.values.casts import at_midnight, read_number, to_decimal
 from scalim_cli.values.types import NONE, Types, types_of
 
-_ORDERED_AS_IS: tuple[Types, ...] = tuple(map(frozenset, ({int, Decimal}, {int, float}, {date}, {timedelta})))
+_ORDERED_AS_IS: tuple[set[type], ...] = ({int, Decimal}, {int, float}, {date}, {timedelta})
 
 
 def group_order(value: Any) -> tuple[Any, ...]:

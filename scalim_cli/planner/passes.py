@@ -10,8 +10,8 @@ from scalim_cli.ir.demand import Demand, RelationCheck
 from scalim_cli.ir.formulas import Call, FrozenMap
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.sources import DerivedField, Source, SourceField, Step
-from scalim_cli.plan.model import Hop, Plan, route
-from scalim_cli.plan.targets import output_fields, steering_fields
+from scalim_cli.planner.model import Hop, Plan, route
+from scalim_cli.planner.targets import output_fields, steering_fields
 from scalim_cli.policy import Policy, SourcePolicy
 
 

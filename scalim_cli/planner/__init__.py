@@ -1,6 +1,6 @@
 """Pure passes that turn a demand into the work it takes."""
 
-from scalim_cli.plan.model import Hop, Plan
-from scalim_cli.plan.passes import build_plan
+from scalim_cli.planner.model import Hop, Plan
+from scalim_cli.planner.passes import build_plan
 
 __all__ = ["Hop", "Plan", "build_plan"]

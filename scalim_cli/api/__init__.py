@@ -1,0 +1,58 @@
+"""Wires the layers together. Each public name is imported on first use, so that the command starts fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from scalim_cli.api.authoring import compile, plan, validate
+    from scalim_cli.api.running import run
+    from scalim_cli.engine.results import OutputResult, RunResult
+    from scalim_cli.errors import ConfigError, RunError, ScalimError
+    from scalim_cli.events import Event, EventType, Hook, Observer, Recorder, replay
+    from scalim_cli.events.log import read_events
+    from scalim_cli.events.profile import Profile
+    from scalim_cli.sinks.custom import BatchSink, ColumnSink, MemoryColumnSink, MemoryRowSink, RowSink
+
+__all__ = [
+    "BatchSink",
+    "ColumnSink",
+    "ConfigError",
+    "Event",
+    "EventType",
+    "Hook",
+    "MemoryColumnSink",
+    "MemoryRowSink",
+    "Observer",
+    "OutputResult",
+    "Profile",
+    "Recorder",
+    "RowSink",
+    "RunError",
+    "RunResult",
+    "ScalimError",
+    "compile",
+    "plan",
+    "read_events",
+    "replay",
+    "run",
+    "validate",
+]
+
+# Lightest first: the search stops at the first module that has the name.
+_HOMES = (
+    "errors",
+    "events",
+    "events.log",
+    "events.profile",
+    "sinks.custom",
+    "engine.results",
+    "api.running",
+    "api.authoring",
+)
+
+
+def __getattr__(name: str) -> Any:
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"scalim_cli.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,158 @@
+"""Runs one demand: wires compiler, engine and publication together."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext, redirect_stdout, suppress
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from scalim_cli.dsl import compile_demand, load_policy
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.job import prepare, refuse_unknown_ids
+from scalim_cli.engine.layouts import calling, check_layout
+from scalim_cli.engine.loaders import reads_file
+from scalim_cli.engine.results import META_HEADER, OutputResult, RunResult, conclude, meta_book, meta_rows
+from scalim_cli.engine.runner import execute
+from scalim_cli.engine.variables import refuse_unknown_variables, resolve_variables, variables_known
+from scalim_cli.errors import ConfigError
+from scalim_cli.events import Component, Hub
+from scalim_cli.events.payloads import StageSpan
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.demand import Demand
+from scalim_cli.policy import Overrides, Policy
+from scalim_cli.sinks.custom import MemoryRowSink, Sink
+from scalim_cli.sinks.publication import Publication, Write
+
+DemandSource = str | Path | Mapping[str, Any] | Demand
+Builtins = Mapping[str, Callable[..., Any]]
+
+
+def run(
+    demand: DemandSource,
+    *,
+    policy: str | Path | None = None,
+    components: Iterable[Component] = (),
+    sink: Sink | None = None,
+    builtins: Builtins | None = None,
+    capture_rows: bool = False,
+    **options: Any,
+) -> RunResult:
+    """Build and publish a report.
+
+    `demand` is a YAML file, a mapping of the same shape, or compiled IR. `policy` is a policy file, and
+    `options` are policy keys that override it. Raises ScalimError, in which case nothing was published.
+    """
+    captured = MemoryRowSink() if capture_rows else None
+    sinks = [item for item in (sink, captured) if item is not None]
+    with _discarding(sinks):
+        settings = load_policy(policy, options)
+        with listeners(settings, components) as listening:
+            result = DemandRun(demand, settings, listening, sinks, builtins).publish()
+    return replace(result, rows=captured.rows) if captured else result
+
+
+@contextmanager
+def listeners(policy: Policy, components: Iterable[Component]) -> Iterator[list[Component]]:
+    """The caller's components, and the event file if the policy names one."""
+    with ExitStack() as files:
+        listening = list(components)
+        if policy.events_file:
+            from scalim_cli.events.log import EventLog
+
+            listening.append(files.enter_context(closing(EventLog(policy.events_file))))
+        yield listening
+
+
+@contextmanager
+def _discarding(open_sinks: list[Sink]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        for sink in open_sinks:
+            with suppress(Exception):  # The run's own error is the one to report.
+                sink.discard()
+        raise
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{os.urandom(16).hex()}"
+
+
+class DemandRun:
+    """Making one does every check that needs no data. A sink leaves `sinks` once it has been closed."""
+
+    def __init__(
+        self,
+        source: DemandSource,
+        policy: Policy,
+        components: Sequence[Component] = (),
+        sinks: list[Sink] | None = None,
+        builtins: Builtins | None = None,
+    ) -> None:
+        self._sinks = sinks if sinks is not None else []
+        demand = _compiled(source, policy)
+        if policy.runs:
+            raise ConfigError("the policy patches runs, but only a workflow has runs", hint="remove `runs`")
+        refuse_unknown_ids(
+            policy, [demand], [item.id.name for item in demand.resources if item.id.kind == "book"]
+        )
+        refuse_unknown_variables(policy.init_vars, variables_known(demand))
+        hub = Hub(components, new_id("run"))
+        everything = demand.fields if self._sinks and not demand.outputs else ()
+        job = prepare(demand, policy, extra_targets=everything, builtins=builtins)
+        check_layout(job, self._sinks)
+        today = date.today()
+        variables = resolve_variables(demand.variables, policy.init_vars, job.needed_variables(), today)
+        self.run = Run(job, Scope(variables, today), hub)
+        self._meta_book = meta_book(job)
+        self.publication = Publication(
+            demand.resources,
+            [Write(hub.run_id, output) for output in demand.outputs],
+            variables=variables,
+            policy=policy,
+            exec_id=hub.run_id,
+            notices=hub.notices,
+        )
+        self.publication.refuse_inputs(lambda path: reads_file(job, self.run.scope, path))
+
+    def publish(self) -> RunResult:
+        run, publication = self.run, self.publication
+        with publication:
+            # What a loader prints must not end up among the rows.
+            with redirect_stdout(sys.stderr) if publication.uses_standard_output else nullcontext():
+                outcome = execute(run, publication.destination(run.hub.run_id), self._sinks)
+                if self._meta_book and (name := run.job.policy.meta_sheet):
+                    publication.add_sheet(
+                        self._meta_book, name, META_HEADER, meta_rows(run, outcome, publication)
+                    )
+                started = time.perf_counter()
+                files = publication.finish()
+                run.hub.emit(StageSpan("write", 0, time.perf_counter() - started))
+                order = [output.name for output in run.job.demand.outputs]
+                outputs = [
+                    OutputResult(table.output, file.path, table.sheet, table.rows)
+                    for file in files
+                    for table in file.tables
+                ]
+                result = conclude(run, outcome, sorted(outputs, key=lambda output: order.index(output.name)))
+                while self._sinks:
+                    with calling(self._sinks[0]):
+                        self._sinks.pop(0).close()
+            publication.publish()
+        return result
+
+
+def _compiled(source: DemandSource, policy: Policy) -> Demand:
+    if not isinstance(source, Demand):
+        return compile_demand(source, policy)
+    if policy.overrides != Overrides():
+        raise ConfigError(
+            "overrides cannot change a demand that is already compiled", hint="pass them to compile()"
+        )
+    return source

@@ -1,0 +1,112 @@
+"""Refuses uses of a file's column that would give a wrong result without any error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from scalim_cli.engine.context import Run
+from scalim_cli.errors import RunError, shown
+from scalim_cli.expr.usage import calculated_with, compared_with_literals, passed_through
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.outputs import Output, Rank, Window
+from scalim_cli.ir.sources import DerivedField
+from scalim_cli.planner.targets import checks_of
+from scalim_cli.sources.base import ColumnInfo
+from scalim_cli.values.casts import read_iso
+from scalim_cli.values.types import NONE, kind_name
+
+_CALCULATING_METRICS = ("sum", "avg", "min", "max", "count_true_gte")
+
+
+def check_column_uses(run: Run) -> None:
+    """Call this once every built-in source is open."""
+    if not run.column_info:
+        return
+    demand = run.job.demand
+    row = _Columns(run, run.column_info)
+    row.derive(
+        item for item in map(demand.fields.__getitem__, run.job.plan.fields) if isinstance(item, DerivedField)
+    )
+    row.calculated((key.field for key in demand.order_by), "main_source.order_by")
+    for output in demand.outputs:
+        _check_output(run, output, row)
+
+
+def _check_output(run: Run, output: Output, row: _Columns) -> None:
+    user = f"output {output.name!r}"
+    row.expression(output.where, user)
+    table = row
+    if aggregate := output.aggregate:
+        for metric in aggregate.metrics:
+            if metric.kind in _CALCULATING_METRICS:
+                row.calculated(metric.fields, f"{metric.id!r} of {user}")
+        table = _Columns(run, {name: row.info[name] for name in aggregate.group_by if name in row.info})
+        table.derive(item for item in aggregate.post if isinstance(item, DerivedField))
+        for item in aggregate.post:
+            if isinstance(item, Rank | Window):
+                table.calculated(set(item.needs) - set(item.partition_by), f"{item.id!r} of {user}")
+    elif output.totals:
+        row.calculated(output.totals.fields or (), f"the totals of {user}")
+    table.calculated((key.field for key in output.order_by), f"the order_by of {user}")
+    tests = [highlight.when for highlight in output.highlights]
+    for expression in (output.having, *tests, *(check.each for check in checks_of(run.job.demand, output))):
+        table.expression(expression, user)
+
+
+class _Columns:
+    def __init__(self, run: Run, info: Mapping[str, ColumnInfo]) -> None:
+        self._run = run
+        self.info = dict(info)
+
+    def derive(self, items: Iterable[DerivedField]) -> None:
+        for item in items:
+            if isinstance(item.formula, Expression):
+                self.expression(item.formula, f"field {item.id!r}")
+                for name in passed_through(item.formula.text):
+                    if name in self.info and self.info[name].oddity:
+                        self.info[item.id] = replace(self.info[name], types=None)
+
+    def calculated(self, names: Iterable[str], user: str) -> None:
+        for name in names:
+            if name in self.info and (oddity := self.info[name].oddity):
+                raise RunError(
+                    f"{user} calculates with, compares or sorts by {name!r}, whose column is mostly "
+                    f"{oddity.mostly} but was read as text because of {shown(oddity.value)}",
+                    at=oddity.at,
+                    hint="correct the cell; or in the source's params, list it under null_values if it means "
+                    "empty, or give the column's type under types",
+                    code="odd_column",
+                )
+
+    def expression(self, expression: Expression | None, user: str) -> None:
+        if expression is None:
+            return
+        self.calculated(calculated_with(expression.text), user)
+        for name, literal in compared_with_literals(expression.text, self._run.scope.variables):
+            kinds = {kind_name(kind) for kind in (self.info.get(name, ColumnInfo()).types or NONE) - NONE}
+            if len(kinds) == 1 and not _comparable(kind := kinds.pop(), literal):
+                origin = self.info[name].at.file or "its source"
+                raise RunError(
+                    f"{user} compares {name!r}, a {kind} column of {origin}, "
+                    f"with the {kind_name(type(literal))} {shown(literal)}",
+                    at=expression.at,
+                    hint=_FIXES.get(kind, "")
+                    + "or give the column another type under the source's params.types",
+                    code="unlike_comparison",
+                )
+
+
+_FIXES = {
+    "number": "write a number without quotes (a variable needs a declared type; empty is `is None`), ",
+    "date": "write a date as '2025-01-31', ",
+    "text": "put the value in quotes, list what is not data under null_values, ",
+    "boolean": "write True or False, ",
+}
+
+
+def _comparable(kind: str, literal: object) -> bool:
+    other = kind_name(type(literal))
+    if kind == "date" and isinstance(literal, str):
+        return read_iso(literal) is not None
+    return kind == other or {kind, other} == {"number", "boolean"} or (kind, other) == ("text", "date")

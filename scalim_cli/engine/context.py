@@ -1,0 +1,109 @@
+"""What the parts of one run share, and how they report a bad value."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from scalim_cli.engine.batch import Batch
+from scalim_cli.engine.job import Job
+from scalim_cli.errors import Location, RunError
+from scalim_cli.events import EventType, Hub
+from scalim_cli.events.payloads import Error
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.outputs import Output
+from scalim_cli.ir.sources import Source
+from scalim_cli.notices import Notice
+from scalim_cli.policy import GuardMode
+from scalim_cli.sources import open_reader
+from scalim_cli.sources.base import ColumnInfo, Reader, Request
+
+if TYPE_CHECKING:
+    from scalim_cli.engine.tables import Table
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What a workflow, or the API, may supply in place of the usual."""
+
+    open_reader: Callable[[str, Request], Reader] = open_reader
+    main_rows: Callable[[Request], Reader] | None = None  # Stands in for the main loader.
+    # Given a preloaded source, its request, and a function that loads it for a request.
+    preload: Callable[[Source, Request, Callable[[Request], Table]], Table] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """The thing that a message is about: a field, or an output's expression."""
+
+    id: str
+    label: str
+    at: Location
+
+    @classmethod
+    def of_field(cls, name: str, at: Location) -> Subject:
+        return cls(name, f"field {name!r}", at)
+
+    @classmethod
+    def of_output(cls, output: Output, key: str, at: Location) -> Subject:
+        return cls(f"{output.name}.{key}", f"the {key} of output {output.name!r}", at)
+
+
+@dataclass(slots=True)
+class Run:
+    job: Job
+    scope: Scope
+    hub: Hub
+    services: Services = field(default_factory=Services)
+    # What built-in sources know of the columns that fields show uncast, by field id.
+    column_info: dict[str, ColumnInfo] = field(default_factory=dict)
+    error_counts: Counter[str] = field(default_factory=Counter)
+    breaches: set[tuple[str, str]] = field(default_factory=set)
+
+    def mode(self, stage_mode: GuardMode | None = None) -> GuardMode:
+        return stage_mode or self.job.policy.guardrails.mode
+
+    def warn(self, code: str, subject: Subject, message: str, batch: Batch, positions: list[int]) -> None:
+        if positions:
+            example = batch.describe(positions[0])
+            self.hub.notices.add(Notice(code, subject.label, message, len(positions), example, subject.id))
+
+    def bad_value(
+        self,
+        mode: GuardMode,
+        subject: Subject,
+        batch: Batch,
+        position: int,
+        problem: str,
+        *,
+        code: str,
+        hint: str | None = None,
+        cause: BaseException | None = None,
+    ) -> None:
+        """Fail the run or, in quiet mode, count the fault and return, for the caller to leave a gap."""
+        row = batch.describe(position)
+        error = RunError(f"{subject.label}, {row}: {problem}", at=subject.at, hint=hint, code=code)
+        error.__cause__ = cause
+        if mode == "fast_fail":
+            raise error
+        self.error_counts[subject.id] += 1
+        self.hub.notices.add(
+            Notice(code, subject.label, "errors left empty", 1, f"{row}: {problem}", subject.id)
+        )
+        self.report(error, {"field": subject.id, "row": batch.row_ids[position]})
+
+    def breach(self, error: RunError, name: str) -> None:
+        """A guardrail that is judged on many rows: fail the run or, in quiet mode, report it once."""
+        if self.mode() == "fast_fail":
+            raise error
+        self.breaches.add((error.code, name))
+        self.error_counts[name] += 1
+        self.hub.notices.add(Notice(error.code, f"guardrail on {name!r}", error.message, field_id=name))
+        self.report(error, {"field": name, "row": None})
+
+    def report(self, error: RunError, context: Mapping[str, Any]) -> None:
+        if self.hub.wants(EventType.ERROR):
+            kind = type(error.__cause__ or error).__name__
+            self.hub.emit(Error(error, kind, error.message, {**context, "guardrail_code": error.code}))

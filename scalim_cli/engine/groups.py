@@ -1,0 +1,119 @@
+"""Groups of rows with their metrics. Batches, partitions and totals all come down to `add` and `merge`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from scalim_cli.engine.batch import Batch
+from scalim_cli.engine.metrics import BadValue, new_state
+from scalim_cli.errors import RunError, shown
+from scalim_cli.ir.outputs import Metric
+from scalim_cli.values.keys import keys_of
+from scalim_cli.values.order import in_group_order, sort_positions
+from scalim_cli.values.types import SCALARS, types_of
+
+
+class Groups:
+    """With no `by` fields there is exactly one group, even of no rows. `owner` is for messages."""
+
+    def __init__(self, by: tuple[str, ...], metrics: Sequence[Metric], owner: str) -> None:
+        self.by = by
+        self.owner = owner
+        self.shown: dict[str, list[Any]] = {field: [] for field in by}  # Each group's first values.
+        self._index: dict[Any, int] = {} if by else {(): 0}
+        self._states = [new_state(metric) for metric in metrics]
+        self._grow()
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def add(self, batch: Batch) -> None:
+        for field in self.by:
+            if not batch.types(field) <= SCALARS:
+                self._refuse_collections(field, batch)
+        groups = self._numbers([batch[field] for field in self.by], [*map(batch.keys, self.by)], len(batch))
+        for state in self._states:
+            with explaining(state.metric, self.owner, batch):
+                state.add(groups, batch)
+
+    def merge(self, other: Groups, chosen: Sequence[int] | None = None) -> list[int]:
+        """Take in another's groups, or those chosen, by our own fields. Returns where each one went."""
+        chosen = range(len(other)) if chosen is None else chosen
+        columns = [[other.shown[field][group] for group in chosen] for field in self.by]
+        groups = self._numbers(
+            columns, [keys_of(column, types_of(column)) for column in columns], len(chosen)
+        )
+        pairs = list(zip(groups, chosen, strict=True))
+        for own, theirs in zip(self._states, other._states, strict=True):
+            with explaining(own.metric, self.owner, None):
+                own.merge(theirs, pairs)
+        return groups
+
+    def regrouped(self, by: tuple[str, ...], chosen: Sequence[int]) -> tuple[Groups, list[int]]:
+        """The rows of the chosen groups, grouped by fewer fields, and where each chosen group went."""
+        groups = Groups(by, [state.metric for state in self._states], self.owner)
+        return groups, groups.merge(self, chosen)
+
+    def table(self) -> Batch:
+        """A row per group, in group order. The row ids are the groups' numbers."""
+        table = Batch(range(len(self)), group_by=self.by)
+        for field, values in self.shown.items():
+            table.put(field, values)
+        for state in self._states:
+            table.put(state.metric.id, state.results())
+        keys = [(in_group_order(values), False) for values in self.shown.values()]
+        return table.take(sort_positions(range(len(self)), keys))
+
+    def _numbers(self, columns: Sequence[list[Any]], parts: Sequence[list[Any]], size: int) -> list[int]:
+        if not parts:
+            return [0] * size
+        index = self._index
+        keys = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+        try:
+            return list(map(index.__getitem__, keys))
+        except KeyError:
+            pass
+        firsts = []
+        for position, key in enumerate(keys):
+            if key not in index:
+                index[key] = len(index)
+                firsts.append(position)
+        for values, column in zip(self.shown.values(), columns, strict=True):
+            values += map(column.__getitem__, firsts)
+        self._grow()
+        return list(map(index.__getitem__, keys))
+
+    def _grow(self) -> None:
+        for state in self._states:
+            state.grow(len(self))
+
+    def _refuse_collections(self, field: str, batch: Batch) -> None:
+        for position, value in enumerate(batch[field]):
+            if isinstance(value, list | dict | set):
+                raise RunError(
+                    f"{self.owner}, {batch.describe(position)}: "
+                    f"cannot group by {field!r}, which is {shown(value)}",
+                    hint="pick one value out of it with extract",
+                )
+
+
+@contextmanager
+def explaining(item: Any, owner: str, batch: Batch | None) -> Iterator[None]:
+    """Turn a fault in a metric, rank or window into a message that names it."""
+    subject = f"{item.id!r} of {owner}"
+    try:
+        yield
+    except BadValue as error:
+        row = f", {batch.describe(error.position)}" if batch else ""
+        hint = "correct the value, or make a field that gives None for it"
+        message = f"{subject}, field {error.field!r}{row}: {error}"
+        raise RunError(message, at=item.at, hint=hint, code="aggregate_error") from None
+    except ArithmeticError:
+        message = f"{subject} has no exact result: its values are infinite or too far apart in size"
+        raise RunError(message, at=item.at, code="aggregate_error") from None
+    except (TypeError, ValueError) as error:
+        raise RunError(
+            f"{subject} cannot be calculated: {error}", at=item.at, code="aggregate_error"
+        ) from error

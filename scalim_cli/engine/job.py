@@ -1,0 +1,120 @@
+"""Everything that is settled before the first loader call: the policy's ids, the plan and its callables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from scalim_cli.engine.variables import variables_used
+from scalim_cli.errors import ConfigError, Location, unknown_name
+from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.formulas import Call, Reference
+from scalim_cli.ir.sources import DerivedField, Source
+from scalim_cli.ir.walk import find_all
+from scalim_cli.link import Linker
+from scalim_cli.planner import Plan, build_plan
+from scalim_cli.policy import Policy, Retry, SourcePolicy
+from scalim_cli.sources import LOADERS
+
+# Defaults that stand for the zero of the field's cast; they are never called.
+ZERO_DEFAULTS = ("defaults/default", "defaults/default_of_value_cast")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A linked plan. A source whose loader is not in `callables` is read through a Reader."""
+
+    plan: Plan
+    policy: Policy
+    callables: Mapping[str, Callable[..., Any]]
+
+    @property
+    def demand(self) -> Demand:
+        return self.plan.demand
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.demand.main, *self.plan.sources.values())
+
+    def settings(self, source: Source) -> SourcePolicy:
+        return self.policy.sources.get(source.id, SourcePolicy())
+
+    def retry(self, source: Source) -> Retry:
+        return self.settings(source).loader_retry or self.policy.loader_retry
+
+    def needed_variables(self) -> dict[str, Location]:
+        written = {output.resource for output in self.demand.outputs}
+        resources = [item for item in self.demand.resources if item.id in written]
+        return variables_used([_needed_parts(self.plan), self.sources, resources])
+
+
+def _needed_parts(plan: Plan) -> list[object]:
+    return [*map(plan.demand.fields.__getitem__, plan.fields), plan.demand.outputs, plan.demand.checks]
+
+
+def prepare(
+    demand: Demand,
+    policy: Policy,
+    *,
+    extra_targets: Iterable[str] = (),
+    builtins: Mapping[str, Callable[..., Any]] | None = None,
+    readers: Collection[str] = LOADERS,
+    module_folders: Sequence[str] = (),
+) -> Job:
+    """Plan and link. `readers` are the `^ids` that the run will open as sources rather than call."""
+    plan = build_plan(demand, policy, extra_targets)
+    linker = Linker(policy.security, [demand.folder, *module_folders], builtins)
+    callables: dict[str, Callable[..., Any]] = {}
+    job = Job(plan, policy, callables)
+    for source in job.sources:
+        if source.cache_mode == "preload_forever" and source.binding:
+            raise ConfigError(
+                f"the policy preloads source {source.id!r}, but its params take ${source.binding.kind}",
+                at=source.binding.at,
+                hint=f"remove sources.{source.id}.cache_mode from the policy",
+            )
+        if source.loader.builtin not in readers:
+            callables[source.loader.text] = linker.link(source.loader, 0, map(str, source.params))
+        if source.normalize and (reshape := source.normalize.call_by):
+            callables[reshape.text] = linker.link_either(reshape, [(1, ()), (2, ()), (1, ("ctx",))])
+        if should_retry := job.retry(source).should_retry:
+            callables[should_retry] = linker.link(Reference(should_retry), 2)
+    for call in find_all(_needed_parts(plan), Call):
+        if call.function.builtin not in ZERO_DEFAULTS:
+            keywords = [argument.keyword for argument in call.arguments if argument.keyword]
+            positional = len(call.arguments) - len(keywords)
+            callables[call.function.text] = linker.link(call.function, positional, keywords)
+    return job
+
+
+def refuse_unknown_ids(policy: Policy, demands: Sequence[Demand], books: Collection[str]) -> None:
+    """An id in the policy must match something in one of the demands that the policy steers."""
+    sources = {name for demand in demands for name in (demand.main.id, *demand.sources)}
+    fields = {name for demand in demands for name in demand.fields}
+    for kind, key, names, known in (
+        ("source", "sources", policy.sources, sources),
+        ("source", "cache_pool.pin", policy.cache_pool.pin, sources),
+        ("field", "guardrails.required_fields", policy.guardrails.required_fields, fields),
+        ("field", "memoize", policy.memoize, fields),
+        ("book", "books", policy.books, books),
+    ):
+        for name in names:
+            if name not in known:
+                raise unknown_name(kind, name, known, owner=f"the policy's {key}")
+    for name in policy.memoize.keys() - set(_memoizable(demands)):
+        raise ConfigError(
+            f"the policy memoizes field {name!r}, which is not a call_by without $ctx",
+            hint="remove it from memoize",
+        )
+
+
+def _memoizable(demands: Sequence[Demand]) -> Iterator[str]:
+    for demand in demands:
+        for item in demand.fields.values():
+            if (
+                isinstance(item, DerivedField)
+                and isinstance(item.formula, Call)
+                and not item.formula.uses_ctx
+            ):
+                yield item.id

@@ -1,0 +1,139 @@
+"""Calls a source: fills in its params, and tries again as the policy says."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.job import Job
+from scalim_cli.errors import RunError, ScalimError, describe_exception
+from scalim_cli.events import Hub
+from scalim_cli.events.payloads import LoaderRetry
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.formulas import Directive, fill
+from scalim_cli.ir.sources import ProjectFields, Source, SourceField
+from scalim_cli.policy import Retry
+from scalim_cli.sources import LOADERS, would_read
+from scalim_cli.sources.base import KeyList, Request
+
+T = TypeVar("T")
+
+
+class RetryContext(NamedTuple):
+    """What `should_retry` is told, besides the error."""
+
+    loader_name: str
+    callsite: str
+    attempt_num: int
+    max_attempts: int
+    elapsed_seconds: float
+
+
+def params_of(source: Source, scope: Scope, bound: Callable[[], Any] = KeyList) -> dict[str, Any]:
+    """Fresh params, with what `bound` makes in place of `$keys` or `$rows`."""
+
+    def value_of(directive: Directive) -> Any:
+        if directive.kind != "init_var":
+            return bound()
+        return _copied(scope.variables[directive.option])
+
+    return fill(source.params, value_of)  # type: ignore[no-any-return]
+
+
+def _copied(value: Any) -> Any:
+    """Plain containers are copied, so that no call sees another's changes. A connection, say, is not."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return type(value)(map(_copied, value)) if type(value) in (list, set) else value
+
+
+def request_for(job: Job, source: Source, scope: Scope) -> Request:
+    """What to ask of a built-in source."""
+    needed = [(item.path[0], item.optional) for item in job.plan.reads(source.id)]
+    fields = [item for item in job.demand.fields.values() if isinstance(item, SourceField)]
+    declared = [(item.path[0], item.optional) for item in fields if item.source == source.id]
+    if source.normalize and source.normalize.call_by:
+        needed = declared
+    for step in reversed(source.normalize.steps if source.normalize else ()):
+        if isinstance(step, ProjectFields):
+            needed = declared = [(path[0], step.on_missing == "null") for _, path in step.fields if path]
+    needed = [*((name, False) for name in source.key), *needed]
+    return Request(
+        source.id,
+        params_of(source, scope),
+        Path(job.demand.folder),
+        needed=tuple(dict.fromkeys(str(name) for name, _ in needed)),
+        optional=frozenset(
+            {str(name) for name, _ in needed} - {name for name, optional in needed if not optional}
+        ),
+        declared=tuple(dict.fromkeys([*source.key, *(str(name) for name, _ in declared)])),
+        at=source.loader.at,
+    )
+
+
+def reads_file(job: Job, scope: Scope, path: Path) -> bool:
+    """Whether one of the run's built-in sources reads this file, or would once it exists."""
+    return any(
+        would_read(loader, request_for(job, source, scope), path)
+        for source in job.sources
+        if (loader := source.loader.builtin or "") in LOADERS
+    )
+
+
+def loader_failure(source: Source, error: BaseException, attempts: int = 1) -> ScalimError:
+    tries = f" after {attempts} attempts" if attempts > 1 else ""
+    if isinstance(error, ScalimError):
+        return (
+            RunError(error.message + tries, at=error.at, hint=error.hint, code=error.code) if tries else error
+        )
+    return RunError(
+        f"source {source.id!r} failed{tries}: {source.loader.text} raised {describe_exception(error)}",
+        at=source.loader.at,
+        hint="--debug shows the whole traceback",
+        code="loader_failed",
+    )
+
+
+def with_retry(
+    run: Run, hub: Hub, source: Source, callsite: str, batch_num: int | None, attempt: Callable[[], T]
+) -> T:
+    """`hub` is the calling thread's."""
+    retry = run.job.retry(source)
+    started = time.monotonic()
+    number = 0
+    while True:
+        number += 1
+        try:
+            return attempt()
+        except (Exception, SystemExit) as error:
+            context = RetryContext(
+                source.id, callsite, number, retry.max_attempts, time.monotonic() - started
+            )
+            wait = _wait(retry, number)
+            in_time = context.elapsed_seconds + wait <= retry.max_elapsed_seconds
+            if not (number < retry.max_attempts and in_time and _is_passing(run, retry, error, context)):
+                failure = loader_failure(source, error, number)
+                if failure is error:
+                    raise
+                raise failure from error
+            hub.emit(LoaderRetry(*context, wait, type(error).__name__, str(error), batch_num))
+        time.sleep(wait)
+
+
+def _wait(retry: Retry, attempt: int) -> float:
+    factor = 1 << (attempt - 1) if retry.backoff == "exponential" else 1
+    delay = min(retry.base_delay_seconds * factor, retry.max_delay_seconds)
+    return random.uniform(0, delay) if retry.jitter else delay
+
+
+def _is_passing(run: Run, retry: Retry, error: BaseException, context: RetryContext) -> bool:
+    if retry.should_retry is None:
+        return isinstance(error, OSError)
+    try:
+        return bool(run.job.callables[retry.should_retry](error, context))
+    except Exception:
+        return False

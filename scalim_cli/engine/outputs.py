@@ -1,0 +1,232 @@
+"""Takes finished batches to one output: filter, then sort or aggregate, split, highlight, check, write."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from scalim_cli.engine.batch import Batch
+from scalim_cli.engine.checks import Failure, OutputChecker
+from scalim_cli.engine.compute import Formula
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.groups import Groups
+from scalim_cli.engine.parts import Parts
+from scalim_cli.engine.pivot import PivotTable
+from scalim_cli.engine.recount import recount_watches
+from scalim_cli.engine.sorting import Sorter, SortRules
+from scalim_cli.engine.summary import Summary
+from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.outputs import Aggregate, Color, Metric, Output
+from scalim_cli.planner.targets import checks_of, output_fields, split_field
+from scalim_cli.sinks.base import Block, Destination, TableWriter
+from scalim_cli.sinks.text import scalar, scalar_text
+
+_WRITTEN_AT_ONCE = 2000
+
+
+class OutputFeed(ABC):
+    """Give it every batch, then `drain` every feed of the run, then `finish` each."""
+
+    def __init__(
+        self, run: Run, output: Output, parts: Parts, destination: Destination, metrics: tuple[Metric, ...]
+    ) -> None:
+        self.output = output
+        self._run = run
+        self._parts = parts
+        self._destination = destination
+        self._owner = f"output {output.name!r}"
+        self._rows: Counter[Any] = Counter()  # By part.
+        self._watches = list(recount_watches(run, output, metrics))
+        self._fields = [*output_fields(run.job.demand, output), *(watch.hop.id for watch in self._watches)]
+        self._where = output.where and Formula(
+            run, output.where, Subject.of_output(output, "where", output.where.at)
+        )
+        self._highlights = [
+            (item, Formula(run, item.when, Subject.of_output(output, "highlight", item.when.at)))
+            for item in output.highlights
+        ]
+        self._checkers = [OutputChecker(run, output, check) for check in checks_of(run.job.demand, output)]
+
+    @property
+    def rows(self) -> int:
+        return self._rows.total()
+
+    def add(self, batch: Batch) -> None:
+        batch = batch.select(self._fields)
+        if self._where:
+            batch = batch.keep(self._where.test(batch))
+        if batch:
+            self._add(batch)
+
+    @abstractmethod
+    def _add(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def drain(self) -> None:
+        """Work off the rows that have been waiting. After this, the resource's parts are all known."""
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+    def failures(self) -> list[Failure]:
+        return [failure for checker in self._checkers for failure in checker.failures(self.rows)]
+
+    def _open(self, output: Output, key: Any) -> TableWriter:
+        part = self._parts.by_key[key]
+        values = dict(self._run.scope.variables)
+        if part and self._parts.field:
+            values[self._parts.field] = part.value
+
+        def filled(text: str | None) -> str | None:
+            return text and PLACEHOLDER.sub(lambda match: _title_text(values.get(match[1], match[0])), text)
+
+        chart = output.chart and replace(output.chart, title=filled(output.chart.title))
+        return self._destination.open(replace(output, title=filled(output.title), chart=chart), part)
+
+    def _colors(self, batch: Batch) -> dict[str, list[Color | None]]:
+        """Where several highlights of a field hold, the first listed wins."""
+        colors: dict[str, list[Color | None]] = {}
+        for item, test in self._highlights:
+            pairs = zip(colors.get(item.field, [None] * len(batch)), test.test(batch), strict=True)
+            colors[item.field] = [color or (item.color if holds else None) for color, holds in pairs]
+        return colors
+
+    def _write(self, writer: TableWriter, batch: Batch, key: Any) -> None:
+        for checker in self._checkers:
+            checker.see(batch, key)
+        names = [column.field for column in self.output.columns]
+        colors = self._colors(batch)
+        fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
+        writer.write(Block([batch[name] for name in names], [batch.types(name) for name in names], fills))
+        self._rows[key] += len(batch)
+
+    def _write_totals(self, writer: TableWriter, label: str, totals: Batch, filled: Any) -> None:
+        names = [column.field for column in self.output.columns[1:]]
+        writer.write_totals(
+            [
+                label,
+                *(totals[name][0] if name in filled and name in totals.columns else None for name in names),
+            ]
+        )
+
+
+def _title_text(value: Any) -> str:
+    return ", ".join(map(_title_text, value)) if isinstance(value, list) else scalar_text(scalar(value))
+
+
+class DetailFeed(OutputFeed):
+    def __init__(self, run: Run, output: Output, parts: Parts, destination: Destination) -> None:
+        summed = (output.totals and output.totals.fields) or ()
+        self._sums = tuple(Metric(name, "sum", (name,), at=output.at) for name in summed)
+        super().__init__(run, output, parts, destination, self._sums)
+        self._tables: dict[Any, tuple[TableWriter, Groups]] = {}
+        self._sorter = None
+        if output.order_by:
+            rules = SortRules(output.order_by, Subject.of_output(output, "order_by", output.at))
+            self._sorter = Sorter(rules, destination.scratch, None if parts.field else output.limit)
+
+    def _add(self, batch: Batch) -> None:
+        (self._sorter.add if self._sorter else self._route)(batch)
+
+    def drain(self) -> None:
+        for batch in self._sorter.batches() if self._sorter else ():
+            self._route(batch)
+
+    def _route(self, batch: Batch) -> None:
+        field, limit = self._parts.field, self.output.limit
+        shares = self._parts.divide(batch[field]).items() if field else [(None, None)]
+        for key, positions in shares:
+            rows = batch if positions is None else batch.take(positions)
+            if limit is not None:
+                rows = rows.take(slice(limit - self._rows[key]))
+            if rows:
+                writer, sums = self._table(key)
+                self._write(writer, rows, key)
+                if self._sums:
+                    sums.add(rows)
+                for watch in self._watches:
+                    watch.see(rows)
+
+    def _table(self, key: Any) -> tuple[TableWriter, Groups]:
+        if key not in self._tables:
+            self._tables[key] = (
+                self._open(self.output, key),
+                Groups((), self._sums, f"the totals of {self._owner}"),
+            )
+        return self._tables[key]
+
+    def finish(self) -> None:
+        for writer, sums in map(self._table, self._parts.by_key):
+            if totals := self.output.totals:
+                self._write_totals(writer, totals.label, sums.table(), totals.fields or ())
+            writer.close()
+
+
+class AggregateFeed(OutputFeed):
+    def __init__(
+        self, run: Run, output: Output, parts: Parts, destination: Destination, aggregate: Aggregate
+    ) -> None:
+        super().__init__(run, output, parts, destination, aggregate.metrics)
+        self._aggregate = aggregate
+        by = tuple(dict.fromkeys([*aggregate.group_by, *filter(None, [parts.field])]))
+        self._groups = Groups(by, aggregate.metrics, self._owner)
+        self._groups_of: dict[Any, list[int]] = {}
+
+    def _add(self, batch: Batch) -> None:
+        known = len(self._groups)
+        self._groups.add(batch)
+        if self._parts.field:
+            for key, positions in self._parts.divide(self._groups.shown[self._parts.field][known:]).items():
+                self._groups_of.setdefault(key, []).extend(known + position for position in positions)
+        for watch in self._watches:
+            watch.see(batch)
+
+    def drain(self) -> None:
+        """Nothing waits but the groups, which need every part to be known."""
+
+    def finish(self) -> None:
+        for key in self._parts.by_key:
+            groups = self._groups
+            if self._parts.field:
+                groups = groups.regrouped(self._aggregate.group_by, self._groups_of.get(key, []))[0]
+            summary = Summary(self._run, self.output, self._aggregate, groups)
+            (self._write_pivot if self.output.pivot else self._write_groups)(summary, key)
+
+    def _write_groups(self, summary: Summary, key: Any) -> None:
+        writer = self._open(self.output, key)
+        for start in range(0, len(summary.shown), _WRITTEN_AT_ONCE):
+            self._write(writer, summary.shown.take(slice(start, start + _WRITTEN_AT_ONCE)), key)
+        if totals := self.output.totals:
+            filled = (
+                [column.field for column in self.output.columns] if totals.fields is None else totals.fields
+            )
+            self._write_totals(writer, totals.label, summary.totals((), filled)[0], filled)
+        writer.close()
+
+    def _write_pivot(self, summary: Summary, key: Any) -> None:
+        assert self.output.pivot
+        table = PivotTable(self.output, self.output.pivot, summary)
+        writer = self._open(table.output, key)
+        if table:
+            for checker in self._checkers:
+                checker.see(summary.shown, key)
+            writer.write(table.block(self._colors(summary.shown)))
+            self._rows[key] = len(table)
+        if self.output.totals:
+            writer.write_totals(table.totals_row(self.output.totals.label))
+        writer.close()
+
+
+def output_feeds(run: Run, destination: Destination) -> list[OutputFeed]:
+    demand = run.job.demand
+    parts = {
+        output.resource: Parts(output.resource, split_field(demand, output)) for output in demand.outputs
+    }
+    return [
+        AggregateFeed(run, output, parts[output.resource], destination, output.aggregate)
+        if output.aggregate
+        else DetailFeed(run, output, parts[output.resource], destination)
+        for output in demand.outputs
+    ]

@@ -1,0 +1,113 @@
+"""What a finished run reports: to its listeners, to its caller, and on the meta sheet."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scalim_cli import __version__
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.job import Job
+from scalim_cli.engine.runner import Outcome
+from scalim_cli.errors import ConfigError
+from scalim_cli.events.payloads import OutputTargetEnd, PipelineEnd, RelationSummary
+from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.planner import Plan
+from scalim_cli.redaction import redacted
+from scalim_cli.sinks.publication import Publication
+
+META_HEADER = ("key", "value")
+
+
+class OutputResult(NamedTuple):
+    """One table of one file. `path` is None for standard output and for a book in memory."""
+
+    name: str
+    path: Path | None
+    sheet: str | None
+    rows: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    run_id: str
+    total_rows: int
+    duration: float
+    outputs: tuple[OutputResult, ...]
+    relations: tuple[RelationSummary, ...]
+    error_counts: Mapping[str, int]  # By field, of the errors that quiet guardrails let pass.
+    warnings: tuple[str, ...]
+    plan: Plan = field(repr=False)
+    rows: list[dict[str, Any]] | None = field(default=None, repr=False)  # With capture_rows.
+
+    @property
+    def output_path(self) -> Path | None:
+        return next((output.path for output in self.outputs if output.path), None)
+
+
+def conclude(run: Run, outcome: Outcome, outputs: Sequence[OutputResult]) -> RunResult:
+    """Send the run's last events. This comes before publishing, so that a hook can still stop that."""
+    hub = run.hub
+    duration = time.perf_counter() - outcome.started
+    for name, path, sheet, rows in outputs:
+        hub.emit(OutputTargetEnd(name, str(path) if path else None, sheet, rows, duration))
+    notices = hub.announce_warnings()
+    hub.emit(PipelineEnd(outcome.total_batches, duration, outcome.total_rows))
+    return RunResult(
+        hub.run_id,
+        outcome.total_rows,
+        duration,
+        tuple(outputs),
+        tuple(outcome.relations),
+        dict(run.error_counts),
+        tuple(map(str, [*notices, *hub.notices.drain()])),
+        run.job.plan,
+    )
+
+
+def meta_book(job: Job) -> ResourceId | None:
+    """The book that gets the meta sheet, if the policy asks for one."""
+    if not job.policy.meta_sheet:
+        return None
+    for output in job.demand.outputs:
+        if output.resource.kind == "book":
+            return output.resource
+    raise ConfigError(
+        f"the policy asks for a meta sheet, but demand {job.demand.name!r} writes no book",
+        hint="send an output to a book, or turn meta_sheet off",
+    )
+
+
+def meta_rows(run: Run, outcome: Outcome, publication: Publication) -> Iterator[tuple[str, Any]]:
+    import hashlib
+
+    demand = run.job.demand
+    finished = datetime.now().astimezone().replace(microsecond=0)
+    meaning = redacted(repr((demand.main, demand.sources, demand.fields, demand.order_by, demand.outputs)))
+    yield "demand.name", demand.name
+    yield "demand.main_source_id", demand.main.id
+    yield "demand.fingerprint", hashlib.sha256(meaning.encode(errors="replace")).hexdigest()[:16]
+    yield "scalim.version", __version__
+    yield "total_rows", outcome.total_rows
+    yield (
+        "run.started_at",
+        (finished - timedelta(seconds=round(time.perf_counter() - outcome.started))).isoformat(),
+    )
+    yield "run.finished_at", finished.isoformat()
+    yield "run.parallel_mode", run.job.policy.parallel_mode
+    yield "run.batch_size", outcome.batch_size
+    for name, value in redacted(dict(run.scope.variables)).items():
+        yield f"vars.{name}", value
+    for output in demand.outputs:
+        path = publication.path_of(output.resource)
+        yield f"output.{output.name}.rows", outcome.output_rows[output.name]
+        yield f"output.{output.name}.sheet_name", output.sheet
+        yield f"output.{output.name}.output_path", str(path) if path else None
+    misses: dict[str, int] = {}
+    for step in outcome.relations:
+        misses[step.relation] = misses.get(step.relation, 0) + step.misses
+    yield from ((f"relation.{name}.misses", count) for name, count in misses.items())

@@ -1,0 +1,133 @@
+"""The batch loop."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from scalim_cli.engine import checks
+from scalim_cli.engine.batch import Batch, resized
+from scalim_cli.engine.column_rules import check_column_uses
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.layouts import ColumnLayout, RowLayout, Tap
+from scalim_cli.engine.lookups import Lookups
+from scalim_cli.engine.main_source import MainSource
+from scalim_cli.engine.operators import Operators, Stage
+from scalim_cli.engine.outputs import output_feeds
+from scalim_cli.engine.sorting import Sorter, SortRules
+from scalim_cli.errors import RunError
+from scalim_cli.events import EventType
+from scalim_cli.events.payloads import (
+    BatchEnd,
+    BatchStart,
+    OperatorSpan,
+    PipelineStart,
+    PreUseBatchSize,
+    RelationSummary,
+    StageSpan,
+)
+from scalim_cli.sinks.base import Destination
+from scalim_cli.sinks.custom import Sink
+
+
+class Outcome(NamedTuple):
+    """What a run did, apart from its files, which are not complete yet."""
+
+    started: float  # By the performance counter.
+    total_rows: int
+    total_batches: int
+    batch_size: int | None
+    output_rows: Mapping[str, int]
+    relations: Sequence[RelationSummary]
+
+
+def execute(
+    run: Run, destination: Destination, sinks: Sequence[Sink] = (), taps: Sequence[Tap] = ()
+) -> Outcome:
+    """Read every row and write every output. Whoever calls this closes the sinks and publishes."""
+    try:
+        with ExitStack() as resources:
+            return _execute(run, destination, sinks, taps, resources)
+    except RunError as error:
+        run.report(error, {})
+        raise
+
+
+def _execute(
+    run: Run, destination: Destination, sinks: Sequence[Sink], taps: Sequence[Tap], resources: ExitStack
+) -> Outcome:
+    hub, plan = run.hub, run.job.plan
+    started = time.perf_counter()
+    size = _batch_size(run)
+    lookups = resources.enter_context(closing(Lookups(run)))
+    lookups.open()
+    loaded = time.perf_counter()
+    main = resources.enter_context(closing(MainSource(run)))
+    check_column_uses(run)
+    hub.emit(PipelineStart(plan.targets, size, main.expected_rows))
+    _report_stages(run, 0, {"loader": loaded - started, "stream": time.perf_counter() - loaded})
+
+    feeds = output_feeds(run, destination)
+    layout = (RowLayout if run.job.policy.write_layout == "row_stream" else ColumnLayout)(
+        run, feeds, sinks, taps
+    )
+    operators = Operators(run, lookups, layout.kept)
+    rows = batches = 0
+    reading = time.perf_counter()
+    for batch in _in_order(run, main.batches(size), size, destination):
+        waited = time.perf_counter() - reading
+        hub.emit(BatchStart(batch.number, batch.row_ids))
+        hub.emit(OperatorSpan("load", plan.demand.main.id, batch.number, waited))
+        layout.begin(batch)
+        seconds = operators.apply(batch, layout.on_column)
+        writing = time.perf_counter()
+        layout.end(batch)
+        seconds["write"] += time.perf_counter() - writing
+        _report_stages(run, batch.number, {**seconds, "stream": waited})
+        hub.emit(BatchEnd(batch.number, time.perf_counter() - reading, len(batch)))
+        rows, batches = rows + len(batch), batch.number
+        reading = time.perf_counter()
+
+    lookups.finish()
+    layout.flush()
+    for feed in feeds:
+        feed.drain()
+    for feed in feeds:
+        feed.finish()
+    failures = [failure for feed in feeds for failure in feed.failures()]
+    checks.judge(run, failures + checks.relation_failures(run, lookups.misses, rows))
+    _report_stages(run, 0, {"write": time.perf_counter() - reading})
+    relations = [lookups.misses[hop.id].summary(hop) for hop in plan.hops]
+    return Outcome(started, rows, batches, size, {feed.output.name: feed.rows for feed in feeds}, relations)
+
+
+def _batch_size(run: Run) -> int | None:
+    demand, policy = run.job.demand, run.job.policy
+    history = [(policy.batch_size, "default")]
+    decision = PreUseBatchSize(
+        run.hub.run_id, demand.at.file, run.scope.variables, demand.main.loader.text, history
+    )
+    if not policy.batch_size_given:
+        run.hub.emit(decision)
+    return decision.value
+
+
+def _in_order(
+    run: Run, batches: Iterator[Batch], size: int | None, destination: Destination
+) -> Iterator[Batch]:
+    demand = run.job.demand
+    if not demand.order_by:
+        return batches
+    subject = Subject("order_by", "main_source.order_by", demand.main.at)
+    sorter = Sorter(SortRules(demand.order_by, subject), destination.scratch)
+    for batch in batches:
+        sorter.add(batch)
+    return resized(sorter.batches(), size)
+
+
+def _report_stages(run: Run, batch_num: int, seconds: Mapping[Stage, float]) -> None:
+    if run.hub.wants(EventType.STAGE_SPAN):
+        for stage, duration in seconds.items():
+            run.hub.emit(StageSpan(stage, batch_num, duration))
