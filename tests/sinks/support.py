@@ -60,8 +60,10 @@ def by_openpyxl(path):
 
 
 def by_calamine(path):
-    book = CalamineWorkbook.from_path(str(path), load_merged_cells=False)
-    return {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    book = CalamineWorkbook.from_path(str(path))
+    return {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names
+    }
 
 
 def tree(folder):

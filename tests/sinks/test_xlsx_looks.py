@@ -40,6 +40,12 @@ def test_title_header_filter_and_totals(tmp_path):
     assert int(sheet.column_dimensions["B"].width) == 20
 
 
+def test_a_header_too_long_for_its_width_wraps(tmp_path):
+    sheet = sheet_of(tmp_path, [Column("a", "Average minutes per delivery", width=14)], [[1]])
+    assert sheet["A1"].alignment.wrap_text
+    assert sheet.row_dimensions[1].height >= 3 * 15
+
+
 def test_no_header_means_no_filter(tmp_path):
     sheet = sheet_of(tmp_path, "a", [[1]], include_header=False)
     assert (list(sheet.values), sheet.freeze_panes, sheet.auto_filter.ref) == ([(1,)], None, None)

@@ -78,7 +78,8 @@ class ColumnCells:
 
     @property
     def aligns_right(self) -> bool:
-        return self._numbers.seen or bool(self._latest)
+        kinds = {kind for kind, _, role in self._openings if role == "data"}
+        return bool(kinds - {"text", "blank"})
 
     @property
     def shown_format(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +22,8 @@ MAX_ROWS = 1_048_576
 MAX_CHART_CACHE = 2_000
 _MAX_WIDTH = 255
 _FILTER_BUTTON = 3.5
+_BOLD = 1.15
+_LINE_HEIGHT, _MAX_HEIGHT = 15, 409  # Points.
 
 
 @dataclass(slots=True)
@@ -96,7 +99,7 @@ class Sheet:
         widths = []
         for column, cells in zip(self.output.columns, self.columns, strict=True):
             header = min(max(map(text_width, column.header.split("\n"))), MAX_TEXT_WIDTH)
-            fitted = max(cells.width, header * 1.15 + _FILTER_BUTTON if self.has_header else 0, 6)
+            fitted = max(cells.width, header * _BOLD + _FILTER_BUTTON if self.has_header else 0, 6)
             widths.append(min(round(fitted, 1) if column.width is None else column.width, _MAX_WIDTH))
         return widths
 
@@ -105,7 +108,10 @@ class Sheet:
             cells.label(column.header, row, "number header" if cells.aligns_right else "header")
             for column, cells in zip(self.output.columns, self.columns, strict=True)
         )
-        return f'<row r="{row}">{"".join(labels)}</row>'
+        pairs = zip(self.output.columns, self.widths(), strict=True)
+        lines = max(_lines(column.header, width - _FILTER_BUTTON) for column, width in pairs)
+        height = min(lines * _LINE_HEIGHT + 3, _MAX_HEIGHT)
+        return f'<row r="{row}" ht="{height}" customHeight="1">{"".join(labels)}</row>'
 
     def _append(self, page: Page, block: Block, role: Role, origin: Origin) -> None:
         count = len(block.columns[0])
@@ -128,3 +134,13 @@ class Sheet:
         body = self._scratch.with_suffix(f".{len(self.pages)}.xml")
         body.touch()
         self.pages.append(Page(body, self.top_rows, self.top_rows))
+
+
+def _lines(header: str, room: float) -> int:
+    """How many lines a header wraps to."""
+    lines = 0
+    for text in header.split("\n"):
+        width = text_width(text)
+        fits = width <= room
+        lines += 1 if fits else len(textwrap.wrap(text, max(int(room / _BOLD * len(text) / (width or 1)), 1)))
+    return max(lines, 1)
