@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -31,6 +32,9 @@ _URL_FORM = (
     "write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///FILE; "
     "in a password, write @ as %40 and % as %25"
 )
+
+# With no handler, the pool's log of a failed clean-up would go to stderr, in the driver's unmasked words.
+logging.getLogger("sqlalchemy").addHandler(logging.NullHandler())
 
 
 class Database:
@@ -95,6 +99,7 @@ class Database:
             raise _bad_url(request, "has an option that its driver does not take") from None
         if backend in ("mysql", "mariadb"):
             sa.event.listen(engine, "connect", _make_read_only)
+            sa.event.listen(engine, "handle_error", _abandon_result)
         return engine
 
     def _failure(self, what: str, error: Exception, code: str) -> RunError:
@@ -115,6 +120,14 @@ def database_file(request: Request) -> Path | None:
 def _make_read_only(connection: Any, _record: object) -> None:
     with connection.cursor() as cursor:
         cursor.execute("SET SESSION TRANSACTION READ ONLY")
+
+
+def _abandon_result(failure: Any) -> None:
+    """PyMySQL would go on reading a streamed result from the lost connection, and print tracebacks."""
+    if failure.is_disconnect and failure.connection:
+        driver = failure.connection.connection.dbapi_connection
+        if result := getattr(driver, "_result", None):
+            result.unbuffered_active = False
 
 
 def _sqlite_path(request: Request, url: sa.URL) -> Path | None:
