@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -46,9 +47,9 @@ def error_json(error: ScalimError) -> list[dict[str, Any]]:
         {
             "code": item.code,
             "message": mask_passwords(item.message),
-            "source_path": item.at.file or None,
-            "path": item.at.path,
-            "loc": {"line": item.at.line, "column": item.at.column} if item.at.line else None,
+            "source_path": os.path.abspath(item.at.file) if item.at.file else None,
+            "path": item.at.path or "(root)",
+            **({"loc": {"line": item.at.line, "column": item.at.column}} if item.at.line else {}),
             **({"hint": mask_passwords(item.hint)} if item.hint else {}),
             **({"suggestions": list(item.suggestions)} if item.suggestions else {}),
         }

@@ -13,7 +13,7 @@ from scalim_cli.dsl.fields import Fields
 from scalim_cli.dsl.imports import expand_imports
 from scalim_cli.dsl.nodes import Faults, Node, Reported, from_python
 from scalim_cli.dsl.outputs import Outputs
-from scalim_cli.dsl.reader import read_yaml
+from scalim_cli.dsl.reader import Document, open_document
 from scalim_cli.dsl.relations import Relations
 from scalim_cli.dsl.resources import (
     overridden_ids,
@@ -49,23 +49,20 @@ def compile_demand(
 
     `shared` are the resources that a workflow supplies.
     """
-    faults = Faults()
-    file = None if isinstance(source, Mapping) else Path(source)
-    demand = None
-    with faults:
-        root = read_yaml(file, faults) if file else from_python(source)
-        root = expanded_demand(root, file, policy, faults)
-        check_shape(root, "demand", faults)
-        demand = _demand(root, os.path.abspath(file.parent if file else "."), policy, shared, faults)
-    faults.raise_any()
-    assert demand is not None
-    return demand
+    return compile_document(open_document(source), policy, shared)
 
 
-def expanded_demand(root: Node, file: Path | None, policy: Policy, faults: Faults) -> Node:
-    root = root.placed()
-    expanded = expand_imports(root, file, policy.security.allowed_yaml_roots, faults)
-    return expanded.placed() if root.get("imports") else expanded
+def compile_document(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Demand:
+    with document.faults:
+        root = expanded_demand(document, policy)
+        check_shape(root, "demand", document.faults)
+        return _demand(root, os.path.abspath(document.folder), policy, shared, document.faults)
+    raise document.faults.error()
+
+
+def expanded_demand(document: Document, policy: Policy) -> Node:
+    expanded = expand_imports(document, policy.security.allowed_yaml_roots)
+    return expanded.placed() if document.root.get("imports") else expanded
 
 
 def _demand(

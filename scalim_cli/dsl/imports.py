@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scalim_cli.dsl.nodes import Faults, Names, Node, Reported
 from scalim_cli.dsl.project import import_roots
-from scalim_cli.dsl.reader import read_yaml
+from scalim_cli.dsl.reader import Document, open_document
 from scalim_cli.dsl.wording import wrong_type
 from scalim_cli.errors import near_names, shown
 
@@ -20,11 +20,10 @@ _SELECTION = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 _ROOTED = re.compile(r"(?:(@)|([A-Za-z_]\w*):)/(?!/)(.*)", re.ASCII)
 
 
-def expand_imports(root: Node, file: Path | None, allowed_roots: Iterable[str], faults: Faults) -> Node:
-    """The document with every `$import` merged in. `file` is None for a demand built in Python."""
-    folder = file.parent if file else Path()
-    expander = _Expander(folder, allowed_roots, faults)
-    return expander.document(root, folder, [file] if file else [])
+def expand_imports(document: Document, allowed_roots: Iterable[str]) -> Node:
+    """The document's root with every `$import` merged in."""
+    expander = _Expander(document.folder, allowed_roots, document.faults)
+    return expander.document(document.root, document.folder, [document.file] if document.file else [])
 
 
 class _Expander:
@@ -80,7 +79,9 @@ class _Expander:
             raise declared.fault(f"a chain of imports is over {MAX_CHAIN} files long", code="bad_import")
         if real not in self.fragments:
             self.fragments[real] = None
-            root = read_yaml(path, self.faults).placed()
+            fragment = open_document(path)
+            self.faults.errors += fragment.faults.errors
+            root = fragment.root
             if not isinstance(root.value, dict):
                 raise declared.fault(f"the fragment {path} must hold a mapping", code="bad_import")
             expanded = self.document(root, path.parent, [*chain, path])

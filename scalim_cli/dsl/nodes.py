@@ -237,7 +237,11 @@ class Faults:
                     del remaining[name]
 
     def raise_any(self) -> None:
-        """Raise the faults in file order. One in an anchor counts once, however often it is used."""
+        if self.errors:
+            raise self.error()
+
+    def error(self) -> ConfigErrors:
+        """The faults in file order. One in an anchor counts once, however often it is used."""
         first_use: dict[object, str] = {}
         distinct = {
             (error.at, error.message): error
@@ -245,8 +249,7 @@ class Faults:
             if not error.at.line
             or first_use.setdefault((error.at[:3], error.code), error.at.path) == error.at.path
         }
-        if distinct:
-            raise ConfigErrors(sorted(distinct.values(), key=lambda error: error.at[:3]))
+        return ConfigErrors(sorted(distinct.values(), key=lambda error: error.at[:3]))
 
 
 @dataclass(frozen=True, slots=True)

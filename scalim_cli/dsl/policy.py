@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from scalim_cli.dsl.nodes import Faults, Node, from_python
 from scalim_cli.dsl.params import check_encoding
-from scalim_cli.dsl.reader import read_yaml
+from scalim_cli.dsl.reader import Document, open_document
 from scalim_cli.dsl.references import read_reference
 from scalim_cli.dsl.resources import check_sheet_name
 from scalim_cli.dsl.shape import check_shape
@@ -49,7 +49,7 @@ def load_policy(file: str | Path | None = None, options: Mapping[str, Any] = Fro
     layers = []
     if file is not None:
         with faults:
-            layers.append(_file_settings(Path(file), faults))
+            layers.append(file_settings(open_document(file)))
     if options:
         with faults:
             layers.append(_option_settings(options, faults))
@@ -68,12 +68,12 @@ def load_policy(file: str | Path | None = None, options: Mapping[str, Any] = Fro
     return _policy(settings, {name: _policy(_merge(settings, patch), {}) for name, patch in patches.items()})
 
 
-def _file_settings(file: Path, faults: Faults) -> Settings:
-    root = read_yaml(file, faults).placed()
-    if root.content is None:
-        root = root.holding({})
-    settings = _checked(root, file.parent, faults)
-    settings["init_vars"] = variable_value(root["init_vars"]) if "init_vars" in root else {}
+def file_settings(document: Document) -> Settings:
+    with document.faults:
+        root = document.root.holding({}) if document.root.value is None else document.root
+        settings = _checked(root, document.folder, document.faults)
+        settings["init_vars"] = variable_value(root["init_vars"]) if "init_vars" in root else {}
+    document.faults.raise_any()
     return settings
 
 

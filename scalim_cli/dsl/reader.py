@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, ScalarNode, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from scalim_cli.dsl.nodes import MAX_DEPTH, Faults, Node, too_large
+from scalim_cli.dsl.nodes import MAX_DEPTH, Faults, Node, from_python, too_large
 from scalim_cli.errors import ConfigError, Location, shown
 
 MAX_BYTES = 4_000_000
@@ -19,6 +19,33 @@ MAX_BYTES = 4_000_000
 _CORE = "tag:yaml.org,2002:"
 _TYPED = {_CORE + name for name in ("null", "bool", "int", "float", "timestamp")}
 _SCALARS = YAML(typ="safe", pure=True)
+
+
+class Document(NamedTuple):
+    """A file or a Python mapping, and the faults found so far. An unreadable one has a broken root."""
+
+    file: Path | None
+    root: Node
+    faults: Faults
+    text: str = ""
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent if self.file else Path()
+
+
+def open_document(source: str | Path | Mapping[str, Any]) -> Document:
+    faults = Faults()
+    file = None if isinstance(source, Mapping) else Path(source)
+    text = ""
+    with faults:
+        if file is None:
+            return Document(None, from_python(source).placed(), faults)
+        text = read_text(file)
+        return Document(file, _parse(text, str(file), faults), faults, text)
+    unreadable = Node(None)
+    unreadable.broken = True
+    return Document(file, unreadable, faults, text)
 
 
 def read_text(path: Path) -> str:
@@ -38,11 +65,10 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_yaml(path: Path, faults: Faults) -> Node:
+def _parse(text: str, file: str, faults: Faults) -> Node:
     """The file's one document. A fault that leaves the rest readable is noted; any other is raised."""
-    text, file = read_text(path), str(path)
     try:
-        return _Builder(text, file, faults).document()
+        return _Builder(text, file, faults).document().placed()
     except MarkedYAMLError as error:
         raise _syntax_fault(error, text, file) from None
     except ReaderError as error:

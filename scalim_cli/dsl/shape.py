@@ -53,9 +53,11 @@ class Misfit(NamedTuple):
     key: Any = None
 
 
-def check_shape(root: Node, schema_name: str, faults: Faults) -> None:
+def check_shape(root: Node, schema_name: str, faults: Faults, *, definition: str | None = None) -> None:
+    """Check against a whole schema, or against one of its definitions."""
     schema = load_schema(schema_name)
-    for error, node, key in list(_Walk(schema["definitions"]).misfits(root, schema)):
+    definitions = schema["definitions"]
+    for error, node, key in list(_Walk(definitions).misfits(root, definitions.get(definition, schema))):
         if key is None:
             node.broken = True
         elif key not in node.content:

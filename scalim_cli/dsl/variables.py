@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
 from scalim_cli.dsl.nodes import Faults, Node
-from scalim_cli.dsl.reader import read_yaml
+from scalim_cli.dsl.reader import open_document
 from scalim_cli.dsl.scope import Scope
 from scalim_cli.dsl.wording import wrong_type
 from scalim_cli.errors import shown
@@ -39,7 +41,15 @@ def _variable(name: str, node: Node, scope: Scope) -> Variable:
         if kind == "decimal" and isinstance(default, float):
             default = exact_number(node["default"])
     compute = scope.optional_expression(node, "compute")
-    return Variable(name, kind, node.option("description", ""), required, default, compute, at=node.key_at)
+    variable = Variable(
+        name, kind, node.option("description", ""), required, default, compute, at=node.key_at
+    )
+    if kind and default is not None:
+        from scalim_cli.engine.variables import resolve_variables
+
+        # Raises now what a run would raise for a default that does not fit its type.
+        resolve_variables([replace(variable, at=node["default"].at)], {}, {}, date.min)
+    return variable
 
 
 def _frozen(value: Any) -> Any:
@@ -78,10 +88,9 @@ def variable_value(node: Node) -> Any:
 
 def load_vars_file(path: str | Path) -> dict[str, Any]:
     """The YAML or JSON mapping of `--vars-file`."""
-    faults = Faults()
+    _, root, faults, _ = open_document(path)
     values = {}
     with faults:
-        root = read_yaml(Path(path), faults).placed()
         if not isinstance(root.value, dict | None):
             raise wrong_type(root, ["object"])
         for name, node in (root.value or {}).items():

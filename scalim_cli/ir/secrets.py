@@ -6,7 +6,10 @@ import re
 
 MASK = "***"
 
-_NAME = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|secret|private)[_-]?key|odbc_connect)"
+_NAME = (
+    r"(?:pass(?:word|wd|phrase)|pwd|secret|token|credentials?|odbc_connect"
+    r"|(?:api|access|secret|private)[_-]?key)"
+)
 _SECRET_KEY = re.compile(rf"(?:{_NAME}|(?<![a-z])(?:pass|auth|authorization))$", re.IGNORECASE)
 # Up to the last @, as a password may hold an unescaped one.
 _IN_URL = re.compile(r"(://[^\s:/]{0,200}:)(.{1,500})(?=@)")

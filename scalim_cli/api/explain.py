@@ -1,0 +1,196 @@
+"""A plan as JSON data, and as a graph of what is made from what. Neither holds a password."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from scalim_cli.errors import ConfigError, listed, unknown_name
+from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.dump import dump
+from scalim_cli.ir.formulas import Call, Expression
+from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.outputs import Metric, Output, PostField, Rank
+from scalim_cli.ir.secrets import mask_passwords
+from scalim_cli.ir.sources import DerivedField, SortKey, Source, SourceField, Step
+from scalim_cli.planner import Hop, Plan
+from scalim_cli.planner.targets import output_fields
+
+
+def plan_data(plan: Plan) -> dict[str, Any]:
+    demand = plan.demand
+    numbers = {hop.id: number for number, hop in enumerate(plan.hops, 1)}
+    load = {"operator": "Load", **_source_data(demand.main), "fields": _ids(plan.load)}
+    lookups = [_hop_data(plan, hop, numbers) for hop in plan.hops]
+    early, compute = ({"operator": "Compute", "fields": _ids(part)} for part in (plan.early, plan.compute))
+    return {
+        "name": demand.name,
+        "targets": list(plan.targets),
+        "operators": [load, *[early] * bool(plan.early), *lookups, *[compute] * bool(plan.compute)],
+        "lookup_layers": [[numbers[hop.id] for hop in layer] for layer in plan.layers],
+        "late_fields": _ids(plan.late),
+        "fusion_groups": [list(group) for group in plan.fusion_groups],
+        "pruned_fields": list(plan.pruned),
+        "pruned_sources": [name for name in demand.sources if name not in plan.sources],
+        "order_by": dump(demand.order_by),
+        "resources": dump(demand.resources),
+        "outputs": dump(demand.outputs),
+        "checks": dump(demand.checks),
+    }
+
+
+def _ids(fields: tuple[SourceField, ...] | tuple[DerivedField, ...]) -> list[str]:
+    return [item.id for item in fields]
+
+
+def _source_data(source: Source) -> dict[str, Any]:
+    return {"source": source.id, "loader": source.loader.text, "params": dump(source.params)}
+
+
+def _hop_data(plan: Plan, hop: Hop, numbers: dict[str, int]) -> dict[str, Any]:
+    source = plan.sources[hop.step.target]
+    return {
+        "operator": "LoadRef",
+        "lookup": numbers[hop.id],
+        "after": numbers.get(hop.parent or ""),
+        **_source_data(source),
+        "cache_mode": source.cache_mode,
+        "relation": hop.step.relation,
+        "step": step_text(plan.demand, hop.step),
+        "fields": _ids(hop.fields),
+    }
+
+
+def step_text(demand: Demand, step: Step) -> str:
+    keys = [key if isinstance(key, str) else demand.sources[step.origin].key[key] for key in step.keys]
+    start = ", ".join(f"{step.origin}.{key}" for key in keys)
+    end = ", ".join(f"{step.target}.{key}" for key in demand.sources[step.target].key)
+    return f"{start} -> {end}" + (f" (as {step.cast.kind})" if step.cast else "")
+
+
+def formula_text(formula: Expression | Call) -> str:
+    if isinstance(formula, Expression):
+        return mask_passwords(" ".join(line.strip() for line in formula.text.strip().split("\n")))
+    arguments = []
+    for item in formula.arguments:
+        value = dump(item)["value"]
+        text = {"field": value, "literal": repr(value), "ctx": f"$ctx.{value}".rstrip(".")}[item.kind]
+        arguments.append(f"{item.keyword}={text}" if item.keyword else text)
+    return f"{formula.function.text}({', '.join(arguments)})"
+
+
+def sort_text(keys: tuple[SortKey, ...]) -> str:
+    return ", ".join("-" * key.descending + key.field for key in keys)
+
+
+def field_text(demand: Demand, item: SourceField | Metric | PostField) -> str:
+    """How a field is made, in a line."""
+    if isinstance(item, DerivedField):
+        return formula_text(item.formula)
+    if isinstance(item, Metric):
+        threshold = [] if item.threshold is None else [str(item.threshold)]
+        return f"{item.kind}({', '.join([*item.fields, *threshold])})"
+    if isinstance(item, SourceField):
+        path = "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in item.path)
+        text = item.source + path + (f" as {item.cast}" if item.cast else "")
+        if item.steps:
+            text += " via " + "; ".join(step_text(demand, step) for step in item.steps)
+        if default := item.default:
+            text += ", on a miss " + (
+                formula_text(default.call) if default.call else repr(dump(default.literal))
+            )
+        return text
+    if isinstance(item, Rank):
+        keys = tuple(SortKey(name, item.descending) for name in (item.by, *item.order_by))
+        text = f"{item.kind}({sort_text(keys)})"
+        text += f", top {item.top_k} by {item.top_k_mode}" if item.top_k else ""
+    else:
+        text = f"{item.kind}({item.field}{f', {item.offset}' if item.kind == 'lag' else ''})"
+        text += f" ordered by {sort_text(item.order_by)}" if item.order_by else ""
+    return text + (f" within {', '.join(item.partition_by)}" if item.partition_by else "")
+
+
+def destination_text(output: Output) -> str:
+    return str(output.resource) + (f", sheet {output.sheet!r}" if output.sheet else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Vertex:
+    """A source, variable, field, aggregate field or output. `needs` are keys of the same graph."""
+
+    kind: str
+    name: str
+    detail: str
+    needs: tuple[str, ...] = ()
+
+
+Graph = dict[str, Vertex]
+
+
+def plan_graph(plan: Plan) -> Graph:
+    """The outputs and all that the plan makes for them, each after its needs."""
+    graph = _full_graph(plan.demand)
+    outputs = [f"output:{output.name}" for output in plan.demand.outputs]
+    return _needed_by(graph, [*(f"field:{name}" for name in plan.targets), *outputs])
+
+
+def lineage(plan: Plan, name: str) -> Graph:
+    """One field, last, after all that it comes from. An aggregate field is `id` or `output.id`."""
+    graph = _full_graph(plan.demand)
+    aggregates = {vertex.name: key for key, vertex in graph.items() if vertex.kind == "aggregate"}
+    if name in plan.demand.fields:
+        return _needed_by(graph, [f"field:{name}"])
+    matches = [other for other in aggregates if name in (other, other.partition(".")[2])]
+    if len(matches) > 1:
+        raise ConfigError(f"several outputs have a field {name!r}", hint=f"choose from {listed(matches)}")
+    if not matches:
+        raise unknown_name("field", name, [*plan.demand.fields, *aggregates])
+    return _needed_by(graph, [aggregates[matches[0]]])
+
+
+def _needed_by(graph: Graph, roots: list[str]) -> Graph:
+    return {
+        key: graph[key] for key in dependency_order({key: item.needs for key, item in graph.items()}, roots)
+    }
+
+
+def _full_graph(demand: Demand) -> Graph:
+    graph: Graph = {}
+
+    def add(kind: str, name: str, detail: str, needs: list[str]) -> None:
+        graph[f"{kind}:{name}"] = Vertex(kind, name, detail, tuple(dict.fromkeys(needs)))
+
+    def variables(item: object) -> list[str]:
+        formula = item.formula if isinstance(item, DerivedField) else None
+        names = formula.variables if isinstance(formula, Expression) else ()
+        for name in names:
+            add("variable", f"vars.{name}", "", [])
+        return [f"variable:vars.{name}" for name in names]
+
+    for source in (demand.main, *demand.sources.values()):
+        path = dump(source.params.get("path")) if source.loader.builtin else None
+        add("source", source.id, source.loader.text + (f" {path}" if isinstance(path, str) else ""), [])
+    for name, item in demand.fields.items():
+        needs = [f"field:{need}" for need in item.needs] + variables(item)
+        if isinstance(item, SourceField):
+            needs += [f"source:{step.target}" for step in item.steps] or [f"source:{item.source}"]
+        add("field", name, field_text(demand, item), needs)
+    for output in demand.outputs:
+        aggregate = output.aggregate
+        made: list[Metric | PostField] = [*aggregate.metrics, *aggregate.post] if aggregate else []
+        own = {entry.id: f"aggregate:{output.name}.{entry.id}" for entry in made}
+        for entry in made:
+            if isinstance(entry, Metric):
+                needs = [f"field:{need}" for need in entry.fields] or [f"source:{demand.main.id}"]
+            else:
+                needs = [own.get(need, f"field:{need}") for need in entry.needs] + variables(entry)
+            add("aggregate", f"{output.name}.{entry.id}", field_text(demand, entry), needs)
+        metered = {need for entry in made if isinstance(entry, Metric) for need in entry.fields}
+        rows = [name for name in output_fields(demand, output) if name not in metered]
+        add(
+            "output",
+            output.name,
+            destination_text(output),
+            [*(f"field:{name}" for name in rows), *own.values()],
+        )
+    return graph

@@ -1,0 +1,170 @@
+"""The types of YAML file. A new one needs `schemas/source/<name>.yaml`, a check and a FILE_TYPES entry."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from scalim_cli.dsl.demand import compile_document, expanded_demand
+from scalim_cli.dsl.nodes import Node
+from scalim_cli.dsl.policy import file_settings
+from scalim_cli.dsl.project import PROJECT_FILE, read_project
+from scalim_cli.dsl.reader import Document, open_document, read_text
+from scalim_cli.errors import ConfigError, Location, unknown_name
+from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.policy import Policy
+
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+
+
+@dataclass(frozen=True, slots=True)
+class Validation:
+    """The verdict on one file. `parts` are those on the files that it names, such as a workflow's demands."""
+
+    path: Path
+    type: str
+    errors: tuple[ConfigError, ...] = ()
+    parts: tuple[Validation, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors and all(part.ok for part in self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class FileType:
+    """`check` raises the file's own faults or adds them to the document's, and returns a Validation's parts.
+
+    `marker` is the top-level key that gives the type away. `shape` is what the schema is applied to.
+    """
+
+    name: str
+    check: Callable[[Document, Policy, Collection[ResourceId]], Sequence[Validation]]
+    marker: str | None = None
+    shape: Callable[[Document, Policy], Node] = lambda document, policy: document.root
+
+
+def _check_demand(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:
+    compile_document(document, policy, shared)
+    return ()
+
+
+def _check_policy(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:
+    file_settings(document)
+    return ()
+
+
+def _check_project(
+    document: Document, policy: Policy, shared: Collection[ResourceId]
+) -> Sequence[Validation]:
+    read_project(document)
+    return ()
+
+
+DEMAND = FileType("demand", _check_demand, "main_source", expanded_demand)
+PROJECT = FileType("scalim_yaml", _check_project)
+
+# A type whose files name other files stands before their type.
+FILE_TYPES = (DEMAND, FileType("policy", _check_policy), PROJECT)
+
+
+def file_type(name: str) -> FileType:
+    types = {item.name: item for item in FILE_TYPES}
+    if name not in types:
+        raise unknown_name("file type", name, types)
+    return types[name]
+
+
+class Found(NamedTuple):
+    path: Path
+    type: FileType
+    document: Document
+    named: bool  # By the caller, rather than met in a folder.
+
+
+def find_files(paths: Iterable[str | Path], type_name: str = "auto") -> tuple[list[Found], list[Path]]:
+    """The files named and scalim's files in the folders named, then the YAML files that were passed over."""
+    wanted = None if type_name == "auto" else file_type(type_name)
+    found: dict[str, Found] = {}
+    passed_over: list[Path] = []
+    for path in map(Path, paths):
+        if not os.path.isdir(path):
+            document = open_document(path)
+            kind = wanted or _declared_type(path, document) or _marked_type(document) or DEMAND
+            found[os.path.abspath(path)] = Found(path, kind, document, named=True)
+            continue
+        for file in _yaml_files(path):
+            if (item := _recognise(file)) and wanted in (None, item.type):
+                found.setdefault(os.path.abspath(file), item)
+            else:
+                passed_over.append(file)
+    imported = {
+        os.path.abspath(item.path.parent / node.content)
+        for item in found.values()
+        for node in _imports(item.document.root)
+    }
+    for path_text, item in list(found.items()):
+        if path_text in imported and not item.named and not item.document.root.get("outputs"):
+            passed_over.append(found.pop(path_text).path)
+    return list(found.values()), passed_over
+
+
+def _imports(root: Node) -> list[Node]:
+    declared = root.option("imports")
+    return (
+        [node for node in declared.values() if isinstance(node.content, str)]
+        if isinstance(declared, dict)
+        else []
+    )
+
+
+def _yaml_files(folder: Path) -> Iterable[Path]:
+    def refuse(error: OSError) -> None:
+        raise ConfigError(
+            f"cannot read the folder: {error.strerror}", at=Location(error.filename), code="unreadable"
+        )
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS)
+        files = (Path(parent, name) for name in sorted(names) if name.lower().endswith((".yaml", ".yml")))
+        yield from filter(os.path.isfile, files)
+
+
+def _declared_type(path: Path, document: Document) -> FileType | None:
+    """By the file's name, or by the schema that its modeline names."""
+    if path.name == PROJECT_FILE:
+        return PROJECT
+    modeline = re.search(r"^#.*\$schema[=:].*?(\w+)\.gen\.json", document.text[:4000], re.MULTILINE)
+    return next(
+        (item for item in FILE_TYPES if modeline and item.name == modeline[1] and not item.marker), None
+    )
+
+
+def _marked_type(document: Document) -> FileType | None:
+    return next((item for item in FILE_TYPES if item.marker and document.root.get(item.marker)), None)
+
+
+def _recognise(path: Path) -> Found | None:
+    """A folder's file, if it is scalim's. In doubt it is, so that a broken file cannot slip through."""
+    try:
+        text = read_text(path)
+    except ConfigError as error:
+        return None if error.code == "too_large" else Found(path, DEMAND, open_document(path), named=False)
+    clues = [item.marker for item in FILE_TYPES if item.marker] + ["source_id"]
+    hinted = re.search(
+        rf"(?:^|[{{,]\s*)['\"]?({'|'.join(clues)})['\"]?\s*:|^\s+source_id:", text, re.MULTILINE
+    )
+    if not (hinted or path.name == PROJECT_FILE or ".gen.json" in text):
+        return None
+    document = open_document(path)
+    root = document.root
+    kind = _declared_type(path, document) or _marked_type(document)
+    if kind in (None, DEMAND):
+        # A fragment may hold a main_source too, and a demand may have misspelt that key.
+        keys = sum(bool(root.get(key)) for key in ("name", "main_source", "outputs"))
+        kind = DEMAND if hinted and (keys >= 2 or root.broken) else None
+    return Found(path, kind, document, named=False) if kind else None

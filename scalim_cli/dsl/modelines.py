@@ -1,0 +1,50 @@
+"""The comments that tell an editor which schema a YAML file follows."""
+
+from __future__ import annotations
+
+import codecs
+import re
+
+from scalim_cli.errors import ConfigError, shown
+
+STYLES = {"redhat": "# yaml-language-server: $schema={}", "jetbrains": "# $schema: {}"}
+
+_HEAD_LINES = 10
+_MODELINE = re.compile(rb"#\s*(?:yaml-language-server\s*:\s*\$schema\s*=|\$schema\s*:)")
+_DOCUMENT_START = re.compile(rb"---(?:\s+#.*)?\s*")
+
+
+def modelines(type_name: str, location: str, style: str = "all") -> list[str]:
+    """`location` is the schema itself, or the folder or base URL that holds it."""
+    if not location.isprintable():
+        raise ConfigError(f"the schema location {shown(location)} must be one line of plain text")
+    if not location.endswith(".json"):
+        location = location.rstrip("/\\") + f"/{type_name}.gen.json"
+    return [line.format(location) for name, line in STYLES.items() if style in ("all", name)]
+
+
+def with_modelines(data: bytes, comments: list[str]) -> bytes:
+    """A file's bytes with these modelines in place of its old ones, and nothing else changed."""
+    mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+    lines = data.removeprefix(mark).splitlines(keepends=True)
+    # Removing modelines can draw a further one into the head, which the next run would then remove.
+    while (edited := _edited(lines, comments)) != lines:
+        lines = edited
+    return mark + b"".join(lines)
+
+
+def _edited(lines: list[bytes], comments: list[str]) -> list[bytes]:
+    ending = re.search(rb"\r\n|\n|\r", lines[0]) if lines else None
+    newline = ending.group() if ending else b"\n"
+    start = 0
+    for index, line in enumerate(lines[:_HEAD_LINES]):
+        if line.strip() and not line.lstrip().startswith(b"#"):
+            start = index + 1 if _DOCUMENT_START.fullmatch(line) else 0
+            break
+    end = max(_HEAD_LINES, start + len(STYLES))
+    before = [line for line in lines[:start] if not _MODELINE.match(line)]
+    after = [line for line in lines[start:end] if not _MODELINE.match(line)] + lines[end:]
+    if before and not before[-1].endswith((b"\n", b"\r")):
+        before[-1] += newline
+    gap = [] if after and not after[0].strip() else [newline]
+    return [*before, *(comment.encode() + newline for comment in comments), *gap, *after]
