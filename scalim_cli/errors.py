@@ -48,7 +48,7 @@ class ScalimError(Exception):
             self.code = code
 
     def __str__(self) -> str:
-        place = f"{self.at}: " if str(self.at) else ""
+        place = f"{self.at}: " if self.at.file or self.at.path not in self.message else ""
         return place + self.message + (f"\n  hint: {self.hint}" if self.hint else "")
 
 

@@ -111,8 +111,12 @@ class Summary(Observer):
                 if step.misses:
                     empty = f", {step.null_keys:,} with an empty key" if step.null_keys else ""
                     first = f" (first: {step.first_missed_key})" if step.first_missed_key else ""
-                    counts = f"{step.misses:,} of {counted(step.rows, 'row')} found nothing in {step.target_source}"
-                    say(f"{step.relation}: {counts}{first}{empty}", "yellow", lead="Missed ")
+                    counts = f"{step.misses:,} of {counted(step.rows, 'row')} found nothing"
+                    say(
+                        f"{step.relation}: {counts} in {step.target_source}{first}{empty}",
+                        "yellow",
+                        lead="Missed ",
+                    )
         for warning in self.warnings:
             say(warning, "yellow", lead="warning: ")
         if self.profile and not self.as_json:

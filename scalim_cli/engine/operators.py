@@ -35,7 +35,7 @@ class Operators:
         plan = run.job.plan
         loaded = [item.id for item in plan.load]
         operators = [_Operator("stream", loaded, (), lambda batch: None)]
-        operators += [self._computing(item, "compute") for item in plan.early]
+        operators += [self._computing(item) for item in plan.early]
         if plan.hops:
             looked_up = [item for hop in plan.hops for item in hop.fields]
             uses = [*(str(key) for hop in plan.hops for key in hop.steps[0].keys)]
@@ -43,8 +43,8 @@ class Operators:
             if any(source.binding and source.binding.kind == "rows" for source in plan.sources.values()):
                 uses += loaded
             operators.append(_Operator("loader", [item.id for item in looked_up], uses, lookups.fill))
-        operators += [self._computing(item, "compute") for item in plan.compute]
-        operators += [self._computing(item, "write") for item in plan.late]
+        operators += [self._computing(item) for item in plan.compute]
+        operators += [self._computing(item, is_late=True) for item in plan.late]
 
         last_use = {name: at for at, item in enumerate(operators) for name in (*item.makes, *item.uses)}
         self._steps: list[tuple[_Operator, list[str]]] = [(operator, []) for operator in operators]
@@ -53,13 +53,13 @@ class Operators:
         for _, spent in self._steps:
             spent.sort()
 
-    def _computing(self, item: DerivedField, stage: Stage) -> _Operator:
+    def _computing(self, item: DerivedField, *, is_late: bool = False) -> _Operator:
         subject = Subject.of_field(item.id, item.formula.at)
         formula = Formula(
             self._run, item.formula, subject, memo_size=self._run.job.policy.memoize.get(item.id, 0)
         )
         return _Operator(
-            stage, [item.id], item.needs, partial(self._compute, item, formula, subject, stage == "write")
+            "compute", [item.id], item.needs, partial(self._compute, item, formula, subject, is_late)
         )
 
     def _compute(

@@ -64,7 +64,7 @@ def conclude(run: Run, outcome: Outcome, outputs: Sequence[OutputResult]) -> Run
         tuple(outputs),
         tuple(outcome.relations),
         dict(run.error_counts),
-        tuple(map(str, [*notices, *hub.notices.drain()])),
+        tuple(dict.fromkeys(map(str, [*notices, *hub.notices.drain()]))),
         run.job.plan,
     )
 

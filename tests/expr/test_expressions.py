@@ -1,0 +1,213 @@
+"""What expressions give, through whole runs."""
+
+from datetime import date, datetime, timedelta
+from decimal import Decimal as D
+
+import pytest
+
+import scalim_cli
+from tests.reports import demand
+
+DAY, NOON = date(2024, 1, 31), datetime(2024, 1, 31, 12)
+
+
+def compute(expression, *rows, **options):
+    rows = [dict(zip("ab", row, strict=False)) for row in rows]
+    text = demand(rows) | {"fields": {"x": {"compute": expression}}}
+    return scalim_cli.run(text, builtins={"main": lambda: rows}, capture_rows=True, **options)
+
+
+VALUES = [
+    # A float that meets a Decimal is its shortest text.
+    ("a * 0.2", [D("10.05")], D("2.010")),
+    ("a * b", [0.1, D(3)], D("0.3")),
+    ("a > 0.99", [D("0.99")], False),
+    ("a == 0.99", [D("0.99")], True),
+    ("a in (0.1, 0.2)", [D("0.1")], True),
+    ("max(a, 0.99)", [D("0.99")], D("0.99")),
+    ("sum([a, 0.1, 1])", [D("0.2")], D("1.3")),
+    ("a * a", [D("1234567890123456.78")], D("1524157875323883652796829976527.9684")),
+    ("dec(1) / a", [3], D("0.3333333333333333333333333333")),
+    # ISO text and dates meet as moments.
+    ("a == '2024-01-31'", [DAY], True),
+    ("a >= '2024-01-31'", [NOON], True),
+    ("a <= '2024-01-31'", [NOON], False),
+    ("a < '2024-01-31 00:00:01'", [DAY], True),
+    ("a == b", [DAY, datetime(2024, 1, 31)], True),
+    ("a < b", [DAY, NOON], True),
+    ("a in ['2024-01-31']", [DAY], True),
+    ("'2024-01-01' < a < '2024-02-01'", [DAY], True),
+    ("a - b", [DAY, date(2024, 1, 1)], timedelta(30)),
+    # None.
+    *[
+        (text, [None], None)
+        for text in ("a * 2", "-a", "a > 1", "'x' in a", "a in 'x'", "a not in 'x'", "round(a)")
+    ],
+    *[
+        (text, [None], None)
+        for text in ("max(a, 1)", "sum([a, 1])", "len(a)", "1 < a < 3", "a / 0", "'%d' % a")
+    ],
+    *[(text, [None], None) for text in ("year(a)", "upper(a)", "format(a, '.2f')", "sum(map(int, [a]))")],
+    ("(a * 2) or 0", [None], 0),
+    ("a != 1", [None], True),
+    ("a not in (1, 2)", [None], True),
+    ("str(a)", [None], "None"),
+    ("'%s' % a", [None], "None"),
+    ("len([a])", [None], 1),
+    ("round(2.5, a)", [None], 2),
+    ("'y' if a > 1 else 'n'", [None], "n"),
+    # Division by zero.
+    *[
+        (text, [0], None)
+        for text in ("1 / a", "1 // a", "1 % a", "a ** -1", "dec(0) / a", "divmod(1, a)", "pow(a, -1)")
+    ],
+    ("(1 / a) or 7", [D(0)], 7),
+    # Python's meaning.
+    ("a / 2", [7], 3.5),
+    ("-a ** 2", [3], -9),
+    ("round(a)", [2.5], 2),
+    ("a is 1000", [int("1000")], True),
+    ("sum(map(int, a))", ["123"], 6),
+    ("len(filter(None, [a, 0, 2]))", [1], 2),
+    ("isinstance(a, (int, float))", [1.5], True),
+    ("type(a) == str", ["x"], True),
+    ("a +\n  1  # one more", [1], 2),
+    # The report functions.
+    ("date(2024, 1, a)", [31], DAY),
+    ("date(a)", ["2024-01-31"], DAY),
+    ("date(a)", [NOON], DAY),
+    ("date(a, '%d/%m/%Y')", ["31/01/2024"], DAY),
+    ("concat(year(a), quarter(a), month(a), day(a), weekday(a))", [DAY], "202411313"),
+    ("year(a)", ["2024-01-31"], 2024),
+    ("month_start(a)", [NOON], date(2024, 1, 1)),
+    ("add_months(a, 1)", [DAY], date(2024, 2, 29)),
+    ("add_months(a, -13)", [NOON], datetime(2022, 12, 31, 12)),
+    ("add_days(a, 1)", [DAY], date(2024, 2, 1)),
+    ("days_between(a, b)", [NOON, date(2024, 2, 2)], 2),
+    ("days_between(today(), add_days(today(), a))", [3], 3),
+    ("coalesce(a, b, 1)", [None, 0], 0),
+    ("nullif(a, 0.1)", [D("0.1")], None),
+    ("concat(a, '-', b, 1e-7)", [None, D("1E+3")], "-10000.0000001"),
+    ("upper(trim(a)) + lower('Q')", [" ß "], "SSq"),
+    ("left(a, 2) + right(a, 0) + right(a, 9) + substr(a, 2, 1) + substr(a, 3)", ["abc"], "ababcbc"),
+    ("left(a, 2)", [10001], "10"),
+    ("replace(a, '-', '')", ["a-b"], "ab"),
+    ("startswith(a, 'a') and endswith(a, 'c')", ["abc"], True),
+    ("round_half_up(a, 2)", [2.675], D("2.68")),
+    ("round_half_up(a, 2)", [-0.001], D("0.00")),
+    ("round_half_up(a)", [D("-2.5")], D("-3")),
+    ("round_half_up(a, 2)", [3], D("3.00")),
+    ("floor(a) * 10 + ceil(a)", [D("-1.5")], -21),
+]
+
+
+@pytest.mark.parametrize(("expression", "row", "expected"), VALUES, ids=[case[0] for case in VALUES])
+def test_value(expression, row, expected):
+    [result] = compute(expression, row).rows
+    assert repr(result["x"]) == repr(expected)
+
+
+def test_a_value_does_not_depend_on_its_neighbours():
+    rows = [(1, 2), (None, 2), (0.1, D(2)), (D("0.1"), 0.5), (True, 0), (3, None)]
+    expected = [2.5, None, D("0.25"), D("0.25"), None, None]
+    for size in (1, 2, 6):
+        values = [row["x"] for row in compute("a * b + a / b", *rows, batch_size=size).rows]
+        assert repr(values) == repr(expected)
+
+
+def test_divisions_by_zero_are_counted_by_row():
+    result = compute("(1 / a or 0) + (2 / a or 0)", [1], [0], [0])
+    assert result.warnings == ("field 'x': division by zero gave an empty value (2 rows; first: row 2)",)
+
+
+def test_nan_is_none_wherever_it_arises():
+    result = compute("a - b", [float("nan"), 1], [float("inf"), float("inf")], [D("NaN"), 1])
+    assert [row["x"] for row in result.rows] == [None] * 3
+    assert [warning.partition(" (")[0] for warning in result.warnings] == [
+        "field 'a': NaN was left empty",
+        "field 'x': NaN was left empty",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("expression", "value", "cause"),
+    [
+        ("a + 1", "x", "concatenate"),
+        ("None * (a + 1)", "x", "concatenate"),
+        ("a < 'soon'", DAY, "not supported"),
+        ("[a]", 1, "the result is a list"),
+        ("a ** 0.5", -1, "the result is a complex"),
+        ("year(a)", "31/01/2024", "is not a date"),
+        ("left(a, 2)", 1.5, "is not text"),
+        ("9 ** 9 ** a", 9, "over 1,000 digits"),
+        ("a * a", 10**600, "over 1,000 digits"),
+        ("dec(a) ** a", 10**6, "over 1,000 digits"),
+        ("int(Decimal(a))", "1e999999999", "over 1,000 digits"),
+        ("round(1, -a)", 10**9, "1,000 digits"),
+        ("'a' * a", 10**10, "100,000 characters"),
+        ("len(str([[[a] * 999] * 999] * 999))", 1, "100,000 characters"),
+        ("replace(a * 999, 'x', a * 999)", "x", "100,000 characters"),
+        ("len(map(list, map(range, range(a))))", 10_000, "100,000 characters"),
+        ("sum(range(a))", 10**18, "10,000 numbers"),
+        ("format(1, a)", "9999999999d", "width"),
+        ("a % 1", "%9999999999d", "width"),
+        ("format(today(), a)", "%999999999Y", "width"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_failure_names_field_row_and_cause(expression, value, cause):
+    with pytest.raises(scalim_cli.RunError, match=f"field 'x', row 1: .*{cause}"):
+        compute(expression, [value])
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(
+            "a.real",
+            "a[0]",
+            "f'{a}'",
+            "{a}",
+            "{a: 1}",
+            "[n for n in a]",
+            "lambda: 1",
+            "(n := 1)",
+            "a & 1",
+            "a << 9",
+        ),
+        *(
+            "open(a)",
+            "__import__('os')",
+            "(a)(1)(2)",
+            "max(*a)",
+            "round(a, ndigits=1)",
+            "abs(a, a)",
+            "abs",
+            "true",
+        ),
+        *("map(a, [1])", "map(map, [type(a)], [[1]])", "b'x'", "1j", "...", "a) + (a", "a +", "# nothing"),
+        *(
+            "'x' * 1001",
+            "sum(range(10001))",
+            "-" * 41 + "a",
+            "(" * 500 + "a" + ")" * 500,
+            "a" + " " * 2048 + "+ 1",
+        ),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_refused_before_any_row_is_read(expression):
+    with pytest.raises(scalim_cli.ConfigError, match=r"fields\.x\.compute"):
+        compute(expression, [1])
+
+
+def test_a_field_may_have_any_python_name():
+    rows = [{"金额": 2, "µ": 3, "year": DAY, "row": 1, "f0": 1}]
+    text = demand(rows) | {"fields": {"x": {"compute": "金额 * µ + year(year) + row / f0"}}}
+    assert scalim_cli.run(text, builtins={"main": lambda: rows}, capture_rows=True).rows[0]["x"] == 2031
+
+
+@pytest.mark.parametrize(("expression", "given"), [("a == vars.id", "7"), ("a in vars.id", ["7", "8"])])
+def test_a_text_variable_never_silently_misses_a_number(expression, given):
+    with pytest.raises(scalim_cli.RunError, match="declare the variable's type"):
+        compute(expression, [7], init_vars={"id": given})
