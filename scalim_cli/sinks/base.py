@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -10,7 +11,7 @@ from scalim_cli.ir.outputs import Color, Output
 from scalim_cli.sinks.origin import Origin
 from scalim_cli.values.types import Types, types_of
 
-_PIECE_CELLS = 64_000
+_PIECE_CELLS = 36_000
 
 
 class Block(NamedTuple):
@@ -88,6 +89,8 @@ def rows_between(block: Block, start: int, stop: int) -> Block:
 
 def pieces_of(block: Block) -> Iterator[Block]:
     """Cut a block so that the text made from it stays small, whatever the batch size."""
-    step = max(_PIECE_CELLS // len(block.columns), 32)
-    for start in range(0, len(block.columns[0]), step):
+    rows = len(block.columns[0])
+    pieces = ceil(rows / max(_PIECE_CELLS // len(block.columns), 32))
+    step = ceil(rows / pieces) if rows else 1
+    for start in range(0, rows, step):
         yield rows_between(block, start, start + step)

@@ -19,11 +19,12 @@ from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import StagingPolicy
 from scalim_cli.sinks import commit
 from scalim_cli.sinks.base import File, Part, Table
-from scalim_cli.sinks.origin import Unwritable, writing
+from scalim_cli.sinks.origin import writing
 from scalim_cli.sinks.paths import STANDARD_OUTPUT, Place, identity, locate, path_text, real
 from scalim_cli.sinks.staging import Staging
-from scalim_cli.sinks.text import json_text
+from scalim_cli.sinks.text import scalar
 from scalim_cli.sinks.textfile import TextFile
+from scalim_cli.values.keys import key_of
 
 MAX_PARTS = 1_000
 
@@ -42,11 +43,8 @@ class StagedFile:
 
 
 def part_key(part: Part | None) -> Hashable:
-    """Equal for parts that share a file. True is not 1 here, and a list will do as a value."""
-    if part is None:
-        return None
-    value = part.value
-    return (isinstance(value, bool), value) if isinstance(value, Hashable) else json_text(value)
+    """Equal for parts that share a file, even when different runs made them."""
+    return part and (key_of(scalar(part.value)),)
 
 
 class Files:
@@ -175,12 +173,8 @@ class Files:
                 at=resource.at,
                 hint="split by a field with fewer values, or filter the rows",
             )
-        try:
-            paths = (place.path_for(part.value, attempt) for attempt in count(1))
-            path = next(path for path in paths if self._owners.get(identity(path)) is not resource)
-        except Unwritable as error:
-            message = f"{resource.id}: field {resource.split_by!r} cannot name a file: {error}"
-            raise RunError(message, at=resource.at, hint=error.hint) from None
+        paths = (place.path_for(part.value, attempt) for attempt in count(1))
+        path = next(path for path in paths if self._owners.get(identity(path)) is not resource)
         if path != place.path_for(part.value, 1):
             message = (
                 f"values that look alike get numbered files, such as {path.name} for {shown(part.value)}"

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.errors import ConfigError
+from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.sinks.origin import Unwritable
 from scalim_cli.sinks.text import scalar, scalar_text
 
 STANDARD_OUTPUT = "-"
-_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _VALUE = "\0"  # Stands for the `split_by` value in a name.
 _UNSAFE = re.compile(r'[\0-\x1f\x7f-\x9f/\\:*?"<>|\ud800-\udfff]|%(?=[0-9A-Fa-f]{2})|^[. ]')
 _DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *\.", re.IGNORECASE)
@@ -93,7 +93,7 @@ def _file_name(resource: Resource, variables: Mapping[str, Any]) -> str:
     template = resource.filename or resource.id.name
     if re.search(r"[/\\\0]", template):
         raise _fault(resource, f"has a folder in its filename {template!r}", "put the folder in path")
-    name = _PLACEHOLDER.sub(filled, template)
+    name = PLACEHOLDER.sub(filled, template)
     if resource.split_by and _VALUE not in name:
         raise _fault(resource, "gives all its parts one name", f"put {{{resource.split_by}}} in filename")
     return name

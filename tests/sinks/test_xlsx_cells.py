@@ -12,7 +12,7 @@ import xlsxwriter
 from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.ir.outputs import Chart, Column
 from scalim_cli.notices import Notices
-from scalim_cli.sinks.xlsx import book, sheet
+from scalim_cli.sinks.xlsx import book, deflated, sheet
 from tests.sinks.support import by_calamine, by_openpyxl, feed, output, publication, publish, resource
 
 DATE_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd h:mm:ss", time: "h:mm:ss", timedelta: "[hh]:mm:ss"}
@@ -150,6 +150,17 @@ def test_strings_stay_right_after_the_table_forgets_them(tmp_path, monkeypatch):
     path, _ = publish(to, output(to, "xy"), rows, batch=9)
     assert by_openpyxl(path)["detail"][1:] == rows
     assert zipfile.ZipFile(path).read("xl/sharedStrings.xml").count(b">a1<") > 1
+
+
+@pytest.mark.parametrize("zip64_limit", [deflated.ZIP64_LIMIT, 1000])
+def test_rows_compressed_in_many_pieces_make_one_sound_zip(tmp_path, monkeypatch, zip64_limit):
+    monkeypatch.setattr(deflated, "_CHUNK", 700)
+    monkeypatch.setattr(deflated, "ZIP64_LIMIT", zip64_limit)
+    rows = [[number, f"text {number}"] for number in range(200)]
+    to = resource(tmp_path, "xlsx")
+    path, _ = publish(to, output(to, "xy"), rows, batch=3)
+    assert zipfile.ZipFile(path).testzip() is None
+    assert by_openpyxl(path)["detail"][1:] == by_calamine(path)["detail"][1:] == rows
 
 
 def test_a_full_sheet_continues_under_a_free_name(tmp_path, monkeypatch):

@@ -29,8 +29,7 @@ class Book:
         self._path = path
         self._scratch = Path(tempfile.mkdtemp(dir=scratch))
         memory = _STRING_MEMORY_OF_A_PART if resource.split_by else _STRING_MEMORY
-        self._strings = SharedStrings(self._scratch / "strings.xml", memory)
-        self._strings.path.touch()
+        self._strings = SharedStrings(self._scratch / "strings", memory)
         self._styles = Styles()
         self._sheets: dict[int, Sheet] = {}
 

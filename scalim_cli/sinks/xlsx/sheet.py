@@ -11,8 +11,8 @@ from typing import Any
 from scalim_cli.ir.outputs import Column, Output
 from scalim_cli.sinks.base import Block, pieces_of, row_block, rows_between
 from scalim_cli.sinks.origin import Origin
-from scalim_cli.sinks.spool import append_bytes
 from scalim_cli.sinks.xlsx.cells import ColumnCells, Strand, weave
+from scalim_cli.sinks.xlsx.deflated import Deflated
 from scalim_cli.sinks.xlsx.strings import SharedStrings
 from scalim_cli.sinks.xlsx.styles import Role, Styles
 from scalim_cli.sinks.xlsx.values import classify
@@ -30,7 +30,7 @@ _LINE_HEIGHT, _MAX_HEIGHT = 15, 409  # Points.
 class Page:
     """One sheet. `body` holds the XML of the rows below its title and header."""
 
-    body: Path
+    body: Deflated
     last_row: int
     last_data_row: int
 
@@ -64,7 +64,7 @@ class Sheet:
                 page = self._page_with_room()
                 if page is self.pages[0] or page.last_row > self.top_rows or not self.has_header:
                     page.last_row += 1
-                    append_bytes(page.body, self._header_row(page.last_row).encode())
+                    page.body.append(self._header_row(page.last_row).encode())
             return
         self.has_header = header
         self._add_page()
@@ -122,7 +122,7 @@ class Sheet:
             strands += cells.strands(
                 block.columns[position], block.types[position], fills, rows, role, origin
             )
-        append_bytes(page.body, weave([*strands, "</row>"], count))
+        page.body.append(weave([*strands, "</row>"], count))
         page.last_row += count
 
     def _page_with_room(self) -> Page:
@@ -131,8 +131,7 @@ class Sheet:
         return self.pages[-1]
 
     def _add_page(self) -> None:
-        body = self._scratch.with_suffix(f".{len(self.pages)}.xml")
-        body.touch()
+        body = Deflated(self._scratch.with_suffix(f".{len(self.pages)}"))
         self.pages.append(Page(body, self.top_rows, self.top_rows))
 
 

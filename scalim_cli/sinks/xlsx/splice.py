@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-import shutil
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
-from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from scalim_cli.sinks.xlsx.cells import column_letters
 from scalim_cli.sinks.xlsx.frame import Tab
@@ -16,7 +15,6 @@ from scalim_cli.sinks.xlsx.styles import Style
 
 _SHEET = "xl/worksheets/sheet{}.xml"
 _SHEET_DATA = re.compile(rb"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
-_CHUNK = 256 * 1024
 
 
 def splice(
@@ -30,23 +28,15 @@ def splice(
                 head, tail = _SHEET_DATA.split(xml)
                 corner = f"{column_letters(len(tab.sheet.columns) - 1)}{max(tab.page.last_row, 1)}"
                 head = re.sub(rb"<dimension [^>]*>", f'<dimension ref="A1:{corner}"/>'.encode(), head)
-                _add(book, name, head + b"<sheetData>" + tab.top, tab.page.body, b"</sheetData>" + tail)
+                tab.page.body.add_to(book, name, head + b"<sheetData>" + tab.top, b"</sheetData>" + tail)
             elif name == "xl/sharedStrings.xml":
                 head = re.sub(rb' (?:count|uniqueCount)="\d+"', b"", xml.partition(b"<si>")[0])
-                _add(book, name, head, strings.path, b"</sst>")
+                strings.body.add_to(book, name, head, b"</sst>")
             else:
                 if name == "xl/styles.xml":
                     xml = _renumbered(xml, source.read(_SHEET.format(1)), styles)
                 with book.open(name, "w") as member:
                     member.write(xml)
-
-
-def _add(book: ZipFile, name: str, head: bytes, body: Path, tail: bytes) -> None:
-    large = body.stat().st_size + len(head) + len(tail) > ZIP64_LIMIT * 0.95
-    with book.open(name, "w", force_zip64=large) as member, body.open("rb") as rows:
-        member.write(head)
-        shutil.copyfileobj(rows, member, _CHUNK)
-        member.write(tail)
 
 
 def _renumbered(xml: bytes, samples: bytes, styles: Sequence[Style]) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 from pathlib import Path
 
-from scalim_cli.sinks.spool import append_bytes
+from scalim_cli.sinks.xlsx.deflated import Deflated
 
 _NOT_XML = r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
 # Excel reads _x0041_ as "A", so an underscore that would start such a code is itself coded.
@@ -21,7 +21,7 @@ class SharedStrings:
     """Only recent texts are remembered. One that returns later is stored again, as the format allows."""
 
     def __init__(self, path: Path, memory: int) -> None:
-        self.path = path
+        self.body = Deflated(path)
         self.count = 0
         self._memory = memory
         self._used = 0
@@ -32,7 +32,7 @@ class SharedStrings:
         known = self._numbers
         if fresh := list(filterfalse(known.__contains__, distinct)):
             data = _entries(fresh)
-            append_bytes(self.path, data)
+            self.body.append(data)
             known.update(zip(fresh, map(repr, range(self.count, self.count + len(fresh))), strict=True))
             self.count += len(fresh)
             self._used += len(data) + _ENTRY_BYTES * len(fresh)
