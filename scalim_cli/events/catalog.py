@@ -32,6 +32,23 @@ class EventType(Enum):
     ERROR = "error"
     DIAGNOSTIC_WARNING = "diagnostic_warning"
 
+    WORKFLOW_STARTED = "workflow_started"
+    WORKFLOW_FINISHED = "workflow_finished"
+    WORKFLOW_NODE_START = "workflow_node_start"
+    WORKFLOW_NODE_END = "workflow_node_end"
+    WORKFLOW_NODE_CANCELLED = "workflow_node_cancelled"
+    WORKFLOW_CACHE_ACQUIRE = "workflow_cache_acquire"
+    WORKFLOW_CACHE_RELEASE = "workflow_cache_release"
+    WORKFLOW_CACHE_EVICT = "workflow_cache_evict"
+    WORKFLOW_RESOURCE_CREATE = "workflow_resource_create"
+    WORKFLOW_RESOURCE_WRITE = "workflow_resource_write"
+    WORKFLOW_RESOURCE_COMMIT = "workflow_resource_commit"
+    WORKFLOW_RESOURCE_DISCARD = "workflow_resource_discard"
+
+    STREAM_PROGRESS = "stream_progress"
+    STREAM_CHECKPOINT = "stream_checkpoint"
+    STREAM_STEP_END = "stream_step_end"
+
     @property
     def payload_name(self) -> str:
         return self.name.title().replace("_", "")

@@ -1,4 +1,4 @@
-"""One frozen record per event type. Durations are in seconds unless the name says otherwise."""
+"""The payloads of a demand's events."""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+"""The payloads of a workflow's events."""
