@@ -22,3 +22,4 @@ outputs:
       fields:
         spent: {name: Spent, sum: {field: amount}}
         last_paid: {name: Last payment, max: {field: paid_on}}
+    fields: [cost_centre, spent, last_paid]

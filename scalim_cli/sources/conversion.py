@@ -41,7 +41,9 @@ class Column(NamedTuple):
     memory: int  # Texts come again and again, so up to this many are looked at only once.
 
     def trimmed(self, texts: list[str]) -> list[str]:
-        return list(map(str.strip, texts)) if self.options.trim else texts
+        joined = "".join(texts)
+        has_spaces = " " in joined or not joined.isprintable()  # Every other space is unprintable.
+        return list(map(str.strip, texts)) if self.options.trim and has_spaces else texts
 
     def without_nulls(self, texts: list[str]) -> list[str]:
         if len(self.options.nulls) == 1:

@@ -41,8 +41,9 @@ class Splitter:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if not text.endswith("\n"):
             text += "\n"
-        count, stride = text.count("\n"), self._width + 1
-        cells = text.replace("\n", f"{self._delimiter}\n{self._delimiter}").split(self._delimiter)
+        marked = text.replace("\n", f"{self._delimiter}\n{self._delimiter}")
+        count, stride = (len(marked) - len(text)) // 2, self._width + 1
+        cells = marked.split(self._delimiter)
         cells.pop()
         if len(cells) != count * stride or cells[self._width :: stride].count("\n") != count:
             return None

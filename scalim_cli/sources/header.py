@@ -38,7 +38,8 @@ def _first_but_no_title(grid: Grid, fitting: Sequence[tuple[Row, int]], filled_l
     header, known = fitting[0]
     for row, count in fitting[1:]:
         wider = row.filled > header.filled and (header.cells[0] or row.line == header.line)
-        if count > known or (count == known and wider):
+        could_be_data = header.filled > 1 and is_figure(row.cells[0])
+        if count > known or (count == known and wider and not could_be_data):
             header, known = row, count
         elif (
             count == known
@@ -63,6 +64,8 @@ def _usual_row(rows: Sequence[Row]) -> Row:
         return rows[0]
     delimiter, width = max(shapes, key=lambda shape: (shapes[shape], shape[0] != ",", shape[1]))
     wide = [row for row in rows if row.delimiter == delimiter and len(row.cells) >= width - 1]
+    # A lone row with more cells than the rest is a fault, to be reported when the rows are read.
+    wide = [row for row in wide if row.filled <= width or shapes[delimiter, len(row.cells)] > 1]
     most = max(row.filled for row in wide)
     index = next(index for index, row in enumerate(wide) if row.filled * 3 > most * 2)
     # A row that starts with a figure is data. Its header is narrower, as when a column has no name.

@@ -17,11 +17,7 @@ _TOTAL = re.compile(
     r"(?: (?:general|général|geral|amount|sales|all|due|rows|records))?\s*(?:\(.*\))?\s*(?:[:：][\d\s]*)?",
     re.IGNORECASE,
 )
-_SUBTOTALS = frozenset(
-    spelling(label)
-    for label in ("Subtotal", "Sub-total", "Sub total", "Zwischensumme", "Sous-total", "小计", "小計")
-    for spelling in (str, str.lower, str.upper, str.title)
-)
+_SUBTOTALS = ("subtotal", "sub-total", "sub total", "zwischensumme", "sous-total", "小计", "小計")
 
 
 def data_blocks(grid: Grid, header: Row, used: Sequence[int], skip_footer: int | None) -> Iterator[Block]:
@@ -113,10 +109,11 @@ def _refuse_footer(grid: Grid, block: Block, first: int, skipped: int) -> None:
 
 
 def _refuse_subtotals(grid: Grid, block: Block, first: int) -> None:
-    if _SUBTOTALS.isdisjoint(block.columns[first]):
+    labels = "".join(block.columns[first]).lower()
+    if not any(label in labels for label in _SUBTOTALS):
         return
     for index, cell in enumerate(block.columns[first]):
-        if cell in _SUBTOTALS and _total_label(["Total", *block.row(index)[first + 1 :]]):
+        if cell.strip(" :").lower() in _SUBTOTALS and _total_label(["Total", *block.row(index)[first + 1 :]]):
             raise RunError(
                 f"this row reads as a subtotal ({shown(cell)}), so its amounts would count twice",
                 at=grid.at(block.lines[index]),

@@ -50,7 +50,7 @@ class Survey:
         texts = self._column.trimmed(cells.texts)
         filled = self._column.without_nulls(texts)
         self._has_empty = self._has_empty or len(filled) < len(texts)
-        self._padded = self._padded or texts != cells.texts
+        self._padded = self._padded or (texts is not cells.texts and texts != cells.texts)
         if not filled:
             return
 

@@ -14,7 +14,6 @@ from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from openpyxl import load_workbook
-from openpyxl.styles.numbers import is_datetime
 from openpyxl.utils import get_column_letter
 
 from scalim_cli.errors import Location, RunError, ScalimError, listed, near_names
@@ -162,11 +161,7 @@ def _read(cell: Any) -> tuple[str, Any]:
         return str(value).upper(), value
     if isinstance(value, int | float):
         return _read_number(value, *_digits_shown(cell.number_format))
-    if (
-        isinstance(value, datetime)
-        and value.time() == time()
-        and is_datetime(cell.number_format.lower()) == "date"
-    ):
+    if isinstance(value, datetime) and value.time() == time() and not _shows_time(cell.number_format):
         value = value.date()
     return str(value), value if isinstance(value, date) else None
 
@@ -190,6 +185,11 @@ def _digits_shown(number_format: str) -> tuple[int, int]:
         return len(number_format), 0
     places = re.search(r"[#0]\.(0+)(?![0#]*[%E])", number_format.partition(";")[0])
     return 0, len(places[1]) if places else 0
+
+
+@cache
+def _shows_time(number_format: str) -> bool:
+    return "h" in re.sub(r'\[.*?\]|".*?"', "", number_format.lower())
 
 
 def _fitted(cells: list[Any], width: int, blank: object) -> list[Any]:

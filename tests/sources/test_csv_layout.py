@@ -94,6 +94,7 @@ def test_faults_name_the_place_and_the_cause(tmp_path, text, words):
         ("Sales,,\nsales,region,x\n1,N,\n2,S,\n", {}, [1, 2]),
         ("team,sales\nSales,1\nIT,2\n", {}, [1, 2]),
         (",sales\n0,Sales\n1,x\n", {}, ["Sales", "x"]),
+        ("n,sales,\n1,x,\n2,Sales,a note\n", {}, ["x", "Sales"]),
         ("sales,Sales\n1,2\n", {}, [1]),
         ("sales\n1,5\n", {"delimiter": r"\t"}, [Decimal("1.5")]),
         ("sep=:\nx:sales\n1:2\n", {}, [2]),

@@ -105,7 +105,7 @@ def test_nothing_can_be_written(tmp_path, url, query):
     mentions(refusal("sql", tmp_path, "id", url=url, query=query), "refused the query")
     with lookup(tmp_path, url, "id", "delete from items where id in :keys returning id") as reader:
         for _ in range(2):  # The second time, the connection comes back from the pool.
-            with pytest.raises(RunError, match="read-?only"):
+            with pytest.raises(RunError, match=r"read-?only"):
                 list(reader.fetch([1]))
     assert read("sql", tmp_path, "n", url=url, query="select count(*) as n from items") == [(2,)]
     assert not (tmp_path / "copy.db").exists()
