@@ -21,7 +21,7 @@ from scalim_cli.sinks import commit
 from scalim_cli.sinks.base import File, Part, Table
 from scalim_cli.sinks.origin import writing
 from scalim_cli.sinks.paths import STANDARD_OUTPUT, Place, identity, locate, path_text, real
-from scalim_cli.sinks.staging import Staging
+from scalim_cli.sinks.staging import Staging, make_room_for_locks
 from scalim_cli.sinks.text import scalar
 from scalim_cli.sinks.textfile import TextFile
 from scalim_cli.values.keys import key_of
@@ -124,6 +124,7 @@ class Files:
         for place in self.places.values():
             commit.check_replaceable(real(place.path))
             claims.setdefault(self._home(place, place.path), []).append(place.path)
+        make_room_for_locks(len(claims))
         for folder, paths in claims.items():
             self._claim(folder, paths)
         if self.uses_standard_output or not self._stagings:

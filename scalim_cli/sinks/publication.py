@@ -146,9 +146,11 @@ class Publication:
             for route in self._routes:
                 if not (route.waiting or route.direct or route.resource.split_by):
                     raise RunError(f"{route.step.write} was never written, so nothing is published")
-            self._routes.apply_waiting_rows()
-            for file in self._files:
-                self._complete(file)
+            self._routes.flush()
+            for resource_id, parts in self._files.staged.items():  # One by one, which keeps memory flat.
+                self._routes.apply_waiting_rows(resource_id)
+                for file in parts.values():
+                    self._complete(file)
             self._written = [
                 self._report(resource.id, file)
                 for resource in self._files.resources.values()
@@ -193,11 +195,13 @@ class Publication:
     def _salvage(self) -> None:
         """Turn a failed run's rows into files that can be inspected. Its own error is the one to report."""
         with suppress(ScalimError):
-            self._routes.apply_waiting_rows()
-        for file in self._files if self._has_rows() else ():
-            if file.part is None:  # A thousand workbooks would hold the error back for too long.
-                with suppress(ScalimError):
-                    self._complete(file)
+            self._routes.flush()
+        for resource_id, parts in self._files.staged.items():
+            with suppress(ScalimError):
+                self._routes.apply_waiting_rows(resource_id)
+                # Not the parts of a split: a thousand workbooks would hold the error back for too long.
+                if None in parts and self._has_rows():
+                    self._complete(parts[None])
 
     def _has_rows(self) -> bool:
         return any(direct.origin.rows for route in self._routes for direct in route.direct.values())

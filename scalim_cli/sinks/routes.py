@@ -88,10 +88,12 @@ class Routes:
         direct = route.direct[part_key(file.part)] = Direct(table, origin, file)
         return direct
 
-    def apply_waiting_rows(self) -> None:
+    def flush(self) -> None:
         for pool in self.pools:
             pool.flush()
-        for route in self:
+
+    def apply_waiting_rows(self, resource_id: ResourceId) -> None:
+        for route in self.to[resource_id]:
             if route.is_shown and route.resource.path is not None:
                 for waiting in route.waiting.values():
                     file = self.files.file(route.resource, waiting.part)

@@ -6,6 +6,7 @@ import fcntl
 import json
 import os
 import re
+import resource
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,15 @@ from scalim_cli.sinks.paths import identity
 _OURS = re.compile(r"([a-z]+_[0-9a-f]{32})(\.lock)?")
 _KEPT = ".published"
 _ATTEMPTS = 20
+_SPARE_DESCRIPTORS = 128
+
+
+def make_room_for_locks(folders: int) -> None:
+    """Each folder's lock stays open, and a workflow may have more folders than the usual limit allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < folders + _SPARE_DESCRIPTORS:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (folders + soft, hard))
 
 
 class Staging:

@@ -176,6 +176,19 @@ with staged:
     assert tree(tmp_path / "out") == [".scalim-staging", ".scalim-staging/notes", "other.csv", "report.csv"]
 
 
+def test_more_folders_than_the_limit_on_open_files(tmp_path):
+    staged, outputs = start(*(resource(tmp_path, name=f"r{n}", path=f"out{n}") for n in range(120)))
+    before = limits.getrlimit(limits.RLIMIT_NOFILE)
+    limits.setrlimit(limits.RLIMIT_NOFILE, (100, before[1]))
+    try:
+        with staged:
+            fill(staged, outputs)
+            staged.publish()
+    finally:
+        limits.setrlimit(limits.RLIMIT_NOFILE, before)
+    assert len(tree(tmp_path)) == 240
+
+
 def test_keep_on_success_outlasts_later_runs(tmp_path):
     path = publish_one(
         resource(tmp_path), output_staging=StagingPolicy(dir_name="kept", keep_on_success=True)

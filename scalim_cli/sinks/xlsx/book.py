@@ -43,6 +43,7 @@ class Book:
         tabs = list(_tabs([self._sheets[position] for position in sorted(self._sheets)]))
         styles = self._styles.settled()
         splice(build_frame(tabs, styles), tabs, styles, self._strings, self._path)
+        self._strings.forget()
         shutil.rmtree(self._scratch)
 
 

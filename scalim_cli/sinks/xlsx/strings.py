@@ -38,8 +38,11 @@ class SharedStrings:
             self._used += len(data) + _ENTRY_BYTES * len(fresh)
         numbers = list(map(known.__getitem__, texts))
         if self._used > self._memory:
-            self._numbers, self._used = {}, 0
+            self.forget()
         return numbers
+
+    def forget(self) -> None:
+        self._numbers, self._used = {}, 0
 
 
 def _entries(texts: list[str]) -> bytes:
