@@ -159,7 +159,8 @@ def _note_kinds(draft: _Draft, reader: Reader) -> None:
             draft.left_out[name] = "it holds bytes"
         elif odd := info.oddity:
             draft.column_remarks[name] = (
-                f"mostly {odd.mostly}, but line {odd.at.line} has {odd.value!r}; see `null_values`"
+                f"mostly {odd.mostly}, but line {odd.at.line} has {odd.value!r}; "
+                "declare it under `types`, or list that cell under `null_values`"
             )
 
 

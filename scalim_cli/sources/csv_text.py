@@ -37,8 +37,7 @@ class Splitter:
 
     def _split_plain(self, text: str) -> Block | None:
         """One `split` for all lines. Each line break becomes a cell, which proves that the rows are even."""
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
         if not text.endswith("\n"):
             text += "\n"
         marked = text.replace("\n", f"{self._delimiter}\n{self._delimiter}")

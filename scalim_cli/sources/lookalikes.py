@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 _CURRENCY = (
     r"(?:[A-Z]{0,2}[$€£¥￥₹₩₽₺₫₪฿]"
     r"|(?:USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|Rs|kr|Fr)\.?)"
 )
 _UNIT = rf"(?:{_CURRENCY}|[%‰]|°?[^\W\d_]{{1,5}}[23]?(?:/[^\W\d_]{{1,3}})?\.?)"
-_GAP = r"[^\S\n]?"
 _DIGITS = r"[.,]?\d++(?:[.,'’]\d++|[^\S\n]\d{3}(?!\d))*+\.?(?:[eE][-+]?\d++)?"
 _SIGN = r"[-+−–]?"
 _MONTH = r"[^\W\d_]{3,9}\.?"
 
-# Each matches whole lines, so one call can go through many cells joined by line breaks.
-NUMBER_LIKE = re.compile(
-    rf"^'?\(?{_SIGN}{_GAP}(?:{_CURRENCY}{_GAP}\(?{_SIGN})?{_DIGITS}(?:{_GAP}{_UNIT})?[-)]?$", re.MULTILINE
-)
+NUMBER_LIKE = re.compile(rf"'?\(?{_SIGN}\s?(?:{_CURRENCY}\s?\(?{_SIGN})?{_DIGITS}(?:\s?{_UNIT})?[-)]?")
 DATE_LIKE = re.compile(
-    r"^(?:\d{1,4}[-/]\d\d?[-/]\d{1,4}|\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    r"(?:\d{1,4}[-/]\d\d?[-/]\d{1,4}|\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
     rf"|(?:{_MONTH},? )?\d\d?(?:st|nd|rd|th|\.)?[- ]{_MONTH}[- ,]+\d{{2,4}}"
     rf"|(?:{_MONTH},? )?{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})"
-    r"(?:,?[T ]+\d\d?:\d\d.{0,24})?$",
-    re.MULTILINE,
+    r"(?:,?[T ]+\d\d?:\d\d.{0,24})?"
 )
+MISSING_LIKE = re.compile(r"#?n[/.]?a\.?|null|none|nil|nan|tb[acd]|unknown|\\N|[-–—?.]+", re.IGNORECASE)
 
-MISSING_LIKE = re.compile(r"^(?:#?n[/.]?a\.?|null|none|nil|nan|tb[acd]|unknown|\\N|[-–—?.]+)$", re.M | re.I)
+# A quick sieve for the three above. Each starts with a digit or a sign, or with a short word that stands
+# alone, or is a currency, or is a month or weekday that a number follows.
+_MAY_BE_ALIKE = re.compile(
+    r"\n((?:[^A-Za-z\n]|[A-Za-z]{1,3}+[^-_A-Za-z\n]|[A-Za-z]{3,9}+[.,]?+ (?:[A-Za-z]{3,9}+\.?+ )?+\d).*+"
+    r"|[NnTtUu][A-Za-z]{1,6}+(?!.))"
+)
 
 
 def is_figure(text: str) -> bool:
     return bool(NUMBER_LIKE.fullmatch(text) or DATE_LIKE.fullmatch(text))
+
+
+def maybe_alike(texts: Iterable[str]) -> list[str]:
+    """The texts that are worth matching one by one, found with a single call."""
+    return _MAY_BE_ALIKE.findall("\n" + "\n".join(texts))

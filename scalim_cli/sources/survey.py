@@ -14,7 +14,7 @@ from scalim_cli.errors import Location
 from scalim_cli.sources.base import ColumnInfo, Oddity
 from scalim_cli.sources.conversion import Cells, Column, Converter
 from scalim_cli.sources.dates import Dates
-from scalim_cli.sources.lookalikes import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE
+from scalim_cli.sources.lookalikes import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, maybe_alike
 from scalim_cli.sources.numbers import Numbers
 from scalim_cli.sources.spelling import Booleans, Spelling, Text
 
@@ -118,10 +118,10 @@ class Survey:
                             break
 
     def _count_lookalikes(self, filled: list[str]) -> set[str]:
-        lines = "\n".join(set(filled))
+        candidates = set(filterfalse(_CODE.fullmatch, maybe_alike(set(filled))))
         found = set()
         for what, pattern in (("numbers", NUMBER_LIKE), ("dates", DATE_LIKE), ("missing", MISSING_LIKE)):
-            if alike := set(filterfalse(_CODE.fullmatch, pattern.findall(lines))):
+            if alike := set(filter(pattern.fullmatch, candidates)):
                 self._alike[what] += sum(map(alike.__contains__, filled))
                 found |= alike
         return found
