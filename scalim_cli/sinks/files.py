@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.errors import ConfigError, RunError, missing_extra, shown
+from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, missing_extra, shown
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import StagingPolicy
@@ -27,6 +27,11 @@ from scalim_cli.sinks.textfile import TextFile
 from scalim_cli.values.keys import key_of
 
 MAX_PARTS = 1_000
+
+
+def too_many_parts(resource: ResourceId, field: str | None, at: Location = NOWHERE) -> RunError:
+    hint = "split by a field with fewer values, or narrow the rows with where"
+    return RunError(f"{resource}: split_by {field!r} gives over {MAX_PARTS:,} files", at=at, hint=hint)
 
 
 @dataclass(slots=True)
@@ -169,11 +174,7 @@ class Files:
 
     def _name_part(self, resource: Resource, place: Place, part: Part) -> Path:
         if len(self.staged[resource.id]) >= MAX_PARTS:
-            raise RunError(
-                f"{resource.id}: split_by {resource.split_by!r} gives over {MAX_PARTS:,} files",
-                at=resource.at,
-                hint="split by a field with fewer values, or filter the rows",
-            )
+            raise too_many_parts(resource.id, resource.split_by, resource.at)
         paths = (place.path_for(part.value, attempt) for attempt in count(1))
         path = next(path for path in paths if self._owners.get(identity(path)) is not resource)
         if path != place.path_for(part.value, 1):
