@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
+import os
 import sys
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from scalim_cli.errors import ConfigError, describe_exception, near_names, short_path, unknown_name
+from scalim_cli.errors import ConfigError, describe_exception, near_names, unknown_name
 from scalim_cli.ir.formulas import Reference
 from scalim_cli.policy import Security
+from scalim_cli.user_modules import NameInUse, import_user_module, usual_path
 
 _NEVER_NAMES = frozenset(
     "eval exec compile open input globals locals vars dir getattr setattr delattr hasattr".split()  # noqa: SIM905
@@ -24,10 +23,6 @@ _NEVER_MODULES = frozenset(
 )
 # Where Python really defines the functions of the modules above.
 _NEVER_HOMES = _NEVER_MODULES | {"posix", "nt", "io", "_io", "_pickle", "_socket", "_ctypes"}
-
-_import_lock = threading.RLock()
-_imported_from: dict[str, str] = {}  # Top-level module name -> the file that we imported it from.
-_set_aside: dict[str, dict[str, ModuleType]] = {}  # That file -> its modules, while a namesake is in use.
 
 
 class Linker:
@@ -41,7 +36,7 @@ class Linker:
     ) -> None:
         self._modules = security.allowed_modules
         self._functions = {entry.replace(":", ".") for entry in security.allowed_functions}
-        self._folders = list(dict.fromkeys([*folders, str(Path.cwd())]))
+        self._folders = list(dict.fromkeys([*folders, os.getcwd()]))
         self._builtins = {name.removeprefix("^"): function for name, function in (builtins or {}).items()}
 
     def resolve(self, reference: Reference) -> Callable[..., Any]:
@@ -94,7 +89,7 @@ class Linker:
 
     def _package(self) -> tuple[str, ...]:
         folder = Path(self._folders[0]).resolve()
-        roots = {Path(entry).resolve() for entry in (*self._folders[1:], *sys.path)}
+        roots = {Path(entry).resolve() for entry in (*self._folders[1:], *usual_path())}
         root = next((parent for parent in folder.parents if parent in roots), None)
         return folder.relative_to(root).parts if root and (folder / "__init__.py").is_file() else ()
 
@@ -122,37 +117,15 @@ class Linker:
             raise _fault(reference, f"is not allowed: it reaches into the module {home!r}", hint)
 
     def _import(self, reference: Reference, module: str) -> ModuleType:
-        with _import_lock:
-            self._make_room(reference, module.partition(".")[0])
-            # First only for now: a stray csv.py beside the YAML must not stand in for our own later imports.
-            sys.path[:0] = self._folders
-            try:
-                return importlib.import_module(module)
-            except (Exception, SystemExit) as error:
-                if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-                    hint = f"put {module.replace('.', '/')}.py beside the YAML file, or install it"
-                    raise _fault(reference, f"was not found: there is no module {module!r}", hint) from None
-                raise _fault(reference, f"could not be imported: {describe_exception(error)}") from error
-            finally:
-                for folder in self._folders:
-                    sys.path.remove(folder)
-                sys.path.extend(folder for folder in self._folders if folder not in sys.path)
-
-    def _make_room(self, reference: Reference, name: str) -> None:
-        """Two demands may each have a loaders.py. Each must get its own, not whichever came first."""
-        importlib.invalidate_caches()
-        spec = PathFinder.find_spec(name, self._folders)
-        if not spec or not spec.origin:
-            return
-        loaded = getattr(sys.modules.get(name), "__file__", None)
-        if name in sys.modules and not (loaded and Path(loaded).resolve() == Path(spec.origin).resolve()):
-            if not loaded or _imported_from.get(name) != loaded:
-                problem = f"cannot be imported: {short_path(spec.origin)} has the name of a module in use"
-                raise _fault(reference, problem, "rename the file")
-            family = [other for other in sys.modules if other.partition(".")[0] == name]
-            _set_aside[loaded] = {other: sys.modules.pop(other) for other in family}
-            sys.modules.update(_set_aside.pop(spec.origin, {}))
-        _imported_from[name] = spec.origin
+        try:
+            return import_user_module(module, self._folders)
+        except NameInUse as error:
+            raise _fault(reference, f"cannot be imported: {error}", "rename the file") from None
+        except (Exception, SystemExit) as error:
+            if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+                hint = f"put {module.replace('.', '/')}.py beside the YAML file, or install it"
+                raise _fault(reference, f"was not found: there is no module {module!r}", hint) from None
+            raise _fault(reference, f"could not be imported: {describe_exception(error)}") from error
 
 
 def misfit(function: Callable[..., Any], positional: int, keywords: Iterable[str] = ()) -> str | None:

@@ -18,7 +18,7 @@ CASES = {
 
 
 def sweep():
-    """The batch size and parallel mode never change the answer. A case that watches its batches keeps its own."""
+    """Batch size and parallel mode never change the answer. A case that watches its batches sets its own."""
     for name, case in CASES.items():
         is_fixed = case["command"] == "validate" or "batch_size" in {*case, *case.get("policy", ())}
         settings = [(1, "seq"), (3, "adaptive"), (1000, "seq")]

@@ -75,10 +75,25 @@ def test_an_error_on_import_shows_its_line(project):
         load(project, "broken:rows", allowed_modules=["broken"])
 
 
-def test_demands_in_two_folders_each_get_their_own_module(project):
+def test_demands_in_two_folders_each_get_their_own_modules(project):
     for name in "ab":
+        project.write(f"{name}/label.py", f"TEXT = {name!r}")
         project.write(
             f"{name}/own.py",
-            f"seen = []\ndef rows():\n    seen.append('{name}')\n    return [{{'a': ''.join(seen)}}]",
+            """
+            import label
+            seen = []
+            def rows():
+                seen.append(label.TEXT)
+                return [{"a": "".join(seen)}]
+            """,
         )
     assert [load(project, "own:rows", name, allowed_modules=["own"]) for name in "aba"] == ["a", "b", "aa"]
+    with pytest.raises(ConfigError, match="there is no module 'own'"):
+        load(project, "own:rows", "c", allowed_modules=["own"])
+
+
+def test_a_file_named_like_a_module_in_use_is_refused(project):
+    project.write("json.py", CODE)
+    with pytest.raises(ConfigError, match=r"json\.py has the name of a module in use"):
+        load(project, "json:rows", allowed_modules=["json"])

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scalim_cli.api.authoring import compile, plan, validate
     from scalim_cli.api.running import run
+    from scalim_cli.api.streaming import run_stream
+    from scalim_cli.api.workflows import run_workflow
     from scalim_cli.engine.results import OutputResult, RunResult
     from scalim_cli.errors import ConfigError, RunError, ScalimError
     from scalim_cli.events import Event, EventType, Hook, Observer, Recorder, replay
@@ -35,6 +37,8 @@ __all__ = [
     "read_events",
     "replay",
     "run",
+    "run_stream",
+    "run_workflow",
     "validate",
 ]
 
@@ -48,6 +52,8 @@ _HOMES = (
     "engine.results",
     "api.running",
     "api.authoring",
+    "api.workflows",
+    "api.streaming",
 )
 
 

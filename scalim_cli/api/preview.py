@@ -10,7 +10,6 @@ from typing import Any
 
 from scalim_cli.api.running import DemandRun
 from scalim_cli.engine.results import conclude
-from scalim_cli.engine.runner import execute
 from scalim_cli.ir.outputs import Output
 from scalim_cli.sinks.base import Block, Part
 
@@ -54,9 +53,9 @@ def preview(prepared: DemandRun) -> list[PreviewTable]:
     """Every row is read, so that sums are right. A failed check only warns: its rows are worth seeing."""
     job = prepared.run.job
     demand = replace(job.demand, checks=tuple(replace(check, severity="warn") for check in job.demand.checks))
-    run = replace(prepared.run, job=replace(job, plan=replace(job.plan, demand=demand)))
+    prepared.run.job = replace(job, plan=replace(job.plan, demand=demand))
     with tempfile.TemporaryDirectory(prefix="scalim-") as folder:
         destination = _Tables(Path(folder))
-        conclude(run, execute(run, destination), [])
+        conclude(prepared.run, prepared.execute(destination), [])
     order = [output.name for output in demand.outputs]
     return sorted(destination.tables, key=lambda table: order.index(table.output.name))

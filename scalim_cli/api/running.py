@@ -5,20 +5,20 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from scalim_cli.api.services import READERS, Builtins, is_input, services_for, variables_of_streams
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
 from scalim_cli.engine.layouts import calling, check_layout
-from scalim_cli.engine.loaders import reads_file
 from scalim_cli.engine.results import META_HEADER, OutputResult, RunResult, conclude, meta_book, meta_rows
-from scalim_cli.engine.runner import execute
+from scalim_cli.engine.runner import Outcome, execute
 from scalim_cli.engine.variables import refuse_unknown_variables, resolve_variables, variables_known
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component, Hub
@@ -26,11 +26,11 @@ from scalim_cli.events.payloads import StageSpan
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.demand import Demand
 from scalim_cli.policy import Overrides, Policy
+from scalim_cli.sinks.base import Destination
 from scalim_cli.sinks.custom import MemoryRowSink, Sink
 from scalim_cli.sinks.publication import Publication, Write
 
 DemandSource = str | Path | Mapping[str, Any] | Demand
-Builtins = Mapping[str, Callable[..., Any]]
 
 
 def run(
@@ -102,14 +102,19 @@ class DemandRun:
         refuse_unknown_ids(
             policy, [demand], [item.id.name for item in demand.resources if item.id.kind == "book"]
         )
-        refuse_unknown_variables(policy.init_vars, variables_known(demand))
+        known = variables_known(demand)
+        if not any(source.loader.builtin == "stream" for source in (demand.main, *demand.sources.values())):
+            refuse_unknown_variables(
+                policy.init_vars, known
+            )  # Now, as a misspelling explains a missing value.
         hub = Hub(components, new_id("run"))
         everything = demand.fields if self._sinks and not demand.outputs else ()
-        job = prepare(demand, policy, extra_targets=everything, builtins=builtins)
+        job = prepare(demand, policy, extra_targets=everything, builtins=builtins, readers=READERS)
         check_layout(job, self._sinks)
         today = date.today()
         variables = resolve_variables(demand.variables, policy.init_vars, job.needed_variables(), today)
         self.run = Run(job, Scope(variables, today), hub)
+        refuse_unknown_variables(policy.init_vars, known | variables_of_streams(job, self.run.scope))
         self._meta_book = meta_book(job)
         self.publication = Publication(
             demand.resources,
@@ -119,14 +124,19 @@ class DemandRun:
             exec_id=hub.run_id,
             notices=hub.notices,
         )
-        self.publication.refuse_inputs(lambda path: reads_file(job, self.run.scope, path))
+        self.publication.refuse_inputs(lambda path: is_input(job, self.run.scope, path))
+
+    def execute(self, destination: Destination) -> Outcome:
+        job = self.run.job
+        with services_for(job.policy, job.linking.folders, job.linking.builtins) as self.run.services:
+            return execute(self.run, destination, self._sinks)
 
     def publish(self) -> RunResult:
         run, publication = self.run, self.publication
         with publication:
             # What a loader prints must not end up among the rows.
             with redirect_stdout(sys.stderr) if publication.uses_standard_output else nullcontext():
-                outcome = execute(run, publication.destination(run.hub.run_id), self._sinks)
+                outcome = self.execute(publication.destination(run.hub.run_id))
                 if self._meta_book and (name := run.job.policy.meta_sheet):
                     publication.add_sheet(
                         self._meta_book, name, META_HEADER, meta_rows(run, outcome, publication)

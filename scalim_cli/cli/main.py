@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from scalim_cli import __version__
-from scalim_cli.cli import authoring, init, run
+from scalim_cli.cli import authoring, init, run, stream, workflow
 from scalim_cli.errors import ScalimError, Terminated, describe_exception
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_show_locals=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run, init, authoring):
+for commands in (run, workflow, stream, init, authoring):
     commands.register(app)
 
 
@@ -93,6 +93,6 @@ def _leave(status: int) -> NoReturn:
 
     if threading.active_count() == 1:
         sys.exit(status)
-    for stream in (sys.stdout, sys.stderr):
-        stream.flush()
+    sys.stdout.flush()
+    sys.stderr.flush()
     os._exit(status)

@@ -33,6 +33,9 @@ PolicyFile = Annotated[
 BatchSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Rows per batch (1000).")]
 ParallelMode = Annotated[Mode | None, typer.Option(help="adaptive makes independent lookups overlap (seq).")]
 MaxWorkers = Annotated[int | None, typer.Option(min=0, metavar="N", help="Threads for adaptive lookups.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on Dask: local, local:N or a scheduler's address.")
+]
 Events = Annotated[Path | None, typer.Option("--events", metavar="FILE", help="Write events as JSON Lines.")]
 ShowProfile = Annotated[bool, typer.Option("--profile", help="Show where the time went.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON on stdout, on failure too.")]

@@ -21,6 +21,7 @@ def run(
     batch_size: options.BatchSize = None,
     parallel_mode: options.ParallelMode = None,
     max_workers: options.MaxWorkers = None,
+    cluster: options.Cluster = None,
     events: options.Events = None,
     preview: Annotated[
         bool, typer.Option("--preview", help="Show each output's first rows; publish nothing.")
@@ -45,6 +46,7 @@ def run(
             batch_size=batch_size,
             parallel_mode=parallel_mode,
             max_workers=max_workers,
+            cluster=cluster,
             events_file=events,
         )
         components = stack.enter_context(listeners(settings, summary.components))

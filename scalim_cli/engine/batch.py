@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress
 from typing import Any
@@ -100,23 +101,27 @@ def joined(batches: Sequence[Batch]) -> Batch:
     return whole
 
 
-def resized(batches: Iterable[Batch], size: int | None) -> Iterator[Batch]:
-    """The same rows in batches of exactly `size` (None: all in one), numbered from 1."""
+def resized(batches: Iterable[Batch], size: int | None, rows_before: int = 0) -> Iterator[Batch]:
+    """The same rows in batches of exactly `size` (None: all in one), numbered from 1.
+
+    With `rows_before`, they are the later batches of a longer run, and the first may be the end of one.
+    """
+    size = size or sys.maxsize
+    number, filled = divmod(rows_before, size)
     waiting: list[Batch] = []
-    count = number = 0
     for batch in batches:
-        waiting.append(batch)
-        count += len(batch)
-        if size is None or count < size:
-            continue
-        whole = joined(waiting)
-        for start in range(0, count - size + 1, size):
-            full = whole if count == size else whole.take(slice(start, start + size))
-            full.number = number = number + 1
-            yield full
-        count %= size
-        waiting = [whole.take(slice(-count, None))] if count else []
-    if count:
-        last = joined(waiting)
-        last.number = number + 1
-        yield last
+        start = 0
+        while start < len(batch):
+            stop = start + size - filled
+            waiting.append(batch if stop >= len(batch) and not start else batch.take(slice(start, stop)))
+            filled, start = filled + len(waiting[-1]), stop
+            if filled == size:
+                yield _numbered(joined(waiting), number := number + 1)
+                waiting, filled = [], 0
+    if waiting:
+        yield _numbered(joined(waiting), number + 1)
+
+
+def _numbered(batch: Batch, number: int) -> Batch:
+    batch.number = number
+    return batch

@@ -22,6 +22,7 @@ from scalim_cli.sources.base import ColumnInfo, Reader, Request
 
 if TYPE_CHECKING:
     from scalim_cli.engine.tables import Table
+    from scalim_cli.engine.work import Work, Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Services:
     main_rows: Callable[[Request], Reader] | None = None  # Stands in for the main loader.
     # Given a preloaded source, its request, and a function that loads it for a request.
     preload: Callable[[Source, Request, Callable[[Request], Table]], Table] | None = None
+    work: Callable[[Workload], Work] | None = None
 
 
 @dataclass(frozen=True, slots=True)

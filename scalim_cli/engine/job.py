@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from scalim_cli.engine.variables import variables_used
 from scalim_cli.errors import ConfigError, Location, unknown_name
@@ -21,12 +22,21 @@ from scalim_cli.sources import LOADERS
 ZERO_DEFAULTS = ("defaults/default", "defaults/default_of_value_cast")
 
 
+class Linking(NamedTuple):
+    """What it takes to link a plan, here or in another process."""
+
+    folders: Sequence[str]
+    builtins: Mapping[str, Callable[..., Any]] | None
+    readers: Collection[str]
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     """A linked plan. A source whose loader is not in `callables` is read through a Reader."""
 
     plan: Plan
     policy: Policy
+    linking: Linking
     callables: Mapping[str, Callable[..., Any]]
 
     @property
@@ -63,10 +73,14 @@ def prepare(
     module_folders: Sequence[str] = (),
 ) -> Job:
     """Plan and link. `readers` are the `^ids` that the run will open as sources rather than call."""
-    plan = build_plan(demand, policy, extra_targets)
-    linker = Linker(policy.security, [demand.folder, *module_folders], builtins)
+    linking = Linking([demand.folder, *module_folders, os.getcwd()], builtins, readers)
+    return link_plan(build_plan(demand, policy, extra_targets), policy, linking)
+
+
+def link_plan(plan: Plan, policy: Policy, linking: Linking) -> Job:
+    linker = Linker(policy.security, linking.folders, linking.builtins)
     callables: dict[str, Callable[..., Any]] = {}
-    job = Job(plan, policy, callables)
+    job = Job(plan, policy, linking, callables)
     for source in job.sources:
         if source.cache_mode == "preload_forever" and source.binding:
             raise ConfigError(
@@ -74,7 +88,7 @@ def prepare(
                 at=source.binding.at,
                 hint=f"remove sources.{source.id}.cache_mode from the policy",
             )
-        if source.loader.builtin not in readers:
+        if source.loader.builtin not in linking.readers:
             callables[source.loader.text] = linker.link(source.loader, 0, map(str, source.params))
         if source.normalize and (reshape := source.normalize.call_by):
             callables[reshape.text] = linker.link_either(reshape, [(1, ()), (2, ()), (1, ("ctx",))])

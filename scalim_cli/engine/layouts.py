@@ -63,7 +63,6 @@ class RowLayout:
         self._feeds = feeds
         self._sinks = sinks
         self._taps = taps
-        self.kept: Sequence[str] = self._targets
 
     def begin(self, batch: Batch) -> None:
         for sink in self._sinks:
@@ -107,7 +106,6 @@ class ColumnLayout(RowLayout):
         self, run: Run, feeds: Sequence[OutputFeed], sinks: Sequence[Sink], taps: Sequence[Tap]
     ) -> None:
         super().__init__(run, feeds, sinks, taps)
-        self.kept = ()
         self.on_column = self._take
         self._wanted = set(self._targets)
         self._is_chunked = run.job.policy.write_layout == "column_chunked"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import Directive, fill
 from scalim_cli.ir.sources import ProjectFields, Source, SourceField
 from scalim_cli.policy import Retry
-from scalim_cli.sources import LOADERS, would_read
+from scalim_cli.sources import LOADERS, input_files, would_read
 from scalim_cli.sources.base import KeyList, Request
 
 T = TypeVar("T")
@@ -75,13 +75,19 @@ def request_for(job: Job, source: Source, scope: Scope) -> Request:
     )
 
 
+def _file_requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str, Request]]:
+    for source in sources:
+        if (loader := source.loader.builtin or "") in LOADERS:
+            yield loader, request_for(job, source, scope)
+
+
 def reads_file(job: Job, scope: Scope, path: Path) -> bool:
     """Whether one of the run's built-in sources reads this file, or would once it exists."""
-    return any(
-        would_read(loader, request_for(job, source, scope), path)
-        for source in job.sources
-        if (loader := source.loader.builtin or "") in LOADERS
-    )
+    return any(would_read(*request, path) for request in _file_requests(job, scope, job.sources))
+
+
+def files_read(job: Job, scope: Scope, sources: Iterable[Source]) -> list[Path]:
+    return [file for request in _file_requests(job, scope, sources) for file in input_files(*request)]
 
 
 def loader_failure(source: Source, error: BaseException, attempts: int = 1) -> ScalimError:

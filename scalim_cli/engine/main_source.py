@@ -19,7 +19,7 @@ from scalim_cli.sources.base import Chunk, ColumnInfo, Reader
 from scalim_cli.values.types import kind_name, types_of
 
 # With no batch size, a built-in source is still read this many rows at a time.
-_CHUNK_ROWS = 10_000
+CHUNK_ROWS = 10_000
 
 
 class MainSource:
@@ -70,7 +70,7 @@ class MainSource:
         if self.reader is None:
             return self._from_rows(size)
         return resized(
-            read_chunks(self._run, self.reader.chunks(size or _CHUNK_ROWS), self.reader.columns), size
+            read_chunks(self._run, self.reader.chunks(size or CHUNK_ROWS), self.reader.columns), size
         )
 
     def _from_rows(self, size: int | None) -> Iterator[Batch]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.checks import Failure, OutputChecker
@@ -39,7 +39,7 @@ class OutputFeed(ABC):
         self._owner = f"output {output.name!r}"
         self._rows: Counter[Any] = Counter()  # By part.
         self._watches = list(recount_watches(run, output, metrics))
-        self._fields = [*output_fields(run.job.demand, output), *(watch.hop.id for watch in self._watches)]
+        self.fields = [*output_fields(run.job.demand, output), *(watch.hop.id for watch in self._watches)]
         self._where = output.where and Formula(
             run, output.where, Subject.of_output(output, "where", output.where.at)
         )
@@ -54,7 +54,7 @@ class OutputFeed(ABC):
         return self._rows.total()
 
     def add(self, batch: Batch) -> None:
-        batch = batch.select(self._fields)
+        batch = batch.select(self.fields)
         if self._where:
             batch = batch.keep(self._where.test(batch))
         if batch:
@@ -164,6 +164,13 @@ class DetailFeed(OutputFeed):
             writer.close()
 
 
+class Gathered(NamedTuple):
+    """An aggregate's state after some of the rows, to be merged with that of the rows before."""
+
+    groups: Groups
+    summed_keys: list[list[Any]]  # For each RecountWatch.
+
+
 class AggregateFeed(OutputFeed):
     def __init__(
         self, run: Run, output: Output, parts: Parts, destination: Destination, aggregate: Aggregate
@@ -177,11 +184,24 @@ class AggregateFeed(OutputFeed):
     def _add(self, batch: Batch) -> None:
         known = len(self._groups)
         self._groups.add(batch)
-        if self._parts.field:
-            for key, positions in self._parts.divide(self._groups.shown[self._parts.field][known:]).items():
-                self._groups_of.setdefault(key, []).extend(known + position for position in positions)
+        self._assign_parts(known)
         for watch in self._watches:
             watch.see(batch)
+
+    def gathered(self) -> Gathered:
+        return Gathered(self._groups, [list(watch.seen) for watch in self._watches])
+
+    def merge(self, later: Gathered) -> None:
+        known = len(self._groups)
+        self._groups.merge(later.groups)
+        self._assign_parts(known)
+        for watch, keys in zip(self._watches, later.summed_keys, strict=True):
+            watch.see_keys(keys)
+
+    def _assign_parts(self, first_new: int) -> None:
+        if field := self._parts.field:
+            for key, positions in self._parts.divide(self._groups.shown[field][first_new:]).items():
+                self._groups_of.setdefault(key, []).extend(first_new + position for position in positions)
 
     def drain(self) -> None:
         """Nothing waits but the groups, which need every part to be known."""

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
-from scalim_cli.errors import RunError
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.sinks.base import Part
+from scalim_cli.sinks.files import MAX_PARTS, too_many_parts
 from scalim_cli.sinks.text import scalar
-from scalim_cli.values.keys import key_of, keys_of
+from scalim_cli.values.keys import keys_of
 from scalim_cli.values.types import SCALARS, types_of
-
-MAX_PARTS = 1000
 
 
 class Parts:
@@ -32,14 +29,8 @@ class Parts:
         positions: dict[Any, list[int]] = defaultdict(list)
         for position, key in enumerate(keys_of(values, types)):
             positions[key].append(position)
-        self._admit(values[found[0]] for key, found in positions.items() if key not in self.by_key)
+        for key, found in positions.items():
+            self.by_key.setdefault(key, Part(values[found[0]]))
+        if len(self.by_key) > MAX_PARTS:  # Now, rather than when an aggregate is at last written.
+            raise too_many_parts(self._resource, self.field)
         return positions
-
-    def _admit(self, values: Iterable[Any]) -> None:
-        self.by_key.update({key_of(value): Part(value) for value in values})
-        if len(self.by_key) > MAX_PARTS:
-            raise RunError(
-                f"{self._resource} would be split into over {MAX_PARTS:,} files, "
-                f"one per value of {self.field!r}",
-                hint="split by a field with fewer values, or narrow the rows with where",
-            )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import compress
 from typing import Any
@@ -25,27 +26,29 @@ class RecountWatch:
         self._run = run
         self._output = output
         self._field = metric.fields[0]
-        self._seen: set[Any] | None = set()
+        self.seen: set[Any] = set()
+        self._has_warned = False
 
     def see(self, batch: Batch) -> None:
-        if self._seen is None:
-            return
-        keys = [key for key in compress(batch[self.hop.id], batch[self._field]) if key is not None]
+        if not self._has_warned:
+            self.see_keys(
+                [key for key in compress(batch[self.hop.id], batch[self._field]) if key is not None]
+            )
+
+    def see_keys(self, keys: list[Any]) -> None:
         fresh = set(keys)
-        if len(fresh) == len(keys) and self._seen.isdisjoint(fresh):
-            self._seen.update(fresh if len(self._seen) < _REMEMBERED_KEYS else ())
+        if len(fresh) == len(keys) and self.seen.isdisjoint(fresh):
+            self.seen.update(fresh if len(self.seen) < _REMEMBERED_KEYS else ())
             return
-        for key in keys:
-            if key in self._seen:
-                source = self.hop.step.target
-                message = f"its sum counts a row of source {source!r} once for each main row that joins it"
-                subject = f"field {self._field!r} in output {self._output.name!r}"
-                self._run.hub.notices.add(
-                    Notice("recounted", subject, message, 0, f"key {shown(key)}", self._field, source)
-                )
-                break
-            self._seen.add(key)
-        self._seen = None
+        counts = Counter(keys)
+        key = next(key for key in keys if key in self.seen or counts[key] > 1)
+        source = self.hop.step.target
+        message = f"its sum counts a row of source {source!r} once for each main row that joins it"
+        subject = f"field {self._field!r} in output {self._output.name!r}"
+        self._run.hub.notices.add(
+            Notice("recounted", subject, message, 0, f"key {shown(key)}", self._field, source)
+        )
+        self._has_warned = True
 
 
 def recount_watches(run: Run, output: Output, metrics: tuple[Metric, ...]) -> Iterator[RecountWatch]:

@@ -103,6 +103,10 @@ class SpellingWatch:
                 self.names = self.names or {}
                 self.names.update(dict.fromkeys(names_in(row) if len(self.names) < 1000 else ()))
 
+    def merge(self, other: SpellingWatch) -> None:
+        self.unseen = {step: item for step, item in self.unseen.items() if step in other.unseen}
+        self.names = other.names if self.names is None else self.names
+
     def finish(self) -> None:
         for step, item in self.unseen.items() if self.names is not None else ():
             raise RunError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
 
 from scalim_cli.engine import checks
@@ -14,9 +15,10 @@ from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.layouts import ColumnLayout, RowLayout, Tap
 from scalim_cli.engine.lookups import Lookups
 from scalim_cli.engine.main_source import MainSource
-from scalim_cli.engine.operators import Operators, Stage
+from scalim_cli.engine.operators import Stage
 from scalim_cli.engine.outputs import output_feeds
 from scalim_cli.engine.sorting import Sorter, SortRules
+from scalim_cli.engine.work import LocalWork, Workload
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import (
@@ -70,18 +72,19 @@ def _execute(
     _report_stages(run, 0, {"loader": loaded - started, "stream": time.perf_counter() - loaded})
 
     feeds = output_feeds(run, destination)
-    layout = (RowLayout if run.job.policy.write_layout == "row_stream" else ColumnLayout)(
-        run, feeds, sinks, taps
-    )
-    operators = Operators(run, lookups, layout.kept)
+    read = partial(_in_order, run, main, size, destination)
+    load = Workload(run, main, lookups, feeds, size, read, keeps_rows=bool(sinks or taps))
+    work = resources.enter_context(closing((run.services.work or LocalWork)(load)))
+    is_by_row = run.job.policy.write_layout == "row_stream"
+    layout = (RowLayout if is_by_row else ColumnLayout)(run, work.feeds, sinks, taps)
     rows = batches = 0
     reading = time.perf_counter()
-    for batch in _in_order(run, main.batches(size), size, destination):
+    for batch in work.batches():
         waited = time.perf_counter() - reading
         hub.emit(BatchStart(batch.number, batch.row_ids))
         hub.emit(OperatorSpan("load", plan.demand.main.id, batch.number, waited))
         layout.begin(batch)
-        seconds = operators.apply(batch, layout.on_column)
+        seconds = work.apply(batch, layout.on_column)
         writing = time.perf_counter()
         layout.end(batch)
         seconds["write"] += time.perf_counter() - writing
@@ -114,10 +117,9 @@ def _batch_size(run: Run) -> int | None:
     return decision.value
 
 
-def _in_order(
-    run: Run, batches: Iterator[Batch], size: int | None, destination: Destination
-) -> Iterator[Batch]:
+def _in_order(run: Run, main: MainSource, size: int | None, destination: Destination) -> Iterator[Batch]:
     demand = run.job.demand
+    batches = main.batches(size)
     if not demand.order_by:
         return batches
     subject = Subject("order_by", "main_source.order_by", demand.main.at)

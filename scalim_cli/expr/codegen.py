@@ -137,7 +137,7 @@ class _Writer:
             case ast.UnaryOp():
                 return self.unary(node.op, self.write(node.operand))
             case ast.BinOp():
-                return self.arithmetic(node.op, self.write(node.left), self.write(node.right))
+                return self.arithmetic(node)
             case ast.BoolOp():
                 return self.logic(node.op, [self.write(item) for item in node.values])
             case ast.IfExp():
@@ -215,8 +215,12 @@ class _Writer:
             return self.constant(at_midnight(moment) if other.solid == {datetime} else moment)
         return code
 
-    def arithmetic(self, op: ast.operator, left: _Code, right: _Code) -> _Code:
-        symbol, careful = _ARITHMETIC[type(op)]
+    def arithmetic(self, node: ast.BinOp) -> _Code:
+        symbol, careful = _ARITHMETIC[type(node.op)]
+        literals = [side.value for side in (node.left, node.right) if isinstance(side, ast.Constant)]
+        if symbol == "*" and str not in types_of(literals):
+            careful = operators.multiply_data
+        left, right = self.write(node.left), self.write(node.right)
         left, right = self.matched(left, right, comparing=False), self.matched(right, left, comparing=False)
         types = frozenset(_number_type(symbol, a, b) for a, b in product(left.solid, right.solid))
         factors = left.factors + right.factors if symbol == "*" else max(left.factors, right.factors)

@@ -15,7 +15,7 @@ from typing import Any
 
 from scalim_cli.errors import shown
 from scalim_cli.expr.limits import check_bits, check_percent_widths, check_size, size_of
-from scalim_cli.values.casts import at_midnight, read_iso, to_decimal
+from scalim_cli.values.casts import at_midnight, read_iso, read_number, to_decimal
 from scalim_cli.values.types import kind_name
 
 Binary = Callable[[Any, Any], Any]
@@ -73,6 +73,14 @@ def multiply(a: Any, b: Any) -> Any:
         if isinstance(items, _SEQUENCES) and isinstance(times, int):
             check_size(size_of(items) * times)
     return operator.mul(*_exact(a, b))
+
+
+def multiply_data(a: Any, b: Any) -> Any:
+    """`*` where no operand is literal text. Digits that came as text were meant as a number, not a pattern."""
+    for text, times in ((a, b), (b, a)):
+        if isinstance(text, str) and isinstance(times, int) and read_number(text) is not None:
+            raise TypeError(f"{shown(text)} is text, so * would repeat it rather than multiply")
+    return multiply(a, b)
 
 
 def _division(operation: Binary) -> Binary:

@@ -140,11 +140,18 @@ def test_each_file_of_a_split_has_every_sheet_for_its_value_alone(project):
         resources:
           books: {{out: {{xlsx: {{path: '{project.folder}', filename: '{{shop}}.xlsx', split_by: shop}}}}}}
         outputs:
-          - {{name: top, to: {{book: out}}, fields: [buyer, amount], order_by: [-amount], limit: 1, title: 'Shop {{shop}}'}}
+          - name: top
+            to: {{book: out}}
+            fields: [buyer, amount]
+            order_by: [-amount]
+            limit: 1
+            title: Shop {{shop}}
           - name: late
             to: {{book: out}}
             where: year == 2025
-            aggregate: {{group_by: [year], fields: {{sold: {{sum: {{field: amount}}}}, part: {{share: {{of: sold}}}}}}}}
+            aggregate:
+              group_by: [year]
+              fields: {{sold: {{sum: {{field: amount}}}}, part: {{share: {{of: sold}}}}}}
             totals: true
         """
     result = run(SALES, text, batch_size=2)
@@ -217,5 +224,9 @@ def test_a_failed_check_publishes_nothing_unless_it_only_warns(tmp_path, check, 
 
 
 def test_checks_that_hold_say_nothing(tmp_path):
-    checks = "checks: [{output: out, min_rows: 5, unique: [shop, year, buyer], each: year > 2000}, {relation: sale_shop, max_miss_rate: 0.2}]"
+    checks = """
+    checks:
+      - {output: out, min_rows: 5, unique: [shop, year, buyer], each: year > 2000}
+      - {relation: sale_shop, max_miss_rate: 0.2}
+    """
     assert written(tmp_path, SALES, "fields: [buyer]", SHOPS + checks, loaders=LOADERS)[1].warnings == ()

@@ -177,7 +177,8 @@ def test_should_retry_decides():
 
 def side_by_side(count):
     sources = ", ".join(
-        f"s{n}: {{loader: ^s, key: id, params: {{ids: {{$keys: {{}}}}, n: {n}}}, fields: {{f{n}: {{extract: name}}}}}}"
+        f"s{n}: {{loader: ^s, key: id, params: {{ids: {{$keys: {{}}}}, n: {n}}}, "
+        f"fields: {{f{n}: {{extract: name}}}}}}"
         for n in range(count)
     )
     relations = ", ".join(f"r{n}: {{steps: [{{from: main.k, to: s{n}.id}}]}}" for n in range(count))

@@ -64,6 +64,7 @@ VALUES = [
     ("(1 / a) or 7", [D(0)], 7),
     # Python's meaning.
     ("a / 2", [7], 3.5),
+    ("'0' * a + b * 2", [2, "x"], "00xx"),
     ("-a ** 2", [3], -9),
     ("round(a)", [2.5], 2),
     ("a is 1000", [int("1000")], True),
@@ -135,6 +136,7 @@ def test_nan_is_none_wherever_it_arises():
         ("a + 1", "x", "concatenate"),
         ("None * (a + 1)", "x", "concatenate"),
         ("a < 'soon'", DAY, "not supported"),
+        ("a * 2", "007", "would repeat it"),
         ("[a]", 1, "the result is a list"),
         ("a ** 0.5", -1, "the result is a complex"),
         ("year(a)", "31/01/2024", "is not a date"),

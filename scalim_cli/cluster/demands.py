@@ -1,0 +1,175 @@
+"""Cuts a demand's rows into partitions, and merges the workers' results in order."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import accumulate, groupby
+from typing import Any
+
+from scalim_cli.cluster.connection import Cluster
+from scalim_cli.cluster.worker import (
+    OwnPart,
+    Piece,
+    Result,
+    RunPlugin,
+    Setup,
+    packed,
+    problem_with,
+    run_partition,
+)
+from scalim_cli.engine.batch import Batch, joined
+from scalim_cli.engine.loaders import files_read
+from scalim_cli.engine.operators import Stage
+from scalim_cli.engine.outputs import AggregateFeed, OutputFeed
+from scalim_cli.engine.work import Workload
+from scalim_cli.errors import RunError
+from scalim_cli.events import EventType
+
+_IN_FLIGHT_PER_WORKER = 2
+_PARTITION_SECONDS = 0.3  # Long enough to dwarf Dask's overhead, short enough to keep workers evenly busy.
+_FIRST_PARTITION_ROWS = 25
+_PARTITION_CELLS = 100_000
+_OWN_PART_CELLS = 1_000_000  # The most that a worker may send back of a file that it reads itself.
+
+
+class ClusterWork:
+    """Workers run the operators and gather the aggregates. Detail rows come back to be written."""
+
+    def __init__(self, cluster: Cluster, load: Workload) -> None:
+        self._cluster = cluster
+        self._load = load
+        self._name = f"scalim-{os.urandom(16).hex()}"
+        self._aggregates = [feed for feed in load.feeds if isinstance(feed, AggregateFeed)]
+        self.feeds: Sequence[OutputFeed] = [feed for feed in load.feeds if feed not in self._aggregates]
+        plan = load.run.job.plan
+        fields = [name for feed in self.feeds for name in feed.fields]
+        self._returned = list(dict.fromkeys([*fields, *(plan.targets if load.keeps_rows else ())]))
+        self._most_rows = max(1, _PARTITION_CELLS // (1 + len(plan.load) + len(self._returned)))
+        self._rows = _FIRST_PARTITION_ROWS
+        self._pending: deque[Any] = deque()
+        self._current: list[Piece] = []
+
+    def batches(self) -> Iterator[Batch]:
+        own_parts = self._own_parts()
+        self._brief_workers(own_parts)
+        pieces = (
+            piece for result in self._results(own_parts or self._partitions()) for piece in result.pieces
+        )
+        for _, group in groupby(pieces, lambda piece: piece.batch.number):
+            self._current = list(group)
+            yield joined([piece.batch for piece in self._current])
+
+    def apply(
+        self, batch: Batch, on_column: Callable[[Batch, str], None] | None = None
+    ) -> dict[Stage, float]:
+        """The work is done by now; this tells the listeners of it."""
+        seconds: dict[Stage, float] = defaultdict(float)
+        for piece in self._current:
+            for event in piece.events:
+                self._load.run.hub.send(event.event_type, event.payload, event.meta)
+            for stage, spent in piece.seconds.items():
+                seconds[stage] += spent
+        if on_column:
+            for name in self._returned:
+                on_column(batch, name)
+        return seconds
+
+    def close(self) -> None:
+        with suppress(Exception):  # The cluster may be what failed.
+            self._cluster.client.cancel(list(self._pending))
+            self._cluster.client.unregister_worker_plugin(self._name)
+
+    def _own_parts(self) -> list[OwnPart]:
+        """The files or row groups that workers can read, if there are enough and none would flood us."""
+        reader = self._load.main.reader
+        readers = reader.parts() if reader and not self._load.run.job.demand.order_by else ()
+        counts = [part.row_count or 0 for part in readers]
+        if (
+            len(readers) < max(2, self._cluster.workers)
+            or max(counts) * len(self._returned) > _OWN_PART_CELLS
+        ):
+            return []
+        return list(map(OwnPart, readers, accumulate(counts, initial=0)))
+
+    def _brief_workers(self, own_parts: Sequence[OwnPart]) -> None:
+        run, lookups = self._load.run, self._load.lookups
+        job = run.job
+        tables = {name: source.table for name, source in lookups.sources.items() if source.table}
+        setup = Setup(
+            job.plan,
+            replace(job.policy, init_vars={}, runs={}),
+            job.linking,
+            self._load.batch_size,
+            self._returned,
+            list(filter(run.hub.wants, EventType)),
+            packed((run.scope, (run.column_info, tables))),
+        )
+        self._cluster.client.register_plugin(RunPlugin(setup), name=self._name)
+        read_there = [source for source in job.plan.sources.values() if source.id not in tables]
+        paths = files_read(job, run.scope, read_there + [job.demand.main] * bool(own_parts))
+        for worker, problem in self._cluster.ask_every_worker(
+            problem_with, self._name, list(map(str, paths))
+        ).items():
+            if problem:
+                hint = "every worker needs the demand's modules, and the data files that it reads"
+                raise RunError(
+                    f"the worker {worker} cannot run this demand: {problem}", hint=hint, code="cluster_failed"
+                )
+
+    def _partitions(self) -> Iterator[list[Batch]]:
+        """A batch is divided only where no loader could tell: when every lookup is already loaded."""
+        is_divisible = all(source.table for source in self._load.lookups.sources.values())
+        partition: list[Batch] = []
+        room = self._rows
+        for batch in self._load.batches():
+            while batch:
+                count = room if is_divisible else len(batch)
+                partition.append(batch.take(slice(count)))
+                batch = batch.take(slice(count, None))
+                room -= len(partition[-1])
+                if room <= 0:
+                    yield partition
+                    partition, room = [], self._rows
+        if partition:
+            yield partition
+
+    def _results(self, partitions: Iterator[list[Batch]] | Sequence[OwnPart]) -> Iterator[Result]:
+        for number, partition in enumerate(partitions):
+            # Dask starts earlier submissions first, so results arrive about in order.
+            key = (self._name, number)
+            self._pending.append(
+                self._cluster.client.submit(run_partition, self._name, packed(partition), key=key)
+            )
+            if len(self._pending) > _IN_FLIGHT_PER_WORKER * self._cluster.workers:
+                yield self._next_result()
+        while self._pending:
+            yield self._next_result()
+
+    def _next_result(self) -> Result:
+        result: Result = pickle.loads(self._cluster.result(self._pending[0]))
+        self._pending.popleft()
+        if result.error:
+            raise result.error
+        rows = sum(len(piece.batch) for piece in result.pieces)
+        self._rows = max(1, min(self._most_rows, int(rows * _PARTITION_SECONDS / result.seconds)))
+        self._merge(result)
+        return result
+
+    def _merge(self, result: Result) -> None:
+        run, lookups = self._load.run, self._load.lookups
+        for notice in result.notices:
+            run.hub.notices.add(notice)
+        run.error_counts.update(result.error_counts)
+        run.error_counts.subtract(name for _, name in result.breaches & run.breaches)  # Each counts once.
+        run.breaches |= result.breaches
+        for name, misses in result.misses.items():
+            lookups.misses[name].merge(misses)
+        for name, watch in result.watches.items():
+            lookups.sources[name].watch.merge(watch)
+        for feed in self._aggregates:
+            feed.merge(result.gathered[feed.output.name])

@@ -1,0 +1,172 @@
+"""What a worker does for a demand: link the plan once, then turn partitions into results."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import threading
+import time
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+import cloudpickle
+import distributed
+
+from scalim_cli.engine.batch import Batch, resized
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.job import Job, Linking, link_plan
+from scalim_cli.engine.lookups import Lookups
+from scalim_cli.engine.main_source import CHUNK_ROWS, read_chunks
+from scalim_cli.engine.misses import Misses
+from scalim_cli.engine.operators import Operators, Stage
+from scalim_cli.engine.outputs import AggregateFeed, Gathered, output_feeds
+from scalim_cli.engine.rows import SpellingWatch
+from scalim_cli.errors import RunError, ScalimError
+from scalim_cli.events import Event, EventType, Hub, Recorder
+from scalim_cli.events.log import summarised
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.notices import Notice
+from scalim_cli.planner import Plan
+from scalim_cli.policy import Policy
+from scalim_cli.sources.base import Reader
+
+
+def packed(value: object) -> bytes:
+    try:
+        return cloudpickle.dumps(value)  # type: ignore[no-any-return]
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise RunError(
+            f"a value cannot be sent to another process: {error}",
+            hint="keep variables and rows to plain data, or run without --cluster",
+            code="cluster_failed",
+        ) from error
+
+
+class Setup(NamedTuple):
+    """What is the same for every partition of a run."""
+
+    plan: Plan
+    policy: Policy
+    linking: Linking
+    batch_size: int | None
+    returned: Sequence[str]  # The fields whose columns the caller needs.
+    wanted: Sequence[EventType]
+    data: bytes  # The scope and the preloads. They may hold the user's classes, so they wait for linking.
+
+
+class OwnPart(NamedTuple):
+    """A partition that the worker reads itself."""
+
+    reader: Reader
+    first_row: int
+
+
+class Piece(NamedTuple):
+    """A batch, or the part of one that fell in a partition, with what happened to it."""
+
+    batch: Batch
+    seconds: dict[Stage, float]
+    events: list[Event]
+
+
+@dataclass
+class Result:
+    pieces: list[Piece] = field(default_factory=list)
+    error: ScalimError | None = None
+    seconds: float = 0.0
+    gathered: Mapping[str, Gathered] = field(default_factory=dict)
+    misses: Mapping[str, Misses] = field(default_factory=dict)
+    watches: Mapping[str, SpellingWatch] = field(default_factory=dict)
+    notices: Sequence[Notice] = ()
+    error_counts: Counter[str] = field(default_factory=Counter)
+    breaches: set[tuple[str, str]] = field(default_factory=set)
+
+
+class RunPlugin(distributed.WorkerPlugin):
+    """Dask hands a plugin to each worker once, and again to any that starts or restarts later."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._packed = packed(setup)
+
+    def setup(self, worker: Any) -> None:
+        self._lock = threading.Lock()
+        self._linked: tuple[Setup, Job, Scope, Any] | None = None
+
+    def linked(self) -> tuple[Setup, Job, Scope, Any]:
+        with self._lock:
+            if self._linked is None:
+                setup = pickle.loads(self._packed)
+                job = link_plan(setup.plan, setup.policy, setup.linking)
+                scope, loaded = pickle.loads(setup.data)
+                self._linked = setup, job, scope, loaded
+            return self._linked
+
+
+def problem_with(run_name: str, paths: Sequence[str], dask_worker: Any) -> str | None:
+    """Why this worker cannot take part in the run, if it cannot."""
+    try:
+        dask_worker.plugins[run_name].linked()
+    except Exception as error:
+        return getattr(error, "message", repr(error))
+    return next((f"the file {path} is not there" for path in paths if not os.path.isfile(path)), None)
+
+
+def run_partition(run_name: str, partition: bytes) -> bytes:
+    """A fault is returned, not raised: it would be the same on any worker, so it must not be retried."""
+    result = Result()
+    started = time.perf_counter()
+    try:
+        _fill(result, distributed.get_worker().plugins[run_name], partition)
+        result.seconds = time.perf_counter() - started
+        return packed(result)
+    except ScalimError as error:
+        error.add_note("On the worker:\n" + "".join(traceback.format_exception(error)))
+        return packed(Result(error=error))
+
+
+class _NoFiles:
+    """The destination of feeds that only gather. Writing is the caller's."""
+
+    def open(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise AssertionError("a worker writes nothing")
+
+    scratch = open
+
+
+def _fill(result: Result, plugin: RunPlugin, partition: bytes) -> None:
+    setup, job, scope, (column_info, tables) = plugin.linked()
+    recorder = Recorder(setup.wanted)
+    run = Run(job, scope, Hub([recorder]), column_info=dict(column_info))
+    feeds = [feed for feed in output_feeds(run, _NoFiles()) if isinstance(feed, AggregateFeed)]
+    with closing(Lookups(run, tables)) as lookups:
+        lookups.open()
+        operators = Operators(run, lookups, job.plan.targets)
+        for batch in _batches(run, pickle.loads(partition), setup.batch_size):
+            seconds = operators.apply(batch)
+            for feed in feeds:
+                feed.add(batch)
+            events = [event._replace(payload=summarised(event.payload)) for event in recorder.events]
+            recorder.events.clear()
+            result.pieces.append(Piece(batch.select(setup.returned), seconds, events))
+    result.gathered = {feed.output.name: feed.gathered() for feed in feeds}
+    result.misses = lookups.misses
+    result.watches = {name: source.watch for name, source in lookups.sources.items()}
+    result.notices, result.error_counts, result.breaches = (
+        run.hub.notices.drain(),
+        run.error_counts,
+        run.breaches,
+    )
+
+
+def _batches(run: Run, partition: OwnPart | list[Batch], size: int | None) -> Iterator[Batch]:
+    """A part's batches end where they would if one process read all the parts in a row."""
+    if isinstance(partition, list):
+        yield from partition
+        return
+    reader, first_row = partition
+    batches = read_chunks(run, reader.chunks(size or CHUNK_ROWS), reader.columns, first_row)
+    yield from resized(batches, size, first_row)

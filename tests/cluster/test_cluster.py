@@ -1,0 +1,197 @@
+"""Demands and workflows on real Dask clusters on loopback: one that scalim starts, and one started apart."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import scalim_cli
+from scalim_cli import EventType, Recorder, RunError
+from tests.test_cases import CASES, copy_case, expected, play, published
+from tests.test_examples import EXAMPLES
+from tests.test_examples import play as play_example
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+DEMAND = """
+    name: work
+    main_source: {source_id: m, loader: "work:rows", fields: {n: {}, k: {}}}
+    sources:
+      once: {loader: "work:everything", cache_mode: preload_forever, key: k, fields: {weight: {}}}
+    relations:
+      to_once: {steps: [{from: m.k, to: once.k}]}
+    fields:
+      x: {call_by: "work:calculate(n, $ctx.batch_num)"}
+      ratio: {compute: n / k}
+    resources:
+      files: {rows: {csv_file: {path: out}}}
+      books: {sums: {xlsx: {path: out, filename: "{k}.xlsx", split_by: k}}}
+    outputs:
+      - {name: rows, to: {file: rows}, fields: [n, x, ratio, weight]}
+      - name: sums
+        to: {book: sums}
+        aggregate:
+          group_by: [weight]
+          fields:
+            a: {sum: {field: weight}}
+            b: {avg: {field: ratio}}
+            c: {min: {field: x}}
+            d: {count_distinct: {field: x}}
+    """
+WORK = """
+    import os
+    from dataclasses import dataclass
+
+    @dataclass
+    class Row:
+        weight: float
+
+    def rows():
+        return ({"n": n, "k": n % 3} for n in range(2500))
+
+    def everything():
+        return {0: Row(0.1), 1: Row(0.2)}
+
+    def calculate(n, batch):
+        pass
+        return f"{n % 50}/{batch}"
+    """
+ALLOWED = {"allowed_modules": ["work"]}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    """`dask scheduler` and two `dask worker` processes."""
+    import distributed
+
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [
+        ["scheduler", "--port", str(port)],
+        *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2,
+    ]
+    quiet = {
+        "stdout": subprocess.DEVNULL,
+        "stderr": subprocess.DEVNULL,
+        "cwd": tmp_path_factory.mktemp("dask"),
+    }
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *command, *local], **quiet) for command in commands
+    ]
+    try:
+        with distributed.Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def work(project):
+    project.write("demand.yaml", DEMAND)
+    project.write("work.py", WORK)
+    return project
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case["command"] != "validate"])
+def test_case(name, address, tmp_path, monkeypatch):
+    case, folder = CASES[name], copy_case(name, tmp_path)
+    monkeypatch.chdir(folder)
+    error = play(case, batch_size=case.get("batch_size"), cluster=address)
+    assert [word for word in case.get("error_mentions", []) if word not in error] == [], error
+    assert published(folder) == expected(case), error
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example(name, address, project):
+    assert play_example(project, name, "--cluster", address) == play_example(project, name)
+
+
+def outcome(project, **options):
+    seen = Recorder({EventType.BATCH_START, EventType.BATCH_END, EventType.RELATION_SUMMARY})
+    result = scalim_cli.run(project / "demand.yaml", security=ALLOWED, components=[seen], **options)
+    batches = [(event.event_type, event.payload[0]) for event in seen.events]
+    return published(project / "out"), sorted(result.warnings), result.relations, result.outputs, batches
+
+
+def test_files_counts_warnings_and_batches_are_those_of_a_local_run(work, address):
+    local = outcome(work)
+    assert len(local[1]) == 2
+    assert outcome(work, cluster=address) == local
+
+
+def test_workers_read_their_own_files_of_a_glob(work, address):
+    for number in range(4):
+        rows = "".join(f"{number * 700 + n}{'.5' * (number == 3)},{n % 3}\n" for n in range(700))
+        work.write(f"in/{number}.csv", "n,k\n" + rows)
+    work.write("demand.yaml", DEMAND.replace('"work:rows"', "^csv, params: {path: 'in/*.csv'}"))
+    assert outcome(work, cluster=address) == outcome(work)
+
+
+def test_an_edited_module_is_imported_again(work, address):
+    for text in ("first", "second!"):
+        work.write("work.py", WORK.replace("pass", f"return {text!r}"))
+        work.scalim("run", "demand.yaml", "--allow-module", "work", "--cluster", address)
+        assert work.csv("out/rows.csv")[1][1] == text
+
+
+def test_an_error_in_user_code_is_not_retried_and_reads_as_it_does_locally(work, address):
+    marks = work / "marks"
+    work.write("work.py", WORK.replace("pass", f"n == 1234 and open({str(marks)!r}, 'a').write('x') / 0"))
+    run = ("run", "demand.yaml", "--allow-module", "work")
+    said = work.scalim(*run, "--cluster", address, status=1).stderr
+    assert marks.read_text() == "x"
+    assert said.replace(f"{work.folder}/", "") == work.scalim(*run, status=1).stderr
+    assert not (work / "out/rows.csv").exists()
+
+
+def test_a_worker_killed_midway_changes_nothing_and_prints_stay_off_stdout(work):
+    local = outcome(work)[0]
+    died = work / "died"
+    once = f"n == 1234 and not os.path.exists({str(died)!r})"
+    kill = f"if {once}: print('noise', flush=True); os.mkdir({str(died)!r}); os.kill(os.getpid(), 9)"
+    work.write("work.py", WORK.replace("pass", kill))
+    done = work.scalim("run", "demand.yaml", "--allow-module", "work", "--cluster", "local:2", "--json")
+    assert died.exists()
+    assert json.loads(done.stdout)["total_rows"] == 2500
+    assert published(work / "out") == local
+
+
+def test_a_worker_without_the_module_is_named(work, address, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("path")
+    (work / "work.py").rename(elsewhere / "work.py")
+    flags = ("--allow-module", "work", "--cluster", address)
+    said = work.scalim("run", "demand.yaml", *flags, status=1, env={"PYTHONPATH": str(elsewhere)}).stderr
+    assert "cannot find the module 'work'" in said
+    assert not (work / "out/rows.csv").exists()
+
+
+def test_a_worker_with_another_version_is_refused(work, address, monkeypatch):
+    monkeypatch.setattr("scalim_cli.cluster.connection.__version__", "0.0.1")
+    with pytest.raises(RunError, match=f"has scalim version {scalim_cli.__version__}, but this is 0.0.1"):
+        outcome(work, cluster=address)
+
+
+def test_a_scheduler_that_does_not_answer(work):
+    with pytest.raises(RunError, match="does not answer"):
+        outcome(work, cluster=f"tcp://127.0.0.1:{free_port()}")
+
+
+def test_a_missing_extra_names_the_install_command(work):
+    work.write("hidden/dask.py", "raise ImportError")
+    flags = ("--allow-module", "work", "--cluster", "local")
+    said = work.scalim(
+        "run", "demand.yaml", *flags, status=1, env={"PYTHONPATH": str(work / "hidden")}
+    ).stderr
+    assert "pip install '.[cluster]'" in said

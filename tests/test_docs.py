@@ -1,0 +1,73 @@
+"""The manual's examples run, and say what they claim.
+
+In a page, a block with `title="name"` is a file, a `console` block is a shell session whose other lines must
+appear in the output (`...` matches anything), and a `python` block without a title is a program.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer.main
+
+import scalim_cli
+from scalim_cli.cli.main import app
+from scalim_cli.expr.functions import FUNCTIONS
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def shell(project, command):
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8", "timeout": 120}
+    return subprocess.run(command, shell=isinstance(command, str), cwd=project.folder, env=env, **options)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(project, page):
+    text = page.read_text(encoding="utf-8")
+    program = ""
+    for language, title, body in BLOCK.findall(text):
+        if title:
+            (project / title).parent.mkdir(parents=True, exist_ok=True)
+            (project / title).write_text(body, encoding="utf-8")
+        elif language == "python":
+            program += body  # A page's blocks build on each other.
+            done = shell(project, [sys.executable, project.write("_page.py", program)])
+            assert done.returncode == 0, done.stdout
+        elif language == "console":
+            for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", body, re.MULTILINE):
+                done = shell(project, command)
+                assert done.returncode == 0 or "error" in expected, done.stdout
+                for line in filter(None, map(str.strip, expected.splitlines())):
+                    assert re.search(".*".join(map(re.escape, line.split("..."))), done.stdout), (
+                        line,
+                        done.stdout,
+                    )
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", text))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_everything_public_is_in_the_manual():
+    commands = typer.main.get_command(app).commands
+    flags = {
+        flag
+        for command in commands.values()
+        for option in command.params
+        for flag in option.opts
+        if flag[:2] == "--"
+    }
+    events = [event_type.value for event_type in scalim_cli.EventType]
+    names = [*(f"scalim {name}" for name in commands), *flags, *FUNCTIONS, *events, *scalim_cli.__all__]
+    assert [name for name in names if not re.search(rf"(?<![\w-]){name}\b", MANUAL)] == []
