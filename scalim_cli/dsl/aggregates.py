@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from scalim_cli.dsl.nodes import Node, Reported, flatten
+from scalim_cli.dsl.nodes import Node, flatten
 from scalim_cli.dsl.scope import Scope, check_field_id
 from scalim_cli.dsl.variables import exact_number
 from scalim_cli.ir.outputs import Aggregate, Column, Metric, PostField, Rank, Window
@@ -124,8 +124,6 @@ def _rank(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple
 
 
 def _window(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple[str, ...]) -> Window:
-    if options.broken:
-        raise Reported
     order_by = scope.sort_keys(options)
     field = scope.field_id(options["of" if kind == "share" else "field"])
     return Window(name, kind, field, order_by, partition_by, options.option("offset", 1), at=options.key_at)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from scalim_cli.dsl.nodes import Faults, Names, Node
 from scalim_cli.dsl.references import LOADERS, likely_meant, read_reference
-from scalim_cli.errors import shown, unknown_name
+from scalim_cli.errors import RunError, shown, unknown_name
 from scalim_cli.ir.formulas import Directive, FrozenMap, Reference, Template, directives
 
 _DIRECTIVES = ("$init_var", "$keys", "$rows")
@@ -36,7 +37,20 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
         faults.attempt(node.one_of, "query", "query_file")
     if loader.text in LOADERS and isinstance(node.option("encoding"), str):
         faults.attempt(check_encoding, node["encoding"])
+    if loader.text in LOADERS and isinstance(node.option("date_format"), str):
+        faults.attempt(_check_date_format, node["date_format"])
     return loader, params
+
+
+def _check_date_format(node: Node) -> None:
+    from scalim_cli.sources.base import Request
+    from scalim_cli.sources.params import table_options
+
+    try:
+        table_options(Request("", {"date_format": node.value}, Path(), ()))
+    except RunError:
+        message = f"{shown(node.value)} is not a strptime format with a year"
+        raise node.fault(message, 'write, for example, "%d/%m/%Y"', code="bad_date_format") from None
 
 
 def check_encoding(node: Node) -> None:

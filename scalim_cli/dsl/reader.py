@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_BYTES = 4_000_000
 
 _CORE = "tag:yaml.org,2002:"
 _TYPED = {_CORE + name for name in ("null", "bool", "int", "float", "timestamp")}
+_ODD_SPACE = re.compile("[\xa0\u202f\u3000\uff1a]")
 _SCALARS = YAML(typ="safe", pure=True)
 
 
@@ -85,11 +87,18 @@ def _syntax_fault(error: MarkedYAMLError, text: str, file: str) -> ConfigError:
     problem, context = error.problem or "", error.context or ""
     if opening and ("end of stream" in problem or "<stream end>" in problem or "simple key" in context):
         mark = opening
-    line = text.split("\n")[mark.line]
+    lines = text.split("\n")
+    line = lines[mark.line]
+    # A key followed by the wrong kind of space is often noticed only on the next line.
+    odd = [
+        number for number in (mark.line - 1, mark.line) if number >= 0 and _ODD_SPACE.search(lines[number])
+    ]
     if "\t" in line[: mark.column + 1]:
         hint = "indent and separate with spaces; YAML does not allow tabs there"
-    elif "\xa0" in line or "\u3000" in line:
-        hint = "this line holds a no-break or wide space; replace it with a plain one"
+    elif odd:
+        hint = f"line {odd[0] + 1} holds a no-break or wide space, or a wide colon; type a plain one"
+    elif line.startswith("```"):
+        hint = "delete the ``` lines that came with the copied text"
     elif "double-quoted" in context and "escape" in problem:
         hint = "use single quotes around text that holds a backslash"
     elif "quoted scalar" in context:
@@ -198,8 +207,13 @@ class _Builder:
         entries: dict[Any, Node] = {}
         seen: dict[Any, Node] = {}
         children = self.children(depth)
+        previous = None
         for key, value in zip(children, children, strict=True):
-            value.key_at = key.use_at
+            if previous and not value.written and value.content is None and _is_cut_short(previous):
+                if not previous.broken:
+                    self.spoil(previous, "inside { }, a comma ends a value", "put the whole text in quotes")
+                continue
+            previous, value.key_at = value, key.use_at
             if isinstance(key.content, dict | list):
                 raise _fault("a key must be plain text", key.at, "quote text that starts with { or [")
             if (first := seen.setdefault(key.content, key)) is not key:
@@ -212,6 +226,11 @@ class _Builder:
             else:
                 entries[key.content] = value
         return entries
+
+
+def _is_cut_short(value: Node) -> bool:
+    """As `round(a` is in {compute: round(a, 2)}, where YAML takes `2)` for another key."""
+    return value.written == value.content and value.written.count("(") > value.written.count(")")
 
 
 def _merged(value: Node) -> Iterator[tuple[Any, Node]]:

@@ -16,12 +16,14 @@ _IN_URL = re.compile(r"(://[^\s:/]{0,200}:)(.{1,500})(?=@)")
 _ASSIGNED = re.compile(rf"({_NAME}=)(?!=)('[^']*'|\"[^\"]*\"|\{{[^}}]*\}}|[^\s&;'\"]+)", re.IGNORECASE)
 _YAML_KEY = rf"(?:{_NAME}|(?<![a-z])(?:pass|auth|authorization))['\"]?[ \t]*:"
 _FLOW_VALUE = r"""'(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s{][^,}\n]*"""
-_IN_YAML = re.compile(
-    rf"""^(?P<indent>[ ]*)(?:-[ ]+)?['"]?[\w.-]{{0,60}}{_YAML_KEY}
-             (?![ \t]*\{{|[ \t]*\n\s*[\w$-]+:\s)(?P<block>.*(?:\n(?P=indent)[ ].*)*)
-         | {_YAML_KEY}[ \t]*(?P<flow>{_FLOW_VALUE})""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
+# Only a fault needs these two, so they are not compiled until then.
+_IN_YAML = rf"""(?imx)
+    ^(?P<indent>[ ]*)(?:-[ ]+)?['"]?[\w.-]{{0,60}}{_YAML_KEY}
+        (?![ \t]*\{{|[ \t]*\n\s*[\w$-]+:\s)(?P<block>.*(?:\n(?P=indent)[ ].*)*)
+    | {_YAML_KEY}[ \t]*(?P<flow>{_FLOW_VALUE})"""
+_IN_VARIABLE_DEFAULT = rf"""(?ix)
+    {_YAML_KEY}[ \t]*(?:\{{[^}}]{{0,500}}?|\n(?:[ ]+(?:type|description):.*\n)*[ ]+)
+    default:[ \t]*({_FLOW_VALUE})"""
 
 
 def is_secret_key(key: object) -> bool:
@@ -37,8 +39,8 @@ def mask_passwords(text: str) -> str:
 
 def mask_source(text: str) -> str:
     """YAML without its passwords, those under password-like keys too. Lines and columns stay as they are."""
-    for pattern in (_IN_URL, _ASSIGNED, _IN_YAML):
-        text = pattern.sub(_star_last_group, text)
+    for pattern in (_IN_URL, _ASSIGNED, _IN_VARIABLE_DEFAULT, _IN_YAML):
+        text = re.sub(pattern, _star_last_group, text)
     return text
 
 

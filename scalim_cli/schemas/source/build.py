@@ -1,4 +1,6 @@
-"""Turn this folder's YAML into self-contained draft-07 schemas. Run: python schemas/source/build.py
+"""Turn this folder's YAML into self-contained draft-07 schemas, and those into docs/keys.md.
+
+Run: python -m scalim_cli.schemas.source.build
 
 A source is JSON Schema with a few short cuts:
 
@@ -19,6 +21,8 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+
+from scalim_cli.schemas.source.reference import key_reference
 
 Schema = dict[str, Any]
 
@@ -117,7 +121,11 @@ def build(name: str) -> Schema:
 
 def generated_files() -> dict[Path, str]:
     names = sorted(path.stem for path in SOURCES.glob("*.yaml"))
-    return {SOURCES.parent / f"{name}.gen.json": json.dumps(build(name), indent=2) + "\n" for name in names}
+    schemas = {name: build(name) for name in names}
+    files = {
+        SOURCES.parent / f"{name}.gen.json": json.dumps(schemas[name], indent=2) + "\n" for name in names
+    }
+    return files | {SOURCES.parents[2] / "docs" / "keys.md": key_reference(schemas)}
 
 
 if __name__ == "__main__":
