@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench fuzz schemas clean
+
+demo: .venv/installed ## Build the example workbook
+	$(BIN)/scalim run examples/sales/demand.yaml
+
+test: .venv/installed-dev ## Run the tests
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -q
+
+lint: .venv/installed-dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev ## Measure scalim beside its peers; ONLY=name picks workloads
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+fuzz: .venv/installed-dev ## Try the parsers on many more inputs than the tests do
+	$(BIN)/pytest -n auto -q tests/fuzz --hypothesis-profile long
+
+schemas: .venv/installed-dev ## Rebuild the JSON Schemas and docs/keys.md from schemas/source
+	$(BIN)/python -m scalim_cli.schemas.source.build
+
+clean:
+	rm -rf .venv .bench build dist examples/*/out
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed
