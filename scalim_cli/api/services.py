@@ -34,7 +34,7 @@ def services_for(
             return sources.open_reader(loader, request)
         from scalim_cli.api.streaming import open_stream_reader
 
-        return open_stream_reader(request, policy, builtins)
+        return open_stream_reader(request, policy, builtins, request.notices)
 
     if not policy.cluster:
         yield Services(open_reader)

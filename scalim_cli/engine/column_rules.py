@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from scalim_cli.engine.context import Run
 from scalim_cli.errors import RunError, shown
@@ -24,7 +25,7 @@ def check_column_uses(run: Run) -> None:
     if not run.column_info:
         return
     demand = run.job.demand
-    row = _Columns(run, run.column_info)
+    row = ColumnUses(run.scope.variables, run.column_info)
     row.derive(
         item for item in map(demand.fields.__getitem__, run.job.plan.fields) if isinstance(item, DerivedField)
     )
@@ -33,7 +34,7 @@ def check_column_uses(run: Run) -> None:
         _check_output(run, output, row)
 
 
-def _check_output(run: Run, output: Output, row: _Columns) -> None:
+def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
     user = f"output {output.name!r}"
     row.expression(output.where, user)
     table = row
@@ -41,7 +42,9 @@ def _check_output(run: Run, output: Output, row: _Columns) -> None:
         for metric in aggregate.metrics:
             if metric.kind in _CALCULATING_METRICS:
                 row.calculated(metric.fields, f"{metric.id!r} of {user}")
-        table = _Columns(run, {name: row.info[name] for name in aggregate.group_by if name in row.info})
+        table = ColumnUses(
+            run.scope.variables, {name: row.info[name] for name in aggregate.group_by if name in row.info}
+        )
         table.derive(item for item in aggregate.post if isinstance(item, DerivedField))
         for item in aggregate.post:
             if isinstance(item, Rank | Window):
@@ -54,9 +57,11 @@ def _check_output(run: Run, output: Output, row: _Columns) -> None:
         table.expression(expression, user)
 
 
-class _Columns:
-    def __init__(self, run: Run, info: Mapping[str, ColumnInfo]) -> None:
-        self._run = run
+class ColumnUses:
+    """What is known of some columns, by field id. Each method raises RunError for a use that would mislead."""
+
+    def __init__(self, variables: Mapping[str, Any], info: Mapping[str, ColumnInfo]) -> None:
+        self._variables = variables
         self.info = dict(info)
 
     def derive(self, items: Iterable[DerivedField]) -> None:
@@ -83,7 +88,7 @@ class _Columns:
         if expression is None:
             return
         self.calculated(calculated_with(expression.text), user)
-        for name, literal in compared_with_literals(expression.text, self._run.scope.variables):
+        for name, literal in compared_with_literals(expression.text, self._variables):
             kinds = {kind_name(kind) for kind in (self.info.get(name, ColumnInfo()).types or NONE) - NONE}
             if len(kinds) == 1 and not _comparable(kind := kinds.pop(), literal):
                 origin = self.info[name].at.file or "its source"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from scalim_cli.engine.batch import Batch
@@ -34,7 +35,7 @@ class LookupSource:
 
     def open(self) -> None:
         run, source = self._run, self.source
-        request = request_for(run.job, source, run.scope)
+        request = replace(request_for(run.job, source, run.scope), notices=run.hub.notices)
         if self.table:
             pass
         elif source.cache_mode == "preload_forever" and run.services.preload:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import replace
 from itertools import islice
 from types import GeneratorType
 from typing import Any
@@ -47,7 +48,7 @@ class MainSource:
 
     def _open(self) -> Reader:
         run, source = self._run, self._source
-        request = request_for(run.job, source, run.scope)
+        request = replace(request_for(run.job, source, run.scope), notices=run.hub.notices)
         if run.services.main_rows:
             return run.services.main_rows(request)
         loader = source.loader.builtin or ""

@@ -76,7 +76,7 @@ def multiply(a: Any, b: Any) -> Any:
 
 
 def multiply_data(a: Any, b: Any) -> Any:
-    """`*` where no operand is literal text. Digits that came as text were meant as a number, not a pattern."""
+    """`*` where no operand is literal text. Digits that came as text were meant as a number."""
     for text, times in ((a, b), (b, a)):
         if isinstance(text, str) and isinstance(times, int) and read_number(text) is not None:
             raise TypeError(f"{shown(text)} is text, so * would repeat it rather than multiply")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import NOWHERE, Location
+from scalim_cli.notices import Notices
 from scalim_cli.values.types import Types
 
 
@@ -23,6 +24,7 @@ class Request:
     optional: frozenset[str] = frozenset()  # Needed columns that may be absent; they are then None.
     declared: tuple[str, ...] = ()  # Every column that the YAML names, needed or not.
     at: Location = NOWHERE
+    notices: Notices = field(default_factory=Notices, compare=False, repr=False)  # For the run's summary.
 
 
 class KeyList(list[Any]):

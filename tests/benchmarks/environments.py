@@ -1,0 +1,38 @@
+"""A virtual environment for each tool, holding what its users would install and nothing else."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+HOME = ROOT / ".bench"
+PACKAGES = {
+    "scalim": [f"{ROOT}[cluster]"],
+    "old": ["scalim==0.20.1", "openpyxl"],
+    "pandas": ["pandas", "xlsxwriter"],
+    "polars": ["polars", "xlsxwriter"],
+    "duckdb": ["duckdb", "pandas"],
+}
+
+
+@cache
+def _programs(name):
+    folder = HOME / "venvs" / name
+    pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    if not (folder / "ready").exists():
+        print(f"Installing {name}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([*pip, *PACKAGES[name]], check=True)
+        (folder / "ready").touch()
+    elif name == "scalim":
+        subprocess.run([*pip, "--force-reinstall", "--no-deps", ROOT], check=True)
+    return folder / "bin"
+
+
+def command_line(command):
+    """`pandas job.py` is that environment's Python; `scalim run` is the program itself."""
+    name, *arguments = command.split()
+    program = "python" if arguments[0].endswith(".py") else name
+    return [os.fspath(_programs(name) / program), *arguments]

@@ -1,0 +1,66 @@
+"""Times one whole process, and checks that two tools wrote the same."""
+
+import csv
+import math
+import os
+import subprocess
+import sys
+from itertools import zip_longest
+from typing import NamedTuple
+
+from python_calamine import CalamineWorkbook
+
+# A process's peak memory starts at its parent's, so the parent must be as small as can be.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+class Sample(NamedTuple):
+    seconds: float
+    mib: float
+
+
+def sample(command, folder, rows):
+    env = {**os.environ, "ROWS": str(rows), "PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *command], cwd=folder, env=env, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return Sample(*map(float, done.stdout.splitlines()[-1].split()))
+
+
+def _tables(folder):
+    return {path.name: path for path in folder.rglob("*") if path.suffix in (".csv", ".xlsx")}
+
+
+def _rows(path):
+    if path.suffix == ".xlsx":
+        yield from CalamineWorkbook.from_path(path).get_sheet_by_index(0).iter_rows()
+    else:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            yield from csv.reader(file)
+
+
+def _same_cell(ours, theirs):
+    try:
+        return ours == theirs or math.isclose(float(ours), float(theirs), rel_tol=1e-9)
+    except (TypeError, ValueError):
+        return False
+
+
+def difference(our_folder, their_folder):
+    """The first cell that differs by more than floating point would explain, or None."""
+    ours, theirs = _tables(our_folder), _tables(their_folder)
+    if not ours or ours.keys() != theirs.keys():
+        return f"files {sorted(ours)} against {sorted(theirs)}"
+    for name, path in ours.items():
+        for number, (a, b) in enumerate(zip_longest(_rows(path), _rows(theirs[name]), fillvalue=()), 1):
+            if a != b and not (len(a) == len(b) and all(map(_same_cell, a, b))):
+                return f"{name}, row {number}: {a} against {b}"
+    return None

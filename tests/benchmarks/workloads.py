@@ -1,0 +1,161 @@
+"""What is measured, with which tools, and against which targets."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tests.benchmarks import demands
+
+OLD = "scalim 0.20.1"
+RUN = "scalim run demand.yaml --allow-module loaders --quiet"
+
+
+class Target(NamedTuple):
+    """The first entrant is at least `speedup` times as fast as `rival`."""
+
+    rival: str
+    speedup: float
+
+
+@dataclass
+class Workload:
+    """`entrants` maps a label to a command, whose first word names its environment. Ours comes first."""
+
+    name: str
+    about: str
+    rows: int
+    demand: dict | None
+    entrants: dict[str, str]
+    target: Target | None = None
+    most_mib: int | None = None
+    is_headline: bool = False  # Run more often, and again at ten times the rows.
+    needs_files: bool = False
+    same_output: bool = True
+    other_yaml: dict[str, dict] = field(default_factory=dict)
+
+
+def against(job, *peers):
+    scripts = {
+        OLD: "old with_scalim_0_20.py",
+        "pandas": f"pandas with_pandas.py {job}",
+        "Polars": f"polars with_polars.py {job}",
+        "DuckDB": f"duckdb with_duckdb.py {job}",
+    }
+    return {"scalim": RUN, **{peer: scripts[peer] for peer in peers}}
+
+
+def arithmetic(name, about, rows, shape, *peers, **settings):
+    job = "arithmetic " + " ".join(map(str, shape))
+    return Workload(name, about, rows, demands.arithmetic(*shape), against(job, *peers), **settings)
+
+
+def beside_clean(name, about, loader, **settings):
+    entrants = {"scalim": RUN, "clean columns": RUN.replace("demand.yaml", "clean.yaml")}
+    clean = {"clean.yaml": demands.arithmetic("numbers", 4, "rows.csv")}
+    demand = demands.arithmetic(loader, 4, "rows.csv")
+    return Workload(name, about, 500_000, demand, entrants, other_yaml=clean, same_output=False, **settings)
+
+
+EVERYONE = (OLD, "pandas", "Polars", "DuckDB")
+HEADLINE = {"is_headline": True, "most_mib": 64}
+
+WORKLOADS = [
+    arithmetic(
+        "wide",
+        "Wide xlsx: 10,000 rows by 103 columns",
+        10_000,
+        ("numbers", 100, "rows.xlsx"),
+        *EVERYONE[:3],
+        target=Target("Polars", 6),
+        **HEADLINE,
+    ),
+    arithmetic(
+        "long",
+        "Long CSV: 500,000 rows by 7 columns",
+        500_000,
+        ("numbers", 4, "rows.csv"),
+        *EVERYONE,
+        target=Target(OLD, 9),
+        **HEADLINE,
+    ),
+    Workload(
+        "join",
+        "Join from Python loaders: 300,000 orders",
+        300_000,
+        demands.join("python"),
+        against("join python", *EVERYONE),
+        Target(OLD, 5),
+        **HEADLINE,
+    ),
+    Workload(
+        "join-csv",
+        "The same join from CSV files",
+        300_000,
+        demands.join("csv"),
+        against("join csv", *EVERYONE[1:]),
+        Target("pandas", 1 / 1.3),
+        needs_files=True,
+        **HEADLINE,
+    ),
+    beside_clean(
+        "none", "Long CSV with a column half None", "half_none", target=Target("clean columns", 1 / 1.5)
+    ),
+    beside_clean("decimal", "Long CSV of Decimals with floats", "decimal_and_float"),
+    arithmetic("digits", "Wide xlsx of 17-digit floats", 10_000, ("long_floats", 100, "rows.xlsx"), "Polars"),
+    arithmetic(
+        "columns", "xlsx of 2,000 rows by 600 columns", 2_000, ("numbers", 597, "rows.xlsx"), "Polars"
+    ),
+    Workload(
+        "text",
+        "xlsx of 100,000 rows by 10 text columns",
+        100_000,
+        demands.texts(),
+        against("texts", "Polars"),
+    ),
+    Workload(
+        "sqlite",
+        "The join with `$keys` lookups in SQLite",
+        300_000,
+        demands.join("sqlite"),
+        against("join sqlite", "pandas"),
+        needs_files=True,
+    ),
+    Workload(
+        "sort",
+        "`order_by` over 5 million rows",
+        5_000_000,
+        demands.sort(),
+        against("sort", "pandas", "Polars"),
+        most_mib=150,
+    ),
+    Workload(
+        "groups",
+        "A million groups of 2 million rows",
+        2_000_000,
+        demands.groups(),
+        against("groups", "pandas", "Polars"),
+    ),
+    arithmetic("start", "Start-up: 10 rows to CSV", 10, ("numbers", 4, "rows.csv"), *EVERYONE),
+    Workload(
+        "adaptive",
+        "Four lookups that wait 100 ms, ten batches",
+        10_000,
+        demands.slow_lookups(),
+        {"adaptive": f"{RUN} --parallel-mode adaptive", "seq": RUN},
+        Target("seq", 2.7),
+    ),
+    Workload(
+        "cluster",
+        "15 seconds of `call_by`",
+        15_000,
+        demands.heavy_calls(),
+        {"local:2": f"{RUN} --cluster local:2", "one process": RUN},
+        Target("one process", 1.4),
+    ),
+    Workload(
+        "cluster-light",
+        "The join from Python loaders, on a cluster",
+        300_000,
+        demands.join("python"),
+        {"local:2": f"{RUN} --cluster local:2", "one process": RUN},
+    ),
+]
