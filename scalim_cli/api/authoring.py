@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.dsl import compile_demand, load_policy
+from scalim_cli.dsl import load_policy
+from scalim_cli.dsl.demand import compile_document
 from scalim_cli.dsl.file_types import FILE_TYPES, Found, Validation, find_files
 from scalim_cli.dsl.modelines import modelines, with_modelines
 from scalim_cli.dsl.reader import open_document
@@ -18,9 +19,11 @@ from scalim_cli.dsl.shape import SCHEMA_FOLDER, check_shape, schema_names, schem
 from scalim_cli.errors import ConfigError, Location
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import Policy
 
 if TYPE_CHECKING:
+    from scalim_cli.api.workflow_plans import WorkflowPlan
     from scalim_cli.dsl.custom_schema import CustomSchema
     from scalim_cli.planner import Plan
 
@@ -126,27 +129,35 @@ def compile(
     *,
     workflow: str | Path | None = None,
     **options: Any,
-) -> Demand:
-    """The IR of a demand file or mapping. `options` are policy keys. Raises ConfigErrors with every fault."""
-    return compile_demand(
-        source, _policy(policy, options), shared=workflow_resources(workflow) if workflow else ()
-    )
+) -> Demand | Workflow:
+    """The IR of a file or mapping. `options` are policy keys. Raises ConfigErrors with every fault."""
+    settled, document = _policy(policy, options), open_document(source)
+    if document.root.get("workflow"):
+        from scalim_cli.dsl.workflow import compile_workflow
+
+        return compile_workflow(document, settled)
+    return compile_document(document, settled, workflow_resources(workflow) if workflow else ())
 
 
 def plan(
-    source: Source | Demand,
+    source: Source | Demand | Workflow,
     policy: str | Path | Policy | None = None,
     *,
     workflow: str | Path | None = None,
     **options: Any,
-) -> Plan:
-    """The work that a run of the demand would do."""
+) -> Plan | WorkflowPlan:
+    """The work that a run of the demand or workflow would do."""
     from scalim_cli.planner import build_plan
 
     settled = _policy(policy, options)
-    return build_plan(
-        source if isinstance(source, Demand) else compile(source, settled, workflow=workflow), settled
+    compiled = (
+        source if isinstance(source, Demand | Workflow) else compile(source, settled, workflow=workflow)
     )
+    if isinstance(compiled, Workflow):
+        from scalim_cli.api.workflow_plans import plan_workflow
+
+        return plan_workflow(compiled, settled)
+    return build_plan(compiled, settled)
 
 
 def _policy(policy: str | Path | Policy | None, options: Mapping[str, Any]) -> Policy:

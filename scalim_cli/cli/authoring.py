@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from scalim_cli.cli.diagnostics import error_json, print_error, printable
+from scalim_cli.cli.workflow import PathAlias, path_aliases
 from scalim_cli.errors import ConfigError, counted, unknown_name
 
 if TYPE_CHECKING:
+    from scalim_cli.api.workflow_plans import WorkflowPlan
     from scalim_cli.policy import Policy
 
 _FILE_TYPES = ("auto", "demand", "workflow", "stream", "policy", "scalim_yaml")
@@ -25,7 +27,7 @@ def _known_type(name: str) -> str:
 
 
 Paths = Annotated[list[Path], typer.Argument(help="YAML files, or folders to search.", show_default=False)]
-DemandFile = Annotated[Path, typer.Argument(help="Demand YAML file.", show_default=False)]
+File = Annotated[Path, typer.Argument(help="A demand or workflow.", show_default=False)]
 FileType = Annotated[
     str, typer.Option("--type", callback=_known_type, help=f"One of {', '.join(_FILE_TYPES)}.")
 ]
@@ -50,10 +52,7 @@ def validate(
     paths: Paths,
     type: FileType = "auto",
     workflow: Workflow = None,
-    path_alias: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=DIR", help="A folder alias for a workflow's demand paths."),
-    ] = None,
+    path_alias: PathAlias = None,
     roots: Roots = None,
     schema: SchemaFile = None,
     as_json: AsJson = False,
@@ -61,12 +60,7 @@ def validate(
     verbose: Verbose = False,
 ) -> None:
     """Report every fault in files or folders, without running anything. Example: scalim validate reports/"""
-    aliases = {}
-    for text in path_alias or ():
-        name, _, folder = text.partition("=")
-        if not (name and folder):
-            raise typer.BadParameter("write NAME=DIR", param_hint="--path-alias")
-        aliases[name] = folder
+    aliases = path_aliases(path_alias)
     options = {"type": type, "workflow": workflow, "path_aliases": aliases, "allowed_yaml_roots": roots or ()}
     _report("validate", paths, schema, "json" if as_json else format, verbose, options)
 
@@ -106,10 +100,12 @@ def _report(
     raise typer.Exit(0 if report.ok else 1)
 
 
-def _load_policy(file: Path | None, roots: list[Path] | None) -> Policy:
+def _load_policy(file: Path | None, roots: list[Path] | None, aliases: list[str] | None) -> Policy:
     from scalim_cli.dsl import load_policy
 
-    return load_policy(file, {"security": {"allowed_yaml_roots": roots or []}})
+    return load_policy(
+        file, {"security": {"allowed_yaml_roots": roots or []}, "path_aliases": path_aliases(aliases)}
+    )
 
 
 def _print_json(data: object) -> None:
@@ -123,31 +119,42 @@ def _escape_json(line: str) -> str:
 
 
 def compile(
-    file: DemandFile, policy: PolicyFile = None, workflow: Workflow = None, roots: Roots = None
+    file: File,
+    policy: PolicyFile = None,
+    workflow: Workflow = None,
+    path_alias: PathAlias = None,
+    roots: Roots = None,
 ) -> None:
-    """Print what a demand means as stable JSON, fit for diffs. Example: scalim compile orders.yaml"""
+    """Print what a file means as stable JSON, fit for diffs. Example: scalim compile orders.yaml"""
     from scalim_cli.api import authoring
     from scalim_cli.ir.dump import dump
 
-    _print_json(dump(authoring.compile(file, _load_policy(policy, roots), workflow=workflow)))
+    _print_json(dump(authoring.compile(file, _load_policy(policy, roots, path_alias), workflow=workflow)))
 
 
 def plan_dump(
-    file: DemandFile,
+    file: File,
     format: Annotated[
         Literal["text", "json", "mermaid"], typer.Option("--format", help="How to show it.")
     ] = "text",
     field: Annotated[str | None, typer.Option(metavar="ID", help="Show where this field comes from.")] = None,
     policy: PolicyFile = None,
     workflow: Workflow = None,
+    path_alias: PathAlias = None,
     roots: Roots = None,
 ) -> None:
     """Show the work that a run would do. Example: scalim plan-dump orders.yaml --field total"""
     from dataclasses import asdict
 
     from scalim_cli.api import authoring, explain
+    from scalim_cli.planner import Plan
 
-    plan = authoring.plan(file, _load_policy(policy, roots), workflow=workflow)
+    plan = authoring.plan(file, _load_policy(policy, roots, path_alias), workflow=workflow)
+    if not isinstance(plan, Plan):
+        if field is not None:
+            raise typer.BadParameter("name one demand, with --workflow if it needs it", param_hint="--field")
+        _print_workflow_plan(plan, format)
+        return
     graph = None if field is None else explain.lineage(plan, field)
     if format == "json":
         vertices = {key: asdict(vertex) for key, vertex in (graph or {}).items()}
@@ -159,6 +166,18 @@ def plan_dump(
         typer.echo(plan_view.mermaid(graph or explain.plan_graph(plan)))
     else:
         plan_view.print_tree(plan_view.lineage_tree(graph) if graph else plan_view.plan_tree(plan))
+
+
+def _print_workflow_plan(plan: WorkflowPlan, format: str) -> None:
+    from scalim_cli.api.workflow_plans import workflow_data, workflow_graph
+    from scalim_cli.cli import plan_view, workflow_plan
+
+    if format == "json":
+        _print_json(workflow_data(plan))
+    elif format == "mermaid":
+        typer.echo(plan_view.mermaid(workflow_graph(plan)))
+    else:
+        plan_view.print_tree(workflow_plan.workflow_tree(plan))
 
 
 def _bundled_schema(name: str) -> Path:

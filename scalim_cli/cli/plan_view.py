@@ -27,7 +27,7 @@ def print_tree(tree: Tree) -> None:
     Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(tree)
 
 
-def _label(name: str, detail: str = "", style: str = "bold") -> Text:
+def label(name: str, detail: str = "", style: str = "bold") -> Text:
     return Text.assemble((printable(name), style), "  " * bool(detail), printable(mask_passwords(detail)))
 
 
@@ -35,26 +35,26 @@ def _add_fields(branch: Tree, demand: Demand, fields: tuple[SourceField | Metric
     for item in fields:
         # A lookup field stands under its step, which need not be said again.
         plain = replace(item, steps=()) if isinstance(item, SourceField) else item
-        branch.add(_label(item.id, field_text(demand, plain), "cyan"))
+        branch.add(label(item.id, field_text(demand, plain), "cyan"))
 
 
 def plan_tree(plan: Plan) -> Tree:
     demand = plan.demand
-    tree = Tree(_label(demand.name))
-    _add_fields(tree.add(_label("Load", f"{demand.main.id} ({demand.main.loader.text})")), demand, plan.load)
+    tree = Tree(label(demand.name))
+    _add_fields(tree.add(label("Load", f"{demand.main.id} ({demand.main.loader.text})")), demand, plan.load)
     if plan.early:
-        _add_fields(tree.add(_label("Compute", "from main fields")), demand, plan.early)
+        _add_fields(tree.add(label("Compute", "from main fields")), demand, plan.early)
     for number, layer in enumerate(plan.layers, 1):
-        branch = tree.add(_label("LoadRef", f"layer {number}"))
+        branch = tree.add(label("LoadRef", f"layer {number}"))
         for hop in layer:
             source = plan.sources[hop.step.target]
             loader = source.loader.text + (", preloaded" if source.cache_mode != "none" else "")
-            lookup = branch.add(_label(hop.label, f"{step_text(demand, hop.step)} ({loader})"))
+            lookup = branch.add(label(hop.label, f"{step_text(demand, hop.step)} ({loader})"))
             _add_fields(lookup, demand, hop.fields)
     if plan.compute:
-        _add_fields(tree.add(_label("Compute", "after lookups")), demand, plan.compute)
+        _add_fields(tree.add(label("Compute", "after lookups")), demand, plan.compute)
     if plan.late:
-        _add_fields(tree.add(_label("Late fields", "computed while writing")), demand, plan.late)
+        _add_fields(tree.add(label("Late fields", "computed while writing")), demand, plan.late)
     facts = {
         "Fusion groups": "; ".join(" + ".join(group) for group in plan.fusion_groups),
         "Pruned fields": ", ".join(plan.pruned),
@@ -63,11 +63,11 @@ def plan_tree(plan: Plan) -> Tree:
     }
     for name, detail in facts.items():
         if detail:
-            tree.add(_label(name, detail))
+            tree.add(label(name, detail))
     for output in demand.outputs:
-        branch = tree.add(_label(f"Output {output.name}", destination_text(output)))
+        branch = tree.add(label(f"Output {output.name}", destination_text(output)))
         for name, detail in _output_steps(demand, output):
-            step = branch.add(_label(name, detail, "green"))
+            step = branch.add(label(name, detail, "green"))
             if output.aggregate and name == "group_by":
                 _add_fields(step, demand, (*output.aggregate.metrics, *output.aggregate.post))
     for check in demand.checks:
@@ -80,7 +80,7 @@ def plan_tree(plan: Plan) -> Tree:
             subject, detail = check.output, "; ".join(f"{key} {rule}" for key, rule in rules.items() if rule)
         else:
             subject, detail = check.relation, f"max_miss_rate {check.max_miss_rate}"
-        tree.add(_label(f"Check {subject}", detail + (" (warns)" if check.severity == "warn" else "")))
+        tree.add(label(f"Check {subject}", detail + (" (warns)" if check.severity == "warn" else "")))
     return tree
 
 
@@ -135,7 +135,7 @@ def lineage_tree(graph: Graph) -> Tree:
         vertex = graph[key]
         name = f"source {vertex.name}" if vertex.kind == "source" else vertex.name
         repeated = key in seen and bool(vertex.needs)
-        branch = parent.add(_label(name, "(see above)" if repeated else vertex.detail, "cyan"))
+        branch = parent.add(label(name, "(see above)" if repeated else vertex.detail, "cyan"))
         seen.add(key)
         if not repeated:
             pending += [(branch, need) for need in reversed(vertex.needs)]

@@ -53,6 +53,19 @@ def _check_demand(document: Document, policy: Policy, shared: Collection[Resourc
     return ()
 
 
+def _check_workflow(
+    document: Document, policy: Policy, shared: Collection[ResourceId]
+) -> Sequence[Validation]:
+    from scalim_cli.dsl.workflow import (
+        read_workflow,
+    )  # It brings in the planner, which a demand does without.
+    from scalim_cli.dsl.workflow_demands import Demands
+
+    demands = Demands(document.folder, policy)
+    document.faults.attempt(read_workflow, document, policy, demands)
+    return [Validation(path, "demand", tuple(errors)) for path, errors in demands.faults.items()]
+
+
 def _check_policy(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:
     file_settings(document)
     return ()
@@ -65,11 +78,12 @@ def _check_project(
     return ()
 
 
+WORKFLOW = FileType("workflow", _check_workflow, "workflow")
 DEMAND = FileType("demand", _check_demand, "main_source", expanded_demand)
 PROJECT = FileType("scalim_yaml", _check_project)
 
 # A type whose files name other files stands before their type.
-FILE_TYPES = (DEMAND, FileType("policy", _check_policy), PROJECT)
+FILE_TYPES = (WORKFLOW, DEMAND, FileType("policy", _check_policy), PROJECT)
 
 
 def file_type(name: str) -> FileType:
@@ -148,6 +162,11 @@ def _marked_type(document: Document) -> FileType | None:
     return next((item for item in FILE_TYPES if item.marker and document.root.get(item.marker)), None)
 
 
+def _is_foreign(section: Node) -> bool:
+    """Other tools, such as GitLab CI, have a top-level `workflow` too."""
+    return bool(section.get("rules") or section.get("name")) and not section.get("runs")
+
+
 def _recognise(path: Path) -> Found | None:
     """A folder's file, if it is scalim's. In doubt it is, so that a broken file cannot slip through."""
     try:
@@ -167,4 +186,6 @@ def _recognise(path: Path) -> Found | None:
         # A fragment may hold a main_source too, and a demand may have misspelt that key.
         keys = sum(bool(root.get(key)) for key in ("name", "main_source", "outputs"))
         kind = DEMAND if hinted and (keys >= 2 or root.broken) else None
+    elif kind is WORKFLOW and _is_foreign(root["workflow"]):
+        kind = None
     return Found(path, kind, document, named=False) if kind else None

@@ -36,7 +36,8 @@ def joined_overrides(policies: Mapping[str, Policy], faults: Faults) -> Override
                 other = setters.setdefault((resource_id, key), run_id)
                 if changes.setdefault(key, value) != value:
                     error = ConfigError(
-                        f"the policy gives {resource_id} one {key} for run {run_id!r} and another for run {other!r}",
+                        f"the policy gives {resource_id} one {key} for run {other!r} "
+                        f"and another for run {run_id!r}",
                         at=override_place(resource_id),
                         hint="one id is one resource for the whole workflow; set it once",
                         code="resource_conflict",
@@ -161,9 +162,9 @@ def _missing_split_fields(workflow: Workflow) -> Iterator[ConfigError]:
 
 def _variables_in_names(workflow: Workflow) -> Iterator[ConfigError]:
     """A file has one name, so no run may have its own value for a variable in that name."""
-    naming: dict[str, Resource] = {}
+    naming = {name: resource for resource in workflow.resources for name in variables_used(resource)}
     for resource, demands in declarations(workflow):
-        for demand in demands or [None]:
+        for demand in demands:
             naming.update(dict.fromkeys(naming_variables(resource, demand), resource))
     for run in workflow.runs:
         for name in run.init_vars:
@@ -172,6 +173,6 @@ def _variables_in_names(workflow: Workflow) -> Iterator[ConfigError]:
                     f"run {run.id!r} sets the variable {name!r}, which the path or filename of "
                     f"{naming[name].id} uses",
                     at=run.at._replace(path=f"{run.at.path.removesuffix('.id')}.init_vars.{name}"),
-                    hint=f"a shared file has one name: pass --var {name}=VALUE, or use split_by for a file per value",
+                    hint=f"a file has one name: pass --var {name}=VALUE, or use split_by",
                     code="resource_conflict",
                 )

@@ -73,11 +73,16 @@ class Publication:
         self._written: list[WrittenFile] | None = None
         books = [resource.id for resource in used if resource.id.kind == "book"]
         if policy.meta_sheet and books:
-            self._refuse_sheet_clash(books[0], policy.meta_sheet)
+            self.refuse_sheet_clash(books[0], policy.meta_sheet)
 
     @property
     def uses_standard_output(self) -> bool:
         return self._files.uses_standard_output
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for spilled rows, while the publication is entered."""
+        return self._files.scratch
 
     def path_of(self, resource_id: ResourceId) -> Path | None:
         """The final path; None for a book in memory, standard output, or a resource that is split."""
@@ -124,11 +129,11 @@ class Publication:
         self, book: ResourceId, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
     ) -> None:
         """Add a last sheet to a book, or to every part of it."""
-        self._refuse_sheet_clash(book, name)
+        self.refuse_sheet_clash(book, name)
         columns = tuple(Column(text, text) for text in header)
         self._last_sheets.append((Output(name, book, columns, name), list(rows)))
 
-    def _refuse_sheet_clash(self, book: ResourceId, name: str) -> None:
+    def refuse_sheet_clash(self, book: ResourceId, name: str) -> None:
         outputs = [route.step.write.output for route in self._routes.to[book]]
         for output in outputs + [output for output, _ in self._last_sheets if output.resource == book]:
             if str(output.sheet).casefold() == name.casefold():

@@ -1,0 +1,138 @@
+"""Shows how far a workflow is: a live line per run on a terminal, and now and then a plain line elsewhere."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scalim_cli.cli.diagnostics import printable
+from scalim_cli.cli.progress import retry_line, rows_status
+from scalim_cli.cli.summary import say
+from scalim_cli.cli.workflow_outcomes import STYLES
+from scalim_cli.errors import counted
+from scalim_cli.events import Event, EventType, Observer, payloads
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_SECONDS_BETWEEN_LINES = 10
+_NAME_WIDTH = 28
+_BAR_WIDTH = 20
+# When the runs do not all fit on the screen, which come first.
+_INTEREST = {"running": 0, "failed": 1, "waiting": 2, "ok": 3, "cancelled": 4}
+
+
+@dataclass(slots=True)
+class _Line:
+    name: str
+    state: str = "waiting"
+    rows: int | None = None
+    expected: int | None = None
+    started: float = 0
+    ended: float = 0
+
+    @property
+    def status(self) -> str:
+        if self.state == "running":
+            return "opening sources" if self.rows is None else rows_status(self.rows, self.expected)
+        return counted(self.rows or 0, "row") if self.state == "ok" else ""
+
+
+class WorkflowProgress(Observer):
+    """Events only note the state. Rich draws it on a thread of its own, a screenful at most."""
+
+    event_types = frozenset(
+        {
+            EventType.WORKFLOW_NODE_START,
+            EventType.WORKFLOW_NODE_END,
+            EventType.WORKFLOW_NODE_CANCELLED,
+            EventType.PIPELINE_START,
+            EventType.BATCH_END,
+            EventType.LOADER_RETRY,
+            EventType.DIAGNOSTIC_WARNING,
+        }
+    )
+    live = True
+
+    def __init__(self, name: str, run_ids: Sequence[str]) -> None:
+        self._name = printable(name)
+        self._lines = {run_id: _Line(printable(run_id)) for run_id in run_ids}
+        self._ended = 0
+        self._started = self._last_line = time.monotonic()
+        self._display: Live | None = None
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            self._console = Console(stderr=True)
+            self._display = Live(
+                get_renderable=self._drawn,
+                console=self._console,
+                transient=True,
+                redirect_stdout=False,
+                refresh_per_second=5,
+            )
+            self._display.start()
+
+    def on_event(self, event: Event) -> None:
+        payload, line, now = event.payload, self._lines.get(event.run_id), time.monotonic()
+        if line is None:
+            return
+        if isinstance(payload, payloads.WorkflowNodeStart):
+            line.started, line.state = now, "running"
+        elif isinstance(payload, payloads.PipelineStart):
+            line.rows, line.expected = 0, payload.expected_rows
+        elif isinstance(payload, payloads.BatchEnd):
+            line.rows = (line.rows or 0) + payload.row_count
+        elif isinstance(payload, payloads.WorkflowNodeEnd):
+            line.ended, line.state = now, "ok" if payload.status == "ok" else "failed"
+            self._ended += 1
+        elif isinstance(payload, payloads.WorkflowNodeCancelled):
+            line.state = "cancelled"
+            self._ended += 1
+        elif isinstance(payload, payloads.LoaderRetry):
+            say(f"{line.name}: {retry_line(payload)}")
+        elif event.meta.get("scalim_waiting"):  # Other warnings can wait for the summary.
+            for text in f"{line.name}: {payload.message}".split("\n"):
+                say(text)
+        if not self._display and now - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            say(f"{self._name}: {self._headline()}; {line.name}: {line.status or line.state}")
+
+    def _headline(self) -> str:
+        runs = counted(len(self._lines), "run")
+        return (
+            f"{self._ended:,} of {runs} ended"
+            if self._ended < len(self._lines)
+            else f"{runs} ended, writing files"
+        )
+
+    def _drawn(self) -> RenderableType:
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        now, lines = time.monotonic(), list(self._lines.values())
+        room = max(self._console.height - 3, 1)
+        chosen = set(map(id, sorted(lines, key=lambda line: _INTEREST[line.state])[:room]))
+        width = min(max(len(line.name) for line in lines) + 1, _NAME_WIDTH)
+        columns = (Column(min_width=width, max_width=_NAME_WIDTH, no_wrap=True), Column(width=_BAR_WIDTH))
+        table = Table.grid(*columns, Column(justify="right"), Column(no_wrap=True), padding=(0, 2))
+        for line in (line for line in lines if id(line) in chosen):
+            state: RenderableType = Text(line.state, STYLES.get(line.state, "dim"))
+            if line.state == "running":
+                state = ProgressBar(line.expected or None, line.rows or 0, _BAR_WIDTH)
+            seconds = f"{(line.ended or now) - line.started:5.1f} s" if line.started else ""
+            table.add_row(Text(line.name), state, seconds, Text(line.status))
+        headline = Text.assemble((self._name, "bold"), f"  {self._headline()}  {now - self._started:.0f} s")
+        hidden = [Text(f"and {len(lines) - room:,} more", "dim")] if len(lines) > room else []
+        return Group(headline, table, *hidden)
+
+    def close(self) -> None:
+        if self._display:
+            self._display.stop()

@@ -1,0 +1,1 @@
+"""Runs many demands as one: scheduling, facts and rows passed on, shared files, and the cache pool."""

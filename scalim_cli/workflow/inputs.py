@@ -1,0 +1,120 @@
+"""Built-in reads of files that the workflow will publish: staged rows or an error, never an older file."""
+
+from __future__ import annotations
+
+import glob
+import os
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from scalim_cli.errors import ConfigError, listed, short_path
+from scalim_cli.events import Hub
+from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.policy import WaitPolicy
+from scalim_cli.sinks.paths import real
+from scalim_cli.sinks.publication import Publication
+from scalim_cli.sources import files, params
+from scalim_cli.sources.base import Request
+from scalim_cli.workflow.ancestry import Ancestry
+from scalim_cli.workflow.nodes import Node
+from scalim_cli.workflow.runner import DemandRunner
+from scalim_cli.workflow.waiting import Pending
+
+_BY_PATH = ("csv", "xlsx", "jsonl", "parquet")
+
+
+class Inputs:
+    def __init__(
+        self,
+        publication: Publication,
+        resources: Iterable[Resource],
+        ancestry: Ancestry,
+        runner: DemandRunner,
+    ) -> None:
+        self._publication = publication
+        self._ancestry = ancestry
+        self._runner = runner
+        paths = ((publication.path_of(resource.id), resource) for resource in resources)
+        self._published = {real(path): resource for path, resource in paths if path}
+        self._writers: dict[ResourceId, dict[str, None]] = {}
+        for step in publication.order.steps:
+            self._writers.setdefault(step.write.output.resource, {})[step.write.run_id] = None
+        # What is read as it lies on disk. The parts of a split are held against these once they have names.
+        self._files: set[Path] = set()
+        self._patterns: dict[tuple[Path, str], Request] = {}
+        self._copies: dict[ResourceId, Pending[Path]] = {}
+        self._lock = threading.Lock()
+        publication.refuse_inputs(self._is_read)
+
+    def _is_read(self, path: Path) -> bool:
+        return path in self._files or any(files.would_match(item, path) for item in self._patterns.values())
+
+    def check(self, node: Node) -> dict[str, Resource]:
+        """The sources that read a staged file, by id."""
+        staged = {}
+        for source, request in node.requests():
+            loader = source.loader.builtin or ""
+            if node.is_read(source) and (loader != "stream" or not node.late):
+                path = self._published_input(node, loader, request)
+                if path:
+                    staged[source.id] = self._staged_resource(node.id, loader, request, path)
+        return staged
+
+    def _published_input(self, node: Node, loader: str, request: Request) -> Path | None:
+        pattern = os.path.expanduser(params.text(request, "path") or "") if loader in _BY_PATH else ""
+        if pattern and (path := real(request.folder / pattern)) in self._published:
+            return path
+        if (request.folder, pattern) in self._patterns:
+            return None
+        paths = list(map(real, self._runner.input_files(node.job.policy, loader, request)))
+        is_pattern = glob.has_magic(pattern)
+        if is_pattern:
+            paths += [path for path in self._published if files.would_match(request, path)]
+        found = next((path for path in paths if path in self._published), None)
+        if not found:
+            self._files.update(paths)
+            if is_pattern:
+                self._patterns[request.folder, pattern] = request
+        return found
+
+    def _staged_resource(self, run_id: str, loader: str, request: Request, path: Path) -> Resource:
+        resource = self._published[path]
+        others = [name for name in self._writers[resource.id] if not self._ancestry.depends(run_id, name)]
+        if loader != "csv" or resource.format != "csv":
+            hint = "only ^csv can read a staged CSV file; use ^workflow/book_sheet_rows or main_rows_from"
+        elif real(request.folder / os.path.expanduser(request.params["path"])) != path:
+            hint = "narrow the pattern, or name that one file to read its staged rows"
+        elif run_id in others:
+            hint = "this run writes it too; write to another path"
+        elif others:
+            hint = f"to read its staged rows, add {listed(others)} to depends_on"
+        else:
+            return resource
+        raise ConfigError(
+            f"source {request.source_id!r} reads {short_path(path)}, which this workflow has yet to publish "
+            f"as {resource.id}",
+            at=request.at,
+            hint=hint,
+            code="output_is_input",
+        )
+
+    def redirected(self, request: Request, resource: Resource, policy: WaitPolicy, hub: Hub) -> Request:
+        """The request, pointed at a copy of the staged rows. The first reader makes the copy."""
+        path = None
+        while path is None:
+            with self._lock:
+                mine = Pending[Path](f"the staged rows of {resource.id}", hub.run_id)
+                copy = self._copies.setdefault(resource.id, mine)
+            if copy is not mine:
+                path = copy.wait(policy, hub)
+                continue
+            try:
+                path = self._publication.staged_csv(resource.id)
+            finally:
+                if path is None:
+                    del self._copies[resource.id]
+                mine.settle(path)
+        known = {"encoding": resource.encoding, "delimiter": resource.delimiter}
+        return replace(request, params={**known, **request.params, "path": str(path)})

@@ -1,0 +1,179 @@
+"""Every check of a workflow that needs its policy or variables but no data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TypeVar
+
+from scalim_cli.engine.job import refuse_unknown_ids
+from scalim_cli.engine.variables import refuse_unknown_variables, variables_known, variables_used
+from scalim_cli.errors import ConfigError, ConfigErrors, ScalimError, listed, near_names
+from scalim_cli.ir.graph import Cycle, dependency_order
+from scalim_cli.ir.outputs import Resource
+from scalim_cli.ir.workflow import Workflow
+from scalim_cli.notices import Notice, Notices
+from scalim_cli.policy import Guardrails, Policy
+from scalim_cli.sinks.publication import Publication
+from scalim_cli.workflow.ancestry import Ancestry
+from scalim_cli.workflow.inputs import Inputs
+from scalim_cli.workflow.meta import MetaSheets
+from scalim_cli.workflow.nodes import Linked, Node, link_run, make_node
+from scalim_cli.workflow.plans import RunPlan, plan_runs, writes_of
+from scalim_cli.workflow.runner import DemandRunner
+from scalim_cli.workflow.sheets import Sheets
+from scalim_cli.workflow.variables import named_resources
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """`needs` are each run's dependencies, and the writers of the sheets that it reads back."""
+
+    nodes: Mapping[str, Node]
+    needs: Mapping[str, tuple[str, ...]]
+    staged_reads: Mapping[str, Mapping[str, Resource]]
+    publication: Publication
+    sheets: Sheets
+    inputs: Inputs
+    meta: MetaSheets
+
+
+def prepare_workflow(
+    workflow: Workflow, policy: Policy, runner: DemandRunner, exec_id: str, notices: Notices
+) -> Prepared:
+    today = date.today()
+    _refuse_unknown_ids(workflow, policy)
+    known = {key: variables_known(demand) for key, demand in workflow.demands.items()}
+    all_known = set(variables_used(workflow.resources)).union(*known.values())
+    plans = plan_runs(workflow, policy)
+    sources = (item for run in plans.values() for item in (run.plan.demand.main, *run.plan.sources.values()))
+    has_streams = any(source.loader.builtin == "stream" for source in sources)
+    if not has_streams:  # Now, as a misspelling explains a missing value.
+        refuse_unknown_variables(policy.init_vars, all_known)
+    nodes = _nodes(plans, runner, today)
+    for node in nodes.values():
+        of_streams = _variables_of_sources(node, runner) if has_streams else set()
+        all_known |= of_streams
+        _warn_of_unused(node, known[node.spec.demand] | of_streams, notices)
+    refuse_unknown_variables(policy.init_vars, all_known)
+
+    resources, variables = named_resources(workflow, policy.init_vars, today)
+    publication = Publication(
+        resources,
+        writes_of(workflow),
+        variables=variables,
+        policy=replace(policy, meta_sheet=None),  # MetaSheets knows which books get one.
+        exec_id=exec_id,
+        notices=notices,
+        shared=True,
+    )
+    ancestry = Ancestry({run.id: run.depends_on for run in workflow.runs})
+    sheets = Sheets(publication, ancestry, set(nodes))
+    needs = _for_each(
+        nodes, lambda node: tuple(dict.fromkeys([*node.spec.depends_on, *sheets.awaited(node)]))
+    )
+    _refuse_waiting_cycles(needs, nodes)
+    inputs = Inputs(publication, resources, ancestry, runner)
+    meta = MetaSheets(publication, resources, nodes.values())
+    return Prepared(nodes, needs, _for_each(nodes, inputs.check), publication, sheets, inputs, meta)
+
+
+def _for_each(items: Mapping[str, T], step: Callable[[T], R]) -> dict[str, R]:
+    """The step's result for each run. A fault that several runs have is reported once, naming them."""
+    results: dict[str, R] = {}
+    faults: dict[str, tuple[ScalimError, list[str]]] = {}
+    for name, item in items.items():
+        try:
+            results[name] = step(item)
+        except ScalimError as error:
+            faults.setdefault(str(error), (error, []))[1].append(name)
+    errors = [_naming(names, error) for error, names in faults.values()]
+    if errors:
+        raise errors[0] if len(errors) == 1 else ConfigErrors(errors)
+    return results
+
+
+def _naming(runs: Iterable[str], error: ScalimError) -> ConfigError:
+    names = list(map(repr, runs))
+    named = ConfigError(
+        f"run{'s' * (len(names) > 1)} {listed(names)}: {error.message}",
+        at=error.at,
+        hint=error.hint,
+        code=error.code,
+        suggestions=error.suggestions,
+    )
+    named.__cause__ = error.__cause__
+    return named
+
+
+def _nodes(plans: Mapping[str, RunPlan], runner: DemandRunner, today: date) -> dict[str, Node]:
+    linked: dict[tuple[int, bool], Linked | ScalimError] = {}
+
+    def node_of(planned: RunPlan) -> Node:
+        key = id(planned.plan), bool(planned.spec.main_rows_from)
+        if key not in linked:
+            try:
+                linked[key] = link_run(planned, runner)
+            except ScalimError as error:  # A module that fails to import is not run again for each run.
+                linked[key] = error
+        if isinstance(found := linked[key], ScalimError):
+            raise found.with_traceback(None)
+        return make_node(planned, found, today)
+
+    return _for_each(plans, node_of)
+
+
+def _refuse_unknown_ids(workflow: Workflow, policy: Policy) -> None:
+    """An id at the top of the policy must match in some demand, and one in a patch in that run's."""
+    books = [resource.id.name for resource in workflow.resources if resource.id.kind == "book"]
+    refuse_unknown_ids(policy, list(workflow.demands.values()), books)
+
+    def check_patch(name: str) -> None:
+        patched = policy.runs[name]
+        required = set(patched.guardrails.required_fields) - set(policy.guardrails.required_fields)
+        own = Policy(
+            sources={key: item for key, item in patched.sources.items() if key not in policy.sources},
+            memoize={key: size for key, size in patched.memoize.items() if key not in policy.memoize},
+            guardrails=Guardrails(required_fields=tuple(sorted(required))),
+        )
+        refuse_unknown_ids(own, [workflow.demands[keys[name]]], ())
+
+    keys = {run.id: run.demand for run in workflow.runs}
+    _for_each({name: name for name in policy.runs}, check_patch)
+
+
+def _variables_of_sources(node: Node, runner: DemandRunner) -> set[str]:
+    return {
+        name
+        for source, request in node.requests()
+        if node.is_read(source)
+        for name in runner.variables_read(node.job.policy, source.loader.builtin or "", request)
+    }
+
+
+def _warn_of_unused(node: Node, known: set[str], notices: Notices) -> None:
+    for name in node.spec.init_vars:
+        if name not in known:
+            close = near_names(name, known)
+            message = f"run {node.id!r} sets it, but its demand does not use it"
+            message += f"; did you mean {close[0]!r}?" if close else ""
+            notices.add(Notice("unused_variable", f"variable {name!r} of {node.spec.demand}", message))
+
+
+def _refuse_waiting_cycles(needs: Mapping[str, tuple[str, ...]], nodes: Mapping[str, Node]) -> None:
+    try:
+        dependency_order(needs)
+    except Cycle as cycle:
+        pairs = zip(cycle.path, cycle.path[1:], strict=False)
+        reader, writer = next(pair for pair in pairs if pair[1] not in nodes[pair[0]].spec.depends_on)
+        raise ConfigError(
+            f"runs wait for each other in a cycle: {cycle}; run {reader!r} reads back a sheet to which "
+            f"run {writer!r} appends earlier in the list",
+            at=nodes[reader].spec.at,
+            hint=f"list {writer} after the run that the ref names, or have it write another sheet",
+            code="cycle",
+        ) from None

@@ -1,0 +1,179 @@
+"""Executes or cancels one run at a time, from any thread, and keeps what became of each."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from scalim_cli.engine.context import Run, Services
+from scalim_cli.engine.results import OutputResult, RunResult, conclude
+from scalim_cli.errors import RunError, ScalimError, describe_exception
+from scalim_cli.events import Component, Hub
+from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, WorkflowNodeStart
+from scalim_cli.policy import Policy
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.workflow.facts import Facts
+from scalim_cli.workflow.nodes import SHEET_ROWS, Node
+from scalim_cli.workflow.outcomes import Failure, RunOutcome
+from scalim_cli.workflow.pool import CachePool
+from scalim_cli.workflow.preflight import Prepared
+from scalim_cli.workflow.relay import Relay
+from scalim_cli.workflow.rows import PassedRows
+from scalim_cli.workflow.runner import DemandRunner
+from scalim_cli.workflow.scheduler import Reason, Scheduler
+
+
+class Runs:
+    """`ids` are the workflow's name and its exec id. `components_of` gives a run's listeners."""
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        policy: Policy,
+        runner: DemandRunner,
+        ids: tuple[str, str],
+        components_of: Callable[[str], Sequence[Component]],
+    ) -> None:
+        self.hubs: dict[str, Hub] = {}
+        self._prepared, self._policy, self._runner, self._ids = prepared, policy, runner, ids
+        self._components_of = components_of
+        nodes = prepared.nodes.values()
+        self._outcomes = {node.id: RunOutcome(node.id, _demand_path(node)) for node in nodes}
+        self._facts = Facts(node.spec for node in nodes)
+        self._rows = PassedRows(node.spec for node in nodes)
+        self._pool = CachePool(policy, nodes, runner, ids) if policy.cache_pool.enabled else None
+        self._relays: dict[str, Relay] = {}
+        self._turn = threading.Lock()
+        self._stopping = threading.Event()
+
+    def execute_all(self, hub: Hub) -> list[RunOutcome]:
+        """The outcomes in listed order, once every run has ended and its events have been delivered."""
+        try:
+            Scheduler(self._prepared.needs, self._policy, self._execute, self._cancel, self._stopping).run()
+        finally:
+            with self._turn:  # From here on, no thread that was left behind calls a component.
+                self._stopping.set()
+        for name in self._outcomes if self._relays else ():
+            relay = self._relays.pop(name)
+            if (error := relay.replay()) and self._outcomes[name].status == "ok":
+                self._fail(name, error)
+            for notice in (*relay.live.notices, *relay.later.notices):
+                hub.notices.add(notice)
+        if self._pool:
+            self._pool.close(hub)
+        return list(self._outcomes.values())
+
+    def _hub(self, name: str) -> Hub:
+        components = self._components_of(name)
+        if self._policy.max_concurrency > 1:
+            scratch = self._prepared.publication.scratch
+            self._relays[name] = Relay(components, self._turn, self._stopping, scratch)
+            components = [self._relays[name]]
+        hub = self.hubs[name] = Hub(
+            components, name, {"workflow_exec_id": self._ids[1], "workflow_node_id": name}
+        )
+        return hub
+
+    def _names(self, name: str) -> tuple[str, str, str, str]:
+        return *self._ids, name, str(self._outcomes[name].demand_path)
+
+    def _fail(self, name: str, error: Exception) -> None:
+        if not isinstance(error, ScalimError):
+            cause = error
+            error = RunError(
+                f"unexpected {describe_exception(cause)}", hint="--debug shows the whole traceback"
+            )
+            error.__cause__ = cause
+        if not self._outcomes[name].error:
+            self._outcomes[name] = replace(self._outcomes[name], result=None, error=Failure.of(error))
+
+    def _execute(self, name: str) -> bool:
+        node, hub = self._prepared.nodes[name], self._hub(name)
+
+        def start() -> None:
+            hub.emit(WorkflowNodeStart(*self._names(name)))
+            self._outcomes[name] = replace(self._outcomes[name], result=self._result(node, hub))
+
+        def end() -> None:
+            if error := self._outcomes[name].error:
+                hub.emit(WorkflowNodeEnd(*self._names(name), "error", error.exc_type, error.message))
+            else:
+                hub.emit(WorkflowNodeEnd(*self._names(name), "ok"))
+
+        for step in (start, partial(self._release, node, hub), end):  # A hook may raise in any of them.
+            try:
+                step()
+            except Exception as error:
+                self._fail(name, error)
+        return self._outcomes[name].error is None
+
+    def _cancel(self, name: str, reason: Reason, failed: str) -> None:
+        node, hub = self._prepared.nodes[name], self._hub(name)
+        message = (
+            f"run {failed!r} failed"
+            if reason == "policy_all_fail"
+            else f"it needs run {failed!r}, which failed"
+        )
+        self._outcomes[name] = replace(
+            self._outcomes[name], error=Failure("Cancelled", message, None, reason)
+        )
+        with suppress(ScalimError):  # A hook has nothing left to stop.
+            self._release(node, hub)
+        with suppress(ScalimError):
+            hub.emit(WorkflowNodeCancelled(*self._names(name), reason, message))
+
+    def _release(self, node: Node, hub: Hub) -> None:
+        self._rows.release(node.spec)
+        if self._pool:
+            self._pool.release(node, hub)
+
+    def _result(self, node: Node, hub: Hub) -> RunResult:
+        started, publication = time.perf_counter(), self._prepared.publication
+        is_late = bool(node.late)
+        if is_late:
+            node = node.with_facts(self._facts.value_of)
+        run = Run(node.job, node.scope, hub, self._services(node, hub, is_late))
+        taps = self._rows.taps(node.id, node.passes_on, publication.scratch)
+        outcome = self._runner.execute(run, publication.destination(node.id, hub.notices), taps)
+        self._prepared.meta.note(run, outcome)
+        outputs = [
+            OutputResult(
+                item.name, publication.path_of(item.resource), item.sheet, outcome.output_rows[item.name]
+            )
+            for item in node.job.demand.outputs
+        ]
+        result = conclude(run, outcome, outputs)
+        facts = {
+            "total_rows": result.total_rows,
+            "output_path": result.output_path and str(result.output_path),
+            "duration_secs": time.perf_counter() - started,
+        }
+        self._facts.offer(node.id, facts)
+        return result
+
+    def _services(self, node: Node, hub: Hub, is_late: bool) -> Services:
+        prepared, producer = self._prepared, node.spec.main_rows_from
+        staged = prepared.inputs.check(node) if is_late else prepared.staged_reads[node.id]
+
+        def open_reader(loader: str, request: Request) -> Reader:
+            if loader == SHEET_ROWS:
+                return prepared.sheets.reader(request)
+            if resource := staged.get(request.source_id):
+                request = prepared.inputs.redirected(request, resource, self._policy.resources_wait, hub)
+            return self._runner.open_reader(node.job.policy, loader, request)
+
+        return Services(
+            open_reader,
+            partial(self._rows.reader, producer) if producer else None,
+            partial(self._pool.acquire, node, hub) if self._pool else None,
+        )
+
+
+def _demand_path(node: Node) -> Path:
+    return Path(os.path.abspath(node.job.demand.at.file))
