@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from scalim_cli.errors import ConfigError, describe_exception, near_names, unknown_name
+from scalim_cli.errors import ConfigError, describe_exception, near_names
 from scalim_cli.ir.formulas import Reference
 from scalim_cli.policy import Security
 from scalim_cli.user_modules import NameInUse, import_user_module, usual_path
@@ -43,7 +43,9 @@ class Linker:
         if reference.builtin is not None:
             if reference.builtin not in self._builtins:
                 known = [f"^{name}" for name in self._builtins]
-                raise unknown_name("built-in", reference.text, known, reference.at)
+                close = near_names(reference.text, known)
+                hint = f"did you mean {close[0]!r}?" if close else "a program adds its own through `builtins`"
+                raise _fault(reference, "is not a built-in that can be used here", hint)
             return self._builtins[reference.builtin]
         module, attributes = self._split(reference)
         self._check_allowed(reference, module, attributes)

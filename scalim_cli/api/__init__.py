@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from scalim_cli.api.authoring import compile, plan, validate
     from scalim_cli.api.running import run
     from scalim_cli.api.streaming import run_stream
-    from scalim_cli.api.workflows import run_workflow
+    from scalim_cli.api.workflows import RunOutcome, WorkflowError, WorkflowResult, run_workflow
     from scalim_cli.engine.results import OutputResult, RunResult
     from scalim_cli.errors import ConfigError, RunError, ScalimError
     from scalim_cli.events import Event, EventType, Hook, Observer, Recorder, replay
@@ -30,8 +30,11 @@ __all__ = [
     "Recorder",
     "RowSink",
     "RunError",
+    "RunOutcome",
     "RunResult",
     "ScalimError",
+    "WorkflowError",
+    "WorkflowResult",
     "compile",
     "plan",
     "read_events",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import signal
@@ -56,6 +57,7 @@ class _Signals:
 def main() -> None:
     # Batches are many short-lived lists without cycles; the default threshold scans each several times.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Spares the last collections, which could free nothing that matters.
     signals = _Signals()
     try:
         app(prog_name="scalim")

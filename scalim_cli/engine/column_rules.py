@@ -58,7 +58,7 @@ def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
 
 
 class ColumnUses:
-    """What is known of some columns, by field id. Each method raises RunError for a use that would mislead."""
+    """What is known of some columns, by field id. A use that would mislead raises RunError."""
 
     def __init__(self, variables: Mapping[str, Any], info: Mapping[str, ColumnInfo]) -> None:
         self._variables = variables

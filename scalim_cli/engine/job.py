@@ -88,6 +88,14 @@ def link_plan(plan: Plan, policy: Policy, linking: Linking) -> Job:
                 at=source.binding.at,
                 hint=f"remove sources.{source.id}.cache_mode from the policy",
             )
+        if (
+            source.loader.builtin == "workflow/book_sheet_rows"
+            and source.loader.builtin not in linking.readers
+        ):
+            hint = "run the workflow that writes the sheet: scalim workflow FILE"
+            raise ConfigError(
+                f"{source.loader.text} works only within a workflow", at=source.loader.at, hint=hint
+            )
         if source.loader.builtin not in linking.readers:
             callables[source.loader.text] = linker.link(source.loader, 0, map(str, source.params))
         if source.normalize and (reshape := source.normalize.call_by):
