@@ -136,7 +136,9 @@ def check_resources(workflow: Workflow, faults: Faults) -> list[ConfigError]:
 
 def _shared_paths(workflow: Workflow) -> Iterator[ConfigError]:
     owners: dict[str, Resource] = {}
-    for resource in workflow.resources:
+    # Two demands may give one variable different defaults, so only a run can compare such names.
+    defaulted = {resource.id for resource, demands in declarations(workflow) if demands}
+    for resource in (item for item in workflow.resources if item.id not in defaulted):
         try:
             place = locate(resource, {name: f"{{{name}}}" for name in variables_used(resource)})
         except ConfigError:  # A run judges it, with its variables.
