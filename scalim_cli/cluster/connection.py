@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import tempfile
 import time
 import warnings
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from typing import Any
 
 from scalim_cli import __version__
@@ -72,9 +74,9 @@ class Cluster:
 def connect(address: str, folders: Sequence[str], modules: Iterable[str]) -> Iterator[Cluster]:
     """`modules` are the user's, found in `folders` or on the usual path."""
     with ExitStack() as stack:
-        log = logging.getLogger("distributed")
-        stack.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL + 1)  # Whatever matters comes back as an error.
+        for log in map(logging.getLogger, ("distributed", "tornado")):
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL + 1)  # Whatever matters comes back as an error.
         stack.enter_context(dask.config.set(_QUIET_AND_CLOSED))
         kind, _, count = address.partition(":")
         client = (
@@ -94,27 +96,39 @@ class _PrintToStderr(distributed.WorkerPlugin):
         os.dup2(2, 1)
 
 
+@contextmanager
+def _deaf_to_signals() -> Iterator[None]:
+    """Ctrl-C and `timeout` signal a whole process group. Workers started here wait for us to close them."""
+    resource_tracker.ensure_running()  # Starting it would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _start(stack: ExitStack, workers: int) -> Any:
     try:
         # Whoever can connect to a worker can run code as us, so even loopback needs this run's own keys.
         security = distributed.Security.temporary()
     except ImportError:
         raise missing_extra("--cluster", "cluster") from None
-    cluster = distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        security=security,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=0,
-        silence_logs=logging.CRITICAL + 1,
-        local_directory=stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="scalim-", ignore_cleanup_errors=True)
-        ),
-        plugins=[_PrintToStderr()],
-    )
-    stack.callback(cluster.close)
+    with _deaf_to_signals():
+        cluster = distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            security=security,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL + 1,
+            local_directory=stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="scalim-", ignore_cleanup_errors=True)
+            ),
+            plugins=[_PrintToStderr()],
+        )
+        stack.callback(cluster.close)
     return stack.enter_context(distributed.Client(cluster, set_as_default=False))
 
 

@@ -168,6 +168,15 @@ def test_a_worker_killed_midway_changes_nothing_and_prints_stay_off_stdout(work)
     assert published(work / "out") == local
 
 
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+def test_a_signal_to_the_whole_process_group_stops_a_local_cluster_quietly(work, name, status):
+    work.write("work.py", WORK.replace("pass", f"import signal; n == 1234 and os.killpg(0, signal.{name})"))
+    flags = ("--allow-module", "work", "--cluster", "local:1")
+    done = work.scalim("run", "demand.yaml", *flags, status=status, start_new_session=True)
+    assert done.stderr == "scalim: interrupted\n"
+    assert not (work / "out/rows.csv").exists()
+
+
 def test_a_worker_without_the_module_is_named(work, address, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("path")
     (work / "work.py").rename(elsewhere / "work.py")
