@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.dsl.nodes import Faults
+from scalim_cli.dsl.nodes import Faults, Node
 from scalim_cli.dsl.reader import Document, open_document
 from scalim_cli.dsl.resources import overridden_ids, read_resources, resource_nodes
 from scalim_cli.dsl.shape import check_shape
@@ -37,6 +37,12 @@ def compile_workflow(source: str | Path | Mapping[str, Any] | Document, policy: 
 def read_workflow(document: Document, policy: Policy, demands: Demands) -> Workflow:
     """The sound part of a workflow. Its own faults go to the document, and its demands' to `demands`."""
     faults, folder = document.faults, os.path.abspath(document.folder)
+    section = document.root.get("workflow")
+    if not section and (main := document.root.get("main_source")):
+        hint = "run it with `scalim run`, or list it under workflow.runs in another file"
+        raise ConfigError("this is a demand, not a workflow", at=main.key_at, hint=hint, code="wrong_type")
+    if section and (own := section.get("resources")):
+        _refuse_imports(own, faults)
     check_shape(document.root, "workflow", faults)
     section = document.root["workflow"]
     runs = read_runs(section, faults)
@@ -57,6 +63,17 @@ def read_workflow(document: Document, policy: Policy, demands: Demands) -> Workf
     for error in (*check_resources(workflow, faults), *_row_faults(workflow, policy, faults)):
         faults.add(error)
     return workflow
+
+
+def _refuse_imports(node: Node, faults: Faults) -> None:
+    """Resources are written as in a demand, where they may be imported, so the schema has no hint for it."""
+    if imported := node.get("$import"):
+        hint = "use YAML anchors under `_templates`"
+        faults.add(imported.key_fault("imports are not expanded in a workflow", hint, code="bad_import"))
+        node.broken = True
+    elif isinstance(node.content, dict):
+        for child in node.content.values():
+            _refuse_imports(child, faults)
 
 
 def _check_patches(policy: Policy, ids: list[str], faults: Faults) -> None:

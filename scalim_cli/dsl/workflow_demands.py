@@ -28,7 +28,7 @@ class Demands:
         self.faults: dict[Path, list[ConfigError]] = {}
         self._folder = folder
         self._policy = policy
-        self._roots = [str(folder), *policy.path_aliases.values(), *policy.security.allowed_yaml_roots]
+        self._roots = (str(folder), *policy.path_aliases.values(), *policy.security.allowed_yaml_roots)
         self._paths: dict[str, Path] = {}
         self._keys: dict[tuple[object, ...], str | None] = {}
         self._variants: Counter[str] = Counter()
@@ -41,8 +41,9 @@ class Demands:
         path, overrides = self._paths[text], replace(policy.overrides, resources={})
         variant = (path, repr(overrides), policy.unique_headers)
         if variant not in self._keys:
-            # Resources are changed once, for the whole workflow.
-            demand = self._compile(path, replace(policy, overrides=overrides), shared)
+            # Resources are changed once, for the whole workflow. Imports may lie wherever a demand may.
+            security = replace(policy.security, allowed_yaml_roots=self._roots)
+            demand = self._compile(path, replace(policy, overrides=overrides, security=security), shared)
             self._variants[text] += 1
             key = text if self._variants[text] == 1 else f"{text} (as patched for {run_id})"
             self._keys[variant] = key if demand else None

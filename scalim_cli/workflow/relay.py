@@ -13,6 +13,7 @@ from scalim_cli.events.log import summarised
 from scalim_cli.sinks.spool import Spool
 
 _HELD_EVENTS = 200
+_HELD_AFTER_THE_END = 20
 
 
 class Relay(Hook):
@@ -58,6 +59,11 @@ class Relay(Hook):
             self._held.append(event._replace(payload=summarised(event.payload)))
             if len(self._held) >= _HELD_EVENTS:
                 self._set_aside()
+
+    def rest(self) -> None:
+        """The run has succeeded. Its events may have a thousand other runs to wait for."""
+        if len(self._held) > _HELD_AFTER_THE_END:
+            self._set_aside()
 
     def _set_aside(self) -> None:
         held, self._held = self._held, []

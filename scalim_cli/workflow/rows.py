@@ -72,7 +72,9 @@ class PassedRows:
         def keep(batch: Batch) -> None:
             for start in range(0, len(batch), step):
                 columns = {name: batch[name][start : start + step] for name in fields}
-                spool.append(Chunk(min(step, len(batch) - start), columns))
+                with self._lock:
+                    if self._consumers[run_id]:  # Another run's failure may have cancelled them all.
+                        spool.append(Chunk(min(step, len(batch) - start), columns))
             self._counts[run_id] += len(batch)
 
         return [keep]

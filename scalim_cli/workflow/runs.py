@@ -111,7 +111,10 @@ class Runs:
                 step()
             except Exception as error:
                 self._fail(name, error)
-        return self._outcomes[name].error is None
+        succeeded = self._outcomes[name].error is None
+        if succeeded and name in self._relays:
+            self._relays[name].rest()
+        return succeeded
 
     def _cancel(self, name: str, reason: Reason, failed: str) -> None:
         node, hub = self._prepared.nodes[name], self._hub(name)

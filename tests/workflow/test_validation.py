@@ -46,6 +46,23 @@ def test_one_fault_gives_one_message(flow, runs, words):
     mentions(message, "workflow.yaml:", *words)
 
 
+@pytest.mark.parametrize(
+    ("resources", "hint"),
+    [
+        ("{$import: shared.resources}", "anchors"),
+        ("{books: {$import: shared.books}}", "anchors"),
+        ("{books: {book: {$import: shared.book}}}", "anchors"),
+        ("{books: {book: {xlsx: {}, write_defaults: {}}}}", "policy"),
+        ("{books: {book: {xlsx_memory: {}}}}", "{xlsx: {}}"),
+    ],
+)
+def test_resources_in_other_spellings_get_a_hint(flow, resources, hint):
+    flow.demand("a", None)
+    flow.workflow("a", resources=resources)
+    [message] = faults(flow)
+    mentions(message, hint)
+
+
 def test_faults_of_the_workflow_and_of_its_demands_come_together(flow):
     flow.demand("a", "{file: nowhere}")
     flow.demand("b", shown="id, nmae")
@@ -63,6 +80,21 @@ def test_a_symbolic_link_cannot_lead_out_of_the_allowed_folders(flow, tmp_path_f
     flow.workflow("b")
     mentions(faults(flow)[0], "outside the allowed folders")
     assert faults(flow, allowed_yaml_roots=[elsewhere]) == faults(flow, path_aliases={"X": elsewhere}) == []
+
+
+def test_a_demand_may_import_from_the_workflows_folder(flow):
+    flow.project.write("common.yaml", "fields: {twice: {compute: id * 2}}")
+    flow.demand(
+        "sub/a", text="imports: {common: ../common.yaml}\nfields: {$import: common.fields}", shown="twice"
+    )
+    flow.workflow("a demand: sub/a.yaml")
+    assert faults(flow) == []
+
+
+def test_a_demand_in_place_of_a_workflow_gives_one_message(flow):
+    flow.demand("workflow")
+    [message] = faults(flow, type="workflow")
+    mentions(message, "this is a demand", "scalim run")
 
 
 OWN = "resources: {files: {own: {csv_file: {path: %s}}}}"
