@@ -56,11 +56,14 @@ class Inputs:
         staged = {}
         for source, request in node.requests():
             loader = source.loader.builtin or ""
-            if node.is_read(source) and (loader != "stream" or not node.late):
-                path = self._published_input(node, loader, request)
-                if path:
-                    staged[source.id] = self._staged_resource(node.id, loader, request, path)
+            is_known = node.is_read(source) and not self._awaits_facts(node, loader, request)
+            if is_known and (path := self._published_input(node, loader, request)):
+                staged[source.id] = self._staged_resource(node.id, loader, request, path)
         return staged
+
+    def _awaits_facts(self, node: Node, loader: str, request: Request) -> bool:
+        names = self._runner.variables_read(node.job.policy, loader, request) if node.late else ()
+        return any(name in node.late for name in names)
 
     def _published_input(self, node: Node, loader: str, request: Request) -> Path | None:
         pattern = os.path.expanduser(params.text(request, "path") or "") if loader in _BY_PATH else ""

@@ -162,6 +162,27 @@ def test_reading_an_old_part_of_a_split_fails(flow):
     assert flow.lines("a") == ["id,name", "9,old"]
 
 
+STREAM = """
+stream:
+  name: recent
+  steps:
+    - {id: all, source: {loader: ^csv, params: {path: {$init_var: file}}}}
+    - {id: kept, filter: id > vars.after}
+"""
+
+
+def test_a_stream_sees_the_variables_of_its_run_and_no_file_of_the_workflow(flow):
+    flow.project.write("recent.yaml", STREAM)
+    flow.project.write("in.csv", "id,name\n1,x\n2,y\n3,z\n")
+    flow.demand("a")
+    flow.demand("b", loader="^stream", params="{path: recent.yaml, step: kept}")
+    flow.workflow("a", f"b depends_on: [a], init_vars: {{after: {ctx('a')}}}")
+    assert flow.run(init_vars={"file": "in.csv"}).warnings == ()
+    assert flow.lines() == ["id,name", "1,a", "2,a", "3,z"]
+    with pytest.raises(RunError, match="yet to publish"):
+        flow.run(init_vars={"file": "out/out.csv"})
+
+
 def test_the_store_of_facts_has_a_limit(flow, monkeypatch):
     monkeypatch.setattr("scalim_cli.workflow.facts._MAX_STORE_BYTES", 10)
     flow.demand("a")
