@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scalim_cli.api.authoring import compile, plan, validate
     from scalim_cli.api.running import run
-    from scalim_cli.api.streaming import run_stream
+    from scalim_cli.api.streaming import StreamResult, run_stream
     from scalim_cli.api.workflows import RunOutcome, WorkflowError, WorkflowResult, run_workflow
     from scalim_cli.engine.results import OutputResult, RunResult
     from scalim_cli.errors import ConfigError, RunError, ScalimError
@@ -33,6 +33,7 @@ __all__ = [
     "RunOutcome",
     "RunResult",
     "ScalimError",
+    "StreamResult",
     "WorkflowError",
     "WorkflowResult",
     "compile",

@@ -119,7 +119,8 @@ class ColumnLayout(RowLayout):
         if field in self._wanted:
             self._held[-1].put(field, batch[field], batch.types(field))
             self._write_column(batch, field)
-            self._hub.emit(ColumnWrite(field, len(batch), batch.number))
+            if self._hub.wants(EventType.COLUMN_WRITE):
+                self._hub.emit(ColumnWrite(field, len(batch), batch.number))
 
     def end(self, batch: Batch) -> None:
         self._held[-1].columns.update(batch.columns)  # All that is left: the hops' hidden columns.

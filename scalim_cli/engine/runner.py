@@ -81,15 +81,18 @@ def _execute(
     reading = time.perf_counter()
     for batch in work.batches():
         waited = time.perf_counter() - reading
-        hub.emit(BatchStart(batch.number, batch.row_ids))
-        hub.emit(OperatorSpan("load", plan.demand.main.id, batch.number, waited))
+        if hub.wants(EventType.BATCH_START):
+            hub.emit(BatchStart(batch.number, batch.row_ids))
+        if hub.wants(EventType.OPERATOR_SPAN):
+            hub.emit(OperatorSpan("load", plan.demand.main.id, batch.number, waited))
         layout.begin(batch)
         seconds = work.apply(batch, layout.on_column)
         writing = time.perf_counter()
         layout.end(batch)
         seconds["write"] += time.perf_counter() - writing
         _report_stages(run, batch.number, {**seconds, "stream": waited})
-        hub.emit(BatchEnd(batch.number, time.perf_counter() - reading, len(batch)))
+        if hub.wants(EventType.BATCH_END):
+            hub.emit(BatchEnd(batch.number, time.perf_counter() - reading, len(batch)))
         rows, batches = rows + len(batch), batch.number
         reading = time.perf_counter()
 

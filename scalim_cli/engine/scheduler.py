@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.tables import Table
@@ -69,11 +69,11 @@ class Scheduler:
             reason = "single_worker"
         elif tasks < 2:
             reason = "below_min_parallel_tasks"
-        self._hub.emit(
-            AdaptiveSchedulerDecision(
-                batch_num, layer_index, "serial" if reason else "parallel", "thread", reason, tasks
+        if self._hub.wants(EventType.ADAPTIVE_SCHEDULER_DECISION):
+            decision: Literal["serial", "parallel"] = "serial" if reason else "parallel"
+            self._hub.emit(
+                AdaptiveSchedulerDecision(batch_num, layer_index, decision, "thread", reason, tasks)
             )
-        )
         return reason is None
 
     def close(self) -> None:
