@@ -39,7 +39,7 @@ def prepare(moves: Sequence[Move]) -> None:
     for staged, target in moves:
         check_replaceable(target)
         with writing(target):
-            _sync(staged)
+            sync(staged)
             if target.exists():
                 _inherit_access(staged, target.stat())
     for folder in {move.target.parent for move in moves}:
@@ -76,10 +76,10 @@ def replace_all(moves: Sequence[Move]) -> None:
             ) from error
     for folder in {move.target.parent for move in moves}:
         with suppress(OSError):  # Some file systems cannot sync a folder, and the files are in place.
-            _sync(folder)
+            sync(folder)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -24,11 +24,12 @@ from scalim_cli.sinks.text import (
     scalar_text,
     warn_of_infinities,
 )
-from scalim_cli.values.types import SCALARS, Types
+from scalim_cli.values.types import NUMBERS, SCALARS, Types
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _FORMULA_AFTER_NUL = re.compile(r"\0[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_NEVER_IN_NUMBERS = ",;\t|"
 _NOT_TEXT = SCALARS - {str}
 
 
@@ -88,6 +89,8 @@ class CsvEncoder(LineEncoder):
         if texts is None:
             texts = origin.convert(position, self._cell, values)
             warn_of_infinities(values, position, origin)
+        elif kinds <= NUMBERS and self._resource.delimiter in _NEVER_IN_NUMBERS:
+            return texts
         return self._quoted(texts, "".join(texts))
 
     def _text_column(self, texts: list[str]) -> list[str]:
