@@ -79,7 +79,7 @@ class Converter:
         # A survey found every cell filled, unpadded and in this spelling. Unset it for cells added since.
         self.tidy = tidy and spelling.kind is kind
         self._column = column
-        self._spelling = spelling
+        self.spelling = spelling
         self._values: dict[str, Any] = {}
 
     @classmethod
@@ -111,10 +111,10 @@ class Converter:
     def study(self, cells: Cells) -> bool:
         """Learn from cells without converting them. True once only one reading is left."""
         written = self._column.written(self._column.trimmed(cells.texts), cells.stored)
-        if written and not self._spelling.accepts(written):
+        if written and not self.spelling.accepts(written):
             for text in written:
-                self._spelling.accepts([text])
-        return self._spelling.has_one_reading
+                self.spelling.accepts([text])
+        return self.spelling.has_one_reading
 
     def _cached(self, texts: list[str]) -> list[Any]:
         if self.kind is str:
@@ -131,7 +131,7 @@ class Converter:
 
     def _read(self, texts: list[str]) -> list[Any]:
         if self.tidy:
-            return self._spelling.values(texts)
+            return self.spelling.values(texts)
         texts = self._column.trimmed(texts)
         filled = self._column.without_nulls(texts)
         if not filled:
@@ -142,13 +142,13 @@ class Converter:
         values = spelling.values(filled)
         if spelling.kind is not self.kind:
             values = [_as_kind(value, self.kind) for value in values]
-        self._spelling = spelling
+        self.spelling = spelling
         if len(filled) == len(texts):
             return values
         return list(map(dict(zip(filled, values, strict=True)).get, texts))
 
     def _having_learnt(self, texts: list[str]) -> Spelling:
-        spelling = copy(self._spelling)
+        spelling = copy(self.spelling)
         spelling.learn(texts)
         spelling.settle()
         return spelling
@@ -165,7 +165,7 @@ class Converter:
         ]
 
     def _refusal(self, cell: Cells) -> RunError | InDoubt:
-        spelling = copy(self._spelling)
+        spelling = copy(self.spelling)
         written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
         if written and spelling.accepts(written) and spelling.doubt:
             return InDoubt(self._column.ambiguous(spelling, cell.at(0)))

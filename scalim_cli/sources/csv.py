@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TextIO
@@ -50,7 +50,10 @@ class CsvFile:
 
     def top(self, first: int, last: int) -> list[Row]:
         with self.file.open_text(self.encoding) as stream:
-            lines = list(islice(self._lines(stream), first - 1, last + _HEADER_LINES))
+            return self.top_of(self._lines(stream), first, last)
+
+    def top_of(self, all_lines: Iterable[str], first: int, last: int) -> list[Row]:
+        lines = list(islice(all_lines, first - 1, last + _HEADER_LINES))
         stated = re.fullmatch(r'"?sep=([^"\w])"?[,;\s]*', lines[0], re.IGNORECASE) if lines else None
         delimiters = self.delimiter or dict.fromkeys((stated[1] if stated else "") + _DELIMITERS)
         rows = []

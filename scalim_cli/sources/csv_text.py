@@ -17,6 +17,10 @@ _LINE_BREAK = re.compile(r"\r\n?|\n")
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
 
 
+class OpenQuote(RunError):
+    """The text ends within a quoted cell."""
+
+
 class Splitter:
     """Splits the text below a header, a piece at a time, and keeps count of the lines."""
 
@@ -95,14 +99,15 @@ class Splitter:
         return misfits
 
     def _bad_quote(self, line: int, error: csv.Error) -> RunError:
+        kind = RunError
         if "expected after" in str(error):
             message = "a quote in this row is not closed, or text follows the closing quote"
         elif "field limit" in str(error):
             message = f"a quote in this row is not closed within {LONGEST_RECORD:,} characters"
         else:
-            message = "a quote in this row is never closed"
+            kind, message = OpenQuote, "a quote in this row is never closed"
         hint = 'a quoted cell ends with ", and a quote inside it is written ""'
-        return RunError(message, at=self._at(line), hint=hint, code="unclosed_quote")
+        return kind(message, at=self._at(line), hint=hint, code="unclosed_quote")
 
 
 def _ends_in_digit(text: str) -> bool:

@@ -27,7 +27,7 @@ class DataFile:
 
     path: Path
     name: str  # As messages show it.
-    stamp: tuple[int, int]
+    stamp: tuple[int, int] | None  # None for a file that may grow while it is read.
 
     def at(self, line: int = 0) -> Location:
         return Location(self.name, line)
@@ -53,23 +53,29 @@ class DataFile:
             try:
                 yield stream
             except UnicodeError:
-                raise RunError(
-                    f"the file is not {encoding.removesuffix('-sig')} text",
-                    at=self.at(),
-                    hint="name its encoding in params, such as `encoding: cp1252`, `utf-16` or `gb18030`",
-                    code="wrong_encoding",
-                ) from None
+                raise self.wrong_encoding(encoding) from None
+
+    def wrong_encoding(self, encoding: str) -> RunError:
+        return RunError(
+            f"the file is not {encoding.removesuffix('-sig')} text",
+            at=self.at(),
+            hint="name its encoding in params, such as `encoding: cp1252`, `utf-16` or `gb18030`",
+            code="wrong_encoding",
+        )
 
     def whole_line(self, stream: TextIO) -> str:
         """The rest of the current line."""
         line = stream.readline(LONGEST_RECORD + 1)
         if len(line) > LONGEST_RECORD:
-            message = f"a line is longer than the limit of {LONGEST_RECORD:,} characters"
-            raise RunError(message, at=self.at(), code="line_too_long")
+            raise self.line_too_long()
         return line
 
+    def line_too_long(self) -> RunError:
+        message = f"a line is longer than the limit of {LONGEST_RECORD:,} characters"
+        return RunError(message, at=self.at(), code="line_too_long")
+
     def _check_stamp(self) -> None:
-        if _stamp(self.path) != self.stamp:
+        if self.stamp and _stamp(self.path) != self.stamp:
             raise RunError(
                 "the file changed while it was being read",
                 at=self.at(),

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from decimal import Decimal
 from itertools import chain, repeat
 from typing import Any
@@ -41,6 +42,7 @@ class JsonlReader(Reader):
         self._all_types = params.declared_types(request)
         self._types = names.types_by_column(request, self._all_types)
         self._checks_names = True
+        self._keys_met: dict[str, None] = {}
         self.columns = column_infos(request, self._types, self.files[0].at())
 
     def chunks(self, size: int) -> Iterator[Chunk]:
@@ -61,6 +63,30 @@ class JsonlReader(Reader):
                 values = as_declared(name, self._types[name], values, lambda i: (file.at(lines[i]), ""))
             columns[name] = values
         return Chunk(len(records), columns)
+
+    def record_lists(self) -> Generator[list[Record], None, None]:
+        yield from (self.whole_records(*block) for block in self.blocks())
+        self.check_types_were_met()
+
+    def check_types_were_met(self) -> None:
+        """After `whole_records`, whose request needs every column in `types` whether it exists or not."""
+        if 0 < len(self._keys_met) < _REMEMBERED_NAMES:
+            names.check_typed_names(replace(self._request, needed=()), self._all_types, self._keys_met)
+
+    def whole_records(self, file: DataFile, lines: Sequence[int], records: list[Record]) -> list[Record]:
+        """The records with all their keys, `types` applied, and needed names beside other spellings."""
+        keys = set(chain.from_iterable(records))
+        if len(self._keys_met) < _REMEMBERED_NAMES:
+            self._keys_met |= dict.fromkeys(sorted(keys))
+        respelt = {names.loose(key) for key in keys.difference(self._request.needed)}
+        if changed := [n for n in self._request.needed if n in self._types or names.loose(n) in respelt]:
+            columns = self.convert(file, lines, records).columns
+            for name in changed:
+                spellings = {key for key in keys if names.loose(key) == names.loose(name)}
+                for record, value in zip(records, columns[name], strict=True):
+                    if not spellings.isdisjoint(record):
+                        record[name] = value
+        return records
 
     def parts(self) -> Sequence[Reader]:
         if len(self.files) < 2:

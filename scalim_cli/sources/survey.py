@@ -25,15 +25,17 @@ _CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}")  # Postal codes and telephone number
 _Locate = Callable[[str], Location]
 
 
+def possible_spellings(column: Column) -> list[Spelling]:
+    """The ways in which an undeclared column may be spelt, the preferred one first."""
+    numbers = Numbers(column.options.decimal, column.comma_separated)
+    dates = Dates(column.options.date_format)
+    return [dates, numbers, Booleans()] if column.options.date_format else [numbers, Booleans(), dates]
+
+
 class Survey:
     def __init__(self, column: Column) -> None:
         self._column = column
-        numbers = Numbers(column.options.decimal, column.comma_separated)
-        dates = Dates(column.options.date_format)
-        # Those that every cell so far fits, the preferred one first.
-        self._spellings: list[Spelling] = (
-            [dates, numbers, Booleans()] if column.options.date_format else [numbers, Booleans(), dates]
-        )
+        self._spellings = possible_spellings(column)  # Those that every cell so far fits.
         self._familiar: set[str] = set()  # Texts that have nothing more to tell.
         self._stored_kinds: set[type] = set()
         self._doubt_at: dict[str, Location] = {}

@@ -116,10 +116,14 @@ def _table(grid: Grid, request: Request, options: TableOptions) -> Table:
     )
 
 
+def columns_of(request: Request, options: TableOptions, commas: bool) -> dict[str, Column]:
+    memory = _REMEMBERED_TEXTS // max(len(request.needed), 4)
+    return {name: Column(name, options, commas, memory) for name in request.needed}
+
+
 def _settled(request: Request, options: TableOptions, tables: list[Table], commas: bool) -> TableReader:
     declared = names.types_by_column(request, options.types)
-    memory = _REMEMBERED_TEXTS // max(len(request.needed), 4)
-    columns = {name: Column(name, options, commas, memory) for name in request.needed}
+    columns = columns_of(request, options, commas)
     surveys = {name: Survey(column) for name, column in columns.items() if name not in declared}
     if surveys:
         tables = [_surveyed(table, surveys) for table in tables]

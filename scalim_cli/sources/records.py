@@ -1,0 +1,90 @@
+"""A built-in source's rows as dicts, for a stream, which declares no columns."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from scalim_cli.sources import column_names, open_reader, params
+from scalim_cli.sources.base import Chunk, ColumnInfo, Request
+from scalim_cli.sources.names import loose
+
+Record = dict[str, Any]
+
+_CHUNK_ROWS = 1000
+
+
+class Wanted(NamedTuple):
+    """What the steps below a source read. Some of the `names` may come from elsewhere."""
+
+    names: tuple[str, ...]
+    every_column: bool
+    by_function: bool  # Then a column keeps its own name, besides taking the one in `names`.
+
+    def probe(self, request: Request) -> Request:
+        """The request with which to find the header."""
+        return replace(request, needed=(), declared=self.names, optional=frozenset(self.names))
+
+    def choose(self, header: Iterable[str]) -> tuple[tuple[str, ...], list[str]]:
+        """The columns to read, spelt as the steps do and in the header's order, and those left unread."""
+        needed: list[str] = []
+        unread: list[str] = []
+        cells = list(filter(None, header))
+        for cell in cells:
+            names = [
+                name
+                for name in self.names
+                if name == cell or (name not in cells and loose(name) == loose(cell))
+            ]
+            if self.by_function or not names:
+                (needed if self.every_column else unread).append(cell)
+            needed += names
+        return tuple(dict.fromkeys(needed)), unread
+
+
+class Records(NamedTuple):
+    """`columns` are all that there are, if `is_complete`."""
+
+    columns: Mapping[str, ColumnInfo]
+    is_complete: bool
+    lists: Generator[list[Record], None, None]
+
+
+def open_records(loader: str, request: Request, wanted: Wanted) -> Records:
+    if loader == "jsonl":
+        from scalim_cli.sources.jsonl import JsonlReader
+
+        jsonl = JsonlReader(jsonl_request(request, wanted))
+        return Records(typed_columns(jsonl.columns), False, jsonl.record_lists())
+    needed, unread = wanted.choose(column_names(loader, wanted.probe(request)))
+    reader = open_reader(loader, replace(request, needed=needed, declared=(*needed, *unread)))
+
+    def lists() -> Generator[list[Record], None, None]:
+        with closing(reader):
+            yield []
+            yield from map(as_records, reader.chunks(_CHUNK_ROWS))
+
+    opened = lists()
+    next(opened)  # From here on, closing the generator closes the reader.
+    return Records(with_unread(reader.columns, unread), True, opened)
+
+
+def jsonl_request(request: Request, wanted: Wanted) -> Request:
+    needed = tuple(dict.fromkeys([*wanted.names, *params.declared_types(request)]))
+    return replace(request, needed=needed, optional=frozenset(needed), declared=wanted.names)
+
+
+def typed_columns(columns: Mapping[str, ColumnInfo]) -> dict[str, ColumnInfo]:
+    return {name: info for name, info in columns.items() if info.types}
+
+
+def with_unread(columns: Mapping[str, ColumnInfo], unread: Sequence[str]) -> dict[str, ColumnInfo]:
+    return {**columns, **dict.fromkeys(unread, ColumnInfo())}
+
+
+def as_records(chunk: Chunk) -> list[Record]:
+    rows = zip(*chunk.columns.values(), strict=True) if chunk.columns else repeat((), chunk.size)
+    return list(map(dict, map(zip, repeat(list(chunk.columns)), rows)))
