@@ -19,6 +19,7 @@ from scalim_cli.dsl.shape import SCHEMA_FOLDER, check_shape, schema_names, schem
 from scalim_cli.errors import ConfigError, Location
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import Policy
 
@@ -129,35 +130,41 @@ def compile(
     *,
     workflow: str | Path | None = None,
     **options: Any,
-) -> Demand | Workflow:
+) -> Demand | Workflow | Stream:
     """The IR of a file or mapping. `options` are policy keys. Raises ConfigErrors with every fault."""
     settled, document = _policy(policy, options), open_document(source)
     if document.root.get("workflow"):
         from scalim_cli.dsl.workflow import compile_workflow
 
         return compile_workflow(document, settled)
+    if document.root.get("stream"):
+        from scalim_cli.dsl.stream import compile_stream
+
+        return compile_stream(document, settled)
     return compile_document(document, settled, workflow_resources(workflow) if workflow else ())
 
 
 def plan(
-    source: Source | Demand | Workflow,
+    source: Source | Demand | Workflow | Stream,
     policy: str | Path | Policy | None = None,
     *,
     workflow: str | Path | None = None,
     **options: Any,
-) -> Plan | WorkflowPlan:
-    """The work that a run of the demand or workflow would do."""
+) -> Plan | WorkflowPlan | Stream:
+    """The work that a run would do. A stream is its own plan."""
     from scalim_cli.planner import build_plan
 
     settled = _policy(policy, options)
     compiled = (
-        source if isinstance(source, Demand | Workflow) else compile(source, settled, workflow=workflow)
+        source
+        if isinstance(source, Demand | Workflow | Stream)
+        else compile(source, settled, workflow=workflow)
     )
     if isinstance(compiled, Workflow):
         from scalim_cli.api.workflow_plans import plan_workflow
 
         return plan_workflow(compiled, settled)
-    return build_plan(compiled, settled)
+    return compiled if isinstance(compiled, Stream) else build_plan(compiled, settled)
 
 
 def _policy(policy: str | Path | Policy | None, options: Mapping[str, Any]) -> Policy:

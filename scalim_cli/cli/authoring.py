@@ -15,6 +15,7 @@ from scalim_cli.errors import ConfigError, counted, unknown_name
 
 if TYPE_CHECKING:
     from scalim_cli.api.workflow_plans import WorkflowPlan
+    from scalim_cli.ir.stream import Stream
     from scalim_cli.policy import Policy
 
 _FILE_TYPES = ("auto", "demand", "workflow", "stream", "policy", "scalim_yaml")
@@ -27,7 +28,7 @@ def _known_type(name: str) -> str:
 
 
 Paths = Annotated[list[Path], typer.Argument(help="YAML files, or folders to search.", show_default=False)]
-File = Annotated[Path, typer.Argument(help="A demand or workflow.", show_default=False)]
+File = Annotated[Path, typer.Argument(help="A demand, workflow or stream.", show_default=False)]
 FileType = Annotated[
     str, typer.Option("--type", callback=_known_type, help=f"One of {', '.join(_FILE_TYPES)}.")
 ]
@@ -147,9 +148,15 @@ def plan_dump(
     from dataclasses import asdict
 
     from scalim_cli.api import authoring, explain
+    from scalim_cli.ir.stream import Stream
     from scalim_cli.planner import Plan
 
     plan = authoring.plan(file, _load_policy(policy, roots, path_alias), workflow=workflow)
+    if isinstance(plan, Stream):
+        if field is not None:
+            raise typer.BadParameter("a stream's fields are known only when it runs", param_hint="--field")
+        _print_stream_plan(plan, format)
+        return
     if not isinstance(plan, Plan):
         if field is not None:
             raise typer.BadParameter("name one demand, with --workflow if it needs it", param_hint="--field")
@@ -166,6 +173,18 @@ def plan_dump(
         typer.echo(plan_view.mermaid(graph or explain.plan_graph(plan)))
     else:
         plan_view.print_tree(plan_view.lineage_tree(graph) if graph else plan_view.plan_tree(plan))
+
+
+def _print_stream_plan(stream: Stream, format: str) -> None:
+    from scalim_cli.api.stream_plans import stream_data, stream_graph
+    from scalim_cli.cli import plan_view
+
+    if format == "json":
+        _print_json(stream_data(stream))
+    elif format == "mermaid":
+        typer.echo(plan_view.mermaid(stream_graph(stream)))
+    else:
+        plan_view.print_tree(plan_view.stream_tree(stream_data(stream)))
 
 
 def _print_workflow_plan(plan: WorkflowPlan, format: str) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -123,6 +124,22 @@ def _output_steps(demand: Demand, output: Output) -> Iterator[tuple[str, str]]:
         yield "highlight", f"{highlight.field} {highlight.color} when {formula_text(highlight.when)}"
     if resource and resource.filename:
         yield "filename", resource.filename
+
+
+def stream_tree(plan: Mapping[str, Any]) -> Tree:
+    """A stream's steps in running order, from `stream_data`."""
+    tree = Tree(label(plan["name"]))
+    for step in plan["steps"]:
+        branch = tree.add(label(step["id"], f"{step['operator']} {step['detail']}".strip(), "cyan"))
+        facts = {
+            "from": ", ".join(step["from"]),
+            "on_error": step["send_to"],
+            "partitions": f"{step['partitions']}, by {step['strategy']}" if step["partitions"] > 1 else "",
+        }
+        for name, detail in facts.items():
+            if detail:
+                branch.add(label(name, detail, "green"))
+    return tree
 
 
 def lineage_tree(graph: Graph) -> Tree:

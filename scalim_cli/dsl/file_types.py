@@ -66,6 +66,13 @@ def _check_workflow(
     return [Validation(path, "demand", tuple(errors)) for path, errors in demands.faults.items()]
 
 
+def _check_stream(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:
+    from scalim_cli.dsl.stream import compile_stream
+
+    compile_stream(document, policy)
+    return ()
+
+
 def _check_policy(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:
     file_settings(document)
     return ()
@@ -80,10 +87,11 @@ def _check_project(
 
 WORKFLOW = FileType("workflow", _check_workflow, "workflow")
 DEMAND = FileType("demand", _check_demand, "main_source", expanded_demand)
+STREAM = FileType("stream", _check_stream, "stream")
 PROJECT = FileType("scalim_yaml", _check_project)
 
 # A type whose files name other files stands before their type.
-FILE_TYPES = (WORKFLOW, DEMAND, FileType("policy", _check_policy), PROJECT)
+FILE_TYPES = (WORKFLOW, DEMAND, STREAM, FileType("policy", _check_policy), PROJECT)
 
 
 def file_type(name: str) -> FileType:
@@ -188,4 +196,6 @@ def _recognise(path: Path) -> Found | None:
         kind = DEMAND if hinted and (keys >= 2 or root.broken) else None
     elif kind is WORKFLOW and _is_foreign(root["workflow"]):
         kind = None
+    elif kind is STREAM and not any(map(root["stream"].get, ("name", "steps", "resources"))):
+        kind = None  # Such as a logging handler's `stream: stdout`.
     return Found(path, kind, document, named=False) if kind else None

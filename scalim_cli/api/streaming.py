@@ -1,0 +1,179 @@
+"""Runs a stream file, by itself or as a demand's source."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from scalim_cli.api.running import listeners, new_id
+from scalim_cli.api.services import linked_modules
+from scalim_cli.dsl import load_policy
+from scalim_cli.dsl.reader import open_document
+from scalim_cli.dsl.stream import compile_stream
+from scalim_cli.engine.job import refuse_unknown_ids
+from scalim_cli.engine.variables import refuse_unknown_variables, resolve_variables, variables_used
+from scalim_cli.errors import ConfigError, short_path
+from scalim_cli.events import Component, Hub
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.stream import Stream
+from scalim_cli.notices import Notice, Notices
+from scalim_cli.policy import Overrides, Policy
+from scalim_cli.sinks.paths import STANDARD_OUTPUT, path_text
+from scalim_cli.sources import input_files, params
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.stream import runner
+from scalim_cli.stream.file_feeds import builtin_loader, builtin_sources
+from scalim_cli.stream.linking import Builtins, link_step
+from scalim_cli.stream.nodes import Setting
+from scalim_cli.stream.partitions import steps_in_partitions
+from scalim_cli.stream.reader import StreamReader, leading_to
+from scalim_cli.stream.runner import Options, StreamResult
+from scalim_cli.stream.wiring import Wiring
+
+__all__ = ["StreamResult", "open_stream_reader", "run_stream", "stream_inputs", "stream_variables"]
+
+StreamSource = str | Path | Mapping[str, Any]
+
+_FOR_DEMANDS = ("guardrails", "loader_retry", "key_normalization", "meta_sheet", "write_layout", "runs")
+
+
+def run_stream(
+    file: StreamSource,
+    *,
+    checkpoint: str | Path | None = None,
+    checkpoint_every: float = 10,
+    follow: bool = False,
+    reset: bool = False,
+    policy: str | Path | None = None,
+    components: Iterable[Component] = (),
+    builtins: Builtins | None = None,
+    **options: Any,
+) -> StreamResult:
+    """Run a stream file, or a mapping of the same shape.
+
+    `policy` is a policy file, and `options` are policy keys that override it. Raises ScalimError.
+    """
+    settings = load_policy(policy, options)
+    with listeners(settings, components) as listening:
+        return StreamRun(file, settings, listening, builtins).run(
+            Options(checkpoint, checkpoint_every, follow, reset)
+        )
+
+
+class StreamRun:
+    """Making one compiles the file and finds its functions."""
+
+    def __init__(
+        self,
+        file: StreamSource,
+        policy: Policy,
+        components: Sequence[Component],
+        builtins: Builtins | None = None,
+    ) -> None:
+        self._policy, self._builtins = policy, builtins or {}
+        stream = compile_stream(open_document(file), policy)
+        _refuse_demand_options(policy, stream)
+        refuse_unknown_variables(policy.init_vars, _variables_known(stream))
+        self._hub = Hub(components, new_id("run"))
+        self._setting = _linked(stream, policy, self._builtins, self._hub.notices)
+
+    @property
+    def uses_standard_output(self) -> bool:
+        stream, variables = self._setting.stream, self._setting.scope.variables
+        written = {output.resource for output in stream.outputs}
+        return any(
+            path_text(item, variables) == STANDARD_OUTPUT for item in stream.resources if item.id in written
+        )
+
+    def run(self, options: Options) -> StreamResult:
+        with self._on_cluster():
+            return runner.run(self._setting, self._policy, options, self._hub)
+
+    @contextmanager
+    def _on_cluster(self) -> Iterator[None]:
+        setting, policy = self._setting, self._policy
+        if not (policy.cluster and steps_in_partitions(setting.wiring)):
+            if policy.cluster:
+                message = "not used, as no keyed step with a function has `parallelism` above 1"
+                setting.notices.add(Notice("cluster_unused", "the cluster", message))
+            yield
+            return
+        from scalim_cli.cluster.connection import connect  # First, as it explains a missing Dask.
+
+        with connect(policy.cluster, [setting.stream.folder], linked_modules(policy)) as cluster:
+            from scalim_cli.cluster.streams import partition_runner
+
+            with partition_runner(
+                cluster, setting, policy.security, self._builtins
+            ) as setting.partition_runner:
+                yield
+
+
+def _refuse_demand_options(policy: Policy, stream: Stream) -> None:
+    refuse_unknown_ids(policy, [], [item.id.name for item in stream.resources if item.id.kind == "book"])
+    given = [key for key in _FOR_DEMANDS if getattr(policy, key) != getattr(Policy(), key)]
+    if replace(policy.overrides, resources={}) != Overrides():
+        given.append("overrides other than resources")
+    if given:
+        hint = "remove it; a stream sets failing records aside with on_error"
+        raise ConfigError(f"the policy sets {given[0]}, which does not apply to a stream", hint=hint)
+
+
+def _variables_known(stream: Stream) -> set[str]:
+    return {*variables_used(stream), *(variable.name for variable in stream.variables)}
+
+
+def _scope(stream: Stream, policy: Policy) -> Scope:
+    written = {output.resource for output in stream.outputs}
+    needed = variables_used([stream.steps, [item for item in stream.resources if item.id in written]])
+    today = date.today()
+    return Scope(resolve_variables(stream.variables, policy.init_vars, needed, today), today)
+
+
+def _linked(stream: Stream, policy: Policy, builtins: Builtins, notices: Notices) -> Setting:
+    scope = _scope(stream, policy)
+    with redirect_stdout(sys.stderr):  # A module may print as it is imported.
+        factories = {
+            step.id: link_step(step, stream.folder, scope, policy.security, builtins)
+            for step in stream.steps
+            if step.function and not builtin_loader(step)
+        }
+    return Setting(stream, Wiring(stream.steps), scope, factories, notices)
+
+
+def _stream_file(request: Request) -> Path:
+    return request.folder / Path(params.text(request, "path") or "").expanduser()
+
+
+def _whole_stream(request: Request, policy: Policy) -> Stream:
+    """The policy's overrides are the demand's."""
+    document = open_document(Path(short_path(_stream_file(request))))
+    return compile_stream(document, replace(policy, overrides=Overrides()))
+
+
+def _requested_part(request: Request, policy: Policy) -> Stream:
+    return leading_to(_whole_stream(request, policy), params.text(request, "step") or "", request)
+
+
+def open_stream_reader(
+    request: Request, policy: Policy, builtins: Builtins | None = None, notices: Notices | None = None
+) -> Reader:
+    """`^stream`: the records of one step, with none of the stream's sinks run."""
+    setting = _linked(_requested_part(request, policy), policy, builtins or {}, notices or Notices())
+    return StreamReader(setting, request, policy.batch_size or runner.LARGEST_ROUND)
+
+
+def stream_inputs(request: Request, policy: Policy) -> list[Path]:
+    """The files that `^stream` would read, the stream's own among them."""
+    stream = _requested_part(request, policy)
+    sources = builtin_sources(stream, _scope(stream, policy)).values()
+    return [_stream_file(request), *(path for source in sources for path in input_files(*source))]
+
+
+def stream_variables(request: Request, policy: Policy) -> set[str]:
+    return _variables_known(_whole_stream(request, policy))

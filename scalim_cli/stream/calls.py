@@ -1,0 +1,190 @@
+"""Calls a step's function once for each record of a list, on the instance that the record's key selects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from scalim_cli.errors import ConfigError, RunError, ScalimError
+from scalim_cli.ir.stream import Step
+from scalim_cli.link import misfit
+from scalim_cli.stream.functions import Context, FunctionFactory, StopSignal
+from scalim_cli.stream.keys import Dealer, key_value
+from scalim_cli.stream.nodes import Failure, crashed
+from scalim_cli.stream.packets import Operator
+from scalim_cli.stream.parcels import Parcel, detached, is_immutable
+from scalim_cli.stream.state import attributes, set_state, state_of
+
+Method = Callable[[Any], Any]
+States = dict[Any, dict[str, Any]]  # By key; the key None stands for records with no key.
+
+GIVE_MANY = ("flat_map", "batch", "join")
+_TELL_INPUTS = ("join", "comap")
+
+
+class Called(NamedTuple):
+    """A result for each record, None where it failed. The list ends early after a stop or a fatal failure."""
+
+    results: list[Any]
+    failures: dict[int, Failure]
+    has_stopped: bool
+
+
+def check_function(step: Step, factory: FunctionFactory) -> None:
+    """Refuse a function that could not be built or called, before any record is read."""
+    target, problem = factory.target, None
+    if (step.kind == "operator") != issubclass(factory.kind, Operator):
+        problem = "only an `operator` step takes an Operator, and it takes nothing else"
+    elif factory.is_plain:
+        count = 0 if step.kind == "source" else 2 if step.kind in _TELL_INPUTS else 1
+        problem = misfit(target, count, factory.args) if callable(target) else "it is not callable"
+    elif step.kind != "operator":
+        wanted = [f"map{port}" for port in range(len(step.inputs))] if step.kind == "comap" else ["execute"]
+        problem = next((f"it has no method {name}" for name in wanted if not hasattr(target, name)), None)
+    if not problem and not factory.is_plain and isinstance(target, type):
+        problem = misfit(target, 0, factory.args)
+    if problem:
+        name = getattr(target, "__name__", factory.kind.__name__)
+        raise ConfigError(f"{step} cannot use {name}: {problem}", at=step.at, code="bad_function")
+
+
+def keeps_state(step: Step, factory: FunctionFactory) -> bool:
+    return factory.is_stateful or (step.kind in _TELL_INPUTS and not factory.is_plain)
+
+
+class _Methods(dict[Any, Method]):
+    def __init__(self, make: Callable[[Any], Method]) -> None:
+        self._make = make
+
+    def __missing__(self, slot: Any) -> Method:
+        method = self[slot] = self._make(slot)
+        return method
+
+
+class Caller:
+    """A function that keeps state has an instance per key, and any other class one per partition."""
+
+    def __init__(self, step: Step, factory: FunctionFactory, ctx: Context, dealer: Dealer) -> None:
+        self._step, self._factory, self._ctx, self._dealer = step, factory, ctx, dealer
+        self._by_key = keeps_state(step, factory)
+        self._by_partition = not self._by_key and dealer.count > 1 and isinstance(factory.target, type)
+        self.instances: dict[Any, Any] = {}
+        self._methods = _Methods(self._start)
+
+    def open(self) -> None:
+        """Build a lone instance now, so that it is closed even if no record comes."""
+        slot = 0 if self._by_partition else None
+        if slot not in self._methods:
+            self._methods[slot] = self._method(self._build(slot))
+
+    def call(self, parcel: Parcel) -> Called:
+        records = parcel.records
+        if self._step.kind in _TELL_INPUTS:
+            records = list(zip(records, parcel.each_port(), strict=True))
+        slots = parcel.keys if self._by_key else None
+        if self._by_partition:
+            slots = self._dealer.deal(parcel.each_key())
+        results: list[Any] = []
+        failures: dict[int, Failure] = {}
+        methods = self._methods
+        remaining, pairs = iter(records), zip(slots or (), records, strict=False)
+        while len(results) < len(records):  # After a failure, the loops take up where they were.
+            try:
+                if slots is None:
+                    method = methods[None]
+                    for record in remaining:
+                        results.append(method(record))
+                else:
+                    for slot, record in pairs:
+                        results.append(methods[slot](record))
+            except StopSignal:
+                return Called(results, failures, True)
+            except _NotBuilt as error:
+                raise error.args[0] from error.__cause__
+            except (Exception, SystemExit) as error:
+                failures[len(results)] = Failure.of(error)
+                results.append(None)
+                if not self._step.send_to:
+                    break
+        return Called(results, failures, False)
+
+    def states(self) -> States:
+        return {key: state_of(instance) for key, instance in self.instances.items() if self._by_key}
+
+    def restore(self, states: States) -> None:
+        for key, state in states.items():
+            instance = self._build(key)
+            set_state(instance, state)
+            self._methods[key] = self._method(instance)
+
+    def tell(self, name: str) -> None:
+        """Call a method such as `close` on each instance that has it, even if one of them fails."""
+        if self._factory.is_plain or not hasattr(self._factory.kind, name):
+            return
+        try:
+            with ExitStack() as calls:
+                for instance in reversed(self.instances.values()):
+                    calls.callback(getattr(instance, name))
+        except Exception as error:
+            raise crashed(self._step, f"in {name}()", error) from error
+
+    def _start(self, slot: Any) -> Method:
+        try:
+            return self._method(self._build(slot))
+        except ScalimError as error:
+            raise _NotBuilt(error) from error.__cause__
+
+    def _build(self, slot: Any) -> Any:
+        ctx = self._ctx
+        if self._by_partition:
+            ctx = replace(ctx, partition=slot)
+        elif self._by_key and self.instances and (slot is None) != (None in self.instances):
+            message = f"{self._step} keeps state, but only some of its records have a key"
+            raise RunError(message, at=self._step.at, hint="put a key_by right before it", code="bad_step")
+        elif slot is not None:
+            ctx = replace(ctx, key=key_value(slot), partition=self._dealer.partition(slot))
+        self.instances[slot] = build(self._step, self._factory, ctx)
+        return self.instances[slot]
+
+    def _method(self, instance: Any) -> Method:
+        kind, is_plain = self._step.kind, self._factory.is_plain
+        if kind == "comap" and not is_plain:
+            maps = [getattr(instance, f"map{port}") for port in range(len(self._step.inputs))]
+            return lambda pair: detached(maps[pair[1]](pair[0]))
+        execute: Callable[..., Any] = instance if is_plain else instance.execute
+        if kind in _TELL_INPUTS:
+            return lambda pair: (_listed if kind == "join" else detached)(execute(*pair))
+        if kind in GIVE_MANY:
+            return lambda record: _listed(execute(record))
+        if is_plain or kind == "sink" or not _may_hold_records(instance):
+            return execute
+        # What the function keeps must not change along with a record, as later steps run only later.
+        if kind == "map":
+            return lambda record: detached(execute(record))
+        return lambda record: execute(detached(record))
+
+
+class _NotBuilt(Exception):
+    """Carries the error for an instance that could not be made, which is no record's fault."""
+
+
+def build(step: Step, factory: FunctionFactory, ctx: Context) -> Any:
+    try:
+        return factory.build(ctx)
+    except (Exception, SystemExit) as error:
+        raise crashed(step, f"to build {factory.kind.__name__}", error) from error
+
+
+def _may_hold_records(instance: Any) -> bool:
+    """Counters and totals cannot share anything with a record, which spares the copying."""
+    values = attributes(instance).values()
+    return not values or any(value is None or not is_immutable(value) for value in values)
+
+
+def _listed(results: Any) -> list[Any]:
+    """A lone dict or text is one result, and not its keys or letters."""
+    if isinstance(results, Mapping | str | bytes) or not isinstance(results, Iterable):
+        results = [results]
+    return [detached(result) for result in results if result is not None]

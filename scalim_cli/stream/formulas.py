@@ -1,0 +1,151 @@
+"""The operators that need no Python: expressions, running sums and explode."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from decimal import DecimalException, localcontext
+from typing import Any
+
+from scalim_cli.engine.batch import Batch
+from scalim_cli.engine.metrics import EXACT, BadValue, numbers
+from scalim_cli.errors import shown
+from scalim_cli.expr.kernel import Kernel, describe_failure
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.stream import MapField, Step
+from scalim_cli.ir.walk import find_all
+from scalim_cli.stream.fields import BadRecord, FieldNode
+from scalim_cli.stream.keys import restored_key, saved_key
+from scalim_cli.stream.nodes import Failure, Setting
+from scalim_cli.stream.operators import keyed
+from scalim_cli.stream.parcels import Parcel
+from scalim_cli.stream.state import decode, encode
+from scalim_cli.values.keys import joined_keys
+from scalim_cli.values.plain import plain_column
+from scalim_cli.values.types import Types, kind_name, types_of
+
+
+class ExpressionNode(FieldNode):
+    """A filter or a key_by."""
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self._kernels = {item.text: Kernel(item.text, setting.scope) for item in find_all(step, Expression)}
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        batch = Batch(parcel.ticks)
+        parts = [self.evaluate(item, parcel, batch, str(self.step))[0] for item in self.step.expressions]
+        if self.step.kind == "filter":
+            return parcel.holding(parcel.records).only(parts[0])
+        return keyed(self, parcel, joined_keys(parts))
+
+    def evaluate(
+        self, expression: Expression, parcel: Parcel, batch: Batch, subject: str
+    ) -> tuple[list[Any], Types]:
+        """`batch` holds the columns that have been read or made so far."""
+        for name in expression.needs:
+            if name not in batch.columns:
+                batch.put(name, *self.column(parcel, (name,)))
+        types = tuple(map(batch.types, expression.needs))
+        result = self._kernels[expression.text].run(batch.rows(expression.needs), types)
+        for position, error in result.failures.items():
+            has_text = isinstance(error, TypeError) and any(str in kinds for kinds in types)
+            hint = "convert text with dec() or int(), and numbers with str()" if has_text else None
+            problem = f"{shown(expression.text)} failed: {describe_failure(error)}"
+            raise BadRecord(position, Failure.saying(problem, hint))
+        self.warn(
+            "division_by_zero",
+            subject,
+            "division by zero gave an empty value",
+            parcel,
+            result.divided_by_zero,
+        )
+        values, kinds, gaps = plain_column(result.values, result.types)
+        self.warn("nan", subject, "NaN was made empty", parcel, gaps)
+        return values, kinds
+
+
+class FieldsNode(ExpressionNode):
+    """A map that sets fields, each of which sees those before it."""
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self._sums: dict[str, dict[Any, Any]] = {item.id: {} for item in step.fields if item.running}
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        records = _fresh_dicts(parcel.records)
+        batch = Batch(parcel.ticks)
+        new_sums: dict[str, dict[Any, Any]] = {name: {} for name in self._sums}
+        for item in self.step.fields:
+            if isinstance(item.formula, Expression):
+                values, types = self.evaluate(
+                    item.formula, parcel, batch, f"field {item.id!r} of {self.step}"
+                )
+            else:
+                values, types = self.column(parcel.holding(records), item.formula)
+            if item.running:
+                values = self._running_sum(item, values, parcel, new_sums[item.id])
+                types = types_of(values)
+            batch = batch.select(batch.columns.keys() - {item.id}) if item.id in batch.columns else batch
+            batch.put(item.id, values, types)
+            for record, value in zip(records, values, strict=True):
+                record[item.id] = value
+        for name, sums in new_sums.items():
+            self._sums[name] |= sums
+        return parcel.holding(records)
+
+    def _running_sum(
+        self, item: MapField, values: list[Any], parcel: Parcel, sums: dict[Any, Any]
+    ) -> list[Any]:
+        terms = Batch(parcel.ticks)
+        terms.put(item.id, values)
+        earlier, results = self._sums[item.id], []
+        try:
+            with localcontext(EXACT):
+                for key, term in zip(parcel.each_key(), numbers(terms, item.id)[0], strict=True):
+                    total = sums[key] if key in sums else earlier.get(key, 0)
+                    sums[key] = total = total if term is None else total + term
+                    results.append(total)
+        except BadValue as error:
+            raise BadRecord(error.position, Failure.saying(f"the running sum {item.id!r} {error}")) from None
+        except DecimalException:
+            problem = f"the running sum {item.id!r} has no exact result"
+            raise BadRecord(len(results), Failure.saying(problem)) from None
+        return results
+
+    def snapshot(self) -> dict[str, Any]:
+        sums = {
+            name: [[saved_key(key, self.step), encode(total)] for key, total in totals.items()]
+            for name, totals in self._sums.items()
+        }
+        return {**super().snapshot(), "sums": sums}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        super().restore(data)
+        for name, totals in data["sums"].items():
+            self._sums[name] = {restored_key(key): decode(total) for key, total in totals}
+
+
+class ExplodeNode(FieldNode):
+    """Gives a record for each item of a list, with that item in the list's place."""
+
+    shares_values = True
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        name = self.step.explode or ""
+        results: list[list[Any]] = []
+        for record, items in zip(_fresh_dicts(parcel.records), self.column(parcel, (name,))[0], strict=True):
+            if not isinstance(items, list | tuple | None):
+                problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"
+                raise BadRecord(len(results), Failure.saying(problem, "the field must hold a list"))
+            results.append([{**record, name: item} for item in items or () if item is not None])
+        return parcel.spread(results)
+
+
+def _fresh_dicts(records: list[Any]) -> list[dict[str, Any]]:
+    if types_of(records) == {dict}:
+        return list(map(dict.copy, records))
+    for position, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            problem = f"the record is a {type(record).__name__}, so no field can be set in it"
+            raise BadRecord(position, Failure.saying(problem, "make each record a dict"))
+    return list(map(dict, records))

@@ -1,0 +1,149 @@
+"""The classes that hold a user's logic, and the factory that builds them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial
+from threading import Event
+from typing import Any, ClassVar, TypeVar
+
+from scalim_cli.errors import ConfigError, unknown_name
+from scalim_cli.stream.parcels import detached
+
+T = TypeVar("T")
+
+REGISTRY: dict[str, Any] = {}
+
+
+class StopSignal(Exception):
+    """A source returns this when it has ended. Any other function raises it to take no more records."""
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """A function's `ctx`. `key` is None unless the instance belongs to one key."""
+
+    stream: str
+    step: str
+    variables: Mapping[str, Any]
+    checkpoint_wanted: Event = field(repr=False)
+    key: Any = None
+    partition: int = 0
+
+
+class Function:
+    """`name`, `logger` and `ctx` are set before `__init__` runs."""
+
+    name: str
+    logger: logging.Logger
+    ctx: Context
+
+    def close(self) -> None:
+        """Called when the run ends, however it ends."""
+
+
+class SourceFunction(Function):
+    """`execute()` gives the next record, None for nothing yet, or StopSignal at the end."""
+
+
+class MapFunction(Function):
+    """`execute(record)` gives one result. None drops the record."""
+
+
+class FilterFunction(Function):
+    """`execute(record)` keeps the record by giving something truthy."""
+
+
+class FlatMapFunction(Function):
+    """`execute(record)` returns or yields any number of results."""
+
+
+class KeyByFunction(Function):
+    """`execute(record)` gives the record's key."""
+
+
+class BatchFunction(Function):
+    """`execute(records)` returns or yields the results for a list of records."""
+
+
+class JoinFunction(Function):
+    """`execute(record, input_index)` returns or yields results. Each key has an instance of its own."""
+
+
+class CoMapFunction(Function):
+    """`map0(record)`, `map1(record)` and so on each give one result for a record of that input."""
+
+
+class SinkFunction(Function):
+    """`execute(record)` takes each record."""
+
+    def flush(self) -> None:
+        """Called before each checkpoint: the records so far will not come again."""
+
+
+class StatefulFunction(Function):
+    """Has one instance per key after `key_by`, else one in all. A checkpoint saves its attributes."""
+
+    __state_include__: ClassVar[Collection[str]] = ()
+    __state_exclude__: ClassVar[Collection[str]] = ()
+
+    def save_state(self) -> None:
+        """Ask for a checkpoint once the records in hand have passed every step."""
+        self.ctx.checkpoint_wanted.set()
+
+
+def register(name: str) -> Callable[[T], T]:
+    """A decorator that lets steps name a function or class by `name`."""
+
+    def add(target: T) -> T:
+        REGISTRY[name] = target
+        return target
+
+    return add
+
+
+class FunctionFactory:
+    """Builds a step's function from a class, an instance, a plain callable or a registered name."""
+
+    def __init__(self, target: Any, args: Mapping[str, Any] | None = None) -> None:
+        if isinstance(target, str):
+            if target not in REGISTRY:
+                raise unknown_name("registered function", target, REGISTRY)
+            target = REGISTRY[target]
+        self.target = target
+        self.args = dict(args or {})
+        self.kind = target if isinstance(target, type) else type(target)
+        self.is_plain = not (
+            issubclass(self.kind, Function) or hasattr(target, "execute") or hasattr(target, "map0")
+        )
+        if self.args and not (self.is_plain or isinstance(target, type)):
+            raise ConfigError(f"an instance of {self.kind.__name__} takes no args", hint="pass the class")
+
+    @property
+    def is_stateful(self) -> bool:
+        return issubclass(self.kind, StatefulFunction)
+
+    def build(self, ctx: Context) -> Any:
+        """A plain callable with its args bound, or an instance that has `name`, `logger` and `ctx`."""
+        if self.is_plain:
+            return partial(self.target, **self.args) if self.args else self.target
+        is_one_of_many = ctx.key is not None
+        if isinstance(self.target, type):
+            instance: Any = object.__new__(self.target)
+            _introduce(instance, ctx)
+            instance.__init__(**(detached(self.args) if is_one_of_many else self.args))
+            return instance
+        instance = deepcopy(self.target) if is_one_of_many else self.target
+        if isinstance(instance, Function):
+            _introduce(instance, ctx)
+        return instance
+
+
+def _introduce(instance: Any, ctx: Context) -> None:
+    with suppress(AttributeError):  # A class of the user's own may be frozen or have slots.
+        instance.ctx, instance.logger = ctx, logging.getLogger(f"scalim.stream.{ctx.step}")
+        instance.name = ctx.step

@@ -1,0 +1,39 @@
+"""Finds each step's function, under the allowlist."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from scalim_cli.errors import ConfigError, unknown_name
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.formulas import Reference
+from scalim_cli.ir.stream import Step
+from scalim_cli.link import Linker
+from scalim_cli.policy import Security
+from scalim_cli.stream.file_feeds import arguments_of
+from scalim_cli.stream.functions import REGISTRY, FunctionFactory
+
+Builtins = Mapping[str, Callable[..., Any]]
+
+
+def link_step(
+    step: Step, folder: str, scope: Scope, security: Security, builtins: Builtins
+) -> FunctionFactory:
+    assert step.function
+    linker, name = Linker(security, [folder], builtins), step.function.builtin
+    supplied = {key.removeprefix("^") for key in builtins}
+    if name is None or name in supplied:
+        return FunctionFactory(linker.resolve(step.function), arguments_of(step, scope))
+    for module in security.allowed_modules:  # A module registers its names as it is imported.
+        try:
+            linker.resolve(Reference(f"{module}:{name}", at=step.function.at))
+        except ConfigError as fault:
+            if fault.__cause__:  # The import itself failed.
+                raise
+    if name not in REGISTRY:
+        error = unknown_name("registered function", name, [*REGISTRY, *supplied], step.function.at)
+        if not error.suggestions:
+            error.hint = f"write module:{name}, or pass --allow-module for the module that registers it"
+        raise error
+    return FunctionFactory(name, arguments_of(step, scope))

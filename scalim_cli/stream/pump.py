@@ -1,0 +1,199 @@
+"""Reads the sources a round at a time and sends each round through the steps."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_left
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from scalim_cli.errors import RunError
+from scalim_cli.ir.stream import Step
+from scalim_cli.notices import Notice
+from scalim_cli.stream.calls import check_function
+from scalim_cli.stream.feeds import Feed, Taken
+from scalim_cli.stream.formulas import ExplodeNode, ExpressionNode, FieldsNode
+from scalim_cli.stream.join import JoinNode
+from scalim_cli.stream.network import Network
+from scalim_cli.stream.nodes import Node, Setting
+from scalim_cli.stream.operators import BatchNode, CustomNode, FunctionNode
+from scalim_cli.stream.parcels import Parcel
+from scalim_cli.stream.shapes import Shape, settle_shapes
+from scalim_cli.stream.tables import TableNode, Tables
+
+_ROUND_SECONDS = 0.2
+_CLUSTER_ROUND_SECONDS = 2.0
+_WIDEST_IN_BATCHES = 10
+_LAST_TICK = 2**62
+
+
+def _node(step: Step, setting: Setting, tables: Tables) -> Node:
+    if step.function:
+        kinds: dict[str, type[Node]] = {"batch": BatchNode, "operator": CustomNode}
+        return kinds.get(step.kind, FunctionNode)(step, setting)
+    if step.output:
+        return TableNode(step, setting, tables)
+    if step.fields:
+        return FieldsNode(step, setting)
+    if step.expressions:
+        return ExpressionNode(step, setting)
+    if step.explode:
+        return ExplodeNode(step, setting)
+    return JoinNode(step, setting) if step.kind == "join" else Node(step, setting)
+
+
+class Pump:
+    """A record's tick is its slot in the round times the number of sources, plus its source's place.
+
+    No result depends on the size of a round, so rounds start small and grow for as long as they stay quick.
+    """
+
+    def __init__(self, setting: Setting, feeds: list[Feed], tables: Tables, batch_size: int) -> None:
+        self.setting = setting
+        self.feeds = feeds
+        self.records_read = dict.fromkeys((feed.step.id for feed in feeds), 0)
+        self.seconds_reading = dict.fromkeys(self.records_read, 0.0)
+        self.nodes: dict[str, Node] = {}
+        self._tables = tables
+        self._most, self._size = batch_size, 1
+        self._round: dict[int, tuple[Taken, int]] = {}  # By the source's place, with its count before that.
+        self._started = 0.0
+        self._source_shapes: dict[str, Shape] = {}
+        setting.origin_of = self._origin_of
+        for name, factory in setting.factories.items():
+            check_function(setting.wiring.steps[name], factory)
+
+    def open(self, stack: ExitStack, saved: Mapping[str, Any] | None) -> None:
+        """Start the sources and the functions. `stack` will close them."""
+        setting = self.setting
+        for step in map(setting.wiring.steps.__getitem__, setting.wiring.order):
+            if step.kind != "source":
+                node = self.nodes[step.id] = _node(step, setting, self._tables)
+                stack.push(_closer(node))
+                if saved:
+                    node.restore(saved["operators"][step.id])
+                    node.has_stopped = step.id in saved["stopped"]
+                node.open()
+        self.network = Network(self.nodes, setting)
+        self.network.flushed.update(saved["flushed"] if saved else ())
+        for feed in self.feeds:
+            started = time.perf_counter()
+            stack.push(_closer(feed))
+            if saved:
+                feed.restore(saved["sources"][feed.step.id])
+            feed.open()
+            self.seconds_reading[feed.step.id] += time.perf_counter() - started
+            if feed.has_ended and not feed.is_vouched_for:
+                message = "an earlier run read it to its end, so it is not read again without --reset"
+                setting.notices.add(Notice("source_finished", f"source {feed.step.id!r}", message))
+        self._settle_shapes()
+
+    def _settle_shapes(self) -> None:
+        if any(self._source_shapes.get(feed.step.id) is not feed.shape for feed in self.feeds):
+            self._source_shapes = {feed.step.id: feed.shape for feed in self.feeds}
+            settle_shapes(self._source_shapes, self.setting)
+
+    def _active(self) -> list[Feed]:
+        return [feed for feed in self.feeds if not feed.has_ended and self.network.is_read(feed.step.id)]
+
+    @property
+    def has_ended(self) -> bool:
+        return not self._active()
+
+    def read(self) -> int:
+        """Read a round, and say how many records it has. `send` must follow."""
+        active, self._round = self._active(), {}
+        self._started = time.perf_counter()
+        for feed in active:
+            started, count = time.perf_counter(), feed.count
+            self._round[self.feeds.index(feed)] = feed.take(self._size), count
+            self.records_read[feed.step.id] += feed.count - count
+            self.seconds_reading[feed.step.id] += time.perf_counter() - started
+        self._settle_shapes()
+        return sum(len(taken.records) for taken, _ in self._round.values())
+
+    def send(self) -> None:
+        width, network = len(self.feeds), self.network
+        parcels = {}
+        for place, (taken, _) in self._round.items():
+            ticks = taken.slots if width == 1 else [slot * width + place for slot in taken.slots]
+            parcels[self.feeds[place].step.id] = Parcel(taken.records, ticks).without_none()
+        # A polled source may go on for ever, so what an ended source has left waiting cannot wait for it.
+        ends = sorted(
+            (taken.end * width + place, self.feeds[place].step.id)
+            for place, (taken, _) in self._round.items()
+            if taken.end is not None and any(feed.is_polled for feed in self.feeds)
+        )
+        final = {feed.step.id for feed in self.feeds if feed.has_ended and not feed.may_grow}
+        first = 0
+        network.widest = 0
+        for index, (tick, name) in enumerate(ends):
+            if name in final:
+                network.push({source: parcel.between(first, tick) for source, parcel in parcels.items()})
+                network.flush(final.difference(later for _, later in ends[index + 1 :]), tick)
+                first = tick
+        network.push(
+            {name: item.between(first, _LAST_TICK) if first else item for name, item in parcels.items()}
+        )
+        if any(parcel.records for parcel in parcels.values()):
+            self._resize()
+        else:
+            self._skip_rests()
+
+    def _resize(self) -> None:
+        allowed = _CLUSTER_ROUND_SECONDS if self.setting.partition_runner else _ROUND_SECONDS
+        load = max(
+            (time.perf_counter() - self._started) / allowed,
+            self.network.widest / (_WIDEST_IN_BATCHES * self._most),
+        )
+        self._size = max(1, min(int(self._size / max(load, 0.5)), self._most))
+
+    def _skip_rests(self) -> None:
+        """Slots in which every source rests need not be counted out one round at a time."""
+        polled = [feed for feed in self._active() if feed.is_polled]
+        shortest = min((feed.rest for feed in polled), default=0)
+        for feed in polled:
+            feed.rest -= shortest
+
+    def flush(self) -> None:
+        self.network.flush(self.records_read, _LAST_TICK)
+
+    def objection(self) -> RunError | None:
+        joins = [name for name, node in self.nodes.items() if isinstance(node, JoinNode) and node.is_blind]
+        excused = self.setting.wiring.downstream(joins)
+        objections = (node.objection() for name, node in self.nodes.items() if name not in excused)
+        return next(filter(None, objections), None)
+
+    def finish_tables(self) -> None:
+        for node in self.nodes.values():
+            if isinstance(node, TableNode):
+                node.finish()
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "sources": {feed.step.id: feed.snapshot() for feed in self.feeds},
+            "operators": {name: node.snapshot() for name, node in self.nodes.items()},
+            "stopped": [name for name, node in self.nodes.items() if node.has_stopped],
+            "flushed": sorted(self.network.flushed),
+        }
+
+    def _origin_of(self, tick: int) -> str:
+        slot, place = divmod(tick, len(self.feeds))
+        taken, count = self._round.get(place, (None, 0))
+        if not taken or slot not in taken.slots:
+            return "at the end of the input"
+        return f"record {count + bisect_left(taken.slots, slot) + 1:,} of {self.feeds[place].step.id!r}"
+
+
+def _closer(part: Node | Feed) -> Any:
+    """An exit callback. If the run has failed already, its own error is the one to report."""
+
+    def close(kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            part.close()
+        except RunError:
+            if error is None:
+                raise
+
+    return close

@@ -1,0 +1,88 @@
+"""A step's records as a demand's rows. The stream runs only as far as the demand has asked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+
+from scalim_cli.errors import ConfigError, unknown_name
+from scalim_cli.ir.outputs import Column, Output, ResourceId
+from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.sinks.base import Block, Part
+from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
+from scalim_cli.sources.chunking import resized
+from scalim_cli.stream.file_feeds import open_feeds
+from scalim_cli.stream.nodes import Setting
+from scalim_cli.stream.pump import Pump
+from scalim_cli.stream.runner import Pauses, note_losses
+from scalim_cli.stream.tables import Table
+from scalim_cli.stream.wiring import Wiring
+from scalim_cli.values.types import NONE
+
+_TAP = "^stream"
+
+
+def leading_to(stream: Stream, name: str, request: Request) -> Stream:
+    """The steps that feed one step, and as the only sink one that takes the request's columns from it."""
+    wiring = Wiring(stream.steps)
+    if name not in wiring.steps:
+        raise unknown_name("step", name, wiring.steps, request.at, owner=f"stream {stream.name!r}")
+    if (step := wiring.steps[name]).kind in ("sink", "fill"):
+        hint = f"name the step that it reads, {step.inputs[0]!r}" if step.inputs else None
+        raise ConfigError(f"{step} is a {step.kind}, which passes no records on", at=request.at, hint=hint)
+    kept = wiring.upstream([name])
+    # A demand may need no column at all, and a sink with no columns would take every one.
+    columns = tuple(Column(field, field) for field in request.needed or [_TAP])
+    output = Output(_TAP, ResourceId("file", _TAP), columns, at=request.at)
+    tap = Step(_TAP, "sink", (name,), output=output, optional=(*request.optional, _TAP), at=request.at)
+    return replace(stream, steps=(*(step for step in stream.steps if step.id in kept), tap), resources=())
+
+
+class StreamReader(Reader):
+    """For a stream that `leading_to` has made. It is also the table that this stream's one sink writes."""
+
+    def __init__(self, setting: Setting, request: Request, batch_size: int) -> None:
+        self._needed = request.needed
+        self._chunks: list[Chunk] = []
+        self._pump = Pump(setting, open_feeds(setting, checkpointed=False, follow=False), self, batch_size)
+        with ExitStack() as stack:
+            self._pump.open(stack, None)
+            self._stack = stack.pop_all()
+        known = setting.shapes[_TAP].columns
+        infos = {name: known.get(name, ColumnInfo()) for name in request.needed}
+        self.columns = {
+            name: replace(info, types=info.types and info.types | NONE) for name, info in infos.items()
+        }
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return resized(self._as_they_come(), size)
+
+    def _as_they_come(self) -> Iterator[Chunk]:
+        pump, pauses = self._pump, Pauses()
+        with self._stack:
+            while not pump.has_ended:
+                count = pump.read()
+                pump.send()
+                yield from self._taken()
+                pauses.take(not (count or pump.has_ended))
+            pump.flush()
+            if error := pump.objection():
+                raise error
+        note_losses(pump)
+        yield from self._taken()
+
+    def _taken(self) -> list[Chunk]:
+        chunks, self._chunks = self._chunks, []
+        return chunks
+
+    def open(self, output: Output, part: Part | None = None) -> Table:
+        return self
+
+    def write(self, block: Block) -> None:
+        self._chunks.append(
+            Chunk(len(block.columns[0]), dict(zip(self._needed, block.columns, strict=False)))
+        )
+
+    def close(self) -> None:
+        self._stack.close()

@@ -1,0 +1,150 @@
+"""State as typed JSON. Reading it back builds only the types listed here, and runs no code."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from math import isfinite
+from typing import Any
+
+from scalim_cli.errors import RunError
+
+_NEVER_STATE = frozenset({"name", "logger", "ctx", "router"})
+_DEFAULTS: dict[str, Any] = {kind.__name__: kind for kind in (int, float, str, Decimal, list, set, dict)}
+_LONG_BITS = 10_000  # Python refuses to spell much longer whole numbers in decimal.
+
+
+class Unsaveable(Exception):
+    """A value has a type that a checkpoint cannot hold."""
+
+
+def encode(value: Any) -> Any:
+    """JSON data that shares nothing with the value. Other types than JSON's become `{"$type": data}`."""
+    kind = type(value)
+    if value is None or kind is str or kind is bool:
+        return value
+    if (kind is int and value.bit_length() < _LONG_BITS) or (kind is float and isfinite(value)):
+        return value
+    if kind is list:
+        return _items(value)
+    if kind is dict and all(type(key) is str and not key.startswith("$") for key in value):
+        return {key: encode(item) for key, item in value.items()}
+    if kind not in _ENCODERS:
+        raise Unsaveable(f"a value of type {kind.__name__}")
+    return {f"${kind.__name__.lower()}": _ENCODERS[kind](value)}
+
+
+def decode(data: Any) -> Any:
+    if type(data) is list:
+        return list(map(decode, data))
+    if type(data) is not dict:
+        return data
+    if (tag := next(iter(data), "")).startswith("$"):
+        return _DECODERS[tag[1:]](decode(data[tag]))
+    return {key: decode(item) for key, item in data.items()}
+
+
+def _items(values: Any) -> list[Any]:
+    return list(map(encode, values))
+
+
+def _pairs(mapping: Mapping[Any, Any]) -> list[Any]:
+    return list(map(_items, mapping.items()))
+
+
+def _encode_defaultdict(value: defaultdict[Any, Any]) -> list[Any]:
+    if value.default_factory not in _DEFAULTS.values():
+        raise Unsaveable(f"a defaultdict whose default is not one of {', '.join(_DEFAULTS)}")
+    return [getattr(value.default_factory, "__name__", ""), _pairs(value)]
+
+
+def _decode_datetime(data: list[Any]) -> datetime:
+    moment = datetime.fromisoformat(data[0])
+    if data[1] is None:
+        return moment
+    from zoneinfo import ZoneInfo
+
+    return moment.astimezone(ZoneInfo(data[1]))
+
+
+_ENCODERS: dict[type, Callable[[Any], Any]] = {
+    int: hex,
+    float: repr,
+    Decimal: str,
+    date: date.isoformat,
+    datetime: lambda value: [value.isoformat(), getattr(value.tzinfo, "key", None)],
+    time: time.isoformat,
+    timedelta: lambda value: [value.days, value.seconds, value.microseconds],
+    tuple: _items,
+    set: _items,
+    frozenset: _items,
+    deque: lambda value: [_items(value), value.maxlen],
+    dict: _pairs,
+    Counter: _pairs,
+    defaultdict: _encode_defaultdict,
+}
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "int": lambda text: int(text, 16),
+    "float": float,
+    "decimal": Decimal,
+    "date": date.fromisoformat,
+    "datetime": _decode_datetime,
+    "time": time.fromisoformat,
+    "timedelta": lambda parts: timedelta(*parts),
+    "tuple": tuple,
+    "set": set,
+    "frozenset": frozenset,
+    "deque": lambda data: deque(*data),
+    "dict": dict,
+    "counter": lambda pairs: Counter(dict(pairs)),
+    "defaultdict": lambda data: defaultdict(_DEFAULTS[data[0]], data[1]),
+}
+
+
+def saved(value: Any, holder: str, remedy: str = "") -> Any:
+    """`encode`, with an error that names what holds the value."""
+    try:
+        return encode(value)
+    except (Unsaveable, RecursionError) as error:
+        what = error if isinstance(error, Unsaveable) else "a value that contains itself"
+        raise RunError(
+            f"{holder} holds {what}, which a checkpoint cannot save",
+            hint="use text, numbers, dates, lists, tuples, sets and dicts" + remedy,
+            code="unsaveable_state",
+        ) from None
+
+
+def attributes(instance: Any) -> dict[str, Any]:
+    """Every attribute that the instance itself has set."""
+    state = object.__getstate__(instance)
+    own: Any = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+    return {name: value for name, value in own.items() if name not in _NEVER_STATE}
+
+
+def state_of(instance: Any) -> dict[str, Any]:
+    """The attributes, narrowed by `__state_include__` and `__state_exclude__`."""
+    included, excluded = (
+        [names] if isinstance(names := getattr(instance, f"__state_{word}__", None) or (), str) else names
+        for word in ("include", "exclude")
+    )
+    for name in included:
+        if not hasattr(instance, name):
+            raise RunError(
+                f"__state_include__ of {type(instance).__name__} names {name!r}, which is no attribute of it",
+                hint="correct the name, or set the attribute in __init__",
+                code="unsaveable_state",
+            )
+    own = attributes(instance)
+    return {name: own[name] for name in included or own if name in own and name not in excluded}
+
+
+def saved_state(state: Mapping[str, Any], owner: object) -> dict[str, Any]:
+    remedy = ", or list the attribute in __state_exclude__"
+    return {name: saved(value, f"the attribute {name!r} in {owner}", remedy) for name, value in state.items()}
+
+
+def set_state(instance: Any, state: Mapping[str, Any]) -> None:
+    for name, value in state.items():
+        setattr(instance, name, value)
