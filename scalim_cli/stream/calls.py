@@ -89,7 +89,7 @@ class Caller:
         results: list[Any] = []
         failures: dict[int, Failure] = {}
         methods = self._methods
-        remaining, pairs = iter(records), zip(slots or (), records, strict=False)
+        remaining, pairs = iter(records), zip(map(methods.__getitem__, slots or ()), records, strict=False)
         while len(results) < len(records):  # After a failure, the loops take up where they were.
             try:
                 if slots is None:
@@ -97,8 +97,8 @@ class Caller:
                     for record in remaining:
                         results.append(method(record))
                 else:
-                    for slot, record in pairs:
-                        results.append(methods[slot](record))
+                    for method, record in pairs:
+                        results.append(method(record))
             except StopSignal:
                 return Called(results, failures, True)
             except _NotBuilt as error:
@@ -116,8 +116,8 @@ class Caller:
     def restore(self, states: States) -> None:
         for key, state in states.items():
             instance = self._build(key)
-            set_state(instance, state)
             self._methods[key] = self._method(instance)
+            set_state(instance, state)
 
     def tell(self, name: str) -> None:
         """Call a method such as `close` on each instance that has it, even if one of them fails."""

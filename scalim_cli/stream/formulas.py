@@ -16,7 +16,7 @@ from scalim_cli.ir.walk import find_all
 from scalim_cli.stream.fields import BadRecord, FieldNode
 from scalim_cli.stream.keys import restored_key, saved_key
 from scalim_cli.stream.nodes import Failure, Setting
-from scalim_cli.stream.operators import keyed
+from scalim_cli.stream.operators import checked_keys, keyed
 from scalim_cli.stream.parcels import Parcel
 from scalim_cli.stream.state import decode, encode
 from scalim_cli.values.keys import joined_keys
@@ -36,7 +36,10 @@ class ExpressionNode(FieldNode):
         parts = [self.evaluate(item, parcel, batch, str(self.step))[0] for item in self.step.expressions]
         if self.step.kind == "filter":
             return parcel.holding(parcel.records).only(parts[0])
-        return keyed(self, parcel, joined_keys(parts))
+        keys, failures = checked_keys(joined_keys(parts))
+        if failures:
+            raise BadRecord(*min(failures.items()))
+        return keyed(self, parcel, keys)
 
     def evaluate(
         self, expression: Expression, parcel: Parcel, batch: Batch, subject: str

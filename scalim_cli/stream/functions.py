@@ -133,7 +133,7 @@ class FunctionFactory:
             return partial(self.target, **self.args) if self.args else self.target
         is_one_of_many = ctx.key is not None
         if isinstance(self.target, type):
-            instance: Any = object.__new__(self.target)
+            instance: Any = self.target.__new__(self.target)  # type: ignore[call-overload]
             _introduce(instance, ctx)
             instance.__init__(**(detached(self.args) if is_one_of_many else self.args))
             return instance

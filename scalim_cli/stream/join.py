@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from scalim_cli.errors import RunError, listed, shown
@@ -94,7 +95,6 @@ class JoinNode(Node):
 
     def flush(self, tick: int) -> Parcel:
         self._learn_declared_names()
-        self._refuse_unlike_keys()
         alone = list(filter(self._gives_up_on, self._left.in_order))
         records = [self._pair(held.record, None) for held in alone]
         return Parcel(records, [tick] * len(alone), [held.key for held in alone])
@@ -143,17 +143,21 @@ class JoinNode(Node):
             hint = "before the join, give one of them another name, or set it in every record with a map"
             raise RunError(message, at=self.step.at, hint=hint, code="field_clash")
 
-    def _refuse_unlike_keys(self) -> None:
+    def objection(self) -> RunError | None:
+        firsts = {_kind(key_value(key)) for side in self._sides for key in islice(side.by_key, 1)}
+        if len(firsts) < 2:
+            return None
         left, right = ({_kind(key_value(key)) for key in side.by_key} for side in self._sides)
-        if left and right and left.isdisjoint(right):
-            one, other = self.step.inputs
-            raise RunError(
-                f"{self.step} can match nothing: the keys of {one!r} are {listed(sorted(left))}, "
-                f"and those of {other!r} are {listed(sorted(right))}",
-                at=self.step.at,
-                hint="convert one side in its key_by, as in str(id), or set `types` in its source's params",
-                code="key_type_mismatch",
-            )
+        if left & right:
+            return None
+        one, other = self.step.inputs
+        return RunError(
+            f"{self.step} can match nothing: the keys of {one!r} are {listed(sorted(left))}, "
+            f"and those of {other!r} are {listed(sorted(right))}",
+            at=self.step.at,
+            hint="convert one side in its key_by, as in str(id), or set `types` in its source's params",
+            code="key_type_mismatch",
+        )
 
     def summary(self) -> RelationSummary:
         step = self.step

@@ -64,7 +64,10 @@ class FunctionNode(Node):
         # A dead letter shows the record as it came, whatever the function did to it before failing.
         originals = list(map(detached, parcel.records)) if self.step.send_to else parcel.records
         results, failures, self.has_stopped = self._caller.call(parcel)
-        for position, failure in failures.items():
+        if self.step.kind == "key_by":
+            results, bad_keys = checked_keys(results)
+            failures = bad_keys | failures
+        for position, failure in sorted(failures.items()):
             self._fail_all(originals[position], parcel.ticks[position], failure)
         if self.has_stopped:
             parcel = parcel.cut(0, len(results))
@@ -99,18 +102,23 @@ class FunctionNode(Node):
         self._caller.tell("close")
 
 
-def keyed(node: Node, parcel: Parcel, values: list[Any]) -> Parcel:
-    """The records, tagged with these values as their keys."""
-    parcel = Parcel(parcel.records, parcel.ticks, values)
-    if not types_of(values) <= _OWN_KEYS:
-        keys: list[Any] = []
-        for record, tick, value in zip(parcel.records, parcel.ticks, values, strict=True):
-            try:
-                keys.append(checked_key(value))
-            except ValueError as error:
-                node.fail(record, tick, Failure.saying(str(error), _NO_KEY if value is None else None))
-                keys.append(None)
-        parcel = parcel._replace(keys=keys).only([key is not None for key in keys])
+def checked_keys(values: list[Any]) -> tuple[list[Any], dict[int, Failure]]:
+    """The key for each value, and by position why some cannot be keys."""
+    if types_of(values) <= _OWN_KEYS:
+        return values, {}
+    keys, failures = [], {}
+    for position, value in enumerate(values):
+        try:
+            keys.append(checked_key(value))
+        except ValueError as error:
+            keys.append(None)
+            failures[position] = Failure.saying(str(error), _NO_KEY if value is None else None)
+    return keys, failures
+
+
+def keyed(node: Node, parcel: Parcel, keys: list[Any]) -> Parcel:
+    """The records with these keys, once for each partition if the step broadcasts."""
+    parcel = Parcel(parcel.records, parcel.ticks, keys)
     if (copies := node.setting.wiring.copies(node.step)) == 1:
         return parcel
     replicas = [Replica(key, partition) for key in parcel.each_key() for partition in range(copies)]

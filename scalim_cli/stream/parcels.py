@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import copy, deepcopy
 from itertools import chain, compress, repeat
-from types import NoneType
 from typing import Any, NamedTuple
 
 from scalim_cli.values.types import SCALARS
@@ -56,8 +56,9 @@ class Parcel(NamedTuple):
         return Parcel(list(chain.from_iterable(results)), repeated(self.ticks), keys)
 
     def without_none(self) -> Parcel:
-        if NoneType not in set(map(type, self.records)):
-            return self
+        with suppress(Exception):  # An array has no truth value.
+            if all(self.records):
+                return self
         return self.only([record is not None for record in self.records])
 
     def each_key(self) -> list[Any]:

@@ -69,6 +69,8 @@ def perform(task: Task, factory: FunctionFactory, stream: str, variables: Mappin
             caller.tell("close")
         raise
     caller.tell("close")
+    if task.step.kind == "filter":  # A verdict such as a regular expression's match cannot travel.
+        results = list(map(bool, results))
     # An exception may not survive the way back, and its words are all that is needed.
     failures = {position: failure._replace(cause=None) for position, failure in failures.items()}
     return Done(Called(results, failures, has_stopped), states, ctx.checkpoint_wanted.is_set())

@@ -253,6 +253,16 @@ def test_dead_letters_are_counted_and_no_function_runs_twice(size):
     assert bad == [{"n": n, "error": error, "step": "fussy", "record": {"n": n}} for n in (0, 3)]
 
 
+@SIZES
+def test_dead_letters_keep_their_order_whatever_their_cause(size):
+    flow, bad = Flow(), []
+    letters = flow.dead_letters()
+    letters.sink(bad.append)
+    flow.source([[1, 0, 1, 0]]).flat_map(list).key_by(lambda n: 1 // n and None, on_error=letters)
+    flow.run(batch_size=size)
+    assert [letter["record"] for letter in bad] == [1, 0, 1, 0]
+
+
 def test_a_polled_source_backs_off_and_ends_with_a_stop_signal():
     polls, until = [], time.monotonic() + 0.3
 
