@@ -21,6 +21,7 @@ def lay_out(workload, rows):
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(Path(__file__).parent / "jobs", folder)
     for name, content in {"demand.yaml": workload.demand, **workload.other_yaml}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         YAML().dump(
             json.loads(json.dumps(content)), folder / name
         )  # Through JSON, so that there are no aliases.

@@ -100,3 +100,23 @@ def heavy_calls():
         {"rows.csv": {"fields": ["id", "x"]}},
         fields={"x": {"call_by": "loaders:heavy(a)"}},
     )
+
+
+def shared_book():
+    """The files of a workflow in which three runs each write a sheet of one book."""
+    files = {f"{name}.yaml": arithmetic("numbers", 4, "rows.xlsx") for name in "abc"}
+    for name, content in files.items():
+        content["outputs"][0]["name"] = name[0]
+    return {
+        **files,
+        "workflow.yaml": {"workflow": {"runs": [{"id": name, "demand": name} for name in files]}},
+    }
+
+
+def chain(length):
+    """A workflow in which each run waits for the one before."""
+    runs = [
+        {"id": f"r{n}", "demand": "demand.yaml", "depends_on": [f"r{n - 1}"] if n else []}
+        for n in range(length)
+    ]
+    return {"workflow": {"runs": runs}}

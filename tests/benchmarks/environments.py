@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 HOME = ROOT / ".bench"
 PACKAGES = {
     "scalim": [f"{ROOT}[cluster]"],
-    "old": ["scalim==0.20.1", "openpyxl"],
+    "old": ["scalim==0.20.1", "scalim-cli==0.20.1", "openpyxl"],
     "pandas": ["pandas", "xlsxwriter"],
     "polars": ["polars", "xlsxwriter"],
     "duckdb": ["duckdb", "pandas"],
@@ -32,7 +32,7 @@ def _programs(name):
 
 
 def command_line(command):
-    """`pandas job.py` is that environment's Python; `scalim run` is the program itself."""
+    """`pandas job.py` is that environment's Python; `scalim run` and `old validate` are its command."""
     name, *arguments = command.split()
-    program = "python" if arguments[0].endswith(".py") else name
+    program = "python" if arguments[0].endswith(".py") else "scalim-cli"
     return [os.fspath(_programs(name) / program), *arguments]

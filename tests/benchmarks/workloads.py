@@ -7,6 +7,7 @@ from tests.benchmarks import demands
 
 OLD = "scalim 0.20.1"
 RUN = "scalim run demand.yaml --allow-module loaders --quiet"
+WORKFLOW = "scalim workflow workflow.yaml --allow-module loaders --quiet"
 
 
 class Target(NamedTuple):
@@ -157,5 +158,59 @@ WORKLOADS = [
         300_000,
         demands.join("python"),
         {"local:2": f"{RUN} --cluster local:2", "one process": RUN},
+    ),
+    Workload(
+        "stream",
+        "A stream of 500,000 records, with keyed state",
+        500_000,
+        None,
+        {"scalim": "scalim records.py stream", "plain loop": "scalim records.py loop"},
+        Target("plain loop", 0.55),
+    ),
+    Workload(
+        "branches",
+        "A stream of 5 million records into two branches",
+        5_000_000,
+        None,
+        {"scalim": "scalim records.py branches"},
+        most_mib=64,
+    ),
+    Workload(
+        "book",
+        "A workflow: 3 runs of 500,000 rows into one book",
+        500_000,
+        None,
+        {"scalim": WORKFLOW},
+        most_mib=100,
+        other_yaml=demands.shared_book(),
+    ),
+    Workload(
+        "chain",
+        "A workflow that is a chain of runs",
+        10,
+        demands.arithmetic("numbers", 4, "rows.csv"),
+        {"1,000 runs": WORKFLOW, "250 runs": WORKFLOW.replace("workflow.yaml", "short.yaml")},
+        Target("250 runs", 1 / 4.4),
+        same_output=False,
+        other_yaml={"workflow.yaml": demands.chain(1000), "short.yaml": demands.chain(250)},
+    ),
+    Workload(
+        "validate",
+        "`validate` of the join",
+        0,
+        demands.join("python"),
+        {"scalim": "scalim validate demand.yaml", OLD: "old yaml-dsl validate demand.yaml"},
+        Target(OLD, 1),
+        same_output=False,
+    ),
+    Workload(
+        "validate-many",
+        "`validate` of a folder",
+        0,
+        demands.join("python"),
+        {"200 files": "scalim validate many", "one file": "scalim validate demand.yaml"},
+        Target("one file", 1 / 10),
+        same_output=False,
+        other_yaml={f"many/{n}.yaml": demands.join("python") | {"name": f"report {n}"} for n in range(200)},
     ),
 ]
