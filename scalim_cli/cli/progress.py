@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from scalim_cli.cli.diagnostics import printable
 from scalim_cli.events import Event, EventType, Observer
@@ -24,7 +24,7 @@ class RunProgress(Observer):
         self._name = printable(name)
         self._rows = 0
         self._expected: int | None = None
-        self._last_line = time.monotonic()
+        self._last_line, self._last_status = time.monotonic(), ""
         self._bar: tuple[Progress, TaskID] | None = None
         if sys.stderr.isatty():
             bars = new_bars()
@@ -40,14 +40,16 @@ class RunProgress(Observer):
             self._expected = payload.expected_rows
         elif isinstance(payload, BatchEnd):
             self._rows += payload.row_count
-        status = rows_status(self._rows, self._expected)
+        # Rich stops the clock at 100%, but there are still files to finish.
+        done = self._rows - 0.001 * (self._rows == self._expected)
+        self.show(rows_status(self._rows, self._expected), total=self._expected or None, completed=done)
+
+    def show(self, status: str, **bar: Any) -> None:
+        """A status that stays the same, as a followed file's may for days, is printed only once."""
         if self._bar:
-            is_finishing = self._rows == self._expected
-            # Rich stops the clock at 100%, but there are still files to finish.
-            done = self._rows - 0.001 * is_finishing
-            self._bar[0].update(self._bar[1], total=self._expected or None, completed=done, status=status)
-        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
+            self._bar[0].update(self._bar[1], status=status, **bar)
+        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES and status != self._last_status:
+            self._last_line, self._last_status = time.monotonic(), status
             print(f"{self._name}: {status}", file=sys.stderr)
 
     def close(self) -> None:

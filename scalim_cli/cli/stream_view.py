@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-import sys
-import time
-
-from scalim_cli.cli.progress import _SECONDS_BETWEEN_LINES, RunProgress
+from scalim_cli.cli.progress import RunProgress
 from scalim_cli.cli.summary import Summary, print_table, say
 from scalim_cli.events import Event, EventType
-from scalim_cli.events.payloads import StreamProgress, StreamStepEnd
+from scalim_cli.events.payloads import StreamStepEnd
 from scalim_cli.events.profile import peak_memory_mib
 
 
 class StreamBar(RunProgress):
     event_types = frozenset({EventType.STREAM_PROGRESS})
-    _shown: StreamProgress | None = None
 
     def on_event(self, event: Event) -> None:
-        # A followed file may be still for days, and a log should not fill up with that.
-        if event.payload == self._shown and not self._bar:
-            return
-        status = f"{event.payload.records_read:,} records" + ", waiting for more" * event.payload.is_waiting
-        if self._bar:
-            self._bar[0].update(self._bar[1], status=status)
-        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line, self._shown = time.monotonic(), event.payload
-            print(f"{self._name}: {status}", file=sys.stderr)
+        self.show(f"{event.payload.records_read:,} records" + ", waiting for more" * event.payload.is_waiting)
 
 
 class StreamSummary(Summary):
