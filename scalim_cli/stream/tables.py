@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from scalim_cli.engine.parts import Parts
 from scalim_cli.engine.rows import names_in
+from scalim_cli.errors import RunError
 from scalim_cli.ir.outputs import Column, Output
 from scalim_cli.ir.stream import Step
 from scalim_cli.sinks.base import Block, Part
@@ -36,6 +37,7 @@ class TableNode(FieldNode):
         assert step.output
         resource = next((item for item in setting.stream.resources if item.id == step.output.resource), None)
         self._split_by = resource.split_by if resource else None
+        self._is_parquet = bool(resource and resource.format == "parquet")
         super().__init__(step, setting)
         if self._split_by:
             self._unseen[self._split_by] = step.at
@@ -84,6 +86,9 @@ class TableNode(FieldNode):
     def finish(self) -> None:
         """Complete the table, which has a header even if no record came."""
         self._fields = self._fields or self._declared_fields()
+        if not self._fields and self._is_parquet:
+            message = f"{self.step} got no record, and a Parquet file cannot be written without columns"
+            raise RunError(message, at=self.step.at, hint=_LIST_THEM, code="no_columns")
         if not self._split_by:
             self._writer(None)
         for writer in self._writers.values():

@@ -108,11 +108,8 @@ class Wiring:
                     hint = "put a key_by on each input of a join"
                     yield fault(f"joins {name!r}, whose records have no key", hint, "unkeyed_join")
         origins = self.key_origins(step.inputs)
-        if (
-            step.kind == "comap"
-            and None in origins
-            and any(item and item.kind == "key_by" for item in origins)
-        ):
+        is_per_key = step.kind == "comap" or any(item.running for item in step.fields)
+        if is_per_key and None in origins and any(item and item.kind == "key_by" for item in origins):
             yield fault("has inputs with keys and inputs without", "put a key_by on all of them, or on none")
         if step.kind in ("join", "comap") and any(item and self.copies(item) > 1 for item in origins):
             yield fault("reads a broadcast", "use strategy `hash`, which brings equal keys together")

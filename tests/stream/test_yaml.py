@@ -180,6 +180,10 @@ def test_an_output_that_is_an_input_is_refused(project):
         (["{id: a, filter: qty, key_by: id}"], "cannot stand together"),
         (["{id: a, fliter: qty}"], "did you mean 'filter'"),
         (["{id: a, filter: qty.real}"], "attributes"),
+        (
+            ["{id: k, key_by: id}", "{id: a, from: [k, src], map: {fields: {n: {running_sum: 1}}}}"],
+            "inputs without",
+        ),
         (["{id: a, fill: src}"], "not a future"),
         (["{id: a, filter: qty, parallelism: 2}"], "put a key_by before it"),
         (["{id: a, filter: qty, on_error: {send_to: nobody}}"], "unknown step 'nobody'"),
