@@ -21,7 +21,7 @@ from scalim_cli.errors import ConfigError, short_path
 from scalim_cli.events import Component, Hub
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.stream import Stream
-from scalim_cli.notices import Notice, Notices
+from scalim_cli.notices import Notices
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.sinks.paths import STANDARD_OUTPUT, path_text
 from scalim_cli.sources import input_files, params
@@ -98,9 +98,6 @@ class StreamRun:
     def _on_cluster(self) -> Iterator[None]:
         setting, policy = self._setting, self._policy
         if not (policy.cluster and steps_in_partitions(setting.wiring)):
-            if policy.cluster:
-                message = "not used, as no keyed step with a function has `parallelism` above 1"
-                setting.notices.add(Notice("cluster_unused", "the cluster", message))
             yield
             return
         from scalim_cli.cluster.connection import connect  # First, as it explains a missing Dask.

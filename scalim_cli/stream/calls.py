@@ -103,7 +103,9 @@ class Caller:
                 return Called(results, failures, True)
             except _NotBuilt as error:
                 raise error.args[0] from error.__cause__
-            except (Exception, SystemExit) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 failures[len(results)] = Failure.of(error)
                 results.append(None)
                 if not self._step.send_to:
@@ -173,7 +175,9 @@ class _NotBuilt(Exception):
 def build(step: Step, factory: FunctionFactory, ctx: Context) -> Any:
     try:
         return factory.build(ctx)
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         raise crashed(step, f"to build {factory.kind.__name__}", error) from error
 
 

@@ -161,9 +161,9 @@ class FunctionFeed(Feed):
 def _reading(step: Step) -> Iterator[None]:
     try:
         yield
-    except ScalimError:
+    except (ScalimError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         raise crashed(step, "to read its source", error) from error
 
 

@@ -189,7 +189,9 @@ class CustomNode(Node):
                 self._operator.process_packet(Packet(record, port, key_value(key), strategy))
             except StopSignal:
                 self.has_stopped = True
-            except (Exception, SystemExit) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 del self._sent[len(ticks) :]
                 self.fail(original, tick, Failure.of(error))
             ticks += [tick] * (len(self._sent) - len(ticks))
@@ -218,7 +220,7 @@ class CustomNode(Node):
     def _tell(self, name: str) -> None:
         try:
             getattr(self._operator, name)()
-        except RunError:
+        except (RunError, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise crashed(self.step, f"in {name}()", error) from error

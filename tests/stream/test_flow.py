@@ -1,5 +1,6 @@
 """Each operator, through the Python API: list in, list out."""
 
+import asyncio
 import itertools
 import time
 from datetime import date, datetime
@@ -231,8 +232,12 @@ def test_an_exception_names_step_record_and_cause_and_sinks_are_closed(size):
     assert "test_flow.py" in message and "{n: 0}" in message and closed == ["sink_1"]
 
 
-def test_stop_iteration_in_a_function_is_a_failure_like_any_other():
-    assert "StopIteration" in failure(collect, Flow().source([1]).map(lambda _: next(iter(()))))
+@pytest.mark.parametrize("kind", [StopIteration, SystemExit, asyncio.CancelledError])
+def test_an_unusual_exception_is_a_failure_like_any_other(kind):
+    def throw(record):
+        raise kind
+
+    assert kind.__name__ in failure(collect, Flow().source([1]).map(throw))
 
 
 @SIZES
