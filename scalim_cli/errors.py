@@ -147,6 +147,15 @@ def describe_exception(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ") + place
 
 
-def short_path(path: str | os.PathLike[str]) -> str:
-    """A path for a message: relative when it lies under the working directory."""
-    return os.fspath(path).removeprefix(os.path.join(os.getcwd(), ""))
+def working_folder() -> str:
+    """Empty if it no longer exists."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
+def short_path(path: str | os.PathLike[str], start: str | None = None) -> str:
+    """A path for a message: relative when it lies under `start`, by default the working directory."""
+    folder = (working_folder() if start is None else start).rstrip(os.sep)
+    return os.fspath(path).removeprefix(folder + os.sep) if folder else os.fspath(path)

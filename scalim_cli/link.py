@@ -123,7 +123,9 @@ class Linker:
             return import_user_module(module, self._folders)
         except NameInUse as error:
             raise _fault(reference, f"cannot be imported: {error}", "rename the file") from None
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
                 hint = f"put {module.replace('.', '/')}.py beside the YAML file, or install it"
                 raise _fault(reference, f"was not found: there is no module {module!r}", hint) from None

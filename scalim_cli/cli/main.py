@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
-import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from scalim_cli import __version__
-from scalim_cli.cli import authoring, init, run, stream, workflow
-from scalim_cli.errors import ScalimError, Terminated, describe_exception
+from scalim_cli.cli import authoring, init, process, run, stream, workflow
+from scalim_cli.errors import ScalimError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,37 +38,25 @@ def _program(
     """Reports from one YAML file. Example: scalim init orders.csv && scalim run orders.yaml"""
 
 
-class _Signals:
-    """Turns SIGTERM into an exception, like Ctrl-C, so that both clean up; and remembers which came."""
-
-    def __init__(self) -> None:
-        self.received: int | None = None
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._raise)
-
-    def _raise(self, number: int, frame: object) -> NoReturn:
-        self.received = number
-        raise Terminated if number == signal.SIGTERM else KeyboardInterrupt
-
-
 def main() -> None:
     # Batches are many short-lived lists without cycles; the default threshold scans each several times.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)  # Spares the last collections, which could free nothing that matters.
-    signals = _Signals()
+    process.make_stderr_harmless()
+    signals = process.Signals()
+    status = 0
     try:
         app(prog_name="scalim")
-    except SystemExit as stop:
-        if not (signals.received and stop.code):  # Typer turns an interrupt into an exit.
-            raise
+    except SystemExit as stop:  # Typer ends every command, and an interrupt too, with one.
+        status = stop.code if isinstance(stop.code, int) else int(bool(stop.code))
     except KeyboardInterrupt:
-        pass
+        status = 128 + signal.SIGINT
     except Exception as error:
         _report(error)
-        _leave(1)
-    print("scalim: interrupted", file=sys.stderr)
-    _leave(128 + (signals.received or signal.SIGINT))
+        process.leave(1)
+    if status and signals.received:
+        print("scalim: interrupted", file=sys.stderr)
+        status = 128 + signals.received
+    process.leave(status)
 
 
 def _report(error: Exception) -> None:
@@ -83,18 +69,11 @@ def _report(error: Exception) -> None:
         sys.stderr.write(redacted("".join(traceback.format_exception(error))))
     if isinstance(error, MemoryError):
         error = ScalimError("out of memory", hint="lower --batch-size, or preload less")
+    elif isinstance(error, OSError):
+        error = ScalimError(
+            ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+        )
     elif not isinstance(error, ScalimError):
         hint = "this is a fault in scalim; --debug shows where"
-        error = ScalimError(f"unexpected {describe_exception(error)}", hint=hint)
+        error = ScalimError(f"unexpected {type(error).__name__}: {error}", hint=hint)
     print_error(error)
-
-
-def _leave(status: int) -> NoReturn:
-    """Exit without waiting for a loader that still hangs on another thread."""
-    import threading
-
-    if threading.active_count() == 1:
-        sys.exit(status)
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)

@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from scalim_cli.cli.diagnostics import error_json, printable
-from scalim_cli.errors import ScalimError, counted, short_path
+from scalim_cli.errors import ScalimError, counted, short_path, working_folder
 from scalim_cli.events import Component, Event, EventType, Observer
 from scalim_cli.events.payloads import DiagnosticWarning, OutputTargetEnd, PipelineEnd, RelationSummary
 from scalim_cli.events.profile import Profile
@@ -49,6 +49,7 @@ class Summary(Observer):
         self.total_rows = 0
         self.extra: dict[str, Any] = {}
         self._started = time.perf_counter()
+        self._folder = working_folder()  # Now, as a loader may change it.
 
     @property
     def components(self) -> list[Component]:
@@ -102,7 +103,10 @@ class Summary(Observer):
             **self.extra,
             **({"profile": self.profile.report()} if self.profile else {}),
         }
-        print(json.dumps(report, default=str))
+        try:
+            print(json.dumps(report, default=str), flush=True)
+        except OSError as error:  # The exit status says whether files were published, and nothing else.
+            say(f"cannot write the summary to standard output: {error.strerror}", "yellow", lead="warning: ")
 
     def _print_text(self) -> None:
         if not self.quiet:
@@ -129,7 +133,9 @@ class Summary(Observer):
         files: dict[str, dict[str | None, int]] = {}
         for table in self.outputs:
             if table.output_path or not table.sheet_name:  # Else it is a book in memory.
-                sheets = files.setdefault(short_path(table.output_path or "standard output"), {})
+                sheets = files.setdefault(
+                    short_path(table.output_path or "standard output", self._folder), {}
+                )
                 sheets[table.sheet_name] = sheets.get(table.sheet_name, 0) + table.row_count
         for path, sheets in list(files.items())[:_LISTED_FILES]:
             say(f"{path}: {counted(sheets[None], 'row')}" if None in sheets else path, "green", lead="Wrote ")

@@ -88,7 +88,9 @@ class Formula:
         for arguments in zip(*columns, strict=True) if columns else repeat((), len(batch)):
             try:
                 values.append(function(*arguments))
-            except (Exception, SystemExit) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 position = len(values)
                 hint = f"in that row, {batch.show(position, call.needs)}" if call.needs else None
                 self._fail(

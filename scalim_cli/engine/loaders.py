@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -90,18 +91,24 @@ def files_read(job: Job, scope: Scope, sources: Iterable[Source]) -> list[Path]:
     return [file for request in _file_requests(job, scope, sources) for file in input_files(*request)]
 
 
-def loader_failure(source: Source, error: BaseException, attempts: int = 1) -> ScalimError:
+@contextmanager
+def blaming(source: Source, attempts: int = 1) -> Iterator[None]:
+    """Whatever a source's code raises, even SystemExit or a cancellation, fails the run in its name."""
     tries = f" after {attempts} attempts" if attempts > 1 else ""
-    if isinstance(error, ScalimError):
-        return (
-            RunError(error.message + tries, at=error.at, hint=error.hint, code=error.code) if tries else error
-        )
-    return RunError(
-        f"source {source.id!r} failed{tries}: {source.loader.text} raised {describe_exception(error)}",
-        at=source.loader.at,
-        hint="--debug shows the whole traceback",
-        code="loader_failed",
-    )
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise
+    except ScalimError as error:
+        error.message += tries
+        raise
+    except BaseException as error:
+        raise RunError(
+            f"source {source.id!r} failed{tries}: {source.loader.text} raised {describe_exception(error)}",
+            at=source.loader.at,
+            hint="--debug shows the whole traceback",
+            code="loader_failed",
+        ) from error
 
 
 def with_retry(
@@ -113,20 +120,17 @@ def with_retry(
     number = 0
     while True:
         number += 1
-        try:
-            return attempt()
-        except (Exception, SystemExit) as error:
-            context = RetryContext(
-                source.id, callsite, number, retry.max_attempts, time.monotonic() - started
-            )
-            wait = _wait(retry, number)
-            in_time = context.elapsed_seconds + wait <= retry.max_elapsed_seconds
-            if not (number < retry.max_attempts and in_time and _is_passing(run, retry, error, context)):
-                failure = loader_failure(source, error, number)
-                if failure is error:
+        with blaming(source, number):
+            try:
+                return attempt()
+            except Exception as error:
+                elapsed, wait = time.monotonic() - started, _wait(retry, number)
+                context = RetryContext(source.id, callsite, number, retry.max_attempts, elapsed)
+                may_retry = number < retry.max_attempts and elapsed + wait <= retry.max_elapsed_seconds
+                if not (may_retry and _is_passing(run, retry, error, context)):
                     raise
-                raise failure from error
-            hub.emit(LoaderRetry(*context, wait, type(error).__name__, str(error), batch_num))
+                event = LoaderRetry(*context, wait, type(error).__name__, str(error), batch_num)
+        hub.emit(event)
         time.sleep(wait)
 
 

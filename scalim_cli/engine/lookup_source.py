@@ -9,11 +9,10 @@ from typing import Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Run
-from scalim_cli.engine.loaders import loader_failure, params_of, request_for, with_retry
+from scalim_cli.engine.loaders import blaming, params_of, request_for, with_retry
 from scalim_cli.engine.main_source import note_columns
 from scalim_cli.engine.rows import SpellingWatch
 from scalim_cli.engine.tables import Table, table_of_chunks, table_of_result
-from scalim_cli.errors import ScalimError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.ir.sources import Source
@@ -102,15 +101,8 @@ class LookupSource:
         result = with_retry(
             run, hub, source, callsite, batch_num, lambda: function(**params_of(source, run.scope, bound))
         )
-        try:
+        with blaming(source):  # A generator or a lazy mapping runs user code as it is read.
             return table_of_result(run, source, result)
-        except ScalimError:
-            raise
-        except (
-            Exception,
-            SystemExit,
-        ) as error:  # A generator or a lazy mapping runs user code as it is read.
-            raise loader_failure(source, error) from error
 
     def see(self, table: Table) -> None:
         if table.columns is None:

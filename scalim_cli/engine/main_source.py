@@ -12,7 +12,7 @@ from typing import Any
 from scalim_cli.engine import fields
 from scalim_cli.engine.batch import Batch, resized
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.loaders import loader_failure, params_of, request_for, with_retry
+from scalim_cli.engine.loaders import blaming, params_of, request_for, with_retry
 from scalim_cli.engine.rows import SpellingWatch
 from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
@@ -87,15 +87,14 @@ class MainSource:
         watch.finish()
 
     def _row_lists(self, size: int | None) -> Iterator[list[Any]]:
-        try:
+        with blaming(self._source):
             remaining = iter(self._rows)
-            while rows := list(islice(remaining, size)):
-                yield rows
-        except (Exception, SystemExit) as error:
-            failure = loader_failure(self._source, error)
-            if failure is error:
-                raise
-            raise failure from error
+        while True:
+            with blaming(self._source):
+                rows = list(islice(remaining, size))
+            if not rows:
+                return
+            yield rows
 
     def close(self) -> None:
         if self.reader:

@@ -147,7 +147,9 @@ def _called(
             result = function(mapping, ctx=context)
         else:
             result = function(mapping, context) if _takes(function, 2, []) else function(mapping)
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         raise source_fault(
             source, f"failed: its normalize.call_by raised {describe_exception(error)}"
         ) from error

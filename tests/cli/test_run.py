@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 
 import pytest
@@ -99,6 +100,12 @@ def test_profile_shows_stages_sources_fields_and_memory(project):
         ("loaders.py", '"0"', '"none"', "field 'qty', row 2: cannot cast 'none' to int"),
         ("loaders.py", 'print("loading")', "{}['gone']", "raised KeyError: 'gone' (loaders.py:3)"),
         ("loaders.py", 'print("loading")', "exit(0)", "raised SystemExit"),
+        (
+            "loaders.py",
+            'print("loading")',
+            "import asyncio; raise asyncio.CancelledError",
+            "raised Cancelled",
+        ),
     ],
 )
 def test_bad_input_gives_one_message_and_keeps_the_last_report(project, file, old, new, message):
@@ -110,6 +117,28 @@ def test_bad_input_gives_one_message_and_keeps_the_last_report(project, file, ol
     assert "hint:" in done.stderr
     assert json.loads(done.stdout)["ok"] is False
     assert report.read_text() == "last month"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import threading, time; threading.Thread(target=time.sleep, args=(999,)).start()",
+        "import multiprocessing as m, time; p = m.Pool(1); p.apply_async(time.sleep, [99]); p.terminate()",
+        "import os; os.chdir('/')",
+        "import os; os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')",
+    ],
+    ids=["thread", "fork", "chdir", "vanished"],
+)
+def test_what_a_loader_does_to_the_process_does_not_spoil_the_ending(project, statement):
+    project.write("loaders.py", LOADERS.replace('print("loading")', statement))
+    assert "Wrote out/orders.csv: 2 rows" in project.scalim(*RUN).stderr
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "--json >/dev/full"])
+def test_a_message_that_cannot_be_shown_does_not_change_the_status(project, redirection):
+    command = f"{shlex.join([*SCALIM, *RUN])} {redirection}"
+    assert subprocess.run(command, shell=True, cwd=project.folder, capture_output=True).returncode == 0
+    assert len(project.csv("out/orders.csv")) == 3
 
 
 def test_debug_shows_the_traceback_without_passwords(project):
