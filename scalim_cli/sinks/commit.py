@@ -41,7 +41,7 @@ def prepare(moves: Sequence[Move]) -> None:
         with writing(target):
             sync(staged)
             if target.exists():
-                _inherit_access(staged, target.stat())
+                inherit_access(staged, target.stat())
     for folder in {move.target.parent for move in moves}:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -49,7 +49,7 @@ def prepare(moves: Sequence[Move]) -> None:
             raise RunError(f"cannot write to the folder {folder}: permission denied", code="write_failed")
 
 
-def _inherit_access(staged: Path, old: os.stat_result) -> None:
+def inherit_access(staged: Path, old: os.stat_result) -> None:
     mode = stat.S_IMODE(old.st_mode)
     with suppress(OSError):  # Only root may give a file away.
         os.chown(staged, old.st_uid, -1)
@@ -121,6 +121,8 @@ def manifests(root: Path, version: str, files: Mapping[str, Mapping[str, str]], 
 
 def copy_to_standard_output(staged: Path, encoding: str) -> None:
     with writing("standard output"):
+        if sys.stdout is None or sys.stdout.closed:
+            raise OSError("it is closed")
         if not hasattr(sys.stdout, "buffer"):  # A notebook, or redirect_stdout.
             with staged.open(encoding=encoding, newline="") as text:
                 shutil.copyfileobj(text, sys.stdout)

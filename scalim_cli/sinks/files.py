@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, missing_extra, shown
+from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, listed, missing_extra, shown
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import StagingPolicy
@@ -187,6 +187,14 @@ class Files:
         commit.check_replaceable(real(path))
         self._claim(self._home(place, path), [path])
         return path
+
+    def warn_of_older_parts(self) -> None:
+        """They look as new as the others. Only the user can tell if they are out of date, or even ours."""
+        for resource_id, place in self.places.items():
+            paths = place.existing_parts() if self.resources[resource_id].split_by else ()
+            if older := [path.name for path in paths if identity(path) not in self._owners]:
+                message = f"files named like its parts are not from this run, and stay: {listed(older)}"
+                self._notices.add(Notice("older_parts", str(resource_id), message))
 
     def _writer(self, resource: Resource, staged: Path, final: Path | None) -> File:
         if resource.format == "xlsx":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +12,10 @@ from scalim_cli.errors import NOWHERE, Location, RunError, shown
 from scalim_cli.notices import Notice, Notices
 
 T = TypeVar("T")
+
+_HINTS: dict[int | None, str] = dict.fromkeys(
+    (errno.ENOSPC, errno.EDQUOT), "free some space; what failed runs kept in a staging folder can be deleted"
+)
 
 
 class Unwritable(Exception):
@@ -71,4 +76,5 @@ def writing(name: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"cannot write {name}: {error.strerror or error}", code="write_failed") from error
+        message = f"cannot write {name}: {error.strerror or error}"
+        raise RunError(message, hint=_HINTS.get(error.errno), code="write_failed") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import unicodedata
@@ -42,6 +43,10 @@ class Place:
         """The file of one `split_by` value. Later attempts serve values whose names are taken."""
         name = self.name.replace(_VALUE, name_part(value) + (f"~{attempt}" if attempt > 1 else ""))
         return self.folder / ("_" + name if _DEVICE.match(name) else name)
+
+    def existing_parts(self) -> list[Path]:
+        """The files in the folder that some `split_by` value could have named."""
+        return sorted(self.folder.glob("?*".join(map(glob.escape, self.name.split(_VALUE)))))
 
 
 def locate(resource: Resource, variables: Mapping[str, Any], version: str | None = None) -> Place | None:
@@ -132,7 +137,13 @@ def name_part(value: Any) -> str:
 
 
 def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+    try:
+        return Path(os.path.realpath(path))
+    except UnicodeEncodeError as error:
+        raise ConfigError(
+            f"the path {path} cannot be spelt in {error.encoding}, this locale's encoding for file names",
+            hint="set PYTHONUTF8=1, or use a UTF-8 locale",
+        ) from None
 
 
 def identity(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -94,6 +95,7 @@ class Publication:
         self._files.refuse_inputs(is_input)
 
     def __enter__(self) -> Self:
+        self._process = os.getpid()
         try:
             self._files.open()
         except BaseException:
@@ -104,6 +106,8 @@ class Publication:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        if os.getpid() != self._process:  # A loader's forked child is ending, while the run goes on.
+            return
         keep = self._staging.keep_on_success if self._published else self._staging.keep_on_failure
         try:
             if keep and not self._finishing and not isinstance(error, KeyboardInterrupt):
@@ -156,6 +160,7 @@ class Publication:
                 self._routes.apply_waiting_rows(resource_id)
                 for file in parts.values():
                     self._complete(file)
+            self._files.warn_of_older_parts()
             self._written = [
                 self._report(resource.id, file)
                 for resource in self._files.resources.values()
@@ -186,16 +191,16 @@ class Publication:
         return WrittenFile(resource_id, file.final if file else None, tuple(tables))
 
     def publish(self) -> None:
-        """Move every file into place."""
+        """Move every file into place. Standard output goes first, so that its failure replaces nothing."""
         self.finish()
         moves = self._files.moves()
         commit.prepare(moves)
-        with commit.signals_held():
-            commit.replace_all(moves)
-            self._published = True
         for file in self._files:
             if file.final is None:
                 commit.copy_to_standard_output(file.staged, file.resource.encoding)
+        with commit.signals_held():
+            commit.replace_all(moves)
+            self._published = True
 
     def _salvage(self) -> None:
         """Turn a failed run's rows into files that can be inspected. Its own error is the one to report."""

@@ -7,7 +7,7 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import BinaryIO, Generic, TypeVar
 
 from scalim_cli.errors import RunError
 from scalim_cli.sinks.origin import writing
@@ -15,9 +15,14 @@ from scalim_cli.sinks.origin import writing
 T = TypeVar("T")
 
 
+def open_to_append(path: str | Path) -> BinaryIO:
+    """Never creates the file: if a clean-up job has removed it, a new one would lack the earlier rows."""
+    return open(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
+
+
 def append_bytes(path: str | Path, data: bytes) -> None:
     """Open, write and close, since a run may fill more files in turn than it may hold open."""
-    with open(path, "ab") as file:
+    with open_to_append(path) as file:
         file.write(data)
 
 

@@ -14,8 +14,10 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import TextIO
+from weakref import WeakSet
 
 from scalim_cli.errors import RunError
+from scalim_cli.sinks.commit import inherit_access
 from scalim_cli.sinks.paths import identity
 
 # The staging folder's name is the user's choice, so only what has a name like ours is ever removed.
@@ -23,6 +25,16 @@ _OURS = re.compile(r"([a-z]+_[0-9a-f]{32})(\.lock)?")
 _KEPT = ".published"
 _ATTEMPTS = 20
 _SPARE_DESCRIPTORS = 128
+_open_locks: WeakSet[TextIO] = WeakSet()
+
+
+def _leave_locks_to_the_parent() -> None:
+    """A loader's forked worker shares them, and would hold them on after the run was killed."""
+    for lock in _open_locks:
+        lock.close()
+
+
+os.register_at_fork(after_in_child=_leave_locks_to_the_parent)
 
 
 def make_room_for_locks(folders: int) -> None:
@@ -51,6 +63,7 @@ class Staging:
     def open(self) -> None:
         with self._turn():
             self._lock = self._lock_path.open("x", encoding="ascii")
+            _open_locks.add(self._lock)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._own.mkdir(0o700)
         self.scratch.mkdir()
@@ -91,10 +104,12 @@ class Staging:
                 self._lock_path.unlink()
             with suppress(OSError):
                 self._lock.close()
-        with suppress(OSError), self._turn():
-            if published:
-                self._remove_dead_runs()
-            self._shared.rmdir()
+        with suppress(OSError):
+            self._shared.stat()  # If it has gone, taking a turn would only make it again.
+            with self._turn():
+                if published:
+                    self._remove_dead_runs()
+                self._shared.rmdir()
         for folder in self._created:
             with suppress(OSError):
                 folder.rmdir()
@@ -124,6 +139,13 @@ class Staging:
             return []
         return None
 
+    def _make_shared(self) -> None:
+        """It outlasts a failed run, so everyone who may publish beside it must be able to stage in it."""
+        if not self._shared.is_dir():
+            self._shared.mkdir(parents=True)
+            with suppress(OSError):
+                inherit_access(self._shared, self._shared.parent.stat())
+
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Have the shared folder to ourselves for a moment. A run that ends may remove it until we do."""
@@ -131,7 +153,7 @@ class Staging:
             descriptor = None
             try:
                 try:
-                    self._shared.mkdir(parents=True, exist_ok=True)
+                    self._make_shared()
                     descriptor = os.open(self._shared, os.O_RDONLY)
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
                     if not os.path.samestat(os.fstat(descriptor), self._shared.stat()):

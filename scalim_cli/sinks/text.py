@@ -13,9 +13,11 @@ from types import NoneType
 from typing import Any
 
 from scalim_cli.sinks.origin import Origin, Unwritable
+from scalim_cli.values.plain import plain_column
 from scalim_cli.values.types import NONE, SCALARS, Types, types_of
 
 _MAX_EXPONENT = 100_000
+_HOUR = timedelta(hours=1)
 INFINITIES = (float("inf"), float("-inf"))
 INFINITY_WARNING = ("infinity", "infinity is written as text")
 
@@ -63,6 +65,9 @@ def scalar_text(value: Any) -> str:
         return _digits(Decimal(value))
     if kind is datetime and value.tzinfo:
         return str(value.isoformat())
+    if kind is timedelta and value.days < 0:  # Python spells minus one hour "-1 day, 23:00:00".
+        hours, rest = divmod(-value, _HOUR)
+        return f"-{hours}{str(rest)[1:]}"
     return "" if value is None else str(value)
 
 
@@ -88,8 +93,9 @@ def _json(value: Any) -> str:
     if isinstance(value, Mapping):
         pairs = (f"{json_string(scalar_text(scalar(key)))}: {_json(item)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"
-    value = scalar(value)
-    if value is None or value != value:
+    if type(value) not in SCALARS:  # Such as NumPy's numbers, which the engine converts only in columns.
+        value = scalar(plain_column([value])[0][0])
+    if value is None or (value.is_nan() if type(value) is Decimal else value != value):
         return "null"
     if isinstance(value, bool):
         return "true" if value else "false"
@@ -122,6 +128,8 @@ def plain_texts(values: list[Any], types: Types, kinds: Types, empty: str) -> li
         else:
             texts = list(map(spell, values))
     except ValueError:  # An int too long for repr.
+        return None
+    if timedelta in kinds and "-" in "".join(texts):
         return None
     if float in kinds or Decimal in kinds:
         joined = "".join(texts)

@@ -11,6 +11,7 @@ import pytest
 
 from scalim_cli.ir.outputs import Chart, Column
 from scalim_cli.sinks.base import block_of
+from scalim_cli.sinks.xlsx.formats import format_fault
 from tests.conftest import require
 from tests.sinks.support import output, publication, publish, resource
 
@@ -147,3 +148,42 @@ def test_libreoffice_prints_every_value_in_full(tmp_path, libreoffice):
     printed = subprocess.check_output([pdftotext, "-raw", "report.pdf", "-"], cwd=tmp_path, text=True)
     assert [text for _, _, text in SHOWN if text not in " ".join(printed.split())] == []
     assert "#" not in printed
+
+
+def test_text_keeps_clear_of_the_number_before_it(tmp_path):
+    sheet = sheet_of(tmp_path, ["city", "n", "band"], [["a", 1, "Iron Maiden"]])
+    assert [[cell.alignment.indent for cell in row] for row in sheet] == [[0, 2, 1], [0, 0, 1]]
+
+
+def test_a_sheet_named_like_a_boolean_is_quoted_and_a_long_chart_title_is_cut(tmp_path):
+    sheet = sheet_of(tmp_path, "xy", [["a", 1]], sheet="True", chart=Chart("bar", "x", ("y",), "t" * 300))
+    [drawn] = sheet._charts
+    assert (drawn.series[0].val.numRef.f, drawn.title.tx.rich.p[0].r[0].t) == ("'True'!$B$2", "t" * 255)
+    assert zipfile.ZipFile(tmp_path / "out/report.xlsx").read("xl/workbook.xml").count(b">'True'!$") == 2
+
+
+@pytest.mark.parametrize(
+    "number_format",
+    [
+        *(number_format for number_format, _, _ in SHOWN if number_format),
+        *("General", "@", ";;;", "mmm", "dddd", "aaa", "# ?/?", "0.0x", "#,##0.00 €", "0 %", r"0\d", "0.00%"),
+        *("[h]:mm:ss.000", "[ss].00", 'yyyy"年"m"月"', "yyyy-mm-ddThh:mm:ssZ", '0.0,,"M"', "##0.0e-0"),
+        *("[Red][<=100]0;[Blue]General", '_("$"* #,##0.00_);_("$"* (#,##0.00);_("$"* "-"??_);_(@_)'),
+    ],
+)
+def test_a_sound_number_format_passes(number_format):
+    assert format_fault(number_format) is None
+
+
+@pytest.mark.parametrize(
+    ("formats", "fault"),
+    [
+        (["0" * 256], "over 255 characters"),
+        (['0 "kg', "[Red0", "0\\", "0_"], "unfinished"),
+        (["0;0;0;@;0"], "over 4 sections"),
+        (["%Y-%m-%d", ",.2f", "{:,}", ".1%", "%d", "currency", "date"], "not written in Excel's codes"),
+        (["#,##0.00 EUR", "USD 0.00", "0 days", "0;0 m"], "part of a date"),
+    ],
+)
+def test_a_number_format_that_excel_would_refuse_or_show_as_text(formats, fault):
+    assert [each for each in formats if fault not in (format_fault(each) or "")] == []

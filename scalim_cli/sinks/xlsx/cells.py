@@ -33,6 +33,7 @@ Strand = str | list[str]
 _CLOSE = "</v></c>"
 _AFTER_STYLE: dict[Kind, str] = {"text": ' t="s"><v>', "boolean": ' t="b"><v>', "formula": ">", "blank": "/>"}
 _FORMULA_WIDTH = 12
+_INDENT = 1
 
 
 def column_letters(position: int) -> str:
@@ -89,7 +90,7 @@ class ColumnCells:
     def width(self) -> float:
         """Enough for every cell so far. Capitals and bold digits are wider than the unit, a plain digit."""
         dates = (formatted_width(self._format or DATE_FORMATS[k], n, False) for k, n in self._latest.items())
-        return max(self._text_width, self._numbers.width(self._format), *dates) * 1.1 + 1.5
+        return max(self._text_width + _INDENT, self._numbers.width(self._format), *dates) * 1.1 + 1.5
 
     def strands(
         self,
@@ -120,7 +121,8 @@ class ColumnCells:
 
     def label(self, text: str, row: int, role: Role) -> str:
         """A header or title cell, which is text whatever it looks like."""
-        style = f'{self._start}{row}" s="{self._styles.number(Style(role=role))}"'
+        number = self._styles.number(Style(role=role, indented=role == "header" and self._position > 0))
+        style = f'{self._start}{row}" s="{number}"'
         if not text:
             return style + "/>"
         return f'{style} t="s"><v>{self._strings.numbers([text], [text])[0]}{_CLOSE}'
@@ -153,7 +155,8 @@ class ColumnCells:
             number_format = (
                 self._number_format if kind == "number" else self._format or DATE_FORMATS.get(kind)
             )
-            style = self._styles.number(Style(None if kind == "boolean" else number_format, role, fill))
+            look = Style(None if kind == "boolean" else number_format, role, fill)
+            style = self._styles.number(look._replace(indented=kind == "text" and self._position > 0))
             self._openings[key] = (f'" s="{style}"' if style else '"') + _AFTER_STYLE.get(kind, "><v>")
         return self._openings[key]
 

@@ -13,7 +13,7 @@ from scalim_cli.sinks.xlsx.values import SERIALS, classify
 
 _WIDTH, _HEIGHT, _MAX_HEIGHT, _BAR_HEIGHT = 640, 360, 900, 18  # Pixels.
 _GAP = 2  # Characters.
-_MAX_SERIES = 255
+_MAX_SERIES = _MAX_LABEL = 255
 CHART_COLUMNS = _WIDTH / 7 + _GAP
 _GRID = {"visible": True, "line": {"color": "#E0E0E0"}}
 
@@ -69,7 +69,7 @@ def _axis_format(sheet: Sheet, position: int) -> dict[str, str]:
 
 def _label(text: str) -> str:
     """XlsxWriter takes a name shaped like Sheet!A1 for a reference; a zero-width space keeps it text."""
-    return printable(text).replace("!", "!\u200b") if "!" in text.rstrip("!") else printable(text)
+    return printable(text.replace("!", "!\u200b") if "!" in text.rstrip("!") else text)[:_MAX_LABEL]
 
 
 def _cached(values: list[Any], keep_text: bool) -> list[Any]:

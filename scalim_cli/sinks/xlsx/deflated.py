@@ -14,7 +14,7 @@ from threading import Thread
 from typing import BinaryIO
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile, ZipInfo
 
-from scalim_cli.sinks.spool import append_bytes
+from scalim_cli.sinks.spool import append_bytes, open_to_append
 
 _CHUNK = 256 * 1024
 _ALL_ONES = 0xFFFFFFFF
@@ -34,12 +34,16 @@ class Deflated:
         self._size += len(data)
         self._crc = zlib.crc32(data, self._crc)
         if self._loose_size + len(data) < _CHUNK:
+            if not self._loose_size:
+                self._loose.touch()
             append_bytes(self._loose, data)
             self._loose_size += len(data)
             return
         data = self._take_loose() + data
+        if len(data) == self._size:
+            self._packed.touch()
         self._wait(leaving=1)
-        worker = Thread(target=self._pack, args=(data, self._packed.open("ab"), list(self._workers)))
+        worker = Thread(target=self._pack, args=(data, open_to_append(self._packed), list(self._workers)))
         worker.start()
         self._workers.append(worker)
 

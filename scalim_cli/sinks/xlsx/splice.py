@@ -15,6 +15,7 @@ from scalim_cli.sinks.xlsx.styles import Style
 
 _SHEET = "xl/worksheets/sheet{}.xml"
 _SHEET_DATA = re.compile(rb"<sheetData/>|<sheetData>.*</sheetData>", re.DOTALL)
+_BARE_BOOLEAN = re.compile(rb"(<definedName [^>]*>|<c:f>)(true|false)!", re.IGNORECASE)
 
 
 def splice(
@@ -35,6 +36,8 @@ def splice(
             else:
                 if name == "xl/styles.xml":
                     xml = _renumbered(xml, source.read(_SHEET.format(1)), styles)
+                # XlsxWriter leaves a sheet called True unquoted in a reference, which Excel cannot parse.
+                xml = _BARE_BOOLEAN.sub(rb"\1'\2'!", xml)
                 with book.open(name, "w") as member:
                     member.write(xml)
 

@@ -32,6 +32,7 @@ class Style(NamedTuple):
     number_format: str | Numbers | None = None
     role: Role = "data"
     fill: Color | None = None
+    indented: bool = False  # Keeps text clear of a number in the column before it.
 
     def settled(self) -> Style:
         if isinstance(self.number_format, Numbers):
@@ -41,7 +42,8 @@ class Style(NamedTuple):
     def properties(self) -> dict[str, Any]:
         """A settled style in XlsxWriter's terms."""
         number = {"num_format": printable(self.number_format)} if isinstance(self.number_format, str) else {}
-        return {**number, **_ROLES[self.role], **(_FILLS[self.fill] if self.fill else {})}
+        indent = {"align": "left", "indent": 1} if self.indented else {}
+        return {**number, **indent, **_ROLES[self.role], **(_FILLS[self.fill] if self.fill else {})}
 
 
 class Styles:

@@ -92,7 +92,7 @@ def _temporal(value: Any) -> Cell:
     if kind := temporal_kind([value], type(value)):
         return Cell(kind, value)
     if isinstance(value, timedelta):
-        return Cell("text", f"-{-value}" if value.days < 0 else str(value), _ODD_DATE)
+        return Cell("text", scalar_text(value), _ODD_DATE)
     return Cell("text", value.isoformat(), None if getattr(value, "tzinfo", None) else _ODD_DATE)
 
 
