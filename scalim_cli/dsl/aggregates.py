@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from scalim_cli.dsl.fields import check_format
 from scalim_cli.dsl.nodes import Node, flatten
 from scalim_cli.dsl.scope import Scope, check_field_id
 from scalim_cli.dsl.variables import exact_number
@@ -52,6 +53,7 @@ def read_aggregate(node: Node, rows: Scope) -> Table:
 
     found: dict[str, Metric | PostField] = {}
     for name, entry in entries.items():
+        faults.attempt(check_format, entry)
         with faults:
             check_field_id(name, entry)
             if name in groups:

@@ -6,9 +6,17 @@ from collections.abc import Collection
 
 from scalim_cli.dsl.nodes import Faults, Node
 from scalim_cli.dsl.scope import Scope, check_field_id
-from scalim_cli.errors import Location
+from scalim_cli.errors import Location, shown
 from scalim_cli.ir.formulas import Call
 from scalim_cli.ir.sources import DerivedField
+from scalim_cli.sinks.xlsx.formats import format_fault
+
+
+def check_format(definition: Node) -> None:
+    text = definition.option("format")
+    if text and (problem := format_fault(text)):
+        hint = """write an Excel format such as "#,##0.00", "0.0%" or yyyy-mm-dd; quote words: '0.00 "EUR"'"""
+        raise definition["format"].fault(f"the format {shown(text)} {problem}", hint, code="bad_format")
 
 
 class Fields:
@@ -26,6 +34,7 @@ class Fields:
         for group in (self.of_source[self.main], *lookups, self.derived_nodes):
             for name, node in group.items():
                 faults.attempt(check_field_id, name, node)
+                faults.attempt(check_format, node)
                 if (first := definitions.setdefault(name, node)) is not node:
                     message = f"the field id {name!r} is already defined at {first.label}"
                     hint = "all fields share one namespace: give this one another id, and use `extract`"

@@ -23,7 +23,7 @@ _FORMATS: dict[str, Literal["csv", "xlsx", "jsonl", "parquet"]] = {
     "parquet_file": "parquet",
     "xlsx": "xlsx",
 }
-_NOT_IN_SHEET_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\x7f-\x9f\ufffe\uffff]")
+_NOT_IN_SHEET_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|_x[0-9A-Fa-f]{4}_")
 _MAX_SHEET_NAME = 31
 
 
@@ -123,8 +123,11 @@ def _placement_problem(resource: Resource) -> tuple[str, str, str] | None:
 def _fixed_path(resource: Resource) -> str | None:
     if not isinstance(resource.path, str) or resource.path == "-":
         return None
-    name = "" if _names_the_file(resource) else resource.filename or f"{resource.id.name}.{resource.format}"
-    return os.path.normpath(os.path.join(resource.folder, resource.path, name))
+    path = resource.path
+    if not _names_the_file(resource):
+        name, suffix = resource.filename or resource.id.name, f".{resource.format}"
+        path = os.path.join(path, name if name.lower().endswith(suffix) else name + suffix)
+    return os.path.normpath(os.path.join(resource.folder, path))
 
 
 def overridden_ids(overrides: Mapping[str, Any]) -> list[ResourceId]:
@@ -164,6 +167,8 @@ def check_sheet_name(name: str, node: Node) -> None:
         problem = f"holds {found.group()!r}"
     elif name.startswith("'") or name.endswith("'"):
         problem = "starts or ends with an apostrophe"
+    elif name.casefold() == "history":
+        raise node.fault(f"Excel reserves the sheet name {name!r}", "choose another", code="bad_sheet_name")
     else:
         return
     hint = f"Excel allows 1 to {_MAX_SHEET_NAME} characters, and none of [ ] : * ? / \\"

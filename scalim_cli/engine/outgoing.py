@@ -14,6 +14,7 @@ from scalim_cli.values.casts import to_tidy_text
 from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text, keys_of
 from scalim_cli.values.types import NONE, types_of
 
+_SPELT_ONE_WAY = NONE | {int, str}
 _TO_INT = key_cast(KeyCast("int"))
 
 
@@ -59,6 +60,8 @@ class Outgoing:
     def distinct(self) -> dict[Any, Any]:
         """The keys to send, by their comparable form, in order of first appearance."""
         keys = dict(zip(self.comparable, self.sent, strict=True))
+        if any(not types <= _SPELT_ONE_WAY for _, types in self.parts):  # Of 1 and 1.0, send the first.
+            keys.update(zip(reversed(self.comparable), reversed(self.sent), strict=True))
         keys.pop(None, None)
         return keys
 

@@ -17,7 +17,7 @@ from scalim_cli.values.order import in_group_order, in_value_order, sort_positio
 
 def _partitions(table: Batch, by: Sequence[str], order: Sequence[int]) -> Iterator[list[int]]:
     """The positions of each partition, in `order`. Partitions come in group order."""
-    columns = [in_group_order(table[field]) for field in table.group_by or () if field in by]
+    columns = [in_group_order(table[field]) for field in by]
     order = sort_positions(order, [(column, False) for column in columns])
     if not columns:
         yield order

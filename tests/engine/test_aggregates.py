@@ -5,7 +5,7 @@ from decimal import Decimal as D
 
 import pytest
 
-from scalim_cli import RunError
+from scalim_cli import ConfigError, RunError
 from tests.reports import run, table, written
 
 SALES = table(
@@ -230,3 +230,21 @@ def test_checks_that_hold_say_nothing(tmp_path):
       - {relation: sale_shop, max_miss_rate: 0.2}
     """
     assert written(tmp_path, SALES, "fields: [buyer]", SHOPS + checks, loaders=LOADERS)[1].warnings == ()
+
+
+def test_partitions_come_in_the_order_of_partition_by(lines):
+    output = """
+        aggregate:
+          group_by: [shop, year]
+          fields: {n: {count: {}}, r: {rank: {by: n, partition_by: [year, shop]}}}
+        fields: [year, shop]
+        """
+    assert lines(SALES, output)[1:] == ["2024,a", "2024,b", "2025,a", "2025,c"]
+
+
+@pytest.mark.parametrize("text", ["#,##0.00 EUR", '0.00 "x', "%Y-%m-%d", ",.2f", "currency"])
+def test_a_format_that_excel_would_choke_on_is_refused(lines, text):
+    output = f"aggregate: {{group_by: [], fields: {{n: {{count: {{}}, format: '{text}'}}}}}}"
+    with pytest.raises(ConfigError) as raised:
+        lines(SALES, output, f"main_source: {{fields: {{amount: {{format: '{text}'}}}}}}")
+    assert [error.code for error in raised.value.errors] == ["bad_format"] * 2

@@ -194,3 +194,10 @@ def test_a_miss_in_a_file_is_not_cast(project):
 def test_a_file_with_one_key_twice_fails(project):
     with pytest.raises(RunError, match=r"(?s)one key twice: id = 1.*on_conflict"):
         csv_join(project, "1", "1,a 1,b")
+
+
+def test_of_equal_keys_the_first_is_sent():
+    sent = []
+    loaders = {"names": lambda ids: sent.extend(ids) or named(1)}
+    column("name", table("k", 1, 2.0, 1.0, 2), lookup("params: {ids: {$keys: {as: list}}}"), loaders=loaders)
+    assert repr(sent) == "[1, 2.0]"
