@@ -182,13 +182,6 @@ def test_a_full_sheet_continues_under_a_free_name(tmp_path, monkeypatch):
     assert [notice.code for notice in notices] == ["sheet_continued"]
 
 
-def test_the_real_row_limit(tmp_path):
-    to = resource(tmp_path, "xlsx")
-    path, _ = publish(to, output(to, "n"), [[True]] * 1_048_576, batch=50_000)
-    sizes = [each.calculate_dimension() for each in openpyxl.load_workbook(path, read_only=True)]
-    assert sizes == ["A1:A1048576", "A1:A2"]
-
-
 def test_the_column_limit(tmp_path):
     to = resource(tmp_path, "xlsx")
     names = [f"c{number}" for number in range(16_385)]

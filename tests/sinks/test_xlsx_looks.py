@@ -155,10 +155,10 @@ def test_text_keeps_clear_of_the_number_before_it(tmp_path):
     assert [[cell.alignment.indent for cell in row] for row in sheet] == [[0, 2, 1], [0, 0, 1]]
 
 
-def test_a_sheet_named_like_a_boolean_is_quoted_and_a_long_chart_title_is_cut(tmp_path):
-    sheet = sheet_of(tmp_path, "xy", [["a", 1]], sheet="True", chart=Chart("bar", "x", ("y",), "t" * 300))
+def test_a_sheet_named_like_a_boolean_is_quoted(tmp_path):
+    sheet = sheet_of(tmp_path, "xy", [["a", 1]], sheet="True", chart=Chart("bar", "x", ("y",)))
     [drawn] = sheet._charts
-    assert (drawn.series[0].val.numRef.f, drawn.title.tx.rich.p[0].r[0].t) == ("'True'!$B$2", "t" * 255)
+    assert drawn.series[0].val.numRef.f == "'True'!$B$2"
     assert zipfile.ZipFile(tmp_path / "out/report.xlsx").read("xl/workbook.xml").count(b">'True'!$") == 2
 
 

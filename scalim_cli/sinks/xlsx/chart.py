@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from scalim_cli.ir.outputs import Chart
+from scalim_cli.notices import Notice
 from scalim_cli.sinks.order import MAX_SHEET_COLUMNS
 from scalim_cli.sinks.text import scalar_text
 from scalim_cli.sinks.xlsx.sheet import MAX_CHART_CACHE, Sheet
@@ -24,6 +25,9 @@ def add_chart(workbook: Any, worksheet: Any, sheet: Sheet, spec: Chart) -> None:
     x, ys = fields.index(spec.x), [fields.index(field) for field in spec.y]
     first, last = sheet.top_rows, sheet.pages[0].last_data_row - 1
     chart = workbook.add_chart({"type": spec.type})
+    if len(ys) > _MAX_SERIES:
+        message = f"the chart shows only the first {_MAX_SERIES} of its {len(ys):,} series"
+        sheet.origin.notices.add(Notice("chart_cut", sheet.origin.name, message))
     for y in ys[:_MAX_SERIES]:
         series = {
             "name": _label(columns[y].header),
