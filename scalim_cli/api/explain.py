@@ -11,10 +11,10 @@ from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Call, Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Metric, Output, PostField, Rank
-from scalim_cli.ir.secrets import mask_passwords
 from scalim_cli.ir.sources import DerivedField, SortKey, Source, SourceField, Step
 from scalim_cli.planner import Hop, Plan
 from scalim_cli.planner.targets import output_fields
+from scalim_cli.redaction import mask_passwords
 
 
 def plan_data(plan: Plan) -> dict[str, Any]:

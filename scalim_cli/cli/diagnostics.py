@@ -10,7 +10,7 @@ from typing import Any
 from unicodedata import combining, east_asian_width
 
 from scalim_cli.errors import ConfigErrors, Location, ScalimError
-from scalim_cli.ir.secrets import mask_passwords, mask_source
+from scalim_cli.redaction import mask_passwords, mask_source
 
 Piece = tuple[str, str]  # Text, and its style on a terminal.
 

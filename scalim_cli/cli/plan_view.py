@@ -16,9 +16,9 @@ from scalim_cli.api.explain import Graph, destination_text, field_text, formula_
 from scalim_cli.cli.diagnostics import printable
 from scalim_cli.ir.demand import Demand, OutputCheck
 from scalim_cli.ir.outputs import Column, Metric, Output, PostField
-from scalim_cli.ir.secrets import mask_passwords
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.planner import Plan
+from scalim_cli.redaction import mask_passwords
 
 _UNWRAPPED = 100_000
 _SHAPES = {"source": ("[(", ")]"), "output": ("[[", "]]"), "variable": ("([", "])")}

@@ -12,7 +12,7 @@ from typing import Any
 from scalim_cli.ir.demand import Variable
 from scalim_cli.ir.formulas import Argument, Directive, Expression, Reference
 from scalim_cli.ir.outputs import ResourceId
-from scalim_cli.ir.secrets import MASK, is_secret_key, mask_passwords
+from scalim_cli.redaction import MASK, is_secret_key, mask_passwords
 
 
 def dump(node: object, *, secret: bool = False) -> Any:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scalim_cli.ir.formulas import Reference
-from scalim_cli.ir.secrets import is_secret_key, mask_passwords
 from scalim_cli.ir.sources import Source
+from scalim_cli.redaction import is_secret_key, mask_passwords
 from scalim_cli.sinks.paths import real
 from scalim_cli.sources.base import Request
 from scalim_cli.values.types import SCALARS
