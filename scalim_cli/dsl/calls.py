@@ -18,7 +18,8 @@ CTX_ATTRIBUTES = ("row_id", "batch_num", "field_id", "deps", "values")
 _CONSTANTS = {"True": True, "False": False, "None": None}
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|\#[^\n]*)
-      | (?P<literal>[rR]?(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|[-+]?\.?[0-9](?:[eE][-+]|[\w.])*)
+      | (?P<literal>[rRuU]?(?P<quote>"{3}|'{3}|"|')(?:(?!(?P=quote))[^\\]|\\.)*(?P=quote)
+                  | (?:[-+][ ]*)?\.?[0-9](?:[eE][-+]|[\w.])*)
       | (?P<ctx>\$ctx\b(?:\.\w+)?)
       | (?P<name>[^\s\#,()=$'"]+)
       | (?P<sign>.)""",

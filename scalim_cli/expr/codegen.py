@@ -107,6 +107,13 @@ def _number_type(symbol: str, left: type, right: type) -> type:
     return float if symbol == "/" or float in (left, right) else int
 
 
+def _is_meant_as_text(node: ast.expr) -> bool:
+    """Whether the author wrote this text or asked for it, rather than found it in the data."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return node.func.id in ("str", "format", "repr", "chr", "concat")
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
 def _needs_kindness(left: _Code, right: _Code) -> bool:
     """Whether Python's own comparison or arithmetic could be wrong for these two."""
     if not all(side.within(NUMBERS | {str, date, datetime}) for side in (left, right)):
@@ -217,8 +224,7 @@ class _Writer:
 
     def arithmetic(self, node: ast.BinOp) -> _Code:
         symbol, careful = _ARITHMETIC[type(node.op)]
-        literals = [side.value for side in (node.left, node.right) if isinstance(side, ast.Constant)]
-        if symbol == "*" and str not in types_of(literals):
+        if symbol == "*" and not any(map(_is_meant_as_text, (node.left, node.right))):
             careful = operators.multiply_data
         left, right = self.write(node.left), self.write(node.right)
         left, right = self.matched(left, right, comparing=False), self.matched(right, left, comparing=False)
@@ -271,6 +277,8 @@ class _Writer:
     def comparison(self, op: type, left: _Code, right: _Code) -> _Code:
         if op in _OPPOSITES:
             opposite = self.comparison(_OPPOSITES[op], left, right)
+            if opposite.types is None:  # A call nests less than a test, and Python parses only 200 levels.
+                return self.call(operators.deny, opposite)._replace(types=_BOOL | NONE)
             return self.unless_none("not {}", _BOOL, opposite)
         if op is ast.Is:
             if any(right.value is singleton for singleton in (None, True, False)):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
-from scalim_cli.values.casts import MAX_DIGITS
+from scalim_cli.values.casts import MAX_DIGITS, sized
 
 MAX_CHARACTERS = 2048
 MAX_NODES = 2000
@@ -16,6 +17,7 @@ MAX_REPEATS = 1000
 MAX_RANGE = 10_000
 MAX_WIDTH = 1000
 MAX_BITS = (10**MAX_DIGITS).bit_length()
+MAX_MODULAR_DIGITS = 100  # The time of pow(a, b, c) grows with the cube of their length.
 MAX_SIZE = 100_000  # Characters or items in a value that an expression builds.
 
 _PERCENT_FIELD = re.compile(r"%%|%(?:\([^)]*\))?([^A-Za-z%]*)")
@@ -42,11 +44,13 @@ def size_of(value: Any) -> int:
         return len(value)
     if isinstance(value, int):
         return 1 + value.bit_length() // 64
+    if isinstance(value, Decimal):
+        sized(value)  # 1E+999999 is small until `%d` writes it out.
     if not isinstance(value, list | tuple | set | Mapping):
         return 1
     size = 0
     for item in value.items() if isinstance(value, Mapping) else value:
-        size += size_of(item) or 1
+        size += (size_of(item) or 1) + isinstance(item, list | tuple)  # Bare nesting takes time too.
         check_size(size)
     return size
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -76,7 +76,7 @@ def multiply(a: Any, b: Any) -> Any:
 
 
 def multiply_data(a: Any, b: Any) -> Any:
-    """`*` where no operand is literal text. Digits that came as text were meant as a number."""
+    """`*` where no operand was written or made as text. Digits that came as text were meant as a number."""
     for text, times in ((a, b), (b, a)):
         if isinstance(text, str) and isinstance(times, int) and read_number(text) is not None:
             raise TypeError(f"{shown(text)} is text, so * would repeat it rather than multiply")
@@ -129,6 +129,7 @@ def _unary(operation: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 negate = _unary(operator.neg)
+deny = _unary(operator.not_)
 positive = _unary(operator.pos)
 invert = _unary(lambda a: ~(int(a) if isinstance(a, bool) else a))
 
@@ -150,11 +151,21 @@ def _ordering(operation: Binary) -> Binary:
     def compare(a: Any, b: Any) -> Any:
         if a is None or b is None:
             return None
+        if type(a) is not type(b):
+            a, b = _comparable(a, b)
+        elif isinstance(a, list | tuple):
+            unequal = (pair for pair in zip(a, b, strict=False) if not equal(*pair))
+            return compare(*next(unequal, (len(a), len(b))))
         try:
-            return operation(a, b) if type(a) is type(b) else operation(*_comparable(a, b))
+            return operation(a, b)
         except TypeError:
             if holds_none(a, b):
                 return None
+            if isinstance(a, datetime) and isinstance(b, datetime):
+                raise TypeError(
+                    f"only one of {a} and {b} has a time zone; compare date() of each, "
+                    "or give an offset, as in '2025-01-31 00:00+01:00'"
+                ) from None
             raise
 
     return compare

@@ -10,7 +10,8 @@ from typing import Any
 
 from scalim_cli.expr import limits, operators
 from scalim_cli.expr.operators import BY_ZERO, holds_none
-from scalim_cli.values.casts import MAX_DIGITS, sized
+from scalim_cli.values.casts import MAX_DIGITS, read_iso, sized, to_decimal
+from scalim_cli.values.types import types_of
 
 
 def bounded(value: Any) -> Any:
@@ -41,9 +42,10 @@ def decimal(value: Any = 0) -> Decimal:
     if isinstance(value, int):
         limits.check_bits(value.bit_length())
     try:
-        return sized(Decimal(value))
+        number = sized(Decimal(value))
     except ArithmeticError:
         raise ValueError("the text is not a number") from None
+    return Decimal("NaN") if number.is_snan() else number  # A signalling one cannot even be hashed.
 
 
 def rounded(value: Any, digits: Any = None) -> Any:
@@ -60,8 +62,8 @@ def power(base: Any, exponent: Any, modulus: Any = None) -> Any:
         return operators.power(base, exponent)
     if holds_none(base, exponent):
         return None
-    for number in (base, exponent, modulus):
-        limits.check_bits(whole(number).bit_length())
+    if max(abs(whole(number)) for number in (base, exponent, modulus)) >= 10**limits.MAX_MODULAR_DIGITS:
+        raise limits.TooLarge(f"pow() with a modulus takes at most {limits.MAX_MODULAR_DIGITS} digits")
     return pow(base, exponent, modulus) if modulus else BY_ZERO
 
 
@@ -76,6 +78,8 @@ def _extreme(beats: operators.Binary) -> Callable[..., Any]:
             if verdict is None:
                 return None
             best = item if verdict else best
+        if isinstance(best, str) and any(isinstance(item, date) for item in items):
+            return read_iso(best)  # It won as a date, and a column of dates must not hold text.
         return best
 
     return pick
@@ -88,7 +92,10 @@ greatest = _extreme(operators.greater)
 def total(items: Iterable[Any], start: Any = 0) -> Any:
     if not isinstance(start, int | float | Decimal):
         limits.check_size(limits.size_of(items) * 100)  # Joining lists one by one takes quadratic time.
-    return reduce(operators.add, items, start)
+    terms = [start, *items]
+    if types_of(terms) >= {float, Decimal}:  # Whichever comes first.
+        terms = [to_decimal(term) if type(term) is float else term for term in terms]
+    return reduce(operators.add, terms)
 
 
 def ordered(items: Iterable[Any]) -> list[Any] | None:

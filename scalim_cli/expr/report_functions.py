@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import date, datetime, timedelta
 from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 from typing import Any
@@ -50,7 +51,10 @@ def make_date(*parts: Any) -> date | None:
     if len(parts) == 1 or isinstance(parts[0], date):
         return to_date(parts[0])
     text = as_text(parts[0]).strip()
-    return datetime.strptime(text, parts[1]).date() if text else None
+    try:
+        return datetime.strptime(text, parts[1]).date() if text else None
+    except re.error:
+        raise ValueError(f"the pattern {shown(parts[1])} gives a part of the date twice") from None
 
 
 def month_start(day: Any) -> date:

@@ -1,6 +1,6 @@
 """What expressions give, through whole runs."""
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal as D
 
 import pytest
@@ -26,6 +26,8 @@ VALUES = [
     ("a in (0.1, 0.2)", [D("0.1")], True),
     ("max(a, 0.99)", [D("0.99")], D("0.99")),
     ("sum([a, 0.1, 1])", [D("0.2")], D("1.3")),
+    ("sum([0.1, 0.2, a])", [D(0)], D("0.3")),
+    ("(a, 1) > (0.99, 2)", [D("0.99")], False),
     ("a * a", [D("1234567890123456.78")], D("1524157875323883652796829976527.9684")),
     ("dec(1) / a", [3], D("0.3333333333333333333333333333")),
     # ISO text and dates meet as moments.
@@ -37,6 +39,9 @@ VALUES = [
     ("a < b", [DAY, NOON], True),
     ("a in ['2024-01-31']", [DAY], True),
     ("'2024-01-01' < a < '2024-02-01'", [DAY], True),
+    ("[a, 1] > ['2024-01-31']", [DAY], True),
+    ("max(a, '2024-02-01')", [DAY], date(2024, 2, 1)),
+    ("a > '2024-01-31 12:30+01:00'", [NOON.replace(tzinfo=UTC)], True),
     ("a - b", [DAY, date(2024, 1, 1)], timedelta(30)),
     # None.
     *[
@@ -48,6 +53,8 @@ VALUES = [
         for text in ("max(a, 1)", "sum([a, 1])", "len(a)", "1 < a < 3", "a / 0", "'%d' % a")
     ],
     *[(text, [None], None) for text in ("year(a)", "upper(a)", "format(a, '.2f')", "sum(map(int, [a]))")],
+    ("(1, a) < (1, 2)", [None], None),
+    ("(0, a) < (1, 2)", [None], True),
     ("(a * 2) or 0", [None], 0),
     ("a != 1", [None], True),
     ("a not in (1, 2)", [None], True),
@@ -65,6 +72,10 @@ VALUES = [
     # Python's meaning.
     ("a / 2", [7], 3.5),
     ("'0' * a + b * 2", [2, "x"], "00xx"),
+    ("str(a) * 2", [12], "1212"),
+    ("dec(a) + 1", ["１２.５"], D("13.5")),
+    ("a in [Decimal('sNaN')]", [1], False),
+    ("date('2024', '%Y%Y') if a else 1", [0], 1),
     ("-a ** 2", [3], -9),
     ("round(a)", [2.5], 2),
     ("a is 1000", [int("1000")], True),
@@ -106,6 +117,15 @@ VALUES = [
 def test_value(expression, row, expected):
     [result] = compute(expression, row).rows
     assert repr(result["x"]) == repr(expected)
+
+
+def test_the_deepest_expression_runs():
+    text = "a"
+    for _ in range(39):
+        text = f"vars.v != ({text}) != b"
+    assert compute(text, [1, [1]], init_vars={"v": 2}).rows[0]["x"] is True
+    with pytest.raises(scalim_cli.RunError, match="not iterable"):
+        compute(text.replace("vars.v !=", "a not in"), ["a", "b"])
 
 
 def test_a_value_does_not_depend_on_its_neighbours():
@@ -152,6 +172,10 @@ def test_nan_is_none_wherever_it_arises():
         ("len(map(list, map(range, range(a))))", 10_000, "100,000 characters"),
         ("sum(range(a))", 10**18, "10,000 numbers"),
         ("format(1, a)", "9999999999d", "width"),
+        ("'%d' % a", D("1E+9999999"), "over 1,000 digits"),
+        ("pow(a, a, a + 1)", 10**100, "at most 100 digits"),
+        ("zip(" * 38 + "a" + ")" * 38, "x" * 50_000, "100,000 characters"),
+        ("a >= '2024-01-31'", NOON.replace(tzinfo=UTC), "has a time zone"),
         ("a % 1", "%9999999999d", "width"),
         ("format(today(), a)", "%999999999Y", "width"),
     ],
