@@ -21,6 +21,9 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
     node = source.get("params")
     if node is None or node.broken:
         return loader, FrozenMap()
+    if loader.text in LOADERS:
+        for name in (*node.items("null_values"), *node.items("sheet")):
+            _keep_as_written(name)
     params = _template(node, faults)
     if not isinstance(params, FrozenMap):
         if params is not None:
@@ -40,6 +43,12 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
     if loader.text in LOADERS and isinstance(node.option("date_format"), str):
         faults.attempt(_check_date_format, node["date_format"])
     return loader, params
+
+
+def _keep_as_written(node: Node) -> None:
+    """A number that stands for text: `null_values: [0000]` means four zeros, and `sheet: 01` is not `1`."""
+    if type(node.content) is int:
+        node.content = node.written.split()[-1] if node.written else str(node.content)
 
 
 def _check_date_format(node: Node) -> None:

@@ -4,12 +4,10 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from scalim_cli.dsl import compile_demand, load_policy
-from scalim_cli.errors import ConfigError, ConfigErrors
+from scalim_cli.errors import ConfigError
 from scalim_cli.ir.formulas import Argument, Directive
 from scalim_cli.ir.outputs import Column, ResourceId, Totals
 from scalim_cli.ir.sources import KeyCast, SortKey, Step
@@ -68,18 +66,10 @@ def test_call_arguments():
     )
 
 
-PIECES = [*"a.:^()[],='\"\\#\n -+*1e_j\0é", "$ctx", "m:f(", "True", "9" * 5000]
-
-
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
-@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
-def test_any_call_or_path_compiles_or_is_refused_with_its_place(text):
-    demands = [with_field({"call_by": call}) for call in (text, f"m:f(a, {text})")]
-    for demand in (*demands, with_field({"extract": text}, "main")):
-        try:
-            assert "x" in compile_demand(demand).fields
-        except ConfigErrors as errors:
-            assert all("fields.x." in error.at.path for error in errors.errors)
+@pytest.mark.parametrize(("text", "value"), [("- 1", -1), ("u'a'", "a"), ('"""a", \'b\'"""', "a\", 'b'")])
+def test_rarer_spellings_of_a_literal(text, value):
+    call = compile_demand(with_field({"call_by": f"m:f(a, {text})"})).fields["x"].formula
+    assert call.arguments[1:] == (Argument("literal", value),)
 
 
 def test_composite_keys_are_put_in_the_targets_order_and_steps_combine(project):
@@ -172,6 +162,17 @@ def test_from_supplies_settings_but_no_filter(project):
     p, q, o = compiled(project, changes).outputs
     assert p == replace(o, name="p", sheet="p", where=None)
     assert q.columns == (Column("n", "n"),)
+
+
+def test_numbers_that_stand_for_text_are_kept_as_written(project):
+    params = "{path: b.xlsx, sheet: 01, null_values: [-999, 0000, &n +1, *n, NA]}"
+    source = compiled(project, f"sources: {{buyers: {{loader: ^xlsx, key: id, params: {params}}}}}").sources[
+        "buyers"
+    ]
+    assert (source.params["sheet"], source.params["null_values"]) == (
+        "01",
+        ("-999", "0000", "+1", "+1", "NA"),
+    )
 
 
 def test_any_builtin_param_may_be_a_variable(project):

@@ -249,7 +249,7 @@ definitions:
           type: object
           description: Column -> type, in place of the inferred one.
           additionalProperties: {enum: [str, int, decimal, float, bool, date, datetime]}
-        null_values: {type: array, items: {type: string}, description: "Texts that mean empty, such as `NA`."}
+        null_values: {type: array, items: {type: [string, integer]}, description: "Texts that mean empty, such as `NA` or `-999`."}
         decimal: {enum: [".", ","], description: The decimal mark.}
         date_format: {$ref: text, description: "A strptime pattern, such as `\"%d/%m/%Y\"`."}
         header_row: {type: integer, minimum: 1, description: "The header's row, from 1. By default the first that holds the needed columns."}
@@ -262,7 +262,7 @@ definitions:
     x-variables: true
     properties:
       path: *data_path
-      sheet: {$ref: text, description: The sheet's name. The first by default.}
+      sheet: {type: [string, integer], minLength: 1, description: The sheet's name. The first by default.}
       <<: *table
 
   jsonl_params:
