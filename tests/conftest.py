@@ -10,9 +10,30 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
 SCALIM = [sys.executable, "-P", "-m", "scalim_cli"]
+
+# Every run tries the same examples. `--hypothesis-profile long` tries many more.
+settings.register_profile(
+    "quick",
+    max_examples=100,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=HealthCheck,
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=2000)
+
+
+def pytest_configure(config):
+    settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
+
+
+def effort(share):
+    """Settings for a property test that tries this multiple of the profile's number of examples."""
+    return settings(max_examples=round(settings().max_examples * share))
 
 
 def require(found, what):

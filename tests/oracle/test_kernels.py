@@ -1,0 +1,137 @@
+"""Generated kernels give what a plain evaluator gives, whatever types their columns hold."""
+
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scalim_cli
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.expr.kernel import Kernel, rows_of
+from scalim_cli.expr.syntax import analyse
+from scalim_cli.values.types import types_of
+from tests.conftest import effort
+from tests.oracle.plain import Evaluation, Unsettled
+from tests.reports import demand
+
+VALUES = {
+    "int": [0, 1, 2, -7, 12],
+    "float": [0.0, 0.1, 0.99, -2.5, 2.0, 2.675],
+    "decimal": [Decimal(text) for text in ("0.00", "0.1", "0.99", "-2.50", "2", "19.995")],
+    "bool": [True, False],
+    "text": ["", "a", " Ab ", "12", "2024-01-31", "2024-01-31 12:00:00"],
+    "date": [date(2024, 1, 31), date(2023, 12, 3)],
+    "datetime": [datetime(2024, 1, 31), datetime(2024, 1, 31, 12)],
+}
+FAMILIES = [("int", "float", "decimal", "bool"), ("date", "datetime", "text"), tuple(VALUES)]
+LITERALS = ["0", "1", "2", "-1", "0.1", "0.99", "2.0", "None", "True", "''", "'a'", "'2024-01-31'"]
+SHAPES = [
+    *(f"? {sign} ?" for sign in ("+", "-", "*", "/", "//", "%", "**", "and", "or")),
+    *(f"? {sign} ?" for sign in ("==", "!=", "<", "<=", ">", ">=", "in", "not in")),
+    *("-?", "+?", "~?", "not ?", "? is None", "? is not None", "? if ? else ?", "? and ? or ?"),
+    *("? < ? <= ?", "? == ? != ?", "? in [?, ?]", "? not in [?, ?]", "? in [0.1, 2, None, '2024-01-31']"),
+    *(
+        f"{name}(?)"
+        for name in ("int", "float", "str", "bool", "abs", "round", "len", "dec", "floor", "ceil")
+    ),
+    *(f"{name}(?)" for name in ("year", "quarter", "weekday", "month_start", "upper", "trim")),
+    *(f"{name}(?, ?)" for name in ("min", "max", "coalesce", "nullif", "days_between", "startswith")),
+    *("round(?, 2)", "round_half_up(?, 2)", "add_days(?, 30)", "add_months(?, 1)", "add_months(?, -11)"),
+    *("sum([?, ?, ?])", "any([?, ?])", "all([?, ?])"),
+]
+
+
+@st.composite
+def expressions(draw, depth=3):
+    if depth == 0 or (depth < 3 and draw(st.booleans())):
+        return draw(st.sampled_from("abc") | st.sampled_from([*"abc" * 3, *LITERALS]))
+    first, *rest = draw(st.sampled_from(SHAPES)).split("?")
+    return first + "".join(f"({draw(expressions(depth - 1))}){text}" for text in rest)
+
+
+@st.composite
+def tables(draw):
+    """Rows whose columns each hold one type or a few, with or without None."""
+    family, random = draw(st.sampled_from(FAMILIES)), draw(st.randoms(use_true_random=True))
+    pools = {}
+    for name in "abc":
+        kinds = draw(st.lists(st.sampled_from(family), min_size=1, max_size=draw(st.sampled_from([1, 3]))))
+        pools[name] = [value for kind in kinds for value in VALUES[kind]] + [None] * draw(st.integers(0, 1))
+    return [{name: random.choice(pool) for name, pool in pools.items()} for _ in range(20)]
+
+
+def sort_out(text, rows):
+    """The rows that have a result, each with its evaluation, and the rows that must fail."""
+    sound, failing = [], []
+    for row in rows:
+        try:
+            sound.append((row, Evaluation(text, row)))
+        except Unsettled:
+            continue
+        except (TypeError, ValueError, ArithmeticError):
+            failing.append(row)
+    return sound, failing
+
+
+def computed(text, rows):
+    columns = [[row[name] for row in rows] for name in analyse(text).fields]
+    kernel = Kernel(text, Scope({}, date.today()))
+    return kernel.run(rows_of(columns, len(rows)), tuple(map(types_of, columns)))
+
+
+def spelt(value):
+    """Type and digits, but not the sign of a zero."""
+    return repr(abs(value) if type(value) in (float, Decimal) and not value else value)
+
+
+def check_kernel(text, rows):
+    sound, failing = sort_out(text, rows)
+    for batch in filter(None, [sound, *([pair] for pair in sound[:2])]):
+        result = computed(text, [row for row, _ in batch])
+        assert not result.failures
+        for (row, plain), value in zip(batch, result.values, strict=True):
+            assert spelt(value) == spelt(plain.value), row
+        assert result.divided_by_zero == [
+            place for place, (_, plain) in enumerate(batch) if plain.divided_by_zero
+        ]
+        assert types_of(result.values) <= result.types
+    for row in failing[:2]:
+        assert list(computed(text, [*(row for row, _ in sound), row]).failures) == [len(sound)], row
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_operation_on_each_pair_of_types(shape):
+    text = shape.replace("?", "a", 1).replace("?", "b")
+    for left, right in product(VALUES.values(), VALUES.values() if shape.count("?") > 1 else [[0]]):
+        rows = [{"a": a, "b": b} for a, b in product([*left, None], [*right, None])]
+        check_kernel(text, [row for row in rows if None not in row.values()])
+        check_kernel(text, rows)
+
+
+@effort(3)
+@given(expressions(), tables())
+def test_nested_operations(text, rows):
+    check_kernel(text, rows)
+
+
+@effort(0.5)
+@given(expressions(), expressions(), tables(), st.sampled_from([1, 3, 1000]))
+def test_a_field_that_uses_another(inner, outer, rows, batch_size):
+    """The second kernel is specialised by the types that the first one reports."""
+
+    def run(rows):
+        fields = {"x": {"compute": inner}, "y": {"compute": outer.replace("(a)", "(x)")}}
+        text = demand(rows, columns="a b c") | {"fields": fields}
+        return scalim_cli.run(text, builtins={"main": lambda: rows}, capture_rows=True, batch_size=batch_size)
+
+    sound, failing = sort_out(
+        outer.replace("(a)", f"({inner})"), [row for row, _ in sort_out(inner, rows)[0]]
+    )
+    result = run([row for row, _ in sound])
+    assert [spelt(row["y"]) for row in result.rows] == [spelt(plain.value) for _, plain in sound]
+    if failing:
+        with pytest.raises(scalim_cli.RunError, match="'y'"):
+            run(failing[:1])

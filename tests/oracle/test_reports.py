@@ -1,0 +1,251 @@
+"""Random reports over random tables give what DuckDB gives."""
+
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, note
+from hypothesis import strategies as st
+
+from tests.conftest import effort
+from tests.oracle.shop import FIELDS, FILTERS, NUMBERS, shops
+
+GROUPS = ["city", "tier", "paid", "buyer", "opened", "year", "size", "cost_or_zero"]
+POST = {"mean": ("total / lines", "round(total / nullif(lines, 0), 9)"), "spare": ("top - 1", "top - 1")}
+MEASURES = ["lines", "total", "average", "top", "kinds", *POST]
+HAVING = {"lines > 1": "lines > 1", "total >= 0.3": "total >= 0.3", "not top > 1": "(top > 1) is not true"}
+
+
+def some(items, least=1, most=2):
+    return (
+        st.lists(st.sampled_from(items), min_size=least, max_size=most, unique=True) if items else st.just([])
+    )
+
+
+def maybe(strategy):
+    return st.none() | strategy
+
+
+@st.composite
+def orderings(draw, fields, least=0):
+    return [draw(st.sampled_from(["", "-"])) + field for field in draw(some(fields, least))]
+
+
+def sorted_by(ordering):
+    return [f"{field[1:]} desc" if field.startswith("-") else field for field in ordering]
+
+
+def in_group_order(fields):
+    return [f"{field} nulls first" for field in fields]
+
+
+def over(partition, order=()):
+    parts = [
+        f"{words} {', '.join(items)}"
+        for words, items in (("partition by", partition), ("order by", order))
+        if items
+    ]
+    return f"over ({' '.join(parts)})"
+
+
+def without_empty(**keys):
+    return {key: value for key, value in keys.items() if value}
+
+
+@st.composite
+def metrics(draw):
+    """Every metric, by id, as a demand and as SQL write it."""
+    a, b, c = (draw(st.sampled_from(NUMBERS)) for _ in range(3))
+    x, y = draw(some(FIELDS, 2))
+    return {
+        "lines": ({"count": {}}, "count(*)"),
+        "filled": ({"count": {"field": x}}, f"count({x})"),
+        "truthy": ({"count_true": {"field": a}}, f"count(*) filter ({a} <> 0)"),
+        "large": ({"count_true_gte": {"field": b, "threshold": 0.1}}, f"count(*) filter ({b} >= 0.1)"),
+        "kinds": ({"count_distinct": {"field": y}}, f"count(distinct {y})"),
+        "pairs": (
+            {"count_distinct": {"fields": [x, y]}},
+            f"count(distinct ({x}, {y})) filter ({x} is not null and {y} is not null)",
+        ),
+        "total": ({"sum": {"field": a}}, f"coalesce(sum({a}), 0)"),
+        "average": ({"avg": {"field": b}}, f"round(avg({b}), 9)"),
+        "top": ({"max": {"field": c}}, f"max({c})"),
+        "bottom": ({"min": {"field": x}}, f"min({x})"),
+    }
+
+
+@st.composite
+def ranks(draw, groups):
+    """A rank, its SQL, the SQL that cuts at its top_k, and the order that it gives the rows."""
+    kind = draw(st.sampled_from(["rank", "dense_rank", "row_number"]))
+    by, direction = draw(st.sampled_from(MEASURES + groups)), draw(st.sampled_from(["desc", "asc"]))
+    partition, ties = draw(some(groups, 0)), draw(some(MEASURES, 0))
+    top_k = draw(st.integers(0, 3))
+    mode = "rows" if top_k and ties and draw(st.booleans()) else None
+    order = [f"{field} {direction}" for field in (by, *ties)] + in_group_order(groups)
+    sql = f"{kind}() {over(partition, order if kind == 'row_number' else order[:1])}"
+    cut = f"{f'row_number() {over(partition, order)}' if mode else sql} <= {top_k}" if top_k else "true"
+    options = without_empty(
+        by=by, order=direction, partition_by=partition, order_by=ties, top_k=top_k, top_k_mode=mode
+    )
+    return {kind: options}, sql, cut, in_group_order(partition) + order
+
+
+@st.composite
+def windows(draw, groups):
+    partition, ordering = draw(some(groups, 0, 1)), draw(orderings(groups + MEASURES, 1))
+    field, offset = draw(st.sampled_from(["total", "lines", "kinds"])), draw(st.integers(1, 2))
+    options = without_empty(field=field, order_by=ordering, partition_by=partition)
+    window = over(partition, sorted_by(ordering) + in_group_order(groups))
+    return {
+        "so_far": ({"running_sum": options}, f"sum({field}) {window}"),
+        "earlier": ({"lag": options | {"offset": offset}}, f"lag({field}, {offset}) {window}"),
+        "part": (
+            {"share": without_empty(of=field, partition_by=partition)},
+            f"{field} / nullif(sum({field}) {over(partition)}, 0)",
+        ),
+    }
+
+
+def measured(chosen, rows, groups):
+    """SQL for the metrics and post fields of `rows`."""
+    columns = ", ".join([*groups, *(f'{sql} as "{name}"' for name, (_, sql) in chosen.items())])
+    posts = ", ".join(f"{sql} as {name}" for name, (_, sql) in POST.items())
+    return f"select *, {posts} from (select {columns} from {rows} group by {', '.join(groups) or '()'})"
+
+
+def aggregate(groups, entries):
+    fields = {name: entry for name, (entry, _) in entries.items()}
+    return {
+        "group_by": groups,
+        "fields": fields | {name: {"compute": text} for name, (text, _) in POST.items()},
+    }
+
+
+def keep_groups(database, chosen, rows, groups, output, extra=None, cut="true", order=None):
+    """Make the tables `shown`, numbered by `position`, and `behind`: the rows of the groups shown."""
+    columns = "".join(f", {sql} as {name}" for name, (_, sql) in (extra or {}).items())
+    order = sorted_by(output.get("order_by", ())) + (order or in_group_order(groups))
+    same_group = " and ".join(f"r.{field} is not distinct from s.{field}" for field in groups) or "true"
+    database.execute(
+        f"""create or replace table shown as
+            select *, row_number() {over((), order)} as position
+            from (select *{columns} from ({measured(chosen, rows, groups)})
+                qualify {cut} and count(*) over () > 0)
+            where {HAVING.get(output.get("having"), "true")}
+            order by position limit {output.get("limit", "null")};
+        create or replace table behind as select r.* from {rows} r semi join shown s on {same_group}"""
+    )
+
+
+def shaping(draw, fields):
+    return without_empty(
+        where=draw(maybe(st.sampled_from(list(FILTERS)))),
+        order_by=draw(orderings(fields)),
+        limit=draw(maybe(st.integers(1, 8))),
+    )
+
+
+def compare(shop, folder, output, split, expected, **options):
+    """`expected` takes the database and SQL for the rows that pass `where`, and gives a file's rows."""
+    note(output)
+    files, database = shop.report(folder, output, split=split, **options), shop.database()
+    for stem in ("east", "west") if split else ("all",):
+        wanted = f"({FILTERS.get(output.get('where'), 'true')}) and '{stem}' in ('all', branch)"
+        rows = f"(from joined where {wanted})"
+        if split and stem not in files:
+            assert not database.execute(f"from {rows}").fetchall()
+            continue
+        table = expected(database, rows)
+        assert len(files[stem]) == len(table), (files[stem], table)
+        for cells, values in zip(files[stem], table, strict=True):
+            assert [read_as(*pair) for pair in zip(cells or [""], values, strict=True)] == list(values)
+
+
+def read_as(cell, value):
+    """The expected value if the cell spells it. DuckDB's quotients are floats; all else is exact."""
+    if cell and type(value) is float:
+        same = float(cell) == pytest.approx(value, abs=1e-8)
+    elif cell and type(value) in (int, Decimal):
+        same = Decimal(cell) == value
+    else:
+        same = cell == ("" if value is None else str(value))
+    return value if same else f"the cell {cell!r}"
+
+
+@effort(0.4)
+@given(shops(), st.booleans(), st.data())
+def test_detail_rows(tmp_path_factory, shop, split, data):
+    fields = ["n", *data.draw(some(FIELDS, 3, 12))]
+    output = shaping(data.draw, FIELDS) | {"fields": fields}
+    first_order = data.draw(orderings(["city", "day", "price", "paid"]))
+    if summed := data.draw(some([field for field in fields if field in NUMBERS], 0)):
+        output["totals"] = {"label": "All", "fields": summed}
+
+    def expected(database, rows):
+        order = ", ".join(sorted_by([*output.get("order_by", ()), *first_order, "n"]))
+        query = f"select {', '.join(fields)} from {rows} order by {order} limit {output.get('limit', 'null')}"
+        sums = ", ".join(f"coalesce(sum({name}), 0)" if name in summed else "null" for name in fields[1:])
+        totals = database.execute(f"select 'All', {sums} from ({query})").fetchall() if summed else []
+        return [fields, *database.execute(query).fetchall(), *totals]
+
+    compare(shop, tmp_path_factory.mktemp("detail"), output, split, expected, order_by=first_order)
+
+
+@effort(0.5)
+@given(shops(), some(GROUPS, 0, 3), metrics(), st.booleans(), st.data())
+def test_aggregates(tmp_path_factory, shop, groups, chosen, split, data):
+    extra, cut, order = data.draw(maybe(windows(groups))) or {}, "true", None
+    if rank := data.draw(maybe(ranks(groups))):
+        extra["place"], (cut, order) = rank[:2], rank[2:]
+    output = shaping(data.draw, [*groups, *MEASURES, *extra]) | without_empty(
+        aggregate=aggregate(groups, chosen | extra),
+        having=data.draw(maybe(st.sampled_from(list(HAVING)))),
+        totals=groups and data.draw(maybe(st.just({"label": "All", "fields": [*chosen, *POST]}))),
+    )
+    header = [*groups, *sorted(chosen), *sorted(extra), *sorted(POST)]
+
+    def expected(database, rows):
+        keep_groups(database, chosen, rows, groups, output, extra, cut, order)
+        table = [
+            header,
+            *database.execute(f"select {', '.join(header)} from shown order by position").fetchall(),
+        ]
+        if "totals" in output:
+            cells = ", ".join(name if name in chosen | POST else "null" for name in header[1:])
+            table += database.execute(
+                f"select 'All', {cells} from ({measured(chosen, 'behind', [])})"
+            ).fetchall()
+        return table
+
+    compare(shop, tmp_path_factory.mktemp("aggregate"), output, split, expected)
+
+
+@effort(0.25)
+@given(shops(), some(GROUPS[:-1], 2), metrics(), st.booleans(), st.data())
+def test_pivots(tmp_path_factory, shop, groups, chosen, split, data):
+    (down, across), value = data.draw(st.permutations(groups)), data.draw(st.sampled_from([*chosen, *POST]))
+    output = shaping(data.draw, groups + MEASURES) | without_empty(
+        aggregate=aggregate(groups, chosen),
+        having=data.draw(maybe(st.sampled_from(list(HAVING)))),
+        pivot={"columns": across, "values": value, "total": "Sum"},
+        totals={"label": "All"},
+    )
+
+    def expected(database, rows):
+        def values_by(*fields):
+            query = f"select {', '.join([*fields, value])} from ({measured(chosen, 'behind', fields)})"
+            return {row[:-1]: row[-1] for row in database.execute(query).fetchall()}
+
+        keep_groups(database, chosen, rows, groups, output)
+        cells = values_by(down, across)
+        row_totals, column_totals = values_by(down), values_by(across)
+        order = "min(position)" if "order_by" in output else "1 nulls first"
+        lines = database.execute(f"select {down} from shown group by 1 order by {order}").fetchall()
+        columns = database.execute(f"select distinct {across} from shown order by 1 nulls first").fetchall()
+        return [
+            [down, *("(empty)" if head is None else head for (head,) in columns), "Sum"],
+            *([*line, *(cells.get(line + column) for column in columns), row_totals[line]] for line in lines),
+            ["All", *(column_totals[column] for column in columns), values_by()[()]],
+        ]
+
+    compare(shop, tmp_path_factory.mktemp("pivot"), output, split, expected)
