@@ -23,6 +23,9 @@ _CALCULATING = {
     "divmod",
     "floor",
     "ceil",
+    "bool",
+    "any",
+    "all",
 }
 
 
@@ -64,14 +67,18 @@ def _comparisons(tree: ast.expr) -> Iterator[tuple[ast.cmpop, ast.expr, ast.expr
 
 
 def calculated_with(text: str) -> Iterator[str]:
-    """The fields that the expression does arithmetic on, or compares."""
+    """The fields that the expression does arithmetic on, compares, or tests: the text `0` is true."""
     tree = analyse(text).tree
     operands: list[ast.expr] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.BinOp):
             operands += [node.left, node.right]
-        elif isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Not):
+        elif isinstance(node, ast.UnaryOp):
             operands.append(node.operand)
+        elif isinstance(node, ast.IfExp):
+            operands.append(node.test)
+        elif isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+            operands += node.values[:-1]
         elif isinstance(node, ast.Call) and _called(node) in _CALCULATING:
             operands += node.args
     for op, left, right in _comparisons(tree):

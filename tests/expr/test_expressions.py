@@ -227,6 +227,15 @@ def test_refused_before_any_row_is_read(expression):
         compute(expression, [1])
 
 
+@pytest.mark.parametrize("expression", ["not a", "1 if a else 0", "a and 1", "bool(a)", "any([a])"])
+def test_numbers_read_as_text_are_not_tested_for_truth(project, expression):
+    path = project.write("flags.csv", "n,a\n1,0\n2,n/a\n3,1\n4,0\n")
+    text = demand([], columns="n a") | {"fields": {"x": {"compute": expression}}}
+    text["main_source"] |= {"loader": "^csv", "params": {"path": str(path)}}
+    with pytest.raises(scalim_cli.RunError, match="read as text because of 'n/a'"):
+        scalim_cli.run(text, capture_rows=True)
+
+
 def test_a_field_may_have_any_python_name():
     rows = [{"金额": 2, "µ": 3, "year": DAY, "row": 1, "f0": 1}]
     text = demand(rows) | {"fields": {"x": {"compute": "金额 * µ + year(year) + row / f0"}}}
