@@ -84,7 +84,7 @@ class StreamRun:
 
     @property
     def uses_standard_output(self) -> bool:
-        stream, variables = self._setting.stream, self._setting.scope.variables
+        stream, variables = self._setting.stream, self._setting.variables
         written = {output.resource for output in stream.outputs}
         return any(
             path_text(item, variables) == STANDARD_OUTPUT for item in stream.resources if item.id in written
@@ -140,7 +140,7 @@ def _linked(stream: Stream, policy: Policy, builtins: Builtins, notices: Notices
             for step in stream.steps
             if step.function and not builtin_loader(step)
         }
-    return Setting(stream, Wiring(stream.steps), scope, factories, notices)
+    return Setting(stream, Wiring(stream.steps), scope.variables, scope.today, factories, notices)
 
 
 def _stream_file(request: Request) -> Path:
@@ -162,7 +162,7 @@ def open_stream_reader(
 ) -> Reader:
     """`^stream`: the records of one step, with none of the stream's sinks run."""
     setting = _linked(_requested_part(request, policy), policy, builtins or {}, notices or Notices())
-    return StreamReader(setting, request, policy.batch_size or runner.LARGEST_ROUND)
+    return StreamReader(setting, request, policy.batch_size)
 
 
 def stream_inputs(request: Request, policy: Policy) -> list[Path]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from scalim_cli.errors import Location
-from scalim_cli.ir.demand import Variable
 from scalim_cli.ir.formulas import Expression, FrozenMap, Reference, Template, place
-from scalim_cli.ir.outputs import Output, Resource
-from scalim_cli.ir.sources import RowPath
+
+if TYPE_CHECKING:
+    from scalim_cli.ir.demand import Variable
+    from scalim_cli.ir.outputs import Output, Resource
+    from scalim_cli.ir.sources import RowPath
 
 Kind = Literal[
     "source", "map", "filter", "flat_map", "key_by", "batch", "join", "comap", "future", "fill", "sink",
@@ -56,6 +58,12 @@ class Step:
     @property
     def runs_user_code(self) -> bool:
         return self.function is not None and self.kind != "source"
+
+    @property
+    def reads_fields(self) -> bool:
+        """Whether scalim itself looks into its records, and not only a function of the user's."""
+        is_plain_join = self.kind == "join" and not self.function
+        return bool(self.expressions or self.fields or self.explode or self.output or is_plain_join)
 
     @property
     def needs(self) -> dict[str, Location]:

@@ -66,37 +66,56 @@ class Log:
         self._encoding = params.encoding(request)
         self._positions: dict[str, Position] = {}
         self._files: dict[str, DataFile] = {}
-        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._stamps: dict[str, object] = {}
 
     def look(self) -> Iterator[Stretch]:
         """Find what is new in the files, as of now. Take all of it before looking again."""
         is_first = not self._files
         self._files = {os.path.relpath(f.path, self._request.folder): f for f in data_files(self._request)}
-        changed = []
-        for name, stamped in self._files.items():
-            if self._stamps.get(name) != stamped.stamp:
-                self._stamps[name] = stamped.stamp
-                file = replace(stamped, stamp=None)
-                changed.append((file, self._position(name, file, is_first)))
+        inodes = {name: _status(file).st_ino for name, file in self._files.items()}
+        earlier, self._stamps = (
+            self._stamps,
+            {name: (f.stamp, inodes[name]) for name, f in self._files.items()},
+        )
+        changed = {
+            name: replace(file, stamp=None)
+            for name, file in self._files.items()
+            if earlier.get(name) != self._stamps[name]
+        }
+        self._follow_rotation(changed, inodes)
+        found = [(file, self._position(name, file, is_first)) for name, file in changed.items()]
         for name, position in self._positions.items() if is_first else ():
-            if name not in self._files and position.checked > position.mark:
-                message = "the file is gone, but the checkpoint had not finished reading it"
-                raise RunError(message, at=Location(name), hint=RESET_HINT, code="file_rewritten")
-        return self._read(changed) if changed else iter(())
+            if name not in self._files:
+                _refuse_unread_rest(name, position)
+        found.sort(key=lambda item: not item[1].last_line)  # The rest of a rotated file precedes the new one.
+        return self._read(found) if found else iter(())
+
+    def _follow_rotation(self, changed: Mapping[str, DataFile], inodes: Mapping[str, int]) -> None:
+        """A position moves with its file to a new name, even if another file has taken the old one."""
+        names = {position.inode: name for name, position in self._positions.items()}
+        moves = {}
+        for name, file in changed.items():
+            old = names.get(inodes[name], name)
+            position = self._positions.get(old)
+            if position and inodes.get(old) != position.inode and still_holds(file, position.checked, None):
+                moves[old] = name
+        moved = {name: self._positions.pop(old) for old, name in moves.items()}
+        for name in moved.keys() & self._positions.keys():
+            _refuse_unread_rest(name, self._positions[name])
+        self._positions |= moved
 
     def _position(self, name: str, file: DataFile, is_first: bool) -> Position:
         if name not in self._positions:
-            self._positions[name] = self._renamed(file) or Position()
+            self._positions[name] = self._copied(file) or Position()
         position = self._positions[name]
         if not still_holds(file, position.checked, position.inode, quick=not is_first):
             raise rewritten(file)
-        with file.unchanged():
-            status = file.path.stat()
+        status = _status(file)
         position.inode, position.size = status.st_ino, status.st_size
         return position
 
-    def _renamed(self, file: DataFile) -> Position | None:
-        """A file that only has a new name must not be read a second time."""
+    def _copied(self, file: DataFile) -> Position | None:
+        """A file that was copied to a new name, and then deleted, must not be read a second time."""
         for name, position in self._positions.items():
             if name not in self._files and position.last_line and still_holds(file, position.checked, None):
                 return self._positions.pop(name)
@@ -130,6 +149,17 @@ class Log:
             mark, checked = Mark(**item["mark"]), Mark(**item["checked"])
             header = item["header"] and Row(**item["header"])
             self._positions[name] = Position(mark, item["last_line"], checked, item["inode"], header=header)
+
+
+def _refuse_unread_rest(name: str, gone: Position) -> None:
+    if gone.checked > gone.mark:
+        message = "the file is gone, but the checkpoint had not finished reading it"
+        raise RunError(message, at=Location(name), hint=RESET_HINT, code="file_rewritten")
+
+
+def _status(file: DataFile) -> os.stat_result:
+    with replace(file, stamp=None).unchanged():
+        return file.path.stat()
 
 
 class JsonlLog(Log):

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
+from types import AsyncGeneratorType, CoroutineType
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import ConfigError, RunError, ScalimError
 from scalim_cli.ir.stream import Step
 from scalim_cli.link import misfit
+from scalim_cli.stream.copies import could_hold_records, detached, may_remember
 from scalim_cli.stream.functions import Context, FunctionFactory, StopSignal
 from scalim_cli.stream.keys import Dealer, key_value
-from scalim_cli.stream.nodes import Failure, crashed
+from scalim_cli.stream.nodes import Failure, blaming
 from scalim_cli.stream.packets import Operator
-from scalim_cli.stream.parcels import Parcel, detached, is_immutable
-from scalim_cli.stream.state import attributes, set_state, state_of
+from scalim_cli.stream.parcels import Parcel
+from scalim_cli.stream.state import attributes, class_containers, set_state, state_of
 
 Method = Callable[[Any], Any]
 States = dict[Any, dict[str, Any]]  # By key; the key None stands for records with no key.
 
 GIVE_MANY = ("flat_map", "batch", "join")
 _TELL_INPUTS = ("join", "comap")
+UNAWAITED = frozenset({CoroutineType, AsyncGeneratorType})
 
 
 class Called(NamedTuple):
@@ -34,20 +37,48 @@ class Called(NamedTuple):
 
 def check_function(step: Step, factory: FunctionFactory) -> None:
     """Refuse a function that could not be built or called, before any record is read."""
-    target, problem = factory.target, None
-    if (step.kind == "operator") != issubclass(factory.kind, Operator):
-        problem = "only an `operator` step takes an Operator, and it takes nothing else"
-    elif factory.is_plain:
-        count = 0 if step.kind == "source" else 2 if step.kind in _TELL_INPUTS else 1
-        problem = misfit(target, count, factory.args) if callable(target) else "it is not callable"
-    elif step.kind != "operator":
-        wanted = [f"map{port}" for port in range(len(step.inputs))] if step.kind == "comap" else ["execute"]
-        problem = next((f"it has no method {name}" for name in wanted if not hasattr(target, name)), None)
-    if not problem and not factory.is_plain and isinstance(target, type):
-        problem = misfit(target, 0, factory.args)
-    if problem:
-        name = getattr(target, "__name__", factory.kind.__name__)
+    if problem := _problem_with(step, factory):
+        name = getattr(factory.target, "__name__", factory.kind.__name__)
         raise ConfigError(f"{step} cannot use {name}: {problem}", at=step.at, code="bad_function")
+
+
+def _problem_with(step: Step, factory: FunctionFactory) -> str | None:
+    target = factory.target
+    if (step.kind == "operator") != issubclass(factory.kind, Operator):
+        return "only an `operator` step takes an Operator, and it takes nothing else"
+    if factory.is_plain:
+        if not callable(target):
+            return "it is not callable"
+        count = 0 if step.kind == "source" else 2 if step.kind in _TELL_INPUTS else 1
+        return _why_it_would_not_run(step, target) or misfit(target, count, factory.args)
+    wanted = {"comap": [f"map{port}" for port in range(len(step.inputs))], "operator": ["process_packet"]}
+    for name in wanted.get(step.kind, ["execute"]):
+        if not hasattr(target, name):
+            return f"it has no method {name}"
+        if problem := _why_it_would_not_run(step, getattr(target, name)):
+            return problem
+    for name in ("flush", "close"):
+        if iscoroutinefunction(method := getattr(target, name, None)) or isgeneratorfunction(method):
+            return f"its {name}() is async or yields, so calling it would do nothing"
+    return misfit(target, 0, factory.args) if isinstance(target, type) else None
+
+
+def _why_it_would_not_run(step: Step, function: Any) -> str | None:
+    """Calling a coroutine or a generator runs none of its code."""
+    if iscoroutinefunction(function) or isasyncgenfunction(function):
+        return "it is async; call it with asyncio.run from a plain function"
+    if isgeneratorfunction(function) and step.kind not in ("source", *GIVE_MANY):
+        return "it yields, which only a source, flat_map, batch or join may do"
+    return None
+
+
+def is_stop(value: Any) -> bool:
+    return value is StopSignal or type(value) is StopSignal
+
+
+def filters_as_map(step: Step, factory: FunctionFactory) -> bool:
+    """A class may keep or change the record that it judges, so the call gives a copy of it, or None."""
+    return step.kind == "filter" and not factory.is_plain
 
 
 def keeps_state(step: Step, factory: FunctionFactory) -> bool:
@@ -69,7 +100,9 @@ class Caller:
     def __init__(self, step: Step, factory: FunctionFactory, ctx: Context, dealer: Dealer) -> None:
         self._step, self._factory, self._ctx, self._dealer = step, factory, ctx, dealer
         self._by_key = keeps_state(step, factory)
-        self._by_partition = not self._by_key and dealer.count > 1 and isinstance(factory.target, type)
+        self._is_class = isinstance(factory.target, type)
+        self._by_partition = not self._by_key and dealer.count > 1 and self._is_class
+        self._has_memory = _has_memory(factory)
         self.instances: dict[Any, Any] = {}
         self._methods = _Methods(self._start)
 
@@ -123,14 +156,12 @@ class Caller:
 
     def tell(self, name: str) -> None:
         """Call a method such as `close` on each instance that has it, even if one of them fails."""
-        if self._factory.is_plain or not hasattr(self._factory.kind, name):
-            return
-        try:
-            with ExitStack() as calls:
+        if hasattr(self._factory.kind, name) and not (self._factory.is_plain and self._is_class):
+            with blaming(self._step, f"in {name}()"), ExitStack() as calls:
                 for instance in reversed(self.instances.values()):
-                    calls.callback(getattr(instance, name))
-        except Exception as error:
-            raise crashed(self._step, f"in {name}()", error) from error
+                    calls.callback(
+                        getattr(self._factory.target if self._factory.is_plain else instance, name)
+                    )
 
     def _start(self, slot: Any) -> Method:
         try:
@@ -141,12 +172,12 @@ class Caller:
     def _build(self, slot: Any) -> Any:
         ctx = self._ctx
         if self._by_partition:
-            ctx = replace(ctx, partition=slot)
+            ctx = ctx._replace(partition=slot)
         elif self._by_key and self.instances and (slot is None) != (None in self.instances):
             message = f"{self._step} keeps state, but only some of its records have a key"
             raise RunError(message, at=self._step.at, hint="put a key_by right before it", code="bad_step")
         elif slot is not None:
-            ctx = replace(ctx, key=key_value(slot), partition=self._dealer.partition(slot))
+            ctx = ctx._replace(key=key_value(slot), partition=self._dealer.partition(slot))
         self.instances[slot] = build(self._step, self._factory, ctx)
         return self.instances[slot]
 
@@ -160,9 +191,12 @@ class Caller:
             return lambda pair: (_listed if kind == "join" else detached)(execute(*pair))
         if kind in GIVE_MANY:
             return lambda record: _listed(execute(record))
-        if is_plain or kind == "sink" or not _may_hold_records(instance):
+        if filters_as_map(self._step, self._factory):
+            return lambda record: _if_kept(execute(record), record)
+        if kind == "sink" or (is_plain and kind != "map"):
             return execute
-        # What the function keeps must not change along with a record, as later steps run only later.
+        if not (self._has_memory or (not is_plain and _has_room_for_records(instance))):
+            return execute
         if kind == "map":
             return lambda record: detached(execute(record))
         return lambda record: execute(detached(record))
@@ -173,18 +207,27 @@ class _NotBuilt(Exception):
 
 
 def build(step: Step, factory: FunctionFactory, ctx: Context) -> Any:
-    try:
+    with blaming(step, f"to build {factory.kind.__name__}"):
         return factory.build(ctx)
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
-        raise crashed(step, f"to build {factory.kind.__name__}", error) from error
 
 
-def _may_hold_records(instance: Any) -> bool:
-    """Counters and totals cannot share anything with a record, which spares the copying."""
+def _has_memory(factory: FunctionFactory) -> bool:
+    """Whether the function could keep a record anywhere but in its own attributes."""
+    if factory.is_plain:
+        return may_remember(factory.target) or any(map(could_hold_records, factory.args.values()))
+    return bool(class_containers(factory.kind)) or may_remember(getattr(factory.kind, "execute", None))
+
+
+def _has_room_for_records(instance: Any) -> bool:
+    """Counters and totals cannot share anything with a record. With no attribute yet, anything may follow."""
     values = attributes(instance).values()
-    return not values or any(value is None or not is_immutable(value) for value in values)
+    return not values or any(map(could_hold_records, values))
+
+
+def _if_kept(verdict: Any, record: Any) -> Any:
+    if is_stop(verdict) or type(verdict) in UNAWAITED:
+        return verdict  # For the step to refuse.
+    return detached(record) if verdict else None
 
 
 def _listed(results: Any) -> list[Any]:

@@ -23,6 +23,16 @@ VERSION = 1
 
 _PLAIN_OPTIONS = ("kind", "inputs", "explode", "size", "how", "within", "fills", "send_to")
 _NOT_DATA = ("url", "url_env")  # Where a database lives may change.
+_locks: set[int] = set()
+
+
+def _leave_locks_to_the_parent() -> None:
+    """A function's forked worker shares them, and would hold them on after the run was killed."""
+    while _locks:
+        os.close(_locks.pop())
+
+
+os.register_at_fork(after_in_child=_leave_locks_to_the_parent)
 
 
 class Checkpoint:
@@ -46,12 +56,15 @@ class Checkpoint:
                 hint="wait for that run to end, or give this stream a folder of its own",
                 code="checkpoint_locked",
             ) from None
+        _locks.add(self._lock)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        os.close(self._lock)
+        if self._lock in _locks:
+            _locks.remove(self._lock)
+            os.close(self._lock)
 
-    def load(self, steps: Mapping[str, Any]) -> dict[str, Any] | None:
+    def load(self, name: str, steps: Mapping[str, Any]) -> dict[str, Any] | None:
         """What was saved, if anything. `steps` are the signatures of the stream that will use it."""
         try:
             document = json.loads(self.path.read_bytes())
@@ -73,6 +86,10 @@ class Checkpoint:
             raise RunError(
                 "the checkpoint is damaged", at=self._at, hint=hint, code="checkpoint_damaged"
             ) from None
+        if content["stream"] != name:
+            message = f"the checkpoint belongs to the stream {content['stream']!r}, not to {name!r}"
+            hint = f"give each stream a folder of its own, or {RESET_HINT}"
+            raise RunError(message, at=self._at, hint=hint, code="stream_changed")
         if change := _change(content["steps"], steps):
             message = f"the stream has changed since the checkpoint: {change}"
             raise RunError(message, at=self._at, hint=f"undo that, or {RESET_HINT}", code="stream_changed")

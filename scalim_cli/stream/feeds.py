@@ -5,23 +5,23 @@ from __future__ import annotations
 import inspect
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, islice, takewhile
 from types import GeneratorType
 from typing import Any, NamedTuple
 
-from scalim_cli.errors import RunError, ScalimError, counted, shown
+from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.ir.stream import Step
-from scalim_cli.sources.growing import RESET_HINT
-from scalim_cli.stream.calls import build
+from scalim_cli.stream.calls import build, is_stop
+from scalim_cli.stream.copies import detached, is_immutable
 from scalim_cli.stream.functions import StopSignal
-from scalim_cli.stream.nodes import Setting, crashed
-from scalim_cli.stream.parcels import detached, is_immutable
-from scalim_cli.stream.shapes import UNKNOWN, Shape
+from scalim_cli.stream.nodes import UNKNOWN, Setting, Shape, blaming
 from scalim_cli.stream.state import decode, saved_state, set_state, state_of
+from scalim_cli.values.types import types_of
 
 _LONGEST_REST = 1024
+_READING = "to read its source"
 
 
 class Taken(NamedTuple):
@@ -72,6 +72,8 @@ class Feed:
         """Pass over the records that an interrupted run has dealt with."""
         last = deque(enumerate(islice(records, self.count), 1), maxlen=1)
         if (last[0][0] if last else 0) < self.count:
+            from scalim_cli.sources.growing import RESET_HINT
+
             raise RunError(
                 f"source {self.step.id!r} has fewer than the {counted(self.count, 'record')} "
                 "that the checkpoint has counted",
@@ -102,9 +104,12 @@ class FunctionFeed(Feed):
         if self.has_ended:
             return
         call = self._function if self._factory.is_plain else self._function.execute
-        with _reading(self.step):
-            self._given = [call()] if self._factory.is_plain or self._gives_all else []
+        with blaming(self.step, _READING):
+            self._given = [call()] if self._gives_all else []
+            if self._factory.is_plain and not self._gives_all:  # Its first answer shows which kind it is.
+                self._given = [_answer(call)]
             if self._given and _is_many(self._given[0]):
+                self._refuse_lookalike(self._given[0])
                 self._records = chain.from_iterable(_told_apart(self._given[0]))
             elif self._gives_all:
                 message = f"source {self.step.id!r} returned {shown(self._given[0])}, not records"
@@ -116,10 +121,28 @@ class FunctionFeed(Feed):
                 self.skip_counted(_awaited(self._records) if self.is_polled else self._records)
 
     def take(self, size: int) -> Taken:
-        with _reading(self.step):
-            return (
-                self._poll(size) if self.is_polled else self.filled(list(islice(self._records, size)), size)
-            )
+        with blaming(self.step, _READING):
+            return self._poll(size) if self.is_polled else self.filled(self._next_records(size), size)
+
+    def _refuse_lookalike(self, given: Any) -> None:
+        """Iterating over these would quietly give something other than their records."""
+        if hasattr(given, "columns") and hasattr(given, "__dataframe__"):
+            problem, hint = "a data frame", "give its rows, as with to_dict('records') or to_dicts()"
+        elif isinstance(given, tuple) and not self._gives_all and not types_of(given) <= {dict}:
+            problem = f"{shown(given)}, which could be one record or all of them"
+            hint = "return a list of all records, or poll with a class that has execute()"
+        else:
+            return
+        raise RunError(f"source {self.step.id!r} gave {problem}", at=self.step.at, hint=hint)
+
+    def _next_records(self, size: int) -> list[Any]:
+        """An iterable, too, may end by giving or raising StopSignal."""
+        records: list[Any] = []
+        with suppress(StopSignal):
+            records.extend(islice(self._records, size))
+        if types_of(records).isdisjoint((StopSignal, type)):
+            return records
+        return list(takewhile(lambda record: not is_stop(record), records))
 
     def _poll(self, size: int) -> Taken:
         """Backing off is counted in slots and not in seconds, so that the order does not rest on timing."""
@@ -150,21 +173,11 @@ class FunctionFeed(Feed):
         self.rest, self._last_rest = data["rest"]
 
     def close(self) -> None:
-        with _reading(self.step):
+        with blaming(self.step, _READING):
             if self._given and isinstance(self._given[0], GeneratorType):
                 self._given[0].close()  # So that its `finally` runs now.
             if not self._factory.is_plain and hasattr(self._function, "close"):
                 self._function.close()
-
-
-@contextmanager
-def _reading(step: Step) -> Iterator[None]:
-    try:
-        yield
-    except (ScalimError, KeyboardInterrupt):
-        raise
-    except BaseException as error:
-        raise crashed(step, "to read its source", error) from error
 
 
 def _is_many(value: Any) -> bool:
@@ -181,15 +194,19 @@ def _told_apart(records: Iterable[Any]) -> Iterator[Iterable[Any]]:
             yield map(detached, rest) if second is first and not is_immutable(first) else rest
 
 
-def _polled(first: list[Any], call: Any) -> Iterator[Any]:
-    """Each answer, None included, until StopSignal."""
+def _answer(call: Callable[[], Any]) -> Any:
     try:
-        while (record := first.pop() if first else call()) is not StopSignal:
-            if isinstance(record, StopSignal):
-                return
-            yield detached(record)
+        return call()
     except StopSignal:
-        return
+        return StopSignal
+    except StopIteration as error:  # It would pass for the end, though a bug may have raised it.
+        raise RuntimeError("StopIteration does not end a polled source; return StopSignal") from error
+
+
+def _polled(first: list[Any], call: Callable[[], Any]) -> Iterator[Any]:
+    """Each answer, None included, until StopSignal."""
+    while not is_stop(record := first.pop() if first else _answer(call)):
+        yield detached(record)
 
 
 def _awaited(answers: Iterator[Any]) -> Iterator[Any]:

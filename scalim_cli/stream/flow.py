@@ -9,19 +9,19 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from scalim_cli.errors import ConfigError, unknown_name
-from scalim_cli.expr.syntax import ExpressionFault, analyse
+from scalim_cli.errors import ConfigError, shown, unknown_name
 from scalim_cli.ir.formulas import Expression, FrozenMap, Reference
-from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
 from scalim_cli.ir.stream import Kind, MapField, Step, Strategy, Stream
 from scalim_cli.stream.functions import REGISTRY, FunctionFactory
 
 if TYPE_CHECKING:
     from scalim_cli.events import Component
+    from scalim_cli.ir.outputs import Output, Resource
     from scalim_cli.stream.runner import StreamResult
 
 Args = Mapping[str, Any] | None
 
+_OPTIONS = ("id", "args", "on_error", "parallelism", "optional")
 _FORMATS: dict[str, Literal["csv", "xlsx", "jsonl", "parquet"]] = {
     ".csv": "csv",
     ".xlsx": "xlsx",
@@ -42,28 +42,19 @@ class Flow:
     def source(self, source: Any, *, id: str | None = None, args: Args = None, **params: Any) -> Records:
         """Records from an iterable, a function, or a built-in source such as "^csv" with its params."""
         params = {**(args or {}), **params}
-        if isinstance(source, str) and source.startswith("^"):
-            from scalim_cli.sources import LOADERS
-
-            if source[1:] not in LOADERS:
-                raise unknown_name("built-in source", source, [f"^{name}" for name in LOADERS])
-            return self._add(
-                "source", (), None, id=id, function=Reference(source), args_shown=FrozenMap(params)
-            )
-        if (
-            isinstance(source, Iterable)
-            and not isinstance(source, str | type)
-            and not hasattr(source, "execute")
-        ):
-            return self._add(
-                "source", (), lambda: source, id=id, function=Reference("iterable"), is_loader=True
-            )
-        return self._add("source", (), source, id=id, args=params)
+        if isinstance(source, os.PathLike) or (isinstance(source, str) and source not in REGISTRY):
+            return self._add("source", (), {"id": id}, function=_builtin(str(source)), args=FrozenMap(params))
+        if isinstance(source, str | type) or hasattr(source, "execute") or not isinstance(source, Iterable):
+            return self._add("source", (), {"id": id, "args": params}, source)
+        if params:
+            raise ConfigError(f"a source that is an iterable takes no {next(iter(params))}")
+        reference = Reference("iterable")
+        return self._add("source", (), {"id": id}, lambda: source, function=reference, is_loader=True)
 
     def future(self, id: str | None = None, *, max_iterations: int = 1000) -> Future:
         """A placeholder for records that `fill` will feed back."""
         _check_counts(max_iterations=max_iterations)
-        return Future(self, self._add("future", (), None, id=id, max_iterations=max_iterations).ids)
+        return Future(self, self._add("future", (), {"id": id}, max_iterations=max_iterations).ids)
 
     def run(
         self,
@@ -77,9 +68,7 @@ class Flow:
         components: Iterable[Component] = (),
     ) -> StreamResult:
         """Run until the sources end. Raises ScalimError, in which case no file was published."""
-        from scalim_cli.engine.variables import resolve_variables, variables_used
         from scalim_cli.events import Hub
-        from scalim_cli.expr.codegen import Scope
         from scalim_cli.policy import Policy
         from scalim_cli.stream.nodes import Setting
         from scalim_cli.stream.runner import Options, run
@@ -88,54 +77,61 @@ class Flow:
         _check_counts(batch_size=batch_size)
         stream = Stream(self.name, os.getcwd(), tuple(self._steps), tuple(self._resources.values()))
         hub, today = Hub(components, f"run_{os.urandom(16).hex()}"), date.today()
-        scope = Scope(resolve_variables((), variables or {}, variables_used(stream), today), today)
-        setting = Setting(stream, Wiring(stream.steps), scope, self._factories, hub.notices)
+        values = dict(variables or {})
+        if any(step.reads_fields for step in stream.steps):
+            from scalim_cli.engine.variables import resolve_variables, variables_used
+
+            values = resolve_variables((), values, variables_used(stream), today)
+        setting = Setting(stream, Wiring(stream.steps), values, today, self._factories, hub.notices)
         return run(
             setting, Policy(batch_size=batch_size), Options(checkpoint, checkpoint_every, follow, reset), hub
         )
 
     def _add(
-        self,
-        kind: Kind,
-        inputs: tuple[str, ...],
-        target: Any,
-        *,
-        id: str | None = None,
-        args: Args = None,
-        args_shown: FrozenMap[str, Any] | None = None,
-        on_error: Records | None = None,
-        **options: Any,
+        self, kind: Kind, inputs: tuple[str, ...], options: Mapping[str, Any], target: Any = None, **own: Any
     ) -> Records:
+        """`options` are those that every step takes, as the user gave them; `own` are more of Step's."""
+        for option in options:
+            if option not in _OPTIONS or (option == "args" and target is None):
+                hint = f"a step takes {', '.join(_OPTIONS)}; a function's own arguments go in args={{...}}"
+                raise ConfigError(f"this {kind} does not take {option}", hint=hint)
         _check_counts(parallelism=options.get("parallelism"))
-        name = id or f"{kind}_{sum(step.kind == kind for step in self._steps) + 1}"
+        name = options.get("id") or f"{kind}_{sum(step.kind == kind for step in self._steps) + 1}"
         if target is not None:
-            factory = self._factories[name] = FunctionFactory(target, args)
-            options.setdefault(
-                "function", Reference(getattr(factory.target, "__name__", factory.kind.__name__))
-            )
-        send_to = self._own(on_error)[0] if on_error else None
+            factory = self._factories[name] = FunctionFactory(target, options.get("args"))
+            own.setdefault("function", Reference(getattr(factory.target, "__name__", factory.kind.__name__)))
+        if options.get("on_error"):
+            own["send_to"] = self._own(options["on_error"])[0]
+        optional = _names(options.get("optional", ()))
         self._steps.append(
-            Step(name, kind, inputs, args=args_shown or FrozenMap(), send_to=send_to, **options)
+            Step(name, kind, inputs, parallelism=options.get("parallelism"), optional=optional, **own)
         )
         return Records(self, (name,))
 
     def dead_letters(self, id: str | None = None) -> Records:
         """The records that fail in any step that is given this as its `on_error`."""
-        return self._add("map", (), None, id=id or "dead_letters")
+        return self._add("map", (), {"id": id or "dead_letters"})
 
     def _own(self, records: Records) -> tuple[str, ...]:
+        if not isinstance(records, Records):
+            hint = "pass what a step of this flow returned; for on_error, that is flow.dead_letters()"
+            raise ConfigError(f"{shown(records)} is not a step's records", hint=hint)
         if records.flow is not self:
             raise ConfigError("these records belong to another flow", hint="make all steps from one Flow")
         return records.ids
 
     def _output(self, name: str, path: Path, fields: Sequence[str], sheet: str | None) -> Output:
+        from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
+
         if (format := _FORMATS.get(path.suffix.lower())) is None:
             raise ConfigError(f"cannot write {path}", hint=f"end the name with one of {', '.join(_FORMATS)}")
+        if sheet and format != "xlsx":
+            raise ConfigError(f"{path} cannot have a sheet", hint="end the name with .xlsx")
         resource_id = ResourceId("book" if format == "xlsx" else "file", str(path))
         if format != "xlsx" and str(path) in self._resources:
             raise ConfigError(f"two sinks write {path}", hint="merge their records, and use one sink")
         self._resources[str(path)] = Resource(resource_id, format, str(path), os.getcwd())
-        columns = tuple(Column(field, field) for field in fields)
+        columns = tuple(Column(field, field) for field in _names(fields))
         return Output(name, resource_id, columns, (sheet or name) if format == "xlsx" else None)
 
 
@@ -147,13 +143,13 @@ class Records:
         self.ids = ids
 
     def map(
-        self, function: Any = None, *, fields: Mapping[str, str] | None = None, **options: Any
+        self, function: Any = None, *, fields: Mapping[str, Any] | None = None, **options: Any
     ) -> Records:
         """One result per record, from a function or from `fields`, which maps names to expressions."""
         if (function is None) == (fields is None):
             raise ConfigError("map takes either a function or fields")
-        made = tuple(MapField(name, _expression(text)) for name, text in (fields or {}).items())
-        return self.flow._add("map", self.ids, function, fields=made, **options)
+        made = tuple(_map_field(name, formula) for name, formula in (fields or {}).items())
+        return self.flow._add("map", self.ids, options, function, fields=made)
 
     def filter(self, test: Any, **options: Any) -> Records:
         """Keep the records for which a function, or an expression, is true."""
@@ -162,17 +158,17 @@ class Records:
     def flat_map(self, function: Any = None, *, explode: str | None = None, **options: Any) -> Records:
         if (function is None) == (explode is None):
             raise ConfigError("flat_map takes either a function or explode")
-        return self.flow._add("flat_map", self.ids, function, explode=explode, **options)
+        return self.flow._add("flat_map", self.ids, options, function, explode=explode)
 
     def key_by(self, key: Any, strategy: Strategy = "hash", **options: Any) -> Records:
         """Tag each record with what a function, an expression or a list of expressions gives."""
         if strategy not in get_args(Strategy):
             raise unknown_name("strategy", strategy, get_args(Strategy))
-        return self._by_function_or_expression("key_by", key, {**options, "strategy": strategy})
+        return self._by_function_or_expression("key_by", key, options, strategy=strategy)
 
     def batch(self, function: Any, size: int = 32, **options: Any) -> Records:
         _check_counts(size=size)
-        return self.flow._add("batch", self.ids, function, size=size, **options)
+        return self.flow._add("batch", self.ids, options, _required(function), size=size)
 
     def join(
         self,
@@ -188,11 +184,11 @@ class Records:
             raise unknown_name("kind of join", how, ["inner", "left"])
         if function is not None and (how != "inner" or within):
             raise ConfigError("a join with a function takes neither how nor within")
-        return self.flow._add("join", self._beside([other]), function, how=how, within=within, **options)
+        return self.flow._add("join", self._beside([other]), options, function, how=how, within=within)
 
     def comap(self, others: Records | Sequence[Records], function: Any, **options: Any) -> Records:
         inputs = self._beside([others] if isinstance(others, Records) else others)
-        return self.flow._add("comap", inputs, function, **options)
+        return self.flow._add("comap", inputs, options, _required(function))
 
     def merge(self, *others: Records) -> Records:
         """These records and those of the others, for the next step to read together."""
@@ -200,11 +196,11 @@ class Records:
 
     def operator(self, operator: Any, **options: Any) -> Records:
         """Add an `Operator` of your own."""
-        return self.flow._add("operator", self.ids, operator, **options)
+        return self.flow._add("operator", self.ids, options, _required(operator))
 
     def fill(self, future: Future, /, **options: Any) -> None:
         """Feed these records back into a future."""
-        self.flow._add("fill", self.ids, None, fills=self.flow._own(future)[0], **options)
+        self.flow._add("fill", self.ids, options, fills=self.flow._own(future)[0])
 
     def sink(
         self, target: Any, *, fields: Sequence[str] = (), sheet: str | None = None, **options: Any
@@ -212,36 +208,73 @@ class Records:
         """Give each record to a function, or write it to a .csv, .jsonl, .parquet or .xlsx file."""
         flow = self.flow
         if isinstance(target, os.PathLike) or (isinstance(target, str) and target not in REGISTRY):
-            [name] = flow._add("sink", self.ids, None, **options).ids
+            [name] = flow._add("sink", self.ids, options).ids
             flow._steps[-1] = replace(flow._steps[-1], output=flow._output(name, Path(target), fields, sheet))
+        elif fields or sheet:
+            raise ConfigError("only a sink that writes a file takes fields or a sheet", hint="map first")
         else:
-            flow._add("sink", self.ids, target, **options)
+            flow._add("sink", self.ids, options, _required(target))
         return flow
 
     def _beside(self, others: Sequence[Records]) -> tuple[str, ...]:
         """One input for each side. A side that is itself a merge gets a step that does the merging."""
         sides = [self.ids, *map(self.flow._own, others)]
-        return tuple((ids if len(ids) == 1 else self.flow._add("map", ids, None).ids)[0] for ids in sides)
+        return tuple((ids if len(ids) == 1 else self.flow._add("map", ids, {}).ids)[0] for ids in sides)
 
-    def _by_function_or_expression(self, kind: Kind, given: Any, options: dict[str, Any]) -> Records:
+    def _by_function_or_expression(
+        self, kind: Kind, given: Any, options: dict[str, Any], **own: Any
+    ) -> Records:
         texts = [given] if isinstance(given, str) and given not in REGISTRY else given
         if isinstance(texts, list | tuple) and texts:
-            return self.flow._add(kind, self.ids, None, expressions=tuple(map(_expression, texts)), **options)
-        return self.flow._add(kind, self.ids, given, **options)
+            return self.flow._add(kind, self.ids, options, expressions=tuple(map(_expression, texts)), **own)
+        return self.flow._add(kind, self.ids, options, _required(given), **own)
 
 
 class Future(Records):
     def fill(self, records: Records, /, **options: Any) -> None:
         """`future.fill(records)` is `records.fill(future)`."""
-        self.flow._add("fill", self.flow._own(records), None, fills=self.ids[0], **options)
+        self.flow._add("fill", self.flow._own(records), options, fills=self.ids[0])
 
 
-def _expression(text: str) -> Expression:
+def _builtin(name: str) -> Reference:
+    from scalim_cli.sources import LOADERS
+
+    known = [f"^{loader}" for loader in LOADERS]
+    if name not in known:
+        error = unknown_name("source", name, [*known, *REGISTRY])
+        if not name.startswith("^") and "." in name:
+            error.hint = f'to read a file, name its format: source("^csv", path={name!r})'
+        raise error
+    return Reference(name)
+
+
+def _required(function: Any) -> Any:
+    """A step with no function would pass every record on, as in `.sink(print())`."""
+    if function is None:
+        raise ConfigError("this step needs a function, and was given None", hint="pass it without calling it")
+    return function
+
+
+def _map_field(name: str, formula: Any) -> MapField:
+    if isinstance(formula, Mapping) and list(formula) == ["running_sum"]:
+        return MapField(name, _expression(str(formula["running_sum"])), running=True)
+    return MapField(name, _expression(formula))
+
+
+def _expression(text: Any) -> Expression:
+    from scalim_cli.expr.syntax import ExpressionFault, analyse
+
+    if not isinstance(text, str):
+        raise ConfigError(f"an expression is text, and {shown(text)} is not", code="bad_expression")
     try:
         found = analyse(text)
     except ExpressionFault as fault:
         raise ConfigError(f"{text!r}: {fault.message}", hint=fault.hint, code="bad_expression") from None
     return Expression(text, tuple(found.fields), tuple(found.variables))
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _check_counts(**counts: Any) -> None:

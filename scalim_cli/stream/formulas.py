@@ -36,7 +36,8 @@ class ExpressionNode(FieldNode):
         parts = [self.evaluate(item, parcel, batch, str(self.step))[0] for item in self.step.expressions]
         if self.step.kind == "filter":
             return parcel.holding(parcel.records).only(parts[0])
-        keys, failures = checked_keys(joined_keys(parts))
+        values = joined_keys(parts)
+        keys, failures = checked_keys(values, types_of(values))
         if failures:
             raise BadRecord(*min(failures.items()))
         return keyed(self, parcel, keys)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from threading import Event
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
-from scalim_cli.errors import ConfigError, unknown_name
-from scalim_cli.stream.parcels import detached
+from scalim_cli.errors import ConfigError, shown, unknown_name
+from scalim_cli.stream.copies import detached
+
+if TYPE_CHECKING:
+    import logging
 
 T = TypeVar("T")
 
@@ -23,14 +24,13 @@ class StopSignal(Exception):
     """A source returns this when it has ended. Any other function raises it to take no more records."""
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(NamedTuple):
     """A function's `ctx`. `key` is None unless the instance belongs to one key."""
 
     stream: str
     step: str
     variables: Mapping[str, Any]
-    checkpoint_wanted: Event = field(repr=False)
+    checkpoint_wanted: Event
     key: Any = None
     partition: int = 0
 
@@ -39,8 +39,11 @@ class Function:
     """`name`, `logger` and `ctx` are set before `__init__` runs."""
 
     name: str
-    logger: logging.Logger
     ctx: Context
+
+    @cached_property
+    def logger(self) -> logging.Logger:
+        return _logger(self.ctx.step)
 
     def close(self) -> None:
         """Called when the run ends, however it ends."""
@@ -114,6 +117,8 @@ class FunctionFactory:
             if target not in REGISTRY:
                 raise unknown_name("registered function", target, REGISTRY)
             target = REGISTRY[target]
+        if not isinstance(args, Mapping | None):
+            raise ConfigError(f"args are keyword arguments, not {shown(args)}", hint="write {name: value}")
         self.target = target
         self.args = dict(args or {})
         self.kind = target if isinstance(target, type) else type(target)
@@ -144,6 +149,17 @@ class FunctionFactory:
 
 
 def _introduce(instance: Any, ctx: Context) -> None:
-    with suppress(AttributeError):  # A class of the user's own may be frozen or have slots.
-        instance.ctx, instance.logger = ctx, logging.getLogger(f"scalim.stream.{ctx.step}")
-        instance.name = ctx.step
+    """A `name` that the user gave the class or the instance is data, and stays."""
+    earlier = getattr(getattr(instance, "ctx", None), "step", None)
+    with suppress(AttributeError):  # A class of the user's own may have slots.
+        if getattr(instance, "name", None) in (None, earlier):
+            object.__setattr__(instance, "name", ctx.step)
+        object.__setattr__(instance, "ctx", ctx)
+        if not isinstance(instance, Function):
+            object.__setattr__(instance, "logger", _logger(ctx.step))
+
+
+def _logger(step: str) -> logging.Logger:
+    import logging  # Slow to import, and few functions use it.
+
+    return logging.getLogger(f"scalim.stream.{step}")

@@ -59,8 +59,8 @@ class JoinNode(Node):
         self._first_miss: str | None = None
 
     @property
-    def is_blind(self) -> bool:
-        """Whether it cannot know yet which fields the right input will add."""
+    def is_blind(self) -> bool:  # type: ignore[override]
+        """Until the right input has shown which fields it adds."""
         return not self._right.count and not self.setting.shapes[self.step.inputs[1]].is_complete
 
     def process(self, parcel: Parcel) -> Parcel:

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Mapping
 from time import perf_counter
 
 from scalim_cli.errors import RunError
+from scalim_cli.stream.copies import cloned
 from scalim_cli.stream.nodes import Node, Setting
-from scalim_cli.stream.parcels import Parcel, cloned, merged
+from scalim_cli.stream.parcels import Parcel, merged
 
 _MOST_FED_BACK = 1_000_000
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import date
 from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from scalim_cli.errors import RunError, describe_exception, shown
-from scalim_cli.expr.codegen import Scope
+from scalim_cli.errors import RunError, ScalimError, describe_exception, shown
 from scalim_cli.ir.stream import Step, Stream
 from scalim_cli.notices import Notices
 from scalim_cli.stream.functions import Context, FunctionFactory
@@ -16,8 +17,20 @@ from scalim_cli.stream.parcels import EMPTY, Parcel
 from scalim_cli.stream.wiring import Wiring
 
 if TYPE_CHECKING:
+    from scalim_cli.events.payloads import RelationSummary
+    from scalim_cli.expr.codegen import Scope
+    from scalim_cli.sources.base import ColumnInfo
     from scalim_cli.stream.partitions import PartitionRunner
-    from scalim_cli.stream.shapes import Shape
+
+
+class Shape(NamedTuple):
+    """What is known of some records' fields. If `is_complete`, no record has any other."""
+
+    columns: Mapping[str, ColumnInfo]
+    is_complete: bool
+
+
+UNKNOWN = Shape({}, False)
 
 
 @dataclass(slots=True)
@@ -26,8 +39,9 @@ class Setting:
 
     stream: Stream
     wiring: Wiring
-    scope: Scope
-    factories: Mapping[str, FunctionFactory]  # By step id.
+    variables: Mapping[str, Any]
+    today: date
+    factories: Mapping[str, FunctionFactory]  # By step id. Built-in sources have none.
     notices: Notices
     partition_runner: PartitionRunner | None = None
     checkpoint_wanted: Event = field(default_factory=Event)
@@ -35,8 +49,14 @@ class Setting:
     origin_of: Callable[[int], str] = str  # Words for the source record that has a tick.
     reading: set[str] = field(default_factory=set)  # The steps whose results still go somewhere.
 
+    @property
+    def scope(self) -> Scope:
+        from scalim_cli.expr.codegen import Scope  # A flow with no expression starts sooner without it.
+
+        return Scope(self.variables, self.today)
+
     def context(self, step: Step) -> Context:
-        return Context(self.stream.name, step.id, self.scope.variables, self.checkpoint_wanted)
+        return Context(self.stream.name, step.id, self.variables, self.checkpoint_wanted)
 
 
 class Failure(NamedTuple):
@@ -62,6 +82,7 @@ class Node:
     """A step at work. As it stands, it passes records on unchanged, as a future and a fill do."""
 
     shares_values = False  # Its results may share lists and dicts with each other, or with what it holds.
+    is_blind = False  # It cannot know yet which fields its results will have.
 
     def __init__(self, step: Step, setting: Setting) -> None:
         self.step = step
@@ -92,6 +113,13 @@ class Node:
         """A fault that stands unless later records clear it, such as a field that no record has had."""
         return None
 
+    def summary(self) -> RelationSummary | None:
+        """For a join, how many records found no partner."""
+        return None
+
+    def finish(self) -> None:
+        """Called last, in a run that has not failed."""
+
     def close(self) -> None:
         """Runs however the run ends."""
 
@@ -110,9 +138,16 @@ class Node:
         self.dead_letters.append((tick, letter))
 
 
-def crashed(step: Step, doing: str, error: BaseException) -> RunError:
-    """The error for user code that raised with no record in hand."""
-    return RunError(f"{step} failed {doing}: {describe_exception(error)}", at=step.at, code="step_failed")
+@contextmanager
+def blaming(step: Step, doing: str) -> Iterator[None]:
+    """Whatever user code raises with no record in hand, even SystemExit, fails the run in its step's name."""
+    try:
+        yield
+    except (ScalimError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        message = f"{step} failed {doing}: {describe_exception(error)}"
+        raise RunError(message, at=step.at, code="step_failed") from error
 
 
 def _shown_record(record: Any) -> str:

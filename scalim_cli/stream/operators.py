@@ -10,15 +10,16 @@ from typing import Any
 
 from scalim_cli.errors import RunError
 from scalim_cli.ir.stream import Step
-from scalim_cli.stream.calls import GIVE_MANY, Caller, build, keeps_state
+from scalim_cli.stream.calls import GIVE_MANY, UNAWAITED, Caller, build, filters_as_map, is_stop, keeps_state
+from scalim_cli.stream.copies import cloned, detached
 from scalim_cli.stream.functions import StopSignal
 from scalim_cli.stream.keys import Dealer, Replica, checked_key, key_value, restored_key, saved_key
-from scalim_cli.stream.nodes import Failure, Node, Setting, crashed
+from scalim_cli.stream.nodes import Failure, Node, Setting, blaming
 from scalim_cli.stream.packets import Packet, Router
-from scalim_cli.stream.parcels import EMPTY, Parcel, cloned, detached
+from scalim_cli.stream.parcels import EMPTY, Parcel
 from scalim_cli.stream.partitions import RemoteCaller, steps_in_partitions
 from scalim_cli.stream.state import decode, saved, saved_state, set_state, state_of
-from scalim_cli.values.types import types_of
+from scalim_cli.values.types import Types, types_of
 
 _OWN_KEYS = {str, int}
 _NO_KEY = "filter such records out first, or give them a key such as coalesce(customer, '')"
@@ -31,6 +32,7 @@ class FunctionNode(Node):
         super().__init__(step, setting)
         factory, ctx = setting.factories[step.id], setting.context(step)
         self._keeps_state = keeps_state(step, factory)
+        self._kind = "map" if filters_as_map(step, factory) else step.kind
         dealer = Dealer(*setting.wiring.partitioning(step), by_key=self._keeps_state)
         self._caller: Caller | RemoteCaller
         if setting.partition_runner and step.id in steps_in_partitions(setting.wiring):
@@ -43,47 +45,46 @@ class FunctionNode(Node):
             self._caller.open()
 
     def process(self, parcel: Parcel) -> Parcel:
-        parcel, results = self._call(parcel)
-        kind = self.step.kind
-        if kind == "filter":
-            return self._kept(parcel, results)
-        if kind == "key_by":
-            return keyed(self, parcel, results)
-        if kind in GIVE_MANY:
-            return parcel.spread(results)
-        types = types_of(results)
-        if StopSignal in types or (type in types and any(result is StopSignal for result in results)):
-            message = f"{self.step} returned StopSignal, which only a source may do"
-            raise RunError(message, at=self.step.at, hint="write `raise StopSignal`", code="step_failed")
-        if kind == "sink":
-            return EMPTY
-        return parcel.holding(results).without_none() if NoneType in types else parcel.holding(results)
-
-    def _call(self, parcel: Parcel) -> tuple[Parcel, list[Any]]:
-        """The records for which the function returned, and what it returned."""
         # A dead letter shows the record as it came, whatever the function did to it before failing.
         originals = list(map(detached, parcel.records)) if self.step.send_to else parcel.records
         results, failures, self.has_stopped = self._caller.call(parcel)
-        if self.step.kind == "key_by":
-            results, bad_keys = checked_keys(results)
+        kind = self._kind
+        types = self._checked_types(results) if kind not in GIVE_MANY else frozenset()
+        if kind == "key_by":
+            results, bad_keys = checked_keys(results, types)
             failures = bad_keys | failures
         for position, failure in sorted(failures.items()):
             self._fail_all(originals[position], parcel.ticks[position], failure)
-        if self.has_stopped:
-            parcel = parcel.cut(0, len(results))
-        if failures:
+        if failures or self.has_stopped:
             passed = [position for position in range(len(results)) if position not in failures]
-            return parcel.picked(passed), [results[position] for position in passed]
-        return parcel, results
+            parcel, results = parcel.picked(passed), [results[position] for position in passed]
+
+        if kind == "sink":
+            return EMPTY
+        if kind == "key_by":
+            return keyed(self, parcel, results)
+        if kind == "filter":
+            with blaming(self.step, "to read its function's result as true or false"):  # An array is neither.
+                return parcel.holding(parcel.records).only(results)
+        if kind in GIVE_MANY:
+            parcel = parcel.spread(results)
+            self._checked_types(parcel.records)
+            return parcel
+        return parcel.holding(results).without_none() if NoneType in types else parcel.holding(results)
+
+    def _checked_types(self, results: list[Any]) -> Types:
+        """Refuse results that would pass for a record, a key or a yes, though none was meant."""
+        types = types_of(results)
+        if types & UNAWAITED:
+            problem, hint = "a coroutine, which nothing would await", "run it with asyncio.run"
+        elif (StopSignal in types or type in types) and any(map(is_stop, results)):
+            problem, hint = "StopSignal, which only a source may do", "write `raise StopSignal`"
+        else:
+            return types
+        raise RunError(f"{self.step} returned {problem}", at=self.step.at, hint=hint, code="step_failed")
 
     def _fail_all(self, argument: Any, tick: int, failure: Failure) -> None:
         self.fail(argument, tick, failure)
-
-    def _kept(self, parcel: Parcel, verdicts: list[Any]) -> Parcel:
-        try:
-            return parcel.holding(parcel.records).only(verdicts)
-        except Exception as error:  # Such as an array, which is neither true nor false.
-            raise crashed(self.step, "to read its function's result as true or false", error) from error
 
     def snapshot(self) -> dict[str, Any]:
         if self.step.kind == "sink":
@@ -102,9 +103,9 @@ class FunctionNode(Node):
         self._caller.tell("close")
 
 
-def checked_keys(values: list[Any]) -> tuple[list[Any], dict[int, Failure]]:
+def checked_keys(values: list[Any], types: Types) -> tuple[list[Any], dict[int, Failure]]:
     """The key for each value, and by position why some cannot be keys."""
-    if types_of(values) <= _OWN_KEYS:
+    if types <= _OWN_KEYS:
         return values, {}
     keys, failures = [], {}
     for position, value in enumerate(values):
@@ -218,9 +219,5 @@ class CustomNode(Node):
         self._tell("close")
 
     def _tell(self, name: str) -> None:
-        try:
+        with blaming(self.step, f"in {name}()"):
             getattr(self._operator, name)()
-        except (RunError, KeyboardInterrupt):
-            raise
-        except BaseException as error:
-            raise crashed(self.step, f"in {name}()", error) from error

@@ -9,13 +9,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from copy import copy, deepcopy
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
-
-from scalim_cli.values.types import SCALARS
-
-_IMMUTABLE = SCALARS | {bytes, frozenset}
 
 
 class Parcel(NamedTuple):
@@ -88,35 +83,3 @@ def merged(arrivals: Sequence[tuple[int, Parcel]]) -> Parcel:
     is_keyed = any(parcel.keys for _, parcel in arrivals)
     whole = Parcel(records, ticks, keys if is_keyed else None, ports)
     return whole.picked(sorted(range(len(ticks)), key=ticks.__getitem__))
-
-
-def is_immutable(value: Any) -> bool:
-    return type(value) in _IMMUTABLE
-
-
-def detached(value: Any, other: Callable[[Any], Any] = lambda value: value) -> Any:
-    """A copy that shares no dict, list or set with the value. `other` deals with other objects."""
-    kind = type(value)
-    if kind in _IMMUTABLE:
-        return value
-    if isinstance(value, dict):
-        twin = value.copy() if kind is dict else copy(value)
-        if not _IMMUTABLE.issuperset(map(type, value.values())):
-            for key, item in value.items():
-                twin[key] = detached(item, other)
-        return twin
-    if kind is list or kind is tuple:
-        return kind([detached(item, other) for item in value])
-    return value.copy() if kind is set else other(value)
-
-
-def cloned(value: Any) -> Any:
-    """A copy that shares nothing with the value, but for what cannot be copied, such as a connection."""
-    return detached(value, _deep_copy)
-
-
-def _deep_copy(value: Any) -> Any:
-    try:
-        return deepcopy(value)
-    except TypeError:
-        return value

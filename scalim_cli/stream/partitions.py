@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from scalim_cli.errors import ScalimError
 from scalim_cli.ir.stream import Step
-from scalim_cli.stream.calls import Called, Caller, States
+from scalim_cli.stream.calls import Called, Caller, States, is_stop
 from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.keys import Dealer
 from scalim_cli.stream.nodes import Failure
@@ -69,8 +69,8 @@ def perform(task: Task, factory: FunctionFactory, stream: str, variables: Mappin
             caller.tell("close")
         raise
     caller.tell("close")
-    if task.step.kind == "filter":  # A verdict such as a regular expression's match cannot travel.
-        results = list(map(bool, results))
+    if task.step.kind == "filter" and factory.is_plain:  # A verdict such as a re.Match cannot travel.
+        results = [result if is_stop(result) else bool(result) for result in results]
     # An exception may not survive the way back, and its words are all that is needed.
     failures = {position: failure._replace(cause=None) for position, failure in failures.items()}
     return Done(Called(results, failures, has_stopped), states, ctx.checkpoint_wanted.is_set())

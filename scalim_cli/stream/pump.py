@@ -6,41 +6,56 @@ import time
 from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalim_cli.errors import RunError
 from scalim_cli.ir.stream import Step
 from scalim_cli.notices import Notice
-from scalim_cli.stream.calls import check_function
-from scalim_cli.stream.feeds import Feed, Taken
-from scalim_cli.stream.formulas import ExplodeNode, ExpressionNode, FieldsNode
-from scalim_cli.stream.join import JoinNode
+from scalim_cli.stream.calls import check_function, keeps_state
+from scalim_cli.stream.copies import detached
+from scalim_cli.stream.feeds import Feed, FunctionFeed, Taken
 from scalim_cli.stream.network import Network
-from scalim_cli.stream.nodes import Node, Setting
+from scalim_cli.stream.nodes import Node, Setting, Shape
 from scalim_cli.stream.operators import BatchNode, CustomNode, FunctionNode
 from scalim_cli.stream.parcels import Parcel
-from scalim_cli.stream.shapes import Shape, settle_shapes
-from scalim_cli.stream.tables import TableNode, Tables
+from scalim_cli.stream.state import class_containers, refuse_class_state
+
+if TYPE_CHECKING:
+    from scalim_cli.stream.tables import Tables
 
 _ROUND_SECONDS = 0.2
 _CLUSTER_ROUND_SECONDS = 2.0
 _WIDEST_IN_BATCHES = 10
+_LARGEST_ROUND = 10_000  # With no batch size.
 _LAST_TICK = 2**62
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
 
 
-def _node(step: Step, setting: Setting, tables: Tables) -> Node:
+# Sources, expressions and writers are imported only for a stream that has them, as start-up time counts.
+def _feed(step: Step, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
+    if step.id in setting.factories:
+        return FunctionFeed(step, setting)
+    from scalim_cli.stream.file_feeds import builtin_feed
+
+    return builtin_feed(step, setting, checkpointed, follow)
+
+
+def _node(step: Step, setting: Setting, tables: Tables | None) -> Node:
     if step.function:
         kinds: dict[str, type[Node]] = {"batch": BatchNode, "operator": CustomNode}
         return kinds.get(step.kind, FunctionNode)(step, setting)
-    if step.output:
+    if not step.reads_fields:
+        return Node(step, setting)
+    if step.output and tables:
+        from scalim_cli.stream.tables import TableNode
+
         return TableNode(step, setting, tables)
-    if step.fields:
-        return FieldsNode(step, setting)
-    if step.expressions:
-        return ExpressionNode(step, setting)
-    if step.explode:
-        return ExplodeNode(step, setting)
-    return JoinNode(step, setting) if step.kind == "join" else Node(step, setting)
+    from scalim_cli.stream.formulas import ExplodeNode, ExpressionNode, FieldsNode
+    from scalim_cli.stream.join import JoinNode
+
+    if step.kind == "join":
+        return JoinNode(step, setting)
+    return (FieldsNode if step.fields else ExplodeNode if step.explode else ExpressionNode)(step, setting)
 
 
 class Pump:
@@ -49,20 +64,32 @@ class Pump:
     No result depends on the size of a round, so rounds start small and grow for as long as they stay quick.
     """
 
-    def __init__(self, setting: Setting, feeds: list[Feed], tables: Tables, batch_size: int) -> None:
+    def __init__(
+        self,
+        setting: Setting,
+        tables: Tables | None,
+        batch_size: int | None,
+        *,
+        checkpointed: bool = False,
+        follow: bool = False,
+    ) -> None:
         self.setting = setting
-        self.feeds = feeds
-        self.records_read = dict.fromkeys((feed.step.id for feed in feeds), 0)
+        sources = [step for step in setting.stream.steps if step.kind == "source"]
+        self.feeds = [_feed(step, setting, checkpointed, follow) for step in sources]
+        self.records_read = dict.fromkeys((step.id for step in sources), 0)
         self.seconds_reading = dict.fromkeys(self.records_read, 0.0)
         self.nodes: dict[str, Node] = {}
         self._tables = tables
-        self._most, self._size = batch_size, 1
+        self._most, self._size = batch_size or _LARGEST_ROUND, 1
         self._round: dict[int, tuple[Taken, int]] = {}  # By the source's place, with its count before that.
-        self._started = 0.0
+        self._started = self._pause = 0.0
         self._source_shapes: dict[str, Shape] = {}
         setting.origin_of = self._origin_of
+        self._class_data: dict[type, dict[str, Any]] = {}  # As it was at the start.
         for name, factory in setting.factories.items():
-            check_function(setting.wiring.steps[name], factory)
+            check_function(step := setting.wiring.steps[name], factory)
+            if checkpointed and keeps_state(step, factory):
+                self._class_data[factory.kind] = detached(class_containers(factory.kind))
 
     def open(self, stack: ExitStack, saved: Mapping[str, Any] | None) -> None:
         """Start the sources and the functions. `stack` will close them."""
@@ -90,7 +117,10 @@ class Pump:
         self._settle_shapes()
 
     def _settle_shapes(self) -> None:
-        if any(self._source_shapes.get(feed.step.id) is not feed.shape for feed in self.feeds):
+        is_new = any(self._source_shapes.get(feed.step.id) is not feed.shape for feed in self.feeds)
+        if is_new and any(step.reads_fields for step in self.setting.stream.steps):
+            from scalim_cli.stream.shapes import settle_shapes
+
             self._source_shapes = {feed.step.id: feed.shape for feed in self.feeds}
             settle_shapes(self._source_shapes, self.setting)
 
@@ -156,21 +186,40 @@ class Pump:
         for feed in polled:
             feed.rest -= shortest
 
+    def pause(self, is_waiting: bool) -> None:
+        """Wait longer and longer while the sources have nothing."""
+        self._pause = min(self._pause * 2 or _SHORTEST_PAUSE, _LONGEST_PAUSE) if is_waiting else 0
+        if self._pause:
+            time.sleep(self._pause)
+
     def flush(self) -> None:
         self.network.flush(self.records_read, _LAST_TICK)
 
     def objection(self) -> RunError | None:
-        joins = [name for name, node in self.nodes.items() if isinstance(node, JoinNode) and node.is_blind]
+        joins = [name for name, node in self.nodes.items() if node.is_blind]
         excused = self.setting.wiring.downstream(joins)
         objections = (node.objection() for name, node in self.nodes.items() if name not in excused)
         return next(filter(None, objections), None)
 
-    def finish_tables(self) -> None:
+    def raise_objection(self) -> None:
+        if error := self.objection():
+            raise error
+
+    def finish(self) -> None:
+        """Judge what had to wait for the last record, complete the files, and warn of dead letters."""
+        self.raise_objection()
         for node in self.nodes.values():
-            if isinstance(node, TableNode):
-                node.finish()
+            node.finish()
+            if node.errors:
+                target = node.step.send_to
+                message = f"failed records were sent to step {target!r}"
+                if target not in self.nodes:
+                    message = f"failed records were left out, as step {target!r} does not run for a demand"
+                self.setting.notices.add(Notice("dead_letters", str(node.step), message, node.errors))
 
     def snapshot(self) -> dict[str, Any]:
+        for kind, at_start in self._class_data.items():
+            refuse_class_state(kind, at_start)
         return {
             "sources": {feed.step.id: feed.snapshot() for feed in self.feeds},
             "operators": {name: node.snapshot() for name, node in self.nodes.items()},

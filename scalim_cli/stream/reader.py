@@ -12,10 +12,8 @@ from scalim_cli.ir.stream import Step, Stream
 from scalim_cli.sinks.base import Block, Part
 from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
 from scalim_cli.sources.chunking import resized
-from scalim_cli.stream.file_feeds import open_feeds
 from scalim_cli.stream.nodes import Setting
 from scalim_cli.stream.pump import Pump
-from scalim_cli.stream.runner import Pauses, note_losses
 from scalim_cli.stream.tables import Table
 from scalim_cli.stream.wiring import Wiring
 from scalim_cli.values.types import NONE
@@ -39,13 +37,29 @@ def leading_to(stream: Stream, name: str, request: Request) -> Stream:
     return replace(stream, steps=(*(step for step in stream.steps if step.id in kept), tap), resources=())
 
 
-class StreamReader(Reader):
-    """For a stream that `leading_to` has made. It is also the table that this stream's one sink writes."""
+class _Tap:
+    """The table that the stream's one sink writes. Its blocks wait there for the demand."""
 
-    def __init__(self, setting: Setting, request: Request, batch_size: int) -> None:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+
+    def open(self, output: Output, part: Part | None = None) -> Table:
+        return self
+
+    def write(self, block: Block) -> None:
+        self.blocks.append(block)
+
+    def close(self) -> None:
+        """There is nothing to complete."""
+
+
+class StreamReader(Reader):
+    """For a stream that `leading_to` has made."""
+
+    def __init__(self, setting: Setting, request: Request, batch_size: int | None) -> None:
         self._needed = request.needed
-        self._chunks: list[Chunk] = []
-        self._pump = Pump(setting, open_feeds(setting, checkpointed=False, follow=False), self, batch_size)
+        self._tap = _Tap()
+        self._pump = Pump(setting, self._tap, batch_size)
         with ExitStack() as stack:
             self._pump.open(stack, None)
             self._stack = stack.pop_all()
@@ -59,30 +73,21 @@ class StreamReader(Reader):
         return resized(self._as_they_come(), size)
 
     def _as_they_come(self) -> Iterator[Chunk]:
-        pump, pauses = self._pump, Pauses()
+        pump = self._pump
         with self._stack:
             while not pump.has_ended:
                 count = pump.read()
                 pump.send()
                 yield from self._taken()
-                pauses.take(not (count or pump.has_ended))
+                pump.pause(not (count or pump.has_ended))
             pump.flush()
-            if error := pump.objection():
-                raise error
-        note_losses(pump)
+            pump.finish()
         yield from self._taken()
 
-    def _taken(self) -> list[Chunk]:
-        chunks, self._chunks = self._chunks, []
-        return chunks
-
-    def open(self, output: Output, part: Part | None = None) -> Table:
-        return self
-
-    def write(self, block: Block) -> None:
-        self._chunks.append(
-            Chunk(len(block.columns[0]), dict(zip(self._needed, block.columns, strict=False)))
-        )
+    def _taken(self) -> Iterator[Chunk]:
+        blocks, self._tap.blocks = self._tap.blocks, []
+        for block in blocks:
+            yield Chunk(len(block.columns[0]), dict(zip(self._needed, block.columns, strict=False)))
 
     def close(self) -> None:
         self._stack.close()

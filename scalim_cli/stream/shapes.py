@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from scalim_cli.engine.column_rules import ColumnUses
 from scalim_cli.expr.usage import passed_through
@@ -13,20 +13,10 @@ from scalim_cli.ir.stream import Step
 from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.sources.records import Wanted
 from scalim_cli.stream.fields import missing_field
-from scalim_cli.stream.nodes import Setting
+from scalim_cli.stream.nodes import UNKNOWN, Setting, Shape
 from scalim_cli.stream.wiring import Wiring
 
 RIGHT_SUFFIX = "_right"
-
-
-class Shape(NamedTuple):
-    """If `is_complete`, no record has any other field."""
-
-    columns: Mapping[str, ColumnInfo]
-    is_complete: bool
-
-
-UNKNOWN = Shape({}, False)
 
 
 def wanted_of(source: Step, setting: Setting) -> Wanted:
@@ -68,7 +58,7 @@ def settle_shapes(sources: Mapping[str, Shape], setting: Setting) -> None:
         elif step.kind == "join" and not step.function:
             shape = _joined(step, setting)
         else:
-            shape = _after(step, arriving(step, setting), setting.scope.variables)
+            shape = _after(step, arriving(step, setting), setting.variables)
         setting.shapes[step.id] = shape
 
 
@@ -79,6 +69,7 @@ def _after(step: Step, shape: Shape, variables: Mapping[str, Any]) -> Shape:
     uses = ColumnUses(variables, shape.columns)
     for expression in step.expressions:
         uses.expression(expression, str(step))
+        uses.calculated(passed_through(expression.text) if step.kind == "filter" else (), str(step))
     for item in step.fields:
         info = ColumnInfo()
         if isinstance(item.formula, Expression):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from math import isfinite
 from typing import Any
 
 from scalim_cli.errors import RunError
+from scalim_cli.stream.packets import Router
 
-_NEVER_STATE = frozenset({"name", "logger", "ctx", "router"})
+_NEVER_STATE = frozenset({"name", "logger", "ctx"})
 _DEFAULTS: dict[str, Any] = {kind.__name__: kind for kind in (int, float, str, Decimal, list, set, dict)}
 _LONG_BITS = 10_000  # Python refuses to spell much longer whole numbers in decimal.
 
@@ -120,24 +121,52 @@ def attributes(instance: Any) -> dict[str, Any]:
     """Every attribute that the instance itself has set."""
     state = object.__getstate__(instance)
     own: Any = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
-    return {name: value for name, value in own.items() if name not in _NEVER_STATE}
+    return {
+        name: value for name, value in own.items() if name not in _NEVER_STATE and type(value) is not Router
+    }
+
+
+def _listed(owner: Any, attribute: str) -> Collection[str]:
+    names = getattr(owner, attribute, None) or ()
+    return [names] if isinstance(names, str) else names
+
+
+def _narrowed(owner: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    included, excluded = _listed(owner, "__state_include__"), _listed(owner, "__state_exclude__")
+    return {name: values[name] for name in included or values if name in values and name not in excluded}
+
+
+def class_containers(kind: type) -> dict[str, Any]:
+    """The lists, dicts and sets in the body of a class, which all its instances share."""
+    return {
+        name: value
+        for base in reversed(kind.__mro__)
+        for name, value in vars(base).items()
+        if isinstance(value, list | dict | set | deque) and not name.startswith("__")
+    }
+
+
+def refuse_class_state(kind: type, at_start: Mapping[str, Any]) -> None:
+    """What a function keeps in its class would be gone after a resume, and no error would show it."""
+    for name, value in _narrowed(kind, class_containers(kind)).items():
+        if value != at_start.get(name):
+            raise RunError(
+                f"{kind.__name__} changes {name!r}, which belongs to the class, so no checkpoint can save it",
+                hint=f"set self.{name} in __init__, or list it in __state_exclude__",
+                code="unsaveable_state",
+            )
 
 
 def state_of(instance: Any) -> dict[str, Any]:
     """The attributes, narrowed by `__state_include__` and `__state_exclude__`."""
-    included, excluded = (
-        [names] if isinstance(names := getattr(instance, f"__state_{word}__", None) or (), str) else names
-        for word in ("include", "exclude")
-    )
-    for name in included:
+    for name in _listed(instance, "__state_include__"):
         if not hasattr(instance, name):
             raise RunError(
                 f"__state_include__ of {type(instance).__name__} names {name!r}, which is no attribute of it",
                 hint="correct the name, or set the attribute in __init__",
                 code="unsaveable_state",
             )
-    own = attributes(instance)
-    return {name: own[name] for name in included or own if name in own and name not in excluded}
+    return _narrowed(instance, attributes(instance))
 
 
 def saved_state(state: Mapping[str, Any], owner: object) -> dict[str, Any]:
