@@ -141,14 +141,14 @@ VALUE = st.sampled_from(range(len(VALUES))).map(VALUES.__getitem__)
 def test_through_a_run(tmp_path_factory, text, pairs, variable, as_filter):
     rows = [{"a": a, "b": b, "n": 1} for a, b in pairs]
     report = demand(rows) | {
+        "vars": {"v": {}},
         "fields": {"x": {"compute": "n" if as_filter else text}},
         "resources": {"files": {"out": {"csv_file": {"path": str(tmp_path_factory.getbasetemp())}}}},
         "outputs": [
             {"name": "out", "to": {"file": "out"}, "fields": ["x"], "where": text if as_filter else "n"}
         ],
     }
-    variables = {"v": variable} if "vars.v" in text else {}
-    outcome(scalim_cli.run, report, builtins={"main": lambda: rows}, init_vars=variables)
+    outcome(scalim_cli.run, report, builtins={"main": lambda: rows}, init_vars={"v": variable})
 
 
 class Tripwire:
