@@ -7,12 +7,14 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalim_cli.errors import ConfigError, describe_exception, near_names
 from scalim_cli.ir.formulas import Reference
-from scalim_cli.policy import Security
 from scalim_cli.user_modules import NameInUse, import_user_module, usual_path
+
+if TYPE_CHECKING:
+    from scalim_cli.policy import Security
 
 _NEVER_NAMES = frozenset(
     "eval exec compile open input globals locals vars dir getattr setattr delattr hasattr".split()  # noqa: SIM905

@@ -22,6 +22,7 @@ from scalim_cli.errors import Location, RunError, listed
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.conversion import AmbiguousColumn
 from scalim_cli.sources.names import loose
+from scalim_cli.sources.totals import FooterError
 from scalim_cli.values.types import kind_name
 
 _LOADERS = {
@@ -141,10 +142,8 @@ def _try_on_file(draft: _Draft) -> None:
             draft.params.setdefault("types", {})[error.column] = "str"
             draft.remarks["types"] = "Kept as text, as these can be read in two ways. See the fields below."
             draft.column_remarks[error.column] = f"{error.message}: {(error.hint or '').partition(';')[0]}"
-        except RunError as error:
-            if error.code != "total_row":
-                raise
-            draft.params["skip_footer"] = draft.params.get("skip_footer", 0) + 1
+        except FooterError as error:
+            draft.params["skip_footer"] = error.rows
             draft.remarks["skip_footer"] = "The file ends with a total or a note. 0 would keep every row."
 
 

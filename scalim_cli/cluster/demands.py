@@ -167,6 +167,8 @@ class ClusterWork:
         run.error_counts.update(result.error_counts)
         run.error_counts.subtract(name for _, name in result.breaches & run.breaches)  # Each counts once.
         run.breaches |= result.breaches
+        for name, was_found in result.paths_found.items():
+            run.paths_found[name] = was_found or run.paths_found.get(name, False)
         for name, misses in result.misses.items():
             lookups.misses[name].merge(misses)
         for name, watch in result.watches.items():

@@ -83,6 +83,7 @@ class Result:
     watches: Mapping[str, SpellingWatch] = field(default_factory=dict)
     notices: Sequence[Notice] = ()
     error_counts: Counter[str] = field(default_factory=Counter)
+    paths_found: Mapping[str, bool] = field(default_factory=dict)
     breaches: set[tuple[str, str]] = field(default_factory=set)
 
 
@@ -153,7 +154,7 @@ def _fill(result: Result, plugin: RunPlugin, partition: bytes) -> None:
             recorder.events.clear()
             result.pieces.append(Piece(batch.select(setup.returned), seconds, events))
     result.gathered = {feed.output.name: feed.gathered() for feed in feeds}
-    result.misses = lookups.misses
+    result.misses, result.paths_found = lookups.misses, run.paths_found
     result.watches = {name: source.watch for name, source in lookups.sources.items()}
     result.notices, result.error_counts, result.breaches = (
         run.hub.notices.drain(),

@@ -17,7 +17,7 @@ from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.values.casts import read_iso
 from scalim_cli.values.types import NONE, kind_name
 
-_CALCULATING_METRICS = ("sum", "avg", "min", "max", "count_true_gte")
+_CALCULATING_METRICS = ("sum", "avg", "min", "max", "count_true", "count_true_gte")
 
 
 def check_column_uses(run: Run) -> None:
@@ -29,6 +29,7 @@ def check_column_uses(run: Run) -> None:
     row.derive(
         item for item in map(demand.fields.__getitem__, run.job.plan.fields) if isinstance(item, DerivedField)
     )
+    run.column_info = row.info  # Now with the derived fields that pass a column's values on.
     row.calculated((key.field for key in demand.order_by), "main_source.order_by")
     for output in demand.outputs:
         _check_output(run, output, row)
@@ -36,7 +37,7 @@ def check_column_uses(run: Run) -> None:
 
 def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
     user = f"output {output.name!r}"
-    row.expression(output.where, user)
+    row.expression(output.where, user, is_condition=True)
     table = row
     if aggregate := output.aggregate:
         for metric in aggregate.metrics:
@@ -54,7 +55,7 @@ def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
     table.calculated((key.field for key in output.order_by), f"the order_by of {user}")
     tests = [highlight.when for highlight in output.highlights]
     for expression in (output.having, *tests, *(check.each for check in checks_of(run.job.demand, output))):
-        table.expression(expression, user)
+        table.expression(expression, user, is_condition=True)
 
 
 class ColumnUses:
@@ -69,26 +70,26 @@ class ColumnUses:
             if isinstance(item.formula, Expression):
                 self.expression(item.formula, f"field {item.id!r}")
                 for name in passed_through(item.formula.text):
-                    if name in self.info and self.info[name].oddity:
+                    if name in self.info and not self.info.get(item.id, ColumnInfo()).oddity:
                         self.info[item.id] = replace(self.info[name], types=None)
 
     def calculated(self, names: Iterable[str], user: str) -> None:
         for name in names:
             if name in self.info and (oddity := self.info[name].oddity):
                 raise RunError(
-                    f"{user} calculates with, compares or sorts by {name!r}, whose column is mostly "
+                    f"{user} calculates with, tests or sorts by {name!r}, whose column is mostly "
                     f"{oddity.mostly} but was read as text because of {shown(oddity.value)}",
                     at=oddity.at,
                     hint="correct the cell; or in the source's params, list it under null_values if it means "
-                    "empty, or give the column's type under types",
+                    "empty, or give the column's type under types (decimal reads € and % signs too)",
                     code="odd_column",
                 )
 
-    def expression(self, expression: Expression | None, user: str) -> None:
+    def expression(self, expression: Expression | None, user: str, *, is_condition: bool = False) -> None:
         if expression is None:
             return
-        self.calculated(calculated_with(expression.text), user)
-        for name, literal in compared_with_literals(expression.text, self._variables):
+        self.calculated(calculated_with(expression.text, is_condition), user)
+        for _, name, literal in compared_with_literals(expression.text, self._variables):
             kinds = {kind_name(kind) for kind in (self.info.get(name, ColumnInfo()).types or NONE) - NONE}
             if len(kinds) == 1 and not _comparable(kind := kinds.pop(), literal):
                 origin = self.info[name].at.file or "its source"

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.fields import Typed, cleaned
+from scalim_cli.engine.value_rules import ValueRules
 from scalim_cli.errors import describe_exception, shown
-from scalim_cli.expr.kernel import Kernel, describe_failure
+from scalim_cli.expr.kernel import Kernel, advice_on, describe_failure
 from scalim_cli.ir.formulas import Argument, Call, Expression
 from scalim_cli.values.types import SCALARS, types_of
 
@@ -38,13 +39,14 @@ class Formula:
         self._mode = run.mode(run.job.policy.guardrails.compute)
         if isinstance(formula, Expression):
             self._kernel = Kernel(formula.text, run.scope)
+            self._rules: ValueRules | None = None
         else:
             function = _by_position(run.job.callables[formula.function.text], formula.arguments)
             self._function = _memoized(function, memo_size) if memo_size else function
 
     def test(self, batch: Batch) -> list[Any]:
         """A truthy or falsy value per row."""
-        return self._evaluate(batch)[0]
+        return self._evaluate(batch, is_condition=True)[0]
 
     def column(self, batch: Batch) -> Typed:
         """A field's values, each of which is one that a cell can hold."""
@@ -61,16 +63,16 @@ class Formula:
                 values[position] = None
         return values, types_of(values)
 
-    def _evaluate(self, batch: Batch) -> Typed:
+    def _evaluate(self, batch: Batch, *, is_condition: bool = False) -> Typed:
         if isinstance(self._formula, Call):
             return cleaned(self._run, self._subject, batch, self._call(self._formula, batch))
+        self._apply_rules(self._formula, batch, is_condition)
         needs = self._formula.needs
         types = tuple(map(batch.types, needs))
         result = self._kernel.run(batch.rows(needs), types, keep_going=self._mode == "quiet")
         for position, error in result.failures.items():
-            hint = f"in that row, {batch.show(position, needs)}" if needs else None
-            if isinstance(error, TypeError) and any(str in kinds for kinds in types):
-                hint = f"{hint}; convert text with dec(), int() or value_cast, and numbers with str()"
+            inputs = f"in that row, {batch.show(position, needs)}" if needs else None
+            hint = "; ".join(filter(None, [inputs, advice_on(error, types)])) or None
             self._fail(batch, position, describe_failure(error), hint, error)
         self._run.warn(
             "division_by_zero",
@@ -80,6 +82,19 @@ class Formula:
             result.divided_by_zero,
         )
         return cleaned(self._run, self._subject, batch, result.values, result.types)
+
+    def _apply_rules(self, expression: Expression, batch: Batch, is_condition: bool) -> None:
+        """Only to the columns of built-in sources: what a loader returns has Python's meaning."""
+        run, subject = self._run, self._subject
+        if self._rules is None:
+            of_rows = expression.needs if batch.group_by is None else batch.group_by
+            info = {name: run.column_info[name] for name in of_rows if name in run.column_info}
+            untyped = [name for name in info if info[name].types is None]
+            self._rules = ValueRules(expression.text, run.scope.variables, info, untyped, is_condition)
+        run.refuse(subject, batch, self._rules.misuses(batch))
+        for name, day, positions in self._rules.cut_short(batch):
+            message = f"{day} means its midnight, so later times that day fail; use date({name})"
+            run.warn("day_cut_short", subject, message, batch, positions)
 
     def _call(self, call: Call, batch: Batch) -> list[Any]:
         columns = [self._argument(argument, batch) for argument in call.arguments]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.job import Job
+from scalim_cli.engine.value_rules import Misuse
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import Error
@@ -62,6 +63,8 @@ class Run:
     # What built-in sources know of the columns that fields show uncast, by field id.
     column_info: dict[str, ColumnInfo] = field(default_factory=dict)
     error_counts: Counter[str] = field(default_factory=Counter)
+    # For each field with a nested path that has been tried, whether any row had it.
+    paths_found: dict[str, bool] = field(default_factory=dict)
     breaches: set[tuple[str, str]] = field(default_factory=set)
 
     def mode(self, stage_mode: GuardMode | None = None) -> GuardMode:
@@ -95,6 +98,11 @@ class Run:
             Notice(code, subject.label, "errors left empty", 1, f"{row}: {problem}", subject.id)
         )
         self.report(error, {"field": subject.id, "row": batch.row_ids[position]})
+
+    def refuse(self, subject: Subject, batch: Batch, misuses: Iterable[Misuse]) -> None:
+        """No guardrail mode lets these pass: the fault is in the demand, not in a few rows."""
+        for position, problem, hint in misuses:
+            self.bad_value("fast_fail", subject, batch, position, problem, code="misread_column", hint=hint)
 
     def breach(self, error: RunError, name: str) -> None:
         """A guardrail that is judged on many rows: fail the run or, in quiet mode, report it once."""

@@ -12,6 +12,7 @@ from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.rows import ABSENT, NotARow, follow, read_path, read_plainly
 from scalim_cli.errors import RunError, describe_exception, shown
 from scalim_cli.ir.sources import SourceField
+from scalim_cli.notices import Notice
 from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.values.casts import CAST_TYPES, CASTS
 from scalim_cli.values.plain import plain_column
@@ -60,8 +61,19 @@ def _extracted(
                 else None,
                 cause=error,
             )
-        values.append(None if value is ABSENT else value)
-    return values
+        values.append(value)
+    if len(item.path) > 1 and not run.paths_found.get(item.id):
+        run.paths_found[item.id] = any(value is not ABSENT for value in values)
+    return [None if value is ABSENT else value for value in values]
+
+
+def warn_of_absent_paths(run: Run) -> None:
+    """Only a path's first step is sure to be a misspelling, but a column of blanks must not go unremarked."""
+    for name, was_found in run.paths_found.items():
+        item = run.job.demand.fields[name]
+        if not was_found and isinstance(item, SourceField) and not item.optional:
+            message = "no row has its whole extract path, so it is empty; check it, or set optional: true"
+            run.hub.notices.add(Notice("absent_path", f"field {name!r}", message, field_id=name))
 
 
 def cleaned(run: Run, subject: Subject, batch: Batch, values: list[Any], types: Types | None = None) -> Typed:

@@ -17,6 +17,7 @@ from scalim_cli.engine.pivot import PivotTable
 from scalim_cli.engine.recount import recount_watches
 from scalim_cli.engine.sorting import Sorter, SortRules
 from scalim_cli.engine.summary import Summary
+from scalim_cli.engine.value_rules import TruthRule
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import Aggregate, Color, Metric, Output
 from scalim_cli.planner.targets import checks_of, output_fields, split_field
@@ -180,8 +181,15 @@ class AggregateFeed(OutputFeed):
         by = tuple(dict.fromkeys([*aggregate.group_by, *filter(None, [parts.field])]))
         self._groups = Groups(by, aggregate.metrics, self._owner)
         self._groups_of: dict[Any, list[int]] = {}
+        self._truths = [
+            (Subject(metric.id, f"{metric.id!r} of {self._owner}", metric.at), TruthRule(*metric.fields))
+            for metric in aggregate.metrics
+            if metric.kind == "count_true" and metric.fields[0] in run.column_info
+        ]
 
     def _add(self, batch: Batch) -> None:
+        for subject, rule in self._truths:
+            self._run.refuse(subject, batch, rule.misuses(batch))
         known = len(self._groups)
         self._groups.add(batch)
         self._assign_parts(known)

@@ -12,6 +12,7 @@ from scalim_cli.engine import checks
 from scalim_cli.engine.batch import Batch, resized
 from scalim_cli.engine.column_rules import check_column_uses
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.fields import warn_of_absent_paths
 from scalim_cli.engine.layouts import ColumnLayout, RowLayout, Tap
 from scalim_cli.engine.lookups import Lookups
 from scalim_cli.engine.main_source import MainSource
@@ -97,6 +98,7 @@ def _execute(
         reading = time.perf_counter()
 
     lookups.finish()
+    warn_of_absent_paths(run)
     layout.flush()
     for feed in feeds:
         feed.drain()

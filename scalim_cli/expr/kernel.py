@@ -113,3 +113,15 @@ def describe_failure(error: BaseException) -> str:
     if isinstance(error, decimal.DecimalException):
         return "this has no decimal result, or one of over 28 digits"
     return "the result is too large" if isinstance(error, OverflowError) else str(error)
+
+
+def advice_on(error: BaseException, types: Sequence[Types]) -> str | None:
+    """How to mend a TypeError, going by the types of the expression's fields."""
+    if not isinstance(error, TypeError):
+        return None
+    if "iter" in str(error):
+        return "an expression sees one row; to sum or compare a column's rows, use an output's `aggregate`"
+    if "date" in str(error) and "operand" in str(error):
+        return "for dates, use add_days(), add_months() or days_between()"
+    has_text = any(str in kinds for kinds in types)
+    return "convert text with dec() or int(), and numbers with str()" if has_text else None

@@ -132,6 +132,8 @@ def kept(test: Callable[[Any], Any] | None, items: Any) -> list[Any] | None:
 
 @lru_cache(maxsize=256)
 def _check_spec(spec: str, is_pattern: bool) -> None:
+    if is_pattern and spec and "%" not in spec:
+        raise ValueError(f"{spec!r} would be every row's result; a date's pattern is written like '%Y-%m'")
     (limits.check_percent_widths if is_pattern else limits.check_widths)(spec)
 
 

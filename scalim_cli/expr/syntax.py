@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import counted, near_names
-from scalim_cli.expr import limits
+from scalim_cli.expr import limits, slips
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
@@ -54,11 +54,15 @@ class Analysis(NamedTuple):
 def analyse(text: str) -> Analysis:
     if len(text) > limits.MAX_CHARACTERS:
         raise _too_large(f"over {limits.MAX_CHARACTERS:,} characters long")
+    if slip := slips.bare_date(text):
+        raise ExpressionFault(*slip)
     tree = _parse(text)
     if sum(1 for _ in ast.walk(tree)) > limits.MAX_NODES:
         raise _too_large(f"made of over {limits.MAX_NODES:,} parts")
     checker = _Checker(text)
     tree = checker.check(tree, 1)
+    for slip in slips.slips_in(tree, text, checker.offset):
+        raise ExpressionFault(*slip)
     fields, variables = (
         dict(sorted(found.items(), key=lambda item: item[1])) for found in (checker.fields, checker.variables)
     )
@@ -76,6 +80,8 @@ def _parse(text: str) -> ast.expr:
             tree = ast.parse(f"({text}\n)", mode="eval").body
             listed = ast.parse(f"[{text}\n]", mode="eval").body
     except SyntaxError as error:
+        if slip := slips.translation(text):
+            raise ExpressionFault(*slip) from None
         lines = text.split("\n")[: (error.lineno or 1) - 1]
         offset = sum(len(line) + 1 for line in lines) + (error.offset or 1) - (1 if lines else 2)
         at_end = offset >= len(text.rstrip())
@@ -209,8 +215,9 @@ class _Checker:
 
     def _function(self, node: ast.Name) -> str:
         if node.id not in FUNCTIONS:
-            close = near_names(node.id, FUNCTIONS)
-            hint = f"did you mean {close[0]!r}?" if close else _USE_CALL_BY
+            close = [name for name in near_names(node.id, FUNCTIONS) if abs(len(name) - len(node.id)) < 3]
+            guess = f"did you mean {close[0]!r}?" if close else _USE_CALL_BY
+            hint = slips.OTHER_NAMES.get(node.id.lower(), guess)
             raise self.refuse(node, f"unknown function {node.id!r}", hint)
         return node.id
 

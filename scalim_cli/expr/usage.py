@@ -11,6 +11,7 @@ from scalim_cli.expr.syntax import analyse
 
 # Functions whose result is, or holds, an argument as it came.
 _PASSING = {"coalesce", "nullif", "min", "max", "list", "tuple", "set", "sorted", "reversed", "filter"}
+_MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _CALCULATING = {
     "min",
     "max",
@@ -23,9 +24,6 @@ _CALCULATING = {
     "divmod",
     "floor",
     "ceil",
-    "bool",
-    "any",
-    "all",
 }
 
 
@@ -66,8 +64,26 @@ def _comparisons(tree: ast.expr) -> Iterator[tuple[ast.cmpop, ast.expr, ast.expr
             yield ast.Is(), node.args[0], node.args[1]
 
 
-def calculated_with(text: str) -> Iterator[str]:
+def tested(text: str, is_condition: bool = False) -> Iterator[str]:
+    """The fields whose values are taken as true or false. A condition's own result is too."""
+    tree = analyse(text).tree
+    operands = [tree] if is_condition else []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            operands.append(node.operand)
+        elif isinstance(node, ast.IfExp):
+            operands.append(node.test)
+        elif isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+            operands += node.values[:-1]
+        elif isinstance(node, ast.Call) and _called(node) in ("bool", "any", "all"):
+            operands += node.args
+    for operand in operands:
+        yield from _carried(operand)
+
+
+def calculated_with(text: str, is_condition: bool = False) -> Iterator[str]:
     """The fields that the expression does arithmetic on, compares, or tests: the text `0` is true."""
+    yield from tested(text, is_condition)
     tree = analyse(text).tree
     operands: list[ast.expr] = []
     for node in ast.walk(tree):
@@ -75,10 +91,6 @@ def calculated_with(text: str) -> Iterator[str]:
             operands += [node.left, node.right]
         elif isinstance(node, ast.UnaryOp):
             operands.append(node.operand)
-        elif isinstance(node, ast.IfExp):
-            operands.append(node.test)
-        elif isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
-            operands += node.values[:-1]
         elif isinstance(node, ast.Call) and _called(node) in _CALCULATING:
             operands += node.args
     for op, left, right in _comparisons(tree):
@@ -88,8 +100,8 @@ def calculated_with(text: str) -> Iterator[str]:
         yield from _carried(operand)
 
 
-def compared_with_literals(text: str, variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each (field, literal) that the expression compares. A variable counts as a literal."""
+def compared_with_literals(text: str, variables: Mapping[str, Any]) -> Iterator[tuple[type, str, Any]]:
+    """Each (operator, field, literal) compared, with the field on the left. A variable is a literal too."""
 
     def literals(node: ast.expr) -> list[Any]:
         if isinstance(node, ast.List | ast.Tuple):
@@ -101,6 +113,9 @@ def compared_with_literals(text: str, variables: Mapping[str, Any]) -> Iterator[
 
     for op, left, right in _comparisons(analyse(text).tree):
         if not isinstance(op, ast.Is | ast.IsNot):
-            for one, other in ((left, right), (right, left)):
+            for one, other, kind in (
+                (left, right, type(op)),
+                (right, left, _MIRRORED.get(type(op), type(op))),
+            ):
                 if isinstance(one, ast.Name):
-                    yield from ((one.id, value) for value in literals(other) if value is not None)
+                    yield from ((kind, one.id, value) for value in literals(other) if value is not None)

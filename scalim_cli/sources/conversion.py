@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.sources.dates import Dates
-from scalim_cli.sources.numbers import Numbers
+from scalim_cli.sources.numbers import Amounts
 from scalim_cli.sources.params import TableOptions
 from scalim_cli.sources.spelling import Booleans, Spelling, Text
 from scalim_cli.values.casts import CAST_TYPES, at_midnight
@@ -93,7 +93,7 @@ class Converter:
         elif kind in (date, datetime):
             spelling = Dates(column.options.date_format, kind)
         else:
-            spelling = Numbers(column.options.decimal, column.comma_separated, kind)
+            spelling = Amounts(column.options.decimal, column.comma_separated, kind)
         return cls(column, spelling, kind)
 
     def convert(self, cells: Cells) -> list[Any]:
@@ -169,7 +169,7 @@ class Converter:
         written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
         if written and spelling.accepts(written) and spelling.doubt:
             return InDoubt(self._column.ambiguous(spelling, cell.at(0)))
-        fix = "`date_format`" if self.kind in (date, datetime) else "`decimal`"
+        fix = "`date_format`" if self.kind in (date, datetime) else "`decimal`, and that it has one currency"
         return RunError(
             f"{shown(cell.texts[0])} in column {self._column.name!r} "
             f"cannot be read as {self.kind.__name__.lower()}",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from scalim_cli.errors import Location
+from scalim_cli.notices import Notices
 from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.conversion import Column
@@ -59,8 +60,8 @@ class _NewRows:
 
 
 class CsvLog(Log):
-    def __init__(self, request: Request, wanted: Wanted) -> None:
-        super().__init__(request, wanted)
+    def __init__(self, request: Request, wanted: Wanted, notices: Notices) -> None:
+        super().__init__(request, wanted, notices)
         self._options = params.table_options(request)
         self._witnesses: dict[str, list[str]] = {}
 
@@ -86,6 +87,7 @@ class CsvLog(Log):
                 header,
                 names.positions(request, header.cells, grid.at(header.line)),
                 options.skip_footer,
+                notices=request.notices,
             )
             for grid, header in headed
         ]

@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-_CURRENCY = (
+CURRENCY = (
     r"(?:[A-Z]{0,2}[$€£¥￥₹₩₽₺₫₪฿]"
     r"|(?:USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|Rs|kr|Fr)\.?)"
 )
-_UNIT = rf"(?:{_CURRENCY}|[%‰]|°?[^\W\d_]{{1,5}}[23]?(?:/[^\W\d_]{{1,3}})?\.?)"
+_UNIT = rf"(?:{CURRENCY}|[%‰]|°?[^\W\d_]{{1,5}}[23]?(?:/[^\W\d_]{{1,3}})?\.?)"
 _DIGITS = r"[.,]?\d++(?:[.,'’]\d++|[^\S\n]\d{3}(?!\d))*+\.?(?:[eE][-+]?\d++)?"
 _SIGN = r"[-+−–]?"
 _MONTH = r"[^\W\d_]{3,9}\.?"
 
-NUMBER_LIKE = re.compile(rf"'?\(?{_SIGN}\s?(?:{_CURRENCY}\s?\(?{_SIGN})?{_DIGITS}(?:\s?{_UNIT})?[-)]?")
+NUMBER_LIKE = re.compile(rf"'?\(?{_SIGN}\s?(?:{CURRENCY}\s?\(?{_SIGN})?{_DIGITS}(?:\s?{_UNIT})?[-)]?")
 DATE_LIKE = re.compile(
     r"(?:\d{1,4}[-/]\d\d?[-/]\d{1,4}|\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
     rf"|(?:{_MONTH},? )?\d\d?(?:st|nd|rd|th|\.)?[- ]{_MONTH}[- ,]+\d{{2,4}}"

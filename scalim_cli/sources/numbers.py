@@ -9,6 +9,7 @@ from functools import cache
 from math import isfinite
 from typing import Any
 
+from scalim_cli.sources.lookalikes import CURRENCY
 from scalim_cli.sources.spelling import Spelling, as_lines, every_line
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -19,6 +20,8 @@ _ALL_WHOLE = every_line(_WHOLE)
 _ALL_PLAIN = every_line(rf"{_WHOLE}(?:\.[0-9]++)?+")
 _TRAILING_MINUS = re.compile(r"^(.+)-$", re.MULTILINE)
 _WITH_MARK = re.compile(r"^.*[.,].*$", re.MULTILINE)
+_NOT_BARE = re.compile(r"[^0-9.,\n-]")
+_UNIT = re.compile(rf"(?<![^\n(+{_MINUS_SIGNS}-])({CURRENCY})[^\S\n]?|[^\S\n]?({CURRENCY}|%)(?=\)?\n)")
 # Footnotes, telephone numbers and network addresses, when a column holds nothing else.
 _ALL_CODES = every_line(r"\([0-9]+\)|[0-9]{3}(?: [0-9]{3}){2,}|[0-9]{1,3}(?:\.[0-9]{3}){3}")
 
@@ -85,6 +88,36 @@ class Numbers(Spelling):
 
     def _choose_kind(self) -> None:
         self.kind = self._declared or (Decimal if self._marks[0] in self._fractions else int)
+
+
+class Amounts(Numbers):
+    """Declared numbers, which may also carry one currency throughout, or a percent sign: `19%` is 0.19."""
+
+    _currency: frozenset[str] = frozenset()
+
+    def learn(self, texts: Sequence[str]) -> None:
+        bare, units = _without_units(texts)
+        currency = self._currency | units - {"%"}
+        if len(currency) > 1 or ("%" in units and self.kind is int):
+            raise ValueError
+        super().learn(bare)
+        self._currency = currency
+
+    def values(self, texts: Sequence[str]) -> list[Any]:
+        bare, units = _without_units(texts)
+        values = super().values(bare)
+        if "%" not in units:
+            return values
+        pairs = zip(texts, values, strict=True)
+        return [self.kind(Decimal(str(value)).scaleb(-2)) if "%" in text else value for text, value in pairs]
+
+
+def _without_units(texts: Sequence[str]) -> tuple[Sequence[str], set[str]]:
+    lines = as_lines(texts)
+    if not _NOT_BARE.search(lines):
+        return texts, set()
+    units = {before or after for before, after in _UNIT.findall(lines)}
+    return _UNIT.sub("", lines).split("\n")[:-1], units
 
 
 @cache

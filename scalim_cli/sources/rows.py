@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
-from scalim_cli.errors import RunError, shown
+from scalim_cli.errors import RunError
+from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources.grid import Block, Grid, Row
-from scalim_cli.sources.lookalikes import NUMBER_LIKE, is_figure
-
-_TOTAL = re.compile(
-    r"(?:(?:grand|sub|overall|report)[ -]?)?"
-    r"(?:totals?|totale|totaal|totalt|totaux|sum|summe|summa|suma|soma|somme|gesamt(?:summe|ergebnis)?"
-    r"|insgesamt|razem|celkem|toplam|итого|всего|[合总總小共]\s*[计計]|総計|汇总|합계|총계)"
-    r"(?: (?:general|général|geral|amount|sales|all|due|rows|records))?\s*(?:\(.*\))?\s*(?:[:：][\d\s]*)?",
-    re.IGNORECASE,
-)
-_SUBTOTALS = ("subtotal", "sub-total", "sub total", "zwischensumme", "sous-total", "小计", "小計")
+from scalim_cli.sources.totals import TotalsWatch, looks_like_data
 
 
-def data_blocks(grid: Grid, header: Row, used: Sequence[int], skip_footer: int | None) -> Iterator[Block]:
-    """The data rows of one file, in blocks that are never empty."""
-    blocks = (without_filler(grid, header, block) for block in grid.blocks(header, used))
-    first = next(index for index, name in enumerate(header.cells) if name)  # Where labels and notes stand.
-    for block, is_last in _without_footer(blocks, skip_footer or 0):
-        if is_last and skip_footer != 0:
-            _refuse_footer(grid, block, first, skip_footer or 0)
+def data_blocks(
+    grid: Grid, header: Row, used: Sequence[int], skip_footer: int | None, notices: Notices | None
+) -> Iterator[Block]:
+    """The data rows of one file, in blocks that are never empty.
+
+    Totals are looked for only if there are `notices`, as one reading of a file is enough for that.
+    """
+
+    def read(notices: Notices | None = None) -> Iterator[tuple[Block, bool]]:
+        blocks = (without_filler(grid, header, block) for block in grid.blocks(header, used))
+        return _without_footer(grid, blocks, skip_footer or 0, notices)
+
+    first = next(index for index, name in enumerate(header.cells) if name)
+    watch = TotalsWatch(grid, first, skip_footer or 0) if notices is not None and skip_footer != 0 else None
+    for block, is_last in read(notices):
+        if watch and is_last:
+            watch.see_last(block)
         refuse_misfits(grid, header, block)
-        if skip_footer != 0:
-            _refuse_subtotals(grid, block, first)
+        if watch:
+            watch.see(block)
+            if is_last:
+                watch.finish((block for block, _ in read()), block.lines[-1])
         yield block
 
 
@@ -76,7 +79,9 @@ def _folded(cells: Iterable[str]) -> list[str]:
     return [cell.strip().lstrip("\ufeff").casefold() for cell in cells]
 
 
-def _without_footer(blocks: Iterable[Block], footer: int) -> Iterator[tuple[Block, bool]]:
+def _without_footer(
+    grid: Grid, blocks: Iterable[Block], footer: int, notices: Notices | None
+) -> Iterator[tuple[Block, bool]]:
     """Each block but for the last `footer` rows, and whether it is the last block."""
     held: deque[Block] = deque()
     rows = 0
@@ -87,51 +92,12 @@ def _without_footer(blocks: Iterable[Block], footer: int) -> Iterator[tuple[Bloc
         while held and rows - len(held[0].lines) > footer:
             rows -= len(held[0].lines)
             yield held.popleft(), False
-    if rows > footer:
-        last = held[0]
-        yield last.only([True] * (rows - footer)) if footer else last, True
-
-
-def _refuse_footer(grid: Grid, block: Block, first: int, skipped: int) -> None:
-    row = block.row(-1)
-    if label := _total_label(row):
-        what = f"a total ({shown(label)})"
-    elif _is_note(block, first):
-        what = f"a note ({shown(row[first])})"
-    else:
+    if rows <= footer:
         return
-    raise RunError(
-        f"the last row reads as {what}, not as data",
-        at=grid.at(block.lines[-1]),
-        hint=f"say `skip_footer: {skipped + 1}` in params to leave it out, or `skip_footer: 0` to keep it",
-        code="total_row",
-    )
-
-
-def _refuse_subtotals(grid: Grid, block: Block, first: int) -> None:
-    labels = "".join(block.columns[first]).lower()
-    if not any(label in labels for label in _SUBTOTALS):
-        return
-    for index, cell in enumerate(block.columns[first]):
-        if cell.strip(" :").lower() in _SUBTOTALS and _total_label(["Total", *block.row(index)[first + 1 :]]):
-            raise RunError(
-                f"this row reads as a subtotal ({shown(cell)}), so its amounts would count twice",
-                at=grid.at(block.lines[index]),
-                hint="export the table without subtotals, or say `skip_footer: 0` to keep every row",
-                code="subtotal_row",
-            )
-
-
-def _total_label(row: Sequence[str]) -> str | None:
-    words = [cell for cell in row if cell.strip("-–—") and not NUMBER_LIKE.fullmatch(cell)]
-    return words[0] if len(words) == 1 and _TOTAL.fullmatch(words[0]) else None
-
-
-def _is_note(block: Block, first: int) -> bool:
-    """Words alone in the last row's first cell: below a gap, or below nothing but numbers and dates."""
-    note, *rest = block.row(-1)[first:]
-    above = [cell.strip() for cell in block.columns[first][:-1]]
-    if not above or not rest or any(rest) or " " not in note or is_figure(note):
-        return False
-    after_gap = block.lines[-1] - block.lines[-2] > 1 and block.lines[-2] - block.lines[0] == len(above) - 1
-    return after_gap or all(map(is_figure, above))
+    last = held[0].only([True] * (rows - footer)) if footer else held[0]
+    if footer and notices is not None:
+        block, index = (held[0], rows - footer) if rows - footer < len(held[0].lines) else (held[1], 0)
+        if block.lines[index] not in block.misfits and looks_like_data(block.row(index), last.row(-1)):
+            message = "`skip_footer` left out this row, which looks like data"
+            notices.add(Notice("skipped_data", str(grid.at(block.lines[index])), message))
+    yield last, True

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any
 
+from scalim_cli.notices import Notices
 from scalim_cli.sources import names
 from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
 from scalim_cli.sources.chunking import resized
@@ -29,9 +30,12 @@ class Table:
     positions: Mapping[str, int]
     skip_footer: int | None
     row_count: int | None = None
+    notices: Notices | None = None  # Until the table has been read once, and so looked over.
 
     def blocks(self) -> Iterator[Block]:
-        return data_blocks(self.grid, self.header, list(self.positions.values()), self.skip_footer)
+        return data_blocks(
+            self.grid, self.header, list(self.positions.values()), self.skip_footer, self.notices
+        )
 
     def cells(self, block: Block, name: str) -> Cells:
         index = self.positions.get(name)
@@ -76,7 +80,7 @@ class TableReader(Reader):
             undecided = [
                 name for name in undecided if not self.converters[name].study(table.cells(block, name))
             ]
-        return replace(table, row_count=rows)
+        return replace(table, row_count=rows, notices=None)
 
     def _values(self, name: str, cells: Cells) -> list[Any]:
         converter = self.converters[name]
@@ -112,7 +116,11 @@ def open_table(request: Request, grids: Sequence[Grid]) -> TableReader:
 def _table(grid: Grid, request: Request, options: TableOptions) -> Table:
     header = find_header(grid, request, options.header_row)
     return Table(
-        grid, header, names.positions(request, header.cells, grid.at(header.line)), options.skip_footer
+        grid,
+        header,
+        names.positions(request, header.cells, grid.at(header.line)),
+        options.skip_footer,
+        notices=request.notices,
     )
 
 
@@ -144,4 +152,4 @@ def _surveyed(table: Table, surveys: Mapping[str, Survey]) -> Table:
         rows += len(block.lines)
         for name, survey in surveys.items():
             survey.add(table.cells(block, name))
-    return replace(table, row_count=rows)
+    return replace(table, row_count=rows, notices=None)

@@ -14,7 +14,7 @@ from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from openpyxl import load_workbook
-from openpyxl.utils import get_column_letter
+from openpyxl.utils import get_column_letter, range_boundaries
 
 from scalim_cli.errors import Location, RunError, ScalimError, listed, near_names
 from scalim_cli.sources import params
@@ -22,10 +22,12 @@ from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.files import DataFile, data_files
 from scalim_cli.sources.grid import Block, Row
 from scalim_cli.sources.header import find_header
+from scalim_cli.sources.lookalikes import NUMBER_LIKE
 from scalim_cli.sources.table import open_table
 
 _BLOCK_ROWS = 1000
-_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
+_MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)["'][^<>]*>""")
+_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F]|FFF[EF])_")
 
 
 class SheetRow(NamedTuple):
@@ -61,6 +63,7 @@ class Sheet:
             try:
                 sheet = _open_sheet(books, file, name, results=False)
                 self.name: str = sheet.title
+                self._merged = list(_merged_down(sheet))
                 rows = _rows(sheet, lambda: _open_sheet(books, file, name, results=True))
                 while batch := list(islice(rows, _BLOCK_ROWS)):
                     self._batches.append(pickle.dumps(batch))
@@ -84,7 +87,7 @@ class Sheet:
 
     def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
         width = max(index for index, name in enumerate(header.cells, 1) if name)
-        below = (row for row in self._rows() if row.line > header.line)
+        below = _unmerged((row for row in self._rows() if row.line > header.line), self._merged)
         while rows := list(islice(below, _BLOCK_ROWS)):
             block = Block(
                 [row.line for row in rows],
@@ -148,6 +151,40 @@ def _rows(sheet: Any, open_results: Callable[[], Any]) -> Iterator[SheetRow]:
                 faults[index] = f"holds the error {text}"
         if any(texts) or faults:
             yield SheetRow(line, texts, stored, faults)
+
+
+def _merged_down(sheet: Any) -> Iterator[tuple[int, int, int]]:
+    """The first line, last line and first column of each range that is merged over several rows."""
+    with sheet._get_source() as xml:  # A read-only sheet offers no other way to its merged ranges.
+        text = b""
+        while more := xml.read(1 << 20):
+            text = text.rpartition(b">")[2] + more  # A tag may straddle two reads.
+            for found in _MERGED.findall(text):
+                column, first, _, last = range_boundaries(found.decode())
+                if column and first and last and last > first:
+                    yield first, last, column - 1
+
+
+def _unmerged(rows: Iterator[SheetRow], merged: list[tuple[int, int, int]]) -> Iterator[SheetRow]:
+    """A label that is merged over several rows belongs to each. An amount would count once or many times."""
+    starting: dict[int, list[tuple[int, int]]] = {}
+    for first, last, column in merged:
+        starting.setdefault(first, []).append((last, column))
+    reaching: dict[int, tuple[int, str, Any]] = {}  # By column: the range's last line, text and value.
+    for row in rows:
+        reaching = {column: cell for column, cell in reaching.items() if cell[0] >= row.line}
+        for column, (_, text, value) in reaching.items():
+            row.texts.extend([""] * (column + 1 - len(row.texts)))
+            row.stored.extend([None] * (column + 1 - len(row.stored)))
+            row.texts[column], row.stored[column] = text, value
+            if NUMBER_LIKE.fullmatch(text):
+                row.faults[column] = (
+                    f"is merged with the number {text} above it, which may count once or per row"
+                )
+        for last, column in starting.get(row.line, ()):
+            if column < len(row.texts):
+                reaching[column] = last, row.texts[column], row.stored[column]
+        yield row
 
 
 def _read(cell: Any) -> tuple[str, Any]:

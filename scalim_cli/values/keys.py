@@ -7,11 +7,13 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from types import NoneType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from scalim_cli.ir.sources import KeyCast
 from scalim_cli.values.casts import to_decimal, to_int, to_tidy_text
 from scalim_cli.values.types import Types
+
+if TYPE_CHECKING:
+    from scalim_cli.ir.sources import KeyCast
 
 _OWN_KEYS: Types = frozenset({NoneType, int, str, Decimal, date})
 

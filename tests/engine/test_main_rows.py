@@ -77,7 +77,7 @@ def test_cast(cast, value, expected):
 @pytest.mark.parametrize(
     ("cast", "value"),
     [
-        *[("int", value) for value in ("1.0", "", "1_000", "١٢", float("inf"))],
+        *[("int", value) for value in ("1.0", "", "1_000", float("inf"))],
         *[("decimal", value) for value in ("nan", "1,200", "1e999999")],
         *[("auto", value) for value in (float("inf"), [1])],
         ("bool", 2),

@@ -246,3 +246,47 @@ def test_a_field_may_have_any_python_name():
 def test_a_text_variable_never_silently_misses_a_number(expression, given):
     with pytest.raises(scalim_cli.RunError, match="declare the variable's type"):
         compute(expression, [7], init_vars={"id": given})
+
+
+@pytest.mark.parametrize(
+    ("expression", "advice"),
+    [
+        ("a > 1,000", "thousands mark"),
+        ("a == 2025-10-10", "write '2025-10-10'"),
+        ("a >= 2025-02-01", "write '2025-02-01'"),
+        ("a == 'X' or 'Y'", "x in (a, b)"),
+        ("a in ('AB')", "['text']"),
+        ("month(a) == '10'", "drop the quotes"),
+        ("left(a, 2) in (10, 11)", "in quotes"),
+        ("a > 1 AND a < 5", "lower case"),
+        ("a IS NULL", "is None"),
+        ("a BETWEEN 1 AND 2", "low <= x <= high"),
+        ("a LIKE 'x%'", "startswith"),
+        ("CASE WHEN a THEN 1 END", "a if condition else b"),
+        ("if(a, 1, 2)", "a if condition else b"),
+        ("IF(a, 1, 2)", "a if condition else b"),
+        ("a = 1", "write =="),
+        ("a <> 1", "write !="),
+        ("a * 21%", "0.21"),
+        ("ifnull(a, 0)", "coalesce"),
+        ("median(a)", "call_by"),
+    ],
+)
+def test_habits_from_sql_and_spreadsheets_are_refused_with_a_translation(expression, advice):
+    with pytest.raises(scalim_cli.ConfigError) as raised:
+        compute(expression, [1])
+    assert advice in raised.value.hint
+
+
+@pytest.mark.parametrize(
+    ("expression", "value", "advice"),
+    [
+        ("sum(a)", 1, "aggregate"),
+        ("max(a)", 1, "aggregate"),
+        ("a + 30", DAY, "add_days"),
+        ("format(a, 'yyyy-mm')", DAY, "%Y-%m"),
+    ],
+)
+def test_habits_that_only_a_value_gives_away(expression, value, advice):
+    with pytest.raises(scalim_cli.RunError, match=advice):
+        compute(expression, [value])

@@ -111,6 +111,62 @@ def test_a_single_needed_column(tmp_path, text, params, expected):
     assert read("csv", tmp_path, "sales", path="t.csv", **params) == [(value,) for value in expected]
 
 
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("A,10|B,20|Total,31|Prepared by Jo,|Draft,", ["t.csv:4", "a total", "skip_footer: 3"]),
+        ("A,10|B,20|Closing balance,130", ["t.csv:4", "skip_footer: 1"]),
+        ("A,10|A,20|A Total,30|B,5|B Total,5", ["t.csv:4", "subtotal"]),
+        ("A,10|B,-2.50|Total,7.50|C,5", ["t.csv:4", "subtotal"]),
+        ('A,"1.000,5"|B,"2,5"|Summe Januar,"1.003,0"', ["t.csv:4", "skip_footer: 1"]),
+        ("A,10|B,20|C,5|,35", ["t.csv:5", "the sum of the rows above", "skip_footer: 1"]),
+        ("|".join(["A,1"] * 20_000) + "|Total A,20000|B,1", ["t.csv:20002", "subtotal"]),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+@pytest.mark.parametrize("types", [{}, {"sales": "decimal"}])
+def test_a_total_is_never_read_as_data(tmp_path, rows, words, types):
+    save(tmp_path, "x,sales\n" + rows.replace("|", "\n"))
+    mentions(refusal("csv", tmp_path, "sales", path="t.csv", types=types), *words)
+
+
+@pytest.mark.parametrize("rows", ["A,10|Total SA,7|Summit Inc,20", "A,10|B,20|,30", "A,10|B,20|C,5|,36"])
+def test_a_row_that_only_resembles_a_total_is_data(tmp_path, rows):
+    save(tmp_path, "x,sales\n" + rows.replace("|", "\n"))
+    assert len(read("csv", tmp_path, "sales", path="t.csv")) == rows.count("|") + 1
+
+
+def test_skip_footer_warns_when_it_drops_what_looks_like_data(tmp_path):
+    save(tmp_path, "x,sales\nA,10\nTotal,10\n", "1.csv")
+    save(tmp_path, "x,sales\nA,1\nB,2\n", "2.csv")
+    asked = request(tmp_path, "sales", path="*.csv", skip_footer=1)
+    assert rows_of(open_reader("csv", asked).chunks(10)) == [(10,), (1,)]
+    assert [notice.subject[-7:] for notice in asked.notices] == ["2.csv:3"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("1.250 €|-2,30€|(4,00 €)", "1250|-2.30|-4.00"),
+        ("$1,250.50|-$2|($3)|$-4|5", "1250.50|-2|-3|-4|5"),
+        ("EUR 7|8 EUR", "7|8"),
+        ("19%|0.19|7.5 %", "0.19|0.19|0.075"),
+    ],
+)
+def test_a_declared_number_may_carry_a_currency_or_percent_sign(tmp_path, cells, expected):
+    save(tmp_path, "x;sales\n" + "".join(f"a;{cell}\n" for cell in cells.split("|")))
+    values = read("csv", tmp_path, "sales", path="t.csv", types={"sales": "decimal"})
+    assert exactly(values) == exactly((Decimal(text),) for text in expected.split("|"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"), [("$1|2 €", ["t.csv:3", "one currency"]), ("1.250 €", ["1.250 or 1250"])]
+)
+def test_two_currencies_or_two_readings_are_refused(tmp_path, cells, words):
+    save(tmp_path, "x;sales\n" + "".join(f"a;{cell}\n" for cell in cells.split("|")))
+    mentions(refusal("csv", tmp_path, "sales", path="t.csv", types={"sales": "decimal"}), *words)
+
+
 def test_a_detail_row_that_could_be_the_header(tmp_path):
     save(tmp_path, "Region,North\n\nregion,sales\nN,1\n")
     mentions(refusal("csv", tmp_path, "region", path="t.csv"), "header_row: 3")

@@ -72,6 +72,16 @@ def test_the_table_is_found_as_in_a_csv_file(tmp_path):
     mentions(refusal("xlsx", tmp_path, "sales", path="t.xlsx"), "t.xlsx[Data]:7", "skip_footer: 1")
 
 
+def test_a_merged_label_belongs_to_each_row_but_a_merged_number_is_refused(tmp_path):
+    save(tmp_path, [["dept", "cost", "budget"], ["Sales", 10, 99], [None, 50], [None, 7]])
+    book = openpyxl.load_workbook(tmp_path / "t.xlsx")
+    book["Data"].merge_cells("A2:A3")
+    book["Data"].merge_cells("C2:C3")
+    book.save(tmp_path / "t.xlsx")
+    assert read("xlsx", tmp_path, "dept cost", path="t.xlsx") == [("Sales", 10), ("Sales", 50), (None, 7)]
+    mentions(refusal("xlsx", tmp_path, "budget", path="t.xlsx"), "cell C3", "merged")
+
+
 def test_choosing_a_sheet(tmp_path):
     save(tmp_path, [["x"], ["first"]])
     assert read("xlsx", tmp_path, "x", path="t.xlsx") == [("first",)]

@@ -1,0 +1,159 @@
+"""Catches, in the values themselves, uses of a column that Python would accept and a reader would not.
+
+`column_rules` needs a column's type before any row is read. JSONL and SQL tell none, and no type says that a
+text column holds `yes` and `no`.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date, datetime
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from scalim_cli.engine.batch import Batch
+from scalim_cli.errors import shown
+from scalim_cli.expr import usage
+from scalim_cli.expr.syntax import analyse
+from scalim_cli.values.casts import at_midnight, read_iso, read_number
+from scalim_cli.values.types import NUMBERS
+
+_FALSE_WORDS = {"no", "false", "nein", "non", "nee", "0", "否"}
+# These may be a country, a direction or a grade, unless their opposite turns up too.
+_FALSE_BESIDE = {"NO": {"yes"}, "n": {"y", "j"}, "N": {"y", "j"}, "f": {"t"}, "F": {"t"}}
+_TYPES_HINT = "give the column its type under the source's params.types, or the field a value_cast"
+
+
+class Misuse(NamedTuple):
+    position: int
+    problem: str
+    hint: str
+
+
+class TruthRule:
+    """All text is true, `no` included."""
+
+    def __init__(self, field: str) -> None:
+        self.field = field
+        self._seen: set[str] = set()
+
+    def misuses(self, batch: Batch) -> Iterator[Misuse]:
+        if str not in batch.types(self.field):
+            return
+        values = batch[self.field]
+        short = {value: value.strip() for value in values if type(value) is str and len(value) < 8}
+        self._seen.update(word for word in short.values() if len(word) == 1 or word.lower() in ("yes", "no"))
+        folded = {word.lower() for word in self._seen}
+        doubtful = {
+            word for word, opposites in _FALSE_BESIDE.items() if word in self._seen and opposites & folded
+        }
+        for value, word in short.items():
+            if doubtful or (word not in _FALSE_BESIDE and word.lower() in _FALSE_WORDS):
+                false = min(doubtful) if doubtful else word
+                hint = f"{_TYPES_HINT} (bool); or compare it, as in `{self.field} != {false!r}`"
+                yield Misuse(
+                    values.index(value),
+                    f"{self.field!r} holds the text {false!r}, which counts as true",
+                    hint,
+                )
+
+
+class ValueRules:
+    """The rules for one expression. They cover `fields` alone; `untyped` are those with no known type."""
+
+    def __init__(
+        self,
+        text: str,
+        variables: Mapping[str, Any],
+        fields: Collection[str],
+        untyped: Collection[str],
+        is_condition: bool,
+    ) -> None:
+        self._truths = [
+            TruthRule(name) for name in dict.fromkeys(usage.tested(text, is_condition)) if name in fields
+        ]
+        literals = list(usage.compared_with_literals(text, variables))
+        self._literals = [
+            (name, literal)
+            for _, name, literal in literals
+            if name in untyped and _spelt_number(literal) is not None
+        ]
+        self._pairs = [pair for pair in _paired_fields(text) if pair[1] in untyped and pair[2] in untyped]
+        self._last_days = [
+            (name, day)
+            for op, name, literal in literals
+            if op in (ast.LtE, ast.Eq) and (day := _day(literal))
+        ]
+
+    def misuses(self, batch: Batch) -> Iterator[Misuse]:
+        for rule in self._truths:
+            yield from rule.misuses(batch)
+        for name, literal in self._literals:
+            unlike = NUMBERS - {bool} if isinstance(literal, str) else {str}
+            for position, value in enumerate(batch[name] if batch.types(name) & unlike else ()):
+                if type(value) in unlike and _spelt_number(value) is not None:
+                    problem = f"{name!r} holds {shown(value)}, and text never equals a number"
+                    yield Misuse(position, problem, f"add or drop the quotes; or {_TYPES_HINT}")
+        for is_sum, left, right in self._pairs:
+            if str in batch.types(left) and str in batch.types(right):
+                yield from _numbers_as_text(batch, left, right, is_sum)
+
+    def cut_short(self, batch: Batch) -> Iterator[tuple[str, date, list[int]]]:
+        """Rows on the day named in `moment <= day`, yet fail it, as the day means its midnight."""
+        for name, day in self._last_days:
+            if datetime in batch.types(name):
+                midnight = at_midnight(day)
+                rows = enumerate(batch[name])
+                yield (
+                    name,
+                    day,
+                    [
+                        at
+                        for at, value in rows
+                        if type(value) is datetime and value.date() == day and value != midnight
+                    ],
+                )
+
+
+def _spelt_number(value: Any) -> Any:
+    if type(value) is str:
+        return read_number(value) if len(value) < 100 and "e" not in value.lower() else None
+    return value if type(value) in NUMBERS - {bool} else None
+
+
+def _day(literal: Any) -> date | None:
+    moment = read_iso(literal) if isinstance(literal, str) else literal
+    return moment if type(moment) is date else None
+
+
+def _paired_fields(text: str) -> Iterator[tuple[bool, str, str]]:
+    """(whether added, one, other) for each two fields that are added or ordered."""
+    for node in ast.walk(analyse(text).tree):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            if isinstance(node.left, ast.Name) and isinstance(node.right, ast.Name):
+                yield True, node.left.id, node.right.id
+        elif isinstance(node, ast.Compare):
+            for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+                if (
+                    isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+                    and isinstance(left, ast.Name)
+                    and isinstance(right, ast.Name)
+                ):
+                    yield False, left.id, right.id
+
+
+def _numbers_as_text(batch: Batch, left: str, right: str, is_sum: bool) -> Iterator[Misuse]:
+    for position, texts in enumerate(zip(batch[left], batch[right], strict=True)):
+        a, b = map(_spelt_number, texts) if type(texts[0]) is type(texts[1]) is str else (None, None)
+        if (
+            a is not None
+            and b is not None
+            and (is_sum or (a < b, a == b) != (texts[0] < texts[1], texts[0] == texts[1]))
+        ):
+            what = "+ would join them" if is_sum else "they would be ordered letter by letter"
+            yield Misuse(
+                position,
+                f"{batch.show(position, (left, right))} are text, so {what}",
+                f"{_TYPES_HINT}; concat() joins text",
+            )

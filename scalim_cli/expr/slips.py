@@ -1,0 +1,116 @@
+"""Habits from SQL and spreadsheets. Some are not Python; worse, some are, and mean something else."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
+_BARE_DATE = re.compile(r"(?<![\w.])\d{4}-\d\d-\d\d(?![\w.])")
+_TRANSLATIONS = [
+    (re.compile(pattern), hint)
+    for pattern, hint in (
+        (r"(?i)\bis\s+(not\s+)?null\b", "write `is None` or `is not None`"),
+        (r"(?i)\bcase\b|(?<![\w)\]]\s)\bi?if\s*\(", "write `a if condition else b`"),
+        (r"(?i)\bbetween\b", "write `low <= x <= high`"),
+        (r"(?i)\bi?like\b", "write `'part' in text`, startswith() or endswith()"),
+        (r"\b(AND|OR|NOT|IN|And|Or|Not)\b|&&|\|\|", "write `and`, `or`, `not` and `in`, in lower case"),
+        (r"<>", "write != for `is not equal to`"),
+        (r"(?<![=!<>:])=(?!=)", "write == to compare; the expression itself starts with no ="),
+        (r"\d\s*%\s*(?![\s\w(])", "write a percentage as a fraction, such as 0.21"),
+    )
+]
+OTHER_NAMES = {
+    **dict.fromkeys(
+        ("ifnull", "isnull", "nvl", "iferror", "fillna"), "coalesce(a, b) gives b when a is None"
+    ),
+    **dict.fromkeys(("if", "iif"), "write `a if condition else b`"),
+    **dict.fromkeys(
+        ("avg", "average", "mean", "count"), "that is a metric: put it in an output's `aggregate`"
+    ),
+    **dict.fromkeys(("datediff", "datedif", "days"), "use days_between(a, b)"),
+    **dict.fromkeys(("mid", "substring"), "use substr(text, start, length)"),
+    **dict.fromkeys(("text", "to_char", "strftime"), "use format(), as in format(day, '%Y-%m')"),
+    "length": "use len()",
+    "now": "use today()",
+}
+_GIVE_NUMBERS = ("year", "quarter", "month", "day", "weekday", "days_between")
+_GIVE_TEXT = ("format", "concat", "left", "right", "substr")
+
+
+class Slip(NamedTuple):
+    message: str
+    offset: int
+    hint: str
+
+
+def _code_of(text: str) -> str:
+    return _QUOTED.sub(lambda found: "'" * len(found[0]), text)
+
+
+def bare_date(text: str) -> Slip | None:
+    found = _BARE_DATE.search(_code_of(text))
+    message = "a date without quotes is a subtraction"
+    return Slip(message, found.start(), f"write '{found[0]}'") if found else None
+
+
+def translation(text: str) -> Slip | None:
+    """For text that does not parse: the habit that may be why."""
+    code = _code_of(text)
+    for pattern, hint in _TRANSLATIONS:
+        if found := pattern.search(code):
+            return Slip(
+                f"{found[0].strip()!r} cannot be used like this in an expression", found.start(), hint
+            )
+    return None
+
+
+def slips_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> Iterator[Slip]:
+    """For a checked tree: what is surely not what its author meant."""
+
+    def is_bracketed(node: ast.expr) -> bool:
+        return text[: offset(node)].rstrip().endswith("(")
+
+    if isinstance(tree, ast.Tuple) and (tree.lineno, tree.col_offset) == (1, 0):  # Only our own brackets.
+        hint = "write numbers without a thousands mark and with a decimal point, and join conditions by `and`"
+        yield Slip("a comma splits the expression in two", offset(tree.elts[-1]), hint)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
+            for test, value in pairwise(node.values):
+                # Brackets around the comparison show that its result was meant to be replaced.
+                is_closed = text[: offset(value)].rstrip().removesuffix("or").rstrip().endswith(")")
+                if not is_closed and (kind := _literal_kind(value)) and kind is _equalled_kind(test):
+                    yield Slip("a lone value after `or` is always true", offset(value), "write `x in (a, b)`")
+        elif isinstance(node, ast.Compare):
+            for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+                if isinstance(op, ast.In | ast.NotIn) and _literal_kind(right) is str and is_bracketed(right):
+                    hint = "for a list of one, write ['text']; to search within the text, drop the brackets"
+                    yield Slip("('text') is no list, so `in` would match any part of it", offset(right), hint)
+                if isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+                    yield from _never_equal(left, right, offset)
+
+
+def _literal_kind(node: ast.expr) -> type | None:
+    """The type of a literal that is true."""
+    kind = type(node.value) if isinstance(node, ast.Constant) and node.value else None
+    return kind if kind in (str, int, float) else None
+
+
+def _equalled_kind(node: ast.expr) -> type | None:
+    if isinstance(node, ast.Compare) and isinstance(node.ops[-1], ast.Eq):
+        return _literal_kind(node.comparators[-1])
+    return None
+
+
+def _never_equal(left: ast.expr, right: ast.expr, offset: Callable[[ast.expr], int]) -> Iterator[Slip]:
+    name = left.func.id if isinstance(left, ast.Call) and isinstance(left.func, ast.Name) else None
+    for item in right.elts if isinstance(right, ast.Tuple | ast.List) else [right]:
+        if name in _GIVE_NUMBERS and _literal_kind(item) is str:
+            yield Slip(f"{name}() gives a number, which no text equals", offset(item), "drop the quotes")
+        elif name in _GIVE_TEXT and _literal_kind(item) in (int, float):
+            yield Slip(
+                f"{name}() gives text, which no number equals", offset(item), "put the number in quotes"
+            )
