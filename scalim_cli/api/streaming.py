@@ -92,7 +92,8 @@ class StreamRun:
 
     def run(self, options: Options) -> StreamResult:
         with self._on_cluster():
-            return runner.run(self._setting, self._policy, options, self._hub)
+            options = replace(options, batch_size=self._policy.batch_size)
+            return runner.run(self._setting, options, self._hub, self._policy)
 
     @contextmanager
     def _on_cluster(self) -> Iterator[None]:

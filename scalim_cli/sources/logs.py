@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import Location, RunError
+from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources import params
 from scalim_cli.sources.base import ColumnInfo, Request
 from scalim_cli.sources.files import DataFile, data_files, matching
@@ -59,10 +60,10 @@ class Stretch(NamedTuple):
 class Log:
     """The files of one source. `columns` changes as `look` learns more."""
 
-    def __init__(self, request: Request, wanted: Wanted) -> None:
+    def __init__(self, request: Request, wanted: Wanted, notices: Notices) -> None:
         self.columns: Mapping[str, ColumnInfo] = {}
         self.is_complete = False
-        self._request, self._wanted = request, wanted
+        self._request, self._wanted, self._notices = request, wanted, notices
         self._encoding = params.encoding(request)
         self._positions: dict[str, Position] = {}
         self._files: dict[str, DataFile] = {}
@@ -72,54 +73,46 @@ class Log:
         """Find what is new in the files, as of now. Take all of it before looking again."""
         is_first = not self._files
         self._files = {os.path.relpath(f.path, self._request.folder): f for f in data_files(self._request)}
-        inodes = {name: _status(file).st_ino for name, file in self._files.items()}
-        earlier, self._stamps = (
-            self._stamps,
-            {name: (f.stamp, inodes[name]) for name, f in self._files.items()},
-        )
+        earlier, self._stamps = self._stamps, {name: file.stamp for name, file in self._files.items()}
         changed = {
             name: replace(file, stamp=None)
             for name, file in self._files.items()
-            if earlier.get(name) != self._stamps[name]
+            if earlier.get(name) != file.stamp
         }
-        self._follow_rotation(changed, inodes)
-        found = [(file, self._position(name, file, is_first)) for name, file in changed.items()]
-        for name, position in self._positions.items() if is_first else ():
-            if name not in self._files:
-                _refuse_unread_rest(name, position)
+        self._match_positions(changed, is_first)
+        found = [(file, self._positions.setdefault(name, Position())) for name, file in changed.items()]
+        for file, position in found:
+            status = _status(file)
+            position.inode, position.size = status.st_ino, status.st_size
         found.sort(key=lambda item: not item[1].last_line)  # The rest of a rotated file precedes the new one.
         return self._read(found) if found else iter(())
 
-    def _follow_rotation(self, changed: Mapping[str, DataFile], inodes: Mapping[str, int]) -> None:
-        """A position moves with its file to a new name, even if another file has taken the old one."""
-        names = {position.inode: name for name, position in self._positions.items()}
-        moves = {}
+    def _match_positions(self, changed: Mapping[str, DataFile], is_first: bool) -> None:
+        """A position goes with its bytes to a new name, as when a log is rotated, so none is read twice."""
+        positions, homeless = self._positions, {}
+        for name, position in list(positions.items()):
+            if name in changed and not position.last_line:
+                del positions[name]  # No row was taken from it, so it may be any file by now.
+            elif name not in self._files or (
+                name in changed
+                and not still_holds(changed[name], position.checked, position.inode, quick=not is_first)
+            ):
+                homeless[name] = positions.pop(name)
+        taken_over = set()
         for name, file in changed.items():
-            old = names.get(inodes[name], name)
-            position = self._positions.get(old)
-            if position and inodes.get(old) != position.inode and still_holds(file, position.checked, None):
-                moves[old] = name
-        moved = {name: self._positions.pop(old) for old, name in moves.items()}
-        for name in moved.keys() & self._positions.keys():
-            _refuse_unread_rest(name, self._positions[name])
-        self._positions |= moved
-
-    def _position(self, name: str, file: DataFile, is_first: bool) -> Position:
-        if name not in self._positions:
-            self._positions[name] = self._copied(file) or Position()
-        position = self._positions[name]
-        if not still_holds(file, position.checked, position.inode, quick=not is_first):
-            raise rewritten(file)
-        status = _status(file)
-        position.inode, position.size = status.st_ino, status.st_size
-        return position
-
-    def _copied(self, file: DataFile) -> Position | None:
-        """A file that was copied to a new name, and then deleted, must not be read a second time."""
-        for name, position in self._positions.items():
-            if name not in self._files and position.last_line and still_holds(file, position.checked, None):
-                return self._positions.pop(name)
-        return None
+            if name not in positions and (old := _earlier_name(file, homeless)):
+                positions[name] = homeless.pop(old)
+                taken_over.add(name)
+                if old not in self._files:
+                    message = f"it starts with the rows of {old}, which is gone, so they were not read again"
+                    self._notices.add(Notice("renamed_file", name, message))
+        for name, position in homeless.items():
+            if name in changed and name not in taken_over:
+                raise rewritten(changed[name])
+            if position.checked > position.mark:
+                message = "the file is gone, but the checkpoint had not finished reading it"
+                raise RunError(message, at=Location(name), hint=RESET_HINT, code="file_rewritten")
+            positions.setdefault(name, position)  # It may come back.
 
     def unfinished(self) -> list[DataFile]:
         """The files whose last line was left for next time."""
@@ -151,14 +144,21 @@ class Log:
             self._positions[name] = Position(mark, item["last_line"], checked, item["inode"], header=header)
 
 
-def _refuse_unread_rest(name: str, gone: Position) -> None:
-    if gone.checked > gone.mark:
-        message = "the file is gone, but the checkpoint had not finished reading it"
-        raise RunError(message, at=Location(name), hint=RESET_HINT, code="file_rewritten")
+def _earlier_name(file: DataFile, positions: Mapping[str, Position]) -> str | None:
+    """Of the positions whose bytes the file begins with, the furthest."""
+    inode = _status(file).st_ino
+    fitting = [
+        name
+        for name, position in positions.items()
+        if position.last_line
+        and still_holds(file, position.checked, inode, quick=True)  # This spares reading most of them.
+        and still_holds(file, position.checked, position.inode)
+    ]
+    return max(fitting, key=lambda name: positions[name].checked, default=None)
 
 
 def _status(file: DataFile) -> os.stat_result:
-    with replace(file, stamp=None).unchanged():
+    with file.unchanged():
         return file.path.stat()
 
 

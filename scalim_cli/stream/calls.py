@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from types import AsyncGeneratorType, CoroutineType
 from typing import Any, NamedTuple
 
-from scalim_cli.errors import ConfigError, RunError, ScalimError
+from scalim_cli.errors import RunError, ScalimError
 from scalim_cli.ir.stream import Step
-from scalim_cli.link import misfit
 from scalim_cli.stream.copies import could_hold_records, detached, may_remember
-from scalim_cli.stream.functions import Context, FunctionFactory, StopSignal
+from scalim_cli.stream.functions import Context, Function, FunctionFactory, StopSignal
 from scalim_cli.stream.keys import Dealer, key_value
 from scalim_cli.stream.nodes import Failure, blaming
-from scalim_cli.stream.packets import Operator
 from scalim_cli.stream.parcels import Parcel
 from scalim_cli.stream.state import attributes, class_containers, set_state, state_of
 
@@ -23,7 +20,7 @@ Method = Callable[[Any], Any]
 States = dict[Any, dict[str, Any]]  # By key; the key None stands for records with no key.
 
 GIVE_MANY = ("flat_map", "batch", "join")
-_TELL_INPUTS = ("join", "comap")
+TELL_INPUTS = ("join", "comap")
 UNAWAITED = frozenset({CoroutineType, AsyncGeneratorType})
 
 
@@ -33,43 +30,6 @@ class Called(NamedTuple):
     results: list[Any]
     failures: dict[int, Failure]
     has_stopped: bool
-
-
-def check_function(step: Step, factory: FunctionFactory) -> None:
-    """Refuse a function that could not be built or called, before any record is read."""
-    if problem := _problem_with(step, factory):
-        name = getattr(factory.target, "__name__", factory.kind.__name__)
-        raise ConfigError(f"{step} cannot use {name}: {problem}", at=step.at, code="bad_function")
-
-
-def _problem_with(step: Step, factory: FunctionFactory) -> str | None:
-    target = factory.target
-    if (step.kind == "operator") != issubclass(factory.kind, Operator):
-        return "only an `operator` step takes an Operator, and it takes nothing else"
-    if factory.is_plain:
-        if not callable(target):
-            return "it is not callable"
-        count = 0 if step.kind == "source" else 2 if step.kind in _TELL_INPUTS else 1
-        return _why_it_would_not_run(step, target) or misfit(target, count, factory.args)
-    wanted = {"comap": [f"map{port}" for port in range(len(step.inputs))], "operator": ["process_packet"]}
-    for name in wanted.get(step.kind, ["execute"]):
-        if not hasattr(target, name):
-            return f"it has no method {name}"
-        if problem := _why_it_would_not_run(step, getattr(target, name)):
-            return problem
-    for name in ("flush", "close"):
-        if iscoroutinefunction(method := getattr(target, name, None)) or isgeneratorfunction(method):
-            return f"its {name}() is async or yields, so calling it would do nothing"
-    return misfit(target, 0, factory.args) if isinstance(target, type) else None
-
-
-def _why_it_would_not_run(step: Step, function: Any) -> str | None:
-    """Calling a coroutine or a generator runs none of its code."""
-    if iscoroutinefunction(function) or isasyncgenfunction(function):
-        return "it is async; call it with asyncio.run from a plain function"
-    if isgeneratorfunction(function) and step.kind not in ("source", *GIVE_MANY):
-        return "it yields, which only a source, flat_map, batch or join may do"
-    return None
 
 
 def is_stop(value: Any) -> bool:
@@ -82,16 +42,7 @@ def filters_as_map(step: Step, factory: FunctionFactory) -> bool:
 
 
 def keeps_state(step: Step, factory: FunctionFactory) -> bool:
-    return factory.is_stateful or (step.kind in _TELL_INPUTS and not factory.is_plain)
-
-
-class _Methods(dict[Any, Method]):
-    def __init__(self, make: Callable[[Any], Method]) -> None:
-        self._make = make
-
-    def __missing__(self, slot: Any) -> Method:
-        method = self[slot] = self._make(slot)
-        return method
+    return factory.is_stateful or (step.kind in TELL_INPUTS and not factory.is_plain)
 
 
 class Caller:
@@ -102,9 +53,9 @@ class Caller:
         self._by_key = keeps_state(step, factory)
         self._is_class = isinstance(factory.target, type)
         self._by_partition = not self._by_key and dealer.count > 1 and self._is_class
-        self._has_memory = _has_memory(factory)
+        self._needs_copies: bool | None = None  # The first instance shows it.
         self.instances: dict[Any, Any] = {}
-        self._methods = _Methods(self._start)
+        self._methods: dict[Any, Method] = {}
 
     def open(self) -> None:
         """Build a lone instance now, so that it is closed even if no record comes."""
@@ -114,7 +65,7 @@ class Caller:
 
     def call(self, parcel: Parcel) -> Called:
         records = parcel.records
-        if self._step.kind in _TELL_INPUTS:
+        if self._step.kind in TELL_INPUTS:
             records = list(zip(records, parcel.each_port(), strict=True))
         slots = parcel.keys if self._by_key else None
         if self._by_partition:
@@ -122,16 +73,16 @@ class Caller:
         results: list[Any] = []
         failures: dict[int, Failure] = {}
         methods = self._methods
-        remaining, pairs = iter(records), zip(map(methods.__getitem__, slots or ()), records, strict=False)
+        remaining, pairs = iter(records), zip(slots or (), records, strict=False)
         while len(results) < len(records):  # After a failure, the loops take up where they were.
             try:
                 if slots is None:
-                    method = methods[None]
+                    method = methods.get(None) or self._start(None)
                     for record in remaining:
                         results.append(method(record))
                 else:
-                    for method, record in pairs:
-                        results.append(method(record))
+                    for slot, record in pairs:
+                        results.append((methods.get(slot) or self._start(slot))(record))
             except StopSignal:
                 return Called(results, failures, True)
             except _NotBuilt as error:
@@ -156,28 +107,30 @@ class Caller:
 
     def tell(self, name: str) -> None:
         """Call a method such as `close` on each instance that has it, even if one of them fails."""
-        if hasattr(self._factory.kind, name) and not (self._factory.is_plain and self._is_class):
-            with blaming(self._step, f"in {name}()"), ExitStack() as calls:
-                for instance in reversed(self.instances.values()):
-                    calls.callback(
-                        getattr(self._factory.target if self._factory.is_plain else instance, name)
-                    )
+        factory = self._factory
+        method = getattr(factory.kind, name, None)
+        if method in (None, getattr(Function, name, None)) or (factory.is_plain and self._is_class):
+            return
+        with blaming(self._step, f"in {name}()"), ExitStack() as calls:
+            for instance in reversed(self.instances.values()):
+                calls.callback(getattr(factory.target if factory.is_plain else instance, name))
 
     def _start(self, slot: Any) -> Method:
         try:
-            return self._method(self._build(slot))
+            method = self._methods[slot] = self._method(self._build(slot))
         except ScalimError as error:
             raise _NotBuilt(error) from error.__cause__
+        return method
 
     def _build(self, slot: Any) -> Any:
         ctx = self._ctx
         if self._by_partition:
-            ctx = ctx._replace(partition=slot)
+            ctx = ctx.of_key(None, slot)
         elif self._by_key and self.instances and (slot is None) != (None in self.instances):
             message = f"{self._step} keeps state, but only some of its records have a key"
             raise RunError(message, at=self._step.at, hint="put a key_by right before it", code="bad_step")
         elif slot is not None:
-            ctx = ctx._replace(key=key_value(slot), partition=self._dealer.partition(slot))
+            ctx = ctx.of_key(key_value(slot), self._dealer.partition(slot))
         self.instances[slot] = build(self._step, self._factory, ctx)
         return self.instances[slot]
 
@@ -187,7 +140,7 @@ class Caller:
             maps = [getattr(instance, f"map{port}") for port in range(len(self._step.inputs))]
             return lambda pair: detached(maps[pair[1]](pair[0]))
         execute: Callable[..., Any] = instance if is_plain else instance.execute
-        if kind in _TELL_INPUTS:
+        if kind in TELL_INPUTS:
             return lambda pair: (_listed if kind == "join" else detached)(execute(*pair))
         if kind in GIVE_MANY:
             return lambda record: _listed(execute(record))
@@ -195,7 +148,9 @@ class Caller:
             return lambda record: _if_kept(execute(record), record)
         if kind == "sink" or (is_plain and kind != "map"):
             return execute
-        if not (self._has_memory or (not is_plain and _has_room_for_records(instance))):
+        if self._needs_copies is None:
+            self._needs_copies = _may_hold_records(self._factory, instance)
+        if not self._needs_copies:
             return execute
         if kind == "map":
             return lambda record: detached(execute(record))
@@ -207,21 +162,20 @@ class _NotBuilt(Exception):
 
 
 def build(step: Step, factory: FunctionFactory, ctx: Context) -> Any:
-    with blaming(step, f"to build {factory.kind.__name__}"):
+    try:  # Cheaper than entering `blaming` for each of a million keys.
         return factory.build(ctx)
+    except BaseException:
+        with blaming(step, f"to build {factory.kind.__name__}"):
+            raise
 
 
-def _has_memory(factory: FunctionFactory) -> bool:
-    """Whether the function could keep a record anywhere but in its own attributes."""
+def _may_hold_records(factory: FunctionFactory, instance: Any) -> bool:
+    """Counters and totals cannot share anything with a record, which spares the copying."""
     if factory.is_plain:
         return may_remember(factory.target) or any(map(could_hold_records, factory.args.values()))
-    return bool(class_containers(factory.kind)) or may_remember(getattr(factory.kind, "execute", None))
-
-
-def _has_room_for_records(instance: Any) -> bool:
-    """Counters and totals cannot share anything with a record. With no attribute yet, anything may follow."""
-    values = attributes(instance).values()
-    return not values or any(map(could_hold_records, values))
+    values = [*attributes(instance).values(), *class_containers(factory.kind).values()]
+    execute = getattr(factory.kind, "execute", None)
+    return not values or any(map(could_hold_records, values)) or may_remember(execute)
 
 
 def _if_kept(verdict: Any, record: Any) -> Any:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, islice, takewhile
 from types import GeneratorType
 from typing import Any, NamedTuple
@@ -66,7 +67,7 @@ class Feed:
         """For a source that gives fewer records than were asked for only at its end."""
         self.has_ended = len(records) < size
         self.count += len(records)
-        return Taken(records, range(len(records)), len(records) if self.has_ended else None)
+        return Taken(records, _first_slots(len(records)), len(records) if self.has_ended else None)
 
     def skip_counted(self, records: Iterator[Any]) -> None:
         """Pass over the records that an interrupted run has dealt with."""
@@ -178,6 +179,12 @@ class FunctionFeed(Feed):
                 self._given[0].close()  # So that its `finally` runs now.
             if not self._factory.is_plain and hasattr(self._function, "close"):
                 self._function.close()
+
+
+@lru_cache(maxsize=4)
+def _first_slots(count: int) -> list[int]:
+    """A range would make each number anew whenever a step picks from it."""
+    return list(range(count))
 
 
 def _is_many(value: Any) -> bool:

@@ -69,7 +69,6 @@ class Flow:
     ) -> StreamResult:
         """Run until the sources end. Raises ScalimError, in which case no file was published."""
         from scalim_cli.events import Hub
-        from scalim_cli.policy import Policy
         from scalim_cli.stream.nodes import Setting
         from scalim_cli.stream.runner import Options, run
         from scalim_cli.stream.wiring import Wiring
@@ -83,9 +82,7 @@ class Flow:
 
             values = resolve_variables((), values, variables_used(stream), today)
         setting = Setting(stream, Wiring(stream.steps), values, today, self._factories, hub.notices)
-        return run(
-            setting, Policy(batch_size=batch_size), Options(checkpoint, checkpoint_every, follow, reset), hub
-        )
+        return run(setting, Options(checkpoint, checkpoint_every, follow, reset, batch_size), hub)
 
     def _add(
         self, kind: Kind, inputs: tuple[str, ...], options: Mapping[str, Any], target: Any = None, **own: Any

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, partial
 from threading import Event
@@ -33,6 +32,9 @@ class Context(NamedTuple):
     checkpoint_wanted: Event
     key: Any = None
     partition: int = 0
+
+    def of_key(self, key: Any, partition: int) -> Context:
+        return Context(self.stream, self.step, self.variables, self.checkpoint_wanted, key, partition)
 
 
 class Function:
@@ -140,7 +142,7 @@ class FunctionFactory:
         if isinstance(self.target, type):
             instance: Any = self.target.__new__(self.target)  # type: ignore[call-overload]
             _introduce(instance, ctx)
-            instance.__init__(**(detached(self.args) if is_one_of_many else self.args))
+            instance.__init__(**(detached(self.args) if is_one_of_many and self.args else self.args))
             return instance
         instance = deepcopy(self.target) if is_one_of_many else self.target
         if isinstance(instance, Function):
@@ -150,13 +152,15 @@ class FunctionFactory:
 
 def _introduce(instance: Any, ctx: Context) -> None:
     """A `name` that the user gave the class or the instance is data, and stays."""
-    earlier = getattr(getattr(instance, "ctx", None), "step", None)
-    with suppress(AttributeError):  # A class of the user's own may have slots.
-        if getattr(instance, "name", None) in (None, earlier):
+    name = getattr(instance, "name", None)
+    try:
+        if name is None or name == getattr(getattr(instance, "ctx", None), "step", None):
             object.__setattr__(instance, "name", ctx.step)
         object.__setattr__(instance, "ctx", ctx)
         if not isinstance(instance, Function):
             object.__setattr__(instance, "logger", _logger(ctx.step))
+    except AttributeError:  # A class of the user's own may have slots.
+        pass
 
 
 def _logger(step: str) -> logging.Logger:

@@ -25,7 +25,9 @@ class LogFeed(Feed):
 
     def __init__(self, step: Step, setting: Setting, loader: str, request: Request, follow: bool) -> None:
         super().__init__(step, setting)
-        self._log = (CsvLog if loader == "csv" else JsonlLog)(request, wanted_of(step, setting))
+        self._log = (CsvLog if loader == "csv" else JsonlLog)(
+            request, wanted_of(step, setting), setting.notices
+        )
         self._follow = follow
         self._stretches: Iterator[Stretch] = iter(())
         self._stretch: Stretch | None = None

@@ -49,7 +49,8 @@ class FunctionNode(Node):
         originals = list(map(detached, parcel.records)) if self.step.send_to else parcel.records
         results, failures, self.has_stopped = self._caller.call(parcel)
         kind = self._kind
-        types = self._checked_types(results) if kind not in GIVE_MANY else frozenset()
+        is_cleared = kind in GIVE_MANY or (kind in ("filter", "sink") and _are_verdicts(results))
+        types = frozenset() if is_cleared else self._checked_types(results)
         if kind == "key_by":
             results, bad_keys = checked_keys(results, types)
             failures = bad_keys | failures
@@ -101,6 +102,13 @@ class FunctionNode(Node):
 
     def close(self) -> None:
         self._caller.tell("close")
+
+
+def _are_verdicts(results: list[Any]) -> bool:
+    """Whether each is True, or something false such as None. This is quicker than finding their types."""
+    with suppress(Exception):
+        return type(sum(filter(None, results))) is int
+    return False
 
 
 def checked_keys(values: list[Any], types: Types) -> tuple[list[Any], dict[int, Failure]]:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from scalim_cli.errors import RunError
 from scalim_cli.ir.stream import Step
 from scalim_cli.notices import Notice
-from scalim_cli.stream.calls import check_function, keeps_state
+from scalim_cli.stream.calls import keeps_state
 from scalim_cli.stream.copies import detached
 from scalim_cli.stream.feeds import Feed, FunctionFeed, Taken
+from scalim_cli.stream.fitness import check_function
 from scalim_cli.stream.network import Network
 from scalim_cli.stream.nodes import Node, Setting, Shape
 from scalim_cli.stream.operators import BatchNode, CustomNode, FunctionNode

@@ -35,7 +35,7 @@ class CheckpointedRun(Run):
         self._has_begun = self._has_news = False
         self._last_save = self._not_before = time.monotonic()
         self._checkpoint = Checkpoint(options.checkpoint or "")
-        self._pump = Pump(setting, files, self._policy.batch_size, checkpointed=True, follow=options.follow)
+        self._pump = Pump(setting, files, options.batch_size, checkpointed=True, follow=options.follow)
         with self._checkpoint, files, stop_on_signal(options.follow) as stop:
             saved = None if options.reset else self._checkpoint.load(stream.name, self._steps)
             if saved:

@@ -23,12 +23,12 @@ from scalim_cli.events.payloads import (
     StreamProgress,
     StreamStepEnd,
 )
-from scalim_cli.policy import Policy
 from scalim_cli.stream.nodes import Setting
 from scalim_cli.stream.pump import Pump
 
 if TYPE_CHECKING:
     from scalim_cli.engine.results import OutputResult
+    from scalim_cli.policy import Policy
     from scalim_cli.stream.tables import Tables
 
 _SECONDS_BETWEEN_REPORTS = 0.2
@@ -40,6 +40,7 @@ class Options:
     checkpoint_every: float = 10
     follow: bool = False
     reset: bool = False
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
         if self.reset and self.checkpoint is None:
@@ -61,13 +62,13 @@ class StreamResult:
     warnings: tuple[str, ...]
 
 
-def run(setting: Setting, policy: Policy, options: Options, hub: Hub) -> StreamResult:
+def run(setting: Setting, options: Options, hub: Hub, policy: Policy | None = None) -> StreamResult:
     try:
         if options.checkpoint is None:
-            return Run(setting, policy, options, hub).run()
+            return Run(setting, options, hub, policy).run()
         from scalim_cli.stream.resuming import CheckpointedRun
 
-        return CheckpointedRun(setting, policy, options, hub).run()
+        return CheckpointedRun(setting, options, hub, policy).run()
     except RunError as error:
         hub.emit(
             Error(
@@ -80,8 +81,8 @@ def run(setting: Setting, policy: Policy, options: Options, hub: Hub) -> StreamR
 class Run:
     """A run with no checkpoint. Its files are staged, and published like any report."""
 
-    def __init__(self, setting: Setting, policy: Policy, options: Options, hub: Hub) -> None:
-        self._setting, self._policy, self._options, self._hub = setting, policy, options, hub
+    def __init__(self, setting: Setting, options: Options, hub: Hub, policy: Policy | None) -> None:
+        self._setting, self._options, self._hub, self._given_policy = setting, options, hub, policy
         self._started = self._last_report = time.perf_counter()
         self._rounds = 0
 
@@ -115,7 +116,7 @@ class Run:
 
     def _run_through(self, tables: Tables | None) -> None:
         follow = self._options.follow
-        pump = self._pump = Pump(self._setting, tables, self._policy.batch_size, follow=follow)
+        pump = self._pump = Pump(self._setting, tables, self._options.batch_size, follow=follow)
         with stop_on_signal(follow) as stop, ExitStack() as stack:
             pump.open(stack, None)
             self._pump_all(stop)
@@ -130,6 +131,13 @@ class Run:
         return any(would_read(loader, request, path) for loader, request in sources)
 
     @property
+    def _policy(self) -> Policy:
+        """Only files need it, and a Flow has none."""
+        from scalim_cli.policy import Policy
+
+        return self._given_policy or Policy()
+
+    @property
     def _records_read(self) -> int:
         return sum(self._pump.records_read.values())
 
@@ -137,7 +145,7 @@ class Run:
         pump = self._pump
         self._hub.emit(
             PipelineStart(
-                [output.name for output in self._setting.stream.outputs], self._policy.batch_size, None
+                [output.name for output in self._setting.stream.outputs], self._options.batch_size, None
             )
         )
         while not (pump.has_ended or stop.is_set()):
