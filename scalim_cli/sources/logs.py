@@ -90,6 +90,7 @@ class Log:
     def _match_positions(self, changed: Mapping[str, DataFile], is_first: bool) -> None:
         """A position goes with its bytes to a new name, as when a log is rotated, so none is read twice."""
         positions, homeless = self._positions, {}
+        ages = {id(position): age for age, position in enumerate(positions.values())}
         for name, position in list(positions.items()):
             if name in changed and not position.last_line:
                 del positions[name]  # No row was taken from it, so it may be any file by now.
@@ -113,6 +114,8 @@ class Log:
                 message = "the file is gone, but the checkpoint had not finished reading it"
                 raise RunError(message, at=Location(name), hint=RESET_HINT, code="file_rewritten")
             positions.setdefault(name, position)  # It may come back.
+        # The oldest header gives the fields their names.
+        self._positions = dict(sorted(positions.items(), key=lambda item: ages[id(item[1])]))
 
     def unfinished(self) -> list[DataFile]:
         """The files whose last line was left for next time."""

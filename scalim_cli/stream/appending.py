@@ -36,6 +36,7 @@ class AppendedFile:
     def __init__(self, resource: Resource, path: Path, notices: Notices) -> None:
         self.path = path
         self.saved = Extent()
+        self._length = 0  # With what has been written since.
         self._resource, self._notices = resource, notices
         self._origin = Origin("", (), notices)
 
@@ -54,32 +55,54 @@ class AppendedFile:
     def is_exactly(self, extent: Extent) -> bool:
         return self.path.exists() and self.path.stat().st_size == extent.length and self.holds(extent)
 
+    def check_saved(self) -> None:
+        if not self.holds(self.saved):
+            raise self._changed()
+
     def cut_back(self) -> None:
+        self.check_saved()  # Truncating would pad a shorter file with zeros.
         with writing(self.path), self.path.open("ab") as file:
             file.truncate(self.saved.length)
-        self._origin.rows = self.saved.rows
+        self._length, self._origin.rows = self.saved.length, self.saved.rows
+
+    def _changed(self) -> RunError:
+        return RunError(
+            "the file is gone, shorter or different from what the stream wrote, so it cannot be added to",
+            at=Location(short_path(self.path)),
+            hint=f"put it back, or {RESET_HINT}",
+            code="sink_changed",
+        )
+
+    def _check_length(self) -> None:
+        """The file is opened for each write, so one that was deleted would quietly start again."""
+        if not self.path.exists() or self.path.stat().st_size != self._length:
+            raise self._changed()
+
+    def _append(self, data: bytes) -> None:
+        self._check_length()
+        append_bytes(self.path, data)
+        self._length += len(data)
 
     def extent(self) -> Extent:
         """All that has been written, once it is safely on disk."""
         with writing(self.path):
+            self._check_length()
             sync(self.path)
-            length = self.path.stat().st_size
-        return Extent(length, self.rows, self._tail_crc(length))
+        return Extent(self._length, self.rows, self._tail_crc(self._length))
 
     def begin(self, output: Output) -> Table:
         headers = [column.header for column in output.columns]
         self._origin = Origin(f"step {output.name!r}", headers, self._notices, output.at, rows=self.rows)
         with writing(self.path):
-            is_new = not self.path.stat().st_size
-            self._encoder = line_encoder(self._resource, headers, appending=not is_new)
-            if is_new and headers and output.include_header:
-                append_bytes(self.path, self._encoder.header(self._origin))
+            self._encoder = line_encoder(self._resource, headers, appending=bool(self._length))
+            if not self._length and headers and output.include_header:
+                self._append(self._encoder.header(self._origin))
         return self
 
     def write(self, block: Block) -> None:
         with writing(self.path):
             for piece in pieces_of(block):
-                append_bytes(self.path, self._encoder.encode(piece, self._origin))
+                self._append(self._encoder.encode(piece, self._origin))
 
     def close(self) -> None:
         """Every line is already in the file."""
@@ -148,13 +171,7 @@ class Appending:
     def restore(self, extents: Mapping[str, Any]) -> None:
         self.note_saved(extents)
         for file in self.by_step.values():
-            if not file.holds(file.saved):
-                raise RunError(
-                    "the file is gone, shorter or different since the checkpoint, so it cannot be added to",
-                    at=Location(short_path(file.path)),
-                    hint=f"put it back, or {RESET_HINT}",
-                    code="sink_changed",
-                )
+            file.check_saved()
 
     def are_exactly(self, extents: Mapping[str, Any]) -> bool:
         return all(file.is_exactly(Extent(**extents[name])) for name, file in self.by_step.items())

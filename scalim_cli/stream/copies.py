@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
+from itertools import chain, islice
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -61,6 +62,29 @@ def _deep_copy(value: Any) -> Any:
         return deepcopy(value)
     except TypeError:
         return value
+
+
+def told_apart(records: Iterable[Any]) -> Iterator[Any]:
+    """A source's records, copied if its first two show that it may go on to change them."""
+    return chain.from_iterable(_in_stretches(iter(records), is_fixed=isinstance(records, Sequence)))
+
+
+def _in_stretches(remaining: Iterator[Any], is_fixed: bool) -> Iterator[Iterable[Any]]:
+    for first in islice(remaining, 1):
+        yield [detached(first)]
+        for second in islice(remaining, 1):
+            unheld = object()
+            is_held = second is first if is_fixed else sys.getrefcount(first) > sys.getrefcount(unheld)
+            parts = (
+                first.values()
+                if isinstance(first, dict)
+                else first
+                if isinstance(first, tuple | list)
+                else ()
+            )
+            is_nested = not is_fixed and not all(map(is_immutable, parts))
+            rest = chain([second], remaining)
+            yield map(detached, rest) if (is_held or is_nested) and not is_immutable(first) else rest
 
 
 def could_hold_records(value: Any) -> bool:

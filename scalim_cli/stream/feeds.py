@@ -8,14 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from types import GeneratorType
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.ir.stream import Step
 from scalim_cli.stream.calls import build, is_stop
-from scalim_cli.stream.copies import detached, is_immutable
+from scalim_cli.stream.copies import detached, told_apart
 from scalim_cli.stream.functions import StopSignal
 from scalim_cli.stream.nodes import UNKNOWN, Setting, Shape, blaming
 from scalim_cli.stream.state import decode, saved_state, set_state, state_of
@@ -111,7 +111,7 @@ class FunctionFeed(Feed):
                 self._given = [_answer(call)]
             if self._given and _is_many(self._given[0]):
                 self._refuse_lookalike(self._given[0])
-                self._records = chain.from_iterable(_told_apart(self._given[0]))
+                self._records = told_apart(self._given[0])
             elif self._gives_all:
                 message = f"source {self.step.id!r} returned {shown(self._given[0])}, not records"
                 raise RunError(message, at=self.step.at, hint="return a list, or yield each record")
@@ -189,16 +189,6 @@ def _first_slots(count: int) -> list[int]:
 
 def _is_many(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-
-
-def _told_apart(records: Iterable[Any]) -> Iterator[Iterable[Any]]:
-    """A generator may fill one dict again and again. In a list, every record would then be the last one."""
-    remaining = iter(records)
-    for first in islice(remaining, 1):
-        yield [detached(first)]
-        for second in islice(remaining, 1):
-            rest = chain([second], remaining)
-            yield map(detached, rest) if second is first and not is_immutable(first) else rest
 
 
 def _answer(call: Callable[[], Any]) -> Any:

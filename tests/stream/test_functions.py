@@ -152,6 +152,28 @@ def test_a_result_does_not_show_what_its_function_did_later(function, reading):
     assert results(numbers().map(function), reading) == list(range(1, 21))
 
 
+def totals_by_key():
+    totals = [{"n": 0}, {"n": 0}]
+    for n in range(1, 21):
+        totals[n % 2]["n"] = n
+        yield totals[n % 2]
+
+
+def growing_window():
+    window = []
+    for n in range(20):
+        window.append(n)
+        yield {"window": window}
+
+
+@pytest.mark.parametrize(
+    ("source", "reading"),
+    [(totals_by_key, lambda record: record["n"]), (growing_window, lambda record: len(record["window"]))],
+)
+def test_a_record_does_not_show_what_its_source_did_later(source, reading):
+    assert results(Flow().source(source), reading) == list(range(1, 21))
+
+
 def test_what_a_filter_class_does_to_a_record_stays():
     class Checking(FilterFunction):
         def execute(self, record):

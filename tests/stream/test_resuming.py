@@ -31,7 +31,7 @@ def test_a_log_may_be_rotated_within_the_pattern(project, source, rotate, is_dat
             append(project, name, f"{n}\n" if header else jsonl([{"n": n}]))
 
     append(project, name, header)
-    idle = [(0, 0), (0, 0), (0, 1)] * is_dated
+    idle = [(0, 0), (0, 0), (1, 1)] * is_dated
     for day, (before, after) in enumerate([(2, 1), (1, 0), *idle, (3, 2), (1, 1), (2, 0)]):
         log(before)
         resume(project)
@@ -44,6 +44,18 @@ def test_a_log_may_be_rotated_within_the_pattern(project, source, rotate, is_dat
     assert lines(project) == ["n", *written]
 
 
+def test_the_first_header_names_the_fields_even_after_its_file_is_deleted(project):
+    seen = []
+    flow = Flow().source("^csv", path=str(project / "day-*.csv")).sink(seen.append)
+    project.write("day-1.csv", "n\n1\n")
+    project.write("day-2.csv", "N\n2\n")
+    flow.run(checkpoint=project / "state")
+    (project / "day-1.csv").unlink()
+    append(project, "day-2.csv", "3\n")
+    flow.run(checkpoint=project / "state")
+    assert seen == [{"n": 1}, {"n": 2}, {"n": 3}]
+
+
 def test_a_file_that_is_taken_for_a_renamed_one_is_named(project):
     stream(project, CSV.replace("in.csv", "'day-*.csv'"), sink("n"))
     project.write("day-1.csv", "n\n5\n")
@@ -52,6 +64,26 @@ def test_a_file_that_is_taken_for_a_renamed_one_is_named(project):
     append(project, "day-2.csv", "7\n")
     assert "starts with the rows of day-1.csv" in resume(project).warnings[0]
     assert lines(project) == ["n", "5", "7"]
+
+
+@pytest.mark.parametrize("at", [2, 3])
+@pytest.mark.parametrize(
+    "harm",
+    [os.unlink, lambda path: path.write_text("n\n"), lambda path: append(path.parent, path.name, "9\n")],
+)
+def test_a_sink_file_that_is_changed_during_a_run_fails_it(tmp_path, harm, at):
+    path, harmed = tmp_path / "out.csv", []
+
+    def passing(n):
+        if n == at:
+            harm(path)
+            harmed.append(path.exists() and path.read_bytes())
+        return {"n": n} if n < 3 else None
+
+    flow = Flow().source(range(4)).map(passing).sink(path)
+    message = failure(flow.run, checkpoint=tmp_path / "state", checkpoint_every=0, batch_size=1)
+    assert "gone, shorter or different" in message
+    assert (path.exists() and path.read_bytes()) in (*harmed, harmed[0] and harmed[0].removesuffix(b"9\n"))
 
 
 def test_another_stream_of_the_same_shape_cannot_use_the_checkpoint(tmp_path):
