@@ -54,6 +54,9 @@ def compile_demand(
 
 def compile_document(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Demand:
     with document.faults:
+        for kind in ("workflow", "stream"):
+            if (section := document.root.get(kind)) and not document.root.get("main_source"):
+                raise section.key_fault(f"this is a {kind}, not a demand", f"run it with `scalim {kind}`")
         root = expanded_demand(document, policy)
         check_shape(root, "demand", document.faults)
         return _demand(root, os.path.abspath(document.folder), policy, shared, document.faults)

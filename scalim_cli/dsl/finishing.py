@@ -31,7 +31,9 @@ def read_pivot(node: Node, table: Table) -> Pivot:
     values = _narrowed(scope, others, "it is not an aggregate field").field_id(node["values"])
     if columns is None:
         raise Reported
-    return Pivot(columns, table.column(values), node.option("total"), at=node.key_at)
+    return Pivot(
+        columns, table.column(values), node.option("total"), table.column(columns).format, at=node.key_at
+    )
 
 
 class Layout:

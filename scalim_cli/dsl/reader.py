@@ -19,6 +19,7 @@ MAX_BYTES = 4_000_000
 
 _CORE = "tag:yaml.org,2002:"
 _TYPED = {_CORE + name for name in ("null", "bool", "int", "float", "timestamp")}
+_DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".jsonl", ".parquet", ".db", ".sqlite")
 _ODD_SPACE = re.compile("[\xa0\u202f\u3000\uff1a]")
 _SCALARS = YAML(typ="safe", pure=True)
 
@@ -43,6 +44,11 @@ def open_document(source: str | Path | Mapping[str, Any]) -> Document:
     with faults:
         if file is None:
             return Document(None, from_python(source).placed(), faults)
+        if file.name.lower().endswith(_DATA_SUFFIXES):
+            hint = "`scalim init` writes a demand for it"
+            raise ConfigError(
+                "this is a data file, not YAML", at=Location(str(file)), hint=hint, code="unreadable"
+            )
         text = read_text(file)
         return Document(file, _parse(text, str(file), faults), faults, text)
     unreadable = Node(None)
@@ -103,6 +109,8 @@ def _syntax_fault(error: MarkedYAMLError, text: str, file: str) -> ConfigError:
         hint = "use single quotes around text that holds a backslash"
     elif "quoted scalar" in context:
         hint = "close the quote"
+    elif "flow" in context and opening and ": #" in lines[opening.line]:
+        hint = f"on line {opening.line + 1}, # starts a comment: put the value in quotes"
     elif "flow" in context and opening:
         hint = f"close the bracket of line {opening.line + 1}, and quote text that holds , [ ] {{ or }}"
     else:

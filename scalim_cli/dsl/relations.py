@@ -47,6 +47,7 @@ class Relations:
             for step in steps or ():
                 self._leaving.setdefault(step.origin, []).append(step)
         self._routes: dict[str, list[Steps]] = {}
+        self._unreached: set[str] = set()
 
     def declared(self, node: Node, source: str) -> Steps:
         """The steps of a field's `relation`, which must lead from the main source to `source`."""
@@ -77,8 +78,9 @@ class Relations:
             )
             message = f"several paths lead from {self.main!r} to {source!r}, such as {ways}"
             raise user.key_fault(message, "choose one with `relation`", code="ambiguous_relation")
-        if not (self.main and self.names.complete and all(self.named.values())):
+        if source in self._unreached or not (self.main and self.names.complete and all(self.named.values())):
             raise Reported
+        self._unreached.add(source)  # One message serves all of its fields.
         hint = f"add one under relations, with a step such as {{from: {self.main}.FIELD, to: {source}.KEY}}"
         raise user.key_fault(f"no relation leads from {self.main!r} to {source!r}", hint, code="no_relation")
 

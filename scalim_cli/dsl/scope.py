@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from scalim_cli.dsl.calls import read_call
 from scalim_cli.dsl.nodes import Faults, Names, Node, Reported, flatten
 from scalim_cli.dsl.references import likely_meant
-from scalim_cli.errors import Location, listed, unknown_name
+from scalim_cli.errors import Location, listed, near_names, unknown_name
 from scalim_cli.expr.syntax import ExpressionFault, analyse
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Call, Expression
@@ -129,6 +129,8 @@ class Scope:
             return f"an expression reads that variable as vars.{name}"
         if name in FUNCTIONS and not likely_meant(name, self.fields):
             return f"{name} is a function; call it as {name}(...), or declare a field of that id"
+        if name[:1].isupper() and not near_names(name, self.fields):
+            return f"if it is text, write '{name}'; the fields are {listed(sorted(self.fields))}"
         return None
 
     def _check_variables(self, node: Node, uses: Iterable[tuple[str, int]]) -> None:

@@ -116,7 +116,8 @@ class _Walk:
             yield Misfit(wording.wrong_choice(node, schema["enum"]), node)
             return
         if not _has_type(value, types := self.types(schema)):
-            yield Misfit(wording.wrong_type(node, types), node)
+            keys = [key for key in schema.get("properties", ()) if key != "$import"]
+            yield Misfit(wording.wrong_type(node, types, keys), node)
             return
         if isinstance(value, dict):
             yield from self.mapping(node, schema)
@@ -131,7 +132,7 @@ class _Walk:
         for part in schema.get("allOf", ()):
             yield from self.misfits(node, part)
         if "if" in schema and (branch := schema.get("then" if self.holds(node, schema["if"]) else "else")):
-            yield from self.misfits(node, branch)
+            yield from self.misfits(node, {**branch, "x-outer-properties": schema.get("properties", {})})
 
     def mapping(self, node: Node, schema: Schema) -> Iterator[Misfit]:
         properties, others = schema.get("properties", {}), schema.get("additionalProperties", True)
@@ -151,9 +152,12 @@ class _Walk:
                         yield Misfit(misfit.error, node, key)
                 if others is not True:
                     yield from self.misfits(child, others)
+        described = properties or schema.get("x-outer-properties", {})
         for key in schema.get("required", ()):
             if key not in node.content:
-                yield Misfit(wording.missing_key(node, key), node, key)
+                yield Misfit(
+                    wording.missing_key(node, key, described.get(key, {}).get("description")), node, key
+                )
 
 
 def _unknown_key(node: Node, key: object, schema: Schema) -> Iterator[Misfit]:

@@ -37,7 +37,7 @@ def _found(node: Node) -> str:
     return f"a {type(value).__name__}"
 
 
-def _type_hint(node: Node, types: Sequence[str]) -> str | None:
+def _type_hint(node: Node, types: Sequence[str], keys: Sequence[str]) -> str | None:
     value = node.content
     if value is None and "object" in types and "string" not in types:
         return "indent its keys below it, or write {} for none"
@@ -52,19 +52,21 @@ def _type_hint(node: Node, types: Sequence[str]) -> str | None:
     if isinstance(value, str) and "array" in types:
         return "write a list in brackets: [a, b]"
     if isinstance(value, str) and "object" in types and value.isidentifier():
-        return "write it as `key: value` entries, such as {" + value + ": {}}"
+        entry = f"{keys[0]}: {value}" if keys and value not in keys else f"{value}: {{}}"
+        return f"write it as `key: value` entries, such as {{{entry}}}"
     if isinstance(value, str) and "object" not in types:
         return "write it without quotes" if node.written[:1] in ("'", '"') else None
     return None
 
 
-def wrong_type(node: Node, types: Sequence[str]) -> ConfigError:
+def wrong_type(node: Node, types: Sequence[str], keys: Sequence[str] = ()) -> ConfigError:
+    """`keys` are those that a mapping would take here."""
     expected = " or ".join(dict.fromkeys(_TYPE_WORDS[kind] for kind in types))
     at = node.key_at if node.content is None and not node.written else node.use_at
     if not node.at.path and node.content is None:
         return node.fault("the file is empty", "`scalim init DATA_FILE` writes a demand", code="empty", at=at)
     message = f"expected {expected}, found {_found(node)}"
-    return node.fault(message, _type_hint(node, types), code="wrong_type", at=at)
+    return node.fault(message, _type_hint(node, types, keys), code="wrong_type", at=at)
 
 
 def wrong_choice(node: Node, choices: Sequence[object]) -> ConfigError:
@@ -77,8 +79,9 @@ def wrong_choice(node: Node, choices: Sequence[object]) -> ConfigError:
     return error
 
 
-def missing_key(node: Node, key: str) -> ConfigError:
-    return node.key_fault(f"the required key {key!r} is missing", code="missing_key")
+def missing_key(node: Node, key: str, description: str | None) -> ConfigError:
+    hint = description and f"add it: {description.partition('. ')[0].rstrip('.')}"
+    return node.key_fault(f"the required key {key!r} is missing", hint, code="missing_key")
 
 
 def unknown_key(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 from scalim_cli.engine.summary import Summary
@@ -10,6 +11,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.ir.outputs import Color, Output, Pivot
 from scalim_cli.sinks.base import Block, block_of
 from scalim_cli.sinks.text import scalar, scalar_text
+from scalim_cli.sinks.xlsx.formats import date_text
 
 MAX_COLUMNS = 1000
 
@@ -40,10 +42,7 @@ class PivotTable:
             down = down.take(_positions(down.row_ids, list(dict.fromkeys(went_to))))
         self._down, self._row_of = down, _positions(down.row_ids, went_to)
 
-        headers = [
-            "(empty)" if key in (None, "") else scalar_text(scalar(key))
-            for key in self._across[pivot.columns]
-        ]
+        headers = _headers(self._across[pivot.columns], pivot.header_format if output.sheet else None)
         new = [
             replace(pivot.values, field=f"{pivot.values.field}[{n}]", header=text)
             for n, text in enumerate(headers)
@@ -86,6 +85,16 @@ class PivotTable:
         if self._pivot.total:
             cells += self._summary.totals((), [field])[0].columns.get(field, [None])
         return cells
+
+
+def _headers(keys: list[Any], number_format: str | None) -> list[str]:
+    """Dates follow their field's format, as long as that keeps them apart."""
+    plain = ["(blank)" if key is None else scalar_text(scalar(key)) or "(empty)" for key in keys]
+    formatted = [
+        (date_text(number_format, key) if number_format and type(key) is date else None) or text
+        for key, text in zip(keys, plain, strict=True)
+    ]
+    return formatted if len(set(formatted)) == len(keys) else plain
 
 
 def _positions(row_ids: Any, wanted: list[int]) -> list[int]:

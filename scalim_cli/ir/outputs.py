@@ -111,6 +111,7 @@ class Pivot:
     columns: str
     values: Column
     total: str | None = None
+    header_format: str | None = None  # That of the field `columns`.
     at: Location = place()
 
 

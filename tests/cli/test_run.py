@@ -93,6 +93,10 @@ def test_profile_shows_stages_sources_fields_and_memory(project):
     ("file", "old", "new", "message"),
     [
         ("demand.yaml", "value_cast", "value_kast", "demand.yaml:6:36: error: unknown key 'value_kast'"),
+        ("demand.yaml", "key: shop, ", "", "the required key 'key' is missing"),
+        ("demand.yaml", "{value_cast: int}", "{format: #,##0}", "# starts a comment"),
+        ("demand.yaml", "{value_cast: int}", "qty", "such as {name: qty}"),
+        ("demand.yaml", "1 / qty", "shop == Ayr", "write 'Ayr'"),
         ("demand.yaml", "1 / qty", "1 / qyt", "did you mean 'qty'?"),
         ("demand.yaml", "town: {}", "town: {extract: twon}", "twon"),
         ("demand.yaml", "loaders:orders", "other:orders", "--allow-module other"),
@@ -139,6 +143,13 @@ def test_a_message_that_cannot_be_shown_does_not_change_the_status(project, redi
     command = f"{shlex.join([*SCALIM, *RUN])} {redirection}"
     assert subprocess.run(command, shell=True, cwd=project.folder, capture_output=True).returncode == 0
     assert len(project.csv("out/orders.csv")) == 3
+
+
+@pytest.mark.parametrize(("file", "advice"), [("shops.csv", "scalim init"), ("many.yaml", "scalim workflow")])
+def test_another_kind_of_file_is_sent_to_its_command(project, file, advice):
+    project.write("many.yaml", "workflow: {runs: []}")
+    said = project.scalim("run", file, status=1).stderr
+    assert (advice in said, said.count("error:")) == (True, 1)
 
 
 def test_debug_shows_the_traceback_without_passwords(project):

@@ -248,3 +248,20 @@ def test_a_format_that_excel_would_choke_on_is_refused(lines, text):
     with pytest.raises(ConfigError) as raised:
         lines(SALES, output, f"main_source: {{fields: {{amount: {{format: '{text}'}}}}}}")
     assert [error.code for error in raised.value.errors] == ["bad_format"] * 2
+
+
+@pytest.mark.parametrize(
+    ("shown", "headers"), [("mmm yyyy", ["Jan 2025", "Feb 2025"]), ("yyyy", ["2025-01-01", "2025-02-01"])]
+)
+def test_a_pivots_dates_follow_their_format_unless_that_merges_them(project, shown, headers):
+    text = f"""
+        main_source: {{fields: {{month: {{format: {shown}}}}}}}
+        resources: {{books: {{out: {{xlsx: {{path: '{project.folder}'}}}}}}}}
+        outputs:
+          - name: out
+            to: {{book: out}}
+            aggregate: {{group_by: [month], fields: {{n: {{count: {{}}}}}}}}
+            pivot: {{columns: month, values: n}}
+        """
+    run(table("month", date(2025, 2, 1), None, date(2025, 1, 1)), text)
+    assert project.sheets("out.xlsx")["out"][0] == ["(blank)", *headers]

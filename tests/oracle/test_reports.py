@@ -243,7 +243,7 @@ def test_pivots(tmp_path_factory, shop, groups, chosen, split, data):
         lines = database.execute(f"select {down} from shown group by 1 order by {order}").fetchall()
         columns = database.execute(f"select distinct {across} from shown order by 1 nulls first").fetchall()
         return [
-            [down, *("(empty)" if head is None else head for (head,) in columns), "Sum"],
+            [down, *("(blank)" if head is None else head for (head,) in columns), "Sum"],
             *([*line, *(cells.get(line + column) for column in columns), row_totals[line]] for line in lines),
             ["All", *(column_totals[column] for column in columns), values_by()[()]],
         ]
