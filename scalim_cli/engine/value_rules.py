@@ -22,7 +22,7 @@ from scalim_cli.values.types import NUMBERS
 _FALSE_WORDS = {"no", "false", "nein", "non", "nee", "0", "否"}
 # These may be a country, a direction or a grade, unless their opposite turns up too.
 _FALSE_BESIDE = {"NO": {"yes"}, "n": {"y", "j"}, "N": {"y", "j"}, "f": {"t"}, "F": {"t"}}
-_TYPES_HINT = "give the column its type under the source's params.types, or the field a value_cast"
+_TYPES_HINT = "give the column its type under the source's params.types"
 
 
 class Misuse(NamedTuple):

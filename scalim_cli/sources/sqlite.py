@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.values.casts import at_midnight, read_iso, read_number
+from scalim_cli.values.types import types_of
 
+_INTEGER_BITS = 63
 _TOKEN = re.compile(r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)" """, re.S | re.X)
 
 
@@ -37,10 +39,13 @@ def with_strict_names(query: str) -> str:
 def bindable(value: Any) -> Any:
     """A value in the form that SQLite would have stored it in."""
     if isinstance(value, list | tuple):
+        types = types_of(value)  # Most lists of keys need no look at each.
+        if types <= {str} or (types == {int} and max(map(abs, value)).bit_length() <= _INTEGER_BITS):
+            return value
         return type(value)(map(bindable, value))
     if isinstance(value, Decimal):
         return bindable(int(value)) if value.is_finite() and value == int(value) else float(value)
-    if isinstance(value, date | time) or (isinstance(value, int) and value.bit_length() > 63):
+    if isinstance(value, date | time) or (isinstance(value, int) and value.bit_length() > _INTEGER_BITS):
         return str(value)
     return value
 

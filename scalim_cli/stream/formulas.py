@@ -8,8 +8,9 @@ from typing import Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.metrics import EXACT, BadValue, numbers
-from scalim_cli.errors import shown
-from scalim_cli.expr.kernel import Kernel, describe_failure
+from scalim_cli.engine.value_rules import ValueRules
+from scalim_cli.errors import RunError, shown
+from scalim_cli.expr.kernel import Kernel, advice_on, describe_failure
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import MapField, Step
 from scalim_cli.ir.walk import find_all
@@ -18,6 +19,7 @@ from scalim_cli.stream.keys import restored_key, saved_key
 from scalim_cli.stream.nodes import Failure, Setting
 from scalim_cli.stream.operators import checked_keys, keyed
 from scalim_cli.stream.parcels import Parcel
+from scalim_cli.stream.shapes import arriving
 from scalim_cli.stream.state import decode, encode
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.plain import plain_column
@@ -30,6 +32,7 @@ class ExpressionNode(FieldNode):
     def __init__(self, step: Step, setting: Setting) -> None:
         super().__init__(step, setting)
         self._kernels = {item.text: Kernel(item.text, setting.scope) for item in find_all(step, Expression)}
+        self._rules: dict[str, ValueRules] = {}
 
     def apply(self, parcel: Parcel) -> Parcel:
         batch = Batch(parcel.ticks)
@@ -49,13 +52,12 @@ class ExpressionNode(FieldNode):
         for name in expression.needs:
             if name not in batch.columns:
                 batch.put(name, *self.column(parcel, (name,)))
+        self._refuse_misuses(expression, batch, subject)
         types = tuple(map(batch.types, expression.needs))
         result = self._kernels[expression.text].run(batch.rows(expression.needs), types)
         for position, error in result.failures.items():
-            has_text = isinstance(error, TypeError) and any(str in kinds for kinds in types)
-            hint = "convert text with dec() or int(), and numbers with str()" if has_text else None
             problem = f"{shown(expression.text)} failed: {describe_failure(error)}"
-            raise BadRecord(position, Failure.saying(problem, hint))
+            raise BadRecord(position, Failure.saying(problem, advice_on(error, types)))
         self.warn(
             "division_by_zero",
             subject,
@@ -66,6 +68,23 @@ class ExpressionNode(FieldNode):
         values, kinds, gaps = plain_column(result.values, result.types)
         self.warn("nan", subject, "NaN was made empty", parcel, gaps)
         return values, kinds
+
+    def _refuse_misuses(self, expression: Expression, batch: Batch, subject: str) -> None:
+        """The fault is in the stream, not in one record, so it is no dead letter."""
+        if expression.text not in self._rules:
+            known = arriving(self.step, self.setting).columns
+            untyped = [name for name in expression.needs if name not in known or known[name].types is None]
+            self._rules[expression.text] = ValueRules(
+                expression.text,
+                self.setting.scope.variables,
+                expression.needs,
+                untyped,
+                self.step.kind == "filter",
+            )
+        for misuse in self._rules[expression.text].misuses(batch):
+            raise RunError(
+                f"{subject}: {misuse.problem}", at=expression.at, hint=misuse.hint, code="misread_column"
+            )
 
 
 class FieldsNode(ExpressionNode):

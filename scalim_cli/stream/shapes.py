@@ -68,8 +68,7 @@ def _after(step: Step, shape: Shape, variables: Mapping[str, Any]) -> Shape:
             raise missing_field(step, name, shape.columns, at)
     uses = ColumnUses(variables, shape.columns)
     for expression in step.expressions:
-        uses.expression(expression, str(step))
-        uses.calculated(passed_through(expression.text) if step.kind == "filter" else (), str(step))
+        uses.expression(expression, str(step), is_condition=step.kind == "filter")
     for item in step.fields:
         info = ColumnInfo()
         if isinstance(item.formula, Expression):

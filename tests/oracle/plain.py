@@ -8,7 +8,7 @@ import operator
 import re
 from datetime import date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 ARITHMETIC = {
     ast.Add: operator.add,
@@ -19,7 +19,12 @@ ARITHMETIC = {
     ast.Mod: operator.mod,
     ast.Pow: operator.pow,
 }
-UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert, ast.Not: operator.not_}
+UNARY = {
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: lambda a: ~(int(a) if type(a) is bool else a),
+    ast.Not: operator.not_,
+}
 COMPARISONS = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -76,7 +81,7 @@ def extreme(choose):
 def total(items):
     if None in items and not {str, date, datetime}.isdisjoint(map(type, items)):
         raise Unsettled  # Either fault could come first.
-    return sum(exact(*items))
+    return reduce(operator.add, exact(*items), 0)  # Python 3.12's sum() rounds floats differently.
 
 
 def add_months(day, months):

@@ -264,3 +264,24 @@ def test_the_paid_orders_example_accounts_for_every_order(project):
     payments, unpaid = project.sheets("out/paid_orders.xlsx").values()
     assert [row[-1] for row in payments[1:-1]] == [0, 0, 34.7, 0, 0]
     assert (payments[-1][-2], unpaid[-1][-1]) == (245.2, 181.4)
+
+
+@pytest.mark.parametrize(
+    ("record", "condition", "message"),
+    [('{"paid": "no"}', "paid", "counts as true"), ('{"paid": "1"}', "paid == 1", "never equals")],
+)
+def test_text_is_not_mistaken_for_true_or_for_a_number(project, record, condition, message):
+    project.write("in.jsonl", record + "\n")
+    project.write(
+        "stream.yaml",
+        f"""
+        stream:
+          name: paid
+          resources: {{files: {{out: {{csv_file: {{path: out}}}}}}}}
+          steps:
+            - {{id: read, source: {{loader: ^jsonl, params: {{path: in.jsonl}}}}}}
+            - {{id: keep, filter: {condition}}}
+            - {{id: write, sink: {{file: out, fields: [paid]}}}}
+        """,
+    )
+    assert message in project.scalim("stream", "stream.yaml", status=1).stderr
