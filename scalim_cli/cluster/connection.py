@@ -30,6 +30,7 @@ _SECONDS_WITHOUT_WORKERS = 30
 _QUIET_AND_CLOSED = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    "distributed.admin.low-level-log-length": 0,  # A local scheduler's log would hold on to partitions.
     "distributed.worker.profile.enabled": False,
     "distributed.worker.daemon": False,  # A user's function may start processes of its own.
     "distributed.admin.large-graph-warning-threshold": "1GB",

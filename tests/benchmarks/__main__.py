@@ -80,8 +80,10 @@ def main(names):
         print_rows(workload, results)
         larger = None
         if workload.is_headline:
-            ours, headlines[workload.about] = results["scalim"], results
-            larger = race(workload, {"scalim": workload.entrants["scalim"]}, 10 * workload.rows, 3)["scalim"]
+            headlines[workload.about] = results
+        if workload.is_flat:
+            label, ours = next(iter(results.items()))
+            larger = race(workload, {label: workload.entrants[label]}, 10 * workload.rows, 3)[label]
             growth.append(
                 f"| {workload.about} | {larger.seconds / ours.seconds:.1f} | {larger.mib / ours.mib:.2f} |"
             )
@@ -94,6 +96,7 @@ def main(names):
             *growth,
             sep="\n",
         )
+    if headlines:
         (HOME / "benchmark.svg").write_text(chart(headlines))
     print("", *misses or ["Every target holds."], sep="\n")
     return 1 if misses else 0

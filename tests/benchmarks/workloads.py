@@ -28,7 +28,8 @@ class Workload:
     entrants: dict[str, str]
     target: Target | None = None
     most_mib: int | None = None
-    is_headline: bool = False  # Run more often, and again at ten times the rows.
+    is_headline: bool = False  # Run more often, and charted.
+    is_flat: bool = False  # Run again at ten times the rows.
     needs_files: bool = False
     same_output: bool = True
     other_yaml: dict[str, dict] = field(default_factory=dict)
@@ -57,7 +58,7 @@ def beside_clean(name, about, loader, **settings):
 
 
 EVERYONE = (OLD, "pandas", "Polars", "DuckDB")
-HEADLINE = {"is_headline": True, "most_mib": 64}
+HEADLINE = {"is_headline": True, "is_flat": True, "most_mib": 64}
 
 WORKLOADS = [
     arithmetic(
@@ -158,6 +159,7 @@ WORKLOADS = [
         300_000,
         demands.join("python"),
         {"local:2": f"{RUN} --cluster local:2", "one process": RUN},
+        is_flat=True,
     ),
     Workload(
         "stream",
