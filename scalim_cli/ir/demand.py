@@ -19,7 +19,7 @@ Severity = Literal["error", "warn"]
 
 @dataclass(frozen=True, slots=True)
 class Variable:
-    """A declared variable. `default` is as written (a list as a tuple); `compute` may read other variables."""
+    """A declared variable. `default` is as written (a list as a tuple); `compute` may read others."""
 
     name: str
     type: Literal["str", "int", "decimal", "bool", "date", "list"] | None = None
