@@ -1,16 +1,18 @@
 """Generated kernels give what a plain evaluator gives, whatever types their columns hold."""
 
+import ast
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import product
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import scalim_cli
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.kernel import Kernel, rows_of
+from scalim_cli.expr.slips import slips_in
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.types import types_of
 from tests.conftest import effort
@@ -49,7 +51,12 @@ def expressions(draw, depth=3):
     if depth == 0 or (depth < 3 and draw(st.booleans())):
         return draw(st.sampled_from("abc") | st.sampled_from([*"abc" * 3, *LITERALS]))
     first, *rest = draw(st.sampled_from(SHAPES)).split("?")
-    return first + "".join(f"({draw(expressions(depth - 1))}){text}" for text in rest)
+    text = first + "".join(f"({draw(expressions(depth - 1))}){text}" for text in rest)
+    # A slip such as `a in ('x')` is refused, so it has no value to compare.
+    assume(
+        not any(slips_in(ast.parse(f"({text})", mode="eval").body, text, lambda node: node.col_offset - 1))
+    )
+    return text
 
 
 @st.composite
