@@ -20,7 +20,8 @@ from scalim_cli.sources.spelling import Booleans, Spelling, Text
 
 _FAMILIES: dict[type, type] = {int: Numbers, Decimal: Numbers, date: Dates, datetime: Dates, bool: Booleans}
 _LOOKALIKES = (("numbers", Numbers, NUMBER_LIKE), ("dates", Dates, DATE_LIKE))
-_CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}")  # Postal codes and telephone numbers are not nearly numbers.
+# Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
+_CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
 
 _Locate = Callable[[str], Location]
 

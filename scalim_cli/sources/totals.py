@@ -25,6 +25,12 @@ _BALANCE = re.compile(
 _SUBTOTAL = re.compile(r"(?:sub[ -]?total|zwischensumme|sous-total|小[计計])[ :]*", re.IGNORECASE)
 # A label that holds one of these, such as `East Total`, may be a total or may be a name. Its figures decide.
 _WORDS = ("tota", "sum", "gesamt", "ergebnis", "итог", "всего", "计", "計")
+# Not as a part of an everyday word: `Consumer`, `Summer`, 设计 (design), 会计 (accounting).
+_AS_A_WORD = re.compile(
+    r"tota|(?<![^\W\d_])sum(?:s|a|as)?(?![^\W\d_])|summ(?:a|en|e(?![^\W\d_]))"
+    r"|gesamt|ergebnis|итог|всего|(?<![设設会會审審时時])[计計](?![划劃画算])",
+    re.IGNORECASE,
+)
 _LABEL_COLUMNS = 4  # Labels stand to the left.
 _NOT_DIGITS = {mark: re.compile(rf"[^0-9{mark}]") for mark in ".,"}
 _MOST_SUSPECTS = 10_000
@@ -58,11 +64,10 @@ def _is_words_alone(row: Sequence[str]) -> bool:
 
 def looks_like_data(row: Sequence[str], above: Sequence[str]) -> bool:
     """Whether a row has no total's label, and figures and words wherever the row above has them."""
-    labels = "".join(row).lower()
     alike = all(
         cell and is_figure(cell) == is_figure(other) for cell, other in zip(row, above, strict=True) if other
     )
-    return alike and not _total_label(row) and not any(word in labels for word in _WORDS)
+    return alike and not _total_label(row) and not any(map(_AS_A_WORD.search, row))
 
 
 class TotalsWatch:
@@ -115,7 +120,8 @@ class TotalsWatch:
             joined = "".join(column)
             labels = "" if joined.isascii() and joined.encode().isdigit() else joined.lower()
             for word in filter(labels.__contains__, _WORDS):
-                for index in [index for index, cell in enumerate(column) if word in cell.lower()]:
+                found = {cell for cell in set(column) if word in cell.lower() and _AS_A_WORD.search(cell)}
+                for index in [index for index, cell in enumerate(column) if cell in found] if found else ():
                     self._suspect(block.lines[index], block.row(index))
 
     def _suspect(self, line: int, row: list[str]) -> None:
@@ -143,6 +149,8 @@ class TotalsWatch:
                 amounts = sums.amounts(block, index)
                 if row := self._suspects.get(line):
                     label, summed = _label(row), sums.matched(amounts)
+                    if label:  # The id 3 before a label is no sum of the ids 1 and 2.
+                        summed -= {at for at in sums.counting(amounts) if at < row.index(label)}
                     if summed and label and line != last_line:
                         raise self._subtotal_error(line, label)
                     if summed and (label or sums.is_beyond_chance(amounts, sum(map(bool, row)))):
@@ -179,10 +187,13 @@ class _Sums:
             if value and value in (self._overall[key], self._recent[key])
         }
 
+    def counting(self, amounts: _Amounts) -> set[int]:
+        """The columns in which this row holds one more than the row above."""
+        return {key[0] for key, value in amounts.items() if value == self._previous[key] + 1}
+
     def is_beyond_chance(self, amounts: _Amounts, filled: int) -> bool:
         """With no label to go by. 10, 20, 30 is no total, and nor are the row numbers 0, 1, 2, 3."""
-        is_counting = any(value == self._previous[key] + 1 for key, value in amounts.items())
-        return self._rows >= 3 and len(self.matched(amounts)) == filled and not is_counting
+        return self._rows >= 3 and len(self.matched(amounts)) == filled and not self.counting(amounts)
 
 
 def _amount(text: str, mark: str) -> Decimal:

@@ -119,6 +119,9 @@ def test_a_single_needed_column(tmp_path, text, params, expected):
         ("A,10|A,20|A Total,30|B,5|B Total,5", ["t.csv:4", "subtotal"]),
         ("A,10|B,-2.50|Total,7.50|C,5", ["t.csv:4", "subtotal"]),
         ('A,"1.000,5"|B,"2,5"|Summe Januar,"1.003,0"', ["t.csv:4", "skip_footer: 1"]),
+        ("A,10|B,20|Sum of A,30|C,5", ["t.csv:4", "subtotal"]),
+        ("A,1|B,2|Monatssumme,3|C,5", ["t.csv:4", "subtotal"]),
+        ("A,10|B,20|東京計,30|C,5", ["t.csv:4", "subtotal"]),
         ("A,10|B,20|C,5|,35", ["t.csv:5", "the sum of the rows above", "skip_footer: 1"]),
         ("|".join(["A,1"] * 20_000) + "|Total A,20000|B,1", ["t.csv:20002", "subtotal"]),
     ],
@@ -134,6 +137,19 @@ def test_a_total_is_never_read_as_data(tmp_path, rows, words, types):
 def test_a_row_that_only_resembles_a_total_is_data(tmp_path, rows):
     save(tmp_path, "x,sales\n" + rows.replace("|", "\n"))
     assert len(read("csv", tmp_path, "sales", path="t.csv")) == rows.count("|") + 1
+
+
+@pytest.mark.parametrize("name", ["Consumer", "Summer", "Summit", "Consumables", "设计", "会计", "计划"])
+def test_an_everyday_word_is_no_label_of_a_total(tmp_path, name):
+    save(tmp_path, f"x,sales\nA,5\n{name},5\n{name},10\n")
+    assert read("csv", tmp_path, "sales", path="t.csv") == [(5,), (5,), (10,)]
+
+
+def test_the_third_id_is_no_sum_of_the_first_two(tmp_path):
+    save(tmp_path, "id,x,sales\n1,BP,5\n2,Shell,7\n3,TotalEnergies,9\n")
+    assert read("csv", tmp_path, "sales", path="t.csv") == [(5,), (7,), (9,)]
+    save(tmp_path, "id,x,sales\n1,BP,5\n2,Shell,7\n3,Oil Total,12\n")
+    mentions(refusal("csv", tmp_path, "sales", path="t.csv"), "t.csv:4", "skip_footer: 1")
 
 
 def test_skip_footer_warns_when_it_drops_what_looks_like_data(tmp_path):

@@ -69,6 +69,7 @@ def test_inferred_values(tmp_path, cells, expected):
     [
         (["NA", "None", "null"], None),
         (["007", "008"], None),
+        (["2025Q1", "2025Q2", "2025 Q3", "2026H1"], None),
         (["+551199990000", "+4712345678"], None),
         (["1.2.3", "a1", "12 Main Street"], None),
         (["1\n2", "a", "b"], None),
