@@ -63,7 +63,7 @@ def _check_workflow(
 
     demands = Demands(document.folder, policy)
     document.faults.attempt(read_workflow, document, policy, demands)
-    return [Validation(path, "demand", tuple(errors)) for path, errors in demands.faults.items()]
+    return [Validation(path, "demand", tuple(errors)) for path, errors in demands.faults().items()]
 
 
 def _check_stream(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:

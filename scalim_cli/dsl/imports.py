@@ -33,6 +33,7 @@ class _Expander:
         self.faults = faults
         self.aliases: dict[str, Path] | None = None
         self.fragments: dict[str, Node | None] = {}
+        self.importers: set[int] = set()  # The origins of the mappings that rightly hold an $import.
 
     def document(self, root: Node, folder: Path, chain: list[Path]) -> Node:
         if not isinstance(root.content, dict) or root.broken:
@@ -44,17 +45,16 @@ class _Expander:
                 fragments[str(alias)] = self.faults.attempt(self.fragment, path, folder, chain)
         elif declared:
             raise wrong_type(declared, ["object"])
-        for key, child in root.content.items():
+        content = {
+            key: self.expand(child, fragments) if key in SECTIONS else child
+            for key, child in root.content.items()
+        }
+        for key, child in content.items():
             if key not in SECTIONS:
                 self.refuse_imports(child, key)
-        if "$import" in root.content:
+        if "$import" in content:
             raise Reported
-        return root.holding(
-            {
-                key: self.expand(child, fragments) if key in SECTIONS else child
-                for key, child in root.content.items()
-            }
-        )
+        return root.holding(content)
 
     def refuse_imports(self, node: Node, key: object) -> None:
         if key == "$import":
@@ -66,7 +66,9 @@ class _Expander:
                 self.refuse_imports(child, name)
         elif isinstance(node.content, list):
             for child in node.content:
-                self.refuse_imports(child, None)
+                # The alias of a field's definition stands for its id, whatever that definition imports.
+                if child.use_at == child.at or id(child.origin) not in self.importers:
+                    self.refuse_imports(child, None)
 
     def fragment(self, declared: Node, folder: Path, chain: list[Path]) -> Node | None:
         path = self.locate(declared, folder)
@@ -132,6 +134,7 @@ class _Expander:
         )
         if "$import" not in node:
             return local
+        self.importers.add(id(node.origin))
         parts = [self.faults.attempt(_select, item, fragments) for item in node.items("$import")]
         if node["$import"].content == []:
             self.faults.add(node["$import"].fault("must not be empty", code="empty"))

@@ -82,7 +82,9 @@ class Relations:
             raise Reported
         self._unreached.add(source)  # One message serves all of its fields.
         hint = f"add one under relations, with a step such as {{from: {self.main}.FIELD, to: {source}.KEY}}"
-        raise user.key_fault(f"no relation leads from {self.main!r} to {source!r}", hint, code="no_relation")
+        names = [name for name, node in self.fields.of_source[source].items() if not node.get("relation")]
+        message = f"no relation leads from {self.main!r} to {source!r}, which supplies {listed(names)}"
+        raise user.key_fault(message, hint, code="no_relation")
 
     def _up_to_two_routes(self, source: str) -> list[Steps]:
         # Any second path lacks a step of the first, so there is no need to list them all.

@@ -60,8 +60,10 @@ def read_resources(parent: Node, folder: str, faults: Faults) -> dict[ResourceId
     for resource_id, node in resource_nodes(parent):
         with faults:
             resource = resources[resource_id] = _resource(resource_id, node, folder, faults)
-            if (path := _fixed_path(resource)) and by_path.setdefault(path, resource_id) != resource_id:
-                message = f"{by_path[path]} is written to the same path"
+            if (path := fixed_path(resource)) is None:
+                continue
+            if (first := by_path.setdefault(os.path.normpath(path), resource_id)) != resource_id:
+                message = f"{first} is written to the same path"
                 raise node.key_fault(message, "give each its own", code="shared_path")
     return resources
 
@@ -120,14 +122,15 @@ def _placement_problem(resource: Resource) -> tuple[str, str, str] | None:
     return None
 
 
-def _fixed_path(resource: Resource) -> str | None:
+def fixed_path(resource: Resource) -> str | None:
+    """The file that a resource names, placeholders and all, unless a variable gives its `path`."""
     if not isinstance(resource.path, str) or resource.path == "-":
         return None
-    path = resource.path
+    path = os.path.expanduser(resource.path)
     if not _names_the_file(resource):
         name, suffix = resource.filename or resource.id.name, f".{resource.format}"
         path = os.path.join(path, name if name.lower().endswith(suffix) else name + suffix)
-    return os.path.normpath(os.path.join(resource.folder, path))
+    return os.path.join(resource.folder, path)
 
 
 def overridden_ids(overrides: Mapping[str, Any]) -> list[ResourceId]:

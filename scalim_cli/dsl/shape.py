@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import operator
 import re
+from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
@@ -181,8 +182,10 @@ def _out_of_bounds(node: Node, schema: Schema) -> ConfigError | None:
             return node.fault(message, 'for a tab, write "\\t" in double quotes', code="out_of_range")
         if isinstance(value, str) and "pattern" in schema and not re.fullmatch(schema["pattern"], value):
             return node.fault(f"{shown(value)} is not valid", schema["patternErrorMessage"], code="bad_name")
-        if schema.get("uniqueItems") and len({repr(item.content) for item in node.content}) < len(value):
-            return node.fault("lists one item twice", code="repeated_item")
+        if schema.get("uniqueItems"):
+            for item, count in Counter(repr(item.content) for item in node.content).most_common(1):
+                if count > 1:
+                    return node.fault(f"lists {item} twice", code="repeated_item")
     elif _type_of(value) in ("integer", "number"):
         for keyword, (within, words) in _BOUNDS.items():
             if keyword in schema and not within(value, schema[keyword]):

@@ -28,7 +28,7 @@ def compile_workflow(source: str | Path | Mapping[str, Any] | Document, policy: 
     demands = Demands(document.folder, policy)
     workflow = document.faults.attempt(read_workflow, document, policy, demands)
     own = document.faults.error().errors if document.faults.errors else ()
-    if errors := [*own, *(error for found in demands.faults.values() for error in found)]:
+    if errors := [*own, *(error for found in demands.faults().values() for error in found)]:
         raise ConfigErrors(errors)
     assert workflow
     return workflow

@@ -21,11 +21,12 @@ _ALIASED = re.compile(r"(?:(@)|([A-Za-z_]\w*):)/+(.*)", re.ASCII | re.DOTALL)
 
 
 class Demands:
-    """`compiled` is keyed by the path as the workflow spells it. `faults` has an entry for every file."""
+    """`compiled` is keyed by the path as the workflow spells it."""
 
     def __init__(self, folder: Path, policy: Policy) -> None:
         self.compiled: dict[str, Demand] = {}
-        self.faults: dict[Path, list[ConfigError]] = {}
+        self._faults: dict[Path, list[ConfigError]] = {}
+        self._failed_runs: dict[Path, list[str]] = {}
         self._folder = folder
         self._policy = policy
         self._roots = (str(folder), *policy.path_aliases.values(), *policy.security.allowed_yaml_roots)
@@ -49,10 +50,19 @@ class Demands:
             self._keys[variant] = key if demand else None
             if demand:
                 self.compiled[key] = demand
+        if self._keys[variant] is None:
+            self._failed_runs.setdefault(path, []).append(run_id)
         return self._keys[variant]
 
+    def faults(self) -> dict[Path, list[ConfigError]]:
+        """The faults of every file, sound ones included. Each names the runs that it stops."""
+        return {
+            path: [_naming_runs(error, self._failed_runs[path]) for error in errors]
+            for path, errors in self._faults.items()
+        }
+
     def _compile(self, path: Path, policy: Policy, shared: Collection[ResourceId]) -> Demand | None:
-        faults, known = Faults(), self.faults.setdefault(path, [])
+        faults, known = Faults(), self._faults.setdefault(path, [])
         demand = faults.attempt(compile_demand, path, policy, shared=shared)
         seen = set(map(str, known))
         known += [error for error in faults.errors if str(error) not in seen]
@@ -82,3 +92,14 @@ class Demands:
             raise node.fault(f"there is no demand file {text!r}", hint, code="missing_demand")
         tidy = os.path.abspath(path)
         return Path(short_path(tidy if os.path.realpath(tidy) == str(real) else real))
+
+
+def _naming_runs(error: ConfigError, run_ids: list[str]) -> ConfigError:
+    runs = ("run " if len(run_ids) == 1 else "runs ") + listed(map(repr, run_ids))
+    return ConfigError(
+        f"{runs}: {error.message}",
+        at=error.at,
+        hint=error.hint,
+        code=error.code,
+        suggestions=error.suggestions,
+    )

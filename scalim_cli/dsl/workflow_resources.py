@@ -8,14 +8,14 @@ from dataclasses import fields
 from typing import Any
 
 from scalim_cli.dsl.nodes import Faults
-from scalim_cli.dsl.resources import overridden_ids, override_place, override_resource
+from scalim_cli.dsl.resources import fixed_path, overridden_ids, override_place, override_resource
 from scalim_cli.engine.variables import variables_used
 from scalim_cli.errors import ConfigError, listed, unknown_name
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import BookPolicy, Policy
 from scalim_cli.sinks.order import derive_write_order
-from scalim_cli.sinks.paths import STANDARD_OUTPUT, identity, locate
+from scalim_cli.sinks.paths import identity, locate
 from scalim_cli.workflow.plans import writes_of
 from scalim_cli.workflow.variables import declarations, naming_variables
 
@@ -100,8 +100,8 @@ def _check_replaced(own: Resource, shared: Resource, run_id: str) -> None:
 
 def _settings(resource: Resource) -> dict[str, Any]:
     path: object = resource.path
-    if isinstance(path, str) and path != STANDARD_OUTPUT:
-        path = os.path.realpath(os.path.join(resource.folder, os.path.expanduser(path)))
+    if final := fixed_path(resource):
+        path = os.path.realpath(final)
     elif path and not isinstance(path, str):
         path = (os.path.realpath(resource.folder), path)
     names = [item.name for item in fields(resource) if item.compare and item.name != "folder"]

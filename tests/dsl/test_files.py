@@ -86,6 +86,14 @@ def test_imports_merge_deeply_and_later_ones_win(project):
     assert demand.outputs[0].columns[0].header == "A"
 
 
+def test_the_alias_of_an_imported_definition_names_its_field(project):
+    project.write("part.yaml", "twice: {compute: qty * 2, name: Twice}")
+    changes = "imports: {p: part.yaml}\nfields: {a: &a {$import: p.twice}}\n"
+    output = "outputs: [{name: o, to: {file: f}, fields: [id, %s]}]"
+    assert compiled(project, changes + output % "*a").outputs[0].columns[1].header == "Twice"
+    assert_refused(project, changes + output % "{§$import: p.twice}", "not allowed here")
+
+
 def test_a_fault_in_a_fragment_points_into_the_fragment(project):
     part = project.write("part.yaml", "extra:\n  a: {compute: qty + nope}\n")
     (error,) = faults(

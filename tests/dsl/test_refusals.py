@@ -94,7 +94,11 @@ CASES = [
     (lookup(field="§default: [{when: relation_miss, literal: 1}]"), "explicit relation"),
     (default("call_by: §m:f(buyer)"), "is a lookup field"),
     (default("call_by: §^defaults/default()"), "value_cast"),
-    ("sources: {buyers: {loader: s:b, key: id, fields: {§buyer: {}}}}\nrelations: {}", "no relation leads"),
+    (
+        "sources: {buyers: {loader: s:b, key: id, fields: {§buyer: {}, age: {}}}}\nrelations: {}",
+        "no relation leads from 'orders' to 'buyers', which supplies buyer, age",
+    ),
+    ("sources: {buyers: {loader: s:b, key: §[id, id]}}", "lists 'id' twice"),
     (step("{from: §order.buyer_id, to: buyers.id}"), "'orders'"),
     (step("{from: orders.§buyerid, to: buyers.id}"), "'buyer_id'"),
     (step("{from: orders.buyer_id, to: buyers.§buyer}"), "not the key"),

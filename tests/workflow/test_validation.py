@@ -71,6 +71,7 @@ def test_faults_of_the_workflow_and_of_its_demands_come_together(flow):
     assert (report["mode"], report["ok"]) == ("workflow-validate", False)
     codes = [[error["code"] for error in result["errors"]] for result in report["results"]]
     assert codes == [["unknown_key"], ["unknown_file"], ["unknown_field"]]
+    mentions(report["results"][2]["errors"][0]["message"], "runs 'b', 'c': ", "'nmae'")
 
 
 def test_a_symbolic_link_cannot_lead_out_of_the_allowed_folders(flow, tmp_path_factory):
@@ -105,7 +106,7 @@ OWN = "resources: {files: {own: {csv_file: {path: %s}}}}"
     [
         (("{file: own}", OWN % "x"), ("{file: own}", OWN % "x"), ["runs 'a' and 'b'", "'own'", "path"]),
         (("{file: own}", OWN % "x"), ("{file: own}", OWN % "../x, delimiter: ;"), ["differ in delimiter"]),
-        (("{file: own}", OWN % "x"), ("{file: own}",), ["unknown file 'own'"]),
+        (("{file: own}", OWN % "x"), ("{file: own}",), ["run 'b': unknown file 'own'"]),
         (("{file: own}", OWN % "out/out.csv"), (), ["'out' and file 'own'", "same final path"]),
         (("{book: book, sheet: Sales}",), ("{book: book, sheet: sales}",), ["letter case", "'a'", "'b'"]),
         (("{book: book}", "resources: {books: {book: {xlsx: {}}}}"), (), ["has a path in the workflow"]),
@@ -117,6 +118,14 @@ def test_clashing_resources(flow, a, b, words):
     flow.workflow("a", "b demand: sub/b.yaml")
     [message] = faults(flow)
     mentions(message, *words)
+
+
+def test_a_folder_and_its_file_declare_the_same_resource(flow):
+    flow.demand("a", "{file: own}", OWN % "out")
+    flow.demand("sub/b", "{file: own}", OWN % "../out/own.csv")
+    flow.workflow("a", "b demand: sub/b.yaml")
+    flow.run()
+    assert flow.lines("own") == ["id,name", "1,a", "2,a", "1,b", "2,b"]
 
 
 @pytest.mark.parametrize("name", ["label", "month"])
