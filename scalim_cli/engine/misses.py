@@ -119,7 +119,7 @@ class Misses:
                 ours, theirs = sent.pop(), returned.pop()
                 names = {"text": "text (str)", "number": "number (int)", "date": "date"}
                 fixes = {
-                    "text": "lookup_cast: {str: {}} to the step",
+                    "text": "lookup_cast: {str: {}} to the step, or {int: {}} if a file has keys like 007",
                     "number": "lookup_cast: {int: {}} to the step",
                 }
                 raise RunError(

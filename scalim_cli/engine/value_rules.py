@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, time
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from scalim_cli.engine.batch import Batch
 from scalim_cli.errors import shown
 from scalim_cli.expr import usage
 from scalim_cli.expr.syntax import analyse
-from scalim_cli.values.casts import at_midnight, read_iso, read_number
+from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.types import NUMBERS
 
 _FALSE_WORDS = {"no", "false", "nein", "non", "nee", "0", "否"}
@@ -100,20 +100,14 @@ class ValueRules:
                 yield from _numbers_as_text(batch, left, right, is_sum)
 
     def cut_short(self, batch: Batch) -> Iterator[tuple[str, date, list[int]]]:
-        """Rows on the day named in `moment <= day`, yet fail it, as the day means its midnight."""
+        """For each `moment <= day`, the rows from later on that day, which it drops: `day` means midnight."""
         for name, day in self._last_days:
             if datetime in batch.types(name):
-                midnight = at_midnight(day)
-                rows = enumerate(batch[name])
-                yield (
-                    name,
-                    day,
-                    [
-                        at
-                        for at, value in rows
-                        if type(value) is datetime and value.date() == day and value != midnight
-                    ],
-                )
+                yield name, day, [at for at, value in enumerate(batch[name]) if _is_later_on(day, value)]
+
+
+def _is_later_on(day: date, value: Any) -> bool:
+    return type(value) is datetime and value.date() == day and value.time() != time()
 
 
 def _spelt_number(value: Any) -> Any:
