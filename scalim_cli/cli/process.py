@@ -8,6 +8,8 @@ import os
 import signal
 import sys
 import threading
+import warnings
+from types import FrameType
 from typing import Any, NoReturn
 
 from scalim_cli.errors import Terminated
@@ -25,10 +27,25 @@ class Signals:
         heeded = [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]
         self._before = {number: signal.signal(number, self._raise) for number in heeded}
         os.register_at_fork(after_in_child=self._restore)
+        sys.unraisablehook = self._raise_again
 
     def _raise(self, number: int, frame: object) -> NoReturn:
         self.received = number
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # Stopping abandons them.
         raise Terminated if number == signal.SIGTERM else KeyboardInterrupt
+
+    def _raise_again(self, lost: sys.UnraisableHookArgs) -> None:
+        """Python drops what a `__del__` raises, so a signal that lands in one would not stop the run."""
+        number, here = self.received, sys._getframe()
+
+        def at_next_call(frame: FrameType, event: str, argument: object) -> None:
+            if number and frame is not here:  # Raised in this hook, it would be dropped too.
+                self._raise(number, frame)  # Python removes a profile function that raises.
+
+        if number and isinstance(lost.exc_value, KeyboardInterrupt):
+            sys.setprofile(at_next_call)
+        else:
+            sys.__unraisablehook__(lost)
 
     def _restore(self) -> None:
         for number, handler in self._before.items():

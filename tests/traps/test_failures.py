@@ -77,6 +77,23 @@ def test_a_signal(either, number, status):
     assert sorted(os.listdir(either.project / "out")) == ["book.xlsx", "data.csv"]
 
 
+FINALIZED = """
+import signal
+class Handle:
+    def __del__(self): signal.raise_signal({number})
+async def fetch(): pass
+"""
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+@pytest.mark.parametrize("moment", ["Handle()", "[fetch(), signal.raise_signal({number})]"])
+def test_a_signal_inside_a_finalizer_or_before_an_await(either, moment, number, status):
+    either.loader(ROWS + moment.format(number=int(number)), FINALIZED.format(number=int(number)))
+    before = either.published()
+    assert either.run(status=status).stderr == "scalim: interrupted\n"
+    assert either.published() == before
+
+
 def test_the_next_success_sweeps_up_after_kill_9_but_spares_a_live_run(either):
     either.loader(ROWS + "pause()")
     either.policy(batch_size=1000)
