@@ -16,6 +16,8 @@ from scalim_cli.user_modules import NameInUse, import_user_module, usual_path
 if TYPE_CHECKING:
     from scalim_cli.policy import Security
 
+Builtins = Mapping[str, Callable[..., Any]]
+
 _NEVER_NAMES = frozenset(
     "eval exec compile open input globals locals vars dir getattr setattr delattr hasattr".split()  # noqa: SIM905
 )
@@ -34,7 +36,7 @@ class Linker:
         self,
         security: Security,
         folders: Sequence[str],
-        builtins: Mapping[str, Callable[..., Any]] | None = None,
+        builtins: Builtins | None = None,
     ) -> None:
         self._modules = security.allowed_modules
         self._functions = {entry.replace(":", ".") for entry in security.allowed_functions}

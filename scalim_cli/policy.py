@@ -125,3 +125,6 @@ class Policy:
 
     # Hooks may choose the batch size only when the caller did not.
     batch_size_given: bool = False
+
+    def of_source(self, source_id: str) -> SourcePolicy:
+        return self.sources.get(source_id, SourcePolicy())

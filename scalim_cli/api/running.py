@@ -12,7 +12,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.api.services import READERS, Builtins, is_input, services_for, variables_of_streams
+from scalim_cli.api.services import READERS, is_input, services_for, variables_of_streams
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
@@ -25,6 +25,7 @@ from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import StageSpan
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.demand import Demand
+from scalim_cli.link import Builtins
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.sinks.base import Destination
 from scalim_cli.sinks.custom import MemoryRowSink, Sink
@@ -103,10 +104,9 @@ class DemandRun:
             policy, [demand], [item.id.name for item in demand.resources if item.id.kind == "book"]
         )
         known = variables_known(demand)
-        if not any(source.loader.builtin == "stream" for source in (demand.main, *demand.sources.values())):
-            refuse_unknown_variables(
-                policy.init_vars, known
-            )  # Now, as a misspelling explains a missing value.
+        has_streams = any(item.loader.builtin == "stream" for item in (demand.main, *demand.sources.values()))
+        if not has_streams:  # Now, as a misspelling explains a missing value.
+            refuse_unknown_variables(policy.init_vars, known)
         hub = Hub(components, new_id("run"))
         everything = demand.fields if self._sinks and not demand.outputs else ()
         job = prepare(demand, policy, extra_targets=everything, builtins=builtins, readers=READERS)
@@ -114,7 +114,8 @@ class DemandRun:
         today = date.today()
         variables = resolve_variables(demand.variables, policy.init_vars, job.needed_variables(), today)
         self.run = Run(job, Scope(variables, today), hub)
-        refuse_unknown_variables(policy.init_vars, known | variables_of_streams(job, self.run.scope))
+        if has_streams:  # Their own variables are known only once their paths are.
+            refuse_unknown_variables(policy.init_vars, known | variables_of_streams(job, self.run.scope))
         self._meta_book = meta_book(job)
         self.publication = Publication(
             demand.resources,

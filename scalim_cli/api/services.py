@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from scalim_cli import sources
 from scalim_cli.engine.context import Services
 from scalim_cli.engine.job import Job
 from scalim_cli.engine.loaders import reads_file, request_for
 from scalim_cli.expr.codegen import Scope
+from scalim_cli.link import Builtins
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request
-
-Builtins = Mapping[str, Callable[..., Any]]
 
 # The `^ids` that a demand opens as sources.
 READERS = (*sources.LOADERS, "stream")
@@ -34,7 +32,7 @@ def services_for(
             return sources.open_reader(loader, request)
         from scalim_cli.api.streaming import open_stream_reader
 
-        return open_stream_reader(request, policy, builtins, request.notices)
+        return open_stream_reader(request, policy, builtins)
 
     if not policy.cluster:
         yield Services(open_reader)

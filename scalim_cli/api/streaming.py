@@ -16,11 +16,17 @@ from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.reader import open_document
 from scalim_cli.dsl.stream import compile_stream
 from scalim_cli.engine.job import refuse_unknown_ids
-from scalim_cli.engine.variables import refuse_unknown_variables, resolve_variables, variables_used
+from scalim_cli.engine.variables import (
+    refuse_unknown_variables,
+    resolve_variables,
+    variables_known,
+    variables_used,
+)
 from scalim_cli.errors import ConfigError, short_path
 from scalim_cli.events import Component, Hub
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.stream import Stream
+from scalim_cli.link import Builtins
 from scalim_cli.notices import Notices
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.sinks.paths import STANDARD_OUTPUT, path_text
@@ -28,7 +34,7 @@ from scalim_cli.sources import input_files, params
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.stream import runner
 from scalim_cli.stream.file_feeds import builtin_loader, builtin_sources
-from scalim_cli.stream.linking import Builtins, link_step
+from scalim_cli.stream.linking import link_step
 from scalim_cli.stream.nodes import Setting
 from scalim_cli.stream.partitions import steps_in_partitions
 from scalim_cli.stream.reader import StreamReader, leading_to
@@ -78,7 +84,7 @@ class StreamRun:
         self._policy, self._builtins = policy, builtins or {}
         stream = compile_stream(open_document(file), policy)
         _refuse_demand_options(policy, stream)
-        refuse_unknown_variables(policy.init_vars, _variables_known(stream))
+        refuse_unknown_variables(policy.init_vars, variables_known(stream))
         self._hub = Hub(components, new_id("run"))
         self._setting = _linked(stream, policy, self._builtins, self._hub.notices)
 
@@ -122,10 +128,6 @@ def _refuse_demand_options(policy: Policy, stream: Stream) -> None:
         raise ConfigError(f"the policy sets {given[0]}, which does not apply to a stream", hint=hint)
 
 
-def _variables_known(stream: Stream) -> set[str]:
-    return {*variables_used(stream), *(variable.name for variable in stream.variables)}
-
-
 def _scope(stream: Stream, policy: Policy) -> Scope:
     written = {output.resource for output in stream.outputs}
     needed = variables_used([stream.steps, [item for item in stream.resources if item.id in written]])
@@ -158,11 +160,9 @@ def _requested_part(request: Request, policy: Policy) -> Stream:
     return leading_to(_whole_stream(request, policy), params.text(request, "step") or "", request)
 
 
-def open_stream_reader(
-    request: Request, policy: Policy, builtins: Builtins | None = None, notices: Notices | None = None
-) -> Reader:
+def open_stream_reader(request: Request, policy: Policy, builtins: Builtins | None = None) -> Reader:
     """`^stream`: the records of one step, with none of the stream's sinks run."""
-    setting = _linked(_requested_part(request, policy), policy, builtins or {}, notices or Notices())
+    setting = _linked(_requested_part(request, policy), policy, builtins or {}, request.notices)
     return StreamReader(setting, request, policy.batch_size)
 
 
@@ -174,4 +174,4 @@ def stream_inputs(request: Request, policy: Policy) -> list[Path]:
 
 
 def stream_variables(request: Request, policy: Policy) -> set[str]:
-    return _variables_known(_whole_stream(request, policy))
+    return variables_known(_whole_stream(request, policy))

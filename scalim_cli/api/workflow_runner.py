@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from scalim_cli import sources
-from scalim_cli.api.services import READERS, Builtins, services_for
+from scalim_cli.api.services import READERS, services_for
 from scalim_cli.engine.context import Run, Services
 from scalim_cli.engine.job import Job, Linking, link_plan
 from scalim_cli.engine.layouts import Tap
 from scalim_cli.engine.runner import Outcome, execute
+from scalim_cli.link import Builtins
 from scalim_cli.planner import Plan
 from scalim_cli.policy import Policy
 from scalim_cli.sinks.base import Destination

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.api.running import listeners
-from scalim_cli.api.services import Builtins
 from scalim_cli.api.workflow_runner import Runner
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.workflow import compile_workflow
@@ -16,6 +15,7 @@ from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component
 from scalim_cli.events.hub import subscriptions
 from scalim_cli.ir.workflow import Workflow
+from scalim_cli.link import Builtins
 from scalim_cli.policy import Policy
 from scalim_cli.workflow.execution import Execution
 from scalim_cli.workflow.outcomes import RunOutcome, WorkflowError, WorkflowResult

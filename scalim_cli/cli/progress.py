@@ -13,7 +13,7 @@ from scalim_cli.events.payloads import BatchEnd, LoaderRetry, PipelineStart
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
-_SECONDS_BETWEEN_LINES = 10
+SECONDS_BETWEEN_LINES = 10
 
 
 class RunProgress(Observer):
@@ -48,7 +48,7 @@ class RunProgress(Observer):
         """A status that stays the same, as a followed file's may for days, is printed only once."""
         if self._bar:
             self._bar[0].update(self._bar[1], status=status, **bar)
-        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES and status != self._last_status:
+        elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES and status != self._last_status:
             self._last_line, self._last_status = time.monotonic(), status
             print(f"{self._name}: {status}", file=sys.stderr)
 

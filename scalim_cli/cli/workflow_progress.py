@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from scalim_cli.cli.diagnostics import printable
-from scalim_cli.cli.progress import retry_line, rows_status
+from scalim_cli.cli.progress import SECONDS_BETWEEN_LINES, retry_line, rows_status
 from scalim_cli.cli.summary import say
 from scalim_cli.cli.workflow_outcomes import STYLES
 from scalim_cli.errors import counted
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
-_SECONDS_BETWEEN_LINES = 10
 _NAME_WIDTH = 28
 _BAR_WIDTH = 20
 # When the runs do not all fit on the screen, which come first.
@@ -99,7 +98,7 @@ class WorkflowProgress(Observer):
         elif event.meta.get("scalim_waiting"):  # Other warnings can wait for the summary.
             for text in f"{line.name}: {payload.message}".split("\n"):
                 say(text)
-        if not self._display and now - self._last_line >= _SECONDS_BETWEEN_LINES:
+        if not self._display and now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = now
             say(f"{self._name}: {self._headline()}; {line.name}: {line.status or line.state}")
 

@@ -15,9 +15,10 @@ from scalim_cli.cluster.connection import Cluster
 from scalim_cli.cluster.worker import packed
 from scalim_cli.errors import ScalimError
 from scalim_cli.ir.stream import Stream
+from scalim_cli.link import Builtins
 from scalim_cli.policy import Security
 from scalim_cli.stream.functions import FunctionFactory
-from scalim_cli.stream.linking import Builtins, link_step
+from scalim_cli.stream.linking import link_step
 from scalim_cli.stream.nodes import Setting
 from scalim_cli.stream.partitions import Done, PartitionRunner, Task, perform, steps_in_partitions
 

@@ -13,7 +13,7 @@ from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import Call, Reference
 from scalim_cli.ir.sources import DerivedField, Source
 from scalim_cli.ir.walk import find_all
-from scalim_cli.link import Linker
+from scalim_cli.link import Builtins, Linker
 from scalim_cli.planner import Plan, build_plan
 from scalim_cli.policy import Policy, Retry, SourcePolicy
 from scalim_cli.sources import LOADERS
@@ -26,7 +26,7 @@ class Linking(NamedTuple):
     """What it takes to link a plan, here or in another process."""
 
     folders: Sequence[str]
-    builtins: Mapping[str, Callable[..., Any]] | None
+    builtins: Builtins | None
     readers: Collection[str]
 
 
@@ -48,7 +48,7 @@ class Job:
         return (self.demand.main, *self.plan.sources.values())
 
     def settings(self, source: Source) -> SourcePolicy:
-        return self.policy.sources.get(source.id, SourcePolicy())
+        return self.policy.of_source(source.id)
 
     def retry(self, source: Source) -> Retry:
         return self.settings(source).loader_retry or self.policy.loader_retry
@@ -68,7 +68,7 @@ def prepare(
     policy: Policy,
     *,
     extra_targets: Iterable[str] = (),
-    builtins: Mapping[str, Callable[..., Any]] | None = None,
+    builtins: Builtins | None = None,
     readers: Collection[str] = LOADERS,
     module_folders: Sequence[str] = (),
 ) -> Job:

@@ -33,20 +33,23 @@ class LookupSource:
         self._reader: Reader | None = None
 
     def open(self) -> None:
+        if self.table is None:
+            self._connect()
+        if self.table:
+            note_columns(self._run, self.source.id, self.table.columns or {})
+            self.see(self.table)
+
+    def _connect(self) -> None:
+        """Load the source if it is loaded once, or open its reader. A loader of each batch needs neither."""
         run, source = self._run, self.source
         request = replace(request_for(run.job, source, run.scope), notices=run.hub.notices)
-        if self.table:
-            pass
-        elif source.cache_mode == "preload_forever" and run.services.preload:
+        if source.cache_mode == "preload_forever" and run.services.preload:
             self.table = run.services.preload(source, request, self._preload)
         elif source.cache_mode == "preload_forever" or not (self._function or source.binding):
             self.table = self._preload(request)
         elif not self._function:
             self._reader = with_retry(run, run.hub, source, "load", None, lambda: self._open_reader(request))
             note_columns(run, source.id, self._reader.columns)
-        if self.table:
-            note_columns(run, source.id, self.table.columns or {})
-            self.see(self.table)
 
     def _open_reader(self, request: Request) -> Reader:
         return self._run.services.open_reader(self.source.loader.builtin or "", request)
@@ -76,7 +79,7 @@ class LookupSource:
         started = time.perf_counter()
 
         def bound() -> Any:
-            if source.binding and source.binding.kind == "rows":
+            if source.takes_rows:
                 return batch.records([item.id for item in run.job.plan.load])
             return set(keys) if source.binding and source.binding.option == "set" else list(keys)
 

@@ -119,7 +119,7 @@ class Lookups:
             )
             for at in range(0, len(distinct), step)
         ]
-        return Calls(fetches, settings.parallel_chunks, bool(binding and binding.kind == "rows"))
+        return Calls(fetches, settings.parallel_chunks, lookup.source.takes_rows)
 
     def _match(self, hop: Hop, batch: Batch, keys: Outgoing, chunks: Sequence[Table]) -> Found:
         lookup, hub = self.sources[hop.step.target], self._run.hub

@@ -40,7 +40,7 @@ class Operators:
             looked_up = [item for hop in plan.hops for item in hop.fields]
             uses = [*(str(key) for hop in plan.hops for key in hop.steps[0].keys)]
             uses += [name for item in looked_up for name in item.needs]
-            if any(source.binding and source.binding.kind == "rows" for source in plan.sources.values()):
+            if any(source.takes_rows for source in plan.sources.values()):
                 uses += loaded
             operators.append(_Operator("loader", [item.id for item in looked_up], uses, lookups.fill))
         operators += [self._computing(item) for item in plan.compute]

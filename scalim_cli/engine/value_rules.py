@@ -9,13 +9,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.errors import shown
 from scalim_cli.expr import usage
-from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.types import NUMBERS
 
@@ -79,7 +77,9 @@ class ValueRules:
             for _, name, literal in literals
             if name in untyped and _spelt_number(literal) is not None
         ]
-        self._pairs = [pair for pair in _paired_fields(text) if pair[1] in untyped and pair[2] in untyped]
+        self._pairs = [
+            pair for pair in usage.paired_fields(text) if pair[1] in untyped and pair[2] in untyped
+        ]
         self._last_days = [
             (name, day)
             for op, name, literal in literals
@@ -119,22 +119,6 @@ def _spelt_number(value: Any) -> Any:
 def _day(literal: Any) -> date | None:
     moment = read_iso(literal) if isinstance(literal, str) else literal
     return moment if type(moment) is date else None
-
-
-def _paired_fields(text: str) -> Iterator[tuple[bool, str, str]]:
-    """(whether added, one, other) for each two fields that are added or ordered."""
-    for node in ast.walk(analyse(text).tree):
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            if isinstance(node.left, ast.Name) and isinstance(node.right, ast.Name):
-                yield True, node.left.id, node.right.id
-        elif isinstance(node, ast.Compare):
-            for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
-                if (
-                    isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
-                    and isinstance(left, ast.Name)
-                    and isinstance(right, ast.Name)
-                ):
-                    yield False, left.id, right.id
 
 
 def _numbers_as_text(batch: Batch, left: str, right: str, is_sum: bool) -> Iterator[Misuse]:

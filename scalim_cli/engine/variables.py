@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalim_cli.errors import NOWHERE, ConfigError, Location, shown, unknown_name
 from scalim_cli.expr.codegen import Scope
@@ -15,6 +15,9 @@ from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Output, Resource
 from scalim_cli.ir.walk import find_all
 from scalim_cli.values.casts import CASTS, to_datetime
+
+if TYPE_CHECKING:
+    from scalim_cli.ir.stream import Stream
 
 _FORMS = {
     "str": "text (in a YAML file, put it in quotes)",
@@ -40,8 +43,8 @@ def variables_used(ir: object) -> dict[str, Location]:
     return used
 
 
-def variables_known(demand: Demand) -> set[str]:
-    return {*variables_used(demand), *(variable.name for variable in demand.variables)}
+def variables_known(file: Demand | Stream) -> set[str]:
+    return {*variables_used(file), *(variable.name for variable in file.variables)}
 
 
 def refuse_unknown_variables(given: Iterable[str], known: Collection[str]) -> None:

@@ -119,3 +119,13 @@ def compared_with_literals(text: str, variables: Mapping[str, Any]) -> Iterator[
             ):
                 if isinstance(one, ast.Name):
                     yield from ((kind, one.id, value) for value in literals(other) if value is not None)
+
+
+def paired_fields(text: str) -> Iterator[tuple[bool, str, str]]:
+    """(whether added, one, other) for each two fields that are added or ordered."""
+    tree = analyse(text).tree
+    sums = [(node.op, node.left, node.right) for node in ast.walk(tree) if isinstance(node, ast.BinOp)]
+    for op, left, right in (*sums, *_comparisons(tree)):
+        is_sum = isinstance(op, ast.Add)
+        if (is_sum or type(op) in _MIRRORED) and isinstance(left, ast.Name) and isinstance(right, ast.Name):
+            yield is_sum, left.id, right.id

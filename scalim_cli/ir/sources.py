@@ -71,6 +71,11 @@ class Source:
         """The `$keys` or `$rows` directive of its params, if it has one."""
         return next((item for item in directives(self.params) if item.kind != "init_var"), None)
 
+    @property
+    def takes_rows(self) -> bool:
+        binding = self.binding
+        return binding is not None and binding.kind == "rows"
+
 
 @dataclass(frozen=True, slots=True)
 class Step:

@@ -12,7 +12,7 @@ from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.sources import DerivedField, Source, SourceField, Step
 from scalim_cli.planner.model import Hop, Plan, route
 from scalim_cli.planner.targets import output_fields, steering_fields
-from scalim_cli.policy import Policy, SourcePolicy
+from scalim_cli.policy import Policy
 
 
 def build_plan(demand: Demand, policy: Policy | None = None, extra_targets: Iterable[str] = ()) -> Plan:
@@ -46,12 +46,12 @@ def prune_sources(plan: Plan, policy: Policy) -> Plan:
     """Keep the lookups that a needed field goes through. One that takes `$rows` needs every main field."""
     needed = {step.target for steps, _ in _chains(plan) for step in steps}
     sources = FrozenMap(
-        (name, replace(source, cache_mode=_settings(source, policy).cache_mode or source.cache_mode))
+        (name, replace(source, cache_mode=policy.of_source(source.id).cache_mode or source.cache_mode))
         for name, source in plan.demand.sources.items()
         if name in needed
     )
     plan = replace(plan, sources=sources)
-    if not any(source.binding and source.binding.kind == "rows" for source in sources.values()):
+    if not any(source.takes_rows for source in sources.values()):
         return plan
     main = [
         name for name, item in plan.demand.fields.items() if isinstance(item, SourceField) and not item.steps
@@ -59,14 +59,10 @@ def prune_sources(plan: Plan, policy: Policy) -> Plan:
     return prune_fields(replace(plan, targets=tuple(dict.fromkeys([*plan.targets, *main]))), policy)
 
 
-def _settings(source: Source, policy: Policy) -> SourcePolicy:
-    return policy.sources.get(source.id, SourcePolicy())
-
-
 def _calls_per_field(source: Source, policy: Policy) -> bool:
     if not source.binding or source.binding.kind != "rows":
         return False
-    return (_settings(source, policy).rows_reuse or source.binding.option) == "none"
+    return (policy.of_source(source.id).rows_reuse or source.binding.option) == "none"
 
 
 def group_lookups(plan: Plan, policy: Policy) -> Plan:

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 from scalim_cli.errors import ConfigError, unknown_name
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import Reference
 from scalim_cli.ir.stream import Step
-from scalim_cli.link import Linker
+from scalim_cli.link import Builtins, Linker
 from scalim_cli.policy import Security
 from scalim_cli.stream.file_feeds import arguments_of
 from scalim_cli.stream.functions import REGISTRY, FunctionFactory
-
-Builtins = Mapping[str, Callable[..., Any]]
 
 
 def link_step(

@@ -1,7 +1,6 @@
 """Demands and workflows on real Dask clusters on loopback: one that scalim starts, and one started apart."""
 
 import json
-import socket
 import subprocess
 import sys
 
@@ -9,6 +8,7 @@ import pytest
 
 import scalim_cli
 from scalim_cli import EventType, Recorder, RunError
+from tests.conftest import free_port
 from tests.test_cases import CASES, copy_case, expected, play, published
 from tests.test_examples import EXAMPLES
 from tests.test_examples import play as play_example
@@ -59,12 +59,6 @@ WORK = """
         return f"{n % 50}/{batch}"
     """
 ALLOWED = {"allowed_modules": ["work"]}
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @pytest.fixture(scope="module")
