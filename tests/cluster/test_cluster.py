@@ -9,7 +9,7 @@ import pytest
 import scalim_cli
 from scalim_cli import EventType, Recorder, RunError
 from tests.conftest import free_port
-from tests.test_cases import CASES, copy_case, expected, play, published
+from tests.test_cases import CASES, copy_case, judge, needs_the_command, play, published
 from tests.test_examples import EXAMPLES
 from tests.test_examples import play as play_example
 
@@ -98,13 +98,14 @@ def work(project):
     return project
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case["command"] != "validate"])
+@pytest.mark.parametrize(
+    "name",
+    [name for name, case in CASES.items() if case["command"] != "validate" and not needs_the_command(case)],
+)
 def test_case(name, address, tmp_path, monkeypatch):
     case, folder = CASES[name], copy_case(name, tmp_path)
     monkeypatch.chdir(folder)
-    error = play(case, batch_size=case.get("batch_size"), cluster=address)
-    assert [word for word in case.get("error_mentions", []) if word not in error] == [], error
-    assert published(folder) == expected(case), error
+    judge(name, folder, *play(case, batch_size=case.get("batch_size"), cluster=address))
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
