@@ -22,8 +22,9 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
     if node is None or node.broken:
         return loader, FrozenMap()
     if loader.text in LOADERS:
-        for name in (*node.items("null_values"), *node.items("sheet")):
-            _keep_as_written(name)
+        for key in ("null_values", "sheet", "columns", "skip_rows"):
+            for name in node.items(key):
+                _keep_as_written(name)
     params = _template(node, faults)
     if not isinstance(params, FrozenMap):
         if params is not None:

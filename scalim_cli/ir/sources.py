@@ -9,7 +9,7 @@ from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Call, Directive, Expression, Reference, Template, directives, place
 
 RowPath = tuple[str | int, ...]
-CastName = Literal["int", "str", "decimal", "auto", "float", "bool", "date", "datetime"]
+CastName = Literal["int", "str", "decimal", "auto", "float", "bool", "date", "datetime", "time", "duration"]
 
 
 @dataclass(frozen=True, slots=True)

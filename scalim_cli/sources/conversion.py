@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import compress, filterfalse
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.sources.clocks import Clocks
 from scalim_cli.sources.dates import Dates
 from scalim_cli.sources.numbers import Amounts
-from scalim_cli.sources.params import TableOptions
+from scalim_cli.sources.params import TYPE_NAMES, TableOptions
 from scalim_cli.sources.spelling import Booleans, Spelling, Text
-from scalim_cli.values.casts import CAST_TYPES, at_midnight
+from scalim_cli.values.casts import CAST_TYPES, at_midnight, to_duration, to_time
+
+_TYPE_NAMES = {CAST_TYPES[name]: name for name in TYPE_NAMES}
+_TO_CHECK: dict[type, str] = {
+    date: "`date_format`",
+    datetime: "`date_format`",
+    time: "that it is written like 08:30, 08:30:15 or 8:30 PM",
+    timedelta: "that it is written like 27:15 or 0:04:30",
+}
 
 
 class AmbiguousColumn(RunError):
@@ -92,6 +101,8 @@ class Converter:
             spelling = Booleans(declared=True)
         elif kind in (date, datetime):
             spelling = Dates(column.options.date_format, kind)
+        elif kind in (time, timedelta):
+            spelling = Clocks(kind)
         else:
             spelling = Amounts(column.options.decimal, column.comma_separated, kind)
         return cls(column, spelling, kind)
@@ -169,10 +180,10 @@ class Converter:
         written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
         if written and spelling.accepts(written) and spelling.doubt:
             return InDoubt(self._column.ambiguous(spelling, cell.at(0)))
-        fix = "`date_format`" if self.kind in (date, datetime) else "`decimal`, and that it has one currency"
+        fix = _TO_CHECK.get(self.kind, "`decimal`, and that it has one currency")
         return RunError(
             f"{shown(cell.texts[0])} in column {self._column.name!r} "
-            f"cannot be read as {self.kind.__name__.lower()}",
+            f"cannot be read as {_TYPE_NAMES[self.kind]}",
             at=cell.at(0),
             hint=f"if it stands for no value, add it to `null_values`; else check `types` and {fix}",
             code="bad_cell",
@@ -185,11 +196,13 @@ def _part(cells: Cells, start: int, stop: int) -> Cells:
 
 
 def _as_kind(value: Any, kind: type) -> Any:
-    """A number or a date as another type of its family. A fraction is never cut."""
+    """A number, a date or a time as another type of its family. A fraction is never cut."""
     if type(value) is kind:
         return value
     if isinstance(value, date) and kind in (date, datetime):
         return at_midnight(value) if kind is datetime else at_midnight(value).date()
+    if kind in (time, timedelta):
+        return to_time(value) if kind is time else to_duration(value)
     if type(value) in (int, Decimal) and (kind in (Decimal, float) or (kind is int and value == int(value))):
         return kind(value)
     raise ValueError

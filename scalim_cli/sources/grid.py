@@ -17,6 +17,7 @@ class Row(NamedTuple):
     last_line: int
     cells: list[str]  # Trimmed.
     delimiter: str = ""  # A sheet has none.
+    spans: Sequence[tuple[int, int]] = ()  # The first and last index of each cell merged across columns.
 
     @property
     def filled(self) -> int:
@@ -33,6 +34,8 @@ class Block:
     stored: list[list[Any]] = field(default_factory=list)
     # What is wrong with a line. It is a fault only once the line turns out not to be a footer.
     misfits: dict[int, str] = field(default_factory=dict)
+    # The lines on which a sheet's formula adds up the formula's own column.
+    sum_lines: set[int] = field(default_factory=set)
 
     def row(self, index: int) -> list[str]:
         return [column[index].strip() for column in self.columns]
@@ -44,6 +47,7 @@ class Block:
             [list(compress(column, keep)) for column in self.columns],
             [list(compress(column, keep)) for column in self.stored],
             {line: self.misfits[line] for line in lines if line in self.misfits} if self.misfits else {},
+            self.sum_lines.intersection(lines) if self.sum_lines else set(),
         )
 
 

@@ -12,7 +12,8 @@ from datetime import datetime
 from scalim_cli.errors import RunError, listed, shown
 from scalim_cli.sources.base import Request
 
-TYPE_NAMES = ("str", "int", "decimal", "float", "bool", "date", "datetime")
+TYPE_NAMES = ("str", "int", "decimal", "float", "bool", "date", "datetime", "time", "duration")
+_MOST_HEADER_ROWS = 10
 
 
 def bad_param(request: Request, key: str, expected: str) -> RunError:
@@ -56,6 +57,14 @@ def delimiter(request: Request) -> str | None:
     return value
 
 
+def quote(request: Request) -> str | None:
+    """The mark around cells: empty for `none`, and None if the params do not say."""
+    value = text(request, "quote")
+    if value not in (None, '"', "'", "none") or (value and value == request.params.get("delimiter")):
+        raise bad_param(request, "quote", """'"', "'" or none, and not the delimiter""")
+    return "" if value == "none" else value
+
+
 def declared_types(request: Request) -> dict[str, str]:
     value = request.params.get("types") or {}
     if not isinstance(value, Mapping) or not all(
@@ -74,6 +83,9 @@ class TableOptions:
     decimal: str | None
     date_format: str | None
     header_row: int | None
+    header_rows: int | None
+    columns: tuple[str, ...]  # Empty unless the table has no header.
+    skip_rows: tuple[str, ...]
     skip_footer: int | None
     trim: bool
 
@@ -85,23 +97,39 @@ def table_options(request: Request) -> TableOptions:
     trim = str(request.params.get("trim", True)).lower()
     if trim not in ("true", "false"):
         raise bad_param(request, "trim", "true or false")
+    header_rows = whole_number(request, "header_rows", 1)
+    if (header_rows or 1) > _MOST_HEADER_ROWS:
+        raise bad_param(request, "header_rows", f"at most {_MOST_HEADER_ROWS}")
+    skip_rows = _texts(request, "skip_rows", '[Total, "Grand *"]')
+    if not all(pattern.replace("*", "").strip() for pattern in skip_rows):
+        raise bad_param(request, "skip_rows", "a list of texts, each with more than `*` in it")
     return TableOptions(
         types=declared_types(request),
-        nulls=_nulls(request),
+        nulls=frozenset({"", *_texts(request, "null_values", "[NA, '-']")}),
         decimal=decimal,
         date_format=_date_format(request),
         header_row=whole_number(request, "header_row", 1),
+        header_rows=header_rows,
+        columns=_columns(request),
+        skip_rows=skip_rows,
         skip_footer=whole_number(request, "skip_footer", 0),
         trim=trim == "true",
     )
 
 
-def _nulls(request: Request) -> frozenset[str]:
-    value = request.params.get("null_values") or ()
+def _texts(request: Request, key: str, example: str) -> tuple[str, ...]:
+    value = request.params.get(key) or ()
     values = [value] if isinstance(value, str) else value
     if not isinstance(values, list | tuple | set | frozenset) or not set(map(type, values)) <= {str, int}:
-        raise bad_param(request, "null_values", "a list of texts, such as [NA, '-']")
-    return frozenset({"", *map(str, values)})
+        raise bad_param(request, key, f"a list of texts, such as {example}")
+    return tuple(map(str, values))
+
+
+def _columns(request: Request) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in _texts(request, "columns", "[day, text, amount]"))
+    if names and not any(names):
+        raise bad_param(request, "columns", "a list with at least one name")
+    return names
 
 
 def _date_format(request: Request) -> str | None:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from copy import copy
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import filterfalse
 from types import NoneType
 
 from scalim_cli.errors import Location
 from scalim_cli.sources.base import ColumnInfo, Oddity
+from scalim_cli.sources.clocks import Clocks
 from scalim_cli.sources.conversion import Cells, Column, Converter
 from scalim_cli.sources.dates import Dates
 from scalim_cli.sources.lookalikes import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, maybe_alike
 from scalim_cli.sources.numbers import Numbers
 from scalim_cli.sources.spelling import Booleans, Spelling, Text
 
-_FAMILIES: dict[type, type] = {int: Numbers, Decimal: Numbers, date: Dates, datetime: Dates, bool: Booleans}
+_FAMILIES: dict[type, type] = {
+    int: Numbers,
+    Decimal: Numbers,
+    date: Dates,
+    datetime: Dates,
+    bool: Booleans,
+    time: Clocks,
+    timedelta: Clocks,
+}
 _LOOKALIKES = (("numbers", Numbers, NUMBER_LIKE), ("dates", Dates, DATE_LIKE))
 # Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
 _CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
@@ -30,7 +39,7 @@ def possible_spellings(column: Column) -> list[Spelling]:
     """The ways in which an undeclared column may be spelt, the preferred one first."""
     numbers = Numbers(column.options.decimal, column.comma_separated)
     dates = Dates(column.options.date_format)
-    return [dates, numbers, Booleans()] if column.options.date_format else [numbers, Booleans(), dates]
+    return [*([dates, numbers] if column.options.date_format else [numbers, dates]), Booleans(), Clocks()]
 
 
 class Survey:
@@ -84,7 +93,7 @@ class Survey:
             raise self._column.ambiguous(spelling, self._doubt_at[spelling.doubt])
         kind = spelling.kind
         if kind is not str:
-            kind = next(iter(self._stored_kinds & {Decimal, datetime}), kind)
+            kind = next(iter(self._stored_kinds & {Decimal, datetime, timedelta}), kind)
         types = {kind} if self._filled else set()
         if self._has_empty or not self._filled:
             types.add(NoneType)

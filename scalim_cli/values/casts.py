@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -15,6 +15,23 @@ MAX_DIGITS = 1000
 _WHOLE = re.compile(r"[+-]?\d+")  # Wide digits too, as a CJK keyboard types them.
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?[0-9]{1,9})?")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}[0-9:.+Z-]*)?")
+_TIME = re.compile(
+    r"(?P<hour>[0-9]{1,2})(?P<rest>:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]{1,9})?)?)?\s?"
+    r"(?:(?P<half>[AP])\.?M\.?|(?P<zone>Z|[-+][0-9]{2}:[0-9]{2}))?",
+    re.IGNORECASE,
+)
+_SECONDS = r"(?:[.,][0-9]{1,9})?"
+_DURATIONS = (
+    # As Python, pandas and PostgreSQL write days, whose sign is theirs alone: `-1 day, 23:00:00`.
+    re.compile(
+        r"(?:(?P<days>-?[0-9]{1,6}) days?(?:,? (?=.)|$))?(?:(?P<sign>[-+−])?(?P<hours>[0-9]{1,7})"
+        rf":(?P<minutes>[0-5][0-9])(?::(?P<seconds>[0-5][0-9]{_SECONDS}))?)?"
+    ),
+    re.compile(
+        r"(?P<sign>-)?P(?=.)(?:(?P<days>[0-9]{1,6})D)?(?:T(?=.)(?:(?P<hours>[0-9]{1,7})H)?"
+        rf"(?:(?P<minutes>[0-9]{{1,9}})M)?(?:(?P<seconds>[0-9]{{1,9}}{_SECONDS})S)?)?"
+    ),
+)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -38,6 +55,36 @@ def read_iso(text: str) -> date | None:
         return match and (datetime if match[1] else date).fromisoformat(match[0])
     except ValueError:
         return None
+
+
+def read_time(text: str) -> time | None:
+    """The time of day that text such as `8:30`, `08:30:15` or `8:30 PM` spells, or None."""
+    found = _TIME.fullmatch(text.strip())
+    if not found or not (found["rest"] or found["half"]):
+        return None
+    hour = int(found["hour"])
+    if found["half"]:
+        if hour > 12:
+            return None
+        hour = hour % 12 + (12 if found["half"] in "Pp" else 0)
+    try:
+        return time.fromisoformat(f"{hour:02}{found['rest'] or ':00'}{(found['zone'] or '').upper()}")
+    except ValueError:
+        return None
+
+
+def read_duration(text: str) -> timedelta | None:
+    """The duration that `27:15` (hours and minutes), `1 day, 3:15:00` or `PT27H15M` spells, or None."""
+    text = text.strip()
+    found = _DURATIONS["P" in text].fullmatch(text)
+    if not text or not found:
+        return None
+    days, hours, minutes = (int(found[unit] or 0) for unit in ("days", "hours", "minutes"))
+    microseconds = int(Decimal((found["seconds"] or "0").replace(",", ".")).scaleb(6))
+    clock = timedelta(hours=hours, minutes=minutes, microseconds=microseconds)
+    if found["sign"] in (None, "+"):
+        return timedelta(days) + clock
+    return timedelta(-days if "P" in text else days) - clock
 
 
 def to_int(value: Any) -> int:
@@ -102,6 +149,28 @@ def to_datetime(value: Any) -> datetime | None:
     return at_midnight(moment) if moment else None
 
 
+def to_time(value: Any) -> time | None:
+    if isinstance(value, time):
+        return value
+    if isinstance(value, datetime):
+        return value.timetz()
+    if isinstance(value, timedelta) and value.days == 0:  # As MySQL gives a TIME.
+        return (datetime.min + value).time()
+    if isinstance(value, str) and ((clock := read_time(value)) is not None or not value.strip()):
+        return clock
+    raise ValueError("it is not a time of day such as 08:30")
+
+
+def to_duration(value: Any) -> timedelta | None:
+    if isinstance(value, timedelta):
+        return value
+    if isinstance(value, time) and value.tzinfo is None:
+        return datetime.combine(date.min, value) - datetime.min
+    if isinstance(value, str) and ((span := read_duration(value)) is not None or not value.strip()):
+        return span
+    raise ValueError("it is not a duration such as 27:15 or 0:04:30")
+
+
 def to_tidy_text(value: Any) -> str:
     """The `auto` cast: text with no exponent, trailing zeros or fractions of a second."""
     if isinstance(value, str):
@@ -117,6 +186,8 @@ def to_tidy_text(value: Any) -> str:
         return str(value.replace(microsecond=0))
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, timedelta):
+        return "-" * (value.days < 0) + str(timedelta(abs(value).days, abs(value).seconds))
     if isinstance(value, bytes):
         return value.decode()
     raise ValueError("it has no text form")
@@ -131,6 +202,8 @@ CASTS: dict[str, Callable[[Any], Any]] = {
     "bool": to_bool,
     "date": to_date,
     "datetime": to_datetime,
+    "time": to_time,
+    "duration": to_duration,
 }
 
 # What each cast gives, and so leaves as it is.
@@ -143,4 +216,6 @@ CAST_TYPES: dict[str, type] = {
     "bool": bool,
     "date": date,
     "datetime": datetime,
+    "time": time,
+    "duration": timedelta,
 }

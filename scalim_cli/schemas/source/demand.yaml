@@ -123,7 +123,7 @@ definitions:
         format: {$ref: text, description: "An Excel number format, in quotes, such as `\"#,##0.00\"`. CSV is unchanged."}
         width: {type: number, exclusiveMinimum: 0, maximum: 255, description: Column width in characters.}
       extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`. The id by default."}
-      value_cast: {enum: [int, str, decimal, auto, float, bool, date, datetime], description: Converts the value. `auto` gives tidy text.}
+      value_cast: {enum: [int, str, decimal, auto, float, bool, date, datetime, time, duration], description: Converts the value. `auto` gives tidy text.}
       optional: {type: boolean, default: false, description: The source may lack this column; it is then empty.}
       source: {type: string, description: "If given, the id of the enclosing source."}
 
@@ -244,16 +244,20 @@ definitions:
       path: &data_path {$ref: text, description: "The file, from this YAML file's folder. A glob reads several in name order."}
       encoding: &data_encoding {$ref: text, default: utf-8-sig, description: "The file's encoding, such as `cp1252`."}
       delimiter: {type: string, minLength: 1, maxLength: 1, description: "One character. By default whichever of `,` `;` tab `|` gives the needed columns."}
+      quote: {enum: ['"', "'", none], description: "The mark around cells, or `none`. Once given, a quoted cell may hold lines that look like rows."}
       <<: &table
         types: &types
           type: object
           description: Column -> type, in place of the inferred one.
-          additionalProperties: {enum: [str, int, decimal, float, bool, date, datetime]}
+          additionalProperties: {enum: [str, int, decimal, float, bool, date, datetime, time, duration]}
         null_values: {type: array, items: {type: [string, integer]}, description: "Texts that mean empty, such as `NA` or `-999`."}
         decimal: {enum: [".", ","], description: The decimal mark.}
         date_format: {$ref: text, description: "A strptime pattern, such as `\"%d/%m/%Y\"`."}
         header_row: {type: integer, minimum: 1, description: "The header's row, from 1. By default the first that holds the needed columns."}
-        skip_footer: {type: integer, minimum: 0, description: Rows to drop from the end. 0 keeps a last row that looks like a total.}
+        header_rows: {type: integer, minimum: 1, maximum: 10, description: "How many rows the header takes. A column's names are joined with a space."}
+        columns: {type: array, minItems: 1, items: {type: [string, integer]}, description: "The columns' names, from left to right, for a table with no header."}
+        skip_rows: {type: array, items: {type: [string, integer], minLength: 1}, description: "Drops each row in which a cell has one of these texts. `*` stands for any text."}
+        skip_footer: {type: integer, minimum: 0, description: Rows of totals or notes to drop from the end. 0 keeps every row that looks like a total.}
         trim: {type: boolean, default: true, description: Drop spaces around values.}
 
   xlsx_params:
