@@ -45,6 +45,14 @@ def column_names(request: Request) -> list[str]:
     return find_header(grids(request)[0], request, params.table_options(request).header_row).cells
 
 
+def sheet_names(request: Request) -> list[str]:
+    """The visible sheets of the source's first file, in order."""
+    file = data_files(request)[0]
+    with file.unchanged(), file.path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        book = load_workbook(stream, read_only=True, keep_links=False)
+        return [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+
+
 def grids(request: Request) -> list[Sheet]:
     name = request.params.get("sheet")
     name = str(name) if type(name) is int else params.text(request, "sheet")
