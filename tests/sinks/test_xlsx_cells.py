@@ -1,6 +1,7 @@
 """What each value becomes in a workbook, read back by two other libraries."""
 
 import random
+import subprocess
 import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -91,6 +92,35 @@ def test_text_stays_text(tmp_path, batch):
     path, _ = publish(to, output(to, ["=header"]), [[text] for text in texts], batch)
     assert by_calamine(path) == {"detail": [[text] for text in ["=header", *texts]]}
     assert {cell.data_type for [cell] in openpyxl.load_workbook(path).active.iter_rows()} == {"s"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ('=IFS(A1>1,concat ("IFS(",A1),TRUE,0)', '=_xlfn.IFS(A1>1,_xlfn.CONCAT ("IFS(",A1),TRUE,0)'),
+        ("=XLOOKUP(1,'IFS(x'!A:A,T[DAYS(x)])", "=_xlfn.XLOOKUP(1,'IFS(x'!A:A,T[DAYS(x)])"),
+        ("=SORT(A:A)+STDEV.S(B:B)", "=_xlfn._xlws.SORT(A:A)+_xlfn.STDEV.S(B:B)"),
+        (
+            "=LET(a, 1, b, a, SUM(A:A, $A$1, a!A1, b, c))+a",
+            "=_xlfn.LET(_xlpm.a, 1, _xlpm.b, _xlpm.a, SUM(A:A, $A$1, a!A1, _xlpm.b, c))+a",
+        ),
+        ("=MAP({1,2},LAMBDA(n,n*2))", "=_xlfn.MAP({1,2},_xlfn.LAMBDA(_xlpm.n,_xlpm.n*2))"),
+        *((same, same) for same in ["=_xlfn.LET(_xlpm.a,1,_xlpm.a)", "=SUMIFS(days,A:A,1)", '=)"IFS(']),
+    ],
+)
+def test_newer_functions_are_stored_under_their_prefix(tmp_path, typed, stored):
+    to = resource(tmp_path, "xlsx", allow_formulas=True)
+    path, _ = publish(to, output(to, ["h"]), [[typed]])
+    assert openpyxl.load_workbook(path).active["A2"].value == stored
+
+
+def test_libreoffice_calculates_newer_functions(tmp_path, libreoffice):
+    to = resource(tmp_path, "xlsx", allow_formulas=True)
+    path, _ = publish(to, output(to, ["h"]), [['=IFS(1>2,"a",TRUE,"b")'], ['=concat("x",A2)']])
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    command = [libreoffice, profile, "--headless", "--convert-to", "csv", "--outdir", tmp_path, path]
+    subprocess.run(command, check=True, capture_output=True, timeout=120)
+    assert (tmp_path / "report.csv").read_text().split() == ["h", "b", "xb"]
 
 
 def test_formulas_only_where_allowed_and_with_no_made_up_result(tmp_path):

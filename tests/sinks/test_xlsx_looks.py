@@ -168,6 +168,8 @@ def test_a_sheet_named_like_a_boolean_is_quoted(tmp_path):
         *(number_format for number_format, _, _ in SHOWN if number_format),
         *("General", "@", ";;;", "mmm", "dddd", "aaa", "# ?/?", "0.0x", "#,##0.00 €", "0 %", r"0\d", "0.00%"),
         *("[h]:mm:ss.000", "[ss].00", 'yyyy"年"m"月"', "yyyy-mm-ddThh:mm:ssZ", '0.0,,"M"', "##0.0e-0"),
+        *('0.00 "NOK"', "[$NOK] 0.00", "[$kr-414] 0", "R$ 0.00", "0.00 zł", "0.0,K", '0 "[Orange]"', r"0\N"),
+        *("[color 10]0;[COLOR56]-0", "[>=1e3]0;[<-.5]0;0", "[DBNum1][$-804]General", "[$-F800]dddd"),
         *("[Red][<=100]0;[Blue]General", '_("$"* #,##0.00_);_("$"* (#,##0.00);_("$"* "-"??_);_(@_)'),
     ],
 )
@@ -183,6 +185,11 @@ def test_a_sound_number_format_passes(number_format):
         (["0;0;0;@;0"], "over 4 sections"),
         (["%Y-%m-%d", ",.2f", "{:,}", ".1%", "%d", "currency", "date"], "not written in Excel's codes"),
         (["#,##0.00 EUR", "USD 0.00", "0 days", "0;0 m"], "part of a date"),
+        (["0.00 NOK", "0.00 kr", "R 0.00", "0 PLN", "0.0 kg", "0.00 GBP", "0.00E+"], "part of a date"),
+        (["hh:nn"], "minutes are mm"),
+        (["0.00 @"], "stands for text"),
+        (["[Orange]0.00", "0;[Grey]0", "[Color57]0", "[USD] 0", "[=>5]0", "[]0"], "the colours are Black"),
+        (["[Red][Blue]0", "[>1][<5]0", "[>1]0;[>2]0;[>3]0;0"], "more than"),
     ],
 )
 def test_a_number_format_that_excel_would_refuse_or_show_as_text(formats, fault):

@@ -12,6 +12,7 @@ from typing import Any
 from scalim_cli.ir.outputs import Color, Column
 from scalim_cli.sinks.origin import Origin
 from scalim_cli.sinks.text import kinds_in
+from scalim_cli.sinks.xlsx.formulas import stored_formula
 from scalim_cli.sinks.xlsx.strings import SharedStrings, coded, escaped
 from scalim_cli.sinks.xlsx.styles import Role, Style, Styles
 from scalim_cli.sinks.xlsx.values import (
@@ -204,7 +205,7 @@ class ColumnCells:
             return list(map(("0", "1").__getitem__, values))
         if kind == "formula":  # With no stored result, so that no reader shows a made-up one.
             self._text_width = max(self._text_width, _FORMULA_WIDTH)
-            return [f"<f>{escaped(coded(formula[1:]))}</f><v>" for formula in values]
+            return [f"<f>{escaped(coded(stored_formula(formula[1:])))}</f><v>" for formula in values]
         if kind == "blank":
             return [""] * len(values)
         serials = list(SERIALS[kind](values))
