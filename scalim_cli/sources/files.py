@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import glob
 import gzip
 import os
@@ -16,9 +17,10 @@ from typing import TextIO
 from scalim_cli.errors import Location, RunError, near_names
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
+from scalim_cli.sources.patterns import files_matching
 
 LONGEST_RECORD = 2**24  # Characters in one line, or in one cell.
-_LOCK_FILE = "~$"  # Excel keeps such a file beside each open workbook.
+_ENCODINGS = ("utf-8", "cp1252", "utf-16", "utf-16-le", "cp1250", "cp850", "gb18030", "cp932")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +58,13 @@ class DataFile:
                 raise self.wrong_encoding(encoding) from None
 
     def wrong_encoding(self, encoding: str) -> RunError:
+        tried = codecs.lookup(encoding).name
+        others = [name for name in _ENCODINGS if codecs.lookup(name).name not in tried]
         return RunError(
             f"the file is not {encoding.removesuffix('-sig')} text",
             at=self.at(),
-            hint="name its encoding in params, such as `encoding: cp1252`, `utf-16` or `gb18030`",
+            hint=f"name its encoding in params, such as `encoding: {others[0]}`; "
+            f"other common ones are {', '.join(others[1:])}",
             code="wrong_encoding",
         )
 
@@ -96,9 +101,16 @@ def matching(request: Request) -> list[Path]:
     pattern = _pattern(request)
     if os.path.isfile(request.folder / pattern):  # A real name may hold brackets.
         return [request.folder / pattern]
-    names = sorted(set(glob.glob(pattern, root_dir=request.folder, recursive=True)))
-    paths = (request.folder / name for name in names)
-    return [path for path in paths if not path.is_dir() and _is_data(path)]
+    try:
+        return files_matching(request.folder, pattern)
+    except OSError as error:
+        raise RunError(
+            f"cannot look into {shown_path(Path(error.filename))!r}, where the `path` of source "
+            f"{request.source_id!r} may have files: {error.strerror}",
+            at=request.at,
+            hint="make it readable, or write a `path` that does not lead there",
+            code="unreadable_file",
+        ) from None
 
 
 def would_match(request: Request, path: Path) -> bool:
@@ -112,11 +124,6 @@ def would_match(request: Request, path: Path) -> bool:
 def shown_path(path: Path) -> str:
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
-
-
-def _is_data(path: Path) -> bool:
-    # A broken link stays in the list, so that it fails the run and is not passed over. A pipe would hang it.
-    return not path.name.startswith(_LOCK_FILE) and (path.is_file() or not path.exists())
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
