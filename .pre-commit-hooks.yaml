@@ -5,5 +5,6 @@
   entry: scalim validate
   # Whole folders, as a change to a fragment can break a demand that did not change.
   args: [.]
-  types: [yaml]
+  # pre-commit does not count deleted files, and deleting a fragment breaks the demands that import it.
+  always_run: true
   pass_filenames: false

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
+from pathlib import Path
+from urllib.parse import quote
 
 from scalim_cli.errors import ConfigError, shown
 
@@ -20,6 +23,10 @@ def modelines(type_name: str, location: str, style: str = "all") -> list[str]:
         raise ConfigError(f"the schema location {shown(location)} must be one line of plain text")
     if not location.endswith(".json"):
         location = location.rstrip("/\\") + f"/{type_name}.gen.json"
+    if re.search(r"\s", location):  # Editors end the location at a space, so it goes in as a URL.
+        if os.path.isabs(location):
+            location = Path(location).as_uri()
+        location = re.sub(r"\s", lambda space: quote(space[0]), location)
     return [line.format(location) for name, line in STYLES.items() if style in ("all", name)]
 
 

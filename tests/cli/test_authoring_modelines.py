@@ -74,3 +74,16 @@ def test_a_symlink_stays_a_symlink(project):
     upsert_modelines(project / "link.yaml", location="x.json", style="redhat")
     assert (project / "link.yaml").is_symlink()
     assert target.read_text().startswith("# yaml-language-server: $schema=x.json\n\n")
+
+
+@pytest.mark.parametrize(
+    ("location", "written"),
+    [
+        ("/My Reports/50%", "file:///My%20Reports/50%25/demand.gen.json"),
+        ("../my schemas", "../my%20schemas/demand.gen.json"),
+        ("https://example.com/a%2Bb c/d.json", "https://example.com/a%2Bb%20c/d.json"),
+        ("/reports/schemas", "/reports/schemas/demand.gen.json"),
+    ],
+)
+def test_a_location_holds_no_space_as_editors_would_end_it_there(location, written):
+    assert modelines("demand", location, "redhat") == [f"# yaml-language-server: $schema={written}"]
