@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scalim_cli.dsl.fields import check_format
+from scalim_cli.dsl.literals import exact_number
 from scalim_cli.dsl.nodes import Node, flatten
 from scalim_cli.dsl.scope import Scope, check_field_id
-from scalim_cli.dsl.variables import exact_number
 from scalim_cli.ir.outputs import Aggregate, Column, Metric, PostField, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 

@@ -93,6 +93,11 @@ class Node:
             raise Reported
         return self.content
 
+    @property
+    def spelling(self) -> str:
+        """A number or date as the file spells it, without its anchor. Empty if it came from Python."""
+        return self.written.split()[-1] if self.written else ""
+
     def plain(self) -> Any:
         """The value as dicts, lists and scalars."""
         if isinstance(self.value, dict):

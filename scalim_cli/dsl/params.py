@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from scalim_cli.dsl.literals import literal_value
 from scalim_cli.dsl.nodes import Faults, Names, Node
 from scalim_cli.dsl.references import LOADERS, likely_meant, read_reference
 from scalim_cli.errors import RunError, shown, unknown_name
@@ -25,6 +26,9 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
         for key in ("null_values", "sheet", "columns", "skip_rows"):
             for name in node.items(key):
                 _keep_as_written(name)
+        for child in node.content.values():
+            if type(child.content) is int:  # The schema takes only a number here, so `03` is no code.
+                child.written = str(child.content)
     params = _template(node, faults)
     if not isinstance(params, FrozenMap):
         if params is not None:
@@ -49,7 +53,7 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
 def _keep_as_written(node: Node) -> None:
     """A number that stands for text: `null_values: [0000]` means four zeros, and `sheet: 01` is not `1`."""
     if type(node.content) is int:
-        node.content = node.written.split()[-1] if node.written else str(node.content)
+        node.content = node.spelling or str(node.content)
 
 
 def _check_date_format(node: Node) -> None:
@@ -77,7 +81,7 @@ def _template(node: Node, faults: Faults) -> Any:
     if isinstance(node.content, list):
         return tuple(_template(item, faults) for item in node.content)
     if not isinstance(node.content, dict):
-        return node.content
+        return faults.attempt(literal_value, node)
     for key, child in node.content.items():
         if key in _DIRECTIVES:
             return faults.attempt(_directive, node, key)

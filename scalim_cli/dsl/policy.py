@@ -8,13 +8,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+from scalim_cli.dsl.literals import literal_value
 from scalim_cli.dsl.nodes import Faults, Node, from_python
 from scalim_cli.dsl.params import check_encoding
 from scalim_cli.dsl.reader import Document, open_document
 from scalim_cli.dsl.references import read_reference
 from scalim_cli.dsl.resources import check_sheet_name
 from scalim_cli.dsl.shape import check_shape
-from scalim_cli.dsl.variables import variable_value
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.policy import (
     BookPolicy,
@@ -72,7 +72,7 @@ def file_settings(document: Document) -> Settings:
     with document.faults:
         root = document.root.holding({}) if document.root.value is None else document.root
         settings = _checked(root, document.folder, document.faults)
-        settings["init_vars"] = variable_value(root["init_vars"]) if "init_vars" in root else {}
+        settings["init_vars"] = literal_value(root["init_vars"]) if "init_vars" in root else {}
     document.faults.raise_any()
     return settings
 

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, ScalarNode, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from scalim_cli.dsl.literals import could_be_a_code
 from scalim_cli.dsl.nodes import MAX_DEPTH, Faults, Node, from_python, too_large
 from scalim_cli.errors import ConfigError, Location, shown
 
@@ -21,6 +22,9 @@ _CORE = "tag:yaml.org,2002:"
 _TYPED = {_CORE + name for name in ("null", "bool", "int", "float", "timestamp")}
 _DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".jsonl", ".parquet", ".db", ".sqlite")
 _ODD_SPACE = re.compile("[\xa0\u202f\u3000\uff1a]")
+# The library also takes `2025_01` and `0b11` for numbers, as YAML 1.1 did. In 1.2 they are text.
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:_[0-9]{3})+(?:\.[0-9]+)?")
+_NUMBER_SIGN = re.compile(r" #(?:[0-9]+ *)?$", re.MULTILINE)  # As in `Order #` or `Store #12`.
 _SCALARS = YAML(typ="safe", pure=True)
 
 
@@ -122,7 +126,7 @@ def _syntax_fault(error: MarkedYAMLError, text: str, file: str) -> ConfigError:
 @lru_cache(maxsize=4096)
 def _plain_scalar(text: str) -> Any:
     tag = _SCALARS.resolver.resolve(ScalarNode, text, (True, False))
-    if str(tag) not in _TYPED:
+    if str(tag) not in _TYPED or (("_" in text or "b" in text) and not _THOUSANDS.fullmatch(text)):
         return text
     constructor = _SCALARS.constructor
     return constructor.yaml_constructors[str(tag)](constructor, ScalarNode(tag, text))
@@ -205,6 +209,10 @@ class _Builder:
             self.spoil(
                 node, f"{shown(event.value)} is no valid date, number or text", "correct it, or quote it"
             )
+        is_bare_text = event.style is None and isinstance(node.content, str)
+        if is_bare_text and _NUMBER_SIGN.match(self.text, event.end_mark.index):
+            hint = "put the whole text in quotes; if it is a comment, put two spaces before it"
+            self.spoil(node, "the # after this text starts a comment, and would cut it short", hint)
         return node
 
     def children(self, depth: int) -> Iterator[Node]:
@@ -224,7 +232,10 @@ class _Builder:
             previous, value.key_at = value, key.use_at
             if isinstance(key.content, dict | list):
                 raise _fault("a key must be plain text", key.at, "quote text that starts with { or [")
-            if (first := seen.setdefault(key.content, key)) is not key:
+            if could_be_a_code(key) and not key.broken:
+                hint = f'write "{key.spelling}" in quotes for the text, or {key.content} for the number'
+                self.spoil(key, f"the key {key.spelling} could be a code or a number", hint)
+            elif (first := seen.setdefault(key.content, key)) is not key:
                 message = f"the key {shown(key.content)} is repeated"
                 hint = f"it is already on line {first.use_at.line}; keep one"
                 self.faults.add(ConfigError(message, at=key.use_at, hint=hint, code="repeated_key"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from scalim_cli.dsl.fields import Fields
+from scalim_cli.dsl.literals import literal_value
 from scalim_cli.dsl.nodes import Faults, Node
 from scalim_cli.dsl.references import DEFAULTS
 from scalim_cli.dsl.relations import Relations, Steps
@@ -47,7 +48,7 @@ def _first_default(field: Node, fields: Fields, faults: Faults) -> Default | Non
 
 def _default(entry: Node, field: Node, fields: Fields) -> Default:
     if entry.one_of("literal", "call_by") == "literal":
-        return Default(entry["literal"].value)
+        return Default(literal_value(entry["literal"]))
     node = entry["call_by"]
     call = fields.scope.call(node, DEFAULTS)
     for name in call.needs:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
+from scalim_cli.dsl.literals import literal_value
 from scalim_cli.dsl.nodes import Faults, Names, Node
 from scalim_cli.dsl.params import read_loader
 from scalim_cli.dsl.references import read_reference
@@ -84,8 +85,9 @@ class StepReader:
 
     def _expression(self, node: Node) -> Expression:
         if not isinstance(node.value, str):
+            literal_value(node)
             node = node.copy()
-            node.content = node.written or repr(node.content)
+            node.content = node.spelling or repr(node.content)
         # Which fields there are is known only once the sources are open.
         return Scope(self.faults, {}, self.variables, complete=False).expression(node)
 

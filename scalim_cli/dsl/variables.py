@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
+from scalim_cli.dsl.literals import exact_number, literal_value
 from scalim_cli.dsl.nodes import Faults, Node
 from scalim_cli.dsl.reader import open_document
 from scalim_cli.dsl.scope import Scope
@@ -18,8 +16,6 @@ from scalim_cli.dsl.wording import wrong_type
 from scalim_cli.errors import shown
 from scalim_cli.ir.demand import Variable
 from scalim_cli.ir.formulas import FrozenMap
-
-_LEADING_ZERO = re.compile(r"[-+]?0[0-9]+")
 
 
 def read_variables(root: Node, fields: Mapping[str, Node], faults: Faults) -> tuple[Variable, ...]:
@@ -37,9 +33,7 @@ def _variable(name: str, node: Node, scope: Scope) -> Variable:
     required = "default" not in node and "compute" not in node
     kind, default = node.option("type"), None
     if not required and node.one_of("default", "compute") == "default":
-        default = _frozen(variable_value(node["default"]))
-        if kind == "decimal" and isinstance(default, float):
-            default = exact_number(node["default"])
+        default = _default(node["default"], kind)
     compute = scope.optional_expression(node, "compute")
     variable = Variable(
         name, kind, node.option("description", ""), required, default, compute, at=node.key_at
@@ -52,38 +46,22 @@ def _variable(name: str, node: Node, scope: Scope) -> Variable:
     return variable
 
 
+def _default(node: Node, kind: str | None) -> Any:
+    """A declared type settles whether `007` is a code or a number."""
+    if type(node.value) in (int, float):
+        if kind == "decimal":
+            return exact_number(node)
+        if kind == "int":
+            return exact_number(node) if isinstance(node.value, float) else node.value
+    if kind == "str" and node.written and isinstance(node.value, int | float | date):
+        return node.spelling
+    return _frozen(literal_value(node))
+
+
 def _frozen(value: Any) -> Any:
     if isinstance(value, dict):
         return FrozenMap({key: _frozen(item) for key, item in value.items()})
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-def exact_number(node: Node) -> Decimal:
-    """A number with the digits that were written."""
-    value = node.value
-    spellings = [node.written, repr(value)] if isinstance(value, float) else [value]
-    for spelling in spellings:
-        try:
-            if (number := Decimal(spelling)).is_finite():
-                return number
-        except InvalidOperation:
-            continue
-    raise node.fault(f"{shown(value)} is not a finite number", code="wrong_type")
-
-
-def variable_value(node: Node) -> Any:
-    """Plain data in which no number differs from what was written: a Decimal where a float would round."""
-    value = node.value
-    if isinstance(value, dict):
-        return {key: variable_value(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [variable_value(child) for child in value]
-    if isinstance(value, int) and _LEADING_ZERO.fullmatch(node.written):
-        hint = f'write "{node.written}" to keep the zeros, or {value} for the number'
-        raise node.fault(f"{node.written} could be a code or a number", hint, code="wrong_type")
-    if isinstance(value, float) and math.isfinite(value) and exact_number(node) != Decimal(repr(value)):
-        return exact_number(node)
-    return value
 
 
 def load_vars_file(path: str | Path) -> dict[str, Any]:
@@ -98,6 +76,6 @@ def load_vars_file(path: str | Path) -> dict[str, Any]:
                 if not (isinstance(name, str) and name.isidentifier()):
                     hint = "use letters, digits and _"
                     raise node.key_fault(f"{shown(name)} is not a variable's name", hint, code="bad_name")
-                values[name] = variable_value(node)
+                values[name] = literal_value(node)
     faults.raise_any()
     return values

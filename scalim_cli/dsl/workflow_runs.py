@@ -6,9 +6,9 @@ import math
 from datetime import date
 from typing import Any
 
+from scalim_cli.dsl.literals import literal_value
 from scalim_cli.dsl.nodes import Faults, Names, Node
 from scalim_cli.dsl.shape import check_shape
-from scalim_cli.dsl.variables import variable_value
 from scalim_cli.errors import ConfigError, shown
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.walk import find_all
@@ -92,7 +92,7 @@ def _scalar(node: Node) -> Any:
     ):
         hint = "use null, true, false, a number, text, a list or a mapping"
         raise node.fault(f"{shown(value)} is not a JSON value", hint, code="wrong_type")
-    return variable_value(node)
+    return literal_value(node)
 
 
 def _check_upstream(specs: list[RunSpec], ancestry: Ancestry, faults: Faults) -> None:

@@ -26,11 +26,11 @@ def test_other_ways_of_saving_give_the_same_demand(project, save):
 
 
 def test_scalars_follow_yaml_1_2(project):
-    params = """{a: no, b: 12:30, c: 010, d: 0.1, e: &t true, f: *t, g: !!str 1, h: "\\ud83d\\ude00"}"""
+    params = """{a: no, b: 12:30, c: 2025_01, d: 0.1, e: &t true, f: *t, g: !!str 1, h: "\\ud83d\\ude00"}"""
     demand = compiled(project, f"sources: {{buyers: {{loader: s:b, key: id, params: {params}}}}}")
     assert (
         repr(list(demand.sources["buyers"].params.values()))
-        == "['no', '12:30', 10, 0.1, True, True, '1', '😀']"
+        == "['no', '12:30', '2025_01', 0.1, True, True, '1', '😀']"
     )
 
 

@@ -112,7 +112,7 @@ def test_a_vars_file_keeps_every_digit(project):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("zip: 01234", "keep the zeros"),
+        ("zip: 01234", "in quotes for the text"),
         ("{a: 1,200.50}", "200.5"),
         ("[a]", "mapping"),
         ("a: 1\na: 2", "repeated"),
