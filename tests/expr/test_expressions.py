@@ -124,7 +124,7 @@ def test_the_deepest_expression_runs():
     for _ in range(39):
         text = f"vars.v != ({text}) != b"
     assert compute(text, [1, [1]], init_vars={"v": 2}).rows[0]["x"] is True
-    with pytest.raises(scalim_cli.RunError, match="field 'x', row 1: .*'bool'"):
+    with pytest.raises(scalim_cli.RunError, match=r"field 'x', row 1: .*'bool'"):
         compute(text.replace("vars.v !=", "a not in"), ["a", "b"])
 
 
