@@ -19,7 +19,7 @@ bench: .venv/installed-dev ## Measure scalim beside its peers; ONLY=name picks w
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 fuzz: .venv/installed-dev ## Try the parsers on many more inputs than the tests do
-	$(BIN)/pytest -n auto -q tests/fuzz tests/oracle --hypothesis-profile long
+	$(BIN)/pytest -n auto -q tests/fuzz tests/oracle --hypothesis-profile long --timeout 3600
 
 schemas: .venv/installed-dev ## Rebuild the JSON Schemas and docs/keys.md from schemas/source
 	$(BIN)/python -m scalim_cli.schemas.source.build

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 _SHOWN_LENGTH = 60
 _LISTED_NAMES = 30
@@ -25,7 +25,20 @@ class Location(NamedTuple):
 NOWHERE = Location()
 
 
-class ScalimError(Exception):
+class PicklableError(Exception):
+    """An exception that can cross to another process, whatever its constructor takes."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (type(self), self.args), vars(self)
+
+
+def _rebuilt(kind: type[PicklableError], args: tuple[Any, ...]) -> PicklableError:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
+
+
+class ScalimError(PicklableError):
     """A fault that the user can mend. `code` is a stable name for programs."""
 
     code = "error"
@@ -77,7 +90,15 @@ class RunError(ScalimError):
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM, raised so that it cleans up the way Ctrl-C does."""
+    """SIGTERM or SIGHUP, raised so that it cleans up the way Ctrl-C does."""
+
+    asked: ClassVar[bool] = False  # Whether the command has had one of the three.
+
+    @classmethod
+    def raise_if_asked(cls) -> None:
+        """User code with a bare `except` can swallow the interrupt, and end its rows early."""
+        if cls.asked:
+            raise cls
 
 
 def near_names(name: str, known: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -30,6 +31,11 @@ settings.register_profile("long", settings.get_profile("quick"), max_examples=20
 
 def pytest_configure(config):
     settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
+    # A background job, or one under nohup, starts with signals ignored, and the commands would inherit that.
+    for number in (signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # Still no effect here; a child gets the default.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def effort(share):

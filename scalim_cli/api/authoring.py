@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,7 @@ from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import Policy
+from scalim_cli.sinks.access import inherit_access
 
 if TYPE_CHECKING:
     from scalim_cli.api.workflow_plans import WorkflowPlan
@@ -225,7 +225,7 @@ def _replace(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
-        shutil.copymode(path, name)
+        inherit_access(Path(name), path)
         os.replace(name, path)
     finally:
         Path(name).unlink(missing_ok=True)

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import _thread
 import gc
 import io
 import os
 import signal
 import sys
 import threading
+import time
 import warnings
+from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
 
 from scalim_cli.errors import Terminated
 
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_NUDGE = signal.SIGURG  # Means nothing to a process without out-of-band sockets.
+_NUDGE_SECONDS = 0.05
 # How long threads that user code left behind may go on, after a success and after a failure.
 _GRACE_SECONDS = 3, 0.3
 
 
 class Signals:
-    """Turns SIGTERM into an exception, like Ctrl-C, so that both clean up; and remembers which came."""
+    """Turns SIGTERM and SIGHUP into exceptions, so that they clean up like Ctrl-C; remembers which came."""
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -28,11 +33,12 @@ class Signals:
         self._before = {number: signal.signal(number, self._raise) for number in heeded}
         os.register_at_fork(after_in_child=self._restore)
         sys.unraisablehook = self._raise_again
+        _Waker()
 
     def _raise(self, number: int, frame: object) -> NoReturn:
-        self.received = number
+        self.received, Terminated.asked = number, True
         warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # Stopping abandons them.
-        raise Terminated if number == signal.SIGTERM else KeyboardInterrupt
+        raise KeyboardInterrupt if number == signal.SIGINT else Terminated
 
     def _raise_again(self, lost: sys.UnraisableHookArgs) -> None:
         """Python drops what a `__del__` raises, so a signal that lands in one would not stop the run."""
@@ -50,6 +56,36 @@ class Signals:
     def _restore(self) -> None:
         for number, handler in self._before.items():
             signal.signal(number, handler)
+        signal.set_wakeup_fd(-1)
+
+
+class _Waker:
+    """A thread that wakes the main one until it has seen a signal.
+
+    Python runs handlers on the main thread, between instructions. A signal that lands just before that
+    thread blocks, or on another thread, interrupts nothing, and would wait for as long as the call does.
+    """
+
+    def __init__(self) -> None:
+        self._main = threading.get_ident()
+        self._is_awake = False
+        self._arrivals, announce = os.pipe()
+        os.set_blocking(announce, False)
+        signal.set_wakeup_fd(announce, warn_on_full_buffer=False)
+        signal.signal(_NUDGE, self._note_awake)
+        with suppress(RuntimeError):  # At the limit of threads, a run is still worth trying.
+            _thread.start_new_thread(self._watch, ())  # Unknown to `threading`, so no exit waits for it.
+
+    def _note_awake(self, number: int, frame: object) -> None:
+        self._is_awake = True  # Python runs all the handlers that are due in one go.
+
+    def _watch(self) -> None:
+        with suppress(OSError):  # User code may close descriptors that are not its own.
+            while numbers := os.read(self._arrivals, 64):
+                self._is_awake = set(numbers).isdisjoint(_STOPS)
+                while not self._is_awake:
+                    signal.pthread_kill(self._main, _NUDGE)
+                    time.sleep(_NUDGE_SECONDS)
 
 
 class _Harmless(io.FileIO):

@@ -11,7 +11,7 @@ from itertools import compress
 from typing import Any
 
 from scalim_cli.engine.batch import Batch
-from scalim_cli.errors import shown
+from scalim_cli.errors import PicklableError, shown
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.casts import MAX_DIGITS, to_decimal
 from scalim_cli.values.keys import joined_keys
@@ -22,7 +22,7 @@ from scalim_cli.values.types import NONE
 EXACT = Context(prec=3 * MAX_DIGITS, traps=[Inexact, InvalidOperation])
 
 
-class BadValue(ValueError):
+class BadValue(PicklableError, ValueError):
     def __init__(self, field: str, position: int, problem: str) -> None:
         super().__init__(problem)
         self.field = field

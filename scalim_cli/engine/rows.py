@@ -10,7 +10,7 @@ from operator import attrgetter
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
-from scalim_cli.errors import RunError, listed, near_names, shown
+from scalim_cli.errors import PicklableError, RunError, listed, near_names, shown
 from scalim_cli.ir.sources import RowPath, Source, SourceField
 from scalim_cli.values.types import SCALARS, Types
 
@@ -19,7 +19,7 @@ ABSENT: Any = object()
 _NOT_ROWS = (*SCALARS, bytes, list, set, frozenset)
 
 
-class NotARow(TypeError):
+class NotARow(PicklableError, TypeError):
     def __init__(self, row: object, name: str) -> None:
         super().__init__(f"the row is {shown(row)}, which has no columns by name such as {name!r}")
 

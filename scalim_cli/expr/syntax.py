@@ -7,7 +7,7 @@ import warnings
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from scalim_cli.errors import counted, near_names
+from scalim_cli.errors import PicklableError, counted, near_names
 from scalim_cli.expr import limits, slips
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
 
@@ -28,7 +28,7 @@ _REFUSED: dict[type, tuple[str, str]] = {
 }
 
 
-class ExpressionFault(ValueError):
+class ExpressionFault(PicklableError, ValueError):
     """What is wrong with an expression. `offset` counts characters from 0."""
 
     def __init__(self, message: str, offset: int = 0, hint: str | None = None) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from scalim_cli.errors import PicklableError
 
-class Cycle(ValueError):
+
+class Cycle(PicklableError, ValueError):
     """`path` starts and ends with the same name, and each name needs the next."""
 
     def __init__(self, path: list[str]) -> None:

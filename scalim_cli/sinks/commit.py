@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import shutil
 import signal
-import stat
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from scalim_cli.errors import RunError, listed
+from scalim_cli.sinks.access import inherit_access
 from scalim_cli.sinks.origin import writing
+
+# What a terminal, a scheduler or a resource limit sends to end or suspend a job.
+_HELD = [
+    signal.Signals[f"SIG{name}"]
+    for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "TSTP")
+]
 
 
 class Move(NamedTuple):
@@ -41,7 +48,7 @@ def prepare(moves: Sequence[Move]) -> None:
         with writing(target):
             sync(staged)
             if target.exists():
-                inherit_access(staged, target.stat())
+                inherit_access(staged, target)
     for folder in {move.target.parent for move in moves}:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -49,31 +56,77 @@ def prepare(moves: Sequence[Move]) -> None:
             raise RunError(f"cannot write to the folder {folder}: permission denied", code="write_failed")
 
 
-def inherit_access(staged: Path, old: os.stat_result) -> None:
-    mode = stat.S_IMODE(old.st_mode)
-    with suppress(OSError):  # Only root may give a file away.
-        os.chown(staged, old.st_uid, -1)
-    if staged.stat().st_gid != old.st_gid:
-        try:
-            os.chown(staged, -1, old.st_gid)
-        except OSError:  # The old group's rights must not pass to another group.
-            mode = mode & ~0o070 | (mode & 0o007) << 3
-    if stat.S_IMODE(staged.stat().st_mode) != mode:
-        staged.chmod(mode)
-
-
 def replace_all(moves: Sequence[Move]) -> None:
-    for done, (staged, target) in enumerate(moves):
+    """Rename every file into place or, if the system refuses one, put back those before it."""
+    with ExitStack() as spares:
+        undoings = [_undoing(move, spares) for move in moves[:-1]]
+        for done, (staged, target) in enumerate(moves):
+            try:
+                os.replace(staged, target)
+            except OSError as error:
+                raise _refusal(target, error, moves[:done], undoings) from error
+    _sync_folders(moves)
+
+
+def _undoing(move: Move, spares: ExitStack) -> Callable[[], None]:
+    """Keep the old file under a second name, and give the step that takes the move back."""
+    staged, target = move
+    if not target.exists():
+        return lambda: os.replace(target, staged)
+    spare = staged.with_name(f".old-{os.urandom(8).hex()}")
+
+    def forget() -> None:
+        with suppress(OSError):
+            spare.unlink()
+
+    def undo() -> None:
+        with suppress(OSError):  # The new file stays for a look, like those of any failed run.
+            os.link(target, staged)
+        os.replace(spare, target)
+
+    spares.callback(forget)
+    with writing(target):
         try:
-            os.replace(staged, target)
-        except OSError as error:
-            replaced = listed(move.target for move in moves[:done])
-            raise RunError(
-                f"cannot replace {target}: {error.strerror or error}; "
-                + (f"already replaced: {replaced}" if done else "no file was replaced"),
-                hint="if a program has the file open, close it and run again",
-                code="publish_failed",
-            ) from error
+            os.link(target, spare)
+        except OSError:  # Another user's file, or a file system without hard links.
+            if os.access(target, os.R_OK):
+                _copy(target, spare)
+    return undo
+
+
+def _copy(original: Path, copy: Path) -> None:
+    status = original.stat()
+    copy.touch(0o600)
+    shutil.copyfile(original, copy)
+    sync(copy)
+    os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+    inherit_access(copy, original)
+
+
+def _refusal(
+    target: Path, error: OSError, done: Sequence[Move], undoings: Sequence[Callable[[], None]]
+) -> RunError:
+    """Take back what was done, last first, and say how things stand."""
+    still_new = []
+    for move, undo in reversed(list(zip(done, undoings, strict=False))):
+        try:
+            undo()
+        except OSError:
+            still_new.append(move.target)
+    _sync_folders(done)
+    if still_new:
+        outcome = f"these files are new, and could not be put back: {listed(reversed(still_new))}"
+    else:
+        outcome = "every file is as it was"
+    if error.errno == errno.EPERM:
+        hint = "in a folder with the sticky bit, only its owner can replace a file: ask them to remove it"
+    else:
+        hint = "if a program has the file open, close it and run again"
+    message = f"cannot replace {target}: {error.strerror or error}; {outcome}"
+    return RunError(message, hint=hint, code="publish_failed")
+
+
+def _sync_folders(moves: Sequence[Move]) -> None:
     for folder in {move.target.parent for move in moves}:
         with suppress(OSError):  # Some file systems cannot sync a folder, and the files are in place.
             sync(folder)
@@ -89,20 +142,23 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """Put off Ctrl-C and SIGTERM. A signal mask would not do, as another thread could take the signal."""
+    """Put off the signals that would stop the process. A mask would not do: another thread could take one."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    arrived: list[int] = []
-    numbers = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) is not None]
-    handlers = [signal.signal(number, lambda got, _: arrived.append(got)) for number in numbers]
-    try:
+    arrived: dict[int, None] = {}
+    numbers = [number for number in _HELD if signal.getsignal(number) not in (None, signal.SIG_IGN)]
+    with ExitStack() as afterwards:  # Each step runs, even if a handler raises in the one before.
+        afterwards.callback(_raise_signals, arrived)
+        for number in numbers:
+            handler = signal.signal(number, lambda got, _: arrived.setdefault(got))
+            afterwards.callback(signal.signal, number, handler)
         yield
-    finally:
-        for number, handler in zip(numbers, handlers, strict=True):
-            signal.signal(number, handler)
-        if arrived:
-            signal.raise_signal(arrived[0])
+
+
+def _raise_signals(numbers: Iterable[int]) -> None:
+    for number in numbers:
+        signal.raise_signal(number)
 
 
 def manifests(root: Path, version: str, files: Mapping[str, Mapping[str, str]], scratch: Path) -> list[Move]:

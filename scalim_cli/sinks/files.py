@@ -239,6 +239,11 @@ class Files:
             with suppress(OSError):
                 if not file.staged.stat().st_size:
                     file.staged.unlink()
+        for place in () if published else self.places.values():
+            if place.folder != place.root:  # An empty folder would pass for a version.
+                with suppress(OSError):
+                    place.folder.rmdir()
+                    place.folder.parent.rmdir()
         for staging in reversed(self._stagings.values()):
             staging.close(published=published, keep=keep)
         if self._temporary:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from scalim_cli.errors import NOWHERE, Location, RunError, shown
+from scalim_cli.errors import NOWHERE, Location, PicklableError, RunError, shown
 from scalim_cli.notices import Notice, Notices
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ _HINTS: dict[int | None, str] = dict.fromkeys(
 )
 
 
-class Unwritable(Exception):
+class Unwritable(PicklableError):
     """A value that a format cannot hold. `Origin.convert` adds the row and the field."""
 
     def __init__(self, message: str, hint: str) -> None:

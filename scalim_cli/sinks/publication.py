@@ -10,7 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from scalim_cli.errors import ConfigError, ConfigErrors, RunError, ScalimError
+from scalim_cli.errors import ConfigError, ConfigErrors, RunError, ScalimError, Terminated
 from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
 from scalim_cli.notices import Notices
 from scalim_cli.policy import Policy
@@ -192,6 +192,7 @@ class Publication:
 
     def publish(self) -> None:
         """Move every file into place. Standard output goes first, so that its failure replaces nothing."""
+        Terminated.raise_if_asked()
         self.finish()
         moves = self._files.moves()
         commit.prepare(moves)

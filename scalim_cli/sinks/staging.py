@@ -17,7 +17,7 @@ from typing import TextIO
 from weakref import WeakSet
 
 from scalim_cli.errors import RunError
-from scalim_cli.sinks.commit import inherit_access
+from scalim_cli.sinks.access import inherit_access, inherit_defaults
 from scalim_cli.sinks.paths import identity
 
 # The staging folder's name is the user's choice, so only what has a name like ours is ever removed.
@@ -66,6 +66,7 @@ class Staging:
             _open_locks.add(self._lock)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._own.mkdir(0o700)
+        inherit_defaults(self._own, self._shared.parent)
         self.scratch.mkdir()
 
     def claim(self, paths: Iterable[Path]) -> None:
@@ -144,7 +145,7 @@ class Staging:
         if not self._shared.is_dir():
             self._shared.mkdir(parents=True)
             with suppress(OSError):
-                inherit_access(self._shared, self._shared.parent.stat())
+                inherit_access(self._shared, self._shared.parent)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

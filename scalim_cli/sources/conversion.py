@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import compress, filterfalse
 from typing import Any, NamedTuple
 
-from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.errors import Location, PicklableError, RunError, shown
 from scalim_cli.sources.clocks import Clocks
 from scalim_cli.sources.dates import Dates
 from scalim_cli.sources.numbers import Amounts
@@ -75,7 +75,7 @@ class Column(NamedTuple):
         return error
 
 
-class InDoubt(Exception):
+class InDoubt(PicklableError):
     """Cells of a declared type can be read in two ways. The rest of the column may tell: see `study`."""
 
     def __init__(self, error: RunError) -> None:

@@ -15,7 +15,7 @@ from scalim_cli.engine.rows import (
     read_path,
     read_plainly,
 )
-from scalim_cli.errors import Location, RunError
+from scalim_cli.errors import Location, PicklableError, RunError
 from scalim_cli.ir.sources import RowPath
 from scalim_cli.ir.stream import Step
 from scalim_cli.notices import Notice
@@ -25,7 +25,7 @@ from scalim_cli.values.plain import plain_column
 from scalim_cli.values.types import Types, types_of
 
 
-class BadRecord(Exception):
+class BadRecord(PicklableError):
     def __init__(self, position: int, failure: Failure) -> None:
         self.position = position
         self.failure = failure

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextvars import copy_context
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Literal
 
 from scalim_cli.policy import Policy
@@ -15,6 +15,7 @@ from scalim_cli.policy import Policy
 Reason = Literal["policy_all_fail", "dependency_failed"]
 
 _SECONDS_TO_STOP = 0.5
+_SECONDS_TO_NOTICE_A_SIGNAL = 0.1
 
 
 class Scheduler:
@@ -63,7 +64,10 @@ class Scheduler:
                 thread.start()
                 self._threads[name] = thread
                 continue
-            name, verdict = self._ended.get()
+            try:  # A signal that lands on a run's thread does not end this wait.
+                name, verdict = self._ended.get(timeout=_SECONDS_TO_NOTICE_A_SIGNAL)
+            except Empty:
+                continue
             self._threads.pop(name).join()
             if isinstance(verdict, BaseException):
                 raise verdict

@@ -226,7 +226,7 @@ def test_what_can_be_checked_is_checked_before_the_first_rename(tmp_path):
     assert not (tmp_path / "out/a.csv").exists()
 
 
-def test_a_refused_rename_names_what_was_already_replaced(tmp_path, monkeypatch):
+def test_a_refused_rename_takes_back_a_file_that_was_new(tmp_path, monkeypatch):
     def replace(source, target, real=os.replace):
         if target.name == "b.csv":
             raise PermissionError(13, "Permission denied")
@@ -234,10 +234,10 @@ def test_a_refused_rename_names_what_was_already_replaced(tmp_path, monkeypatch)
 
     monkeypatch.setattr(os, "replace", replace)
     staged, outputs = start(*(resource(tmp_path, name=name) for name in "abc"))
-    with pytest.raises(RunError, match=r"b\.csv: Permission denied; already replaced: \S+a\.csv\n"), staged:
+    with pytest.raises(RunError, match=r"b\.csv: Permission denied; every file is as it was\n"), staged:
         fill(staged, outputs)
         staged.publish()
-    assert [path.name for path in tmp_path.glob("out/*.csv")] == ["a.csv"]
+    assert [path.name for path in tmp_path.glob("out/*.csv")] == []
 
 
 def test_ctrl_c_waits_for_the_last_rename(tmp_path, monkeypatch):
@@ -247,13 +247,9 @@ def test_ctrl_c_waits_for_the_last_rename(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "replace", replace)
     staged, outputs = start(*(resource(tmp_path, name=name) for name in "ab"))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt), staged:
-            fill(staged, outputs)
-            staged.publish()
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt), staged:
+        fill(staged, outputs)
+        staged.publish()
     assert tree(tmp_path / "out") == ["a.csv", "b.csv"]
 
 

@@ -1,9 +1,9 @@
 """A report that has been published before, and ways to make its next run go wrong."""
 
+import ctypes
 import json
 import os
 import resource
-import signal
 import subprocess
 import textwrap
 from contextlib import contextmanager
@@ -90,7 +90,6 @@ class Report:
             cwd=self.project.folder,
             env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **dict(env)},
             text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A CI job may ignore it.
             **{**PIPES, **streams},
         ) as child:
             try:
@@ -134,6 +133,13 @@ def limited(**limits):
             resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (limit, limit))
 
     return {"preexec_fn": apply}
+
+
+def as_a_plain_user():
+    """Before the command starts, root gives up its rights over other people's files."""
+    if os.geteuid() == 0:
+        for right in (0, 1, 2, 3):  # CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER
+            ctypes.CDLL(None).prctl(24, right, 0, 0, 0)  # PR_CAPBSET_DROP
 
 
 @pytest.fixture

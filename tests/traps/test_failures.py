@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.traps.conftest import limited
+from tests.traps.conftest import Report, limited
 
 ROWS = "yield from ({'n': n} for n in range(3000))\n"
 RANDOM_ROWS = "yield from ({'n': os.urandom(50).hex()} for _ in range(20_000))"
@@ -65,7 +65,9 @@ def test_a_full_disk(either, small_disk):
     assert either.cells() == [[1]]
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130), (signal.SIGHUP, 129)]
+)
 def test_a_signal(either, number, status):
     either.loader(ROWS + "pause()")
     either.policy({"keep_on_failure": False}, batch_size=1000)
@@ -75,6 +77,29 @@ def test_a_signal(either, number, status):
         assert (run.wait(), run.stderr.read()) == (status, "scalim: interrupted\n")
     assert either.published() == before
     assert sorted(os.listdir(either.project / "out")) == ["book.xlsx", "data.csv"]
+
+
+# On another thread, a signal interrupts no call of the main one, just like one that lands right before it.
+UNHEARD = """
+    import threading, time
+
+    def signal_this_thread():
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+"""
+
+
+@pytest.mark.parametrize(("command", "threads"), [("run", 1), ("workflow", 1), ("workflow", 2)])
+def test_a_signal_that_comes_just_as_a_loader_blocks(project, command, threads):
+    report = Report(project, command)
+    report.loader("threading.Timer(0.2, signal_this_thread).start()\ntime.sleep(600)", UNHEARD)
+    report.policy(max_concurrency=threads)
+    with report.started() as run:
+        assert (run.wait(30), run.stderr.read()) == (143, "scalim: interrupted\n")
+
+
+def test_a_loader_that_swallows_the_signal_publishes_no_short_report(either):
+    either.loader("yield {'n': 1}\ntry:\n    signal.raise_signal(signal.SIGTERM)\nexcept:\n    return")
+    either.fails("interrupted", status=143)
 
 
 FINALIZED = """

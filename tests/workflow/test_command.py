@@ -87,7 +87,6 @@ def test_a_signal_stops_runs_on_threads_and_publishes_nothing(flow, number):
         cwd=flow.project.folder,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         try:
             while child.poll() is None and not all(

@@ -1,0 +1,1 @@
+output_staging: {layout: versioned}
