@@ -100,9 +100,8 @@ def _syntax_fault(error: MarkedYAMLError, text: str, file: str) -> ConfigError:
     lines = text.split("\n")
     line = lines[mark.line]
     # A key followed by the wrong kind of space is often noticed only on the next line.
-    odd = [
-        number for number in (mark.line - 1, mark.line) if number >= 0 and _ODD_SPACE.search(lines[number])
-    ]
+    before = [number for number in range(mark.line) if lines[number].partition("#")[0].strip()][-1:]
+    odd = [number for number in (*before, mark.line) if _ODD_SPACE.search(lines[number])]
     if "\t" in line[: mark.column + 1]:
         hint = "indent and separate with spaces; YAML does not allow tabs there"
     elif odd:

@@ -15,6 +15,7 @@ from scalim_cli.ir.sources import SourceField
 from scalim_cli.notices import Notice
 from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.values.casts import CAST_TYPES, CASTS
+from scalim_cli.values.date_advice import NotADate, date_advice
 from scalim_cli.values.plain import plain_column
 from scalim_cli.values.types import NONE, Types
 
@@ -97,6 +98,7 @@ def cast(run: Run, item: SourceField, batch: Batch, values: list[Any], types: Ty
             converted.append(None if value is None else convert(value))
         except Exception as error:
             converted.append(None)
+            advice = date_advice(value) if isinstance(error, NotADate) else None
             run.bad_value(
                 run.mode(run.job.policy.guardrails.cast),
                 Subject.of_field(item.id, item.at),
@@ -104,7 +106,9 @@ def cast(run: Run, item: SourceField, batch: Batch, values: list[Any], types: Ty
                 position,
                 f"cannot cast {shown(value)} to {item.cast}: {error}",
                 code="loader_transform_error",
-                hint=f"correct the value in source {item.source!r}, or change the field's value_cast",
+                hint=f"drop the value_cast; {advice}"
+                if advice
+                else f"correct the value in source {item.source!r}, or change the field's value_cast",
                 cause=error,
             )
     return converted, result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import NoneType
@@ -18,6 +19,7 @@ from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.types import kind_name
 
 _NEVER_EQUAL = ({"text", "number"}, {"text", "date"})
+_WITH_POINT = re.compile(r"-?[0-9]+\.0+")
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class Misses:
     null_keys: int = 0
     type_errors: int = 0
     first_missed: str | None = None
+    has_point: bool = False  # Some key was sent like 1001.0, which `lookup_cast` does not turn into 1001.
     examples: list[str] = field(default_factory=list)  # The first rows of the run that did not get through.
     sent_kinds: set[tuple[int, str]] = field(default_factory=set)  # (part of the key, kind of value)
     returned_kinds: set[tuple[int, str]] = field(default_factory=set)
@@ -48,6 +51,9 @@ class Misses:
         if self.first_missed is None or len(self.examples) < 3:
             self._note_examples(batch, keys, found.hits)
         if not self.hits:
+            self.has_point = self.has_point or any(
+                _WITH_POINT.fullmatch(str(key)) for values, _ in keys.parts for key in values
+            )
             for kinds, types in (
                 (self.sent_kinds, [types_of_part for _, types_of_part in keys.parts]),
                 (self.returned_kinds, found.table.key_types),
@@ -70,6 +76,7 @@ class Misses:
         self.null_keys += later.null_keys
         self.type_errors += later.type_errors
         self.first_missed = self.first_missed or later.first_missed
+        self.has_point |= later.has_point
         self.examples = [*self.examples, *later.examples][:3]
         self.sent_kinds |= later.sent_kinds
         self.returned_kinds |= later.returned_kinds
@@ -122,6 +129,15 @@ class Misses:
                     "text": "lookup_cast: {str: {}} to the step, or {int: {}} if a file has keys like 007",
                     "number": "lookup_cast: {int: {}} to the step",
                 }
+                if self.has_point:
+                    fixes = {
+                        "text": "value_cast: auto to the field, as a lookup_cast would keep the .0",
+                        "number": "value_cast: decimal to the field, as a lookup_cast would not take the .0",
+                    }
+                elif (ours, theirs) == ("number", "text"):
+                    fixes["text"] += "; if it has keys like 7.0, declare that column int under `types`"
+                elif ours == "date":
+                    fixes["text"] = "the key column to that source's `types`, as date"
                 raise RunError(
                     f"{subject} matched nothing: it sent {names[ours]} keys, such as {self.first_missed}, "
                     f"but source {hop.step.target!r} has {names[theirs]} keys",

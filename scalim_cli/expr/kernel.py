@@ -12,6 +12,7 @@ from scalim_cli.expr.codegen import Program, Scope, generate
 from scalim_cli.expr.limits import check_bits
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.casts import MAX_DIGITS
+from scalim_cli.values.date_advice import NotADate, date_advice
 from scalim_cli.values.types import Types, types_of
 
 _TRAPS: list[Any] = [decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow]
@@ -116,7 +117,9 @@ def describe_failure(error: BaseException) -> str:
 
 
 def advice_on(error: BaseException, types: Sequence[Types]) -> str | None:
-    """How to mend a TypeError, going by the types of the expression's fields."""
+    """How to mend a failure, going by the types of the expression's fields."""
+    if isinstance(error, NotADate):
+        return date_advice(error.value)
     if not isinstance(error, TypeError):
         return None
     if "iter" in str(error):

@@ -12,6 +12,7 @@ from scalim_cli.expr.limits import check_size
 from scalim_cli.expr.operators import equal
 from scalim_cli.expr.python_functions import bounded, check_places
 from scalim_cli.values.casts import read_iso, to_date, to_decimal
+from scalim_cli.values.date_advice import NotADate
 
 _HALF_UP = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
 
@@ -20,7 +21,7 @@ def moment(value: Any) -> date:
     """A date or datetime. ISO text counts, as it does in comparisons."""
     found = read_iso(value) if isinstance(value, str) else value
     if not isinstance(found, date):
-        raise ValueError(f"{shown(value)} is not a date")
+        raise NotADate(f"{shown(value)} is not a date", value)
     return found
 
 

@@ -16,6 +16,7 @@ from scalim_cli.sources.numbers import Amounts
 from scalim_cli.sources.params import TYPE_NAMES, TableOptions
 from scalim_cli.sources.spelling import Booleans, Spelling, Text
 from scalim_cli.values.casts import CAST_TYPES, at_midnight, to_duration, to_time
+from scalim_cli.values.date_advice import date_advice
 
 _TYPE_NAMES = {CAST_TYPES[name]: name for name in TYPE_NAMES}
 _TO_CHECK: dict[type, str] = {
@@ -180,12 +181,14 @@ class Converter:
         written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
         if written and spelling.accepts(written) and spelling.doubt:
             return InDoubt(self._column.ambiguous(spelling, cell.at(0)))
-        fix = _TO_CHECK.get(self.kind, "`decimal`, and that it has one currency")
+        fix = "check `types` and " + _TO_CHECK.get(self.kind, "`decimal`, and that it has one currency")
+        if self.kind in (date, datetime):
+            fix = date_advice(cell.texts[0], as_param=True) or fix
         return RunError(
             f"{shown(cell.texts[0])} in column {self._column.name!r} "
             f"cannot be read as {_TYPE_NAMES[self.kind]}",
             at=cell.at(0),
-            hint=f"if it stands for no value, add it to `null_values`; else check `types` and {fix}",
+            hint=f"if it stands for no value, add it to `null_values`; else {fix}",
             code="bad_cell",
         )
 

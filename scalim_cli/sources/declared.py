@@ -9,6 +9,7 @@ from typing import Any
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.sources.base import ColumnInfo, Request
 from scalim_cli.values.casts import CAST_TYPES, CASTS
+from scalim_cli.values.date_advice import NotADate, date_advice
 from scalim_cli.values.types import types_of
 
 
@@ -20,23 +21,31 @@ def column_infos(request: Request, types: Mapping[str, str], at: Location) -> di
 
 
 def as_declared(
-    name: str, type_name: str, values: list[Any], place: Callable[[int], tuple[Location, str]]
+    name: str,
+    type_name: str,
+    values: list[Any],
+    place: Callable[[int], tuple[Location, str]],
+    dates: Callable[[Any], Any] | None = None,
 ) -> list[Any]:
-    """The values as the declared type. `place` gives the location of a value, and words for its row."""
+    """The values as the declared type. `place` gives the location of a value, and words for its row.
+
+    `dates` turns text in the source's other spellings into a date, if the source takes a `date_format`.
+    """
     if types_of(values) <= {CAST_TYPES[type_name], NoneType}:
         return values
     cast = _STRICTER.get(type_name) or CASTS[type_name]
     done: list[Any] = []
     try:
-        done.extend(None if value is None else cast(value) for value in values)
+        done.extend(None if value is None else cast(dates(value) if dates else value) for value in values)
     except ValueError as error:
         at, row = place(len(done))
         value = values[len(done)]
         what = f"a {type(value).__name__}" if isinstance(value, _UNPRINTABLE) else shown(value)
+        advice = date_advice(value, as_param=dates is not None) if isinstance(error, NotADate) else None
         raise RunError(
             f"{what} in column {name!r}{row} cannot be read as {type_name}: {error}",
             at=at,
-            hint="mend the value, or change the column's entry in `types`",
+            hint=advice or "mend the value, or change the column's entry in `types`",
             code="bad_cell",
         ) from None
     return done

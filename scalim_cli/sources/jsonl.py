@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from copy import copy
 from dataclasses import replace
+from datetime import date
 from decimal import Decimal
-from itertools import chain, repeat
+from functools import lru_cache, partial
+from itertools import chain, islice, repeat
 from typing import Any
 
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.sources import names, params
-from scalim_cli.sources.base import Chunk, Reader, Request
+from scalim_cli.sources.base import Chunk, ColumnInfo, Oddity, Reader, Request
 from scalim_cli.sources.chunking import resized
+from scalim_cli.sources.dates import Dates
 from scalim_cli.sources.declared import as_declared, column_infos
 from scalim_cli.sources.files import DataFile, data_files
+from scalim_cli.sources.lookalikes import DATE_LIKE
 from scalim_cli.values.casts import sized
 
 _BLOCK_CHARACTERS = 2**16
 _REMEMBERED_NAMES = 1000  # For the message about a missing column.
+_ISO_START = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 Record = dict[str, Any]
 
@@ -41,9 +48,31 @@ class JsonlReader(Reader):
         self._encoding = params.encoding(request)
         self._all_types = params.declared_types(request)
         self._types = names.types_by_column(request, self._all_types)
+        self._options = params.table_options(request)
         self._checks_names = True
         self._keys_met: dict[str, None] = {}
         self.columns = column_infos(request, self._types, self.files[0].at())
+        with suppress(RunError), closing(self.blocks()) as blocks:  # Reading the rows will report it.
+            for block in islice(blocks, 1):
+                self.columns |= self._dates_as_text(*block)
+
+    def _dates_as_text(
+        self, file: DataFile, lines: list[int], records: list[Record]
+    ) -> dict[str, ColumnInfo]:
+        """The columns that hold text such as 14/01/2025, which would compare and sort letter by letter."""
+        found = {}
+        for name, values in self.convert(file, lines, records).columns.items():
+            filled = {
+                line: value for line, value in zip(lines, values, strict=True) if value not in (None, "")
+            }
+            if name not in self._types and all(
+                type(v) is str and DATE_LIKE.fullmatch(v) for v in filled.values()
+            ):
+                for line, text in filled.items():
+                    if not _ISO_START.match(text):
+                        found[name] = replace(self.columns[name], oddity=Oddity(file.at(line), text, "dates"))
+                        break
+        return found
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         return resized((self.convert(*block) for block in self._checked_blocks()), size)
@@ -59,8 +88,11 @@ class JsonlReader(Reader):
                 values = list(map(dict.get, records, repeat(keys[0])))
             else:
                 values = [_pick(name, keys, r, file.at(line)) for line, r in zip(lines, records, strict=True)]
-            if name in self._types:
-                values = as_declared(name, self._types[name], values, lambda i: (file.at(lines[i]), ""))
+            if nulls := self._options.nulls - {""}:
+                values = _without(nulls, values)
+            if kind := self._types.get(name):
+                dates = partial(_dated, self._options.date_format) if kind in ("date", "datetime") else None
+                values = as_declared(name, kind, values, lambda i: (file.at(lines[i]), ""), dates)
             columns[name] = values
         return Chunk(len(records), columns)
 
@@ -79,6 +111,9 @@ class JsonlReader(Reader):
         if len(self._keys_met) < _REMEMBERED_NAMES:
             self._keys_met |= dict.fromkeys(sorted(keys))
         respelt = {names.loose(key) for key in keys.difference(self._request.needed)}
+        if nulls := self._options.nulls - {""}:
+            for record in records:
+                record.update(zip(record, _without(nulls, record.values()), strict=True))
         if changed := [n for n in self._request.needed if n in self._types or names.loose(n) in respelt]:
             columns = self.convert(file, lines, records).columns
             for name in changed:
@@ -102,7 +137,7 @@ class JsonlReader(Reader):
             )
         return parts
 
-    def blocks(self) -> Iterator[tuple[DataFile, list[int], list[Record]]]:
+    def blocks(self) -> Generator[tuple[DataFile, list[int], list[Record]], None, None]:
         for file in self.files:
             first = 1
             for texts in self._texts(file):
@@ -168,6 +203,25 @@ _DECODER = json.JSONDecoder(
 )
 
 
+def _without(nulls: frozenset[str], values: Iterable[Any]) -> list[Any]:
+    return [None if type(value) in (str, int) and str(value) in nulls else value for value in values]
+
+
+def _dated(date_format: str | None, value: Any) -> Any:
+    """The date that a value spells as a CSV cell would, if it has one reading; otherwise the value."""
+    if type(value) is int and date_format:
+        return _spelt_date(date_format, str(value)) or value
+    if type(value) is str and (date_format or not _ISO_START.match(value)):
+        return _spelt_date(date_format, value.strip()) or value
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _spelt_date(date_format: str | None, text: str) -> date | None:
+    dates = Dates(date_format)
+    return dates.values([text])[0] if text and dates.accepts([text]) and not dates.doubt else None
+
+
 def _pick(name: str, keys: Sequence[str], record: Record, at: Location) -> Any:
     present = [name] if name in record else [key for key in keys if key in record]
     if len(present) > 1:
@@ -182,7 +236,9 @@ def _pick(name: str, keys: Sequence[str], record: Record, at: Location) -> Any:
 
 def _bad_line(text: str, error: Exception, at: Location) -> RunError:
     hint = "JSONL has one whole object on each line, with no commas or brackets between the lines"
-    if "\0" in text:
+    if text == "[" or (text.startswith("[") and text.rstrip("],").endswith("}")):
+        hint = "this looks like one JSON array; `jq -c '.[]' FILE` writes its items as JSONL"
+    elif "\0" in text:
         hint = "if the file is UTF-16, say `encoding: utf-16` in params"
     if isinstance(error, json.JSONDecodeError):
         cause = f"{error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"

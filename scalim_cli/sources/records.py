@@ -78,7 +78,7 @@ def jsonl_request(request: Request, wanted: Wanted) -> Request:
 
 
 def typed_columns(columns: Mapping[str, ColumnInfo]) -> dict[str, ColumnInfo]:
-    return {name: info for name, info in columns.items() if info.types}
+    return {name: info for name, info in columns.items() if info.types or info.oddity}
 
 
 def with_unread(columns: Mapping[str, ColumnInfo], unread: Sequence[str]) -> dict[str, ColumnInfo]:

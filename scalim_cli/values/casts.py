@@ -9,6 +9,8 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from scalim_cli.values.date_advice import NotADate
+
 # Far past any real figure, and small enough that no arithmetic on it is slow.
 MAX_DIGITS = 1000
 
@@ -131,7 +133,7 @@ def _to_moment(value: Any) -> date | None:
         return value
     if isinstance(value, str) and ((moment := read_iso(value)) or not value.strip()):
         return moment
-    raise ValueError("it is not a date such as 2025-01-31")
+    raise NotADate("it is not a date such as 2025-01-31", value)
 
 
 def to_date(value: Any) -> date | None:

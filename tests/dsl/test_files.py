@@ -3,6 +3,7 @@
 import pytest
 
 from scalim_cli.dsl import compile_demand
+from scalim_cli.errors import ConfigError
 from tests.dsl.support import assert_refused, compiled, demand_text, faults
 
 LAUGHS = "_templates:\n  a0: &a0 [x, x]\n" + "".join(
@@ -155,3 +156,8 @@ def test_imports_that_double_or_run_on_are_cut_short(project):
     for first, word in ((0, "over 20 files"), (8, "250,000")):
         errors = faults(project.write("d.yaml", demand_text(f"imports: {{p: p{first}.yaml}}")))
         assert any(word in error.message for error in errors)
+
+
+def test_a_no_break_space_is_found_across_blank_lines(project):
+    with pytest.raises(ConfigError, match="line 1 holds a no-break"):
+        compile_demand(project.write("d.yaml", "name:\xa0a\n\n# Note\nmain_source: {}"))

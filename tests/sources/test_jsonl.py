@@ -1,3 +1,4 @@
+import json
 import pickle
 from datetime import date
 from decimal import Decimal as D
@@ -67,3 +68,25 @@ def test_a_column_is_missing_only_if_no_row_of_any_file_has_it(tmp_path):
     with pytest.raises(RunError, match="amout"):
         open_reader("jsonl", request(tmp_path, "amout", path="*.jsonl")).parts()
     assert read("jsonl", tmp_path, "note", optional=["note"], path="*.jsonl") == [(None,), (None,)]
+
+
+def test_dates_in_other_spellings_and_texts_for_no_value(tmp_path):
+    days = ["14/01/2025", "1/14/2025", "14.01.2025", "2025/01/14", "14 Jan 2025", "2025-01-14", "n/a"]
+    save(tmp_path, "".join(f'{{"day": "{day}"}}\n' for day in days))
+    rows = read("jsonl", tmp_path, "day", path="t.jsonl", types={"day": "date"}, null_values=["n/a"])
+    assert rows == [(date(2025, 1, 14),)] * 6 + [(None,)]
+
+
+@pytest.mark.parametrize(
+    ("values", "types", "odd"),
+    [
+        (["2025-01-14", None, "14/01/2025", ""], {}, "14/01/2025"),
+        (["14/01/2025"], {"day": "str"}, None),
+        (["2025-01-14", "2025-01-14T08:00"], {}, None),
+        (["14/01/2025", "some day"], {}, None),
+    ],
+)
+def test_dates_that_would_sort_as_text_make_an_odd_column(tmp_path, values, types, odd):
+    save(tmp_path, "".join(json.dumps({"day": value}) + "\n" for value in values))
+    oddity = open_reader("jsonl", request(tmp_path, "day", path="t.jsonl", types=types)).columns["day"].oddity
+    assert (oddity and oddity.value) == odd

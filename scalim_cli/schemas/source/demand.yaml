@@ -250,9 +250,9 @@ definitions:
           type: object
           description: Column -> type, in place of the inferred one.
           additionalProperties: {enum: [str, int, decimal, float, bool, date, datetime, time, duration]}
-        null_values: {type: array, items: {type: [string, integer]}, description: "Texts that mean empty, such as `NA` or `-999`."}
+        null_values: &null_values {type: array, items: {type: [string, integer]}, description: "Texts that mean empty, such as `NA` or `-999`."}
         decimal: {enum: [".", ","], description: The decimal mark.}
-        date_format: {$ref: text, description: "A strptime pattern, such as `\"%d/%m/%Y\"`."}
+        date_format: &date_format {$ref: text, description: "A strptime pattern, such as `\"%d/%m/%Y\"`."}
         header_row: {type: integer, minimum: 1, description: "The header's row, from 1. By default the first that holds the needed columns."}
         header_rows: {type: integer, minimum: 1, maximum: 10, description: "How many rows the header takes. A column's names are joined with a space."}
         columns: {type: array, minItems: 1, items: {type: [string, integer]}, description: "The columns' names, from left to right, for a table with no header."}
@@ -273,7 +273,7 @@ definitions:
     type: object
     required: [path]
     x-variables: true
-    properties: {path: *data_path, encoding: *data_encoding, types: *types}
+    properties: {path: *data_path, encoding: *data_encoding, types: *types, null_values: *null_values, date_format: *date_format}
 
   parquet_params:
     type: object
