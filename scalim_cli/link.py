@@ -27,6 +27,17 @@ _NEVER_MODULES = frozenset(
 )
 # Where Python really defines the functions of the modules above.
 _NEVER_HOMES = _NEVER_MODULES | {"posix", "nt", "io", "_io", "_pickle", "_socket", "_ctypes"}
+# These are parts of the language, which no function could stand in for.
+_NOT_FUNCTIONS = ("defaults/default", "defaults/default_of_value_cast", "workflow/main_rows_from")
+
+
+def by_id(builtins: Builtins | None) -> dict[str, Callable[..., Any]]:
+    """A caller's callables by id, without the `^`. Each takes the place of a built-in source of that id."""
+    found = {name.removeprefix("^"): function for name, function in (builtins or {}).items()}
+    for name in _NOT_FUNCTIONS:
+        if name in found:
+            raise ConfigError(f"builtins cannot replace ^{name}", hint="give the function another id")
+    return found
 
 
 class Linker:
@@ -41,7 +52,7 @@ class Linker:
         self._modules = security.allowed_modules
         self._functions = {entry.replace(":", ".") for entry in security.allowed_functions}
         self._folders = list(dict.fromkeys([*folders, os.getcwd()]))
-        self._builtins = {name.removeprefix("^"): function for name, function in (builtins or {}).items()}
+        self._builtins = by_id(builtins)
 
     def resolve(self, reference: Reference) -> Callable[..., Any]:
         if reference.builtin is not None:

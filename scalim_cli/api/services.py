@@ -57,7 +57,8 @@ def linked_modules(policy: Policy) -> list[str]:
 
 
 def stream_requests(job: Job, scope: Scope) -> list[Request]:
-    return [request_for(job, source, scope) for source in job.sources if source.loader.builtin == "stream"]
+    streams = (source for source in job.sources if source.loader.builtin == "stream")
+    return [request_for(job, source, scope) for source in streams if source.loader.text not in job.callables]
 
 
 def is_input(job: Job, scope: Scope, path: Path) -> bool:
@@ -65,7 +66,8 @@ def is_input(job: Job, scope: Scope, path: Path) -> bool:
     for request in stream_requests(job, scope):
         from scalim_cli.api.streaming import stream_inputs
 
-        if path.resolve() in {file.resolve() for file in stream_inputs(request, job.policy)}:
+        inputs = stream_inputs(request, job.policy, job.linking.builtins)
+        if path.resolve() in {file.resolve() for file in inputs}:
             return True
     return reads_file(job, scope, path)
 

@@ -26,7 +26,7 @@ from scalim_cli.errors import ConfigError, short_path
 from scalim_cli.events import Component, Hub
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.stream import Stream
-from scalim_cli.link import Builtins
+from scalim_cli.link import Builtins, by_id
 from scalim_cli.notices import Notices
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.sinks.paths import STANDARD_OUTPUT, path_text
@@ -135,7 +135,14 @@ def _scope(stream: Stream, policy: Policy) -> Scope:
     return Scope(resolve_variables(stream.variables, policy.init_vars, needed, today), today)
 
 
+def _with_supplied(stream: Stream, builtins: Builtins | None) -> Stream:
+    supplied = by_id(builtins)
+    steps = (replace(step, is_supplied=builtin_loader(step) in supplied) for step in stream.steps)
+    return replace(stream, steps=tuple(steps))
+
+
 def _linked(stream: Stream, policy: Policy, builtins: Builtins, notices: Notices) -> Setting:
+    stream = _with_supplied(stream, builtins)
     scope = _scope(stream, policy)
     with redirect_stdout(sys.stderr):  # A module may print as it is imported.
         factories = {
@@ -166,9 +173,9 @@ def open_stream_reader(request: Request, policy: Policy, builtins: Builtins | No
     return StreamReader(setting, request, policy.batch_size)
 
 
-def stream_inputs(request: Request, policy: Policy) -> list[Path]:
+def stream_inputs(request: Request, policy: Policy, builtins: Builtins | None) -> list[Path]:
     """The files that `^stream` would read, the stream's own among them."""
-    stream = _requested_part(request, policy)
+    stream = _with_supplied(_requested_part(request, policy), builtins)
     sources = builtin_sources(stream, _scope(stream, policy)).values()
     return [_stream_file(request), *(path for source in sources for path in input_files(*source))]
 

@@ -54,7 +54,7 @@ class Runner:
             return sources.input_files(loader, request)
         from scalim_cli.api.streaming import stream_inputs
 
-        return list(stream_inputs(request, policy))
+        return list(stream_inputs(request, policy, self._builtins))
 
     def variables_read(self, policy: Policy, loader: str, request: Request) -> Collection[str]:
         if loader != "stream":

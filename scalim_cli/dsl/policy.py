@@ -28,6 +28,7 @@ from scalim_cli.policy import (
     StagingPolicy,
     WaitPolicy,
 )
+from scalim_cli.sinks.path_mistakes import path_mistake
 
 T = TypeVar("T")
 Settings = dict[str, Any]
@@ -101,8 +102,9 @@ def _checked(root: Node, folder: Path, faults: Faults) -> Settings:
         *(security.items("allowed_yaml_roots") if security else ()),
         *root.entries("path_aliases").values(),
     ]
-    for node in (*paths, root.get("events_file")):
+    for node in paths:
         _make_absolute(node, folder)
+    _settle_target(root.get("events_file"), folder, faults)
     settings: Settings = root.plain()
     return settings
 
@@ -120,9 +122,18 @@ def _settle_run_options(part: Node, folder: Path, faults: Faults) -> None:
     for kind in ("files", "books"):
         for resource in resources.entries(kind).values() if resources else ():
             if resource.option("path") != "-":
-                _make_absolute(resource.get("path"), folder)
+                _settle_target(resource.get("path"), folder, faults)
             if resource.option("encoding"):
                 faults.attempt(check_encoding, resource["encoding"])
+
+
+def _settle_target(node: Node | None, folder: Path, faults: Faults) -> None:
+    """A path to write to. It is judged as it was written, and a last / still marks a folder."""
+    if node and isinstance(path := node.content, str):
+        if mistake := path_mistake(path):
+            faults.add(node.fault(*mistake, code="bad_path"))
+        _make_absolute(node, folder)
+        node.content += "/" * path.endswith("/")
 
 
 def _make_absolute(node: Node | None, folder: Path) -> None:

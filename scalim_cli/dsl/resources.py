@@ -14,6 +14,7 @@ from scalim_cli.errors import ConfigError, Location, shown
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.sinks.path_mistakes import filename_mistake, resource_path_mistake
 
 KINDS: tuple[Literal["file", "book"], ...] = ("file", "book")
 
@@ -110,6 +111,10 @@ def _placement_problem(resource: Resource) -> tuple[str, str, str] | None:
     path, filename, split_by = resource.path, resource.filename, resource.split_by
     if isinstance(path, str) and "\0" in path:
         return "path", "a path cannot hold a null character", "delete it"
+    if isinstance(path, str) and (mistake := resource_path_mistake(path, resource.format, bool(filename))):
+        return "path", *mistake
+    if filename and (mistake := filename_mistake(filename)):
+        return "filename", *mistake
     if path == "-" and resource.format not in ("csv", "jsonl"):
         return "path", f"{resource.format} cannot go to standard output", "give a folder or a file"
     if split_by and split_by not in PLACEHOLDER.findall(filename or ""):

@@ -140,7 +140,7 @@ def _shared_paths(workflow: Workflow) -> Iterator[ConfigError]:
     defaulted = {resource.id for resource, demands in declarations(workflow) if demands}
     for resource in (item for item in workflow.resources if item.id not in defaulted):
         try:
-            place = locate(resource, {name: f"{{{name}}}" for name in variables_used(resource)})
+            place = locate(resource, {name: f"[{name}]" for name in variables_used(resource)})
         except ConfigError:  # A run judges it, with its variables.
             continue
         if place and (owner := owners.setdefault(identity(place.path), resource)) is not resource:

@@ -13,7 +13,7 @@ from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import Call, Reference
 from scalim_cli.ir.sources import DerivedField, Source
 from scalim_cli.ir.walk import find_all
-from scalim_cli.link import Builtins, Linker
+from scalim_cli.link import Builtins, Linker, by_id
 from scalim_cli.planner import Plan, build_plan
 from scalim_cli.policy import Policy, Retry, SourcePolicy
 from scalim_cli.sources import LOADERS
@@ -80,6 +80,7 @@ def prepare(
 def link_plan(plan: Plan, policy: Policy, linking: Linking) -> Job:
     linker = Linker(policy.security, linking.folders, linking.builtins)
     callables: dict[str, Callable[..., Any]] = {}
+    supplied = by_id(linking.builtins)
     job = Job(plan, policy, linking, callables)
     for source in job.sources:
         if source.cache_mode == "preload_forever" and source.binding:
@@ -88,15 +89,15 @@ def link_plan(plan: Plan, policy: Policy, linking: Linking) -> Job:
                 at=source.binding.at,
                 hint=f"remove sources.{source.id}.cache_mode from the policy",
             )
-        if (
-            source.loader.builtin == "workflow/book_sheet_rows"
-            and source.loader.builtin not in linking.readers
+        if source.loader.builtin == "workflow/book_sheet_rows" and source.loader.builtin not in (
+            *linking.readers,
+            *supplied,
         ):
             hint = "run the workflow that writes the sheet: scalim workflow FILE"
             raise ConfigError(
                 f"{source.loader.text} works only within a workflow", at=source.loader.at, hint=hint
             )
-        if source.loader.builtin not in linking.readers:
+        if source.loader.builtin not in linking.readers or source.loader.builtin in supplied:
             callables[source.loader.text] = linker.link(source.loader, 0, map(str, source.params))
         if source.normalize and (reshape := source.normalize.call_by):
             callables[reshape.text] = linker.link_either(reshape, [(1, ()), (2, ()), (1, ("ctx",))])

@@ -78,7 +78,7 @@ def request_for(job: Job, source: Source, scope: Scope) -> Request:
 
 def _file_requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str, Request]]:
     for source in sources:
-        if (loader := source.loader.builtin or "") in LOADERS:
+        if (loader := source.loader.builtin or "") in LOADERS and source.loader.text not in job.callables:
             yield loader, request_for(job, source, scope)
 
 

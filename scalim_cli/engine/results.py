@@ -101,7 +101,8 @@ def meta_rows(run: Run, outcome: Outcome, publication: Publication) -> Iterator[
     yield "run.parallel_mode", run.job.policy.parallel_mode
     yield "run.batch_size", outcome.batch_size
     for name, value in redacted(dict(run.scope.variables)).items():
-        yield f"vars.{name}", value
+        if name.isidentifier():  # Not a workflow's stand-ins.
+            yield f"vars.{name}", value
     for output in demand.outputs:
         path = publication.path_of(output.resource)
         yield f"output.{output.name}.rows", outcome.output_rows[output.name]

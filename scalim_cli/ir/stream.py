@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from scalim_cli.errors import Location
@@ -40,6 +40,7 @@ class Step:
     function: Reference | None = None
     args: Template = FrozenMap()  # noqa: RUF009
     is_loader: bool = False  # The source's function returns all its records, rather than being polled.
+    is_supplied: bool = field(default=False, compare=False)  # The caller has replaced its built-in loader.
     expressions: tuple[Expression, ...] = ()  # A filter's test, or the parts of a key.
     fields: tuple[MapField, ...] = ()
     explode: str | None = None

@@ -16,7 +16,7 @@ class CtxRef:
     """Stands in a run's variables for a fact about an earlier run."""
 
     run: str
-    key: Literal["total_rows", "output_path", "duration_secs"]
+    key: Literal["total_rows", "output_path", "final_path", "duration_secs"]
     at: Location = place()
 
 

@@ -172,6 +172,14 @@ class Files:
             parts[key] = StagedFile(resource, final, staged, writer, part)
         return parts[key]
 
+    def spare(self, resource: Resource) -> StagedFile:
+        """One more file of a resource's name and format, which is never published."""
+        final = self.places[resource.id].path
+        with writing(final):
+            path = Path(tempfile.mkdtemp(dir=self.scratch), final.name)
+            path.touch()
+            return StagedFile(resource, final, path, self._writer(resource, path, final), None)
+
     def _name_part(self, resource: Resource, place: Place, part: Part) -> Path:
         if len(self.staged[resource.id]) >= MAX_PARTS:
             raise too_many_parts(resource.id, resource.split_by, resource.at)

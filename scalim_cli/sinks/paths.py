@@ -18,6 +18,7 @@ from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.sinks.origin import Unwritable
+from scalim_cli.sinks.path_mistakes import resource_path_mistake
 from scalim_cli.sinks.text import scalar, scalar_text
 
 STANDARD_OUTPUT = "-"
@@ -58,6 +59,9 @@ def locate(resource: Resource, variables: Mapping[str, Any], version: str | None
         if resource.format not in ("csv", "jsonl") or resource.filename or resource.split_by:
             raise _fault(resource, "cannot go to standard output", "only a single CSV or JSONL file can")
         return None
+    if mistake := resource_path_mistake(text, resource.format, bool(resource.filename)):
+        message = f"{resource.id}: {mistake.problem}"
+        raise ConfigError(message, at=resource.at, hint=mistake.hint, code="bad_resource")
     suffix = "." + resource.format
     path = Path(resource.folder, os.path.expanduser(text))
     if text.lower().endswith(suffix):

@@ -125,9 +125,9 @@ class Publication:
         """That run's typed rows or, if the book appends, those of every writer up to it. Needs `shared`."""
         return self._routes.read_back(run_id, ResourceId("book", book), sheet)
 
-    def staged_csv(self, resource_id: ResourceId) -> Path:
-        """A copy of a shared CSV file without its formula guards, once all its writers have finished."""
-        return self._routes.unguarded_copy(resource_id)
+    def staged_copy(self, resource_id: ResourceId, *, guarded: bool) -> Path:
+        """A copy of a shared file, with or without its formula guards, once all its writers have finished."""
+        return self._routes.copy(resource_id, guarded=guarded)
 
     def add_sheet(
         self, book: ResourceId, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +15,6 @@ from scalim_cli.sinks.files import Files, StagedFile, part_key
 from scalim_cli.sinks.order import Step, TablePlan, WriteOrder, column_fault
 from scalim_cli.sinks.origin import Origin, writing
 from scalim_cli.sinks.spool import Spool
-from scalim_cli.sinks.textfile import TextFile
 from scalim_cli.sinks.writers import Direct, Gathering, Pool, Waiting, aligned
 
 
@@ -113,20 +111,17 @@ class Routes:
                 for block in waiting.blocks:
                     yield dict(zip(fields, aligned(block, route.step.picks).columns, strict=True))
 
-    def unguarded_copy(self, resource_id: ResourceId) -> Path:
-        resource = replace(self.files.resources[resource_id], allow_formulas=True)
-        routes = self.to[resource_id]
-        final = self.files.places[resource_id].path
-        with writing(final):
-            path = Path(tempfile.mkdtemp(dir=self.files.scratch), final.name)
-            path.touch()
-            shape = routes[0].waiting[None].output
-            table = TextFile(resource, path).table(shape, 0)
-            for route in routes:
-                origin = origin_of(str(route.step.write), shape, Notices(), None)  # `finish` will warn.
-                table.begin(origin, route.step.header)
-                route.waiting[None].replay(Direct(table, origin, final), route.step.picks)
-        return path
+    def copy(self, resource_id: ResourceId, *, guarded: bool) -> Path:
+        """A whole file of the rows that wait for a resource, which stay where they are."""
+        resource = self.files.resources[resource_id]
+        file = self.files.spare(resource if guarded else replace(resource, allow_formulas=True))
+        for route in self.to[resource_id]:
+            if route.is_shown:
+                waiting, quiet = route.waiting[None], replace(route, direct={}, notices=Notices())
+                waiting.replay(self.begin(quiet, waiting.output, file), route.step.picks)  # `finish` warns.
+        with writing(file):
+            file.writer.finish()
+        return file.staged
 
 
 class RunDestination:

@@ -25,7 +25,7 @@ from scalim_cli.stream.shapes import wanted_of
 
 def builtin_loader(step: Step) -> str | None:
     loader = step.function.builtin if step.function and step.kind == "source" else None
-    return loader if loader in LOADERS else None
+    return loader if loader in LOADERS and not step.is_supplied else None
 
 
 def arguments_of(step: Step, scope: Scope) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from scalim_cli.errors import ConfigError, unknown_name
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import Reference
 from scalim_cli.ir.stream import Step
-from scalim_cli.link import Builtins, Linker
+from scalim_cli.link import Builtins, Linker, by_id
 from scalim_cli.policy import Security
 from scalim_cli.stream.file_feeds import arguments_of
 from scalim_cli.stream.functions import REGISTRY, FunctionFactory
@@ -17,7 +17,7 @@ def link_step(
 ) -> FunctionFactory:
     assert step.function
     linker, name = Linker(security, [folder], builtins), step.function.builtin
-    supplied = {key.removeprefix("^") for key in builtins}
+    supplied = by_id(builtins)
     if name is None or name in supplied:
         return FunctionFactory(linker.resolve(step.function), arguments_of(step, scope))
     for module in security.allowed_modules:  # A module registers its names as it is imported.

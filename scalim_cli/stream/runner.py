@@ -23,6 +23,7 @@ from scalim_cli.events.payloads import (
     StreamProgress,
     StreamStepEnd,
 )
+from scalim_cli.sinks.path_mistakes import path_mistake
 from scalim_cli.stream.nodes import Setting
 from scalim_cli.stream.pump import Pump
 
@@ -45,6 +46,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.reset and self.checkpoint is None:
             raise ConfigError("there is no checkpoint to reset", hint="name its folder with --checkpoint")
+        if self.checkpoint is not None and (mistake := path_mistake(str(self.checkpoint))):
+            raise ConfigError(f"the checkpoint: {mistake.problem}", hint=mistake.hint, code="bad_path")
         if not self.checkpoint_every >= 0:
             raise ConfigError(f"checkpoints cannot be {self.checkpoint_every} seconds apart")
 

@@ -1,4 +1,4 @@
-"""Built-in reads of files that the workflow will publish: staged rows or an error, never an older file."""
+"""Reads of files that the workflow will publish: staged rows or an error, never an older file."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from scalim_cli.errors import ConfigError, listed, short_path
+from scalim_cli.errors import ConfigError, ScalimError, listed, short_path
 from scalim_cli.events import Hub
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.policy import WaitPolicy
@@ -44,7 +44,8 @@ class Inputs:
         # What is read as it lies on disk. The parts of a split are held against these once they have names.
         self._files: set[Path] = set()
         self._patterns: dict[tuple[Path, str], Request] = {}
-        self._copies: dict[ResourceId, Pending[Path]] = {}
+        self._copies: dict[tuple[ResourceId, bool], Pending[Path]] = {}
+        self._unwritten: dict[tuple[str, str], str] = {}  # Why a path that a run was handed has no file.
         self._lock = threading.Lock()
         publication.refuse_inputs(self._is_read)
 
@@ -82,9 +83,12 @@ class Inputs:
                 self._patterns[request.folder, pattern] = request
         return found
 
+    def _unfinished_writers(self, run_id: str, resource: Resource) -> list[str]:
+        return [name for name in self._writers[resource.id] if not self._ancestry.depends(run_id, name)]
+
     def _staged_resource(self, run_id: str, loader: str, request: Request, path: Path) -> Resource:
         resource = self._published[path]
-        others = [name for name in self._writers[resource.id] if not self._ancestry.depends(run_id, name)]
+        others = self._unfinished_writers(run_id, resource)
         if loader != "csv" or resource.format != "csv":
             hint = "only ^csv can read a staged CSV file; use ^workflow/book_sheet_rows or main_rows_from"
         elif real(request.folder / os.path.expanduser(request.params["path"])) != path:
@@ -104,20 +108,46 @@ class Inputs:
         )
 
     def redirected(self, request: Request, resource: Resource, policy: WaitPolicy, hub: Hub) -> Request:
-        """The request, pointed at a copy of the staged rows. The first reader makes the copy."""
-        path = None
+        """The request, pointed at a copy of the staged rows."""
+        path = self._copy(resource, policy, hub, guarded=False)
+        known = {"encoding": resource.encoding, "delimiter": resource.delimiter}
+        return replace(request, params={**known, **request.params, "path": str(path)})
+
+    def for_python(self, final: str, policy: WaitPolicy, hub: Hub) -> str:
+        """A copy of the file as it will be published or, while that is incomplete, a path that cannot open.
+
+        The name is the same either way, and may be all that the loader wants.
+        """
+        resource = self._published[real(Path(final))]
+        if not (others := self._unfinished_writers(hub.run_id, resource)):
+            return str(self._copy(resource, policy, hub, guarded=True))
+        path = str(self._publication.scratch / "not-written-yet" / Path(final).name)
+        remedy = "this run writes it too" if hub.run_id in others else f"add {listed(others)} to depends_on"
+        with self._lock:
+            self._unwritten[hub.run_id, path] = f"{resource.id} is not complete yet: {remedy}"
+        return path
+
+    def explain(self, run_id: str, error: ScalimError) -> None:
+        """Tell a run that failed to open a path from `for_python` what to do."""
+        with self._lock:
+            for (reader, path), hint in self._unwritten.items():
+                if reader == run_id and path in error.message:
+                    error.hint = hint
+
+    def _copy(self, resource: Resource, policy: WaitPolicy, hub: Hub, *, guarded: bool) -> Path:
+        """The first reader makes it."""
+        key, path = (resource.id, guarded), None
         while path is None:
             with self._lock:
                 mine = Pending[Path](f"the staged rows of {resource.id}", hub.run_id)
-                copy = self._copies.setdefault(resource.id, mine)
+                copy = self._copies.setdefault(key, mine)
             if copy is not mine:
                 path = copy.wait(policy, hub)
                 continue
             try:
-                path = self._publication.staged_csv(resource.id)
+                path = self._publication.staged_copy(resource.id, guarded=guarded)
             finally:
                 if path is None:
-                    del self._copies[resource.id]
+                    del self._copies[key]
                 mine.settle(path)
-        known = {"encoding": resource.encoding, "delimiter": resource.delimiter}
-        return replace(request, params={**known, **request.params, "path": str(path)})
+        return path

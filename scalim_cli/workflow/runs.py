@@ -19,6 +19,7 @@ from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, W
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.workflow.facts import Facts
+from scalim_cli.workflow.handover import for_loaders, with_copies
 from scalim_cli.workflow.nodes import SHEET_ROWS, Node
 from scalim_cli.workflow.outcomes import Failure, RunOutcome
 from scalim_cli.workflow.pool import CachePool
@@ -90,6 +91,7 @@ class Runs:
                 f"unexpected {describe_exception(cause)}", hint="--debug shows the whole traceback"
             )
             error.__cause__ = cause
+        self._prepared.inputs.explain(name, error)
         if not self._outcomes[name].error:
             self._outcomes[name] = replace(self._outcomes[name], result=None, error=Failure.of(error))
 
@@ -138,10 +140,10 @@ class Runs:
 
     def _result(self, node: Node, hub: Hub) -> RunResult:
         started, publication = time.perf_counter(), self._prepared.publication
-        is_late = bool(node.late)
-        if is_late:
-            node = node.with_facts(self._facts.value_of)
-        run = Run(node.job, node.scope, hub, self._services(node, hub, is_late))
+        waiting = node if node.late else None
+        if waiting:
+            node = for_loaders(waiting, self._facts.value_of, self._copier(hub))
+        run = Run(node.job, node.scope, hub, self._services(node, hub, waiting))
         taps = self._rows.taps(node.id, node.passes_on, publication.scratch)
         outcome = self._runner.execute(run, publication.destination(node.id, hub.notices), taps)
         self._prepared.meta.note(run, outcome)
@@ -152,24 +154,33 @@ class Runs:
             for item in node.job.demand.outputs
         ]
         result = conclude(run, outcome, outputs)
+        path = result.output_path and str(result.output_path)
         facts = {
             "total_rows": result.total_rows,
-            "output_path": result.output_path and str(result.output_path),
+            "output_path": path,
+            "final_path": path,
             "duration_secs": time.perf_counter() - started,
         }
         self._facts.offer(node.id, facts)
         return result
 
-    def _services(self, node: Node, hub: Hub, is_late: bool) -> Services:
+    def _copier(self, hub: Hub) -> Callable[[str], str]:
+        return partial(self._prepared.inputs.for_python, policy=self._policy.resources_wait, hub=hub)
+
+    def _services(self, node: Node, hub: Hub, waiting: Node | None) -> Services:
+        """`waiting` is the node as it was before its facts came, if it needs any."""
         prepared, producer = self._prepared, node.spec.main_rows_from
-        staged = prepared.inputs.check(node) if is_late else prepared.staged_reads[node.id]
+        staged = prepared.inputs.check(node) if waiting else prepared.staged_reads[node.id]
 
         def open_reader(loader: str, request: Request) -> Reader:
             if loader == SHEET_ROWS:
                 return prepared.sheets.reader(request)
             if resource := staged.get(request.source_id):
                 request = prepared.inputs.redirected(request, resource, self._policy.resources_wait, hub)
-            return self._runner.open_reader(node.job.policy, loader, request)
+            policy = node.job.policy
+            if waiting and (names := self._runner.variables_read(policy, loader, request)):
+                policy = with_copies(waiting, names, self._facts.value_of, self._copier(hub)).job.policy
+            return self._runner.open_reader(policy, loader, request)
 
         return Services(
             open_reader,

@@ -53,10 +53,15 @@ def early_variables(
     return values, late
 
 
+def with_inputs(names: Iterable[str], demand: Demand, given: Collection[str] = ()) -> set[str]:
+    """These variables, and all that `demand` computes them from."""
+    wanted, inputs = list(names), _inputs(demand, given)
+    return {*wanted, *(need for name in dependency_order(inputs, wanted) for need in inputs[name])}
+
+
 def naming_variables(resource: Resource, demand: Demand) -> set[str]:
-    """The variables in a resource's path and filename, and all that `demand` computes them from."""
-    used, inputs = variables_used(resource), _inputs(demand)
-    return {*used, *(need for name in dependency_order(inputs, used) for need in inputs[name])}
+    """The variables that decide a resource's path and filename."""
+    return with_inputs(variables_used(resource), demand)
 
 
 def declarations(workflow: Workflow) -> Iterator[tuple[Resource, list[Demand]]]:

@@ -22,7 +22,7 @@ def test_facts_are_typed_at_any_depth_and_reach_computed_variables(flow):
     flow.demand("a")
     variables = "vars: {n: {type: int}, twice: {compute: vars.n * 2}}"
     flow.demand("b", None, variables, "^look", "{deep: {$init_var: deep}, twice: {$init_var: twice}}")
-    deep = f"{{x: [{ctx('a', 'output_path')}, {ctx('a', 'duration_secs')}]}}"
+    deep = f"{{x: [{ctx('a', 'final_path')}, {ctx('a', 'duration_secs')}]}}"
     flow.workflow("a", f"b depends_on: [a], init_vars: {{n: {ctx('a')}, deep: {deep}}}")
     flow.run(init_vars={"deep": {"y": "replaced whole"}})
     [(path, seconds)] = seen["deep"].values()

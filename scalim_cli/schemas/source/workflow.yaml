@@ -69,4 +69,4 @@ definitions:
         description: A fact about a run that this one depends on, directly or not.
         properties:
           node: {$ref: demand.text, description: That run's id.}
-          key: {enum: [total_rows, output_path, duration_secs], description: "Its main rows, its first output's final path, or its wall time."}
+          key: {enum: [total_rows, output_path, final_path, duration_secs], description: "Its main rows, its first output's path (for a Python loader, that of a staged copy), that output's final path, or its wall time."}
