@@ -89,7 +89,8 @@ def field_text(demand: Demand, item: SourceField | Metric | PostField) -> str:
         return formula_text(item.formula)
     if isinstance(item, Metric):
         threshold = [] if item.threshold is None else [str(item.threshold)]
-        return f"{item.kind}({', '.join([*item.fields, *threshold])})"
+        counted = f", counted {item.counted}" if item.counted else ""
+        return f"{item.kind}({', '.join([*item.fields, *threshold])}){counted}"
     if isinstance(item, SourceField):
         path = "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in item.path)
         text = item.source + path + (f" as {item.cast}" if item.cast else "")
@@ -107,6 +108,7 @@ def field_text(demand: Demand, item: SourceField | Metric | PostField) -> str:
     else:
         text = f"{item.kind}({item.field}{f', {item.offset}' if item.kind == 'lag' else ''})"
         text += f" ordered by {sort_text(item.order_by)}" if item.order_by else ""
+        text += f" every {item.every}" if item.every else ""
     return text + (f" within {', '.join(item.partition_by)}" if item.partition_by else "")
 
 

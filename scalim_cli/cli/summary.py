@@ -112,15 +112,8 @@ class Summary(Observer):
         if not self.quiet:
             self._print_files()
             for step in self.lookups:
-                if step.misses:
-                    empty = f", {step.null_keys:,} with an empty key" if step.null_keys else ""
-                    first = f" (first: {step.first_missed_key})" if step.first_missed_key else ""
-                    counts = f"{step.misses:,} of {counted(step.rows, 'row')} found nothing"
-                    say(
-                        f"{step.relation}: {counts} in {step.target_source}{first}{empty}",
-                        "yellow",
-                        lead="Missed ",
-                    )
+                if step.misses and not any(text.endswith(step.misses_text) for text in self.warnings):
+                    say(f"{step.relation}: {step.misses_text}", "yellow", lead="Missed ")
         for warning in self.warnings:
             say(warning, "yellow", lead="warning: ")
         if self.profile and not self.as_json:

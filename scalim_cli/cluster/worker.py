@@ -142,7 +142,7 @@ def _fill(result: Result, plugin: RunPlugin, partition: bytes) -> None:
     setup, job, scope, (column_info, tables) = plugin.linked()
     recorder = Recorder(setup.wanted)
     run = Run(job, scope, Hub([recorder]), column_info=dict(column_info))
-    feeds = [feed for feed in output_feeds(run, _NoFiles()) if isinstance(feed, AggregateFeed)]
+    feeds = [feed for feed in output_feeds(run, _NoFiles(), spills=False) if isinstance(feed, AggregateFeed)]
     with closing(Lookups(run, tables)) as lookups:
         lookups.open()
         operators = Operators(run, lookups, job.plan.targets)

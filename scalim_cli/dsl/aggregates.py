@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from scalim_cli.dsl.fields import check_format
+from scalim_cli.dsl.fields import check_format, read_order
 from scalim_cli.dsl.literals import exact_number
 from scalim_cli.dsl.nodes import Node, flatten
 from scalim_cli.dsl.scope import Scope, check_field_id
+from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.outputs import Aggregate, Column, Metric, PostField, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 
@@ -61,15 +62,18 @@ def read_aggregate(node: Node, rows: Scope) -> Table:
                     f"{name!r} is also in group_by", "choose another id", code="repeated_name"
                 )
             kind = entry.one_of(*METRICS, *RANKS, *WINDOWS, "compute", "call_by")
+            _refuse_misplaced_keys(kind, entry)
             if kind in METRICS:
-                found[name] = _metric(name, kind, entry[kind], rows)
+                found[name] = _metric(name, kind, entry, rows)
             elif kind in RANKS + WINDOWS:
                 read = _rank if kind in RANKS else _window
                 found[name] = read(
                     name, kind, entry[kind], scope, partitions.field_ids(entry[kind], "partition_by")
                 )
             else:
-                found[name] = DerivedField(name, scope.formula(entry), at=entry.key_at)
+                found[name] = DerivedField(
+                    name, scope.formula(entry), read_order(entry, faults), at=entry.key_at
+                )
     metrics = tuple(item for item in found.values() if isinstance(item, Metric))
     post = tuple(item for item in found.values() if not isinstance(item, Metric))
     if entries and not metrics and len(found) == len(entries):
@@ -84,8 +88,19 @@ def read_aggregate(node: Node, rows: Scope) -> Table:
     for name in [*(metric.id for metric in metrics), *order]:
         columns[name] = _column(found[name], entries[name], rows, columns)
     default_order = [*groups, *sorted(columns.keys() - groups, key=lambda name: (_tier(found[name]), name))]
-    aggregate = Aggregate(tuple(groups), metrics, post)
+    totals = FrozenMap({name: rule for name in found if (rule := entries[name].option("total"))})
+    aggregate = Aggregate(tuple(groups), metrics, post, totals)
     return Table(scope, aggregate, {name: columns[name] for name in default_order})
+
+
+def _refuse_misplaced_keys(kind: str, entry: Node) -> None:
+    if "counted" in entry and kind not in ("sum", "avg"):
+        raise entry["counted"].key_fault("only a sum or an avg can say how it counts", "delete `counted`")
+    if "order" in entry and kind not in ("compute", "call_by"):
+        hint = f"put it inside `{kind}`" if kind in RANKS else "put it on the field of the rows"
+        raise entry["order"].key_fault(f"a {kind} cannot list its values", hint)
+    if entry.option("total") == "recalculate" and kind in (*RANKS, "running_sum", "lag"):
+        raise entry["total"].fault(f"a {kind} cannot be calculated for a total", "write `sum` or `none`")
 
 
 def _tier(item: Metric | PostField) -> int:
@@ -106,12 +121,16 @@ def _column(item: Metric | PostField, entry: Node, rows: Scope, earlier: dict[st
     )
 
 
-def _metric(name: str, kind: Any, options: Node, rows: Scope) -> Metric:
+def _metric(name: str, kind: Any, entry: Node, rows: Scope) -> Metric:
+    options = entry[kind]
     if kind == "count_distinct" and options.one_of("field", "fields") == "fields":
         return Metric(name, kind, rows.field_ids(options, "fields"), at=options.key_at)
     threshold = rows.faults.attempt(exact_number, options["threshold"]) if kind == "count_true_gte" else None
     fields = (rows.field_id(options["field"]),) if "field" in options else ()
-    return Metric(name, kind, fields, threshold, at=options.key_at)
+    if "counted" in entry and "counted" in options:
+        raise entry["counted"].key_fault("`counted` is given twice", "keep one", code="conflicting_keys")
+    counted = entry.option("counted", options.option("counted"))
+    return Metric(name, kind, fields, threshold, counted, at=options.key_at)
 
 
 def _rank(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple[str, ...]) -> Rank:
@@ -128,4 +147,5 @@ def _rank(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple
 def _window(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple[str, ...]) -> Window:
     order_by = scope.sort_keys(options)
     field = scope.field_id(options["of" if kind == "share" else "field"])
-    return Window(name, kind, field, order_by, partition_by, options.option("offset", 1), at=options.key_at)
+    offset, every = options.option("offset", 1), options.option("every")
+    return Window(name, kind, field, order_by, partition_by, offset, every, at=options.key_at)

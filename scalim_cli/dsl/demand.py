@@ -32,8 +32,9 @@ from scalim_cli.dsl.variables import read_variables
 from scalim_cli.errors import unknown_name
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import FrozenMap
-from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.ir.outputs import Metric, Resource, ResourceId
 from scalim_cli.ir.sources import Field, Source
+from scalim_cli.ir.walk import find_all
 from scalim_cli.policy import Policy
 
 DEFAULT_POLICY = Policy()
@@ -85,6 +86,9 @@ def _demand(
     variables = read_variables(root, rows.fields, faults)
 
     resources, outputs = _resources_and_outputs(root, folder, rows, policy, shared)
+    for metric in find_all([output.aggregate for output in outputs.found], Metric):
+        if metric.counted == "once":
+            faults.attempt(fields.require_lookup, metric.fields[0], metric.at)
     # A check goes with its output when the policy replaces that.
     dropped = {node.option("name", "") for node in root.items("outputs")} - {"", *outputs.nodes}
     check_nodes = [node for node in root.items("checks") if node.option("output") not in dropped]

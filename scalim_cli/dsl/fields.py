@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
 from scalim_cli.dsl.nodes import Faults, Node
 from scalim_cli.dsl.scope import Scope, check_field_id
-from scalim_cli.errors import Location, shown
+from scalim_cli.errors import ConfigError, Location, shown
 from scalim_cli.ir.formulas import Call
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.sinks.xlsx.formats import format_fault
@@ -17,6 +18,16 @@ def check_format(definition: Node) -> None:
     if text and (problem := format_fault(text)):
         hint = """write an Excel format such as "#,##0.00", "0.0%" or yyyy-mm-dd; quote words: '0.00 "EUR"'"""
         raise definition["format"].fault(f"the format {shown(text)} {problem}", hint, code="bad_format")
+
+
+def read_order(definition: Node, faults: Faults) -> tuple[Any, ...]:
+    listed: dict[tuple[type, Any], Any] = {}
+    for node in definition.items("order"):
+        with faults:
+            if (key := (type(node.value), node.value)) in listed:
+                raise node.fault(f"{shown(node.value)} is listed twice", "keep one", code="repeated_name")
+            listed[key] = node.value
+    return tuple(listed.values())
 
 
 class Fields:
@@ -57,13 +68,27 @@ class Fields:
             for need in needs[name]:
                 if need in self._lookup_behind:
                     self._lookup_behind.setdefault(name, self._lookup_behind[need])
+        for name, field in self.derived.items():
+            if field.counted == "once" and not faults.errors:
+                faults.attempt(self.require_lookup, name, definitions[name]["counted"].key_at)
+
+    def require_lookup(self, name: str, at: Location) -> None:
+        """For `counted: once`."""
+        if name not in self._lookup_behind and (name in self.of_source[self.main] or name in self.derived):
+            raise ConfigError(
+                f"{name!r} uses no lookup field, so `counted: once` has no lookup row to go by",
+                at=at,
+                hint="delete `counted`, or read the value from a lookup source",
+                code="bad_counted",
+            )
 
     def _derived_field(self, name: str, node: Node) -> DerivedField:
         formula = self.scope.formula(node)
         if isinstance(formula, Call) and not formula.needs:
             hint = "pass a field, or use `compute` for a constant"
             raise node["call_by"].fault("the call passes no field", hint, code="bad_call")
-        return DerivedField(name, formula, at=node.key_at)
+        order = read_order(node, self.scope.faults)
+        return DerivedField(name, formula, order, node.option("counted"), at=node.key_at)
 
     def require_main_only(self, name: str, node: Node, at: Location, role: str) -> None:
         lookup = self._lookup_behind.get(name)

@@ -10,6 +10,7 @@ from scalim_cli.dsl.nodes import Names, Node, Reported
 from scalim_cli.dsl.resources import check_sheet_name
 from scalim_cli.dsl.scope import Scope
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
+from scalim_cli.planner.totals import TOTAL_HINT, TotalRules, totalled_fields
 from scalim_cli.policy import BookPolicy, Policy
 
 
@@ -83,7 +84,17 @@ class Outputs:
             highlights=tuple(filter(None, highlights)),
             at=node.at,
         )
+        self._check_totals(node, output)
         return output if place and self.nodes.get(name) is node else None
+
+    def _check_totals(self, node: Node, output: Output) -> None:
+        """The rules need a sound aggregate, so they wait until there is no other fault."""
+        if output.aggregate is None or any(error.code != "unclear_total" for error in self.faults.errors):
+            return
+        entries = node["aggregate"].entries("fields")
+        for name, reason in dict(TotalRules(output.aggregate).unsettled(totalled_fields(output))).items():
+            message = f"the total of {name!r} has two readings: {reason}"
+            self.faults.add(entries[name].key_fault(message, TOTAL_HINT, code="unclear_total"))
 
     def _listing(self, node: Node) -> Node | None:
         listing = self._holder(node, "fields")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scalim_cli.dsl.fields import Fields
+from scalim_cli.dsl.fields import Fields, read_order
 from scalim_cli.dsl.literals import literal_value
 from scalim_cli.dsl.nodes import Faults, Node
 from scalim_cli.dsl.references import DEFAULTS
@@ -27,7 +27,16 @@ def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> 
                 default = _first_default(node, fields, faults)
             cast, optional = node.option("value_cast"), node.option("optional", False)
             found[name] = SourceField(
-                name, source, path or (name,), cast, optional, steps or (), default, at=node.key_at
+                name,
+                source,
+                path or (name,),
+                cast,
+                optional,
+                steps or (),
+                default,
+                read_order(node, faults),
+                node.option("counted"),
+                at=node.key_at,
             )
     return found
 

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from scalim_cli.engine.batch import Batch
-from scalim_cli.engine.metrics import BadValue, new_state
+from scalim_cli.engine.metrics import BadValue, CannotCountOnce, Once, new_state
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.keys import keys_of
-from scalim_cli.values.order import in_group_order, sort_positions
+from scalim_cli.values.order import Orders, in_group_order, sort_positions
 from scalim_cli.values.types import SCALARS, types_of
 
 
 class Groups:
     """With no `by` fields there is exactly one group, even of no rows. `owner` is for messages."""
 
-    def __init__(self, by: tuple[str, ...], metrics: Sequence[Metric], owner: str) -> None:
+    def __init__(self, by: tuple[str, ...], metrics: Sequence[Metric], owner: str, orders: Orders) -> None:
         self.by = by
+        self.orders = orders
         self.owner = owner
         self.shown: dict[str, list[Any]] = {field: [] for field in by}  # Each group's first values.
         self._index: dict[Any, int] = {} if by else {(): 0}
-        self._states = [new_state(metric) for metric in metrics]
+        self._states = [new_state(metric, orders.get(metric.id, ())) for metric in metrics]
         self._grow()
 
     def __len__(self) -> int:
@@ -46,15 +47,29 @@ class Groups:
             columns, [keys_of(column, types_of(column)) for column in columns], len(chosen)
         )
         pairs = list(zip(groups, chosen, strict=True))
-        for own, theirs in zip(self._states, other._states, strict=True):
+        theirs = {state.metric.id: state for state in other._states}
+        for own in self._states:
             with explaining(own.metric, self.owner, None):
-                own.merge(theirs, pairs)
+                own.merge(theirs[own.metric.id], pairs)
         return groups
 
-    def regrouped(self, by: tuple[str, ...], chosen: Sequence[int]) -> tuple[Groups, list[int]]:
+    def regrouped(
+        self, by: tuple[str, ...], chosen: Sequence[int], only: Collection[str] | None = None
+    ) -> tuple[Groups, list[int]]:
         """The rows of the chosen groups, grouped by fewer fields, and where each chosen group went."""
-        groups = Groups(by, [state.metric for state in self._states], self.owner)
+        metrics = [state.metric for state in self._states if only is None or state.metric.id in only]
+        groups = Groups(by, metrics, self.owner, self.orders)
         return groups, groups.merge(self, chosen)
+
+    def overlapping(self, totals: Groups, chosen: Sequence[int]) -> list[str]:
+        """The metrics that count a lookup row in several of the chosen groups, but once in `totals`."""
+        own = {state.metric.id: state.rows for state in self._states if isinstance(state, Once)}
+        return [
+            state.metric.id
+            for state in totals._states
+            if isinstance(state, Once)
+            and sum(map(len, state.rows)) < sum(len(own[state.metric.id][group]) for group in chosen)
+        ]
 
     def table(self) -> Batch:
         """A row per group, in group order. The row ids are the groups' numbers."""
@@ -62,8 +77,9 @@ class Groups:
         for field, values in self.shown.items():
             table.put(field, values)
         for state in self._states:
-            table.put(state.metric.id, state.results())
-        keys = [(in_group_order(values), False) for values in self.shown.values()]
+            with explaining(state.metric, self.owner, None):
+                table.put(state.metric.id, state.results())
+        keys = [(in_group_order(table[field], self.orders.get(field, ())), False) for field in self.by]
         return table.take(sort_positions(range(len(self)), keys))
 
     def _numbers(self, columns: Sequence[list[Any]], parts: Sequence[list[Any]], size: int) -> list[int]:
@@ -110,6 +126,10 @@ def explaining(item: Any, owner: str, batch: Batch | None) -> Iterator[None]:
         hint = "correct the value, or make a field that gives None for it"
         message = f"{subject}, field {error.field!r}{row}: {error}"
         raise RunError(message, at=item.at, hint=hint, code="aggregate_error") from None
+    except CannotCountOnce as error:
+        problem, hint = error.args
+        message = f"{subject} cannot take {item.fields[0]!r} as `counted: once`: {problem}"
+        raise RunError(message, at=item.at, hint=hint, code="counted_twice") from None
     except ArithmeticError:
         message = f"{subject} has no exact result: its values are infinite or too far apart in size"
         raise RunError(message, at=item.at, code="aggregate_error") from None

@@ -84,7 +84,13 @@ class Misses:
     def summary(self, hop: Hop) -> RelationSummary:
         misses = self.rows - self.hits
         return RelationSummary(
-            hop.label, hop.step.target, self.rows, misses, self.null_keys, self.type_errors, self.first_missed
+            hop.label,
+            hop.step.target,
+            self.rows,
+            misses,
+            self.null_keys,
+            self.type_errors,
+            self.first_missed,
         )
 
     def judge(self, run: Run, hop: Hop) -> None:
@@ -98,6 +104,8 @@ class Misses:
             run.hub.notices.add(
                 Notice("nothing_matched", subject, message, rows, example, source_id=hop.step.target)
             )
+        elif not run.job.plan.covers_misses(hop):
+            self.summary(hop).warn_of_misses(run.hub.notices, subject)
         for name, what, count, limit in (
             ("null_key", "an empty key", self.null_keys, policy.guardrails.null_key_max_rate),
             (

@@ -14,13 +14,14 @@ from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.groups import Groups
 from scalim_cli.engine.parts import Parts
 from scalim_cli.engine.pivot import PivotTable
-from scalim_cli.engine.recount import recount_watches
+from scalim_cli.engine.recount import guarded
 from scalim_cli.engine.sorting import Sorter, SortRules
 from scalim_cli.engine.summary import Summary
 from scalim_cli.engine.value_rules import TruthRule
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import Aggregate, Color, Metric, Output
-from scalim_cli.planner.targets import checks_of, output_fields, split_field
+from scalim_cli.planner.targets import checks_of, listed_orders, output_fields, split_field
+from scalim_cli.planner.totals import totalled_fields
 from scalim_cli.sinks.base import Block, Destination, TableWriter
 from scalim_cli.sinks.text import scalar, scalar_text
 
@@ -31,7 +32,13 @@ class OutputFeed(ABC):
     """Give it every batch, then `drain` every feed of the run, then `finish` each."""
 
     def __init__(
-        self, run: Run, output: Output, parts: Parts, destination: Destination, metrics: tuple[Metric, ...]
+        self,
+        run: Run,
+        output: Output,
+        parts: Parts,
+        destination: Destination,
+        metrics: tuple[Metric, ...],
+        spills: bool = True,
     ) -> None:
         self.output = output
         self._run = run
@@ -39,8 +46,15 @@ class OutputFeed(ABC):
         self._destination = destination
         self._owner = f"output {output.name!r}"
         self._rows: Counter[Any] = Counter()  # By part.
-        self._watches = list(recount_watches(run, output, metrics))
-        self.fields = [*output_fields(run.job.demand, output), *(watch.hop.id for watch in self._watches)]
+        self._orders = listed_orders(run.job.demand, output)
+        scratch = destination.scratch if spills else None
+        self._metrics, self._watches = guarded(run.job.plan, self._owner, metrics, parts.field, scratch)
+        grains = [
+            *(watch.grain for watch in self._watches),
+            *(grain for item in self._metrics for grain in item.once),
+        ]
+        hops = sorted({hop for grain in grains for hop in grain})
+        self.fields = [*output_fields(run.job.demand, output), *hops]
         self._where = output.where and Formula(
             run, output.where, Subject.of_output(output, "where", output.where.at)
         )
@@ -64,9 +78,10 @@ class OutputFeed(ABC):
     @abstractmethod
     def _add(self, batch: Batch) -> None: ...
 
-    @abstractmethod
     def drain(self) -> None:
         """Work off the rows that have been waiting. After this, the resource's parts are all known."""
+        for watch in self._watches:
+            watch.finish()
 
     @abstractmethod
     def finish(self) -> None: ...
@@ -103,14 +118,9 @@ class OutputFeed(ABC):
         writer.write(Block([batch[name] for name in names], [batch.types(name) for name in names], fills))
         self._rows[key] += len(batch)
 
-    def _write_totals(self, writer: TableWriter, label: str, totals: Batch, filled: Any) -> None:
+    def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:
         names = [column.field for column in self.output.columns[1:]]
-        writer.write_totals(
-            [
-                label,
-                *(totals[name][0] if name in filled and name in totals.columns else None for name in names),
-            ]
-        )
+        writer.write_totals([label, *(totals[name][0] if name in totals.columns else None for name in names)])
 
 
 def _title_text(value: Any) -> str:
@@ -120,12 +130,13 @@ def _title_text(value: Any) -> str:
 class DetailFeed(OutputFeed):
     def __init__(self, run: Run, output: Output, parts: Parts, destination: Destination) -> None:
         summed = (output.totals and output.totals.fields) or ()
-        self._sums = tuple(Metric(name, "sum", (name,), at=output.at) for name in summed)
-        super().__init__(run, output, parts, destination, self._sums)
+        at = output.totals.at if output.totals else output.at
+        sums = tuple(Metric(name, "sum", (name,), at=at) for name in summed)
+        super().__init__(run, output, parts, destination, sums)
         self._tables: dict[Any, tuple[TableWriter, Groups]] = {}
         self._sorter = None
         if output.order_by:
-            rules = SortRules(output.order_by, Subject.of_output(output, "order_by", output.at))
+            rules = SortRules(output.order_by, Subject.of_output(output, "order_by", output.at), self._orders)
             self._sorter = Sorter(rules, destination.scratch, None if parts.field else output.limit)
 
     def _add(self, batch: Batch) -> None:
@@ -134,6 +145,7 @@ class DetailFeed(OutputFeed):
     def drain(self) -> None:
         for batch in self._sorter.batches() if self._sorter else ():
             self._route(batch)
+        super().drain()
 
     def _route(self, batch: Batch) -> None:
         field, limit = self._parts.field, self.output.limit
@@ -145,7 +157,7 @@ class DetailFeed(OutputFeed):
             if rows:
                 writer, sums = self._table(key)
                 self._write(writer, rows, key)
-                if self._sums:
+                if self._metrics:
                     sums.add(rows)
                 for watch in self._watches:
                     watch.see(rows)
@@ -154,14 +166,14 @@ class DetailFeed(OutputFeed):
         if key not in self._tables:
             self._tables[key] = (
                 self._open(self.output, key),
-                Groups((), self._sums, f"the totals of {self._owner}"),
+                Groups((), self._metrics, f"the totals of {self._owner}", {}),
             )
         return self._tables[key]
 
     def finish(self) -> None:
         for writer, sums in map(self._table, self._parts.by_key):
             if totals := self.output.totals:
-                self._write_totals(writer, totals.label, sums.table(), totals.fields or ())
+                self._write_totals(writer, totals.label, sums.table())
             writer.close()
 
 
@@ -174,12 +186,18 @@ class Gathered(NamedTuple):
 
 class AggregateFeed(OutputFeed):
     def __init__(
-        self, run: Run, output: Output, parts: Parts, destination: Destination, aggregate: Aggregate
+        self,
+        run: Run,
+        output: Output,
+        parts: Parts,
+        destination: Destination,
+        aggregate: Aggregate,
+        spills: bool,
     ) -> None:
-        super().__init__(run, output, parts, destination, aggregate.metrics)
+        super().__init__(run, output, parts, destination, aggregate.metrics, spills)
         self._aggregate = aggregate
         by = tuple(dict.fromkeys([*aggregate.group_by, *filter(None, [parts.field])]))
-        self._groups = Groups(by, aggregate.metrics, self._owner)
+        self._groups = Groups(by, self._metrics, self._owner, self._orders)
         self._groups_of: dict[Any, list[int]] = {}
         self._truths = [
             (Subject(metric.id, f"{metric.id!r} of {self._owner}", metric.at), TruthRule(*metric.fields))
@@ -211,15 +229,12 @@ class AggregateFeed(OutputFeed):
             for key, positions in self._parts.divide(self._groups.shown[field][first_new:]).items():
                 self._groups_of.setdefault(key, []).extend(first_new + position for position in positions)
 
-    def drain(self) -> None:
-        """Nothing waits but the groups, which need every part to be known."""
-
     def finish(self) -> None:
         for key in self._parts.by_key:
             groups = self._groups
             if self._parts.field:
                 groups = groups.regrouped(self._aggregate.group_by, self._groups_of.get(key, []))[0]
-            summary = Summary(self._run, self.output, self._aggregate, groups)
+            summary = Summary(self._run, self.output, self._aggregate, groups, self._groups)
             (self._write_pivot if self.output.pivot else self._write_groups)(summary, key)
 
     def _write_groups(self, summary: Summary, key: Any) -> None:
@@ -227,10 +242,7 @@ class AggregateFeed(OutputFeed):
         for start in range(0, len(summary.shown), _WRITTEN_AT_ONCE):
             self._write(writer, summary.shown.take(slice(start, start + _WRITTEN_AT_ONCE)), key)
         if totals := self.output.totals:
-            filled = (
-                [column.field for column in self.output.columns] if totals.fields is None else totals.fields
-            )
-            self._write_totals(writer, totals.label, summary.totals((), filled)[0], filled)
+            self._write_totals(writer, totals.label, summary.totals((), totalled_fields(self.output))[0])
         writer.close()
 
     def _write_pivot(self, summary: Summary, key: Any) -> None:
@@ -247,13 +259,14 @@ class AggregateFeed(OutputFeed):
         writer.close()
 
 
-def output_feeds(run: Run, destination: Destination) -> list[OutputFeed]:
+def output_feeds(run: Run, destination: Destination, *, spills: bool = True) -> list[OutputFeed]:
+    """An aggregate that `spills` may set what it remembers aside on disk, and so cannot be `gathered`."""
     demand = run.job.demand
     parts = {
         output.resource: Parts(output.resource, split_field(demand, output)) for output in demand.outputs
     }
     return [
-        AggregateFeed(run, output, parts[output.resource], destination, output.aggregate)
+        AggregateFeed(run, output, parts[output.resource], destination, output.aggregate, spills)
         if output.aggregate
         else DetailFeed(run, output, parts[output.resource], destination)
         for output in demand.outputs

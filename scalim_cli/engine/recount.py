@@ -1,69 +1,117 @@
-"""Warns when a sum counts one lookup row more than once, as an invoice's total summed over its lines does."""
+"""Fails a sum that counts one lookup row more than once, unless it says how to count."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 from scalim_cli.engine.batch import Batch
-from scalim_cli.engine.context import Run
-from scalim_cli.errors import shown
-from scalim_cli.ir.graph import dependency_order
-from scalim_cli.ir.outputs import Metric, Output
-from scalim_cli.ir.sources import SourceField
-from scalim_cli.notices import Notice
-from scalim_cli.planner import Hop
+from scalim_cli.engine.metrics import lookup_rows
+from scalim_cli.errors import RunError, shown
+from scalim_cli.ir.outputs import Grain, Metric
+from scalim_cli.planner import Plan
+from scalim_cli.planner.counting import counting
+from scalim_cli.sinks.spool import Spool
+from scalim_cli.values.order import is_blank
 
-# Keeps memory flat when every row has a lookup row of its own. Later rows are still compared with these.
-_REMEMBERED_KEYS = 50_000
+KEYS_IN_MEMORY = 100_000
+_BUCKETS = 128
 
 
 class RecountWatch:
-    def __init__(self, run: Run, output: Output, metric: Metric, hop: Hop) -> None:
-        self.hop = hop
-        self._run = run
-        self._output = output
-        self._field = metric.fields[0]
+    """Watches one sum or average. Keys past `KEYS_IN_MEMORY` wait on disk, and are compared by `finish`.
+
+    With `split_by`, each file may have a lookup row once. With no `scratch`, all keys stay in `seen`.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        owner: str,
+        metric: Metric,
+        grain: Grain,
+        split_by: str | None,
+        scratch: Callable[[], Path] | None,
+    ) -> None:
+        self.grain = grain
         self.seen: set[Any] = set()
-        self._has_warned = False
+        self._sources = [hop.step.target for name in grain for hop in plan.hops if hop.id == name]
+        self._owner = owner
+        self._metric = metric
+        self._split_by = split_by
+        self._scratch = scratch
+        self._buckets: list[Spool[list[Any]]] = []
 
     def see(self, batch: Batch) -> None:
-        if not self._has_warned:
-            self.see_keys(
-                [key for key in compress(batch[self.hop.id], batch[self._field]) if key is not None]
-            )
+        # However often a zero is added, the sum is the same. That does not hold for an average.
+        counts = batch[self._metric.fields[0]]
+        if self._metric.kind == "avg" or str in batch.types(self._metric.fields[0]):
+            counts = [not is_blank(value) for value in counts]
+        rows = compress(lookup_rows(batch, self.grain), counts)
+        if self._split_by:
+            pairs = zip(rows, compress(batch.keys(self._split_by), counts), strict=True)
+            self.see_keys([pair for pair in pairs if pair[0] is not None])
+        else:
+            self.see_keys([key for key in rows if key is not None])
 
     def see_keys(self, keys: list[Any]) -> None:
+        self._admit(keys, self.seen)
+        if len(self.seen) >= KEYS_IN_MEMORY and self._scratch:
+            self._buckets = self._buckets or [Spool(self._scratch()) for _ in range(_BUCKETS)]
+            self._spill()
+
+    def finish(self) -> None:
+        if self._buckets:
+            self._spill()
+        for bucket in self._buckets:
+            seen: set[Any] = set()
+            for keys in bucket:
+                self._admit(keys, seen)
+            bucket.discard()
+
+    def _spill(self) -> None:
+        shares: list[list[Any]] = [[] for _ in self._buckets]
+        for key in self.seen:
+            shares[hash((key,)) % _BUCKETS].append(key)  # In a tuple, as a number is its own hash.
+        for bucket, keys in zip(self._buckets, shares, strict=True):
+            bucket.append(keys)
+        self.seen = set()
+
+    def _admit(self, keys: Collection[Any], seen: set[Any]) -> None:
         fresh = set(keys)
-        if len(fresh) == len(keys) and self.seen.isdisjoint(fresh):
-            self.seen.update(fresh if len(self.seen) < _REMEMBERED_KEYS else ())
+        if len(fresh) == len(keys) and seen.isdisjoint(fresh):
+            seen |= fresh
             return
         counts = Counter(keys)
-        key = next(key for key in keys if key in self.seen or counts[key] > 1)
-        source = self.hop.step.target
-        message = f"its sum counts a row of source {source!r} once for each main row that joins it"
-        subject = f"field {self._field!r} in output {self._output.name!r}"
-        self._run.hub.notices.add(
-            Notice("recounted", subject, message, 0, f"key {shown(key)}", self._field, source)
+        key = next(key for key in keys if key in seen or counts[key] > 1)
+        metric, sources = self._metric, " and ".join(map(repr, self._sources))
+        raise RunError(
+            f"{self._owner}: the {'average' if metric.kind == 'avg' else 'sum'} of {metric.fields[0]!r} "
+            f"would count a row of source {sources} again for each main row that joins it "
+            f"(key {shown(key[0] if self._split_by else key)})",
+            at=metric.at,
+            hint=f"give the field {metric.fields[0]!r} `counted: once` to take each lookup row once, "
+            "or `counted: each_row` if every main row should count",
+            code="counted_twice",
         )
-        self._has_warned = True
 
 
-def recount_watches(run: Run, output: Output, metrics: tuple[Metric, ...]) -> Iterator[RecountWatch]:
-    """A watch for each sum of a value that comes from one lookup row alone."""
-    plan = run.job.plan
-    fields = plan.demand.fields
-    needs = {name: () if isinstance(item, SourceField) else item.needs for name, item in fields.items()}
-    hop_of = {item.id: hop for hop in plan.hops for item in hop.fields}
-    for metric in metrics:
-        if metric.kind == "sum":
-            inputs = [
-                name
-                for name in dependency_order(needs, metric.fields)
-                if isinstance(fields[name], SourceField)
-            ]
-            hops = {hop_of.get(name) for name in inputs}
-            if len(hops) == 1 and (hop := hops.pop()):
-                yield RecountWatch(run, output, metric, hop)
+def guarded(
+    plan: Plan,
+    owner: str,
+    metrics: Iterable[Metric],
+    split_by: str | None,
+    scratch: Callable[[], Path] | None,
+) -> tuple[tuple[Metric, ...], list[RecountWatch]]:
+    """The metrics, told which lookup rows to take once, and watches for those that nothing settles."""
+    found = [(metric, counting(plan, metric)) for metric in metrics]
+    watches = [
+        RecountWatch(plan, owner, metric, grain, split_by, scratch)
+        for metric, how in found
+        for grain in how.watched
+    ]
+    return tuple(replace(metric, once=how.once) for metric, how in found), watches

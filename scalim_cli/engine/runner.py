@@ -31,6 +31,8 @@ from scalim_cli.events.payloads import (
     RelationSummary,
     StageSpan,
 )
+from scalim_cli.notices import Notice
+from scalim_cli.planner.targets import listed_orders
 from scalim_cli.sinks.base import Destination
 from scalim_cli.sinks.custom import Sink
 
@@ -97,6 +99,9 @@ def _execute(
         rows, batches = rows + len(batch), batch.number
         reading = time.perf_counter()
 
+    if not rows:
+        source = plan.demand.main.id
+        hub.notices.add(Notice("no_rows", f"source {source!r}", "it has no rows", source_id=source))
     lookups.finish()
     warn_of_absent_paths(run)
     layout.flush()
@@ -128,7 +133,7 @@ def _in_order(run: Run, main: MainSource, size: int | None, destination: Destina
     if not demand.order_by:
         return batches
     subject = Subject("order_by", "main_source.order_by", demand.main.at)
-    sorter = Sorter(SortRules(demand.order_by, subject), destination.scratch)
+    sorter = Sorter(SortRules(demand.order_by, subject, listed_orders(demand)), destination.scratch)
     for batch in batches:
         sorter.add(batch)
     return resized(sorter.batches(), size)

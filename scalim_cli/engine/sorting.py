@@ -16,7 +16,8 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.expr.operators import less
 from scalim_cli.ir.sources import SortKey
 from scalim_cli.sinks.spool import Spool
-from scalim_cli.values.order import in_row_order, sort_positions
+from scalim_cli.values.order import Orders, group_order, in_row_order, listed_order, sort_positions
+from scalim_cli.values.periods import calendar_text
 from scalim_cli.values.types import NONE, NUMBERS, SCALARS, kind_name
 
 RUN_BYTES = 32 * 2**20
@@ -26,13 +27,19 @@ _FAN_IN = 64  # Runs merged at once. Each is read in pieces of this share of a r
 class SortRules:
     """The keys of one `order_by`. It remembers what each has held, to refuse values that have no order."""
 
-    def __init__(self, keys: Sequence[SortKey], subject: Subject) -> None:
+    def __init__(self, keys: Sequence[SortKey], subject: Subject, orders: Orders) -> None:
         self.keys = keys
+        self._orders = {key.field: orders[key.field] for key in keys if key.field in orders}
+        self._listed_keys = {
+            field: listed_order(listed, group_order) for field, listed in self._orders.items()
+        }
         self._subject = subject
         self._first: dict[str, tuple[str, Any]] = {}
 
     def check(self, batch: Batch) -> None:
         for key in self.keys:
+            if key.field in self._orders and batch.types(key.field) <= SCALARS:
+                continue
             types = batch.types(key.field) - NONE
             values = batch[key.field]
             is_uniform = types <= NUMBERS or (len(types) == 1 and types <= SCALARS - {datetime, time})
@@ -57,7 +64,10 @@ class SortRules:
             )
 
     def order(self, batch: Batch, positions: Iterable[int] | None = None) -> list[int]:
-        columns = [(in_row_order(batch[key.field]), key.descending) for key in self.keys]
+        columns = [
+            (in_row_order(batch[key.field], self._orders.get(key.field, ())), key.descending)
+            for key in self.keys
+        ]
         return sort_positions(range(len(batch)) if positions is None else positions, columns)
 
     def compare(self, left: Sequence[Any], right: Sequence[Any]) -> int:
@@ -65,7 +75,16 @@ class SortRules:
             if a is None or b is None:
                 if a is not b:
                     return 1 if a is None else -1
-            elif (before := less(a, b)) or less(b, a):
+                continue
+            if listed_key := self._listed_keys.get(key.field):
+                first, second = listed_key(a), listed_key(b)
+                before, after = first < second, second < first
+            elif isinstance(a, str):
+                first, second = calendar_text(a), calendar_text(b)
+                before, after = first < second, second < first
+            else:
+                before, after = less(a, b), less(b, a)
+            if before or after:
                 return 1 if bool(before) == key.descending else -1
         return 0
 

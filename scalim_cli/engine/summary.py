@@ -9,29 +9,30 @@ from scalim_cli.engine.compute import Formula
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.groups import Groups, explaining
 from scalim_cli.engine.sorting import SortRules
+from scalim_cli.engine.totals import Totaller
 from scalim_cli.engine.windows import Shares, ranked, sequenced
 from scalim_cli.ir.graph import dependency_order
-from scalim_cli.ir.outputs import Aggregate, Output, PostField, Rank, Window
+from scalim_cli.ir.outputs import Aggregate, Output, PostField, Rank
 from scalim_cli.ir.sources import DerivedField
 
 
 class Summary:
-    """`shown` is the table after ranks, windows, `top_k`, post fields, `having`, `order_by` and `limit`."""
+    """`shown` is the table after ranks, windows, `top_k`, post fields, `having`, `order_by` and `limit`.
 
-    def __init__(self, run: Run, output: Output, aggregate: Aggregate, groups: Groups) -> None:
+    `groups` are those of one file, and `whole` those of all the files of a split.
+    """
+
+    def __init__(self, run: Run, output: Output, aggregate: Aggregate, groups: Groups, whole: Groups) -> None:
         self._run = run
         self._groups = groups
+        self._whole = whole
         self._post = {item.id: item for item in aggregate.post}
         self._needs = {name: item.needs for name, item in self._post.items()}
         self._shares: dict[str, Shares] = {}
         self._kept: dict[str, list[int]] = {}
+        self._totaller = Totaller(aggregate, groups, self._shares, self._calculate)
 
         table = groups.table()
-        self._position_of = (
-            {group: position for position, group in enumerate(table.row_ids)}
-            if output.totals or output.pivot
-            else {}
-        )
         across_groups = [name for name, item in self._post.items() if not isinstance(item, DerivedField)]
         for name in dependency_order(self._needs, across_groups):
             self._calculate(self._post[name], table)
@@ -54,40 +55,29 @@ class Summary:
             return
         with explaining(item, self._groups.owner, table):
             if isinstance(item, Rank):
-                ranks, self._kept[item.id] = ranked(table, item)
+                ranks, self._kept[item.id] = ranked(table, item, self._groups.orders)
                 table.put(item.id, ranks)
             elif item.kind == "share":
                 shares = self._shares[item.id] = Shares(table, item)
-                table.put(item.id, [shares.of([position]) for position in range(len(table))])
+                table.put(item.id, [shares.of([group]) for group in table.row_ids])
                 self._run.warn(
                     "division_by_zero", subject, "a share of zero was left empty", table, shares.undefined()
                 )
             else:
-                table.put(item.id, sequenced(table, item, subject))
+                table.put(item.id, sequenced(table, item, subject, self._whole))
 
     def _narrowed(self, output: Output, table: Batch) -> Batch:
         if output.having:
             subject = Subject.of_output(output, "having", output.having.at)
             table = table.keep(Formula(self._run, output.having, subject).test(table))
         if output.order_by:
-            rules = SortRules(output.order_by, Subject.of_output(output, "order_by", output.at))
+            rules = SortRules(
+                output.order_by, Subject.of_output(output, "order_by", output.at), self._groups.orders
+            )
             rules.check(table)
             table = table.take(rules.order(table))
         return table if output.limit is None else table.take(slice(output.limit))
 
     def totals(self, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
-        """The shown groups' rows, grouped by fewer fields, and for each shown group the row id it went to.
-
-        A wanted field is left out if it rests on a rank, a lag, a running sum or a group field now gone.
-        """
-        groups, went_to = self._groups.regrouped(by, self.shown.row_ids)
-        table = groups.table()
-        members: list[list[int]] = [[] for _ in range(len(groups))]
-        for group, total in zip(self.shown.row_ids, went_to, strict=True):
-            members[total].append(self._position_of[group])
-        for item in map(self._post.__getitem__, dependency_order(self._needs, wanted)):
-            if isinstance(item, Window) and item.kind == "share":
-                table.put(item.id, [self._shares[item.id].of(members[total]) for total in table.row_ids])
-            elif isinstance(item, DerivedField) and table.columns.keys() >= set(item.needs):
-                self._calculate(item, table)
-        return table, went_to
+        """The totals of the shown groups for each value of `by`, and the row id that each group went to."""
+        return self._totaller.totals(self.shown, by, wanted)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from scalim_cli.errors import Location
-from scalim_cli.ir.formulas import Directive, Expression, place
-from scalim_cli.ir.sources import DerivedField, SortKey
+from scalim_cli.ir.formulas import Directive, Expression, FrozenMap, place
+from scalim_cli.ir.sources import Counted, DerivedField, SortKey
 
 Color = Literal["red", "amber", "green"]
+Total = Literal["sum", "recalculate", "none"]
+# The hops whose matched rows, taken together, one amount belongs to.
+Grain = tuple[str, ...]
 
 
 class ResourceId(NamedTuple):
@@ -49,12 +52,17 @@ class Column:
 
 @dataclass(frozen=True, slots=True)
 class Metric:
-    """A value gathered from a group's rows. `fields` are fields of the row."""
+    """A value gathered from a group's rows. `fields` are fields of the row.
+
+    `counted` is as declared. The planner turns it, or that of the field, into the grains to take `once`.
+    """
 
     id: str
     kind: Literal["count", "count_true", "count_true_gte", "count_distinct", "sum", "avg", "min", "max"]
     fields: tuple[str, ...] = ()
     threshold: Decimal | None = None
+    counted: Counted | None = None
+    once: tuple[Grain, ...] = ()
     at: Location = place()
 
 
@@ -85,6 +93,7 @@ class Window:
     order_by: tuple[SortKey, ...] = ()
     partition_by: tuple[str, ...] = ()
     offset: int = 1
+    every: Literal["month", "quarter", "year"] | None = None
     at: Location = place()
 
     @property
@@ -97,11 +106,12 @@ PostField = Rank | Window | DerivedField
 
 @dataclass(frozen=True, slots=True)
 class Aggregate:
-    """`post` holds the ranks, windows and calculated fields, in any order."""
+    """`post` holds the ranks, windows and calculated fields, in any order. `totals` are as declared."""
 
     group_by: tuple[str, ...]
     metrics: tuple[Metric, ...]
     post: tuple[PostField, ...] = ()
+    totals: FrozenMap[str, Total] = field(default_factory=FrozenMap)
 
 
 @dataclass(frozen=True, slots=True)

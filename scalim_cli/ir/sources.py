@@ -9,6 +9,7 @@ from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Call, Directive, Expression, Reference, Template, directives, place
 
 RowPath = tuple[str | int, ...]
+Counted = Literal["once", "each_row"]
 CastName = Literal["int", "str", "decimal", "auto", "float", "bool", "date", "datetime", "time", "duration"]
 
 
@@ -116,6 +117,8 @@ class SourceField:
     optional: bool = False
     steps: tuple[Step, ...] = ()
     default: Default | None = None
+    order: tuple[Any, ...] = ()  # Its values, in the order that sorts and groups follow.
+    counted: Counted | None = None
     at: Location = place()
 
     @property
@@ -131,6 +134,8 @@ class DerivedField:
 
     id: str
     formula: Expression | Call
+    order: tuple[Any, ...] = ()
+    counted: Counted | None = None
     at: Location = place()
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.demand import Demand, RelationCheck
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.sources import DerivedField, Source, SourceField, Step
 
@@ -69,6 +69,17 @@ class Plan:
         """Every field that is read from one source's rows."""
         wanted = [*self.load, *(item for hop in self.hops for item in (*hop.fields, *self.keys_of(hop)))]
         return tuple({item.id: item for item in wanted if item.source == source_id}.values())
+
+    def covers_misses(self, hop: Hop) -> bool:
+        """Whether a check limits a hop's misses, or every field that is read through it has a default."""
+
+        def passes_through(steps: tuple[Step, ...]) -> bool:
+            return route(steps[: len(hop.steps)]) == route(hop.steps)
+
+        checks = [check for check in self.demand.checks if isinstance(check, RelationCheck)]
+        return any(passes_through(check.steps) for check in checks) or all(
+            item.default for other in self.hops for item in other.fields if passes_through(item.steps)
+        )
 
     def hop_at(self, steps: tuple[Step, ...]) -> Hop:
         """The hop at which a chain of steps ends."""

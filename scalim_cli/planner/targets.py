@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from scalim_cli.ir.demand import Demand, OutputCheck
-from scalim_cli.ir.outputs import Output
+from scalim_cli.ir.outputs import Output, Window
+from scalim_cli.ir.sources import DerivedField
 
 
 def checks_of(demand: Demand, output: Output) -> list[OutputCheck]:
@@ -16,6 +18,20 @@ def checks_of(demand: Demand, output: Output) -> list[OutputCheck]:
 
 def split_field(demand: Demand, output: Output) -> str | None:
     return next((item.split_by for item in demand.resources if item.id == output.resource), None)
+
+
+def listed_orders(demand: Demand, output: Output | None = None) -> dict[str, tuple[Any, ...]]:
+    """The `order` of each field that has one, in the main rows or in an output's table."""
+    orders = {name: item.order for name, item in demand.fields.items()}
+    if output and (aggregate := output.aggregate):
+        of_rows, orders = orders, {name: orders[name] for name in aggregate.group_by}
+        orders |= {
+            item.id: of_rows[item.fields[0]] for item in aggregate.metrics if item.kind in ("min", "max")
+        }
+        orders |= {item.id: item.order for item in aggregate.post if isinstance(item, DerivedField)}
+        lags = [item for item in aggregate.post if isinstance(item, Window) and item.kind == "lag"]
+        orders |= {item.id: orders.get(item.field, ()) for item in lags}
+    return {name: order for name, order in orders.items() if order}
 
 
 def shown_fields(output: Output) -> list[str]:

@@ -58,6 +58,7 @@ class StreamReader(Reader):
 
     def __init__(self, setting: Setting, request: Request, batch_size: int | None) -> None:
         self._needed = request.needed
+        self._notices, self._source_id = request.notices, request.source_id
         self._tap = _Tap()
         self._pump = Pump(setting, self._tap, batch_size)
         with ExitStack() as stack:
@@ -82,6 +83,8 @@ class StreamReader(Reader):
                 pump.pause(not (count or pump.has_ended))
             pump.flush()
             pump.finish()
+        for join in filter(None, (node.summary() for node in pump.nodes.values())):
+            join.warn_of_misses(self._notices, f"join {join.relation!r} behind source {self._source_id!r}")
         yield from self._taken()
 
     def _taken(self) -> Iterator[Chunk]:

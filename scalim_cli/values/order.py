@@ -1,16 +1,23 @@
-"""The three orders: of values (min, max, ranks), of groups, and of rows (`order_by`)."""
+"""The three orders: of values (min, max, ranks), of groups, and of rows (`order_by`).
+
+In each, labels such as `Oct 2023` go by the calendar, and a field's own `order` comes before all else.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
 from scalim_cli.errors import shown
-from scalim_cli.values.casts import at_midnight, read_number, to_decimal
+from scalim_cli.values.casts import at_midnight, read_iso, read_number, to_decimal
+from scalim_cli.values.periods import calendar_text, is_label, month_number, weekday_number
 from scalim_cli.values.types import NONE, Types, types_of
+
+Listed = tuple[Any, ...]  # A field's `order`.
+Orders = Mapping[str, Listed]
 
 _ORDERED_AS_IS: tuple[set[type], ...] = ({int, Decimal}, {int, float}, {date}, {timedelta})
 
@@ -30,7 +37,7 @@ def group_order(value: Any) -> tuple[Any, ...]:
         return 4, group_order(datetime.combine(date.min, value))
     if isinstance(value, timedelta):
         return 5, value
-    return (6, value) if isinstance(value, str) else (7, str(value))
+    return (6, calendar_text(value)) if isinstance(value, str) else (7, str(value))
 
 
 def value_order(value: Any) -> tuple[Any, ...]:
@@ -41,36 +48,86 @@ def value_order(value: Any) -> tuple[Any, ...]:
     return group_order(value if number is None else number)
 
 
+def _spelling(value: Any) -> Any:
+    """What a listed value and a cell have in common, whatever their type, letter case or abbreviation."""
+    if month := month_number(value):
+        return "month", month
+    if weekday := weekday_number(value):
+        return "weekday", weekday
+    if not isinstance(value, str):
+        return str(value).lower() if isinstance(value, bool) else group_order(value)
+    meant: Any = read_number(value)
+    meant = read_iso(value.strip()) if meant is None else meant
+    return value.strip().casefold() if meant is None else group_order(meant)
+
+
+def place_finder(listed: Listed) -> Callable[[Any], int]:
+    """A function that gives a value's place in the list, or the list's length if it has none."""
+    numbered = list(enumerate(listed))[::-1]
+    texts = {value: place for place, value in numbered if isinstance(value, str)}
+    spellings = {_spelling(value): place for place, value in numbered}
+
+    def place(value: Any) -> int:
+        if type(value) is str and value in texts:
+            return texts[value]
+        return spellings.get(_spelling(value), len(listed))
+
+    return place
+
+
+def listed_order(listed: Listed, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A sort key that puts the listed values first."""
+    if not listed:
+        return otherwise
+    place = place_finder(listed)
+    return lambda value: (place(value), otherwise(value))
+
+
+def _keyed(values: list[Any], key: Callable[[Any], Any]) -> list[Any]:
+    """Each value's key. Text repeats, so its keys are worked out once."""
+    of_text = {text: key(text) for text in {value for value in values if type(value) is str}}
+    return [of_text[value] if type(value) is str else key(value) for value in values]
+
+
+def _has_labels(texts: list[Any]) -> bool:
+    return any(map(is_label, filter(None, set(texts))))
+
+
 def is_ordered_as_is(types: Types) -> bool:
     """Whether Python's own order of such values agrees with all of ours."""
     return any(types - NONE <= alike for alike in _ORDERED_AS_IS)
 
 
-def in_value_order(values: list[Any]) -> list[Any]:
+def in_value_order(values: list[Any], listed: Listed = ()) -> list[Any]:
     """Sort keys for a column. None stays None, and blank text becomes None."""
-    if is_ordered_as_is(types_of(values)):
+    if is_ordered_as_is(types_of(values)) and not listed:
         return values
-    return [None if is_blank(value) else value_order(value) for value in values]
+    key = listed_order(listed, value_order)
+    return _keyed(values, lambda value: None if is_blank(value) else key(value))
 
 
-def in_group_order(values: list[Any]) -> list[Any]:
+def in_group_order(values: list[Any], listed: Listed = ()) -> list[Any]:
     """Sort keys for a column, none of which is None."""
     types = types_of(values)
-    as_is = NoneType not in types and (types == {str} or is_ordered_as_is(types))
-    return values if as_is else list(map(group_order, values))
+    as_is = NoneType not in types and (not _has_labels(values) if types == {str} else is_ordered_as_is(types))
+    return values if as_is and not listed else _keyed(values, listed_order(listed, group_order))
 
 
-def in_row_order(values: list[Any]) -> list[Any]:
+def in_row_order(values: list[Any], listed: Listed = ()) -> list[Any]:
     """Sort keys for a column: the values, made alike where Python would not compare them rightly."""
     types = types_of(values)
     convert: Callable[[Any], Any]
-    if types >= {float, Decimal}:
+    if listed:
+        convert = listed_order(listed, group_order)
+    elif types - NONE == {str} and _has_labels(values):
+        convert = calendar_text
+    elif types >= {float, Decimal}:
         convert = to_decimal
     elif types >= {date, datetime}:
         convert = at_midnight
     else:
         return values
-    return [None if value is None else convert(value) for value in values]
+    return _keyed(values, lambda value: None if value is None else convert(value))
 
 
 def is_blank(value: Any) -> bool:

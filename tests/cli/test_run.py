@@ -48,7 +48,7 @@ def test_the_summary_lists_files_misses_and_warnings(project):
     lines = project.scalim(*RUN).stderr.splitlines()
     assert lines[1:-1] == [
         "Wrote out/orders.csv: 2 rows",
-        "Missed order_shop: 1 of 2 rows found nothing in shops (first: 'z')",
+        "warning: relation 'order_shop': 1 of 2 rows found nothing in shops (first: 'z')",
         "warning: field 'share': division by zero gave an empty value (1 row; first: row 2)",
     ]
     assert lines[-1].startswith("Done: 2 rows read in ")

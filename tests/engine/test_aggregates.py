@@ -173,21 +173,6 @@ LOADERS = {"shops": lambda: {"a": {"rent": 5}, "b": {"rent": 7}}}
 
 
 @pytest.mark.parametrize(
-    ("field", "where", "warns"),
-    [
-        ("rent", "year", True),
-        ("doubled", "year", True),
-        ("ratio", "year", False),
-        ("rent", "year > 2024", False),
-    ],
-)
-def test_summing_a_lookup_row_twice_warns(tmp_path, field, where, warns):
-    output = f"where: {where}\naggregate: {{group_by: [], fields: {{m: {{sum: {{field: {field}}}}}}}}}"
-    _, result = written(tmp_path, SALES, output, SHOPS, loaders=LOADERS, batch_size=1)
-    assert any("once for each main row" in warning for warning in result.warnings) == warns
-
-
-@pytest.mark.parametrize(
     ("check", "message"),
     [
         ("output: out, min_rows: 6", "it has 5 rows, and min_rows is 6"),

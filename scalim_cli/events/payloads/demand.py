@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from scalim_cli.errors import counted
+from scalim_cli.notices import Notice, Notices
+
 
 class PreUseBatchSize(NamedTuple):
     """Lets hooks choose the batch size. `history` lists each (value, reason) so far."""
@@ -96,6 +99,17 @@ class RelationSummary(NamedTuple):
     null_keys: int
     type_errors: int
     first_missed_key: str | None
+
+    @property
+    def misses_text(self) -> str:
+        share = f"{self.misses:,} of {counted(self.rows, 'row')}"
+        first = f" (first: {self.first_missed_key})" if self.first_missed_key else ""
+        empty = f", {self.null_keys:,} with an empty key" if self.null_keys else ""
+        return f"{share} found nothing in {self.target_source}{first}{empty}"
+
+    def warn_of_misses(self, notices: Notices, subject: str) -> None:
+        if self.misses:
+            notices.add(Notice(self.misses_text, subject, self.misses_text, source_id=self.target_source))
 
 
 class FieldCompute(NamedTuple):

@@ -117,11 +117,17 @@ definitions:
         call_by: derived fields go under the top-level key `fields`
       relation: only a field of a lookup source has a relation
       default: only a field of a lookup source has a default; use coalesce() in a derived field
+      counted: only a value from a lookup source can be counted twice; a main field counts in each row
     properties: &source_field
       <<: &looks
         name: {type: string, description: Header text. The id by default.}
         format: {$ref: text, description: "An Excel number format, in quotes, such as `\"#,##0.00\"`. CSV is unchanged."}
         width: {type: number, exclusiveMinimum: 0, maximum: 255, description: Column width in characters.}
+        order:
+          type: array
+          minItems: 1
+          items: {type: [string, number, boolean]}
+          description: The field's values, in the order that sorting, groups, windows and pivots follow. Others come after.
       extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`. The id by default."}
       value_cast: {enum: [int, str, decimal, auto, float, bool, date, datetime, time, duration], description: Converts the value. `auto` gives tidy text.}
       optional: {type: boolean, default: false, description: The source may lack this column; it is then empty.}
@@ -132,6 +138,9 @@ definitions:
     x-hints: *derived_only
     properties:
       <<: *source_field
+      counted: &counted
+        enum: [once, each_row]
+        description: How sums, averages and totals count a lookup row that several main rows join.
       relation:
         anyOf: [{type: string}, {$ref: relation}]
         description: A relation id, or steps, from the main source to this one. Inferred when there is only one way.
@@ -156,6 +165,7 @@ definitions:
       value_cast: convert inside the expression instead, with int(), dec() or str()
     properties: &derived_field
       <<: *looks
+      counted: *counted
       compute: {$ref: text, description: An expression over other fields. Give this or `call_by`.}
       call_by: {$ref: text, description: "A call of your own function, such as `pricing:fare(km, night=True)`."}
 
@@ -468,6 +478,9 @@ definitions:
     type: object
     properties:
       <<: *derived_field
+      total:
+        enum: [sum, recalculate, none]
+        description: "In totals and pivot margins: the sum of its cells, its formula applied to the totals, or nothing."
       count:
         type: object
         description: "The number of rows, or of those where `field` is not empty."
@@ -487,8 +500,8 @@ definitions:
         properties:
           field: *row_field
           fields: {$ref: some_field_names, description: "Several fields, counted as one value."}
-      sum: {$ref: metric, description: The exact sum.}
-      avg: {$ref: metric, description: The mean of the values that are not empty.}
+      sum: {$ref: summed, description: The exact sum.}
+      avg: {$ref: summed, description: The mean of the values that are not empty.}
       min: {$ref: metric, description: The least value.}
       max: {$ref: metric, description: The greatest value.}
       row_number: {$ref: rank, description: "A place with no ties: 1 2 3 4."}
@@ -515,12 +528,18 @@ definitions:
         description: The value of an earlier group.
         properties:
           <<: *window
-          offset: {type: integer, minimum: 1, default: 1, description: How many groups back.}
+          offset: {type: integer, minimum: 1, default: 1, description: "How many groups back or, over months, how many periods."}
+          every: {enum: [month, quarter, year], description: The length of one step back through the calendar.}
 
   metric:
     type: object
     required: [field]
     properties: {field: *row_field}
+
+  summed:
+    type: object
+    required: [field]
+    properties: {field: *row_field, counted: *counted}
 
   rank:
     type: object

@@ -1,0 +1,224 @@
+"""How each field of an aggregate totals. Totals rows and pivot margins all follow these rules."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Literal
+
+from scalim_cli.expr.syntax import analyse
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.outputs import Aggregate, Output, Window
+from scalim_cli.ir.sources import DerivedField
+from scalim_cli.planner.operands import TESTS, called, value_fields
+
+# A "label" is text or a boolean: it shows no total, but is calculated again for a field that uses it.
+Rule = Literal["sum", "recalculate", "none", "label", "unsettled"]
+
+TOTAL_HINT = (
+    "give it `total: sum` to add up its cells, `total: recalculate` to apply its formula to the totals, "
+    "or `total: none`"
+)
+
+_ADDITIVE_METRICS = {"sum", "count", "count_true", "count_true_gte"}
+_PLAIN_FUNCTIONS = {"round", "round_half_up", "floor", "ceil", "int", "float", "dec", "Decimal", "pow"}
+_TEXT_FUNCTIONS = {"str", "repr", "format", "chr", "concat", "upper", "lower", "trim"}
+_TEXT_FUNCTIONS |= {"left", "right", "substr", "replace"}
+
+_Kinds = set[Literal["label", "number", "unknown"]]
+
+
+class TotalRules:
+    """`overlapping` are sums that turned out not to add up, as one lookup row counts in several groups."""
+
+    def __init__(self, aggregate: Aggregate, overlapping: Collection[str] = ()) -> None:
+        self._declared = aggregate.totals
+        self._needs = {item.id: item.needs for item in aggregate.post if isinstance(item, DerivedField)}
+        self._rules: dict[str, Rule] = dict.fromkeys(aggregate.group_by, "none")
+        self._kinds: dict[str, _Kinds] = {}
+        self._additive: set[str] = set()  # Made of sums and row counts alone, with no division by a field.
+        self._placed = set(aggregate.group_by)  # Tied to one group, or to its place among the others.
+        self._shares: set[str] = set()
+        self._stated: set[str] = set()  # Numbers written in the formula, like a rate or a target.
+        self._constant: set[str] = set()  # Those that not even a condition varies.
+        self._doubts: dict[str, str] = {}
+
+        for metric in aggregate.metrics:
+            self._kinds[metric.id] = {"unknown" if metric.kind in ("min", "max") else "number"}
+            adds_up = metric.kind in _ADDITIVE_METRICS and metric.id not in overlapping
+            self._settle(metric.id, "recalculate", adds_up)
+        post = {item.id: item for item in aggregate.post}
+        for item in map(post.__getitem__, dependency_order({name: post[name].needs for name in post})):
+            if isinstance(item, DerivedField):
+                self._add_calculated(item)
+            elif isinstance(item, Window) and item.kind == "share":
+                self._shares.add(item.id)
+                self._settle(item.id, "recalculate")
+            else:
+                self._placed.add(item.id)
+                self._settle(item.id, "none")
+
+    def __getitem__(self, name: str) -> Rule:
+        return self._rules[name]
+
+    def steps(self, wanted: Iterable[str]) -> list[str]:
+        """The fields whose totals it takes to show these, each after those that it is calculated from."""
+        needs = {
+            name: self._needs.get(name, ()) if rule in ("recalculate", "label") else ()
+            for name, rule in self._rules.items()
+        }
+        return dependency_order(needs, [name for name in wanted if self[name] not in ("none", "label")])
+
+    def inputs(self, wanted: Iterable[str]) -> list[str]:
+        """All that the fields with a total are calculated from, whatever its own rule."""
+        needs = {name: self._needs.get(name, ()) for name in self._rules}
+        return dependency_order(needs, [name for name in wanted if self[name] not in ("none", "label")])
+
+    def unsettled(self, wanted: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each field that must declare its `total` before these can be shown, and why."""
+        for name in self.steps(wanted):
+            if self[name] == "unsettled":
+                yield name, "its cells could be added up, or its formula applied to the totals"
+            elif self[name] == "recalculate" and name in self._doubts:
+                yield self._doubts[name], f"{name!r} could take it as an amount to add up, or as a rate"
+
+    def _settle(self, name: str, rule: Rule, is_additive: bool = False) -> None:
+        declared = self._declared.get(name)
+        self._rules[name] = declared or rule
+        if declared == "sum":
+            self._placed.discard(name)
+            self._shares.discard(name)
+        if declared == "none":
+            self._placed.add(name)
+        elif declared == "sum" or (is_additive and not (declared and name in self._needs)):
+            self._additive.add(name)
+
+    def _add_calculated(self, item: DerivedField) -> None:
+        name, needs = item.id, set(item.needs)
+        tree = analyse(item.formula.text).tree if isinstance(item.formula, Expression) else None
+        kinds = self._kinds[name] = _kinds(tree, self._kinds) if tree else {"unknown"}
+        is_additive = bool(tree and needs <= self._additive and not _divides_by_a_field(tree))
+        is_plain = bool(tree and _is_plain(tree)) and all(self[need] != "label" for need in needs)
+        if needs & self._shares:
+            self._shares.add(name)
+        rule: Rule
+        if needs & self._placed:
+            self._placed.add(name)
+            rule = "none"
+        elif "label" in kinds and "number" not in kinds:
+            rule = "label"
+        elif is_additive:
+            rule = "sum"
+        else:
+            rule = "recalculate" if is_plain else "none" if name in self._shares else "unsettled"
+        self._settle(name, rule, is_additive)
+        if tree and self[name] == "recalculate" and (rate := next(self._rates_in(tree), None)):
+            self._doubts[name] = rate
+        if tree and rule == "sum" and name not in self._declared:
+            if self._stated.issuperset(value_fields(tree)):
+                self._stated.add(name)
+            if needs <= self._constant:
+                self._constant.add(name)
+
+    def _rates_in(self, tree: ast.expr) -> Iterator[str]:
+        """The stated numbers that a formula uses like a rate, whose sum would mean nothing."""
+        for node in ast.walk(tree):
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+                for one, other in ((node.left, node.right), (node.right, node.left)):
+                    factors = list(value_fields(one))
+                    if self._stated.issuperset(factors) and _reads_a_field(other):
+                        yield from factors
+            elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod):
+                yield from (name for name in value_fields(node.right) if name in self._constant)
+
+
+def totalled_fields(output: Output) -> tuple[str, ...]:
+    """The fields that an aggregate's totals row, or a margin of its pivot, is to show."""
+    if output.pivot:
+        return (output.pivot.values.field,) if output.totals or output.pivot.total else ()
+    if output.totals is None:
+        return ()
+    return output.totals.fields or tuple(column.field for column in output.columns[1:])
+
+
+def _reads_a_field(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call):
+        return any(map(_reads_a_field, node.args))
+    if isinstance(node, ast.Name | ast.Attribute):
+        return isinstance(node, ast.Name)
+    return any(_reads_a_field(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+
+
+def _divides_by_a_field(tree: ast.expr) -> bool:
+    for node in ast.walk(tree):
+        match node:
+            case ast.BinOp(op=ast.Div() | ast.FloorDiv() | ast.Mod(), right=divisor):
+                pass
+            case ast.Call(func=ast.Name(id="divmod"), args=[_, divisor]):
+                pass
+            case (
+                ast.BinOp(op=ast.Pow(), left=divisor, right=ast.Constant(value=power))
+                | ast.Call(func=ast.Name(id="pow"), args=[divisor, ast.Constant(value=power)])
+            ) if str(power).startswith("-"):
+                pass
+            case _:
+                continue
+        if _reads_a_field(divisor):
+            return True
+    return False
+
+
+def _is_plain(node: ast.expr) -> bool:
+    match node:
+        case ast.Name() | ast.Attribute() | ast.Constant():
+            return True
+        case ast.BinOp():
+            return _is_plain(node.left) and _is_plain(node.right)
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+            return _is_plain(node.operand)
+        case ast.Call():
+            return called(node) in _PLAIN_FUNCTIONS and all(map(_is_plain, node.args))
+    return False
+
+
+def _kinds(node: ast.expr, of_field: Mapping[str, _Kinds]) -> _Kinds:
+    """What an expression may give."""
+
+    def either(parts: Iterable[ast.expr]) -> _Kinds:
+        return {kind for part in parts for kind in _kinds(part, of_field)}
+
+    match node:
+        case ast.Constant(value=None):
+            return set()
+        case ast.Constant(value=str() | bool()) | ast.Compare() | ast.UnaryOp(op=ast.Not()):
+            return {"label"}
+        case ast.Name():
+            return of_field.get(node.id, {"unknown"})
+        case ast.Attribute():
+            return {"unknown"}
+        case ast.IfExp():
+            return either([node.body, node.orelse])
+        case ast.BoolOp():
+            return either(node.values if isinstance(node.op, ast.Or) else node.values[-1:])
+        case ast.Call() if called(node) in ("coalesce", "nullif", "min", "max"):
+            return either(node.args[:1] if called(node) == "nullif" else node.args)
+        case ast.Call() if called(node) in _TEXT_FUNCTIONS | TESTS:
+            return {"label"}
+        case ast.BinOp() if _is_text(node):
+            return {"label"}
+        case ast.List() | ast.Tuple():
+            return either(node.elts)
+    return {"number"}
+
+
+def _is_text(node: ast.expr) -> bool:
+    """Whether an operator joins, repeats or fills in text. Booleans, in contrast, add up to a number."""
+    match node:
+        case ast.Constant():
+            return isinstance(node.value, str)
+        case ast.BinOp(op=ast.Add() | ast.Mult() | ast.Mod()):
+            return _is_text(node.left) or _is_text(node.right)
+        case ast.IfExp():
+            return _is_text(node.body) and _is_text(node.orelse)
+    return called(node) in _TEXT_FUNCTIONS

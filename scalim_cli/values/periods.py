@@ -1,0 +1,154 @@
+"""Text and dates that stand for months and quarters, and labels whose order the alphabet gets wrong."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from scalim_cli.values.casts import read_iso
+
+MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
+
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_MONTH_OF = {
+    spelling: number for number, name in enumerate(_MONTHS.split(), 1) for spelling in (name, name[:3])
+} | {"sept": 9}
+_WEEKDAY_OF = {
+    spelling: number for number, name in enumerate(_WEEKDAYS.split(), 1) for spelling in (name, name[:3])
+} | {"tues": 2, "thur": 4, "thurs": 4}
+_ALSO_PEOPLE = {"jan", "april", "may", "june", "jun", "august"}
+
+_NAME = rf"(?P<name>{'|'.join(_MONTH_OF)})\.?"
+_YEAR = "(?P<year>[12][0-9]{3})"
+_NUMBER = "(?P<number>[0-9]{1,2})"
+_DAY = "(?P<day>[0-9]{1,2})"
+_GAP = r"[\s,./_-]*"
+_SHORT_YEAR = r"(?:-|\s*')(?P<short>[0-9]{2})"
+_SPELLINGS = [
+    f"{_NAME}{_GAP}{_YEAR}",
+    f"{_YEAR}{_GAP}{_NAME}",
+    f"{_NAME}{_SHORT_YEAR}",
+    rf"{_YEAR}(?:[/-]|-?m|年){_NUMBER}月?",
+    f"{_NUMBER}[/-]{_YEAR}",
+    f"q(?P<quarter>[1-4]){_GAP}{_YEAR}",
+    f"q(?P<quarter>[1-4]){_SHORT_YEAR}",
+    f"{_YEAR}{_GAP}q(?P<quarter>[1-4])",
+    f"{_DAY}{_GAP}{_NAME}{_GAP}{_YEAR}",
+    rf"{_NAME}{_GAP}{_DAY}[\s,/-]+{_YEAR}",
+]
+_LABELS = [re.compile(spelling, re.IGNORECASE | re.ASCII) for spelling in _SPELLINGS]
+_ANY_SPELLING = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS)
+# One look that turns away ordinary text, so that sorting names stays fast.
+is_label = re.compile(
+    rf"(?=.{{4,24}}$)(?=\D*\d)\s*(?:{_ANY_SPELLING})\s*", re.IGNORECASE | re.ASCII
+).fullmatch
+_DAY_OR_MONTH_FIRST = re.compile(
+    rf"\d\d?[./-]\d\d?[./-]\d\d(\d\d)?|\d\d?[ -]{_NAME}([ -]\d\d)?|{_NAME.replace('?P<name>', '')}[ /]?\d\d?",
+    re.IGNORECASE,
+)
+
+
+class _Label(NamedTuple):
+    year: int
+    month: int  # Over 12 in a label that only looks like a month's, such as the week 2025-14.
+    day: int | None
+    months: int  # How long the period is.
+
+
+class Period(NamedTuple):
+    """A month, quarter or year: its first month, counted from year 0, and its length in months."""
+
+    start: int
+    months: int
+
+
+@lru_cache(maxsize=4096)
+def _label(text: str) -> _Label | None:
+    match = next(filter(None, (pattern.fullmatch(text.strip()) for pattern in _LABELS)), None)
+    if match is None:
+        return None
+    parts = match.groupdict()
+    year = int(parts["year"]) if "year" in parts else (int(parts["short"]) + 31) % 100 + 1969
+    if "quarter" in parts:
+        return _Label(year, int(parts["quarter"]) * 3 - 2, None, 3)
+    month = _MONTH_OF[parts["name"].lower()] if "name" in parts else int(parts["number"])
+    return _Label(year, month, int(parts["day"]) if "day" in parts else None, 1)
+
+
+def calendar_text(text: str) -> str:
+    """Text that sorts as this one should: `Oct 2023` stands where `2023-10` would."""
+    label = _label(text) if is_label(text) else None
+    if label is None:
+        return text
+    day = "" if label.day is None else f"-{label.day:02}"
+    return f"{label.year}-{label.month:02}{day}\0{text}"
+
+
+def month_number(value: Any) -> int | None:
+    """1 for `Jan` and `January`."""
+    return _MONTH_OF.get(_word(value)) if isinstance(value, str) else None
+
+
+def weekday_number(value: Any) -> int | None:
+    return _WEEKDAY_OF.get(_word(value)) if isinstance(value, str) else None
+
+
+def _word(text: str) -> str:
+    return text.strip().removesuffix(".").lower()
+
+
+def period_of(value: Any, *, is_expected: bool = False) -> Period | None:
+    """The period that a label, or a month's first day, stands for.
+
+    Where one `is_expected`, a month's last day will do too, and so will the numbers 2025 and 202501.
+    """
+    if isinstance(value, str):
+        if label := _label(value):
+            if label.day is None:
+                return (
+                    Period(label.year * 12 + label.month - 1, label.months) if 0 < label.month < 13 else None
+                )
+            value = f"{label.year}-{label.month:02}-{label.day:02}"
+        value = int(value) if re.fullmatch("[0-9]{4,6}", value) else read_iso(value.strip())
+    if isinstance(value, datetime):
+        value = value.date() if value.time() == time() else None
+    if isinstance(value, date):
+        is_last = is_expected and (value == date.max or (value + timedelta(1)).day == 1)
+        return Period(value.year * 12 + value.month - 1, 1) if value.day == 1 or is_last else None
+    if is_expected and type(value) is int:
+        if 1000 <= value < 3000:
+            return Period(value * 12, 12)
+        if 100_000 <= value < 300_000 and 0 < value % 100 < 13:
+            return Period(value // 100 * 12 + value % 100 - 1, 1)
+    return None
+
+
+def unordered_labels(values: Iterable[Any]) -> str | None:
+    """Words for what these values are, if they have an order that neither alphabet nor calendar can tell."""
+    texts = {value for value in values if isinstance(value, str) and value.strip()}
+    if len(texts) < 2:
+        return None
+    for number_of, what in ((month_number, "month"), (weekday_number, "weekday")):
+        names = set(filter(number_of, texts))
+        is_telling = 2 * len(names) > len(texts) and not set(map(_word, names)) <= _ALSO_PEOPLE
+        if names == texts or is_telling:
+            return f"{what} names, which do not say which of them comes first"
+    if 2 * sum(bool(_DAY_OR_MONTH_FIRST.fullmatch(text.strip())) for text in texts) > len(texts):
+        return "dates as text that can be read in two ways"
+    if _numbers_sort_wrongly([text for text in texts if not is_label(text)]):
+        return "numbered labels, and as text 10 would come before 9"
+    return None
+
+
+def _numbers_sort_wrongly(texts: Collection[str]) -> bool:
+    """Whether labels that differ only in their numbers, such as W9 and W10, sort against those numbers."""
+    numbers: dict[str, list[list[tuple[int, str]]]] = defaultdict(list)
+    for text in sorted(texts):
+        digits = [part.lstrip("0") for part in re.findall("[0-9]+", text)]
+        numbers[re.sub("[0-9]+", "0", text)].append([(len(part), part) for part in digits])
+    return any(alike != sorted(alike) for alike in numbers.values())
