@@ -48,15 +48,15 @@ def test_the_summary_lists_files_misses_and_warnings(project):
     lines = project.scalim(*RUN).stderr.splitlines()
     assert lines[1:-1] == [
         "Wrote out/orders.csv: 2 rows",
-        "warning: relation 'order_shop': 1 of 2 rows found nothing in shops (first: 'z')",
         "warning: field 'share': division by zero gave an empty value (1 row; first: row 2)",
+        "warning: relation 'order_shop': 1 of 2 rows found nothing in shops (first: 'z')",
     ]
     assert lines[-1].startswith("Done: 2 rows read in ")
 
 
 def test_quiet_keeps_only_warnings(project):
     lines = project.scalim(*RUN, "--quiet").stderr.splitlines()
-    assert [line.split(":")[0] for line in lines] == ["importing", "warning"]
+    assert [line.split(":")[0] for line in lines] == ["importing", "warning", "warning"]
 
 
 def test_json_is_alone_on_stdout(project):

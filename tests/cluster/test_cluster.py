@@ -35,7 +35,7 @@ DEMAND = """
         aggregate:
           group_by: [weight]
           fields:
-            a: {sum: {field: weight}}
+            a: {sum: {field: weight}, counted: once}
             b: {avg: {field: ratio}}
             c: {min: {field: x}}
             d: {count_distinct: {field: x}}
