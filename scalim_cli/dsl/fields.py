@@ -38,6 +38,7 @@ class Fields:
         self.main: str = main_source.option("source_id", "")
         sources = [*root.entries("sources").items(), (self.main, main_source)]
         self.of_source = {name: node.entries("fields") for name, node in sources}
+        self.loaders = {name: node.option("loader") for name, node in sources}
         self.derived_nodes = root.entries("fields")
 
         definitions: dict[str, Node] = {}

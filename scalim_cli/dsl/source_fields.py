@@ -8,7 +8,8 @@ from scalim_cli.dsl.nodes import Faults, Node
 from scalim_cli.dsl.references import DEFAULTS
 from scalim_cli.dsl.relations import Relations, Steps
 from scalim_cli.dsl.row_paths import read_row_path
-from scalim_cli.ir.sources import Default, SourceField
+from scalim_cli.ir.sources import Default, RowPath, SourceField
+from scalim_cli.sources import ORIGIN_LOADERS
 
 
 def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> dict[str, SourceField]:
@@ -20,7 +21,9 @@ def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> 
             if source and node.option("source", source) != source:
                 message = f"this field stands under {source!r}, not {node['source'].value!r}"
                 faults.add(node["source"].fault(message, "delete `source`, or move the field"))
-            path = faults.attempt(read_row_path, node["extract"]) if "extract" in node else None
+            path = (
+                faults.attempt(_path, node["extract"], fields.loaders[source]) if "extract" in node else None
+            )
             steps = default = None
             if source != fields.main:
                 steps = faults.attempt(_steps, node, source, relations)
@@ -39,6 +42,15 @@ def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> 
                 at=node.key_at,
             )
     return found
+
+
+def _path(extract: Node, loader: str | None) -> RowPath:
+    if extract.value not in ORIGIN_LOADERS:
+        return read_row_path(extract)
+    if loader and loader not in ORIGIN_LOADERS[extract.value]:
+        message = f"only a source read by {' or '.join(ORIGIN_LOADERS[extract.value])} has a {extract.value}"
+        raise extract.fault(message, "name one of the source's columns", code="bad_path")
+    return (extract.value,)
 
 
 def _steps(field: Node, source: str, relations: Relations) -> Steps:

@@ -9,6 +9,7 @@ from scalim_cli.sources import files
 from scalim_cli.sources.base import Reader, Request
 
 LOADERS = ("csv", "xlsx", "jsonl", "parquet", "sql")
+ORIGIN_LOADERS = {"$sheet": ("^xlsx",)}  # What `extract` can ask about a row, and of which loaders.
 
 
 def open_reader(loader: str, request: Request) -> Reader:

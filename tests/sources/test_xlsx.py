@@ -18,7 +18,7 @@ def save(folder, rows, formats=None):
         book.active.append(row)
     for cell, number_format in (formats or {}).items():
         book.active[cell].number_format = number_format
-    book.create_sheet("2025").append(["x"])
+    book.create_sheet("2025").append(["y"])
     book["2025"].append(["second"])
     book.active = 1
     book.save(folder / "t.xlsx")
@@ -40,6 +40,7 @@ def save(folder, rows, formats=None):
         ),
         ([7, "007", 2.5, True, date(2025, 3, 4)], {}, ["7", "007", "2.5", "TRUE", "2025-03-04"]),
         ([time(7, 30), "a_x000D_b"], {}, ["07:30:00", "a\rb"]),
+        ([time(7, 30), None], {}, [time(7, 30), None]),
         (["#N/A", -999, 5], {"null_values": ["#N/A", "-999"]}, [None, None, 5]),
         ([10001, 1e20], {"types": {"x": "str"}}, ["10001", "100000000000000000000"]),
         ([1, 2.5], {"types": {"x": "float"}}, [1.0, 2.5]),
@@ -85,7 +86,7 @@ def test_a_merged_label_belongs_to_each_row_but_a_merged_number_is_refused(tmp_p
 def test_choosing_a_sheet(tmp_path):
     save(tmp_path, [["x"], ["first"]])
     assert read("xlsx", tmp_path, "x", path="t.xlsx") == [("first",)]
-    assert read("xlsx", tmp_path, "x", path="t.xlsx", sheet=2025) == [("second",)]
+    assert read("xlsx", tmp_path, "y", path="t.xlsx", sheet=2025) == [("second",)]
     mentions(refusal("xlsx", tmp_path, "x", path="t.xlsx", sheet="Date"), "did you mean 'Data'", "'2025'")
 
 

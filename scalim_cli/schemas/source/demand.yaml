@@ -128,7 +128,7 @@ definitions:
           minItems: 1
           items: {type: [string, number, boolean]}
           description: The field's values, in the order that sorting, groups, windows and pivots follow. Others come after.
-      extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`. The id by default."}
+      extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`, or `$sheet` for the sheet's name. The id by default."}
       value_cast: {enum: [int, str, decimal, auto, float, bool, date, datetime, time, duration], description: Converts the value. `auto` gives tidy text.}
       optional: {type: boolean, default: false, description: The source may lack this column; it is then empty.}
       source: {type: string, description: "If given, the id of the enclosing source."}
@@ -276,7 +276,12 @@ definitions:
     x-variables: true
     properties:
       path: *data_path
-      sheet: {type: [string, integer], minLength: 1, description: The sheet's name. The first by default.}
+      sheet:
+        type: [string, integer, array]
+        minLength: 1
+        minItems: 1
+        items: {type: [string, integer], minLength: 1}
+        description: "A sheet's name, a pattern such as `2025-*`, or a list of them. By default the one visible sheet with the needed columns."
       <<: *table
 
   jsonl_params:

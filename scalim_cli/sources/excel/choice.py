@@ -1,0 +1,150 @@
+"""Which sheets of a workbook a source reads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scalim_cli.errors import RunError, listed, near_names
+from scalim_cli.notices import Notice
+from scalim_cli.sources import params
+from scalim_cli.sources.base import Request
+from scalim_cli.sources.excel.book import Book
+from scalim_cli.sources.excel.sheet import Sheet
+from scalim_cli.sources.excel.spool import Spool
+from scalim_cli.sources.files import DataFile
+from scalim_cli.sources.header import TOP_ROWS, find_header
+from scalim_cli.sources.names import loose
+
+
+class _Fit(NamedTuple):
+    """How well a sheet suits the needed columns."""
+
+    has_all: bool
+    names_held: int
+
+
+def asked_sheets(request: Request) -> list[str]:
+    """The names and patterns in `sheet`."""
+    value = request.params.get("sheet")
+    if value is None:
+        return []
+    names = value if isinstance(value, list | tuple) else [value]
+    if not names or not all(type(name) is int or (isinstance(name, str) and name) for name in names):
+        raise params.bad_param(
+            request, "sheet", "a sheet's name, a pattern such as '2025-*', or a list of them"
+        )
+    return list(map(str, names))
+
+
+class Chooser:
+    """Picks and parses the sheets of one open book."""
+
+    def __init__(self, request: Request, file: DataFile, book: Book, spool: Spool) -> None:
+        self._request, self._file, self._book, self._spool = request, file, book, spool
+        self._options = params.table_options(request)
+        self._parsed: dict[str, Sheet] = {}
+        self._visible = [name for name, is_visible in book.sheets.items() if is_visible]
+
+    def sheets(self) -> list[Sheet]:
+        asked = asked_sheets(self._request)
+        names = [name for entry in asked for name in self._named(entry)] if asked else [self._only_one()]
+        return [self._sheet(name) for name in dict.fromkeys(names)]
+
+    def _only_one(self) -> str:
+        visible = self._visible or list(self._book.sheets)
+        if len(self._book.sheets) == 1:
+            return visible[0]
+        fits = {name: self._fit(name) for name in visible}
+        fitting = [name for name, fit in fits.items() if fit.has_all]
+        if len(fitting) > 1 and self._request.needed:
+            raise RunError(
+                f"the sheets {_quoted(fitting)} each have the needed columns",
+                at=self._file.at(),
+                hint=f"say which in params, as in `sheet: {fitting[0]!r}`; a list or `'*'` reads several",
+                code="ambiguous_sheet",
+            )
+        if len(fitting) > 1:
+            self._tell(
+                f"read the sheet {fitting[0]!r} and not {_quoted(fitting[1:])}, as no `sheet` is given"
+            )
+        if fitting:
+            return fitting[0]
+        for name in self._book.sheets:
+            if name not in fits and self._fit(name).has_all:
+                raise RunError(
+                    f"only the hidden sheet {name!r} has the needed columns",
+                    at=self._file.at(),
+                    hint=f"to read it, say `sheet: {name!r}` in params",
+                    code="missing_sheet",
+                )
+        return max(fits, key=fits.__getitem__)  # Reading it tells which columns it lacks.
+
+    def _named(self, entry: str) -> list[str]:
+        names = list(self._book.sheets)
+        if same := [name for name in names if _folded(name) == _folded(entry)]:
+            return [entry if entry in same else same[0]]
+        wildcards = {"*": ".*", "?": "."}  # Excel allows neither in a name.
+        pattern = "".join(
+            wildcards.get(part) or re.escape(part) for part in re.sub(r"\*+", "*", _folded(entry))
+        )
+        if matching := [name for name in names if re.fullmatch(pattern, _folded(name), re.DOTALL)]:
+            return self._with_columns(entry, matching)
+        close = near_names(entry, names)
+        raise RunError(
+            f"there is no sheet {entry!r}; the sheets are {_quoted(names)}",
+            at=self._file.at(),
+            hint=f"did you mean {close[0]!r}?" if close else None,
+            code="missing_sheet",
+        )
+
+    def _with_columns(self, pattern: str, matching: list[str]) -> list[str]:
+        """A sheet with only some of the needed columns is kept, so that it fails the run."""
+        asked = set(map(_folded, asked_sheets(self._request)))
+        visible = [name for name in matching if name in self._visible]
+        kept = [name for name in visible if any(self._fit(name))]
+        if not visible:
+            raise RunError(
+                f"`sheet: {pattern!r}` matches only hidden sheets: {_quoted(matching)}",
+                at=self._file.at(),
+                hint="a hidden sheet is read only by its name",
+                code="missing_sheet",
+            )
+        for name in matching if kept else ():
+            if name not in kept and _folded(name) not in asked:
+                why = "has none of the needed columns" if name in visible else "is hidden"
+                self._tell(f"`sheet: {pattern!r}` passed over the sheet {name!r}, which {why}", f"[{name}]")
+        return kept or visible[:1]
+
+    def _fit(self, name: str) -> _Fit:
+        options, request = self._options, self._request
+        last = (options.header_row or TOP_ROWS) + (options.header_rows or 1)
+        # Names that are joined from several rows depend on merged cells, which a file lists last.
+        sheet = self._sheet(name, 0 if (options.header_rows or 1) > 1 else last)
+        rows = [set(map(loose, row.cells)) for row in sheet.top(1, last)]
+        needed = set(map(loose, request.needed))
+        held = max((len(needed & row) for row in rows), default=0)
+        try:
+            header = find_header(sheet, request, options.header_row)
+        except RunError as error:
+            return _Fit(error.code not in ("missing_column", "no_header"), held)
+        return _Fit(not needed or not needed.isdisjoint(map(loose, header.cells)), held)
+
+    def _sheet(self, name: str, last_line: int = 0) -> Sheet:
+        if name not in self._parsed or not (last_line or self._parsed[name].is_whole):
+            self._parsed[name] = Sheet(
+                self._file, self._book, name, self._options.nulls, self._spool, last_line
+            )
+        return self._parsed[name]
+
+    def _tell(self, message: str, sheet: str = "") -> None:
+        self._request.notices.add(Notice("skipped_sheet", self._file.name + sheet, message))
+
+
+def _folded(name: str) -> str:
+    return name.casefold().strip()
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return listed(map(repr, names))

@@ -1,0 +1,103 @@
+"""A workbook's shared strings, to which cells refer by number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from scalim_cli.sources.excel.book import OverLimit, checked_text
+from scalim_cli.sources.excel.markup import Attributes, Parser, decoded, without_entities
+from scalim_cli.sources.excel.spool import Spool
+
+MOST_TEXTS = 2**24
+_IN_MEMORY = 2**23  # Bytes, roughly.
+_BYTES_PER_TEXT = 60
+_PLAIN = re.compile(r'\s*+<si><t(?: xml:space="preserve")?>([^<]*+)</t></si>')
+
+
+class SharedTexts:
+    """The first texts stay in memory, as those that recur come early. The rest wait on disk."""
+
+    def __init__(self) -> None:
+        self.longest = 0
+        self._first: list[str] = []
+        self._room = _IN_MEMORY
+        self._rest = Spool()
+        self._count = 0
+
+    def extend(self, texts: list[str]) -> None:
+        self._count += len(texts)
+        check_count(self._count)
+        self.longest = max(self.longest, len(checked_text(max(texts, key=len, default=""))))
+        if self._room > 0:
+            self._first += texts
+            self._room -= sum(map(len, texts)) + _BYTES_PER_TEXT * len(texts)
+        else:
+            self._rest.extend(list(map(str.encode, texts)))
+
+    def __getitem__(self, number: int) -> str:
+        if not 0 <= number < self._count:
+            raise ValueError(f"a cell refers to shared text {number}, which is missing")
+        held = len(self._first)
+        return self._first[number] if number < held else self._rest[number - held].decode()
+
+    def take(self, numbers: Iterable[int]) -> list[str]:
+        numbers = list(numbers)
+        in_memory = min(numbers) >= 0 and max(numbers) < len(self._first)
+        return list(map((self._first if in_memory else self).__getitem__, numbers))
+
+
+def check_count(texts: int) -> None:
+    if texts > MOST_TEXTS:
+        raise OverLimit(f"the workbook has more than the limit of {MOST_TEXTS:,} shared texts")
+
+
+class TextParser(Parser):
+    """Gathers the runs of a rich text, without its phonetic guides."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_phonetic = False
+
+    def start(self, name: str, attributes: Attributes) -> None:
+        if name == "t":
+            self.capture = not self._is_phonetic
+        elif name == "rPh":
+            self._is_phonetic = True
+
+    def end(self, name: str) -> None:
+        self.capture = False
+        if name == "rPh":
+            self._is_phonetic = False
+
+
+class SharedTextsParser(TextParser):
+    record = "si"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts = SharedTexts()
+        self._pending: list[str] = []
+
+    def start(self, name: str, attributes: Attributes) -> None:
+        if name == "sst" and attributes.get("uniqueCount", "").isdecimal():
+            check_count(int(attributes["uniqueCount"]))
+        super().start(name, attributes)
+
+    def end(self, name: str) -> None:
+        super().end(name)
+        if name == "si":
+            self._pending.append(decoded(self.text))
+            self.text = ""
+
+    def take_plain(self, records: str) -> bool:
+        parts = _PLAIN.split(records)
+        if any(parts[::2]):
+            return False
+        texts = list(map(without_entities, parts[1::2])) if "&" in records else parts[1::2]
+        self._pending += map(decoded, texts) if "_x" in records or "&#" in records else texts
+        return True
+
+    def after_piece(self) -> None:
+        self.texts.extend(self._pending)
+        self._pending = []

@@ -1,0 +1,151 @@
+"""A sheet as a grid for the table code. It is parsed once, and its cells wait in a spool."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+
+from scalim_cli.errors import Location
+from scalim_cli.sources.excel import cells
+from scalim_cli.sources.excel.book import Batch, Book, Merge, blank_column, column_letters
+from scalim_cli.sources.excel.formats import refusing_damage
+from scalim_cli.sources.excel.spool import Spool, SpooledBatches
+from scalim_cli.sources.files import DataFile
+from scalim_cli.sources.grid import Block, Row
+from scalim_cli.sources.lookalikes import NUMBER_LIKE
+from scalim_cli.sources.names import loose
+
+_BLOCK_CELLS = 100_000
+_PLACEHOLDER = (
+    "holds a formula that was never calculated: the program that wrote the file stored 0 for every formula"
+)
+_Faults = dict[tuple[int, int], str]  # By line and column: what is wrong with a cell, should it be needed.
+
+
+class Sheet:
+    """With `last_line`, only the top is parsed, which is enough to see what columns the sheet has."""
+
+    def __init__(
+        self, file: DataFile, book: Book, name: str, nulls: frozenset[str], spool: Spool, last_line: int = 0
+    ) -> None:
+        self.file = file
+        self.name = name
+        self.is_whole = False
+        self._nulls = nulls
+        self._batches = SpooledBatches(spool)
+        self._merges: list[Merge] = []
+        self._is_calculated = False
+        with refusing_damage(self.at()):
+            for batch in book.batches(name):
+                self._merges += batch.merges
+                self._is_calculated |= batch.is_calculated
+                if batch.columns:
+                    batch.merges = []
+                    self._batches.append(batch)
+                if batch.lines and 0 < last_line < batch.lines[-1]:
+                    return
+        self.is_whole = True
+
+    def at(self, line: int = 0) -> Location:
+        return Location(f"{self.file.name}[{self.name}]", line)
+
+    def top(self, first: int, last: int) -> list[Row]:
+        filled: dict[int, dict[int, str]] = {}  # By line and column.
+        for batch in self._batches:
+            start, stop = bisect_left(batch.lines, first), bisect_right(batch.lines, last)
+            for column, (texts, _) in batch.columns.items():
+                for line, text in zip(batch.lines[start:stop], texts[start:stop], strict=True):
+                    if text:
+                        filled.setdefault(line, {})[column] = text.strip()
+            if stop < len(batch.lines):
+                break
+        width = max(map(max, filled.values()), default=-1) + 1
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for merge in self._merges:
+            if merge.first_line in filled and merge.first_column < min(merge.last_column, width - 1):
+                spans.setdefault(merge.first_line, []).append(
+                    (merge.first_column, min(merge.last_column, width - 1))
+                )
+        return [
+            Row(line, line, [row.get(at, "") for at in range(width)], spans=sorted(spans.get(line, ())))
+            for line, row in sorted(filled.items())
+        ]
+
+    def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
+        width = max(index for index, name in enumerate(header.cells, 1) if name)
+        merged = _MergedDown(merge for merge in self._merges if merge.first_line > header.last_line)
+        for whole in self._batches:
+            step = max(_BLOCK_CELLS // width, 1)
+            for start in range(bisect_right(whole.lines, header.last_line), len(whole.lines), step):
+                batch = _rows_of(whole, start, start + step)
+                faults = merged.fill(batch)
+                yield self._block(batch, header.cells[:width], used, faults)
+
+    def _block(self, batch: Batch, names: list[str], used: Sequence[int], faults: _Faults) -> Block:
+        blank = blank_column(len(batch.lines))
+        columns = [batch.columns.get(column, blank) for column in range(len(names))]
+        block = Block(batch.lines, [texts for texts, _ in columns], [[] for _ in columns])
+        lines = set(batch.lines) if batch.sums or batch.zeros else set()
+        for column in used:
+            texts, kinds = columns[column]
+            block.stored[column] = cells.values(texts, kinds)
+            for index, kind in enumerate(kinds) if any(map(kinds.__contains__, cells.FAULTS)) else ():
+                if kind in cells.FAULTS and not (texts[index] and texts[index] in self._nulls):
+                    faults[batch.lines[index], column] = cells.FAULTS[kind].format(texts[index])
+                    texts[index] = texts[index] or "-"  # The row is not blank.
+            if not self._is_calculated:
+                zeros = lines.intersection(batch.zeros.get(column, ()))
+                faults |= {(line, column): _PLACEHOLDER for line in zeros}
+        for (line, column), fault in sorted(faults.items()):
+            if column in used:
+                cell = f"{column_letters(column)}{line}"
+                block.misfits.setdefault(line, f"cell {cell} of sheet {self.name!r} {fault}")
+        for line, column, summed in batch.sums:
+            name = names[column] if column < len(names) else ""
+            if line in lines and name and (not summed or loose(summed) == loose(name)):
+                block.sum_lines.add(line)
+        return block
+
+
+class _MergedDown:
+    """A label that is merged over several rows belongs to each. An amount would count once or many times."""
+
+    def __init__(self, merges: Iterable[Merge]) -> None:
+        self._waiting = sorted(
+            (merge for merge in merges if merge.last_line > merge.first_line), reverse=True
+        )
+        self._open: list[tuple[Merge, cells.Cell]] = []
+
+    def fill(self, batch: Batch) -> _Faults:
+        """Copy the labels down. Batches must come in order."""
+        lines, faults = batch.lines, {}
+        while self._waiting and self._waiting[-1].first_line <= lines[-1]:
+            merge = self._waiting.pop()
+            index, column = bisect_left(lines, merge.first_line), batch.columns.get(merge.first_column)
+            if column and lines[index] == merge.first_line:
+                self._open.append((merge, (column[0][index], column[1][index])))
+        filled = _filled_rows(batch) if self._open else []
+        for merge, (text, kind) in self._open:
+            texts, old_kinds = batch.columns.get(merge.first_column) or blank_column(len(lines))
+            start, stop = bisect_right(lines, merge.first_line), bisect_right(lines, merge.last_line)
+            kinds = ""
+            for index in range(start, stop):
+                texts[index], kinds = (text, kinds + kind) if filled[index] else ("", kinds + cells.TEXT)
+                if filled[index] and (kind == cells.DURATION or NUMBER_LIKE.fullmatch(text)):
+                    fault = f"is merged with the number {text} above it, which may count once or per row"
+                    faults[lines[index], merge.first_column] = fault
+            batch.columns[merge.first_column] = texts, old_kinds[:start] + kinds + old_kinds[stop:]
+        self._open = [(merge, cell) for merge, cell in self._open if merge.last_line > lines[-1]]
+        return faults
+
+
+def _filled_rows(batch: Batch) -> list[bool]:
+    rows = zip(*(zip(*column, strict=True) for column in batch.columns.values()), strict=True)
+    return [row.count(cells.BLANK) < len(row) for row in rows]
+
+
+def _rows_of(batch: Batch, start: int, stop: int) -> Batch:
+    if start == 0 and stop >= len(batch.lines):
+        return batch
+    columns = {at: (texts[start:stop], kinds[start:stop]) for at, (texts, kinds) in batch.columns.items()}
+    return Batch(batch.lines[start:stop], columns, sums=batch.sums, zeros=batch.zeros)

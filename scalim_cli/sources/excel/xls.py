@@ -1,0 +1,79 @@
+"""Workbooks of Excel 2003 and earlier, .xls, read through xlrd. It holds the file and one sheet in memory."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from struct import unpack_from
+from typing import Any
+
+import xlrd
+
+from scalim_cli.sources.excel import cells
+from scalim_cli.sources.excel.book import Batch, Batcher, Merge
+from scalim_cli.sources.excel.cells import BLANK, GENERAL, Cell
+from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
+
+_FORMULA, _START, _END = 0x06, 0x809, 0x0A  # Record types.
+_EXCEL_97 = 80
+
+
+class XlsBook:
+    def __init__(self, content: bytes) -> None:
+        self._book = book = xlrd.open_workbook(
+            file_contents=content,
+            formatting_info=True,
+            on_demand=True,
+            ragged_rows=True,
+            logfile=io.StringIO(),
+        )
+        # xlrd tells whether a sheet is visible only once it has loaded it, but for this list.
+        hidden = book._sheet_visibility
+        self.sheets = {name: not hidden[index] for index, name in enumerate(book.sheet_names())}
+        codes = {number: found.format_str for number, found in book.format_map.items() if found.format_str}
+        self._styles = [cells.style_of(style.format_key, codes) for style in book.xf_list]
+
+    def batches(self, sheet: str) -> Iterator[Batch]:
+        loaded = self._book.sheet_by_name(sheet)
+        batcher = Batcher()
+        batcher.batch.merges = [
+            Merge(top + 1, bottom, left, right - 1) for top, bottom, left, right in loaded.merged_cells
+        ]
+        sums = set(self._sums(loaded.number))
+        try:
+            for index in range(loaded.nrows):
+                for column, cell in enumerate(loaded.row(index)):
+                    batcher.add(index + 1, column, self._cell(cell))
+                    if (index, column) in sums:
+                        batcher.batch.sums.append((index + 1, column, ""))
+                yield from batcher.take()
+        finally:
+            self._book.unload_sheet(sheet)
+        batcher.cut()
+        yield from batcher.take()
+
+    def _cell(self, cell: Any) -> Cell:
+        if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+            style = self._styles[cell.xf_index] if cell.xf_index < len(self._styles) else GENERAL
+            return cells.number_reader(style, bool(self._book.datemode))(repr(cell.value))
+        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            return cells.boolean_cell(bool(cell.value))
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return ERRORS.get(cell.value, "#ERROR"), cells.ERROR
+        return (cell.value, cells.TEXT) if cell.ctype == xlrd.XL_CELL_TEXT else BLANK
+
+    def _sums(self, number: int) -> Iterator[tuple[int, int]]:
+        """The row and column of each formula that adds up its own column. xlrd keeps no formulas."""
+        if self._book.biff_version < _EXCEL_97:
+            return
+        data, place, depth = self._book.mem, self._book._sh_abs_posn[number], 0
+        while True:
+            record, size = unpack_from("<HH", data, place)
+            depth += (record == _START) - (record == _END)  # A chart has a start and an end of its own.
+            if not depth:
+                return
+            if record == _FORMULA:
+                row, column, length = unpack_from("<HH16xH", data, place + 4)
+                if summed_columns(data[place + 26 : place + 26 + length], row_bytes=2) == {column}:
+                    yield row, column
+            place += 4 + size
