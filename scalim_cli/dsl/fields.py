@@ -24,6 +24,8 @@ def read_order(definition: Node, faults: Faults) -> tuple[Any, ...]:
     listed: dict[tuple[type, Any], Any] = {}
     for node in definition.items("order"):
         with faults:
+            if node.value is None or isinstance(node.value, dict | list):
+                raise node.fault("expected text, a number, a date, or true or false", code="wrong_type")
             if (key := (type(node.value), node.value)) in listed:
                 raise node.fault(f"{shown(node.value)} is listed twice", "keep one", code="repeated_name")
             listed[key] = node.value

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from scalim_cli.engine.batch import Batch
-from scalim_cli.engine.metrics import BadValue, CannotCountOnce, Once, new_state
+from scalim_cli.engine.metrics import BadValue, CannotCountOnce, Once, UnclearOrder, new_state
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.keys import keys_of
 from scalim_cli.values.order import Orders, in_group_order, sort_positions
+from scalim_cli.values.periods import ORDER_HINT
 from scalim_cli.values.types import SCALARS, types_of
 
 
@@ -126,6 +127,10 @@ def explaining(item: Any, owner: str, batch: Batch | None) -> Iterator[None]:
         hint = "correct the value, or make a field that gives None for it"
         message = f"{subject}, field {error.field!r}{row}: {error}"
         raise RunError(message, at=item.at, hint=hint, code="aggregate_error") from None
+    except UnclearOrder as error:
+        field, what = error.args
+        message = f"{subject} goes by {field!r}, which holds {what}"
+        raise RunError(message, at=item.at, hint=ORDER_HINT, code="unclear_order") from None
     except CannotCountOnce as error:
         problem, hint = error.args
         message = f"{subject} cannot take {item.fields[0]!r} as `counted: once`: {problem}"

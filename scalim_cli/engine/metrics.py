@@ -17,6 +17,7 @@ from scalim_cli.ir.outputs import Grain, Metric
 from scalim_cli.values.casts import MAX_DIGITS, to_decimal
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.order import Listed, is_blank, is_ordered_as_is, listed_order, value_order
+from scalim_cli.values.periods import TextSample, unordered_labels
 from scalim_cli.values.types import NONE
 
 # A sum that does not fit fails rather than rounds.
@@ -29,6 +30,10 @@ class BadValue(PicklableError, ValueError):
         super().__init__(problem)
         self.field = field
         self.position = position
+
+
+class UnclearOrder(Exception):
+    """Its arguments are a field and words for the labels that it holds."""
 
 
 class CannotCountOnce(Exception):
@@ -288,6 +293,7 @@ class _Extreme(State):
     def __init__(self, metric: Metric, listed: Listed) -> None:
         super().__init__(metric)
         self._listed = listed
+        self.sample = TextSample()
 
     def grow(self, size: int) -> None:
         self.values += [None] * (size - len(self.values))
@@ -299,6 +305,8 @@ class _Extreme(State):
     def add(self, groups: list[int], batch: Batch) -> None:
         [field], beats = self.metric.fields, self._beats
         values = batch[field]
+        if str in batch.types(field) and not self._listed:
+            self.sample.add(values)
         as_is = is_ordered_as_is(batch.types(field)) and not self._listed
         keys = values if as_is else _converted(batch, field, listed_order(self._listed, value_order))
         best: dict[int, int] = {}
@@ -308,7 +316,13 @@ class _Extreme(State):
         self._offer((group, values[position]) for group, position in best.items())
 
     def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
+        self.sample.add(other.sample.texts)
         self._offer((own, other.values[theirs]) for own, theirs in pairs if other.values[theirs] is not None)
+
+    def results(self) -> list[Any]:
+        if what := unordered_labels(self.sample.texts):
+            raise UnclearOrder(self.metric.fields[0], what)
+        return self.values
 
     def _offer(self, candidates: Iterable[tuple[int, Any]]) -> None:
         beats, best, key = self._beats, self.values, listed_order(self._listed, value_order)

@@ -143,6 +143,8 @@ class DetailFeed(OutputFeed):
         (self._sorter.add if self._sorter else self._route)(batch)
 
     def drain(self) -> None:
+        if self._sorter and self.output.limit is not None:
+            self._sorter.rules.refuse_unclear_cut()
         for batch in self._sorter.batches() if self._sorter else ():
             self._route(batch)
         super().drain()

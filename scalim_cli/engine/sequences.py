@@ -14,7 +14,7 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Window
 from scalim_cli.ir.sources import SortKey
 from scalim_cli.values.order import is_blank, place_finder
-from scalim_cli.values.periods import MONTHS_IN, Period, month_number, period_of, unordered_labels
+from scalim_cli.values.periods import MONTHS_IN, ORDER_HINT, Period, month_number, period_of, unordered_labels
 
 _EVERY_HINT = "give the lag `every: month`, `every: quarter` or `every: year`"
 
@@ -61,15 +61,14 @@ class Sequencing:
                 continue
             values, listed = self._values(field), self._whole.orders.get(field, ())
             is_listed = listed and min(map(place_finder(listed), values)) < len(listed)
-            if not is_listed and (what := unordered_labels(values)):
+            if not is_listed and (what := unordered_labels(values, are_steps=True)):
                 example = next(value for value in values if not is_blank(value))
                 problem = f"goes by {field!r} ({shown(example)}, ...), which holds {what}"
-                hint = "list the values as the data has them in the field's `order: [...]`, or go by a date"
-                raise self._fault(problem, hint, "unclear_order")
+                raise self._fault(problem, ORDER_HINT, "unclear_order")
 
     def lagged(self) -> Iterator[tuple[int, int]]:
         """(earlier, position) for each group that has an earlier one."""
-        timeline, offset = self._timeline(), self._window.offset
+        timeline, offset = None if self._window.every == "group" else self._timeline(), self._window.offset
         if timeline is None:
             for partition in self._partitions:
                 yield from zip(partition, partition[offset:], strict=False)

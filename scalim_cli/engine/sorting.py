@@ -17,7 +17,7 @@ from scalim_cli.expr.operators import less
 from scalim_cli.ir.sources import SortKey
 from scalim_cli.sinks.spool import Spool
 from scalim_cli.values.order import Orders, group_order, in_row_order, listed_order, sort_positions
-from scalim_cli.values.periods import calendar_text
+from scalim_cli.values.periods import ORDER_HINT, TextSample, calendar_text, unordered_labels
 from scalim_cli.values.types import NONE, NUMBERS, SCALARS, kind_name
 
 RUN_BYTES = 32 * 2**20
@@ -35,6 +35,16 @@ class SortRules:
         }
         self._subject = subject
         self._first: dict[str, tuple[str, Any]] = {}
+        self._texts = TextSample()  # Of the first key.
+
+    def refuse_unclear_cut(self) -> None:
+        """For a `limit`, once every row is checked: there a wrong order keeps the wrong rows."""
+        what, hint = unordered_labels(self._texts.texts), ORDER_HINT
+        if self._texts.are_missorted_numbers():
+            what, hint = "numbers as text, so 10 would come before 9", "give it `value_cast: decimal`"
+        if what:
+            message = f"{self._subject.label} picks rows by {self.keys[0].field!r}, which holds {what}"
+            raise RunError(message, at=self._subject.at, hint=hint, code="unclear_order")
 
     def check(self, batch: Batch) -> None:
         for key in self.keys:
@@ -42,6 +52,8 @@ class SortRules:
                 continue
             types = batch.types(key.field) - NONE
             values = batch[key.field]
+            if key is self.keys[0] and str in types:
+                self._texts.add(values)
             is_uniform = types <= NUMBERS or (len(types) == 1 and types <= SCALARS - {datetime, time})
             for position, value in enumerate(values):
                 if value is not None:
@@ -91,7 +103,7 @@ class SortRules:
 
 class Sorter:
     def __init__(self, rules: SortRules, scratch: Callable[[], Path], limit: int | None = None) -> None:
-        self._rules = rules
+        self.rules = rules
         self._scratch = scratch
         self._limit = limit
         self._waiting: list[Batch] = []
@@ -100,7 +112,7 @@ class Sorter:
         self._piece = 0  # Rows in a piece, settled by the first run.
 
     def add(self, batch: Batch) -> None:
-        self._rules.check(batch)
+        self.rules.check(batch)
         self._waiting.append(batch)
         self._bytes += _weight(batch)
         if self._bytes >= RUN_BYTES:
@@ -112,7 +124,7 @@ class Sorter:
             return
         whole = joined(waiting)
         del waiting
-        order = self._rules.order(whole)[: self._limit]
+        order = self.rules.order(whole)[: self._limit]
         self._piece = self._piece or max(len(whole) // _FAN_IN, 16)
         for start in range(0, len(order), self._piece):
             yield whole.take(order[start : start + self._piece])
@@ -141,10 +153,10 @@ class Sorter:
 
     def _merged(self, runs: Sequence[Spool[Batch]]) -> Iterator[Batch]:
         """Each round sorts together all that cannot come after a row still on disk."""
-        rank = cmp_to_key(self._rules.compare)
+        rank = cmp_to_key(self.rules.compare)
 
         def key_at(batch: Batch, position: int) -> Any:
-            return rank([batch[key.field][position] for key in self._rules.keys])
+            return rank([batch[key.field][position] for key in self.rules.keys])
 
         heads = [(Batch([]), iter(run)) for run in runs]
         while heads := [(batch, rest) for head, rest in heads if (batch := self._topped_up(head, rest))]:
@@ -159,7 +171,7 @@ class Sorter:
                     ready.append(batch.take(slice(count)))
                     heads[number] = batch.take(slice(count, None)), rest
             whole = joined(ready)
-            yield whole if len(ready) == 1 else whole.take(self._rules.order(whole))
+            yield whole if len(ready) == 1 else whole.take(self.rules.order(whole))
         for run in runs:
             run.discard()
 

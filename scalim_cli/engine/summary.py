@@ -75,6 +75,8 @@ class Summary:
                 output.order_by, Subject.of_output(output, "order_by", output.at), self._groups.orders
             )
             rules.check(table)
+            if output.limit is not None:
+                rules.refuse_unclear_cut()
             table = table.take(rules.order(table))
         return table if output.limit is None else table.take(slice(output.limit))
 

@@ -10,11 +10,12 @@ from typing import Any
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Subject
 from scalim_cli.engine.groups import Groups
-from scalim_cli.engine.metrics import EXACT, Amounts, quotient
+from scalim_cli.engine.metrics import EXACT, Amounts, UnclearOrder, quotient
 from scalim_cli.engine.sequences import Sequencing
 from scalim_cli.engine.sorting import SortRules
 from scalim_cli.ir.outputs import Rank, Window
 from scalim_cli.values.order import Orders, in_group_order, in_value_order, sort_positions
+from scalim_cli.values.periods import unordered_labels
 
 
 def _partitions(table: Batch, by: Sequence[str], order: Sequence[int], orders: Orders) -> Iterator[list[int]]:
@@ -31,6 +32,8 @@ def _partitions(table: Batch, by: Sequence[str], order: Sequence[int], orders: O
 
 def ranked(table: Batch, rank: Rank, orders: Orders) -> tuple[list[int], list[int]]:
     """Each group's rank, and the positions that `top_k` keeps, in the rank's order."""
+    if rank.by not in orders and (what := unordered_labels(table[rank.by])):
+        raise UnclearOrder(rank.by, what)
     by, *tie_breakers = (
         in_value_order(table[field], orders.get(field, ())) for field in (rank.by, *rank.order_by)
     )

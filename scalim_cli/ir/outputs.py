@@ -93,7 +93,7 @@ class Window:
     order_by: tuple[SortKey, ...] = ()
     partition_by: tuple[str, ...] = ()
     offset: int = 1
-    every: Literal["month", "quarter", "year"] | None = None
+    every: Literal["month", "quarter", "year", "group"] | None = None
     at: Location = place()
 
     @property

@@ -7,12 +7,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
-from scalim_cli.values.casts import read_iso
+from scalim_cli.values.casts import read_iso, read_number
 
 MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 
+ORDER_HINT = "list the values, as the data has them, in the field's `order: [...]`, or go by a date"
+
+_SAMPLED_TEXTS = 200
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _MONTH_OF = {
@@ -128,8 +132,11 @@ def period_of(value: Any, *, is_expected: bool = False) -> Period | None:
     return None
 
 
-def unordered_labels(values: Iterable[Any]) -> str | None:
-    """Words for what these values are, if they have an order that neither alphabet nor calendar can tell."""
+def unordered_labels(values: Iterable[Any], *, are_steps: bool = False) -> str | None:
+    """Words for what these values are, if they have an order that neither alphabet nor calendar can tell.
+
+    `Item 10` before `Item 9` will do in a list of names, but not where the values `are_steps` of a sequence.
+    """
     texts = {value for value in values if isinstance(value, str) and value.strip()}
     if len(texts) < 2:
         return None
@@ -140,9 +147,30 @@ def unordered_labels(values: Iterable[Any]) -> str | None:
             return f"{what} names, which do not say which of them comes first"
     if 2 * sum(bool(_DAY_OR_MONTH_FIRST.fullmatch(text.strip())) for text in texts) > len(texts):
         return "dates as text that can be read in two ways"
-    if _numbers_sort_wrongly([text for text in texts if not is_label(text)]):
+    if are_steps and _numbers_sort_wrongly([text for text in texts if not is_label(text)]):
         return "numbered labels, and as text 10 would come before 9"
     return None
+
+
+class TextSample:
+    """The first different texts of a field, which tell what kind of labels it holds."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, None] = {}
+
+    def add(self, values: Iterable[Any]) -> None:
+        if (room := _SAMPLED_TEXTS - len(self.texts)) > 0:
+            fresh = (
+                text
+                for text in dict.fromkeys(value for value in values if isinstance(value, str))
+                if text not in self.texts
+            )
+            self.texts |= dict.fromkeys(islice(fresh, room))
+
+    def are_missorted_numbers(self) -> bool:
+        numbers = [read_number(text) for text in sorted(self.texts) if text.strip()]
+        known = [number for number in numbers if number is not None]
+        return len(known) == len(numbers) and known != sorted(known)
 
 
 def _numbers_sort_wrongly(texts: Collection[str]) -> bool:

@@ -126,7 +126,6 @@ definitions:
         order:
           type: array
           minItems: 1
-          items: {type: [string, number, boolean]}
           description: The field's values, in the order that sorting, groups, windows and pivots follow. Others come after.
       extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`, or `$sheet` for the sheet's name. The id by default."}
       value_cast: {enum: [int, str, decimal, auto, float, bool, date, datetime, time, duration], description: Converts the value. `auto` gives tidy text.}
@@ -534,7 +533,7 @@ definitions:
         properties:
           <<: *window
           offset: {type: integer, minimum: 1, default: 1, description: "How many groups back or, over months, how many periods."}
-          every: {enum: [month, quarter, year], description: The length of one step back through the calendar.}
+          every: {enum: [month, quarter, year, group], description: "The length of one step back. `group` counts groups, whatever their periods."}
 
   metric:
     type: object
