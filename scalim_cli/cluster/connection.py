@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import signal
+import sys
 import tempfile
 import time
 import warnings
@@ -21,6 +22,7 @@ from scalim_cli.errors import RunError, missing_extra
 
 try:
     import dask
+    import dask.system
     import distributed
 except ImportError:
     raise missing_extra("--cluster", "cluster") from None
@@ -43,6 +45,7 @@ class Cluster:
 
     client: Any
     workers: int
+    is_local: bool
 
     def result(self, future: Any) -> Any:
         """Wait for a task. Dask reruns it if its worker dies; what Dask cannot mend becomes our error."""
@@ -80,11 +83,13 @@ def connect(address: str, folders: Sequence[str], modules: Iterable[str]) -> Ite
             log.setLevel(logging.CRITICAL + 1)  # Whatever matters comes back as an error.
         stack.enter_context(dask.config.set(_QUIET_AND_CLOSED))
         kind, _, count = address.partition(":")
-        client = (
-            _start(stack, int(count or os.cpu_count() or 1)) if kind == "local" else _reach(stack, address)
-        )
-        cluster = Cluster(client, sum(client.nthreads().values()))
-        if kind != "local":
+        if is_local := kind == "local":
+            client = _start(stack, int(count or dask.system.cpu_count()))  # It heeds affinity and cgroups.
+        else:
+            client = _reach(stack, address)
+        cluster = Cluster(client, sum(client.nthreads().values()), is_local)
+        if not is_local:
+            _check_pythons(cluster, address)
             _check_versions(cluster)
             _check_modules(cluster, [*folders, os.getcwd()], sorted(modules))
         yield cluster
@@ -152,6 +157,22 @@ def _reach(stack: ExitStack, address: str) -> Any:
             f"the scheduler at {address} has no workers", hint=hint, code="cluster_failed"
         ) from None
     return client
+
+
+def _check_pythons(cluster: Cluster, address: str) -> None:
+    """Before any function is sent: the bytecode of one Python version crashes another."""
+    try:
+        found = cluster.client.get_versions(check=False)
+    except OSError as error:
+        raise RunError(f"a worker does not answer: {error}", code="cluster_failed") from error
+    ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+    machines = {f"the worker {name}": versions for name, versions in found["workers"].items()}
+    for name, versions in (machines | {f"the scheduler at {address}": found["scheduler"]}).items():
+        if (theirs := ".".join(versions["host"]["python"].split(".")[:2])) != ours:
+            hint = f"run the scheduler and every worker on Python {ours}, or scalim on {theirs}"
+            raise RunError(
+                f"{name} runs Python {theirs}, but this is {ours}", hint=hint, code="cluster_failed"
+            )
 
 
 def _check_versions(cluster: Cluster) -> None:

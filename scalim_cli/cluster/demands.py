@@ -12,6 +12,7 @@ from itertools import accumulate, groupby
 from typing import Any
 
 from scalim_cli.cluster.connection import Cluster
+from scalim_cli.cluster.data_copies import SAME_DATA_HINT, digests, packed_by_content
 from scalim_cli.cluster.worker import (
     OwnPart,
     Piece,
@@ -100,6 +101,7 @@ class ClusterWork:
         run, lookups = self._load.run, self._load.lookups
         job = run.job
         tables = {name: source.table for name, source in lookups.sources.items() if source.table}
+        read_there = [source for source in job.plan.sources.values() if source.id not in tables]
         setup = Setup(
             job.plan,
             replace(job.policy, init_vars={}, runs={}),
@@ -108,18 +110,16 @@ class ClusterWork:
             self._returned,
             list(filter(run.hub.wants, EventType)),
             packed((run.scope, (run.column_info, tables))),
+            None if self._cluster.is_local else digests(files_read(job, run.scope, read_there)),
         )
         self._cluster.client.register_plugin(RunPlugin(setup), name=self._name)
-        read_there = [source for source in job.plan.sources.values() if source.id not in tables]
-        paths = files_read(job, run.scope, read_there + [job.demand.main] * bool(own_parts))
+        paths = files_read(job, run.scope, [job.demand.main] * bool(own_parts))
         for worker, problem in self._cluster.ask_every_worker(
             problem_with, self._name, list(map(str, paths))
         ).items():
             if problem:
-                hint = "every worker needs the demand's modules, and the data files that it reads"
-                raise RunError(
-                    f"the worker {worker} cannot run this demand: {problem}", hint=hint, code="cluster_failed"
-                )
+                message = f"the worker {worker} cannot run this demand: {problem}"
+                raise RunError(message, hint=SAME_DATA_HINT, code="cluster_failed")
 
     def _partitions(self) -> Iterator[list[Batch]]:
         """A batch is divided only where no loader could tell: when every lookup is already loaded."""
@@ -142,9 +142,9 @@ class ClusterWork:
         for number, partition in enumerate(partitions):
             # Dask starts earlier submissions first, so results arrive about in order.
             key = (self._name, number)
-            self._pending.append(
-                self._cluster.client.submit(run_partition, self._name, packed(partition), key=key)
-            )
+            reads_a_copy = isinstance(partition, OwnPart) and not self._cluster.is_local
+            data = packed_by_content(partition) if reads_a_copy else packed(partition)
+            self._pending.append(self._cluster.client.submit(run_partition, self._name, data, key=key))
             if len(self._pending) > _IN_FLIGHT_PER_WORKER * self._cluster.workers:
                 yield self._next_result()
         while self._pending:

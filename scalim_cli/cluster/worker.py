@@ -16,9 +16,11 @@ from typing import Any, NamedTuple, NoReturn
 import cloudpickle
 import distributed
 
+from scalim_cli.cluster.data_copies import SAME_DATA_HINT, difference, digests
 from scalim_cli.engine.batch import Batch, resized
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job, Linking, link_plan
+from scalim_cli.engine.loaders import files_read
 from scalim_cli.engine.lookups import Lookups
 from scalim_cli.engine.main_source import CHUNK_ROWS, read_chunks
 from scalim_cli.engine.misses import Misses
@@ -56,6 +58,7 @@ class Setup(NamedTuple):
     returned: Sequence[str]  # The fields whose columns the caller needs.
     wanted: Sequence[EventType]
     data: bytes  # The scope and the preloads. They may hold the user's classes, so they wait for linking.
+    lookup_files: Mapping[str, str | None] | None  # Their digests, unless the cluster is local.
 
 
 class OwnPart(NamedTuple):
@@ -103,6 +106,10 @@ class RunPlugin(distributed.WorkerPlugin):
                 setup = pickle.loads(self._packed)
                 job = link_plan(setup.plan, setup.policy, setup.linking)
                 scope, loaded = pickle.loads(setup.data)
+                if setup.lookup_files is not None:
+                    read_here = [source for source in job.plan.sources.values() if source.id not in loaded[1]]
+                    if problem := difference(setup.lookup_files, digests(files_read(job, scope, read_here))):
+                        raise RunError(problem, hint=SAME_DATA_HINT, code="cluster_failed")
                 self._linked = setup, job, scope, loaded
             return self._linked
 

@@ -31,6 +31,10 @@ class DataFile:
     name: str  # As messages show it.
     stamp: tuple[int, int] | None  # None for a file that may grow while it is read.
 
+    @classmethod
+    def as_it_is(cls, path: Path, name: str) -> DataFile:
+        return cls(path, name, _stamp(path))
+
     def at(self, line: int = 0) -> Location:
         return Location(self.name, line)
 
@@ -94,7 +98,7 @@ def data_files(request: Request) -> list[DataFile]:
     paths = matching(request)
     if not paths:
         raise _no_match(request)
-    return [DataFile(path, shown_path(path), _stamp(path)) for path in paths]
+    return [DataFile.as_it_is(path, shown_path(path)) for path in paths]
 
 
 def matching(request: Request) -> list[Path]:

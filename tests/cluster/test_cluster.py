@@ -1,14 +1,17 @@
 """Demands and workflows on real Dask clusters on loopback: one that scalim starts, and one started apart."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
 import scalim_cli
 from scalim_cli import EventType, Recorder, RunError
-from tests.conftest import free_port
+from tests.conftest import free_port, require
 from tests.test_cases import CASES, copy_case, judge, needs_the_command, play, published
 from tests.test_examples import EXAMPLES
 from tests.test_examples import play as play_example
@@ -61,9 +64,9 @@ WORK = """
 ALLOWED = {"allowed_modules": ["work"]}
 
 
-@pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    """`dask scheduler` and two `dask worker` processes."""
+@contextmanager
+def cluster_in(folder, workers, *flags):
+    """`dask scheduler` and some `dask worker` processes."""
     import distributed
 
     port = free_port()
@@ -71,24 +74,35 @@ def address(tmp_path_factory):
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = [
         ["scheduler", "--port", str(port)],
-        *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2,
+        *[["worker", address, "--nthreads", "1", "--no-nanny", *flags]] * workers,
     ]
     quiet = {
         "stdout": subprocess.DEVNULL,
         "stderr": subprocess.DEVNULL,
-        "cwd": tmp_path_factory.mktemp("dask"),
+        "cwd": folder,
     }
     processes = [
         subprocess.Popen([sys.executable, "-m", "dask", *command, *local], **quiet) for command in commands
     ]
     try:
         with distributed.Client(address, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
+            client.wait_for_workers(workers, timeout=60)
         yield address
     finally:
         for process in processes:
             process.kill()
             process.wait()
+
+
+@pytest.fixture(scope="module")
+def workers_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("dask")
+
+
+@pytest.fixture(scope="module")
+def address(workers_folder):
+    with cluster_in(workers_folder, 2) as address:
+        yield address
 
 
 @pytest.fixture
@@ -185,6 +199,84 @@ def test_a_worker_with_another_version_is_refused(work, address, monkeypatch):
     monkeypatch.setattr("scalim_cli.cluster.connection.__version__", "0.0.1")
     with pytest.raises(RunError, match=f"has scalim version {scalim_cli.__version__}, but this is 0.0.1"):
         outcome(work, cluster=address)
+
+
+def test_a_worker_on_another_python_is_named_before_it_is_sent_any_code(work):
+    claim = work.write(
+        "claim.py",
+        """
+        from distributed import versions
+        truth = versions.get_system_info()
+        versions.get_system_info = lambda: {**truth, "python": "3.9.1.final.0"}
+        """,
+    )
+    with cluster_in(work.folder, 1, "--preload", str(claim)) as address:
+        done = work.scalim("run", "demand.yaml", "--allow-module", "work", "--cluster", address, status=1)
+    assert f"runs Python 3.9, but this is 3.{sys.version_info.minor}" in done.stderr
+
+
+def test_a_workers_copy_of_a_file_must_have_the_same_bytes_but_not_the_same_date(
+    project, address, workers_folder
+):
+    """Through the link, one path leads each process to a folder of its own, as on separate machines."""
+    require(os.path.isdir("/proc/self/cwd"), "/proc")
+    (project / "in").symlink_to("/proc/self/cwd/data")
+    project.write(
+        "demand.yaml",
+        """
+        name: copies
+        main_source: {source_id: m, loader: ^csv, params: {path: "in/*.csv"}, fields: {n: {}}}
+        resources: {files: {rows: {csv_file: {path: out}}}}
+        outputs: [{name: rows, to: {file: rows}, fields: [n]}]
+        """,
+    )
+    for n in (1, 2):
+        os.utime(project.write(f"data/{n}.csv", f"n\n{n}\n"), (0, 0))
+    theirs = shutil.copytree(project / "data", workers_folder / "data", copy_function=shutil.copy)
+    project.scalim("run", "demand.yaml", "--cluster", address)
+    (theirs / "2.csv").write_text("n\n7\n")
+    for n in (1, 2):
+        os.utime(theirs / f"{n}.csv", (0, 0))
+    assert "2.csv is different" in project.scalim("run", "demand.yaml", "--cluster", address, status=1).stderr
+    assert project.csv("out/rows.csv") == [["n"], ["1"], ["2"]]
+
+
+def test_a_workers_copy_of_a_lookups_file_is_compared_too(project, address, workers_folder):
+    require(os.path.isdir("/proc/self/cwd"), "/proc")
+    (project / "in").symlink_to("/proc/self/cwd/lookups")
+    project.write("m.csv", "n\n1\n")
+    project.write(
+        "demand.yaml",
+        """
+        name: copies
+        main_source: {source_id: m, loader: ^csv, params: {path: m.csv}, fields: {n: {}}}
+        sources:
+          t:
+            loader: ^sql
+            params: {url: "sqlite://", query_file: in/t.sql, bind: {ids: {$keys: {as: list}}}}
+            key: k
+            fields: {price: {}}
+        relations: {to_t: {steps: [{from: m.n, to: t.k}]}}
+        resources: {files: {rows: {csv_file: {path: out}}}}
+        outputs: [{name: rows, to: {file: rows}, fields: [price]}]
+        """,
+    )
+    query = "select * from (select 1 as k, 5 as price) where k in :ids"
+    project.write("lookups/t.sql", query)
+    theirs = shutil.copytree(project / "lookups", workers_folder / "lookups", copy_function=shutil.copy)
+    project.scalim("run", "demand.yaml", "--cluster", address)
+    (theirs / "t.sql").write_text(query.replace("5", "6"))
+    assert "t.sql is different" in project.scalim("run", "demand.yaml", "--cluster", address, status=1).stderr
+    assert project.csv("out/rows.csv") == [["price"], ["5"]]
+
+
+def test_local_starts_a_worker_for_each_cpu_that_it_may_use(work):
+    require(hasattr(os, "sched_setaffinity") and os.cpu_count() > 1, "several CPUs to choose from")
+    count = "import distributed; return len(distributed.get_client().nthreads())"
+    work.write("work.py", WORK.replace("pass", count).replace("2500", "1"))
+    flags, one = ("--allow-module", "work", "--cluster", "local"), {min(os.sched_getaffinity(0))}
+    work.scalim("run", "demand.yaml", *flags, preexec_fn=lambda: os.sched_setaffinity(0, one))
+    assert work.csv("out/rows.csv")[1][1] == "1"
 
 
 def test_a_scheduler_that_does_not_answer(work):
