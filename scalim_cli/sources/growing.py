@@ -35,10 +35,20 @@ class Mark(NamedTuple):
         return Mark(self.offset + len(data), self.line + lines, crc32(data, self.crc), len(data), crc32(data))
 
 
-def checksum(stream: BinaryIO, start: int, stop: int) -> int | None:
-    """The CRC-32 of these bytes, or None if the file ends before them."""
+class OpenLine(NamedTuple):
+    """What follows a file's last whole row. `end` lies after it, and has the number of its first line."""
+
+    text: str
+    end: Mark
+
+    @property
+    def line(self) -> int:
+        return self.end.line
+
+
+def checksum(stream: BinaryIO, start: int, stop: int, crc: int = 0) -> int | None:
+    """The CRC-32 of these bytes, going on from `crc`, or None if the file ends before them."""
     stream.seek(start)
-    crc = 0
     while start < stop:
         if not (data := stream.read(min(stop - start, 2**20))):
             return None
@@ -95,6 +105,21 @@ def pieces(
                 return
             elif (length := length * 2) > 8 * LONGEST_RECORD:
                 raise file.line_too_long()
+
+
+def open_line(file: DataFile, encoding: str, start: Mark, size: int) -> OpenLine | None:
+    """What `pieces` left out, given the mark at which it stopped."""
+    if start.offset >= size:
+        return None
+    with file.unchanged(), file.path.open("rb") as stream:
+        codec = _codec_of(encoding, stream.read(4))
+        stream.seek(start.offset)
+        data = stream.read(size - start.offset)
+    try:
+        text = data.decode(codec).removeprefix("" if start.offset else "\ufeff")
+    except UnicodeError:
+        raise RunError("it ends within a character", at=file.at(start.line)) from None
+    return OpenLine(text, start.after(data, 0)) if text.strip() else None
 
 
 def lines_of(text: str) -> list[str]:

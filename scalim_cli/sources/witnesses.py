@@ -52,6 +52,11 @@ class KnownColumn:
                     self.witnesses.append(text)
                     self._first_new.append((text, cells.at(texts.index(text))))
 
+    def add_unless_text(self, cells: Cells) -> None:
+        """For cells that may be half written, and so must not turn a column of numbers or dates into text."""
+        if self._reading([*self.witnesses, *cells.texts])[0] not in ("str", "ambiguous"):
+            self.add(cells)
+
     def _teaches(self, texts: list[str]) -> bool:
         return list(map(_lessons, _having_learnt(self._spellings, texts))) != list(
             map(_lessons, self._spellings)

@@ -1,111 +1,24 @@
-"""Under a checkpoint, sinks write straight to their files, and a saved length says how much counts."""
+"""The sinks' files under a checkpoint, and how they change together with it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from scalim_cli.errors import ConfigError, ConfigErrors, Location, RunError, short_path
+from scalim_cli.errors import ConfigError, ConfigErrors, Location, RunError, ScalimError, short_path
 from scalim_cli.ir.outputs import Output, Resource
-from scalim_cli.notices import Notices
+from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import Policy
-from scalim_cli.sinks.base import Block, Part, pieces_of
-from scalim_cli.sinks.commit import sync
+from scalim_cli.sinks import commit
+from scalim_cli.sinks.base import Part
 from scalim_cli.sinks.files import Files
-from scalim_cli.sinks.lines import line_encoder
-from scalim_cli.sinks.origin import Origin, writing
 from scalim_cli.sinks.paths import real
-from scalim_cli.sinks.spool import append_bytes
-from scalim_cli.sources.growing import RESET_HINT, checksum
+from scalim_cli.stream.appended_file import AppendedFile, Extent
+from scalim_cli.stream.checkpoint import Checkpoint
+from scalim_cli.stream.ownership import note_owner, owner_of
 from scalim_cli.stream.tables import Table
-
-_TAIL_BYTES = 4096
-
-
-class Extent(NamedTuple):
-    """How much of a file counts. The checksum of its last bytes shows that it is still our file."""
-
-    length: int = 0
-    rows: int = 0
-    tail_crc: int | None = 0
-
-
-class AppendedFile:
-    def __init__(self, resource: Resource, path: Path, notices: Notices) -> None:
-        self.path = path
-        self.saved = Extent()
-        self._length = 0  # With what has been written since.
-        self._resource, self._notices = resource, notices
-        self._origin = Origin("", (), notices)
-
-    @property
-    def rows(self) -> int:
-        return self._origin.rows
-
-    def _tail_crc(self, length: int) -> int | None:
-        with writing(self.path), suppress(FileNotFoundError), self.path.open("rb") as file:
-            return checksum(file, max(length - _TAIL_BYTES, 0), length)
-        return None
-
-    def holds(self, extent: Extent) -> bool:
-        return not extent.length or self._tail_crc(extent.length) == extent.tail_crc
-
-    def is_exactly(self, extent: Extent) -> bool:
-        return self.path.exists() and self.path.stat().st_size == extent.length and self.holds(extent)
-
-    def check_saved(self) -> None:
-        if not self.holds(self.saved):
-            raise self._changed()
-
-    def cut_back(self) -> None:
-        self.check_saved()  # Truncating would pad a shorter file with zeros.
-        with writing(self.path), self.path.open("ab") as file:
-            file.truncate(self.saved.length)
-        self._length, self._origin.rows = self.saved.length, self.saved.rows
-
-    def _changed(self) -> RunError:
-        return RunError(
-            "the file is gone, shorter or different from what the stream wrote, so it cannot be added to",
-            at=Location(short_path(self.path)),
-            hint=f"put it back, or {RESET_HINT}",
-            code="sink_changed",
-        )
-
-    def _check_length(self) -> None:
-        """The file is opened for each write, so one that was deleted would quietly start again."""
-        if not self.path.exists() or self.path.stat().st_size != self._length:
-            raise self._changed()
-
-    def _append(self, data: bytes) -> None:
-        self._check_length()
-        append_bytes(self.path, data)
-        self._length += len(data)
-
-    def extent(self) -> Extent:
-        """All that has been written, once it is safely on disk."""
-        with writing(self.path):
-            self._check_length()
-            sync(self.path)
-        return Extent(self._length, self.rows, self._tail_crc(self._length))
-
-    def begin(self, output: Output) -> Table:
-        headers = [column.header for column in output.columns]
-        self._origin = Origin(f"step {output.name!r}", headers, self._notices, output.at, rows=self.rows)
-        with writing(self.path):
-            self._encoder = line_encoder(self._resource, headers, appending=bool(self._length))
-            if not self._length and headers and output.include_header:
-                self._append(self._encoder.header(self._origin))
-        return self
-
-    def write(self, block: Block) -> None:
-        with writing(self.path):
-            for piece in pieces_of(block):
-                self._append(self._encoder.encode(piece, self._origin))
-
-    def close(self) -> None:
-        """Every line is already in the file."""
 
 
 class Appending:
@@ -119,7 +32,12 @@ class Appending:
         policy: Policy,
         exec_id: str,
         notices: Notices,
+        checkpoint: Checkpoint,
     ) -> None:
+        self.is_staging = False  # The run has begun, and has not yet changed a file.
+        self._checkpoint, self._exec_id, self._notices = checkpoint, exec_id, notices
+        self._orphans: dict[AppendedFile, Path] = {}  # Built by a checkpoint that is gone.
+        self._added_to: dict[AppendedFile, int] = {}  # By someone else, from this offset on.
         declared = {resource.id: resource for resource in resources}
         used = [declared[output.resource] for output in outputs]
         self._files = Files(used, variables, policy.output_staging, exec_id, notices)
@@ -164,21 +82,88 @@ class Appending:
     def extents(self) -> dict[str, Any]:
         return {name: file.extent()._asdict() for name, file in self.by_step.items()}
 
-    def note_saved(self, extents: Mapping[str, Any]) -> None:
+    def _note_saved(self, extents: Mapping[str, Any]) -> None:
         for name, file in self.by_step.items():
             file.saved = Extent(**extents[name])
 
-    def restore(self, extents: Mapping[str, Any]) -> None:
-        self.note_saved(extents)
-        for file in self.by_step.values():
-            file.check_saved()
+    def take_over(self, saved: Mapping[str, Any] | None) -> None:
+        """Check that the files are those of this checkpoint or, if it is new, hold no other's history."""
+        for name, file in self.by_step.items():
+            left = Extent(**(saved["finished"] or saved["sinks"])[name]) if saved else Extent()
+            if file.size and not file.is_exactly(left) and (owner := owner_of(file.path)):
+                if owner != self._checkpoint.folder and Checkpoint(owner).exists():
+                    raise _owned(file, owner, "and this run would replace its rows", "use that folder")
+                if not saved:
+                    self._orphans[file] = owner
+            is_closed = saved and (saved["finished"] or saved.get("is_closed"))
+            if is_closed and file.size > left.length and file.holds(left):
+                self._added_to[file] = left.length
+        if saved:
+            self._note_saved(saved["sinks"])
+            for file in self.by_step.values():
+                file.check_saved()
 
     def are_exactly(self, extents: Mapping[str, Any]) -> bool:
         return all(file.is_exactly(Extent(**extents[name])) for name, file in self.by_step.items())
 
-    def cut_back(self) -> None:
+    def begin(self) -> None:
+        self.is_staging = True
         for file in self.by_step.values():
-            file.cut_back()
+            file.stage_in(self._files.file(file.resource, None).staged)
+
+    def is_catching_up(self) -> bool:
+        """Whether it is too early to tell if the run gives again all that a lost checkpoint had built."""
+        return any(file.extent().length < file.size for file in self._orphans)
+
+    def commit(self, extents: Mapping[str, Any], *, is_reset: bool) -> None:
+        """Put the rows and the checkpoint's draft in place. On failure, staged rows change nothing."""
+        self._keep_what_others_wrote()
+        with ExitStack() as undo:
+            moves = [
+                commit.Move(whole, file.path)
+                for number, file in enumerate(self.by_step.values())
+                if (whole := file.complete(undo, self._files.scratch / f"old-end-{number}"))
+            ]
+            self._checkpoint.replace(moves, is_reset=is_reset)
+            undo.pop_all()
+        self._note_saved(extents)
+        if self.is_staging:
+            self.is_staging, self._orphans, self._added_to = False, {}, {}
+            for file in self.by_step.values():
+                file.staged = None
+            self.note_owner()
+
+    def _keep_what_others_wrote(self) -> None:
+        for file, owner in self._orphans.items():
+            if file.size and not file.keeps_every_byte():
+                problem = "which is gone, and this run does not give the same rows again"
+                raise _owned(file, owner, problem, "put that folder back")
+        for number, (file, offset) in enumerate(self._added_to.items(), 1):
+            copy = self._checkpoint.folder / f"cut-{self._exec_id}-{number}{file.path.suffix}"
+            with self._checkpoint.creating(copy) as target:
+                file.copy_from(offset, target)
+            message = f"what was added to it since the last run has been moved to {short_path(copy)}"
+            self._notices.add(Notice("sink_added_to", short_path(file.path), message))
+
+    def note_owner(self) -> None:
+        for file in self.by_step.values():
+            if owner_of(file.path) != self._checkpoint.folder:
+                note_owner(file.path, self._checkpoint.folder)
+
+    def abandon(self) -> None:
+        """Drop the rows written since the last checkpoint."""
+        for file in () if self.is_staging else self.by_step.values():
+            with suppress(ScalimError):  # The next run would do the same.
+                file.cut_back()
+
+
+def _owned(file: AppendedFile, owner: Path, problem: str, remedy: str) -> RunError:
+    return RunError(
+        f"the file was built with the checkpoint {owner}, {problem}",
+        at=Location(short_path(file.path)),
+        hint=f"to add to the file, {remedy}; to replace it and start from the beginning, pass --reset",
+        code="sink_owned",
+    )
 
 
 def _not_appendable(resource: Resource, problem: str) -> ConfigError:

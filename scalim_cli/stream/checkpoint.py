@@ -5,10 +5,10 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
-from zlib import crc32
+from typing import Any, BinaryIO, Self
 
 from scalim_cli.errors import Location, RunError, short_path
 from scalim_cli.ir.dump import dump
@@ -16,13 +16,12 @@ from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import Step, Stream
 from scalim_cli.sinks import commit
 from scalim_cli.sinks.origin import writing
+from scalim_cli.sinks.paths import real
 from scalim_cli.sources.growing import RESET_HINT
-
-FORMAT = "scalim-stream-checkpoint"
-VERSION = 1
+from scalim_cli.stream.document import VERSION, Draft, NewerFormat, read_content
 
 _PLAIN_OPTIONS = ("kind", "inputs", "explode", "size", "how", "within", "fills", "send_to")
-_NOT_DATA = ("url", "url_env")  # Where a database lives may change.
+_NOT_DATA = ("url", "url_env", "same_start")  # These change no record that was already read.
 _locks: set[int] = set()
 
 
@@ -40,12 +39,21 @@ class Checkpoint:
 
     def __init__(self, folder: str | Path) -> None:
         self.path = Path(folder).absolute() / "checkpoint.json"
+        self.folder = real(self.path.parent)
+        self._new, self._old = self.path.with_suffix(".new"), self.path.with_suffix(".old")
         self._at = Location(short_path(self.path))
+
+    def exists(self) -> bool:
+        """A folder that is closed to us is taken to hold one."""
+        try:
+            return self.path.exists()
+        except OSError:
+            return True
 
     def __enter__(self) -> Self:
         folder = self.path.parent
         with writing(f"the checkpoint folder {short_path(folder)}"):
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o700, parents=True, exist_ok=True)
             self._lock = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -57,26 +65,31 @@ class Checkpoint:
                 code="checkpoint_locked",
             ) from None
         _locks.add(self._lock)
+        self._remove_leftovers()
+        with suppress(OSError):
+            if self.path.stat().st_mode & 0o007:  # Access for a group alone was somebody's choice, and stays.
+                self.path.chmod(0o600)
         return self
+
+    def _remove_leftovers(self) -> None:
+        for path in (self._new, self._old):
+            with suppress(OSError):
+                path.unlink()
 
     def __exit__(self, *exception: object) -> None:
         if self._lock in _locks:
+            self._remove_leftovers()
             _locks.remove(self._lock)
             os.close(self._lock)
 
     def load(self, name: str, steps: Mapping[str, Any]) -> dict[str, Any] | None:
         """What was saved, if anything. `steps` are the signatures of the stream that will use it."""
         try:
-            document = json.loads(self.path.read_bytes())
-            version = document["version"]
-            if document["format"] == FORMAT and version > VERSION:
-                message = (
-                    f"the checkpoint has format version {version}, and this scalim reads up to {VERSION}"
-                )
-                raise RunError(message, at=self._at, hint="use a newer scalim", code="checkpoint_version")
-            content: dict[str, Any] = document["content"]
-            if (document["format"], version, document["crc32"]) != (FORMAT, VERSION, crc32(_bytes(content))):
-                raise ValueError
+            content = read_content(self.path)
+        except NewerFormat as error:
+            message = f"the checkpoint has format version {error}, and this scalim reads up to {VERSION}"
+            hint = "use a newer scalim"
+            raise RunError(message, at=self._at, hint=hint, code="checkpoint_version") from None
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -95,23 +108,33 @@ class Checkpoint:
             raise RunError(message, at=self._at, hint=f"undo that, or {RESET_HINT}", code="stream_changed")
         return content
 
-    def save(self, content: Mapping[str, Any]) -> None:
-        data = _bytes(content)
-        head = f'{{"format":"{FORMAT}","version":{VERSION},"crc32":{crc32(data)},"content":'
-        move = commit.Move(self.path.with_suffix(".new"), self.path)
-        with writing(move.staged), move.staged.open("wb") as file:
-            file.writelines([head.encode(), data, b"}\n"])
-        commit.prepare([move])
-        commit.replace_all([move])
+    @contextmanager
+    def creating(self, path: Path) -> Iterator[BinaryIO]:
+        """A new file in the folder. It will hold the user's data, so nobody else may read it."""
+        with writing(path), open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
 
-    def discard(self) -> None:
-        with writing(self.path):
-            self.path.unlink(missing_ok=True)
-            commit.sync(self.path.parent)
+    def draft(self, content: Mapping[str, Any]) -> Draft:
+        """Write most of the next checkpoint, beside the present one."""
+        with self.creating(self._new) as file:
+            return Draft(self._new, file, content)
 
-
-def _bytes(content: Mapping[str, Any]) -> bytes:
-    return json.dumps(content, separators=(",", ":")).encode()
+    def replace(self, sinks: Sequence[commit.Move], *, is_reset: bool) -> None:
+        """Rename the sinks' new files into place, and then the finished draft."""
+        moves = [*sinks, commit.Move(self._new, self.path)]
+        commit.prepare(moves)
+        if not (is_reset and self.path.exists()):
+            commit.replace_all(moves)
+            return
+        with writing(self.path):  # A crash must not leave the old state beside the new files.
+            self.path.rename(self._old)
+            try:
+                commit.sync(self.folder)
+                commit.replace_all(moves)
+            except BaseException:
+                self._old.rename(self.path)
+                raise
+            self._old.unlink()
 
 
 def signatures(stream: Stream) -> dict[str, Any]:

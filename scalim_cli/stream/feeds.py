@@ -41,6 +41,11 @@ class Feed:
     is_vouched_for = False  # A change in it would be noticed.
     shape: Shape = UNKNOWN
 
+    @property
+    def has_provisional_news(self) -> bool:
+        """Whether `take_provisional` may give something else than it did in the last run."""
+        return False
+
     def __init__(self, step: Step, setting: Setting) -> None:
         self.step = step
         self.setting = setting
@@ -53,6 +58,10 @@ class Feed:
 
     def take(self, size: int) -> Taken:
         raise NotImplementedError
+
+    def take_provisional(self) -> Taken:
+        """At the end: the records that may be half written, and that a later run will read again."""
+        return Taken([], [], None)
 
     def snapshot(self) -> dict[str, Any]:
         return {"count": self.count, "has_ended": self.has_ended and not self.may_grow}

@@ -7,6 +7,7 @@ from collections.abc import Generator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from scalim_cli.engine.loaders import params_of
 from scalim_cli.errors import RunError
@@ -63,6 +64,8 @@ class ReaderFeed(Feed):
         super().__init__(step, setting)
         self._loader, self._request = loader, request
         self.is_vouched_for = checkpointed and loader != "sql"
+        # Of a query's counted rows, in any order: skipping others than those would lose some and repeat some.
+        self._rows_sum: int | None = 0 if checkpointed and loader == "sql" else None
         self._checksums: dict[str, int | None] | None = None
         self._lists: Generator[list[Any], None, None] | None = None
 
@@ -75,7 +78,20 @@ class ReaderFeed(Feed):
         self.shape = Shape(columns, is_complete)
         self._records = chain.from_iterable(self._lists)
         if not self.has_ended:
-            self.skip_counted(self._records)
+            counted, self._rows_sum = self._rows_sum, self._rows_sum and 0
+            self.skip_counted(map(self._summed, self._records))
+            if self._rows_sum != counted:
+                raise RunError(
+                    f"source {self.step.id!r} no longer starts with the rows that the checkpoint has counted",
+                    at=self.step.at,
+                    hint=f"a query needs an ORDER BY that puts new rows last; {RESET_HINT}",
+                    code="source_changed",
+                )
+
+    def _summed(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        if self._rows_sum is not None:
+            self._rows_sum += crc32(ascii(list(record.values())).encode())
+        return record
 
     def _check_files(self) -> None:
         found = {}
@@ -94,14 +110,16 @@ class ReaderFeed(Feed):
         self._checksums = found
 
     def take(self, size: int) -> Taken:
-        return self.filled(list(islice(self._records, size)), size)
+        records = islice(self._records, size)
+        return self.filled(list(records if self._rows_sum is None else map(self._summed, records)), size)
 
     def snapshot(self) -> dict[str, Any]:
-        return {**super().snapshot(), "checksums": self._checksums}
+        return {**super().snapshot(), "checksums": self._checksums, "rows_sum": self._rows_sum}
 
     def restore(self, data: Mapping[str, Any]) -> None:
         super().restore(data)
         self._checksums = data.get("checksums", {})
+        self._rows_sum = data.get("rows_sum")
 
     def close(self) -> None:
         if self._lists:

@@ -171,10 +171,10 @@ class JoinNode(Node):
             {
                 "count": side.count,
                 "names": saved(list(side.names), holder),
-                "held": [
+                "held": (
                     [saved_key(held.key, self.step), saved(held.record, holder), held.is_matched]
                     for held in side.in_order
-                ],
+                ),
             }
             for side in self._sides
         ]

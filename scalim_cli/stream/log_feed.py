@@ -8,7 +8,6 @@ from typing import Any
 
 from scalim_cli.errors import RunError
 from scalim_cli.ir.stream import Step
-from scalim_cli.notices import Notice
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.csv_log import CsvLog
 from scalim_cli.sources.growing import RESET_HINT
@@ -35,6 +34,9 @@ class LogFeed(Feed):
 
     def open(self) -> None:
         self._stretches = self._log.look()
+        self._note_shape()
+
+    def _note_shape(self) -> None:
         if self._log.columns is not self.shape.columns:
             self.shape = Shape(self._log.columns, self._log.is_complete)
 
@@ -47,10 +49,20 @@ class LogFeed(Feed):
         if self._follow:
             self.has_ended = False
             return taken._replace(end=None)
-        for file in self._log.unfinished() if self.has_ended else ():
-            message = "its last line has no line break or closing quote yet, so it is left for the next run"
-            self.setting.notices.add(Notice("unfinished_line", file.name, message))
         return taken
+
+    @property
+    def has_provisional_news(self) -> bool:
+        return self._log.has_other_open_lines
+
+    def take_provisional(self) -> Taken:
+        records = [] if self._follow else self._log.provisional_records()
+        self._note_shape()
+        self.count += len(records)
+        return Taken(records, list(range(len(records))), None)
+
+    def close(self) -> None:
+        self._log.warn_of_open_lines(were_taken=not self._follow)
 
     def _next_records(self, size: int) -> list[Any]:
         records: list[Any] = []

@@ -103,7 +103,7 @@ class Node:
         return EMPTY
 
     def snapshot(self) -> dict[str, Any]:
-        """State and buffers, as JSON data."""
+        """State and buffers, as JSON data. A long list may be a generator, and comes back as an iterable."""
         return {}
 
     def restore(self, data: Mapping[str, Any]) -> None:

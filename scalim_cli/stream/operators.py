@@ -94,7 +94,7 @@ class FunctionNode(Node):
                 sys.stdout.flush()  # What `print` was given must not be lost once it counts as delivered.
         states = self._caller.states().items()
         return {
-            "states": [[saved_key(key, self.step), saved_state(state, self.step)] for key, state in states]
+            "states": ([saved_key(key, self.step), saved_state(state, self.step)] for key, state in states)
         }
 
     def restore(self, data: Mapping[str, Any]) -> None:
@@ -164,7 +164,7 @@ class BatchNode(FunctionNode):
 
     def snapshot(self) -> dict[str, Any]:
         holder = f"a record that waits in {self.step}"
-        waiting = [[saved_key(key, self.step), saved(batch, holder)] for key, batch in self._waiting.items()]
+        waiting = ([saved_key(key, self.step), saved(batch, holder)] for key, batch in self._waiting.items())
         return {**super().snapshot(), "waiting": waiting}
 
     def restore(self, data: Mapping[str, Any]) -> None:

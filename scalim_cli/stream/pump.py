@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -134,11 +134,19 @@ class Pump:
 
     def read(self) -> int:
         """Read a round, and say how many records it has. `send` must follow."""
-        active, self._round = self._active(), {}
-        self._started = time.perf_counter()
-        for feed in active:
+        return self._read(self._active(), lambda feed: feed.take(self._size))
+
+    def send_provisional(self) -> None:
+        """Send the records that a source may yet take back. No snapshot may follow."""
+        feeds = [feed for feed in self.feeds if self.network.is_read(feed.step.id)]
+        if self._read(feeds, lambda feed: feed.take_provisional()):
+            self.send()
+
+    def _read(self, feeds: list[Feed], take: Callable[[Feed], Taken]) -> int:
+        self._round, self._started = {}, time.perf_counter()
+        for feed in feeds:
             started, count = time.perf_counter(), feed.count
-            self._round[self.feeds.index(feed)] = feed.take(self._size), count
+            self._round[self.feeds.index(feed)] = take(feed), count
             self.records_read[feed.step.id] += feed.count - count
             self.seconds_reading[feed.step.id] += time.perf_counter() - started
         self._settle_shapes()

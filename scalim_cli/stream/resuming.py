@@ -6,15 +6,15 @@ import os
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from scalim_cli.engine.results import OutputResult
-from scalim_cli.errors import ScalimError
 from scalim_cli.events.payloads import StreamCheckpoint
 from scalim_cli.sinks.commit import signals_held
 from scalim_cli.stream.appending import Appending
 from scalim_cli.stream.checkpoint import Checkpoint, signatures
+from scalim_cli.stream.document import Draft
 from scalim_cli.stream.pump import Pump
 from scalim_cli.stream.runner import Run, StreamResult, stop_on_signal
 
@@ -24,90 +24,106 @@ _WORK_PER_CHECKPOINT = 4  # After a dearer one, the stream runs this many times 
 
 
 class CheckpointedRun(Run):
-    """What the end of the input flushes lies past the saved lengths, so a later run can take it back."""
+    """A stream run that saves its progress, and resumes from the last save.
+
+    Rows flushed at the end of the input lie past the saved lengths, so a later run can take them back.
+    """
 
     def run(self) -> StreamResult:
         setting, hub, options = self._setting, self._hub, self._options
-        stream, variables = setting.stream, setting.variables
-        files = Appending(stream.resources, stream.outputs, variables, self._policy, hub.run_id, hub.notices)
+        stream, checkpoint = setting.stream, Checkpoint(options.checkpoint or "")
+        files = Appending(
+            stream.resources,
+            stream.outputs,
+            setting.variables,
+            self._policy,
+            hub.run_id,
+            hub.notices,
+            checkpoint,
+        )
         files.refuse_inputs(self._is_input)
-        self._files, self._steps = files, signatures(stream)
+        self._checkpoint, self._files, self._steps = checkpoint, files, signatures(stream)
         self._has_begun = self._has_news = False
-        self._last_save = self._not_before = time.monotonic()
-        self._checkpoint = Checkpoint(options.checkpoint or "")
         self._pump = Pump(setting, files, options.batch_size, checkpointed=True, follow=options.follow)
-        with self._checkpoint, files, stop_on_signal(options.follow) as stop:
-            saved = None if options.reset else self._checkpoint.load(stream.name, self._steps)
-            if saved:
-                files.restore(saved["sinks"])
+        with checkpoint, files, stop_on_signal(options.follow) as stop:
             try:
-                extents = self._run_from(saved, stop)
+                extents = self._run_on(stop)
             except BaseException:
                 if self._has_begun:
-                    with suppress(ScalimError):  # The next run would do the same.
-                        files.cut_back()
+                    files.abandon()
                 raise
         paths = {name: file.path for name, file in files.by_step.items()}
         return self._conclude(
             [OutputResult(name, path, None, extents[name]["rows"]) for name, path in paths.items()]
         )
 
-    def _run_from(self, saved: Mapping[str, Any] | None, stop: threading.Event) -> Mapping[str, Any]:
+    def _run_on(self, stop: threading.Event) -> Mapping[str, Any]:
         """Gives the extents of the files as the run leaves them."""
         pump, files = self._pump, self._files
-        finished = saved["finished"] if saved else None
         with ExitStack() as stack:
-            pump.open(stack, saved)
+            finished = self._open(stack)
             if finished is None or not files.are_exactly(finished):
                 self._begin()
+            self._last_save = self._not_before = time.monotonic()
             self._pump_all(stop)
+            if pump.has_ended and any(feed.has_provisional_news for feed in pump.feeds):
+                self._begin()
             if not self._has_begun:
+                files.note_owner()
                 return finished or {}
-            content = self._snapshot()
+            draft, sinks = self._snapshot(), files.extents()
             if pump.has_ended:
-                pump.flush()
+                self._flush()
             pump.finish()
         extents = files.extents()
-        self._save(content, extents if pump.has_ended else None)
-        self._has_begun = False
+        self._save(draft, sinks, extents if pump.has_ended else None, is_closed=True)
         return extents
 
+    def _open(self, stack: ExitStack) -> Mapping[str, Any] | None:
+        """Start from the checkpoint. Gives the files' extents if the last run reached the end."""
+        saved = None
+        if not self._options.reset:
+            saved = self._checkpoint.load(self._setting.stream.name, self._steps)
+            self._files.take_over(saved)
+        self._pump.open(stack, saved)
+        return saved["finished"] if saved else None
+
     def _begin(self) -> None:
-        """Until now, nothing on disk has been touched."""
-        if self._options.reset:
-            self._checkpoint.discard()
-        self._has_begun = True
-        self._files.cut_back()
+        """There is something to write."""
+        if not self._has_begun:
+            self._files.begin()
+            self._has_begun = True
 
     def _before_round(self, records: int) -> None:
-        self._has_news = self._has_news or bool(records)
-        if records and not self._has_begun:
+        if records:
+            self._has_news = True
             self._begin()
 
-    def _after_round(self) -> None:
-        if time.monotonic() < self._not_before:
+    def _after_round(self, is_waiting: bool) -> None:
+        files = self._files
+        has_caught_up = is_waiting and self._options.follow and files.is_staging  # So its rows should show.
+        if not has_caught_up and (time.monotonic() < self._not_before or files.is_catching_up()):
             return
-        is_due = self._has_news and time.monotonic() - self._last_save >= self._options.checkpoint_every
+        has_time_come = time.monotonic() - self._last_save >= self._options.checkpoint_every
+        is_due = self._has_news and has_time_come and not self._pump.has_ended
         is_wanted = self._has_begun and self._setting.checkpoint_wanted.is_set()
         # Rows with a field that may prove to be misspelt must not become final.
-        if (is_due or is_wanted) and not self._pump.objection():
-            self._save(self._snapshot(), None)
+        if (is_due or is_wanted or has_caught_up) and not self._pump.objection():
+            self._save(self._snapshot(), files.extents(), None, is_closed=False)
 
-    def _snapshot(self) -> dict[str, Any]:
+    def _snapshot(self) -> Draft:
         self._snapshot_started, self._processor_time = time.perf_counter(), time.thread_time()
         self._setting.checkpoint_wanted.clear()
         stream = self._setting.stream.name
-        return {
-            "stream": stream,
-            "steps": self._steps,
-            **self._pump.snapshot(),
-            "sinks": self._files.extents(),
-        }
+        return self._checkpoint.draft({"stream": stream, "steps": self._steps, **self._pump.snapshot()})
 
-    def _save(self, content: Mapping[str, Any], finished: Mapping[str, Any] | None) -> None:
+    def _save(
+        self, draft: Draft, sinks: Mapping[str, Any], finished: Mapping[str, Any] | None, *, is_closed: bool
+    ) -> None:
+        draft.finish({"sinks": sinks, "finished": finished, "is_closed": is_closed})
         with signals_held():
-            self._checkpoint.save({**content, "finished": finished})
-            self._files.note_saved(content["sinks"])
+            self._files.commit(sinks, is_reset=self._options.reset and self._files.is_staging)
+            self._has_begun = not is_closed  # A signal that was put off must not cut the flushed rows.
         self._has_news, self._last_save = False, time.monotonic()
         if (cost := time.thread_time() - self._processor_time) > _CHEAP_SECONDS:
             self._not_before = self._last_save + cost * _WORK_PER_CHECKPOINT

@@ -123,8 +123,13 @@ class Run:
         with stop_on_signal(follow) as stop, ExitStack() as stack:
             pump.open(stack, None)
             self._pump_all(stop)
-            pump.flush()
+            self._flush()
             pump.finish()
+
+    def _flush(self) -> None:
+        """Send on all that waited for more input."""
+        self._pump.send_provisional()
+        self._pump.flush()
 
     def _is_input(self, path: Path) -> bool:
         from scalim_cli.sources import would_read
@@ -159,7 +164,7 @@ class Run:
             is_waiting = not (count or pump.has_ended)
             if is_waiting and self._options.follow:
                 pump.raise_objection()  # There will be no end at which to judge.
-            self._after_round()
+            self._after_round(is_waiting)
             if time.perf_counter() - self._last_report >= _SECONDS_BETWEEN_REPORTS:
                 self._last_report = time.perf_counter()
                 self._hub.emit(StreamProgress(self._records_read, is_waiting))
@@ -168,7 +173,7 @@ class Run:
     def _before_round(self, records: int) -> None:
         pass
 
-    def _after_round(self) -> None:
+    def _after_round(self, is_waiting: bool) -> None:
         pass
 
     def _conclude(self, outputs: list[OutputResult]) -> StreamResult:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from math import isfinite
 from typing import Any
 
@@ -14,6 +15,7 @@ from scalim_cli.stream.packets import Router
 
 _NEVER_STATE = frozenset({"name", "logger", "ctx"})
 _DEFAULTS: dict[str, Any] = {kind.__name__: kind for kind in (int, float, str, Decimal, list, set, dict)}
+_SHORT_TEXT = 100
 _LONG_BITS = 10_000  # Python refuses to spell much longer whole numbers in decimal.
 
 
@@ -38,13 +40,22 @@ def encode(value: Any) -> Any:
 
 
 def decode(data: Any) -> Any:
+    if type(data) is str and len(data) <= _SHORT_TEXT:
+        return _from_text("", data)
     if type(data) is list:
         return list(map(decode, data))
     if type(data) is not dict:
         return data
     if (tag := next(iter(data), "")).startswith("$"):
-        return _DECODERS[tag[1:]](decode(data[tag]))
+        body = data[tag]
+        return _from_text(tag, body) if type(body) is str else _DECODERS[tag[1:]](decode(body))
     return {key: decode(item) for key, item in data.items()}
+
+
+@lru_cache(maxsize=2**14)
+def _from_text(tag: str, text: str) -> Any:
+    """Equal values are one object, as when a source read them. A join may hold millions."""
+    return _DECODERS[tag[1:]](text) if tag else text
 
 
 def _items(values: Any) -> list[Any]:

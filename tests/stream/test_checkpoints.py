@@ -179,7 +179,7 @@ def test_rows_with_a_misspelt_field_never_become_final(project):
     project.write("in.jsonl", jsonl([{"n": 1}] * 5))
     stream(project, JSONL, sink("n", "m"))
     assert "which no record has" in failure(resume, project, checkpoint_every=0)
-    assert lines(project) == [] and not (project / "state/checkpoint.json").exists()
+    assert not (project / "out").exists() and not list((project / "state").iterdir())
 
 
 def test_another_kind_of_file_is_read_once_and_must_not_change(project):
@@ -289,3 +289,15 @@ def test_a_checkpoint_of_format_1_resumes(project):
         "4,2025-04-03,1,5.234,2,2",
         "5,2025-04-05,,6.0,3,1",
     ]
+
+
+def test_a_pattern_of_format_1_resumes_and_its_file_is_guarded_from_then_on(project):
+    """One of its files is gone, and another ends without a line break, which the first release left."""
+    shutil.copytree(Path(__file__).parent / "format_1_pattern", project.folder, dirs_exist_ok=True)
+    project.scalim("stream", "s.yaml", "--checkpoint", "state")
+    assert lines(project) == ["n,so_far", "1,1", "20,21", "300,321", "4000,4321"]
+    assert str(project / "state") in failure(run, project, checkpoint=project / "other")
+    (project / "day-2.csv").rename(project / "day-0.csv")
+    append(project, "day-0.csv", "50000\n")
+    resume(project)
+    assert lines(project)[3:] == ["300,321", "50000,50321", "4000,54321"]

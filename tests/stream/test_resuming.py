@@ -8,7 +8,8 @@ from typing import ClassVar
 
 import pytest
 
-from scalim_cli.stream import Flow, StatefulFunction, resuming
+from scalim_cli import EventType, Recorder
+from scalim_cli.stream import Flow, StatefulFunction
 from tests.stream.support import CSV, JSONL, append, failure, jsonl, lines, resume, sink, stream
 
 
@@ -130,11 +131,10 @@ def test_dear_checkpoints_are_spaced_out(tmp_path, monkeypatch):
             self.save_state()
 
     def checkpoints():
-        saves = []
-        with monkeypatch.context() as patch:
-            patch.setattr(resuming.Checkpoint, "save", lambda self, content: saves.append(content))
-            Flow().source(range(10)).sink(Eager).run(checkpoint=tmp_path, batch_size=1)
-        return len(saves)
+        saves = Recorder({EventType.STREAM_CHECKPOINT})
+        flow = Flow().source(range(10)).sink(Eager)
+        flow.run(checkpoint=tmp_path, batch_size=1, reset=True, components=[saves])
+        return len(saves.events)
 
     monkeypatch.setattr(time, "thread_time", lambda: 0)
     assert checkpoints() == 11

@@ -254,6 +254,7 @@ definitions:
       encoding: &data_encoding {$ref: text, default: utf-8-sig, description: "The file's encoding, such as `cp1252`."}
       delimiter: {type: string, minLength: 1, maxLength: 1, description: "One character. By default whichever of `,` `;` tab `|` gives the needed columns."}
       quote: {enum: ['"', "'", none], description: "The mark around cells, or `none`. Once given, a quoted cell may hold lines that look like rows."}
+      same_start: &same_start {enum: [new, copy], description: "Under a checkpoint: what a file is that begins with all the rows of a deleted one."}
       <<: &table
         types: &types
           type: object
@@ -287,7 +288,7 @@ definitions:
     type: object
     required: [path]
     x-variables: true
-    properties: {path: *data_path, encoding: *data_encoding, types: *types, null_values: *null_values, date_format: *date_format}
+    properties: {path: *data_path, encoding: *data_encoding, types: *types, same_start: *same_start, null_values: *null_values, date_format: *date_format}
 
   parquet_params:
     type: object
