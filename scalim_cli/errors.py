@@ -6,6 +6,8 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from scalim_cli.redaction import mask_hidden
+
 _SHOWN_LENGTH = 60
 _LISTED_NAMES = 30
 
@@ -52,17 +54,18 @@ class ScalimError(PicklableError):
         code: str | None = None,
         suggestions: Sequence[str] = (),
     ) -> None:
-        super().__init__(message)
-        self.message = message
+        self.message = mask_hidden(message)
+        super().__init__(self.message)
         self.at = at
-        self.hint = hint
+        self.hint = hint and mask_hidden(hint)
         self.suggestions = tuple(suggestions)
         if code:
             self.code = code
 
     def __str__(self) -> str:
         place = f"{self.at}: " if self.at.file or self.at.path not in self.message else ""
-        return place + self.message + (f"\n  hint: {self.hint}" if self.hint else "")
+        # Masked again, as an error from a cluster's worker was made where no secret is known.
+        return mask_hidden(place + self.message + (f"\n  hint: {self.hint}" if self.hint else ""))
 
 
 class ConfigError(ScalimError):
@@ -137,6 +140,7 @@ def shown(value: object) -> str:
         text = f"({', '.join(map(shown, value[:_LISTED_NAMES]))})"
     else:
         text = repr(value) if isinstance(value, str) else str(value)
+    text = mask_hidden(text)  # Before the cut, after which it would not be recognised.
     return text if len(text) <= _SHOWN_LENGTH else text[: _SHOWN_LENGTH - 3] + "..."
 
 
@@ -165,7 +169,7 @@ def describe_exception(error: BaseException) -> str:
     foreign = [frame for frame in frames if not frame[0].startswith(libraries[:2])]
     own = [frame for frame in foreign if not frame[0].startswith(libraries)] or foreign[:1]
     place = f" ({short_path(own[-1][0])}:{own[-1][1]})" if own else ""
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+    return mask_hidden(f"{type(error).__name__}: {error}").removesuffix(": ") + place
 
 
 def working_folder() -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scalim_cli.errors import counted
+from scalim_cli.redaction import mask_hidden
 
 
 class Notice(NamedTuple):
@@ -22,7 +23,9 @@ class Notice(NamedTuple):
     def __str__(self) -> str:
         details = [counted(self.count_of_rows, "row")] if self.count_of_rows else []
         details += [f"first: {self.example}"] if self.example else []
-        return f"{self.subject}: {self.message}" + (f" ({'; '.join(details)})" if details else "")
+        return mask_hidden(
+            f"{self.subject}: {self.message}" + (f" ({'; '.join(details)})" if details else "")
+        )
 
 
 class Notices:

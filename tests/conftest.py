@@ -112,6 +112,12 @@ def forget_user_modules(tmp_path_factory):
             del sys.modules[name]
 
 
+@pytest.fixture(autouse=True)
+def forget_secrets(monkeypatch):
+    """A process masks a secret for good, and one test's password may be another's data."""
+    monkeypatch.setattr("scalim_cli.redaction._hidden", ())
+
+
 @pytest.fixture(scope="session")
 def chinook():
     folder = ROOT.parent / "shared" / "data" / "chinook"

@@ -25,6 +25,7 @@ from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import StageSpan
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.link import Builtins
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.sinks.base import Destination
@@ -112,7 +113,8 @@ class DemandRun:
         job = prepare(demand, policy, extra_targets=everything, builtins=builtins, readers=READERS)
         check_layout(job, self._sinks)
         today = date.today()
-        variables = resolve_variables(demand.variables, policy.init_vars, job.needed_variables(), today)
+        needed, self._secrets = job.needed_variables(), secrets_of(demand)
+        variables = resolve_variables(demand.variables, policy.init_vars, needed, today, self._secrets)
         self.run = Run(job, Scope(variables, today), hub)
         if has_streams:  # Their own variables are known only once their paths are.
             refuse_unknown_variables(policy.init_vars, known | variables_of_streams(job, self.run.scope))
@@ -140,7 +142,10 @@ class DemandRun:
                 outcome = self.execute(publication.destination(run.hub.run_id))
                 if self._meta_book and (name := run.job.policy.meta_sheet):
                     publication.add_sheet(
-                        self._meta_book, name, META_HEADER, meta_rows(run, outcome, publication)
+                        self._meta_book,
+                        name,
+                        META_HEADER,
+                        meta_rows(run, outcome, publication, self._secrets),
                     )
                 started = time.perf_counter()
                 files = publication.finish()

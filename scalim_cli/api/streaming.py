@@ -25,6 +25,7 @@ from scalim_cli.engine.variables import (
 from scalim_cli.errors import ConfigError, short_path
 from scalim_cli.events import Component, Hub
 from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.ir.stream import Stream
 from scalim_cli.link import Builtins, by_id
 from scalim_cli.notices import Notices
@@ -132,7 +133,8 @@ def _scope(stream: Stream, policy: Policy) -> Scope:
     written = {output.resource for output in stream.outputs}
     needed = variables_used([stream.steps, [item for item in stream.resources if item.id in written]])
     today = date.today()
-    return Scope(resolve_variables(stream.variables, policy.init_vars, needed, today), today)
+    variables = resolve_variables(stream.variables, policy.init_vars, needed, today, secrets_of(stream))
+    return Scope(variables, today)
 
 
 def _with_supplied(stream: Stream, builtins: Builtins | None) -> Stream:

@@ -8,8 +8,9 @@ from typing import Any
 
 from scalim_cli.api.explain import Graph, Vertex
 from scalim_cli.errors import ConfigErrors
-from scalim_cli.ir.dump import dump
+from scalim_cli.ir.dump import dump, dump_variables
 from scalim_cli.ir.outputs import Resource
+from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import Policy
 from scalim_cli.sinks.order import WriteOrder, derive_write_order
@@ -31,6 +32,7 @@ def plan_workflow(workflow: Workflow, policy: Policy) -> WorkflowPlan:
 
 
 def workflow_data(plan: WorkflowPlan) -> dict[str, Any]:
+    secrets = secrets_of(plan.workflow)
     return {
         "name": plan.workflow.name,
         "runs": [
@@ -38,7 +40,7 @@ def workflow_data(plan: WorkflowPlan) -> dict[str, Any]:
                 "id": name,
                 "demand": run.spec.demand,
                 "depends_on": list(run.spec.depends_on),
-                "init_vars": dump(run.spec.init_vars),
+                "init_vars": dump_variables(run.spec.init_vars, secrets),
                 "main_rows_from": run.spec.main_rows_from,
                 "passes_on": list(run.passes_on),
                 "targets": list(run.plan.targets),

@@ -10,7 +10,7 @@ from typing import Any
 from unicodedata import combining, east_asian_width
 
 from scalim_cli.errors import ConfigErrors, Location, ScalimError
-from scalim_cli.redaction import mask_passwords, mask_source
+from scalim_cli.redaction import mask_source, redacted
 
 Piece = tuple[str, str]  # Text, and its style on a terminal.
 
@@ -46,11 +46,11 @@ def error_json(error: ScalimError) -> list[dict[str, Any]]:
     return [
         {
             "code": item.code,
-            "message": mask_passwords(item.message),
+            "message": redacted(item.message),
             "source_path": os.path.abspath(item.at.file) if item.at.file else None,
             "path": item.at.path or "(root)",
             **({"loc": {"line": item.at.line, "column": item.at.column}} if item.at.line else {}),
-            **({"hint": mask_passwords(item.hint)} if item.hint else {}),
+            **({"hint": redacted(item.hint)} if item.hint else {}),
             **({"suggestions": list(item.suggestions)} if item.suggestions else {}),
         }
         for item in each_error(error)
@@ -63,7 +63,7 @@ def github_annotation(error: ScalimError) -> str:
     properties = {"file": at.file, "line": at.line, "col": at.column, "title": error.code}
     given = ",".join(f"{key}={_escaped(str(value), '%:,')}" for key, value in properties.items() if value)
     lines = [error.message, f"hint: {error.hint}"] if error.hint else [error.message]
-    return f"::error {given}::" + "%0A".join(_escaped(mask_passwords(line), "%") for line in lines)
+    return f"::error {given}::" + "%0A".join(_escaped(redacted(line), "%") for line in lines)
 
 
 def _escaped(text: str, characters: str) -> str:
@@ -72,7 +72,7 @@ def _escaped(text: str, characters: str) -> str:
 
 def _indented(text: str) -> str:
     """A message may have several lines. Indenting them keeps data from posing as another message."""
-    return "\n  ".join(map(printable, mask_passwords(text).split("\n")))
+    return "\n  ".join(map(printable, redacted(text).split("\n")))
 
 
 def _pieces(error: ScalimError, context: int, sources: dict[str, list[str]]) -> Iterator[Piece]:
@@ -93,7 +93,7 @@ def _pieces(error: ScalimError, context: int, sources: dict[str, list[str]]) -> 
 def _source_lines(file: str) -> list[str]:
     try:
         with open(file, encoding="utf-8-sig") as source:
-            return mask_source(source.read(_MAX_SOURCE)).removesuffix("\n").split("\n")
+            return mask_source(source.read(_MAX_SOURCE), file).removesuffix("\n").split("\n")
     except (OSError, ValueError):
         return []
 

@@ -97,7 +97,9 @@ class Summary(Observer):
             "total_rows": self.total_rows,
             "duration": round(time.perf_counter() - self._started, 3),
             "outputs": [] if errors else tables,
-            "lookups": [item._asdict() for item in self.lookups],
+            "lookups": [
+                {key: redacted(value) for key, value in item._asdict().items()} for item in self.lookups
+            ],
             "warnings": redacted(self.warnings),
             "errors": errors,
             **self.extra,

@@ -16,6 +16,8 @@ from scalim_cli.dsl.wording import wrong_type
 from scalim_cli.errors import shown
 from scalim_cli.ir.demand import Variable
 from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.ir.secrets import Secrets
+from scalim_cli.redaction import hide, hide_values_of, is_secret_key
 
 
 def read_variables(root: Node, fields: Mapping[str, Node], faults: Faults) -> tuple[Variable, ...]:
@@ -31,18 +33,22 @@ def read_variables(root: Node, fields: Mapping[str, Node], faults: Faults) -> tu
 
 def _variable(name: str, node: Node, scope: Scope) -> Variable:
     required = "default" not in node and "compute" not in node
-    kind, default = node.option("type"), None
+    kind, default, env, secret = node.option("type"), None, node.option("env"), node.option("secret")
+    is_secret = (is_secret_key(name) or is_secret_key(env)) if secret is None else secret
     if not required and node.one_of("default", "compute") == "default":
+        if is_secret:
+            _hide(node["default"])
         default = _default(node["default"], kind)
     compute = scope.optional_expression(node, "compute")
     variable = Variable(
-        name, kind, node.option("description", ""), required, default, compute, at=node.key_at
+        name, kind, node.option("description", ""), required, default, compute, env, secret, at=node.key_at
     )
     if kind and default is not None:
         from scalim_cli.engine.variables import resolve_variables
 
         # Raises now what a run would raise for a default that does not fit its type.
-        resolve_variables([replace(variable, at=node["default"].at)], {}, {}, date.min)
+        alone, names = replace(variable, env=None, at=node["default"].at), frozenset([name])
+        resolve_variables([alone], {}, {}, date.min, Secrets(names) if is_secret else Secrets(public=names))
     return variable
 
 
@@ -58,6 +64,11 @@ def _default(node: Node, kind: str | None) -> Any:
     return _frozen(literal_value(node))
 
 
+def _hide(node: Node) -> None:
+    """Before a value is read, as a fault in it would quote it."""
+    hide([node.written, node.value])
+
+
 def _frozen(value: Any) -> Any:
     if isinstance(value, dict):
         return FrozenMap({key: _frozen(item) for key, item in value.items()})
@@ -66,6 +77,7 @@ def _frozen(value: Any) -> Any:
 
 def load_vars_file(path: str | Path) -> dict[str, Any]:
     """The YAML or JSON mapping of `--vars-file`."""
+    hide_values_of(str(path))
     _, root, faults, _ = open_document(path)
     values = {}
     with faults:
@@ -76,6 +88,8 @@ def load_vars_file(path: str | Path) -> dict[str, Any]:
                 if not (isinstance(name, str) and name.isidentifier()):
                     hint = "use letters, digits and _"
                     raise node.key_fault(f"{shown(name)} is not a variable's name", hint, code="bad_name")
+                if is_secret_key(name):
+                    _hide(node)
                 values[name] = literal_value(node)
     faults.raise_any()
     return values

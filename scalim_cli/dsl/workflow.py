@@ -17,8 +17,10 @@ from scalim_cli.dsl.workflow_resources import check_resources, effective_resourc
 from scalim_cli.dsl.workflow_runs import read_runs
 from scalim_cli.errors import ConfigError, ConfigErrors, Location, listed, near_names
 from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import Policy
+from scalim_cli.redaction import hide
 from scalim_cli.workflow.plans import plan_runs, unreadable_fields
 
 
@@ -58,6 +60,8 @@ def read_workflow(document: Document, policy: Policy, demands: Demands) -> Workf
     workflow = Workflow(
         name, folder, specs, FrozenMap(demands.compiled), at=Location(str(document.file or ""))
     )
+    secrets = secrets_of(workflow)
+    hide([value for spec in specs for key, value in spec.init_vars.items() if key in secrets])
     resources = effective_resources(workflow, declared, overrides, faults, complete=len(sound) == len(keys))
     workflow = replace(workflow, resources=resources)
     for error in (*check_resources(workflow, faults), *_row_faults(workflow, policy, faults)):

@@ -16,8 +16,9 @@ from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import ConfigError
 from scalim_cli.events.payloads import OutputTargetEnd, PipelineEnd, RelationSummary
 from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.ir.secrets import Secrets
 from scalim_cli.planner import Plan
-from scalim_cli.redaction import redacted
+from scalim_cli.redaction import MASK, mask_passwords, redacted
 from scalim_cli.sinks.publication import Publication
 
 META_HEADER = ("key", "value")
@@ -82,12 +83,16 @@ def meta_book(job: Job) -> ResourceId | None:
     )
 
 
-def meta_rows(run: Run, outcome: Outcome, publication: Publication) -> Iterator[tuple[str, Any]]:
+def meta_rows(
+    run: Run, outcome: Outcome, publication: Publication, secrets: Secrets
+) -> Iterator[tuple[str, Any]]:
     import hashlib
 
     demand = run.job.demand
     finished = datetime.now().astimezone().replace(microsecond=0)
-    meaning = redacted(repr((demand.main, demand.sources, demand.fields, demand.order_by, demand.outputs)))
+    meaning = mask_passwords(
+        repr((demand.main, demand.sources, demand.fields, demand.order_by, demand.outputs))
+    )
     yield "demand.name", demand.name
     yield "demand.main_source_id", demand.main.id
     yield "demand.fingerprint", hashlib.sha256(meaning.encode(errors="replace")).hexdigest()[:16]
@@ -100,14 +105,14 @@ def meta_rows(run: Run, outcome: Outcome, publication: Publication) -> Iterator[
     yield "run.finished_at", finished.isoformat()
     yield "run.parallel_mode", run.job.policy.parallel_mode
     yield "run.batch_size", outcome.batch_size
-    for name, value in redacted(dict(run.scope.variables)).items():
+    for name, value in run.scope.variables.items():
         if name.isidentifier():  # Not a workflow's stand-ins.
-            yield f"vars.{name}", value
+            yield f"vars.{name}", MASK if name in secrets else redacted(value)
     for output in demand.outputs:
         path = publication.path_of(output.resource)
         yield f"output.{output.name}.rows", outcome.output_rows[output.name]
         yield f"output.{output.name}.sheet_name", output.sheet
-        yield f"output.{output.name}.output_path", str(path) if path else None
+        yield f"output.{output.name}.output_path", redacted(str(path)) if path else None
     misses: dict[str, int] = {}
     for step in outcome.relations:
         misses[step.relation] = misses.get(step.relation, 0) + step.misses

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
@@ -13,12 +14,15 @@ from scalim_cli.ir.demand import PLACEHOLDER, Demand, Variable
 from scalim_cli.ir.formulas import Directive, Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Output, Resource
+from scalim_cli.ir.secrets import Secrets
 from scalim_cli.ir.walk import find_all
+from scalim_cli.redaction import MASK, hide, under_secret_keys
 from scalim_cli.values.casts import CASTS, to_datetime
 
 if TYPE_CHECKING:
     from scalim_cli.ir.stream import Stream
 
+_BY_NAME = Secrets()
 _FORMS = {
     "str": "text (in a YAML file, put it in quotes)",
     "int": "a whole number, such as 12",
@@ -55,8 +59,18 @@ def refuse_unknown_variables(given: Iterable[str], known: Collection[str]) -> No
 
 
 def resolve_variables(
-    declared: Sequence[Variable], given: Mapping[str, Any], needed: Mapping[str, Location], today: date
+    declared: Sequence[Variable],
+    given: Mapping[str, Any],
+    needed: Mapping[str, Location],
+    today: date,
+    secrets: Secrets = _BY_NAME,
 ) -> dict[str, Any]:
+    """From here on, no message shows the value of one of `secrets`."""
+    # An empty one counts as unset, as that is what CI makes of a secret that it lacks.
+    readers = (item for item in declared if item.name not in given)
+    from_env = {item.name: text for item in readers if item.env and (text := os.environ.get(item.env))}
+    given = {**from_env, **given}
+    hide([secrets.written, *(_secret_parts(name, value, secrets) for name, value in given.items())])
     values = dict(given)
     by_name = {variable.name: variable for variable in declared}
     needs = {name: item.compute.variables if item.compute else () for name, item in by_name.items()}
@@ -70,9 +84,16 @@ def resolve_variables(
             raise _missing(variable)
         else:
             value = list(variable.default) if isinstance(variable.default, tuple) else variable.default
-        values[variable.name] = _typed(variable, value, NOWHERE if variable.name in given else variable.at)
+        at = NOWHERE if variable.name in given else variable.at
+        origin = f", which it got from ${variable.env}" if variable.name in from_env else ""
+        values[variable.name] = _typed(variable, value, at, variable.name in secrets, origin)
+        hide(_secret_parts(variable.name, values[variable.name], secrets))
     _require(needed, values)
     return values
+
+
+def _secret_parts(name: str, value: Any, secrets: Secrets) -> Any:
+    return value if name in secrets else list(under_secret_keys(value))
 
 
 def _require(needed: Mapping[str, Location], values: Mapping[str, Any]) -> None:
@@ -83,11 +104,12 @@ def _require(needed: Mapping[str, Location], values: Mapping[str, Any]) -> None:
 
 def _missing(variable: Variable) -> ConfigError:
     about = f" ({variable.description})" if variable.description else ""
+    env = f"set the environment variable {variable.env}, or " if variable.env else ""
     form = f", where VALUE is {_FORMS[variable.type]}" if variable.type not in (None, "str") else ""
     return ConfigError(
         f"the variable {variable.name!r}{about} has no value",
         at=variable.at,
-        hint=f"pass --var {variable.name}=VALUE{form}",
+        hint=f"{env}pass --var {variable.name}=VALUE{form}",
         code="missing_variable",
     )
 
@@ -100,14 +122,14 @@ def _computed(name: str, expression: Expression, scope: Scope) -> Any:
     return result.values[0]
 
 
-def _typed(variable: Variable, value: Any, at: Location) -> Any:
+def _typed(variable: Variable, value: Any, at: Location, is_secret: bool, origin: str) -> Any:
     if variable.type is None or value is None:
         return value
     try:
         return _convert(variable.type, value)
     except ValueError:
         raise ConfigError(
-            f"the variable {variable.name!r} cannot be {shown(value)}",
+            f"the variable {variable.name!r} cannot be {MASK if is_secret else shown(value)}{origin}",
             at=at,
             hint=f"it takes {_FORMS[variable.type]}",
             code="bad_variable",

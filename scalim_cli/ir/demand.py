@@ -27,6 +27,8 @@ class Variable:
     required: bool = True
     default: Any = None
     compute: Expression | None = None
+    env: str | None = None  # The environment variable that gives it a value, if the caller does not.
+    secret: bool | None = None  # None leaves it to the variable's name and use.
     at: Location = place()
 
 

@@ -14,6 +14,7 @@ from scalim_cli.errors import Location, RunError, short_path
 from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.redaction import ends_like_a_secret
 from scalim_cli.sinks import commit
 from scalim_cli.sinks.origin import writing
 from scalim_cli.sinks.paths import real
@@ -149,7 +150,9 @@ def _signature(step: Step, stream: Stream) -> dict[str, Any]:
     }
     facts |= {
         "function": step.function and step.function.text,
-        "args": dump({key: value for key, value in step.args.items() if key not in _NOT_DATA}),
+        "args": dump(
+            {key: value for key, value in step.args.items() if key not in _NOT_DATA}, ends_like_a_secret
+        ),
         "expressions": list(map(_formula, step.expressions)),
         "fields": [[item.id, _formula(item.formula), item.running] for item in step.fields],
     }

@@ -10,6 +10,7 @@ from scalim_cli.engine.results import META_HEADER, meta_rows
 from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import ConfigError
 from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.ir.secrets import Secrets
 from scalim_cli.sinks.publication import Publication
 from scalim_cli.workflow.nodes import Node
 
@@ -18,9 +19,9 @@ class MetaSheets:
     """A run's rows go to the first published book that it writes or, if there is none, to the workflow's."""
 
     def __init__(
-        self, publication: Publication, resources: Iterable[Resource], nodes: Iterable[Node]
+        self, publication: Publication, resources: Iterable[Resource], nodes: Iterable[Node], secrets: Secrets
     ) -> None:
-        self._publication = publication
+        self._publication, self._secrets = publication, secrets
         self._homes: dict[str, tuple[ResourceId, str]] = {}
         self._rows: dict[str, list[tuple[str, Any]]] = {}
         books = {item.id for item in resources if item.id.kind == "book" and item.path is not None}
@@ -41,7 +42,7 @@ class MetaSheets:
 
     def note(self, run: Run, outcome: Outcome) -> None:
         if (name := run.hub.run_id) in self._homes:
-            rows = meta_rows(run, outcome, self._publication)
+            rows = meta_rows(run, outcome, self._publication, self._secrets)
             self._rows[name] = [(f"{name}.{key}", value) for key, value in rows]
 
     def write(self) -> None:

@@ -14,6 +14,7 @@ from scalim_cli.engine.variables import resolve_variables, variables_used
 from scalim_cli.errors import Location
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import FrozenMap, Reference
+from scalim_cli.ir.secrets import Secrets
 from scalim_cli.ir.sources import Source
 from scalim_cli.ir.workflow import CtxRef, RunSpec
 from scalim_cli.sources.base import Request
@@ -40,6 +41,7 @@ class Node:
     needed: Mapping[str, Location]
     late: Collection[str]
     passes_on: tuple[str, ...]
+    secrets: Secrets
 
     @property
     def id(self) -> str:
@@ -58,7 +60,9 @@ class Node:
 
     def with_facts(self, fact_of: Callable[[CtxRef], Any]) -> Node:
         given = {**self.job.policy.init_vars, **filled(self.spec.init_vars, fact_of)}
-        variables = resolve_variables(self.job.demand.variables, given, self.needed, self.scope.today)
+        variables = resolve_variables(
+            self.job.demand.variables, given, self.needed, self.scope.today, self.secrets
+        )
         return replace(self, job=_given(self.job, given), scope=Scope(variables, self.scope.today), late=())
 
 
@@ -74,12 +78,12 @@ def link_run(planned: RunPlan, runner: DemandRunner) -> Linked:
     return Linked(job, job.needed_variables())
 
 
-def make_node(planned: RunPlan, linked: Linked, today: date) -> Node:
+def make_node(planned: RunPlan, linked: Linked, today: date, secrets: Secrets) -> Node:
     spec, caller = planned.spec, planned.policy.init_vars
-    variables, late = early_variables(spec, linked.job.demand, caller, linked.needed, today)
+    variables, late = early_variables(spec, linked.job.demand, caller, linked.needed, today, secrets)
     given = {**caller, **filled(spec.init_vars, lambda reference: None)}
     job = _given(linked.job, given)
-    return Node(spec, job, Scope(variables, today), linked.needed, late, planned.passes_on)
+    return Node(spec, job, Scope(variables, today), linked.needed, late, planned.passes_on, secrets)
 
 
 def _given(job: Job, variables: Mapping[str, Any]) -> Job:

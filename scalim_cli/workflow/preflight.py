@@ -12,6 +12,7 @@ from scalim_cli.engine.variables import refuse_unknown_variables, variables_know
 from scalim_cli.errors import ConfigError, ConfigErrors, ScalimError, listed, near_names
 from scalim_cli.ir.graph import Cycle, dependency_order
 from scalim_cli.ir.outputs import Resource
+from scalim_cli.ir.secrets import Secrets, secrets_of
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import Guardrails, Policy
@@ -54,14 +55,15 @@ def prepare_workflow(
     has_streams = any(source.loader.builtin == "stream" for source in sources)
     if not has_streams:  # Now, as a misspelling explains a missing value.
         refuse_unknown_variables(policy.init_vars, all_known)
-    nodes = _nodes(plans, runner, today)
+    secrets = secrets_of(workflow)
+    nodes = _nodes(plans, runner, today, secrets)
     for node in nodes.values():
         of_streams = _variables_of_sources(node, runner) if has_streams else set()
         all_known |= of_streams
         _warn_of_unused(node, known[node.spec.demand] | of_streams, notices)
     refuse_unknown_variables(policy.init_vars, all_known)
 
-    resources, variables = named_resources(workflow, policy.init_vars, today)
+    resources, variables = named_resources(workflow, policy.init_vars, today, secrets)
     publication = Publication(
         resources,
         writes_of(workflow),
@@ -78,7 +80,7 @@ def prepare_workflow(
     )
     _refuse_waiting_cycles(needs, nodes)
     inputs = Inputs(publication, resources, ancestry, runner)
-    meta = MetaSheets(publication, resources, nodes.values())
+    meta = MetaSheets(publication, resources, nodes.values(), secrets)
     return Prepared(nodes, needs, _for_each(nodes, inputs.check), publication, sheets, inputs, meta)
 
 
@@ -110,7 +112,9 @@ def _naming(runs: Iterable[str], error: ScalimError) -> ConfigError:
     return named
 
 
-def _nodes(plans: Mapping[str, RunPlan], runner: DemandRunner, today: date) -> dict[str, Node]:
+def _nodes(
+    plans: Mapping[str, RunPlan], runner: DemandRunner, today: date, secrets: Secrets
+) -> dict[str, Node]:
     linked: dict[tuple[int, bool], Linked | ScalimError] = {}
 
     def node_of(planned: RunPlan) -> Node:
@@ -122,7 +126,7 @@ def _nodes(plans: Mapping[str, RunPlan], runner: DemandRunner, today: date) -> d
                 linked[key] = error
         if isinstance(found := linked[key], ScalimError):
             raise found.with_traceback(None)
-        return make_node(planned, found, today)
+        return make_node(planned, found, today, secrets)
 
     return _for_each(plans, node_of)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from scalim_cli.ir.formulas import Reference
 from scalim_cli.ir.sources import Source
-from scalim_cli.redaction import is_secret_key, mask_passwords
+from scalim_cli.redaction import is_secret_key, redacted
 from scalim_cli.sinks.paths import real
 from scalim_cli.sources.base import Request
 from scalim_cli.values.types import SCALARS
@@ -102,7 +102,7 @@ def digest_of(source: Source, request: Request, rivals: int) -> str:
     text = repr(
         (source.id, source.loader.text, params, source.normalize, source.key, source.lookup_cast, rivals)
     )
-    return hashlib.sha256(mask_passwords(text).encode(errors="replace")).hexdigest()[:16]
+    return hashlib.sha256(redacted(text).encode(errors="replace")).hexdigest()[:16]
 
 
 def _required(request: Request) -> set[str]:

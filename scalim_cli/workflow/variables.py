@@ -14,6 +14,7 @@ from scalim_cli.ir.demand import PLACEHOLDER, Demand
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.ir.secrets import Secrets
 from scalim_cli.ir.walk import find_all
 from scalim_cli.ir.workflow import CtxRef, RunSpec, Workflow
 
@@ -34,7 +35,12 @@ def _inputs(demand: Demand, given: Collection[str] = ()) -> dict[str, tuple[str,
 
 
 def early_variables(
-    spec: RunSpec, demand: Demand, caller: Mapping[str, Any], needed: Mapping[str, Location], today: date
+    spec: RunSpec,
+    demand: Demand,
+    caller: Mapping[str, Any],
+    needed: Mapping[str, Location],
+    today: date,
+    secrets: Secrets,
 ) -> tuple[dict[str, Any], set[str]]:
     """The variables that need no `$ctx`, and the names of those that do."""
     late = {name for name, value in spec.init_vars.items() if any(find_all(value, CtxRef))}
@@ -49,6 +55,7 @@ def early_variables(
         {name: value for name, value in given.items() if name not in late},
         {name: at for name, at in needed.items() if name not in late},
         today,
+        secrets,
     )
     return values, late
 
@@ -82,13 +89,13 @@ def _declaring(demands: Iterable[Demand], names: Collection[str]) -> list[Demand
 
 
 def named_resources(
-    workflow: Workflow, caller: Mapping[str, Any], today: date
+    workflow: Workflow, caller: Mapping[str, Any], today: date, secrets: Secrets
 ) -> tuple[list[Resource], dict[str, Any]]:
     """The resources, and values for their names. Each has its own variables, as defaults may differ."""
     resources = {resource.id: resource for resource in workflow.resources}
     variables: dict[str, Any] = {}
     for number, (resource, demands) in enumerate(declarations(workflow)):
-        values = _name_values(resource, demands, caller, today)
+        values = _name_values(resource, demands, caller, today, secrets)
         renamed = {name: f"{name}_{number}" for name in values}
         variables.update({renamed[name]: value for name, value in values.items()})
         resources[resource.id] = _with_variables(resource, renamed)
@@ -96,14 +103,14 @@ def named_resources(
 
 
 def _name_values(
-    resource: Resource, demands: list[Demand], caller: Mapping[str, Any], today: date
+    resource: Resource, demands: list[Demand], caller: Mapping[str, Any], today: date, secrets: Secrets
 ) -> dict[str, Any]:
     used = variables_used(resource)
     values: dict[str, Any] = {}
     for demand in demands:
         names = naming_variables(resource, demand)
         declared = [item for item in demand.variables if item.name in names]
-        found = resolve_variables(declared, caller, {}, today)
+        found = resolve_variables(declared, caller, {}, today, secrets)
         for name in (item.name for item in declared if item.name in used):
             if str(values.setdefault(name, found[name])) != str(found[name]):
                 raise ConfigError(
@@ -112,7 +119,7 @@ def _name_values(
                     hint=f"declare it alike in each demand, or pass --var {name}=VALUE",
                     code="resource_conflict",
                 )
-    values = resolve_variables((), {**caller, **values}, used, today)
+    values = resolve_variables((), {**caller, **values}, used, today, secrets)
     return {name: values[name] for name in used}
 
 

@@ -63,8 +63,10 @@ definitions:
     properties:
       type: {enum: [str, int, decimal, bool, date, list], description: How text is read. A list is comma-separated.}
       description: {type: string, description: What the variable is for.}
-      default: {description: "The value when the caller gives none. With neither this nor `compute`, the variable is required."}
+      default: {description: "The value when the caller gives none. With neither this nor `compute`, the caller or `env` must give one."}
       compute: {$ref: text, description: An expression that gives the default. It may read other variables.}
+      env: {$ref: identifier, description: "The environment variable that gives the value, if the caller does not. It comes before the default."}
+      secret: {type: boolean, description: "Whether to mask the value wherever it would be shown. By default, the variable's name and use decide."}
 
   init_var:
     type: object
