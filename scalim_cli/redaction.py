@@ -43,7 +43,7 @@ _SIGN_OF_A_SECRET = rf"""(?i){_KEY}['"]?[ \t]*(?::|=|[,}}\n])|://[^/\n]{{0,200}}
 _VARIABLES = r"(?m)^(?P<indent>[ ]*)vars:.*(?:\n(?:(?P=indent)[ ].*|[ ]*(?:#.*)?$))*"
 _DEFAULT = rf"""(?mx)
     ^(?P<indent>[ ]+)default:(?P<block>.*(?:\n(?P=indent)[ -].*)*)
-    | \bdefault:[ \t]*(?P<flow>\[[^]]*\]|\{{[^}}]*\}}|{_FLOW_VALUE})"""
+    | \bdefault:[ \t]*(?P<flow>\[[^]]{{0,500}}\]|\{{[^}}]{{0,500}}\}}|{_FLOW_VALUE})"""
 _ANY_VALUE = r"""(?m)^(?:[ \t{]*['"]?\w+['"]?[ \t]*:)?(.*)"""
 
 _SHORTEST = 4  # A shorter value would turn up in every message by chance.
