@@ -48,6 +48,7 @@ _ANY_VALUE = r"""(?m)^(?:[ \t{]*['"]?\w+['"]?[ \t]*:)?(.*)"""
 
 _SHORTEST = 4  # A shorter value would turn up in every message by chance.
 _LONG = 8  # A value below this length is masked only where it is a whole word.
+_TELLING = 32  # So much of a value is masked with whatever follows, as libraries cut long values short.
 _REMEMBERED = 2_000
 _MAX_SETTINGS = 1_000  # A larger mapping or list is data, and is not searched for passwords.
 _hidden: tuple[str, ...] = ()
@@ -103,12 +104,13 @@ def _spellings(value: Any) -> Iterator[str]:
 
 @lru_cache(1)
 def _any_of(texts: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile(
-        "|".join(
-            re.escape(text) if len(text) >= _LONG else rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
-            for text in sorted(texts, key=len, reverse=True)
-        )
-    )
+    longest_first = sorted(texts, key=len, reverse=True)
+    whole = [
+        re.escape(text) if len(text) >= _LONG else rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
+        for text in longest_first
+    ]
+    starts = [rf"""{re.escape(text[:_TELLING])}[^\s'"]*""" for text in longest_first if len(text) > _TELLING]
+    return re.compile("|".join(whole + starts))
 
 
 def mask_hidden(text: str) -> str:

@@ -153,7 +153,8 @@ def test_a_message_that_cuts_a_value_short_masks_it_first(project):
         fields=fields,
         outputs=outputs,
     )
-    for values in ({"x": SECRET, "pin": 1}, {"x": "1", "pin": SECRET}):
+    token = "hunter" + "z9" * 200  # Python itself cuts this one short.
+    for values in ({"x": token, "pin": 1}, {"x": SECRET, "pin": 1}, {"x": "1", "pin": SECRET}):
         with pytest.raises(scalim_cli.ScalimError, match=r"\*\*\*") as caught:
             run(file, init_vars=values)
         hidden(str(caught.value))

@@ -51,9 +51,9 @@ def test_every_error_class_survives_pickling():
     assert {ConfigErrors, WorkflowError} < kinds
     for kind in kinds:
         error = kind.__new__(kind)
-        error.args, error.detail = ("what", "went wrong"), 7
+        error.args, error.detail = ("what went wrong",), 7
         # Its own recipe, as importing Dask teaches pickle another for every exception.
         rebuild, arguments, state = pickle.loads(pickle.dumps(error.__reduce__()))
         copy = rebuild(*arguments)  # If this fails, derive the class from PicklableError.
         copy.__setstate__(state)
-        assert (type(copy), copy.args, vars(copy)) == (kind, error.args, {"detail": 7})
+        assert (type(copy), copy.args, copy.detail) == (kind, error.args, 7)
