@@ -90,7 +90,7 @@ def _keyed(values: list[Any], key: Callable[[Any], Any]) -> list[Any]:
 
 
 def _has_labels(texts: list[Any]) -> bool:
-    return any(map(is_label, filter(None, set(texts))))
+    return any(map(is_label, filter(None, texts)))
 
 
 def is_ordered_as_is(types: Types) -> bool:

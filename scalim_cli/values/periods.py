@@ -47,10 +47,9 @@ _SPELLINGS = [
 ]
 _LABELS = [re.compile(spelling, re.IGNORECASE | re.ASCII) for spelling in _SPELLINGS]
 _ANY_SPELLING = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS)
-# One look that turns away ordinary text, so that sorting names stays fast.
-is_label = re.compile(
-    rf"(?=.{{4,24}}$)(?=\D*\d)\s*(?:{_ANY_SPELLING})\s*", re.IGNORECASE | re.ASCII
-).fullmatch
+# One look, which turns most text away at its first letters, so that sorting names stays fast.
+_ANY_LABEL = rf"\s*(?=[0-9jfmasondq])(?=\D{{0,14}}\d)(?:{_ANY_SPELLING})\s*"
+is_label = re.compile(_ANY_LABEL, re.IGNORECASE | re.ASCII).fullmatch
 _DAY_OR_MONTH_FIRST = re.compile(
     rf"\d\d?[./-]\d\d?[./-]\d\d(\d\d)?|\d\d?[ -]{_NAME}([ -]\d\d)?|{_NAME.replace('?P<name>', '')}[ /]?\d\d?",
     re.IGNORECASE,
@@ -73,6 +72,8 @@ class Period(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _label(text: str) -> _Label | None:
+    if not is_label(text):
+        return None
     match = next(filter(None, (pattern.fullmatch(text.strip()) for pattern in _LABELS)), None)
     if match is None:
         return None
@@ -86,8 +87,8 @@ def _label(text: str) -> _Label | None:
 
 def calendar_text(text: str) -> str:
     """Text that sorts as this one should: `Oct 2023` stands where `2023-10` would."""
-    label = _label(text) if is_label(text) else None
-    if label is None:
+    label = is_label(text) and _label(text)
+    if not label:
         return text
     day = "" if label.day is None else f"-{label.day:02}"
     return f"{label.year}-{label.month:02}{day}\0{text}"

@@ -127,6 +127,13 @@ def test_example(name, address, project):
     assert play_example(project, name, "--cluster", address) == play_example(project, name)
 
 
+def test_a_lookup_row_that_repeats_across_partitions_fails(work, address):
+    work.write("work.py", WORK.replace("n % 3", "n % 2499").replace("1: Row(0.2)", "7: Row(0.2)"))
+    demand = DEMAND.replace(", counted: once", "").replace(', filename: "{k}.xlsx", split_by: k', "")
+    with pytest.raises(RunError, match=r"would count a row of source 'once' again .* \(key 0\)"):
+        scalim_cli.run(work.write("demand.yaml", demand), security=ALLOWED, cluster=address)
+
+
 def outcome(project, **options):
     seen = Recorder({EventType.BATCH_START, EventType.BATCH_END, EventType.RELATION_SUMMARY})
     result = scalim_cli.run(project / "demand.yaml", security=ALLOWED, components=[seen], **options)
