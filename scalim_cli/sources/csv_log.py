@@ -142,9 +142,10 @@ class CsvLog(Log):
         """A new column's type must also suit the open line, such as 2.5 below whole numbers."""
         if last := open_line(grid.source.file, self._encoding, grid.marks[-1], grid.position.size):
             table = self._table(_OpenRow(grid.source, grid.position, last, is_checked=False), header)
-            for block in list(table.blocks()):
-                for name, column in known.items():
-                    column.add_unless_text(table.cells(block, name))
+            rightmost = max(index for index, name in enumerate(header.cells) if name)
+            for block, (name, column) in product(table.blocks(), known.items()):
+                is_whole = table.positions.get(name) != rightmost  # A separator follows it.
+                (column.add if is_whole else column.add_unless_text)(table.cells(block, name))
 
     def _settled(
         self, tables: list[Table], known: Mapping[str, KnownColumn], *, are_used: bool

@@ -1,6 +1,7 @@
 """A last line with no line break, and files that begin alike."""
 
 import os
+import random
 import shutil
 
 import pytest
@@ -28,6 +29,7 @@ def test_a_last_line_with_no_line_break_is_published_and_replaced_as_it_grows(pr
     [
         ("in.csv", "k,n\na,1\nb,2.5"),
         ("in.csv", "k,n\na,1"),
+        ("in.csv", "k,n\n123,1\nAB1,2"),
         ("in.csv", "k,n\na,\nb,2"),
         ("in.csv", "k,n\na,1\n,"),
         ("in.csv", "k,n\r\n01/02/2025,1\r\n31/01/2025,"),
@@ -82,6 +84,33 @@ def test_the_row_outlives_its_file_and_counts_once(project, first, fate):
     project.write("day-3.csv", "n\n100")
     resume(project)
     assert lines(project)[-3:] == ["3", "13", "113"] and len(lines(project)) == first.count("\n") + 3
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_each_row_counts_once_however_files_grow_move_and_go(project, seed):
+    rng, numbers, unwritten, rows = random.Random(seed), iter(range(1000, 9999)), {}, []
+    stream(project, DAYS, sink("n"))
+    project.write("day-0.csv", "n\n")
+    for turn in range(1, 60):
+        name, fresh = rng.choice([None, *unwritten]), f"day-{turn}.csv"
+        if not name:
+            own = [str(next(numbers)) for _ in range(rng.randint(1, 3))]
+            rows += own
+            name, unwritten[fresh] = fresh, "\n".join(["n", *own]) + rng.choice(["", "\n"])
+        elif rng.random() < 0.3:
+            (project / name).rename(project / fresh)
+            name, unwritten[fresh] = fresh, unwritten.pop(name)
+        cut = rng.randrange(9)
+        append(project, name, unwritten[name][:cut])
+        unwritten[name] = unwritten[name][cut:]
+        resume(project, checkpoint_every=rng.choice([0, 10]), batch_size=rng.choice([1, 9]))
+        if not unwritten[name] and rng.random() < 0.5:
+            (project / name).unlink()
+            del unwritten[name]
+    for name, text in unwritten.items():
+        append(project, name, text)
+    resume(project)
+    assert sorted(lines(project)[1:]) == rows
 
 
 def test_the_open_lines_of_several_files_settle_a_type_together(project):
