@@ -34,7 +34,7 @@ from scalim_cli.expr.codegen import Scope
 from scalim_cli.notices import Notice
 from scalim_cli.planner import Plan
 from scalim_cli.policy import Policy
-from scalim_cli.sources.base import Reader
+from scalim_cli.sources.base import Reader, Snapshots
 
 
 def packed(value: object) -> bytes:
@@ -146,11 +146,11 @@ class _NoFiles:
 
 
 def _fill(result: Result, plugin: RunPlugin, partition: bytes) -> None:
-    setup, job, scope, (column_info, tables) = plugin.linked()
+    setup, job, scope, (column_info, tables, snapshots) = plugin.linked()
     recorder = Recorder(setup.wanted)
-    run = Run(job, scope, Hub([recorder]), column_info=dict(column_info))
+    run = Run(job, scope, Hub([recorder]), column_info=dict(column_info), snapshots=Snapshots(snapshots))
     feeds = [feed for feed in output_feeds(run, _NoFiles(), spills=False) if isinstance(feed, AggregateFeed)]
-    with closing(Lookups(run, tables)) as lookups:
+    with run.snapshots, closing(Lookups(run, tables)) as lookups:
         lookups.open()
         operators = Operators(run, lookups, job.plan.targets)
         for batch in _batches(run, pickle.loads(partition), setup.batch_size):

@@ -19,7 +19,7 @@ from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
 from scalim_cli.policy import GuardMode
 from scalim_cli.sources import open_reader
-from scalim_cli.sources.base import ColumnInfo, Reader, Request
+from scalim_cli.sources.base import ColumnInfo, Reader, Request, Snapshots
 
 if TYPE_CHECKING:
     from scalim_cli.engine.tables import Table
@@ -65,6 +65,7 @@ class Run:
     error_counts: Counter[str] = field(default_factory=Counter)
     # For each field with a nested path that has been tried, whether any row had it.
     paths_found: dict[str, bool] = field(default_factory=dict)
+    snapshots: Snapshots = field(default_factory=Snapshots)
     breaches: set[tuple[str, str]] = field(default_factory=set)
 
     def mode(self, stage_mode: GuardMode | None = None) -> GuardMode:

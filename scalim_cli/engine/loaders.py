@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +23,8 @@ from scalim_cli.sources import LOADERS, input_files, would_read
 from scalim_cli.sources.base import KeyList, Request
 
 T = TypeVar("T")
+
+_PASSING_CODES = ("database_down", "database_busy")
 
 
 class RetryContext(NamedTuple):
@@ -73,7 +76,13 @@ def request_for(job: Job, source: Source, scope: Scope) -> Request:
         ),
         declared=tuple(dict.fromkeys([*source.key, *(str(name) for name, _ in declared)])),
         at=source.loader.at,
+        key=tuple(source.key),
     )
+
+
+def run_request(run: Run, source: Source) -> Request:
+    """`request_for`, with what the sources of a run share."""
+    return replace(request_for(run.job, source, run.scope), notices=run.hub.notices, snapshots=run.snapshots)
 
 
 def _file_requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str, Request]]:
@@ -142,7 +151,7 @@ def _wait(retry: Retry, attempt: int) -> float:
 
 def _is_passing(run: Run, retry: Retry, error: BaseException, context: RetryContext) -> bool:
     if retry.should_retry is None:
-        return isinstance(error, OSError)
+        return error.code in _PASSING_CODES if isinstance(error, RunError) else isinstance(error, OSError)
     try:
         return bool(run.job.callables[retry.should_retry](error, context))
     except Exception:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import closing
 from typing import Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Run
-from scalim_cli.engine.loaders import blaming, params_of, request_for, with_retry
+from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
 from scalim_cli.engine.main_source import note_columns
 from scalim_cli.engine.rows import SpellingWatch
 from scalim_cli.engine.tables import Table, table_of_chunks, table_of_result
@@ -42,7 +42,7 @@ class LookupSource:
     def _connect(self) -> None:
         """Load the source if it is loaded once, or open its reader. A loader of each batch needs neither."""
         run, source = self._run, self.source
-        request = replace(request_for(run.job, source, run.scope), notices=run.hub.notices)
+        request = run_request(run, source)
         if source.cache_mode == "preload_forever" and run.services.preload:
             self.table = run.services.preload(source, request, self._preload)
         elif source.cache_mode == "preload_forever" or not (self._function or source.binding):
@@ -54,19 +54,17 @@ class LookupSource:
     def _open_reader(self, request: Request) -> Reader:
         return self._run.services.open_reader(self.source.loader.builtin or "", request)
 
+    def _read_all(self, request: Request) -> Table:
+        with closing(self._open_reader(request)) as reader:
+            return table_of_chunks(self._run, self.source, reader.chunks(_CHUNK_ROWS), reader.columns)
+
     def _preload(self, request: Request) -> Table:
         run, source = self._run, self.source
         started = time.perf_counter()
         if self._function:
             table = self._call(run.hub, "preload_forever", None, KeyList)
         else:
-            reader = with_retry(
-                run, run.hub, source, "preload_forever", None, lambda: self._open_reader(request)
-            )
-            try:
-                table = table_of_chunks(run, source, reader.chunks(_CHUNK_ROWS), reader.columns)
-            finally:
-                reader.close()
+            table = with_retry(run, run.hub, source, "preload_forever", None, lambda: self._read_all(request))
         duration = time.perf_counter() - started
         run.hub.emit(
             LoaderCall(source.id, request.params, table.rows, duration, cache_scope="preload_forever")

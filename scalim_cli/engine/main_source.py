@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from dataclasses import replace
 from itertools import islice
 from types import GeneratorType
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from scalim_cli.engine import fields
 from scalim_cli.engine.batch import Batch, resized
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.loaders import blaming, params_of, request_for, with_retry
+from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
 from scalim_cli.engine.rows import SpellingWatch
 from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
@@ -48,7 +47,7 @@ class MainSource:
 
     def _open(self) -> Reader:
         run, source = self._run, self._source
-        request = replace(request_for(run.job, source, run.scope), notices=run.hub.notices)
+        request = run_request(run, source)
         if run.services.main_rows:
             return run.services.main_rows(request)
         loader = source.loader.builtin or ""

@@ -66,6 +66,7 @@ def _execute(
     hub, plan = run.hub, run.job.plan
     started = time.perf_counter()
     size = _batch_size(run)
+    resources.enter_context(run.snapshots)
     lookups = resources.enter_context(closing(Lookups(run)))
     lookups.open()
     loaded = time.perf_counter()

@@ -13,7 +13,7 @@ from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Run
 from scalim_cli.errors import shown
 from scalim_cli.ir.sources import Source, SourceField, TakeFirst
-from scalim_cli.sources.base import Chunk, ColumnInfo
+from scalim_cli.sources.base import Chunk, ColumnInfo, RespeltChunk
 from scalim_cli.values.keys import joined_keys, keys_of
 from scalim_cli.values.plain import plain_column
 from scalim_cli.values.types import NONE, Types, types_of
@@ -120,11 +120,16 @@ def table_of_chunks(
     run: Run, source: Source, chunks: Iterable[Chunk], info: Mapping[str, ColumnInfo]
 ) -> Table:
     columns: dict[str, list[Any]] = {name: [] for name in info}
+    keys: list[list[Any]] = [[] for _ in source.key]
     for chunk in chunks:
         for name, values in columns.items():
             values += chunk.columns[name]
+        for part, name in enumerate(source.key):
+            if isinstance(chunk, RespeltChunk):
+                keys[part] += chunk.keys if len(keys) == 1 else map(itemgetter(part), chunk.keys)
+            else:
+                keys[part] += chunk.columns[name]
     rows: list[Any] = list(zip(*columns.values(), strict=True))
-    keys = [columns[name] for name in source.key]
     if source.normalize is None or not (source.normalize.steps or source.normalize.call_by):
         return Table(source, normalize.indexed(source, keys, rows), info)
     rows = [dict(zip(columns, row, strict=True)) for row in rows]

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import RLock
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import NOWHERE, Location
 from scalim_cli.notices import Notices
 from scalim_cli.values.types import Types
+
+
+class Snapshots(ExitStack):
+    """What lets the sources of one run see one state of each database. Closing it lets go of them."""
+
+    def __init__(self, ids: Mapping[str, str] | None = None) -> None:
+        super().__init__()
+        self.ids = dict(ids or {})  # By database, the names under which any process can take them up.
+        self.holders: dict[str, Any] = {}  # The connections that keep them.
+        self.lock = RLock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +37,8 @@ class Request:
     declared: tuple[str, ...] = ()  # Every column that the YAML names, needed or not.
     at: Location = NOWHERE
     notices: Notices = field(default_factory=Notices, compare=False, repr=False)  # For the run's summary.
+    key: tuple[str, ...] = ()  # The needed columns that identify a lookup's row.
+    snapshots: Snapshots | None = field(default=None, compare=False, repr=False)  # The run's.
 
 
 class KeyList(list[Any]):
@@ -54,6 +68,12 @@ class Chunk(NamedTuple):
 
     size: int
     columns: dict[str, list[Any]]
+
+
+class RespeltChunk(Chunk):
+    """Rows that were fetched for keys which they spell another way, as `AB` may be for `ab`."""
+
+    keys: list[Any]  # The one that each row answers.
 
 
 class Reader(ABC):

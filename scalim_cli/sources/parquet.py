@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from scalim_cli.errors import RunError, missing_extra
-from scalim_cli.sources import names
+from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
 from scalim_cli.sources.chunking import resized
-from scalim_cli.sources.files import DataFile, data_files
+from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.files import DataFile
+from scalim_cli.sources.partitions import folder_values, table_files
 from scalim_cli.values.types import kind_name
 
 try:
@@ -30,6 +34,9 @@ _KINDS = (
     (pa.types.is_boolean, bool),
     (pa.types.is_string, str),
     (pa.types.is_large_string, str),
+    (pa.types.is_string_view, str),
+    (pa.types.is_time, time),
+    (pa.types.is_duration, timedelta),
     (pa.types.is_date, date),
     (pa.types.is_timestamp, datetime),
     (pa.types.is_null, NoneType),
@@ -41,12 +48,15 @@ class Piece(NamedTuple):
 
     file: DataFile
     spelled: Mapping[str, str]  # Each needed column that the file has, by the file's name for it.
+    constants: Mapping[str, Any]  # Each needed column that its folders give.
     groups: Mapping[int, int]  # The rows in each.
 
 
 class ParquetReader(Reader):
-    def __init__(self, pieces: Sequence[Piece], columns: Mapping[str, ColumnInfo]) -> None:
-        self._pieces = pieces
+    def __init__(
+        self, pieces: Sequence[Piece], columns: Mapping[str, ColumnInfo], types: Mapping[str, str]
+    ) -> None:
+        self._pieces, self._types = pieces, types
         self.columns = columns
         self.row_count = sum(sum(piece.groups.values()) for piece in pieces)
 
@@ -55,7 +65,7 @@ class ParquetReader(Reader):
 
     def parts(self) -> Sequence[Reader]:
         return [
-            ParquetReader([piece._replace(groups={group: rows})], self.columns)
+            ParquetReader([piece._replace(groups={group: rows})], self.columns, self._types)
             for piece in self._pieces
             for group, rows in piece.groups.items()
         ]
@@ -65,35 +75,76 @@ class ParquetReader(Reader):
         with _opened(piece.file) as parquet:
             for group in piece.groups:
                 for batch in parquet.iter_batches(_BATCH_ROWS, [group], wanted, use_threads=False):
-                    read = {name: _values(batch.column(own)) for name, own in piece.spelled.items()}
-                    nothing = [None] * batch.num_rows
-                    yield Chunk(batch.num_rows, {name: read.get(name, nothing) for name in self.columns})
+                    columns = {name: self._column(piece, batch, name) for name in self.columns}
+                    yield Chunk(batch.num_rows, columns)
+
+    def _column(self, piece: Piece, batch: Any, name: str) -> list[Any]:
+        at = piece.file.at()
+        try:
+            own = piece.spelled.get(name)
+            values = (
+                [piece.constants.get(name)] * batch.num_rows if own is None else _values(batch.column(own))
+            )
+        except OverflowError:
+            message = (
+                f"column {name!r} has a date outside the years 1 to 9999, or a duration too long to hold"
+            )
+            hint = "write the file with an empty value in its place"
+            raise RunError(message, at=at, hint=hint, code="bad_cell") from None
+        kind = self._types.get(name)
+        return as_declared(name, kind, values, lambda _: (at, "")) if kind else values
 
 
 def open_source(request: Request) -> ParquetReader:
-    pieces = []
+    all_types = params.declared_types(request)
+    types = names.types_by_column(request, all_types)
+    files = table_files(request)
+    pieces, everything = [], set[str]()
     kinds: dict[str, dict[type | None, DataFile]] = {name: {} for name in request.needed}
-    for file in data_files(request):
+    for file, folders in zip(files, folder_values(request, files), strict=True):
         with _opened(file) as parquet:
             schema, metadata = parquet.schema_arrow, parquet.metadata
-        places = names.positions(request, schema.names, file.at())
-        for name, index in places.items():
-            kinds[name].setdefault(_kind(schema.types[index]), file)
+        own, arrow_types = schema.names, schema.types
+        found = _with_folders(own, folders)
+        everything.update(found)
+        spelled, constants = {}, {}
+        for name, index in names.positions(request, found, file.at()).items():
+            if index < len(own):
+                spelled[name], kind = own[index], _kind(arrow_types[index])
+            else:
+                constants[name] = folders[found[index]]
+                kind = type(constants[name])
+            kinds[name].setdefault(kind, file)
         groups = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
-        pieces.append(Piece(file, {name: schema.names[index] for name, index in places.items()}, groups))
-    return ParquetReader(pieces, {name: _info(name, kinds[name], pieces[0].file) for name in kinds})
+        pieces.append(Piece(file, spelled, constants, groups))
+    names.check_typed_names(request, all_types, sorted(everything))
+    columns = column_infos(request, types, files[0].at())
+    for name in kinds.keys() - types:
+        is_inferred = not any(name in piece.spelled for piece in pieces)
+        columns[name] = replace(_info(name, kinds[name], files[0]), inferred=is_inferred)
+    return ParquetReader(pieces, columns, types)
 
 
 def column_names(request: Request) -> list[str]:
-    with _opened(data_files(request)[0]) as parquet:
-        return list(parquet.schema_arrow.names)
+    first = table_files(request)[0]
+    with _opened(first) as parquet:
+        return _with_folders(parquet.schema_arrow.names, folder_values(request, [first])[0])
+
+
+def _with_folders(own: Sequence[str], folders: Mapping[str, Any]) -> list[str]:
+    """A file's columns, then those that only its folders give."""
+    taken = set(map(names.loose, own)) if folders else ()
+    return [*own, *(name for name in folders if names.loose(name) not in taken)]
 
 
 @contextmanager
 def _opened(file: DataFile) -> Iterator[Any]:
     with file.unchanged():
         try:
-            with pq.ParquetFile(file.path, buffer_size=2**16, pre_buffer=False) as parquet:
+            # Spark and Hive store timestamps as INT96. In nanoseconds, 9999-12-31 would wrap round to 1816.
+            with pq.ParquetFile(
+                file.path, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            ) as parquet:
                 yield parquet
         except (pa.ArrowException, ValueError, OverflowError, KeyError) as error:
             message = f"cannot read the file as Parquet: {error}"
@@ -121,11 +172,36 @@ def _info(name: str, kinds: Mapping[type | None, DataFile], first: DataFile) -> 
 
 def _values(array: Any) -> list[Any]:
     arrow = array.type
-    if pa.types.is_float32(arrow):  # Through its shortest text, or 0.1 would be 0.10000000149.
-        array = array.cast(pa.string()).cast(pa.float64())
-    elif pa.types.is_timestamp(arrow) and arrow.unit == "ns":  # Python's datetime stops at microseconds.
-        array = array.cast(pa.timestamp("us", arrow.tz), safe=False)
+    if isinstance(arrow, pa.BaseExtensionType) and arrow.extension_name == "arrow.uuid":
+        return [None if value is None else str(UUID(bytes=value)) for value in array.storage.to_pylist()]
+    # A float32 goes through its shortest text, or 0.1 would be 0.10000000149.
+    for float32_as in (pa.string(), pa.float64()):
+        if (plain := _plain_type(arrow, float32_as)) != array.type:
+            array = array.cast(plain, safe=False)
     values: list[Any] = (
         array.to_pylist(maps_as_pydicts="strict") if "map<" in str(arrow) else array.to_pylist()
     )
     return values
+
+
+def _plain_type(arrow: Any, float32_as: Any) -> Any:
+    """The type, at any depth, without nanoseconds, which Python's own types lack."""
+
+    def field(item: Any) -> Any:
+        return item.with_type(_plain_type(item.type, float32_as))
+
+    if pa.types.is_float32(arrow):
+        return float32_as
+    if getattr(arrow, "unit", None) == "ns":
+        if pa.types.is_timestamp(arrow):
+            return pa.timestamp("us", arrow.tz)
+        return pa.duration("us") if pa.types.is_duration(arrow) else pa.time64("us")
+    if pa.types.is_struct(arrow):
+        return pa.struct(map(field, arrow))
+    if pa.types.is_map(arrow):
+        return pa.map_(field(arrow.key_field), field(arrow.item_field), arrow.keys_sorted)
+    if pa.types.is_fixed_size_list(arrow):
+        return pa.list_(field(arrow.value_field), arrow.list_size)
+    if pa.types.is_list(arrow) or pa.types.is_large_list(arrow):
+        return (pa.list_ if pa.types.is_list(arrow) else pa.large_list)(field(arrow.value_field))
+    return arrow

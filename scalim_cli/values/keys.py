@@ -36,6 +36,8 @@ def key_of(value: Any) -> Any:
         return to_decimal(value)
     if isinstance(value, datetime) and value.tzinfo is None and value.time() == time():
         return value.date()
+    if type(value).__name__ == "UUID":  # Databases and files give them as text.
+        return str(value)
     return tuple(map(key_of, value)) if isinstance(value, tuple) else value
 
 

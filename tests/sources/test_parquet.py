@@ -1,12 +1,14 @@
 import pickle
 import sys
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal as D
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
-from scalim_cli.sources import open_reader
+from scalim_cli.sources import column_names, open_reader
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
 
@@ -51,3 +53,85 @@ def test_without_pyarrow_the_install_command_is_shown(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     monkeypatch.delitem(sys.modules, "scalim_cli.sources.parquet", raising=False)
     mentions(refusal("parquet", tmp_path, "id", path="a.parquet"), "pip install '.[parquet]'")
+
+
+def save(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+
+
+def test_int96_timestamps_keep_their_year(tmp_path):
+    moments = [datetime(9999, 12, 31, 23, 59, 59, 999999), datetime(1, 1, 1), datetime(2025, 1, 31, 8)]
+    table = pa.table({"until": moments, "all": [[moment] for moment in moments]})
+    pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read("parquet", tmp_path, "until all", path="t.parquet") == [(at, [at]) for at in moments]
+
+
+def test_nanoseconds_and_short_floats_at_any_depth(tmp_path):
+    inner = pa.struct({"took": pa.duration("ns"), "rates": pa.list_(pa.float32())})
+    save(
+        tmp_path / "t.parquet",
+        took=pa.array([1_000_001_999, None], pa.duration("ns")),
+        clock=pa.array([1_000_001_999, None], pa.time64("ns")),
+        inner=pa.array([{"took": 1999, "rates": [0.1]}, None], inner),
+        seen=pa.array([[("a", 1999)], None], pa.map_(pa.string(), pa.timestamp("ns"))),
+        id=pa.array([UUID(int=10).bytes, None], pa.uuid()),
+    )
+    expected = (
+        timedelta(seconds=1, microseconds=1),
+        time(0, 0, 1, 1),
+        {"took": timedelta(microseconds=1), "rates": [0.1]},
+        {"a": datetime(1970, 1, 1, microsecond=1)},
+        str(UUID(int=10)),
+    )
+    assert read("parquet", tmp_path, "took clock inner seen id", path="t.parquet") == [expected, (None,) * 5]
+
+
+def test_a_date_out_of_range_fails_only_where_it_is_needed(tmp_path):
+    save(tmp_path / "t.parquet", id=[1], until=pa.array([2**31 - 1], pa.date32()))
+    assert read("parquet", tmp_path, "id", path="t.parquet") == [(1,)]
+    mentions(refusal("parquet", tmp_path, "until", path="t.parquet"), "'until'", "9999")
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["2024", "2025", "__HIVE_DEFAULT_PARTITION__"], [2024, 2025, None]),
+        (["01", "12"], ["01", "12"]),
+        (["1.5", "2"], [D("1.5"), D("2")]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+        (["2025-01-31"], [date(2025, 1, 31)]),
+        (["2025-01-31 08%3A00%3A00"], [datetime(2025, 1, 31, 8)]),
+        (["false", "true"], [False, True]),
+        (["7", "a%2Fb=c+d"], ["7", "a/b=c+d"]),
+    ],
+)
+def test_folders_are_columns(tmp_path, texts, values):
+    for text in texts:
+        save(tmp_path / f"data/Part={text}/a.parquet", n=[1])
+    reader = open_reader("parquet", request(tmp_path, "part", path="data/**/*.parquet"))
+    parts = pickle.loads(pickle.dumps(reader.parts()))
+    assert exactly(row[0] for part in parts for row in rows_of(part.chunks(9))) == exactly(values)
+
+
+def test_which_folders_count(tmp_path):
+    home = tmp_path / "owner=me"
+    save(home / "year=2024/month=01/a.parquet", n=[1], Year=[1999])
+    save(home / "b.parquet", n=[2])
+    path = "year=2024/*/*.parquet"
+    assert column_names("parquet", request(home, [], path=path)) == ["n", "Year", "month"]
+    assert read("parquet", home, "year month", path=path, types={"month": "int"}) == [(1999, 1)]
+    mentions(refusal("parquet", home, "n", path=path, types={"mnth": "int"}), "did you mean 'month'")
+    mentions(refusal("parquet", home, "month", path="**/*.parquet"), "b.parquet", "no column 'month'")
+
+
+def test_what_a_writer_left_behind_is_not_data(tmp_path):
+    save(tmp_path / "t/a b.parquet", n=[1])
+    save(tmp_path / "t/_temporary/0/a.parquet", n=[1])
+    save(tmp_path / "t/_delta_log/0.checkpoint.parquet", add=[1])
+    (tmp_path / "t/_SUCCESS").touch()
+    (tmp_path / "t/_delta_log/0.json").write_text('{"add": {"path": "a%20b.parquet"}}\n')
+    assert read("parquet", tmp_path, "n", path="t/**/*") == [(1,)]
+    (tmp_path / "t/_delta_log/1.json").write_text('{"remove": {"path": "a%20b.parquet"}}\n')
+    mentions(refusal("parquet", tmp_path, "n", path="t/**/*"), "a b.parquet", "Delta")
+    assert read("parquet", tmp_path, "n", path="t/a b.parquet") == [(1,)]

@@ -1,4 +1,4 @@
-"""`^sql` against SQLite and a real PostgreSQL server."""
+"""`^sql` against SQLite, and real PostgreSQL and MariaDB servers."""
 
 import sqlite3
 import sys
@@ -18,11 +18,12 @@ from tests.sources.support import exactly, mentions, read, refusal, request, row
 
 SHOP = """
 drop table if exists items;
-create table items (id integer, shop text, price numeric(10, 2), day date, seen timestamp, sold boolean);
+create table items (id integer, shop text, price numeric(10, 2), day date, seen timestamp null, sold boolean);
 insert into items values
     (1, 'a', 1.25, '2025-01-31', '2025-01-31 08:00:00', true), (2, 'it''s', 0.99, '2025-02-03', null, false);
 """
-NUMBERS = "with recursive n(id) as (select 1 union all select id + 1 from n where id < 5000) select id from n"
+NUMBERS = """with recursive n(i) as (select 0 union all select i + 1 from n where i < 49)
+select id from (select a.i * 100 + b.i * 2 + c.i + 1 as id from n a, n b, n c where c.i < 2) as numbers"""
 
 
 def make_sqlite(folder):
@@ -31,11 +32,11 @@ def make_sqlite(folder):
     return "sqlite:///shop.db"
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
 def url(request, tmp_path):
     if request.param == "sqlite":
         return make_sqlite(tmp_path)
-    server = request.getfixturevalue("postgres")
+    server = request.getfixturevalue(request.param)
     server.execute(SHOP)
     return server.url
 
@@ -46,8 +47,10 @@ def lookup(folder, url, columns, query):
     )
 
 
-def test_both_databases_give_the_same_values(tmp_path, url):
-    rows = read("sql", tmp_path, "ID price day seen sold", url=url, query="select * from items order by id;")
+def test_all_databases_give_the_same_values(tmp_path, url):
+    types = {"sold": "bool"} if url.startswith("mariadb") else {}  # There, boolean means tinyint.
+    query = "select * from items order by id;"
+    rows = read("sql", tmp_path, "ID price day seen sold", url=url, query=query, types=types)
     assert exactly(rows) == exactly(
         [
             (1, D("1.25"), date(2025, 1, 31), datetime(2025, 1, 31, 8), True),
@@ -69,12 +72,10 @@ def test_values_are_bound_never_pasted(tmp_path, url, monkeypatch):
 
 
 def test_declared_types(tmp_path, url):
-    query = "select id, price * 2 as double from items order by id"
-    rows = read("sql", tmp_path, "id double", url=url, query=query, types={"id": "str", "double": "decimal"})
+    query = "select id, price * 2 as twice from items order by id"
+    rows = read("sql", tmp_path, "id twice", url=url, query=query, types={"id": "str", "twice": "decimal"})
     assert rows == [("1", D("2.5")), ("2", D("1.98"))]
-    mentions(
-        refusal("sql", tmp_path, "double", url=url, query=query, types={"double": "int"}), "row 1", "2.5"
-    )
+    mentions(refusal("sql", tmp_path, "twice", url=url, query=query, types={"twice": "int"}), "row 1", "2.5")
 
 
 def test_any_number_of_keys_from_any_number_of_threads(tmp_path, url):
@@ -105,7 +106,7 @@ def test_nothing_can_be_written(tmp_path, url, query):
     mentions(refusal("sql", tmp_path, "id", url=url, query=query), "refused the query")
     with lookup(tmp_path, url, "id", "delete from items where id in :keys returning id") as reader:
         for _ in range(2):  # The second time, the connection comes back from the pool.
-            with pytest.raises(RunError, match=r"read-?only"):
+            with pytest.raises(RunError, match=r"(?i)read.?only"):
                 list(reader.fetch([1]))
     assert read("sql", tmp_path, "n", url=url, query="select count(*) as n from items") == [(2,)]
     assert not (tmp_path / "copy.db").exists()
@@ -116,7 +117,7 @@ def test_nothing_can_be_written(tmp_path, url, query):
     [
         ("select shop, price from items where id < 0", {}, ["no column 'id'", "'shop', 'price'"]),
         ("select id, shop as id from items", {}, ["more than once"]),
-        ('select "idd" as id from items', {}, ["idd"]),
+        ('select items."idd" as id from items', {}, ["idd"]),
         ("select id from items where id = :n", {}, [":n", "`bind`"]),
         ("select id from items", {"n": 1}, ["'n'", "does not use"]),
         ("select id from items where id = :n", {"n": {"a": 1}}, ["dict"]),
@@ -124,6 +125,11 @@ def test_nothing_can_be_written(tmp_path, url, query):
 )
 def test_faults_of_a_query(tmp_path, url, query, bind, words):
     mentions(refusal("sql", tmp_path, "id", url=url, query=query, bind=bind), *words)
+
+
+def test_sqlite_takes_no_misspelt_name_for_a_text(tmp_path):
+    query = 'select "idd" as id from items'
+    mentions(refusal("sql", tmp_path, "id", url=make_sqlite(tmp_path), query=query), "idd")
 
 
 def test_a_missing_sqlite_file_is_not_created(tmp_path):

@@ -296,7 +296,7 @@ definitions:
     type: object
     required: [path]
     x-variables: true
-    properties: {path: *data_path}
+    properties: {path: *data_path, types: *types}
 
   sql_params:
     type: object

@@ -134,7 +134,7 @@ definitions:
     x-hints: {enabled: a max_attempts above 1 turns retrying on}
     properties:
       max_attempts: {type: integer, minimum: 1, maximum: 5, default: 1, description: "Calls in all, counting the first."}
-      should_retry: {type: [string, "null"], description: "An allowed `mod:fn(error, context)` that decides. By default any OSError is retried."}
+      should_retry: {type: [string, "null"], description: "An allowed `mod:fn(error, context)` that decides. By default any OSError is retried, and a database that is down or busy."}
       backoff: {enum: [exponential, fixed], default: exponential, description: Whether the delay doubles each time.}
       base_delay_seconds: {type: number, minimum: 0, default: 0.2, description: The first delay.}
       max_delay_seconds: {type: number, minimum: 0, maximum: 5, default: 2.0, description: The longest delay.}

@@ -1,0 +1,29 @@
+"""`^sql`: a query, streamed as a main source, or asked for each batch's keys as a lookup."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+
+from scalim_cli.sources import params
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.sql.lookup import LookupReader
+from scalim_cli.sources.sql.query import read_query
+from scalim_cli.sources.sql.reader import StreamingReader
+from scalim_cli.sources.sql.urls import database_url, sqlite_path
+
+
+def open_source(request: Request) -> Reader:
+    query = read_query(request)
+    return (LookupReader if query.key_names else StreamingReader)(request, query)
+
+
+def column_names(request: Request) -> list[str]:
+    with closing(StreamingReader(request, read_query(request))) as reader:
+        return reader.column_names
+
+
+def local_files(request: Request) -> list[Path]:
+    query_file = params.text(request, "query_file")
+    database = sqlite_path(request, database_url(request))
+    return list(filter(None, (database, request.folder / query_file if query_file else None)))

@@ -1,0 +1,188 @@
+"""Read-only connections to any database. No URL, and no password, leaves this module."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
+
+from scalim_cli.errors import RunError, missing_extra
+from scalim_cli.notices import Notice
+from scalim_cli.sources.base import Request, Snapshots
+from scalim_cli.sources.sql.query import Query
+from scalim_cli.sources.sql.urls import ESCAPES, bad_url, secrets_of
+
+CONNECT_SECONDS = 10
+_EXTRAS = {"psycopg": "postgres", "pymysql": "mysql"}
+
+# With no handler, the pool's log of a failed clean-up would go to stderr, in the driver's unmasked words.
+logging.getLogger("sqlalchemy").addHandler(logging.NullHandler())
+
+
+class Column(NamedTuple):
+    """What the database says of a result's column."""
+
+    convert: Callable[[Any], Any] | None = None  # From the driver's value, which is not None, to ours.
+    holds: Literal["text", "integers", "uuids", "anything"] | None = None  # Decides how keys are sent.
+
+
+class Unreadable(NamedTuple):
+    """Stands for a value that has no Python form. It fails the run only in a column that is needed."""
+
+    text: str
+    problem: str
+    remedy: str
+
+
+class Database:
+    """A source's own connections, each in one transaction that lasts until `close` and is never committed.
+
+    A subclass adds the ways of one kind of database.
+    """
+
+    def __init__(self, request: Request, url: sa.URL, query: Query) -> None:
+        self._request = request
+        self._secrets = secrets_of(url)
+        self._snapshots = request.snapshots or Snapshots()
+        self._idle: list[sa.Connection] = []
+        self._was_interrupted = False
+        self._engine = self._new_engine(url)
+        self.query = self._adapted(query)
+
+    @contextmanager
+    def connection(self) -> Iterator[sa.Connection]:
+        """A connection that nothing else is using. A driver's fault comes out as a RunError."""
+        with self._explaining():
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self._connect()
+            try:
+                yield connection
+            except BaseException as error:
+                self._was_interrupted |= isinstance(error, SQLAlchemyError)
+                self._abandon(connection)
+                raise
+            self._idle.append(connection)
+
+    def streaming(self) -> AbstractContextManager[sa.Connection]:
+        """A connection for a result that is read bit by bit, while lookups are made."""
+        return self.connection()
+
+    def discard(self, result: sa.CursorResult[Any]) -> None:
+        with suppress(Exception):  # Its connection may be gone.
+            result.close()
+
+    def close(self) -> None:
+        while self._idle:
+            self._release(self._idle.pop())
+        if self._request.snapshots is None:
+            self._snapshots.close()
+
+    def describe(self, result: sa.CursorResult[Any]) -> Sequence[Column]:
+        return [Column()] * len(result.keys())
+
+    def bindable(self, value: Any) -> Any:
+        """A value, or a list of them, as it is sent."""
+        return value
+
+    def _adapted(self, query: Query) -> Query:
+        return query
+
+    def _engine_options(self, url: sa.URL) -> Mapping[str, Any]:
+        return {}
+
+    def _begin(self, connection: sa.Connection) -> None:
+        """Set up a new connection."""
+
+    def _release(self, connection: sa.Connection) -> None:
+        with suppress(SQLAlchemyError):  # All has been read, so it no longer matters if it has dropped.
+            connection.close()
+
+    def _abandon(self, connection: sa.Connection) -> None:
+        """Drop a connection that has failed, or whose result is no longer wanted."""
+        with suppress(SQLAlchemyError):
+            connection.close()
+
+    def _refuses_login(self, error: BaseException) -> bool:
+        return str(next(iter(error.args), "")).startswith("28")  # The standard SQLSTATE.
+
+    def _is_busy(self, error: BaseException) -> bool:
+        """Whether a query failed only because of other work in the database."""
+        return False
+
+    def _advice(self, error: BaseException) -> str | None:
+        return None
+
+    def _connect(self) -> sa.Connection:
+        try:
+            connection = self._engine.connect()
+        except Exception as error:
+            what = "cannot connect to the database of"
+            # Drivers raise what they like for options that they do not know.
+            if isinstance(error, sa.exc.ProgrammingError | TypeError | ValueError):
+                raise self._failure(what, error, "invalid_param") from None
+            if self._refuses_login(getattr(error, "orig", None) or error):
+                hint = f"check the user, the password and the database's name; {ESCAPES}"
+                what = "the database refused the login of"
+                raise self._failure(what, error, "login_refused", hint) from None
+            raise self._failure(what, error, "database_down") from None
+        try:
+            self._begin(connection)
+        except BaseException:
+            self._abandon(connection)
+            raise
+        if self._was_interrupted and not self._snapshots.ids:
+            self._warn_of_later_state()
+        return connection
+
+    def _warn_of_later_state(self) -> None:
+        source = self._request.source_id
+        message = "it connected again, and may have seen the database as it was later in the run"
+        self._request.notices.add(Notice("snapshot_lost", f"source {source!r}", message, source_id=source))
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, OverflowError, UnicodeError) as error:
+            if isinstance(error, DBAPIError) and error.connection_invalidated:
+                what = "lost the connection to the database of"
+                raise self._failure(what, error, "database_down") from None
+            cause = getattr(error, "orig", None) or error
+            code = "database_busy" if self._is_busy(cause) else "query_failed"
+            what = "the database refused the query of"
+            raise self._failure(what, error, code, self._advice(cause)) from None
+
+    def _new_engine(self, url: sa.URL) -> sa.Engine:
+        request = self._request
+        try:
+            options = self._engine_options(url)
+            return sa.create_engine(url, hide_parameters=True, poolclass=sa.NullPool, **options)
+        except ImportError as error:
+            if extra := _EXTRAS.get(url.get_driver_name()):
+                raise missing_extra(f"reading from {url.get_backend_name()}", extra, request.at) from None
+            what = "no driver is installed for the database of"
+            raise self._failure(what, error, "missing_extra") from None
+        except NoSuchModuleError:
+            raise bad_url(request, "names no known kind of database") from None
+        except Exception:
+            raise bad_url(request, "has an option that its driver does not take") from None
+
+    def _failure(self, what: str, error: Exception, code: str, hint: str | None = None) -> RunError:
+        cause = str(getattr(error, "orig", None) or error)
+        for secret in self._secrets:
+            cause = cause.replace(secret, "***")
+        first, *rest = cause.strip().splitlines() or [type(error).__name__]
+        advice = next((line.removeprefix("HINT:").strip() for line in rest if line.startswith("HINT:")), None)
+        message = f"{what} source {self._request.source_id!r}: {first}"
+        return RunError(message, at=self._request.at, hint=hint or advice, code=code)
+
+
+def connect_timeout(url: sa.URL) -> dict[str, Any]:
+    """The engine option that keeps a silent server from hanging the run."""
+    return {} if "connect_timeout" in url.query else {"connect_args": {"connect_timeout": CONNECT_SECONDS}}

@@ -1,0 +1,154 @@
+"""A query that is asked for the keys of each batch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import product
+from typing import Any
+
+import sqlalchemy as sa
+
+from scalim_cli.errors import RunError
+from scalim_cli.sources.base import Chunk
+from scalim_cli.sources.sql import spellings
+from scalim_cli.sources.sql.database import Column
+from scalim_cli.sources.sql.reader import SqlReader
+from scalim_cli.values.keys import as_written, joined_keys, keys_of
+from scalim_cli.values.types import types_of
+
+_MOST_PARAMETERS = 999  # In one statement; old builds of SQLite take no more.
+# Words with which one key's rows may depend on the other keys. Only the answers can tell whether they do.
+_CUTS = re.compile(r"\b(limit|offset|fetch|top|rownum|row_number|rank|dense_rank)\b", re.IGNORECASE)
+_COMBINES = re.compile(r"\b(over|distinct|group\s+by)\b|\b(sum|count|avg|min|max|total)\s*\(", re.IGNORECASE)
+_UUID = re.compile(r"\{(-?[0-9a-f]{4}){8}\}|[0-9a-f]{4}(-?[0-9a-f]{4}){7}", re.IGNORECASE)
+_WHOLE = re.compile(r"\s*[+-]?[0-9]{1,30}\s*")
+
+
+class LookupReader(SqlReader):
+    _described: dict[str, tuple[int, Column]] | None = None
+
+    def _open(self) -> None:
+        text = self._query.text
+        self._key_uses = sum(len(re.findall(rf":{name}\b", text)) for name in self._query.key_names)
+        self._may_cut, self._may_combine = bool(_CUTS.search(text)), bool(_COMBINES.search(text))
+        with self._database.connection():
+            pass
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        raise NotImplementedError("a query with $keys has rows only for keys")
+
+    def fetch(self, keys: Sequence[Any]) -> Iterator[Chunk]:
+        if not keys:
+            return
+        with self._database.connection() as connection:
+            if self._described is None:
+                self._describe(connection, keys[0])
+            asked = list(keys)
+            found = self._rows_for(connection, asked)
+            if found.size and len(asked) > 1 and (self._may_cut or self._may_combine):
+                self._check_keys_are_independent(connection, asked, found)
+            others = spellings.found_under_other_spellings(
+                asked, found, lambda some: self._rows_for(connection, some), self._keys_in, self._unasked
+            )
+        yield from (chunk for chunk in (found, *others) if chunk.size)
+
+    def _describe(self, connection: sa.Connection, key: Any) -> None:
+        """Ask for no key, to learn the columns' types, and the rows that come whatever is asked for."""
+        nothing = (None,) * len(key) if isinstance(key, tuple) else None
+        with self._execute(connection, [nothing]) as result:
+            layout = self._layout(result)
+            self._unasked = set(self._keys_in(self._chunk(result.all(), layout, None)))
+        self._described = layout
+
+    def _execute(self, connection: sa.Connection, keys: list[Any]) -> sa.CursorResult[Any]:
+        return connection.execute(self._statement, self._bind | dict.fromkeys(self._query.key_names, keys))
+
+    def _rows_for(self, connection: sa.Connection, keys: list[Any]) -> Chunk:
+        assert self._described is not None
+        sent = self._database.bindable(self._as_stored(keys))
+        taken = sum(len(value) if isinstance(value, list) else 1 for value in self._bind.values())
+        each = self._key_uses * (len(keys[0]) if isinstance(keys[0], tuple) else 1)
+        step = max(_MOST_PARAMETERS - taken, 100) // each or 1
+        columns: dict[str, list[Any]] = {name: [] for name in self._request.needed}
+        size, seen = 0, set[Any]()
+        for start in range(0, len(sent), step):
+            rows = self._execute(connection, sent[start : start + step]).all()
+            chunk = self._chunk(rows, self._described, None)
+            if len(sent) > step:  # Two statements may find one row, under two spellings of its key.
+                found = self._keys_in(chunk)
+                if not seen.isdisjoint(found):
+                    chunk = spellings.taken(chunk, [at for at, key in enumerate(found) if key not in seen])
+                seen.update(found)
+            size += chunk.size
+            for name, values in columns.items():
+                values += chunk.columns[name]
+        return Chunk(size, columns)
+
+    def _keys_in(self, chunk: Chunk) -> list[Any]:
+        parts = [chunk.columns[name] for name in self._request.key]
+        return joined_keys([keys_of(part, types_of(part)) for part in parts]) if parts else []
+
+    def _as_stored(self, keys: list[Any]) -> list[Any]:
+        """The keys in the types of the key's columns, without those that such a column cannot hold."""
+        assert self._described is not None
+        holds = [self._described[name][1].holds for name in self._request.key]
+        if len(holds) > 1:
+            return [form for key in keys for form in product(*map(_forms, holds, key))]
+        if not any(holds) or (holds[0], *types_of(keys)) in (("text", str), ("integers", int)):
+            return keys
+        return [form for key in keys for form in _forms(holds[0], key)]
+
+    def _check_keys_are_independent(self, connection: sa.Connection, keys: list[Any], whole: Chunk) -> None:
+        """The keys must get the same rows in two halves, or the report would depend on the batch size."""
+        hits = set(self._keys_in(whole))
+        ordered = sorted(keys, key=lambda key: key not in hits)  # So that each half has some of the hits.
+        halves = [self._rows_for(connection, ordered[start::2]) for start in (0, 1)]
+        figures = self._figures(whole)
+        if figures == self._figures(*halves):
+            self._may_combine &= not all(half.size for half in halves)
+            return
+        if hits == {key for half in halves for key in self._keys_in(half)}:
+            again = self._rows_for(connection, keys)
+            if figures != self._figures(again):
+                return  # They change anyway, with the clock or by chance.
+        raise RunError(
+            f"the query of source {self._request.source_id!r} gives a key other rows or figures "
+            "when it is asked for fewer keys, so the result would depend on the batches",
+            at=self._request.at,
+            hint="limit, rank and aggregate within each key, or load the source once, without $keys",
+            code="query_mixes_keys",
+        )
+
+    def _figures(self, *chunks: Chunk) -> set[Any]:
+        """The rows' keys and numbers. The database may sum floats, and join texts, in any order."""
+        return {
+            (
+                key,
+                *(
+                    f"{value:.9g}" if type(value) is float else str(value)
+                    for value in row
+                    if _is_number(value)
+                ),
+            )
+            for chunk in chunks
+            for key, *row in zip(self._keys_in(chunk), *chunk.columns.values(), strict=False)
+        }
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal)
+
+
+def _forms(holds: str | None, key: Any) -> list[Any]:
+    """The values under which a column may hold one part of a key."""
+    if holds == "text" and type(key) in (int, Decimal):
+        return [str(key)]
+    if holds == "integers" and type(key) is str:
+        return [int(key)] if _WHOLE.fullmatch(key) else []
+    if holds == "uuids":
+        return [str(key)] if _UUID.fullmatch(str(key)) else []
+    if holds == "anything" and type(key) in (int, str):
+        return list({key, str(key), as_written(key)})
+    return [key]

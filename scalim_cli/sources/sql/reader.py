@@ -1,0 +1,144 @@
+"""Runs a source's query and turns its result into chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack
+from operator import itemgetter
+from typing import Any
+
+import sqlalchemy as sa
+
+from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.sources import names, params
+from scalim_cli.sources.base import Chunk, Reader, Request
+from scalim_cli.sources.chunking import resized
+from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.sql.database import Column, Database, Unreadable
+from scalim_cli.sources.sql.mysql import MySql
+from scalim_cli.sources.sql.postgres import Postgres
+from scalim_cli.sources.sql.query import Query
+from scalim_cli.sources.sql.sqlite import Sqlite
+from scalim_cli.sources.sql.urls import database_url
+from scalim_cli.values.types import types_of
+
+_FETCHED_ROWS = 2000
+_DATABASES = {"sqlite": Sqlite, "postgresql": Postgres, "mysql": MySql, "mariadb": MySql}
+
+
+class SqlReader(Reader):
+    """What a streamed query and a lookup share."""
+
+    def __init__(self, request: Request, query: Query) -> None:
+        self._request = request
+        self._all_types = params.declared_types(request)
+        self._types = names.types_by_column(request, self._all_types)
+        self.columns = column_infos(request, self._types, request.at)
+        url = database_url(request)
+        self._database = database = _DATABASES.get(url.get_backend_name(), Database)(request, url, query)
+        self._query = query = database.query
+        self._bind = {name: database.bindable(value) for name, value in query.bind.items()}
+        lists = (name for name, value in query.bind.items() if isinstance(value, list))
+        self._statement = sa.text(query.text).bindparams(*(sa.bindparam(n, expanding=True) for n in lists))
+        try:
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        """Reach the database now, so that one that is down fails the run, or is retried, before any work."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _names_of(self, result: sa.CursorResult[Any]) -> list[str]:
+        if not result.returns_rows:
+            message = f"the query of source {self._request.source_id!r} returns no columns"
+            hint = "write one SELECT statement"
+            raise RunError(message, at=self._request.at, hint=hint, code="query_failed")
+        return list(result.keys())
+
+    def _layout(self, result: sa.CursorResult[Any]) -> dict[str, tuple[int, Column]]:
+        """The place and the description of each needed column that the result has."""
+        found = self._names_of(result)
+        places = names.positions(self._request, found, self._request.at)
+        names.check_typed_names(self._request, self._all_types, found)
+        described = self._database.describe(result)
+        return {name: (index, described[index]) for name, index in places.items()}
+
+    def _chunk(self, rows: Sequence[Any], layout: dict[str, tuple[int, Column]], before: int | None) -> Chunk:
+        """`before` counts the rows that came earlier, if their order means anything."""
+
+        def place(index: int) -> tuple[Location, str]:
+            row = "" if before is None else f"row {before + index + 1:,} of "
+            return self._request.at, f" of {row}source {self._request.source_id!r}"
+
+        columns: dict[str, list[Any]] = {}
+        for name in self._request.needed:
+            if name not in layout:
+                columns[name] = [None] * len(rows)
+                continue
+            index, (convert, _) = layout[name]
+            values = list(map(itemgetter(index), rows))
+            if convert:
+                values = [None if value is None else convert(value) for value in values]
+            kind = self._types.get(name)
+            if not types_of(values).isdisjoint((Unreadable, list)):
+                if kind == "str":
+                    values = [value.text if type(value) is Unreadable else value for value in values]
+                for position, value in enumerate(values):
+                    if odd := _unreadable(value):
+                        raise _refusal(odd, name, *place(position))
+            columns[name] = as_declared(name, kind, values, place) if kind else values
+        return Chunk(len(rows), columns)
+
+
+class StreamingReader(SqlReader):
+    """A query that is run once, as the reader opens, and read as its rows are asked for."""
+
+    _stream: Generator[Chunk, None, None] | None = None
+
+    def _open(self) -> None:
+        self._stream = self._streamed()
+        next(self._stream)
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        assert self._stream
+        return resized(self._stream, size)
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+        super().close()
+
+    def _streamed(self) -> Generator[Chunk, None, None]:
+        # Only as an execution option does this open a server-side cursor.
+        statement = self._statement.execution_options(yield_per=_FETCHED_ROWS)
+        # The result is closed last: by then a connection that was left midway has stopped sending.
+        with ExitStack() as results, self._database.streaming() as connection:
+            result = connection.execute(statement, self._bind)
+            results.callback(self._database.discard, result)
+            self.column_names = self._names_of(result)
+            layout = self._layout(result)
+            yield Chunk(0, {})
+            done = 0
+            for rows in result.partitions(_FETCHED_ROWS):
+                yield self._chunk(rows, layout, done)
+                done += len(rows)
+
+
+def _unreadable(value: Any) -> Unreadable | None:
+    if type(value) is list:
+        return next(filter(None, map(_unreadable, value)), None)
+    return value if type(value) is Unreadable else None
+
+
+def _refusal(value: Unreadable, name: str, at: Location, row: str) -> RunError:
+    return RunError(
+        f"{shown(value.text)} in column {name!r}{row} {value.problem}",
+        at=at,
+        hint=f"{value.remedy.replace('COLUMN', name)}; `types: {{{name}: str}}` reads it as text",
+        code="bad_cell",
+    )
