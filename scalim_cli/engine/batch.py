@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, compress
 from typing import Any
 
 from scalim_cli.errors import shown
+from scalim_cli.expr.columns import Blanks
 from scalim_cli.expr.kernel import rows_of
 from scalim_cli.values.keys import keys_of
+from scalim_cli.values.quotients import Quotient, shown_digits
 from scalim_cli.values.types import Types, types_of
 
 
@@ -19,7 +22,7 @@ class Batch:
     The groups of an aggregate are a batch too, numbered 0, whose rows are told apart by `group_by`.
     """
 
-    __slots__ = ("_last_rows", "_types", "columns", "group_by", "number", "row_ids")
+    __slots__ = ("_last_rows", "_types", "blanks", "columns", "group_by", "number", "row_ids")
 
     def __init__(
         self, row_ids: Sequence[int], number: int = 0, group_by: tuple[str, ...] | None = None
@@ -28,6 +31,7 @@ class Batch:
         self.number = number
         self.group_by = group_by
         self.columns: dict[str, list[Any]] = {}
+        self.blanks: dict[str, Blanks] = {}  # Why calculated values are None.
         self._types: dict[str, Types] = {}
         self._last_rows: tuple[tuple[str, ...], Sequence[Any]] | None = None
 
@@ -37,10 +41,28 @@ class Batch:
     def __getitem__(self, field: str) -> list[Any]:
         return self.columns[field]
 
-    def put(self, field: str, values: list[Any], types: Types | None = None) -> None:
+    def put(self, field: str, values: list[Any], types: Types | None = None, blanks: Blanks | None = None) -> None:
+        if field in self.columns:
+            self.drop(field)
         self.columns[field] = values
         if types:
             self._types[field] = types
+        if blanks:
+            self.blanks[field] = blanks
+
+    def drop(self, field: str) -> None:
+        del self.columns[field]
+        self._types.pop(field, None)
+        self.blanks.pop(field, None)
+        if self._last_rows and field in self._last_rows[0]:
+            self._last_rows = None
+
+    def plain(self, field: str) -> tuple[list[Any], Types]:
+        """A column and its types as they leave the engine, for a file or for the user's code."""
+        values, types = self.columns[field], self.types(field)
+        if Quotient not in types:
+            return values, types
+        return list(map(shown_digits, values)), types - {Quotient} | {Decimal}
 
     def types(self, field: str) -> Types:
         if field not in self._types:
@@ -57,13 +79,13 @@ class Batch:
         return self._last_rows[1]
 
     def records(self, fields: Sequence[str]) -> list[dict[str, Any]]:
-        rows = zip(*map(self.columns.__getitem__, fields), strict=True) if fields else [()] * len(self)
+        rows = zip(*(self.plain(field)[0] for field in fields), strict=True) if fields else [()] * len(self)
         return [dict(zip(fields, row, strict=True)) for row in rows]
 
     def select(self, fields: Iterable[str]) -> Batch:
         batch = Batch(self.row_ids, self.number, self.group_by)
         for field in fields:
-            batch.put(field, self.columns[field], self._types.get(field))
+            batch.put(field, self.columns[field], self._types.get(field), self.blanks.get(field))
         return batch
 
     def take(self, positions: Sequence[int] | slice) -> Batch:
@@ -72,7 +94,8 @@ class Batch:
 
         batch = Batch(pick(self.row_ids), self.number, self.group_by)
         for field, values in self.columns.items():
-            batch.put(field, pick(values), self._types.get(field))
+            blanks = self.blanks.get(field)
+            batch.put(field, pick(values), self._types.get(field), blanks and pick(blanks))
         return batch
 
     def keep(self, mask: Sequence[object]) -> Batch:
@@ -97,7 +120,10 @@ def joined(batches: Sequence[Batch]) -> Batch:
     for field in first.columns:
         known = [batch._types[field] for batch in batches if field in batch._types]
         types = frozenset().union(*known) if len(known) == len(batches) else None
-        whole.put(field, list(chain.from_iterable(batch[field] for batch in batches)), types)
+        blanks = None
+        if any(field in batch.blanks for batch in batches):
+            blanks = [blank for batch in batches for blank in batch.blanks.get(field) or [None] * len(batch)]
+        whole.put(field, list(chain.from_iterable(batch[field] for batch in batches)), types, blanks)
     return whole
 
 

@@ -14,7 +14,7 @@ from scalim_cli.ir.outputs import Output, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.planner.targets import checks_of
 from scalim_cli.sources.base import ColumnInfo
-from scalim_cli.values.casts import read_iso
+from scalim_cli.values.casts import read_duration, read_iso, read_time
 from scalim_cli.values.types import NONE, kind_name
 
 _CALCULATING_METRICS = ("sum", "avg", "min", "max", "count_true", "count_true_gte")
@@ -107,6 +107,8 @@ _FIXES = {
     "number": "write a number without quotes (a variable needs a declared type; empty is `is None`), ",
     "date": "write a date as '2025-01-31', ",
     "text": "put the value in quotes, list what is not data under null_values, ",
+    "time": "write a time as '9:30', ",
+    "duration": "write a duration as '1:30', or compare hours() of it, ",
     "boolean": "write True or False, ",
 }
 
@@ -115,4 +117,6 @@ def _comparable(kind: str, literal: object) -> bool:
     other = kind_name(type(literal))
     if kind == "date" and isinstance(literal, str):
         return read_iso(literal) is not None
+    if kind in ("time", "duration") and isinstance(literal, str):
+        return any(read(literal) is not None for read in (read_time, read_duration))
     return kind == other or {kind, other} == {"number", "boolean"} or (kind, other) == ("text", "date")

@@ -1,4 +1,4 @@
-"""Calculates a column from other columns: by a kernel for `compute`, row by row for `call_by`."""
+"""Calculates a column from other columns: by the evaluator for `compute`, row by row for `call_by`."""
 
 from __future__ import annotations
 
@@ -11,12 +11,16 @@ from typing import Any, NamedTuple
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.fields import Typed, cleaned
-from scalim_cli.engine.value_rules import ValueRules
+from scalim_cli.engine.fields import cleaned
 from scalim_cli.errors import describe_exception, shown
-from scalim_cli.expr.kernel import Kernel, advice_on, describe_failure
+from scalim_cli.expr.blanks import inherited
+from scalim_cli.expr.columns import Blanks
+from scalim_cli.expr.evaluator import Evaluator, Misread
 from scalim_cli.ir.formulas import Argument, Call, Expression
-from scalim_cli.values.types import SCALARS, types_of
+from scalim_cli.values.types import FIELD_TYPES, SCALARS, Types, types_of
+
+# The arguments of `Batch.put`.
+Calculated = tuple[list[Any], Types, Blanks | None]
 
 
 class CallContext(NamedTuple):
@@ -37,10 +41,8 @@ class Formula:
         self._formula = formula
         self._subject = subject
         self._mode = run.mode(run.job.policy.guardrails.compute)
-        if isinstance(formula, Expression):
-            self._kernel = Kernel(formula.text, run.scope)
-            self._rules: ValueRules | None = None
-        else:
+        self._evaluator: Evaluator | None = None
+        if isinstance(formula, Call):
             function = _by_position(run.job.callables[formula.function.text], formula.arguments)
             self._function = _memoized(function, memo_size) if memo_size else function
 
@@ -48,53 +50,52 @@ class Formula:
         """A truthy or falsy value per row."""
         return self._evaluate(batch, is_condition=True)[0]
 
-    def column(self, batch: Batch) -> Typed:
+    def column(self, batch: Batch) -> Calculated:
         """A field's values, each of which is one that a cell can hold."""
-        values, types = self._evaluate(batch)
-        if types <= SCALARS:
-            return values, types
+        values, types, blanks = self._evaluate(batch)
+        if types <= FIELD_TYPES:
+            return values, types, blanks
         values = [value.value if isinstance(value, Enum) else value for value in values]
         for position, value in enumerate(values):
-            if type(value) not in SCALARS:
+            if type(value) not in FIELD_TYPES:
                 problem = f"the result is a {type(value).__name__}, {shown(value)}"
                 self._fail(
                     batch, position, problem, "a field holds text, a number, a boolean, a date or a time"
                 )
                 values[position] = None
-        return values, types_of(values)
+        return values, types_of(values), blanks
 
-    def _evaluate(self, batch: Batch, *, is_condition: bool = False) -> Typed:
-        if isinstance(self._formula, Call):
-            return cleaned(self._run, self._subject, batch, self._call(self._formula, batch))
-        self._apply_rules(self._formula, batch, is_condition)
-        needs = self._formula.needs
-        types = tuple(map(batch.types, needs))
-        result = self._kernel.run(batch.rows(needs), types, keep_going=self._mode == "quiet")
-        for position, error in result.failures.items():
-            inputs = f"in that row, {batch.show(position, needs)}" if needs else None
-            hint = "; ".join(filter(None, [inputs, advice_on(error, types)])) or None
-            self._fail(batch, position, describe_failure(error), hint, error)
-        self._run.warn(
-            "division_by_zero",
-            self._subject,
-            "division by zero gave an empty value",
-            batch,
-            result.divided_by_zero,
+    def _evaluate(self, batch: Batch, *, is_condition: bool = False) -> Calculated:
+        run, subject, formula = self._run, self._subject, self._formula
+        if isinstance(formula, Call):
+            values, types = cleaned(run, subject, batch, self._call(formula, batch))
+            return values, types, inherited(batch, formula.needs, values)
+        self._evaluator = self._evaluator or self._new_evaluator(formula, batch, is_condition)
+        try:
+            result = self._evaluator.run(batch, keep_going=self._mode == "quiet")
+        except Misread as misread:
+            run.refuse(subject, batch, [misread.misuse])
+            raise
+        for fault in result.faults:
+            self._fail(batch, *fault)
+        for code, message, positions in result.warnings:
+            run.warn(code, subject, message, batch, positions)
+        return result.values, result.types, result.blanks
+
+    def _new_evaluator(self, expression: Expression, batch: Batch, is_condition: bool) -> Evaluator:
+        """Only the columns of built-in sources are guarded: what a loader returns has Python's meaning."""
+        run = self._run
+        of_rows = expression.needs if batch.group_by is None else batch.group_by
+        guarded = [name for name in of_rows if name in run.column_info]
+        return Evaluator(
+            expression,
+            run.scope,
+            run.lineage,
+            field=None if is_condition else self._subject.id,
+            is_condition=is_condition,
+            guarded=guarded,
+            untyped=[name for name in guarded if run.column_info[name].types is None],
         )
-        return cleaned(self._run, self._subject, batch, result.values, result.types)
-
-    def _apply_rules(self, expression: Expression, batch: Batch, is_condition: bool) -> None:
-        """Only to the columns of built-in sources: what a loader returns has Python's meaning."""
-        run, subject = self._run, self._subject
-        if self._rules is None:
-            of_rows = expression.needs if batch.group_by is None else batch.group_by
-            info = {name: run.column_info[name] for name in of_rows if name in run.column_info}
-            untyped = [name for name in info if info[name].types is None]
-            self._rules = ValueRules(expression.text, run.scope.variables, info, untyped, is_condition)
-        run.refuse(subject, batch, self._rules.misuses(batch))
-        for name, day, positions in self._rules.cut_short(batch):
-            message = f"{day} means its midnight, so later times that day fail; use date({name})"
-            run.warn("day_cut_short", subject, message, batch, positions)
 
     def _call(self, call: Call, batch: Batch) -> list[Any]:
         columns = [self._argument(argument, batch) for argument in call.arguments]
@@ -116,7 +117,7 @@ class Formula:
 
     def _argument(self, argument: Argument, batch: Batch) -> Iterable[Any]:
         if argument.kind == "field":
-            return batch[argument.value]
+            return batch.plain(argument.value)[0]
         if argument.kind == "literal":
             return repeat(argument.value, len(batch))
         needs = self._formula.needs

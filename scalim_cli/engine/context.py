@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.job import Job
-from scalim_cli.engine.value_rules import Misuse
+from scalim_cli.expr.value_rules import Misuse
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import Error
 from scalim_cli.expr.codegen import Scope
+from scalim_cli.expr.lineage import Lineage, lineage_of
 from scalim_cli.ir.outputs import Output
 from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
@@ -67,6 +68,10 @@ class Run:
     paths_found: dict[str, bool] = field(default_factory=dict)
     snapshots: Snapshots = field(default_factory=Snapshots)
     breaches: set[tuple[str, str]] = field(default_factory=set)
+    lineage: Lineage = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.lineage = lineage_of(self.job.demand)
 
     def mode(self, stage_mode: GuardMode | None = None) -> GuardMode:
         return stage_mode or self.job.policy.guardrails.mode

@@ -11,6 +11,7 @@ from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.rows import ABSENT, NotARow, follow, read_path, read_plainly
 from scalim_cli.errors import RunError, describe_exception, shown
+from scalim_cli.expr.evaluator import NAN_WARNING
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.notices import Notice
 from scalim_cli.sources.base import ColumnInfo
@@ -79,7 +80,8 @@ def warn_of_absent_paths(run: Run) -> None:
 
 def cleaned(run: Run, subject: Subject, batch: Batch, values: list[Any], types: Types | None = None) -> Typed:
     values, types, gaps = plain_column(values, types)
-    run.warn("nan", subject, "NaN was left empty", batch, gaps)
+    code, message = NAN_WARNING
+    run.warn(code, subject, message, batch, gaps)
     return values, types
 
 

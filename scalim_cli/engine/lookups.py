@@ -165,7 +165,7 @@ class Lookups:
         call = item.default.call
         missed = batch.select(call.needs if call else ()).take(positions)
         if item.id in self._defaults:
-            stand_ins = self._defaults[item.id].column(missed)
+            stand_ins = self._defaults[item.id].column(missed)[:2]
         else:
             value = CAST_TYPES[item.cast]() if call and item.cast else item.default.literal
             stand_ins = [value] * len(missed), types_of([value])

@@ -94,7 +94,7 @@ class Operators:
                     on_column(batch, name)
                 seconds["write"] += time.perf_counter() - finished
             for name in spent:
-                del batch.columns[name]
+                batch.drop(name)
                 if hub.wants(EventType.FIELD_SLIM):
                     remaining = sum(not other.startswith("__") for other in batch.columns)
                     hub.emit(FieldSlim(name, "no_later_use", batch.number, remaining))

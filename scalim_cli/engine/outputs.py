@@ -17,7 +17,7 @@ from scalim_cli.engine.pivot import PivotTable
 from scalim_cli.engine.recount import guarded
 from scalim_cli.engine.sorting import Sorter, SortRules
 from scalim_cli.engine.summary import Summary
-from scalim_cli.engine.value_rules import TruthRule
+from scalim_cli.expr.value_rules import TruthRule
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import Aggregate, Color, Metric, Output
 from scalim_cli.planner.targets import checks_of, listed_orders, output_fields, split_field

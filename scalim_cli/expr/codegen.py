@@ -10,16 +10,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
-from scalim_cli.expr import operators
+from scalim_cli.expr import moments, operators, usage
 from scalim_cli.expr.functions import FUNCTIONS
-from scalim_cli.expr.syntax import Analysis
-from scalim_cli.values.casts import at_midnight, read_iso, to_decimal
-from scalim_cli.values.types import NONE, NUMBERS, Types, kind_name, types_of
+from scalim_cli.expr.syntax import Analysis, written
+from scalim_cli.values.casts import read_iso, to_decimal
+from scalim_cli.values.quotients import Quotient, quotient
+from scalim_cli.values.types import DECIMALS, NONE, NUMBERS, Types, kind_name, types_of
 
 _ARITHMETIC: dict[type, tuple[str, operators.Binary]] = {
     ast.Add: ("+", operators.add),
@@ -30,12 +32,7 @@ _ARITHMETIC: dict[type, tuple[str, operators.Binary]] = {
     ast.Mod: ("%", operators.modulo),
     ast.Pow: ("**", operators.power),
 }
-_ORDERINGS: dict[type, tuple[str, operators.Binary]] = {
-    ast.Lt: ("<", operators.less),
-    ast.LtE: ("<=", operators.less_or_equal),
-    ast.Gt: (">", operators.greater),
-    ast.GtE: (">=", operators.greater_or_equal),
-}
+_ORDERINGS: dict[type, str] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _UNARY = {ast.USub: operators.negate, ast.UAdd: operators.positive, ast.Invert: operators.invert}
 _OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.NotIn: ast.In, ast.IsNot: ast.Is}
 _DIVISIONS = ("/", "//", "%")
@@ -60,6 +57,7 @@ class Program(NamedTuple):
     constants: tuple[Any, ...]
     types: Types | None
     multiplies_ints: bool
+    multiplies: bool
 
 
 class _Code(NamedTuple):
@@ -81,19 +79,22 @@ class _Code(NamedTuple):
         return (self.types or NONE) - NONE
 
 
-def generate(analysis: Analysis, types: Sequence[Types | None], scope: Scope) -> Program:
-    """`rows` will be the column of the expression's one field, or tuples of its fields' values."""
+def generate(analysis: Analysis, types: Sequence[Types | None], scope: Scope, is_rounded: bool) -> Program:
+    """`rows` will be the column of the expression's one field, or tuples of its fields' values.
+
+    `is_rounded` says that another formula rounds the results.
+    """
     fields = {
         name: _Code(f"f{number}", kinds)
         for number, (name, kinds) in enumerate(zip(analysis.fields, types, strict=True))
     }
-    writer = _Writer(fields, scope)
+    writer = _Writer(fields, scope, is_rounded)
     code = writer.write(analysis.tree)
     row = ", ".join(field.source for field in fields.values()) or "_"
     loop = f"row, ({row}) in enumerate(rows)" if writer.counts_zeros else f"{row} in rows"
     constants = "".join(f", k{number}" for number in range(len(writer.constants)))
     source = f"def kernel(rows, zero{constants}):\n    return [{code.source} for {loop}]"
-    return Program(source, tuple(writer.constants), code.types, writer.multiplies_ints)
+    return Program(source, tuple(writer.constants), code.types, writer.multiplies_ints, writer.multiplies)
 
 
 def _union(codes: Sequence[_Code]) -> Types | None:
@@ -101,10 +102,46 @@ def _union(codes: Sequence[_Code]) -> Types | None:
     return frozenset().union(*known) if len(known) == len(codes) else None
 
 
-def _number_type(symbol: str, left: type, right: type) -> type:
-    if Decimal in (left, right):
-        return Decimal
-    return float if symbol == "/" or float in (left, right) else int
+def _number_types(symbol: str, left: type, right: type) -> Types:
+    if float in (left, right):
+        return frozenset({float})
+    if symbol == "/" or Quotient in (left, right):
+        return DECIMALS
+    return frozenset({Decimal if Decimal in (left, right) else int})
+
+
+def _divides_evenly(divisor: Any) -> bool:
+    """Whether every quotient by it has an end, as those by 2, 100 and 1024 do."""
+    return type(divisor) is int and divisor > 0 and 10**12 % divisor == 0
+
+
+def _is_plain_text(code: _Code) -> bool:
+    """Whether it is fixed, and neither is nor holds text that spells a date or a time."""
+    items = code.value if isinstance(code.value, list | tuple) else [code.value]
+    return code.value is not _VARIES and all(moments.spelt(item) is None for item in items if type(item) is str)
+
+
+def _is_ordering(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) and any(type(op) in _ORDERINGS for op in node.ops)
+
+
+def _logic_of(test: ast.expr) -> tuple[str, list[ast.expr]]:
+    """How a test joins its parts, and those parts."""
+    match test:
+        case ast.BoolOp():
+            return "or" if isinstance(test.op, ast.Or) else "and", test.values
+        case ast.UnaryOp(op=ast.Not()):
+            return "not", [test.operand]
+        case ast.Call(func=ast.Name(id="bool"), args=[part]):
+            return "and", [part]
+        case ast.Call(func=ast.Name(id="any" | "all" as name), args=[ast.List(elts=parts) | ast.Tuple(elts=parts)]):
+            return "or" if name == "any" else "and", parts
+    return "", []
+
+
+def _orderings_in(test: ast.expr) -> list[ast.expr]:
+    """The comparisons by size on which a test's truth rests."""
+    return [test] if _is_ordering(test) else [item for part in _logic_of(test)[1] for item in _orderings_in(part)]
 
 
 def _is_meant_as_text(node: ast.expr) -> bool:
@@ -116,15 +153,19 @@ def _is_meant_as_text(node: ast.expr) -> bool:
 
 def _needs_kindness(left: _Code, right: _Code) -> bool:
     """Whether Python's own comparison or arithmetic could be wrong for these two."""
-    if not all(side.within(NUMBERS | {str, date, datetime}) for side in (left, right)):
+    if not all(side.within(NUMBERS | {str, date}) for side in (left, right)):
         return True
-    unlike = ({float, Decimal}, {str, date}, {str, datetime}, {date, datetime})
+    if str in left.solid & right.solid and not (_is_plain_text(left) or _is_plain_text(right)):
+        return True
+    unlike = ({float, Decimal}, {float, Quotient}, {str, date})
     return any({a, b} in unlike for a, b in product(left.solid, right.solid))
 
 
 class _Writer:
-    def __init__(self, fields: Mapping[str, _Code], scope: Scope) -> None:
+    def __init__(self, fields: Mapping[str, _Code], scope: Scope, is_rounded: bool) -> None:
         self.fields = fields
+        self.exact_floats = is_rounded
+        self.multiplies = False
         self.scope = scope
         self.constants: list[Any] = []
         self.temporaries = 0
@@ -132,13 +173,21 @@ class _Writer:
         self.multiplies_ints = False
 
     def write(self, node: ast.expr) -> _Code:
+        """Arithmetic on floats is exact wherever its last digit could tip a rounding or a comparison."""
+        outside = self.exact_floats
+        self.exact_floats = outside or usage.rounds(node) or isinstance(node, ast.Compare)
+        code = self._write(node)
+        self.exact_floats = outside
+        return code
+
+    def _write(self, node: ast.expr) -> _Code:
         match node:
             case ast.Constant():
                 return self.constant(node.value)
             case ast.Name():
                 return self.fields[node.id]
             case ast.Attribute():
-                return self.constant(self.scope.variables[node.attr])
+                return self.constant(operators.as_written(self.scope.variables[node.attr]))
             case ast.List() | ast.Tuple():
                 return self.collection(node)
             case ast.UnaryOp():
@@ -148,11 +197,12 @@ class _Writer:
             case ast.BoolOp():
                 return self.logic(node.op, [self.write(item) for item in node.values])
             case ast.IfExp():
-                body, test, other = map(self.write, (node.body, node.test, node.orelse))
+                body, test, other = self.write(node.body), self.test(node.test), self.write(node.orelse)
                 source = f"({body.source} if {test.source} else {other.source})"
                 return _Code(source, _union([body, other]), max(body.factors, other.factors))
             case ast.Compare():
-                return self.chain(node)
+                links = self.links(node)
+                return links[0] if len(links) == 1 else self.logic(ast.And(), links)
             case ast.Call(func=ast.Name(id=name)):
                 return self.function(name, [self.write(item) for item in node.args])
         raise AssertionError(f"{type(node).__name__} passed the whitelist")
@@ -206,44 +256,100 @@ class _Writer:
             return self.unless_none("-{}", operand.types, operand)._replace(factors=operand.factors)
         return self.call(_UNARY[type(op)], operand)
 
-    def matched(self, code: _Code, other: _Code, *, comparing: bool) -> _Code:
-        """`code` converted to suit `other`, where the types alone show that the careful operator would."""
-        if code.solid == {float} and other.solid == {Decimal}:
-            if code.value is not _VARIES:
-                return self.constant(to_decimal(code.value))
+    def as_written(self, code: _Code) -> _Code:
+        """`code` with its floats made Decimals."""
+        if code.within((NUMBERS | {str}) - {float}):
+            return code
+        if code.solid == {float}:
             decimal, text = self.constant(Decimal).source, self.constant(repr).source
-            return self.unless_none(f"{decimal}({text}({{}}))", other.solid, code)
-        moment = read_iso(code.value) if isinstance(code.value, str) else code.value
-        if (
-            comparing
-            and isinstance(moment, date)
-            and (other.solid == {datetime} or other.solid == {type(moment)})
-        ):
-            return self.constant(at_midnight(moment) if other.solid == {datetime} else moment)
+            return self.unless_none(f"{decimal}({text}({{}}))", frozenset({Decimal}), code)
+        return self.call(operators.as_written, code)
+
+    def matched(self, code: _Code, other: _Code) -> _Code:
+        """`code` converted to suit `other`, where the types alone show that the careful operator would."""
+        return self.as_written(code) if code.solid == {float} and other.solid and other.within(DECIMALS) else code
+
+    def matched_literal(self, code: _Code, other: _Code) -> _Code:
+        """For a comparison: a literal in the type of a column, which spares converting the column."""
+        value = code.value
+        if other.solid == {float} and type(value) is Decimal and value.is_finite():
+            return self.constant(float(value)) if to_decimal(float(value)) == value else code
+        if other.solid == {date} and isinstance(value, str) and type(day := read_iso(value)) is date:
+            return self.constant(day)
         return code
 
     def arithmetic(self, node: ast.BinOp) -> _Code:
         symbol, careful = _ARITHMETIC[type(node.op)]
         if symbol == "*" and not any(map(_is_meant_as_text, (node.left, node.right))):
             careful = operators.multiply_data
+        self.multiplies |= symbol == "*"
         left, right = self.write(node.left), self.write(node.right)
-        left, right = self.matched(left, right, comparing=False), self.matched(right, left, comparing=False)
-        types = frozenset(_number_type(symbol, a, b) for a, b in product(left.solid, right.solid))
+        if symbol not in ("//", "%"):  # These take floats as written anyway.
+            if self.exact_floats:
+                left, right = self.as_written(left), self.as_written(right)
+            left, right = self.matched(left, right), self.matched(right, left)
+        types = frozenset().union(*(_number_types(symbol, *pair) for pair in product(left.solid, right.solid)))
         factors = left.factors + right.factors if symbol == "*" else max(left.factors, right.factors)
         plain = left.within(NUMBERS) and right.within(NUMBERS) and not _needs_kindness(left, right)
+        if symbol in ("//", "%"):
+            plain = plain and types == {int}
+        elif symbol == "/":
+            plain = plain and types in (DECIMALS, {float})
         if not plain or symbol == "**" or (int in types and factors > _MAX_FACTORS):
             code = self.call(careful, left, right)
             return self.counting_zeros(code) if symbol in (*_DIVISIONS, "**") else code
         self.multiplies_ints |= int in types and factors > 1
+        template = f"{{}} {symbol} {{}}"
+        if symbol == "/" and types == DECIMALS:
+            if _divides_evenly(right.value) and Quotient not in left.solid:
+                right, types = self.constant(Decimal(right.value)), types - {Quotient}
+            else:
+                template = f"{self.constant(quotient).source}({{}}, {{}})"
         if symbol not in _DIVISIONS or (right.value is not _VARIES and right.value):
-            code = self.unless_none(f"{{}} {symbol} {{}}", types, left, right)
+            code = self.unless_none(template, types, left, right)
         else:
             self.counts_zeros = True
             (first, dividend), (second, divisor) = self.named(left), self.named(right)
             tests = f"({first} is None) | ({second} is None)"
-            quotient = f"{dividend} {symbol} {divisor} if {divisor} else zero(row)"
-            code = _Code(f"(None if {tests} else {quotient})", types | NONE)
+            result = f"{template.format(dividend, divisor)} if {divisor} else zero(row)"
+            code = _Code(f"(None if {tests} else {result})", types | NONE)
         return code._replace(factors=factors if int in types else 1)
+
+    def test(self, node: ast.expr) -> _Code:
+        """The test of an `if`, which fails where a blank in a comparison by size would decide it."""
+        orderings = _orderings_in(node)
+        if not orderings:
+            return self.write(node)
+        verdict = self.verdict(node)
+        if not verdict.nullable:
+            return verdict
+        source, name = self.named(verdict)
+        fields = dict.fromkeys(field for item in orderings for field in usage.ingredients(item))
+        sides = (side for item in orderings for side in usage.operands(item) if not isinstance(side, ast.Constant))
+        suspects = [self.fields[field] for field in fields]
+        blame = partial(operators.undecided, written(node), list(fields), written(next(sides, node)))
+        return _Code(f"({source} or {name} is None and {self.call(blame, *suspects).source})")
+
+    def verdict(self, node: ast.expr) -> _Code:
+        """True, False, or None for not known. `a > 1 or b` is true with b, whatever a is."""
+        if not _orderings_in(node):
+            return _Code(f"(True if {self.write(node).source} else False)", _BOOL)
+        if isinstance(node, ast.Compare):
+            outside, self.exact_floats = self.exact_floats, True
+            joint, parts = "and", self.links(node)
+            self.exact_floats = outside
+        else:
+            joint, nodes = _logic_of(node)
+            parts = [self.verdict(part) for part in nodes]
+        if joint == "not":
+            return self.unless_none("not {}", _BOOL, parts[0])
+        if len(parts) == 1 or not any(part.nullable for part in parts):
+            return _Code(f"({f' {joint} '.join(part.source for part in parts)})", _union(parts))
+        named = [self.named(part) for part in parts]
+        decisive = joint == "or"
+        decided = " or ".join(f"{source} is {decisive}" for source, _ in named)
+        unknown = " or ".join(f"{name} is None" for _, name in named)
+        return _Code(f"({decisive} if {decided} else None if {unknown} else {not decisive})", _BOOL | NONE)
 
     def logic(self, op: ast.boolop, operands: list[_Code]) -> _Code:
         types = _union(operands)
@@ -252,7 +358,7 @@ class _Writer:
         source = (" or " if isinstance(op, ast.Or) else " and ").join(item.source for item in operands)
         return _Code(f"({source})", types, max(item.factors for item in operands))
 
-    def chain(self, node: ast.Compare) -> _Code:
+    def links(self, node: ast.Compare) -> list[_Code]:
         """`a < b < c` is `a < b and b < c`, with b computed once."""
         links = []
         left = self.write(node.left)
@@ -266,7 +372,7 @@ class _Writer:
                         pair[side] = self.like_variable(pair[side], pair[other])
             links.append(self.comparison(type(op), *pair))
             left = right._replace(source=name)
-        return links[0] if len(links) == 1 else self.logic(ast.And(), links)
+        return links
 
     def like_variable(self, code: _Code, variable: _Code) -> _Code:
         items = variable.value if isinstance(variable.value, list | tuple | set) else [variable.value]
@@ -286,16 +392,17 @@ class _Writer:
             return self.call(operators.identical, left, right)._replace(types=_BOOL)
         if op is ast.In:
             return self.membership(left, right)
-        left, right = self.matched(left, right, comparing=True), self.matched(right, left, comparing=True)
+        left, right = self.matched_literal(left, right), self.matched_literal(right, left)
+        left, right = self.matched(left, right), self.matched(right, left)
         if _needs_kindness(left, right):
-            return self.call(operators.equal if op is ast.Eq else _ORDERINGS[op][1], left, right)
+            return self.call(operators.equal if op is ast.Eq else operators.ORDERINGS[_ORDERINGS[op]], left, right)
         if op is ast.Eq:
             return _Code(f"({left.source} == {right.source})", _BOOL)
-        return self.unless_none(f"{{}} {_ORDERINGS[op][0]} {{}}", _BOOL, left, right)
+        return self.unless_none(f"{{}} {_ORDERINGS[op]} {{}}", _BOOL, left, right)
 
     def membership(self, item: _Code, container: _Code) -> _Code:
         values = container.value
-        if isinstance(values, list | tuple) and not _needs_kindness(item, _Code("", types_of(values))):
+        if isinstance(values, list | tuple) and not _needs_kindness(item, _Code("", types_of(values), value=values)):
             return _Code(f"({item.source} in {self.constant(frozenset(values)).source})", _BOOL)
         return self.call(operators.within, item, container)
 
@@ -305,7 +412,9 @@ class _Writer:
         function = FUNCTIONS[name]
         types = None if function.returns is None else NONE | {function.returns}
         if name == "dec" and operands[0].within(NUMBERS):
-            types = frozenset({Decimal})
+            types = (operands[0].solid & DECIMALS) | {Decimal}
+        if name in ("sum", "pow") and self.exact_floats:
+            operands = [self.as_written(operand) for operand in operands[:2]] + operands[2:]
         if function.takes_none:
             code = self.call(function.call, *operands)._replace(types=types)
         else:

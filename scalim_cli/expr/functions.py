@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from scalim_cli.expr import report_functions as report
 from scalim_cli.expr.limits import MAX_NODES
 from scalim_cli.expr.report_functions import as_text, moment
 from scalim_cli.values.casts import to_decimal
+from scalim_cli.values.quotients import in_full
 
 MANY = MAX_NODES
 
@@ -40,8 +41,8 @@ FUNCTIONS: dict[str, Function] = {
     "float": Function(float, 0, 1, float),
     "str": Function(python.text, 0, 1, str, takes_none=True),
     "bool": Function(bool, 0, 1, bool, takes_none=True),
-    "Decimal": Function(python.decimal, 0, 1, Decimal),
-    "dec": Function(to_decimal, 1, 1, Decimal),
+    "Decimal": Function(python.decimal, 0, 1),
+    "dec": Function(to_decimal, 1, 1),
     "list": Function(list, 0, 1),
     "tuple": Function(tuple, 0, 1),
     "set": Function(set, 0, 1),
@@ -64,11 +65,11 @@ FUNCTIONS: dict[str, Function] = {
     "filter": Function(python.kept, 2, 2, takes_none=True),
     "map": Function(lambda function, *lists: python.collected(map(function, *lists)), 2, MANY),
     "ord": Function(ord, 1, 1, int),
-    "chr": Function(chr, 1, 1, str),
+    "chr": Function(lambda code: chr(operators.whole_as_int(code)), 1, 1, str),
     "repr": Function(lambda value: repr(python.bounded(value)), 1, 1, str, takes_none=True),
     "format": Function(python.formatted, 1, 2, str, takes_none=True),
     "isinstance": Function(isinstance, 2, 2, bool, takes_none=True),
-    "type": Function(type, 1, 1, takes_none=True),
+    "type": Function(python.type_of, 1, 1, takes_none=True),
     "date": Function(report.make_date, 1, 3, date),
     "year": Function(lambda day: moment(day).year, 1, 1, int),
     "quarter": Function(lambda day: (moment(day).month + 2) // 3, 1, 1, int),
@@ -79,6 +80,9 @@ FUNCTIONS: dict[str, Function] = {
     "add_days": Function(report.add_days, 2, 2),
     "add_months": Function(report.add_months, 2, 2),
     "days_between": Function(report.days_between, 2, 2, int),
+    "local_time": Function(report.local_time, 2, 2, datetime),
+    "time": Function(report.time_of_day, 1, 1, time),
+    "hours": Function(report.hours, 1, 1),
     "today": Function(date.today, 0, 0, date),  # Kernels replace the call by the run's date.
     "coalesce": Function(report.coalesce, 1, MANY, takes_none=True),
     "nullif": Function(report.nullif, 2, 2, takes_none=True),
@@ -93,8 +97,8 @@ FUNCTIONS: dict[str, Function] = {
     "startswith": Function(lambda text, start: as_text(text).startswith(as_text(start)), 2, 2, bool),
     "endswith": Function(lambda text, end: as_text(text).endswith(as_text(end)), 2, 2, bool),
     "round_half_up": Function(report.round_half_up, 1, 2, Decimal),
-    "floor": Function(lambda number: math.floor(python.bounded(number)), 1, 1, int),
-    "ceil": Function(lambda number: math.ceil(python.bounded(number)), 1, 1, int),
+    "floor": Function(lambda number: math.floor(in_full(python.bounded(number))), 1, 1, int),
+    "ceil": Function(lambda number: math.ceil(in_full(python.bounded(number))), 1, 1, int),
 }
 
 # The names that stand for a type in isinstance(x, ...) and type(x) == ...

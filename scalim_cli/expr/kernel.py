@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import ast
+import copy
 import decimal
 from collections.abc import Callable, Sequence
-from decimal import Context, Decimal, localcontext
-from functools import lru_cache
+from decimal import Decimal, localcontext
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from scalim_cli.expr.codegen import Program, Scope, generate
 from scalim_cli.expr.limits import check_bits
+from scalim_cli.expr.moments import Unlike
+from scalim_cli.expr.operators import BlankTest
 from scalim_cli.expr.syntax import analyse
-from scalim_cli.values.casts import MAX_DIGITS
 from scalim_cli.values.date_advice import NotADate, date_advice
+from scalim_cli.values.quotients import MAX_DIGITS, SHOWN_DIGITS, digits, quotient
 from scalim_cli.values.types import Types, types_of
 
-_TRAPS: list[Any] = [decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow]
-
-# Python's default precision, whatever a loader has done to its thread's context.
-_ARITHMETIC = Context(28, decimal.ROUND_HALF_EVEN, -MAX_DIGITS, MAX_DIGITS, flags=[], traps=_TRAPS)
-_WIDE = Context(MAX_DIGITS, decimal.ROUND_HALF_EVEN, -MAX_DIGITS, MAX_DIGITS, flags=[], traps=_TRAPS)
-_LOSES_CENTS = Decimal(10**26)
+# Nearly every result fits the digits that are shown. One that does not raises, and is done again in full.
+_SHORT = digits(SHOWN_DIGITS).copy()
+_SHORT.traps[decimal.Rounded] = True
+_LONG = digits(MAX_DIGITS)
 
 
 class Computed(NamedTuple):
@@ -50,35 +52,43 @@ def rows_of(columns: Sequence[list[Any]], size: int) -> Sequence[Any]:
 class Kernel:
     """One expression, with code for each combination of column types that it has met."""
 
-    def __init__(self, text: str, scope: Scope) -> None:
-        self._analysis = analyse(text)
+    def __init__(self, text: str, scope: Scope, *, is_rounded: bool = False) -> None:
+        self.analysis = analyse(text)
         self._scope = scope
+        self._is_rounded = is_rounded
         self._programs: dict[tuple[Types | None, ...], Program] = {}
+
+    def of_part(self, node: ast.expr) -> Kernel:
+        """The kernel of one part of the expression. It takes the same rows."""
+        part = copy.copy(self)
+        part.analysis, part._programs = self.analysis._replace(tree=node), {}
+        return part
 
     def run(self, rows: Sequence[Any], types: tuple[Types, ...], *, keep_going: bool = False) -> Computed:
         """Without `keep_going`, the first failure is the last row computed."""
         program = self._program(types)
         zeros: list[int] = []
         try:
-            with localcontext(_ARITHMETIC) as context:
+            with localcontext(_SHORT):
                 values = _compiled(program.source)(rows, zeros.append, *program.constants)
             found = program.types if program.types and len(program.types) == 1 else types_of(values)
             if program.multiplies_ints and int in found:
                 ints = values if len(found) == 1 else [value for value in values if type(value) is int]
                 check_bits(max(max(ints), -min(ints)).bit_length())
-            if not (context.flags[decimal.Inexact] and Decimal in found and _loses_cents(values)):
-                return Computed(values, found, sorted(set(zeros)), {})
+            if program.multiplies and Decimal in found and not all(values):
+                values = _without_minus_zeros(values)
+            return Computed(values, found, sorted(set(zeros)), {})
         except Exception:
             pass  # The careful form meets the same fault, and knows the row.
         return self._run_carefully(rows, keep_going)
 
     def _program(self, types: tuple[Types | None, ...]) -> Program:
         if types not in self._programs:
-            self._programs[types] = generate(self._analysis, types, self._scope)
+            self._programs[types] = generate(self.analysis, types, self._scope, self._is_rounded)
         return self._programs[types]
 
     def _run_carefully(self, rows: Sequence[Any], keep_going: bool) -> Computed:
-        program = self._program((None,) * len(self._analysis.fields))
+        program = self._program((None,) * len(self.analysis.fields))
         kernel = _compiled(program.source)
         values: list[Any] = [None] * len(rows)
         zeros: list[int] = []
@@ -86,25 +96,31 @@ class Kernel:
         for position, row in enumerate(rows):
             divisions: list[int] = []
             try:
-                for arithmetic in (_ARITHMETIC, _WIDE):
-                    with localcontext(arithmetic) as context:
-                        result = kernel([row], divisions.append, *program.constants)
-                    if not (context.flags[decimal.Inexact] and _loses_cents(result)):
-                        break
-                values[position] = result[0]
+                values[position] = _in_full(partial(kernel, [row], divisions.append, *program.constants))
             except Exception as error:
                 failures[position] = error
                 if not keep_going:
                     break
             if divisions:
                 zeros.append(position)
+        values = _without_minus_zeros(values) if program.multiplies else values
         return Computed(values, types_of(values), zeros, failures)
 
 
-def _loses_cents(values: list[Any]) -> bool:
-    """Whether a rounded Decimal is so large that 28 digits end before its cents."""
-    decimals = [value for value in values if type(value) is Decimal]
-    return bool(decimals) and not -_LOSES_CENTS < min(decimals) <= max(decimals) < _LOSES_CENTS
+def _in_full(one_row: Callable[[], list[Any]]) -> Any:
+    try:
+        with localcontext(_SHORT):
+            return one_row()[0]
+    except decimal.Rounded:
+        with localcontext(_LONG):
+            [value] = one_row()
+    is_long_fraction = type(value) is Decimal and value.is_finite() and value.adjusted() < SHOWN_DIGITS - 2
+    return quotient(value, 1) if is_long_fraction else value
+
+
+def _without_minus_zeros(values: list[Any]) -> list[Any]:
+    """0 * -1 is -0 among Decimals, and plain 0 among whole numbers."""
+    return [value if value or type(value) is not Decimal else value.copy_abs() for value in values]
 
 
 def describe_failure(error: BaseException) -> str:
@@ -112,7 +128,7 @@ def describe_failure(error: BaseException) -> str:
     if isinstance(error, decimal.Overflow):
         return f"the result would have over {MAX_DIGITS:,} digits"
     if isinstance(error, decimal.DecimalException):
-        return "this has no decimal result, or one of over 28 digits"
+        return "this has no decimal result"
     return "the result is too large" if isinstance(error, OverflowError) else str(error)
 
 
@@ -120,10 +136,14 @@ def advice_on(error: BaseException, types: Sequence[Types]) -> str | None:
     """How to mend a failure, going by the types of the expression's fields."""
     if isinstance(error, NotADate):
         return date_advice(error.value)
-    if not isinstance(error, TypeError):
+    if isinstance(error, BlankTest):
+        return f"say what a blank gives first, as in `None if {error.args[1]} is None else ...`"
+    if not isinstance(error, TypeError) or isinstance(error, Unlike):
         return None
     if "iter" in str(error):
         return "an expression sees one row; to sum or compare a column's rows, use an output's `aggregate`"
+    if "timedelta" in str(error) and "datetime.date" not in str(error):
+        return "hours() gives a duration as a number, and text such as '8:00' counts as a duration"
     if "date" in str(error) and "operand" in str(error):
         return "for dates, use add_days(), add_months() or days_between()"
     has_text = any(str in kinds for kinds in types)

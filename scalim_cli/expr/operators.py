@@ -1,7 +1,7 @@
 """Operators in their careful form, for operands of any type.
 
-They add three things to Python's: None in gives None out, a float that meets a Decimal is read as its
-shortest text, and ISO text or a date that meets a datetime is read as one.
+They add to Python's that None in gives None out, that whole numbers and Decimals give the same exact results,
+that a float which meets a Decimal is read as its shortest text, and the rules of `moments`.
 """
 
 from __future__ import annotations
@@ -9,13 +9,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NoReturn
 
 from scalim_cli.errors import shown
+from scalim_cli.expr import moments
+from scalim_cli.expr.moments import TEMPORAL
 from scalim_cli.expr.limits import check_bits, check_percent_widths, check_size, size_of
-from scalim_cli.values.casts import at_midnight, read_iso, read_number, to_decimal
+from scalim_cli.values.casts import read_number, sized, to_decimal
+from scalim_cli.values.quotients import floored, quotient, raised, shown_digits
 from scalim_cli.values.types import kind_name
 
 Binary = Callable[[Any, Any], Any]
@@ -24,7 +27,7 @@ Binary = Callable[[Any, Any], Any]
 BY_ZERO = object()
 
 _SEQUENCES = (str, bytes, list, tuple)
-_DIVISIBLE = (int, float, Decimal, timedelta)
+_NUMBERS = (int, float, Decimal)
 _COLLECTIONS = (list, tuple, set)
 
 
@@ -44,12 +47,15 @@ def _exact(a: Any, b: Any) -> tuple[Any, Any]:
     return a, b
 
 
-def _comparable(a: Any, b: Any) -> tuple[Any, Any]:
-    if isinstance(a, date) or isinstance(b, date):
-        left, right = (read_iso(side) if isinstance(side, str) else side for side in (a, b))
-        if isinstance(left, date) and isinstance(right, date):
-            return at_midnight(left), at_midnight(right)
-    return _exact(a, b)
+def as_written(value: Any) -> Any:
+    """A float, or each in a list, as the Decimal of its shortest text."""
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(as_written, value))
+    return to_decimal(value) if isinstance(value, float) else value
+
+
+def _is_temporal(a: Any, b: Any) -> bool:
+    return isinstance(a, TEMPORAL) or isinstance(b, TEMPORAL)
 
 
 def add(a: Any, b: Any) -> Any:
@@ -57,11 +63,19 @@ def add(a: Any, b: Any) -> Any:
         return None
     if isinstance(a, _SEQUENCES) and isinstance(b, _SEQUENCES):
         check_size(size_of(a) + size_of(b))
-    return a + b if type(a) is type(b) else operator.add(*_exact(a, b))
+    return moments.add(a, b) if _is_temporal(a, b) else operator.add(*_exact(a, b))
 
 
 def subtract(a: Any, b: Any) -> Any:
-    return None if a is None or b is None else operator.sub(*_exact(a, b))
+    if a is None or b is None:
+        return None
+    return moments.subtract(a, b) if _is_temporal(a, b) else operator.sub(*_exact(a, b))
+
+
+def whole_as_int(value: Any) -> Any:
+    """A count as an int. Its column is one of Decimals as soon as any other row has a fraction."""
+    is_whole = isinstance(value, Decimal) and value.is_finite() and sized(value) == int(value)
+    return int(value) if is_whole else value
 
 
 def multiply(a: Any, b: Any) -> Any:
@@ -69,35 +83,65 @@ def multiply(a: Any, b: Any) -> Any:
         return None
     if isinstance(a, int) and isinstance(b, int):
         check_bits(a.bit_length() + b.bit_length())
+    elif _is_temporal(a, b):
+        return moments.multiply(a, b)
     for items, times in ((a, b), (b, a)):
-        if isinstance(items, _SEQUENCES) and isinstance(times, int):
+        if isinstance(items, _SEQUENCES) and isinstance(times := whole_as_int(times), int):
             check_size(size_of(items) * times)
+            return items * times
     return operator.mul(*_exact(a, b))
+
+
+def _spells_amount(text: str) -> bool:
+    return read_number(text) is not None or moments.spelt(text) is not None
 
 
 def multiply_data(a: Any, b: Any) -> Any:
     """`*` where no operand was written or made as text. Digits that came as text were meant as a number."""
     for text, times in ((a, b), (b, a)):
-        if isinstance(text, str) and isinstance(times, int) and read_number(text) is not None:
+        if isinstance(text, str) and isinstance(times, int | Decimal) and _spells_amount(text):
             raise TypeError(f"{shown(text)} is text, so * would repeat it rather than multiply")
     return multiply(a, b)
 
 
-def _division(operation: Binary) -> Binary:
+def _division(of_numbers: Binary, of_durations: Binary, of_others: Binary) -> Binary:
     def divide(a: Any, b: Any) -> Any:
         if a is None or b is None:
             return None
-        if not b and isinstance(a, _DIVISIBLE) and isinstance(b, _DIVISIBLE):
-            return BY_ZERO
-        return operation(*_exact(a, b))
+        if isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS):
+            return of_numbers(*_exact(a, b)) if b else BY_ZERO
+        if not _is_temporal(a, b):
+            return of_others(a, b)
+        result = of_durations(a, b)
+        return BY_ZERO if result is None else result
 
     return divide
 
 
-divide = _division(operator.truediv)
-floor_divide = _division(operator.floordiv)
-divide_with_rest = _division(divmod)
-_rest = _division(operator.mod)
+def _quotient(a: Any, b: Any) -> Any:
+    return a / b if isinstance(a, float) or isinstance(b, float) else quotient(a, b)
+
+
+def _floored(a: Any, b: Any) -> Any:
+    if isinstance(a, int) and isinstance(b, int):
+        return divmod(a, b)
+    if isinstance(a, Decimal) or isinstance(b, Decimal):
+        return floored(a, b)
+    return tuple(map(float, floored(as_written(a), as_written(b))))
+
+
+def _part(position: int, of_others: Binary) -> Binary:
+    return _division(
+        lambda a, b: _floored(a, b)[position],
+        lambda a, b: (parts := moments.divide_with_rest(a, b)) and parts[position],
+        of_others,
+    )
+
+
+divide = _division(_quotient, moments.divide, operator.truediv)
+divide_with_rest = _division(_floored, moments.divide_with_rest, divmod)
+floor_divide = _part(0, operator.floordiv)
+_rest = _part(1, operator.mod)
 
 
 def modulo(a: Any, b: Any) -> Any:
@@ -116,12 +160,15 @@ def modulo(a: Any, b: Any) -> Any:
 def power(a: Any, b: Any) -> Any:
     if a is None or b is None:
         return None
-    if isinstance(a, _DIVISIBLE) and not a and b < 0:
+    if isinstance(a, _NUMBERS) and not a and b < 0:
         return BY_ZERO
-    if isinstance(a, int) and isinstance(b, int) and abs(a) > 1 and b > 0:
-        check_bits(b)
-        check_bits(b * math.log2(abs(a)))
-    return operator.pow(*_exact(a, b))
+    if isinstance(a, int) and isinstance(b, int) and b >= 0:
+        if abs(a) > 1:
+            check_bits(b)
+            check_bits(b * math.log2(abs(a)))
+        return a**b
+    a, b = _exact(a, b)
+    return raised(a, b) if isinstance(a, int | Decimal) and isinstance(b, int | Decimal) else a**b
 
 
 def _unary(operation: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -131,50 +178,71 @@ def _unary(operation: Callable[[Any], Any]) -> Callable[[Any], Any]:
 negate = _unary(operator.neg)
 deny = _unary(operator.not_)
 positive = _unary(operator.pos)
-invert = _unary(lambda a: ~(int(a) if isinstance(a, bool) else a))
+invert = _unary(lambda a: ~(int(a) if isinstance(a, bool) else whole_as_int(a)))
+
+
+def _comparable(a: Any, b: Any, *, by_day: bool, ordering: bool) -> tuple[Any, Any]:
+    kind = type(a)
+    if kind is type(b):
+        if kind is str:
+            return moments.aligned_texts(a, b, by_day=by_day, ordering=ordering)
+        if kind is datetime and not (a.tzinfo or b.tzinfo):
+            return a, b
+    return moments.aligned(a, b, by_day=by_day) if _is_temporal(a, b) else _exact(a, b)
 
 
 def equal(a: Any, b: Any) -> Any:
-    if type(a) is not type(b):
-        a, b = _comparable(a, b)
-    elif isinstance(a, list | tuple):
+    if type(a) is type(b) and isinstance(a, list | tuple):
         return len(a) == len(b) and all(map(equal, a, b))
-    return a == b
+    return operator.eq(*_comparable(a, b, by_day=True, ordering=False))
 
 
 def identical(a: Any, b: Any) -> bool:
     """`is`, made repeatable: whether two equal numbers or texts are one object is an accident."""
-    return type(a) is type(b) and bool(a == b)
+    return type(shown_digits(a)) is type(shown_digits(b)) and bool(a == b)
 
 
-def _ordering(operation: Binary) -> Binary:
+def _ordering(operation: Binary, *, by_day: bool) -> Binary:
     def compare(a: Any, b: Any) -> Any:
         if a is None or b is None:
             return None
-        if type(a) is not type(b):
-            a, b = _comparable(a, b)
-        elif isinstance(a, list | tuple):
+        if type(a) is type(b) and isinstance(a, list | tuple):
             unequal = (pair for pair in zip(a, b, strict=False) if not equal(*pair))
             return compare(*next(unequal, (len(a), len(b))))
+        a, b = _comparable(a, b, by_day=by_day, ordering=True)
         try:
             return operation(a, b)
         except TypeError:
             if holds_none(a, b):
                 return None
-            if isinstance(a, datetime) and isinstance(b, datetime):
-                raise TypeError(
-                    f"only one of {a} and {b} has a time zone; compare date() of each, "
-                    "or give an offset, as in '2025-01-31 00:00+01:00'"
-                ) from None
             raise
 
     return compare
 
 
-less = _ordering(operator.lt)
-less_or_equal = _ordering(operator.le)
-greater = _ordering(operator.gt)
-greater_or_equal = _ordering(operator.ge)
+ORDERINGS = {
+    symbol: _ordering(operation, by_day=True)
+    for symbol, operation in (("<", operator.lt), ("<=", operator.le), (">", operator.gt), (">=", operator.ge))
+}
+# For min, max and sorted, where a time must come after the start of its day rather than tie with it.
+precedes = _ordering(operator.lt, by_day=False)
+
+
+def less(a: Any, b: Any) -> Any:
+    """The order of rows, in which text is only text."""
+    return a < b if isinstance(a, str) and isinstance(b, str) else precedes(a, b)
+
+
+class BlankTest(ValueError):
+    """A blank would decide which branch of an `if` is taken. The arguments are the test, and what was blank."""
+
+    def __str__(self) -> str:
+        return f"`{self.args[0]}` met a blank, so it is neither true nor false"
+
+
+def undecided(test: str, fields: list[str], side: str, *values: Any) -> NoReturn:
+    """`values` are those of the fields that the test compares. If none is blank, its first `side` is named."""
+    raise BlankTest(test, next((name for name, value in zip(fields, values, strict=True) if value is None), side))
 
 
 def within(item: Any, container: Any) -> Any:

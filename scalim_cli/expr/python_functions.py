@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from datetime import date, time
-from decimal import Decimal
+from datetime import date, time, timedelta
+from decimal import ROUND_HALF_EVEN, Decimal
 from functools import cmp_to_key, lru_cache, reduce
 from typing import Any
 
 from scalim_cli.expr import limits, operators
-from scalim_cli.expr.operators import BY_ZERO, holds_none
-from scalim_cli.values.casts import MAX_DIGITS, read_iso, sized, to_decimal
-from scalim_cli.values.types import types_of
+from scalim_cli.expr.operators import BY_ZERO, holds_none, whole_as_int
+from scalim_cli.values.casts import MAX_DIGITS, read_iso, sized, to_decimal, to_duration
+from scalim_cli.values.quotients import in_full, shown_digits, to_places
+from scalim_cli.values.types import DECIMALS, types_of
 
 
 def bounded(value: Any) -> Any:
@@ -29,7 +30,7 @@ def check_places(digits: Any) -> None:
 
 
 def whole(value: Any = 0, *base: Any) -> int:
-    number = int(bounded(value), *base)
+    number = int(in_full(bounded(value)), *map(whole_as_int, base))
     limits.check_bits(number.bit_length())
     return number
 
@@ -42,7 +43,7 @@ def decimal(value: Any = 0) -> Decimal:
     if isinstance(value, int):
         limits.check_bits(value.bit_length())
     try:
-        number = sized(Decimal(value))
+        number = sized(to_decimal(value) if isinstance(value, float | Decimal) else Decimal(value))  # type: ignore[arg-type]
     except ArithmeticError:
         raise ValueError("the text is not a number") from None
     return Decimal("NaN") if number.is_snan() else number  # A signalling one cannot even be hashed.
@@ -52,9 +53,17 @@ def rounded(value: Any, digits: Any = None) -> Any:
     if value is None:
         return None
     if digits is None:
-        return round(bounded(value))
-    check_places(digits)
-    return round(value, digits)
+        return round(in_full(bounded(value)))
+    check_places(digits := whole_as_int(digits))
+    if not isinstance(value, float | Decimal) or not isinstance(digits, int):
+        return round(value, digits)
+    number = bounded(to_decimal(value))
+    result = to_places(number, digits, ROUND_HALF_EVEN) if number.is_finite() else number
+    return float(result) if isinstance(value, float) else result
+
+
+def type_of(value: Any) -> type:
+    return type(shown_digits(value))
 
 
 def power(base: Any, exponent: Any, modulus: Any = None) -> Any:
@@ -64,7 +73,7 @@ def power(base: Any, exponent: Any, modulus: Any = None) -> Any:
         return None
     if max(abs(whole(number)) for number in (base, exponent, modulus)) >= 10**limits.MAX_MODULAR_DIGITS:
         raise limits.TooLarge(f"pow() with a modulus takes at most {limits.MAX_MODULAR_DIGITS} digits")
-    return pow(base, exponent, modulus) if modulus else BY_ZERO
+    return pow(*map(whole_as_int, (base, exponent, modulus))) if modulus else BY_ZERO
 
 
 def _extreme(beats: operators.Binary) -> Callable[..., Any]:
@@ -85,15 +94,18 @@ def _extreme(beats: operators.Binary) -> Callable[..., Any]:
     return pick
 
 
-least = _extreme(operators.less)
-greatest = _extreme(operators.greater)
+least = _extreme(operators.precedes)
+greatest = _extreme(lambda a, b: operators.precedes(b, a))
 
 
 def total(items: Iterable[Any], start: Any = 0) -> Any:
     if not isinstance(start, int | float | Decimal):
         limits.check_size(limits.size_of(items) * 100)  # Joining lists one by one takes quadratic time.
     terms = [start, *items]
-    if types_of(terms) >= {float, Decimal}:  # Whichever comes first.
+    kinds = types_of(terms)
+    if kinds & {time, timedelta} and start == 0:
+        terms = [timedelta(), *(to_duration(term) if isinstance(term, time) else term for term in terms[1:])]
+    if float in kinds and kinds & DECIMALS:  # Whichever comes first.
         terms = [to_decimal(term) if type(term) is float else term for term in terms]
     return reduce(operators.add, terms)
 
@@ -102,11 +114,11 @@ def ordered(items: Iterable[Any]) -> list[Any] | None:
     items = list(items)
     if len(items) > 1 and holds_none(items):
         return None
-    return sorted(items, key=cmp_to_key(lambda a, b: -1 if operators.less(a, b) else 0))
+    return sorted(items, key=cmp_to_key(lambda a, b: -1 if operators.precedes(a, b) else 0))
 
 
 def span(*bounds: int) -> range:
-    numbers = range(*bounds)
+    numbers = range(*map(whole_as_int, bounds))
     if numbers[limits.MAX_RANGE :]:
         raise limits.TooLarge(f"a range may hold at most {limits.MAX_RANGE:,} numbers")
     return numbers
@@ -142,4 +154,6 @@ def formatted(value: Any, spec: Any = "") -> str | None:
         return None
     if isinstance(spec, str):
         _check_spec(spec, isinstance(value, date | time))
+        if spec.endswith(tuple("dxXobc")) and not isinstance(value, date | time):
+            value = whole_as_int(value)
     return format(bounded(value), spec)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from datetime import date, datetime, timedelta
-from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
+from datetime import date, datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 from scalim_cli.errors import shown
 from scalim_cli.expr.limits import check_size
+from scalim_cli.expr.moments import microseconds, zone_named
 from scalim_cli.expr.operators import equal
 from scalim_cli.expr.python_functions import bounded, check_places
-from scalim_cli.values.casts import read_iso, to_date, to_decimal
 from scalim_cli.values.date_advice import NotADate
+from scalim_cli.values.casts import read_iso, to_date, to_decimal, to_time
+from scalim_cli.values.quotients import quotient, to_places
 
-_HALF_UP = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
+_MICROSECONDS_AN_HOUR = 3600 * 10**6
 
 
 def moment(value: Any) -> date:
@@ -41,7 +43,7 @@ def as_text(value: Any) -> str:
     """Text, or a whole number's digits: a column of codes is read as numbers when none has a leading zero."""
     if isinstance(value, str):
         return value
-    if type(value) is int:
+    if type(value) is int or (type(value) is Decimal and value.as_tuple().exponent == 0):
         return str(value)
     raise TypeError(f"{shown(value)} is not text; use str() or format() first")
 
@@ -79,6 +81,23 @@ def add_months(day: Any, months: Any) -> date:
 
 def days_between(start: Any, end: Any) -> int:
     return moment(end).toordinal() - moment(start).toordinal()
+
+
+def local_time(value: Any, zone: Any) -> datetime:
+    """The wall clock of a zone. It has no zone itself, so it can be compared with a day."""
+    instant = moment(value)
+    if not isinstance(instant, datetime) or instant.tzinfo is None:
+        raise ValueError(f"{shown(value)} has no time zone, so it is not known which instant it is")
+    return instant.astimezone(zone_named(zone)).replace(tzinfo=None, fold=0)
+
+
+def time_of_day(value: Any) -> time | None:
+    found = read_iso(value) if isinstance(value, str) else None
+    return to_time(found or value)
+
+
+def hours(span: Any) -> Decimal:
+    return quotient(microseconds(span), _MICROSECONDS_AN_HOUR)
 
 
 def coalesce(*values: Any) -> Any:
@@ -133,5 +152,4 @@ def round_half_up(value: Any, digits: Any = 0) -> Decimal:
     if number is None:
         raise TypeError(f"{shown(value)} is not a number")
     check_places(places := _count(digits))
-    result = number.quantize(Decimal((0, (1,), -places)), context=_HALF_UP)
-    return result or result.copy_abs()  # A small loss rounds to 0.00, not to -0.00.
+    return to_places(number, places, ROUND_HALF_UP)

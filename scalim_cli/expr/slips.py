@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -96,7 +97,7 @@ def slips_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> It
 def _literal_kind(node: ast.expr) -> type | None:
     """The type of a literal that is true."""
     kind = type(node.value) if isinstance(node, ast.Constant) and node.value else None
-    return kind if kind in (str, int, float) else None
+    return kind if kind in (str, int, Decimal) else None
 
 
 def _equalled_kind(node: ast.expr) -> type | None:
@@ -110,7 +111,7 @@ def _never_equal(left: ast.expr, right: ast.expr, offset: Callable[[ast.expr], i
     for item in right.elts if isinstance(right, ast.Tuple | ast.List) else [right]:
         if name in _GIVE_NUMBERS and _literal_kind(item) is str:
             yield Slip(f"{name}() gives a number, which no text equals", offset(item), "drop the quotes")
-        elif name in _GIVE_TEXT and _literal_kind(item) in (int, float):
+        elif name in _GIVE_TEXT and _literal_kind(item) in (int, Decimal):
             yield Slip(
                 f"{name}() gives text, which no number equals", offset(item), "put the number in quotes"
             )

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ast
+import copy
 import warnings
+from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import PicklableError, counted, near_names
-from scalim_cli.expr import limits, slips
+from scalim_cli.expr import limits, moments, slips
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
+from scalim_cli.values.casts import MAX_DIGITS, read_number
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _USE_CALL_BY = "for more than an expression can do, use call_by"
@@ -42,7 +46,7 @@ class Analysis(NamedTuple):
     """A checked tree, and the offset at which it first reads each field and variable.
 
     In the tree a Name is a field and an Attribute a variable. A function or type passed as a value has
-    become a Constant, and so has a signed number.
+    become a Constant, and so has a signed number. A number with a point is a Decimal.
     """
 
     tree: ast.expr
@@ -67,6 +71,19 @@ def analyse(text: str) -> Analysis:
         dict(sorted(found.items(), key=lambda item: item[1])) for found in (checker.fields, checker.variables)
     )
     return Analysis(tree, fields, variables)
+
+
+def written(node: ast.expr) -> str:
+    """A part of a checked tree as text, for a message."""
+    node = copy.deepcopy(node)
+    for part in ast.walk(node):
+        if isinstance(part, ast.Constant) and isinstance(value := part.value, Decimal | type):
+            part.value = _Verbatim(value.__name__ if isinstance(value, type) else value)
+    return ast.unparse(node)
+
+
+class _Verbatim(str):
+    __repr__ = str.__str__
 
 
 def _too_large(how: str, offset: int = 0) -> ExpressionFault:
@@ -125,11 +142,13 @@ class _Checker:
             raise _too_large(f"nested over {limits.MAX_DEPTH} deep", self.offset(node))
         depth += 1
         match node:
-            case ast.Constant(value=None | bool() | int() | float() | str()):
+            case ast.Constant(value=float()):
+                return _constant(self._exact(node), node)
+            case ast.Constant(value=None | bool() | int() | str()):
                 pass
             case ast.Name():
                 # Python folds look-alike letters in names; a field id is as it was written.
-                node.id = self.lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+                node.id = self._source(node)
                 self._note(self.fields, node.id, node)
             case ast.Attribute(value=ast.Name(id="vars")):
                 self._note(self.variables, node.attr, node)
@@ -137,8 +156,10 @@ class _Checker:
                 if len(node.elts) > limits.MAX_ITEMS:
                     raise self.refuse(node, f"a list may hold at most {limits.MAX_ITEMS:,} items")
                 node.elts = [self.check(item, depth) for item in node.elts]
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
-                return ast.copy_location(ast.Constant(-number), node)
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() as number)):
+                return _constant(-number, node)
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=float())):
+                return _constant(self._exact(node.operand).copy_negate(), node)
             case ast.UnaryOp():
                 node.operand = self.check(node.operand, depth)
             case ast.BinOp():
@@ -159,6 +180,15 @@ class _Checker:
                 what, hint = _REFUSED.get(type(node), ("values or syntax of this kind", _USE_CALL_BY))
                 raise self.refuse(node, f"{what} are not allowed in an expression", hint)
         return node
+
+    def _source(self, token: ast.expr) -> str:
+        return self.lines[token.lineno - 1][token.col_offset : token.end_col_offset].decode()
+
+    def _exact(self, literal: ast.expr) -> Decimal:
+        with suppress(ValueError):
+            if (number := read_number(self._source(literal).replace("_", ""))) is not None:
+                return Decimal(format(number, "f"))
+        raise self.refuse(literal, f"the number has over {MAX_DIGITS:,} digits")
 
     def _note(self, names: dict[str, int], name: str, node: ast.expr) -> None:
         offset = self.offset(node)
@@ -207,11 +237,13 @@ class _Checker:
                 check = self._check_types if (name, position) == ("isinstance", 1) else self.check
                 node.args[position] = check(argument, depth)
         bounds = [bound for bound in map(_literal_int, node.args) if bound is not None]
-        if name == "range" and len(bounds) == len(node.args):
-            try:
+        try:
+            if name == "range" and len(bounds) == len(node.args):
                 FUNCTIONS[name].call(*bounds)
-            except ValueError as error:
-                raise self.refuse(node, str(error)) from None
+            if name == "local_time" and isinstance(zone := getattr(node.args[1], "value", None), str):
+                moments.zone_named(zone)
+        except ValueError as error:
+            raise self.refuse(node, str(error)) from None
 
     def _function(self, node: ast.Name) -> str:
         if node.id not in FUNCTIONS:

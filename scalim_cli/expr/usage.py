@@ -25,10 +25,44 @@ _CALCULATING = {
     "floor",
     "ceil",
 }
+_ROUNDING = ("round", "round_half_up", "floor", "ceil", "int", "divmod")
 
 
-def _called(node: ast.AST) -> str | None:
+def called(node: ast.AST) -> str | None:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def operands(node: ast.expr) -> list[ast.expr]:
+    """What an operator or function is given, with a list that is written out taken as its items."""
+    parts = node.args if isinstance(node, ast.Call) else () if isinstance(node, ast.Attribute) else ast.iter_child_nodes(node)
+    return [
+        item
+        for part in parts
+        if isinstance(part, ast.expr)
+        for item in (part.elts if isinstance(part, ast.List | ast.Tuple) else [part])
+    ]
+
+
+def ingredients(node: ast.expr) -> Iterator[str]:
+    """The fields that a value is made from, but not those that only choose a branch of an `if`."""
+    if isinstance(node, ast.Name):
+        yield node.id
+    for part in [node.body, node.orelse] if isinstance(node, ast.IfExp) else operands(node):
+        yield from ingredients(part)
+
+
+def rounds(node: ast.AST) -> bool:
+    """Whether the last digit of an operand can change the result by a whole step."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv | ast.Mod):
+        return not isinstance(getattr(node.left, "value", None), str)
+    return called(node) in _ROUNDING
+
+
+def rounded(text: str) -> Iterator[str]:
+    """The fields from which something that the expression rounds is made."""
+    for node in ast.walk(analyse(text).tree):
+        if isinstance(node, ast.expr) and rounds(node):
+            yield from ingredients(node)
 
 
 def _carried(node: ast.expr) -> Iterator[str]:
@@ -43,7 +77,7 @@ def _carried(node: ast.expr) -> Iterator[str]:
             parts = [node.body, node.orelse]
         case ast.List() | ast.Tuple():
             parts = node.elts
-        case ast.Call() if _called(node) in _PASSING:
+        case ast.Call() if called(node) in _PASSING:
             parts = node.args
     for part in parts:
         yield from _carried(part)
@@ -60,7 +94,7 @@ def _comparisons(tree: ast.expr) -> Iterator[tuple[ast.cmpop, ast.expr, ast.expr
             for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
                 if not any(isinstance(side, ast.Constant) and side.value is None for side in (left, right)):
                     yield op, left, right
-        elif isinstance(node, ast.Call) and _called(node) == "nullif":
+        elif isinstance(node, ast.Call) and called(node) == "nullif":
             yield ast.Is(), node.args[0], node.args[1]
 
 
@@ -75,7 +109,7 @@ def tested(text: str, is_condition: bool = False) -> Iterator[str]:
             operands.append(node.test)
         elif isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
             operands += node.values[:-1]
-        elif isinstance(node, ast.Call) and _called(node) in ("bool", "any", "all"):
+        elif isinstance(node, ast.Call) and called(node) in ("bool", "any", "all"):
             operands += node.args
     for operand in operands:
         yield from _carried(operand)
@@ -91,7 +125,7 @@ def calculated_with(text: str, is_condition: bool = False) -> Iterator[str]:
             operands += [node.left, node.right]
         elif isinstance(node, ast.UnaryOp):
             operands.append(node.operand)
-        elif isinstance(node, ast.Call) and _called(node) in _CALCULATING:
+        elif isinstance(node, ast.Call) and called(node) in _CALCULATING:
             operands += node.args
     for op, left, right in _comparisons(tree):
         if not isinstance(op, ast.Is | ast.IsNot):

@@ -8,12 +8,12 @@ from typing import Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.metrics import EXACT, BadValue, numbers
-from scalim_cli.engine.value_rules import ValueRules
 from scalim_cli.errors import RunError, shown
-from scalim_cli.expr.kernel import Kernel, advice_on, describe_failure
+from scalim_cli.expr.blanks import lost_number
+from scalim_cli.expr.evaluator import Evaluated, Evaluator, Misread
+from scalim_cli.expr.lineage import lineage_of
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import MapField, Step
-from scalim_cli.ir.walk import find_all
 from scalim_cli.stream.fields import BadRecord, FieldNode
 from scalim_cli.stream.keys import restored_key, saved_key
 from scalim_cli.stream.nodes import Failure, Setting
@@ -22,8 +22,7 @@ from scalim_cli.stream.parcels import Parcel
 from scalim_cli.stream.shapes import arriving
 from scalim_cli.stream.state import decode, encode
 from scalim_cli.values.keys import joined_keys
-from scalim_cli.values.plain import plain_column
-from scalim_cli.values.types import Types, kind_name, types_of
+from scalim_cli.values.types import kind_name, types_of
 
 
 class ExpressionNode(FieldNode):
@@ -31,12 +30,12 @@ class ExpressionNode(FieldNode):
 
     def __init__(self, step: Step, setting: Setting) -> None:
         super().__init__(step, setting)
-        self._kernels = {item.text: Kernel(item.text, setting.scope) for item in find_all(step, Expression)}
-        self._rules: dict[str, ValueRules] = {}
+        self._lineage = lineage_of(setting.stream)
+        self._evaluators: dict[tuple[str | None, str], Evaluator] = {}
 
     def apply(self, parcel: Parcel) -> Parcel:
         batch = Batch(parcel.ticks)
-        parts = [self.evaluate(item, parcel, batch, str(self.step))[0] for item in self.step.expressions]
+        parts = [self.evaluate(item, parcel, batch).values for item in self.step.expressions]
         if self.step.kind == "filter":
             return parcel.holding(parcel.records).only(parts[0])
         values = joined_keys(parts)
@@ -45,46 +44,38 @@ class ExpressionNode(FieldNode):
             raise BadRecord(*min(failures.items()))
         return keyed(self, parcel, keys)
 
-    def evaluate(
-        self, expression: Expression, parcel: Parcel, batch: Batch, subject: str
-    ) -> tuple[list[Any], Types]:
+    def evaluate(self, expression: Expression, parcel: Parcel, batch: Batch, field: str | None = None) -> Evaluated:
         """`batch` holds the columns that have been read or made so far."""
+        subject = str(self.step) if field is None else f"field {field!r} of {self.step}"
         for name in expression.needs:
             if name not in batch.columns:
                 batch.put(name, *self.column(parcel, (name,)))
-        self._refuse_misuses(expression, batch, subject)
-        types = tuple(map(batch.types, expression.needs))
-        result = self._kernels[expression.text].run(batch.rows(expression.needs), types)
-        for position, error in result.failures.items():
-            problem = f"{shown(expression.text)} failed: {describe_failure(error)}"
-            raise BadRecord(position, Failure.saying(problem, advice_on(error, types)))
-        self.warn(
-            "division_by_zero",
-            subject,
-            "division by zero gave an empty value",
-            parcel,
-            result.divided_by_zero,
-        )
-        values, kinds, gaps = plain_column(result.values, result.types)
-        self.warn("nan", subject, "NaN was made empty", parcel, gaps)
-        return values, kinds
+        try:
+            result = self._evaluator(expression, field).run(batch)
+        except Misread as misread:  # The fault is in the stream, not in one record, so it is no dead letter.
+            _, problem, hint = misread.misuse
+            raise RunError(f"{subject}: {problem}", at=expression.at, hint=hint, code="misread_column") from None
+        for fault in result.faults:
+            problem = f"{shown(expression.text)} failed: {fault.problem}"
+            raise BadRecord(fault.position, Failure.saying(problem, fault.hint))
+        for code, message, positions in result.warnings:
+            self.warn(code, subject, message, parcel, positions)
+        return result
 
-    def _refuse_misuses(self, expression: Expression, batch: Batch, subject: str) -> None:
-        """The fault is in the stream, not in one record, so it is no dead letter."""
-        if expression.text not in self._rules:
+    def _evaluator(self, expression: Expression, field: str | None) -> Evaluator:
+        """Made on first use, when the sources have told their columns."""
+        if (field, expression.text) not in self._evaluators:
             known = arriving(self.step, self.setting).columns
-            untyped = [name for name in expression.needs if name not in known or known[name].types is None]
-            self._rules[expression.text] = ValueRules(
-                expression.text,
-                self.setting.scope.variables,
-                expression.needs,
-                untyped,
-                self.step.kind == "filter",
+            self._evaluators[field, expression.text] = Evaluator(
+                expression,
+                self.setting.scope,
+                self._lineage,
+                field=field,
+                is_condition=self.step.kind == "filter",
+                guarded=expression.needs,
+                untyped=[name for name in expression.needs if name not in known or known[name].types is None],
             )
-        for misuse in self._rules[expression.text].misuses(batch):
-            raise RunError(
-                f"{subject}: {misuse.problem}", at=expression.at, hint=misuse.hint, code="misread_column"
-            )
+        return self._evaluators[field, expression.text]
 
 
 class FieldsNode(ExpressionNode):
@@ -100,27 +91,21 @@ class FieldsNode(ExpressionNode):
         new_sums: dict[str, dict[Any, Any]] = {name: {} for name in self._sums}
         for item in self.step.fields:
             if isinstance(item.formula, Expression):
-                values, types = self.evaluate(
-                    item.formula, parcel, batch, f"field {item.id!r} of {self.step}"
-                )
+                batch.put(item.id, *self.evaluate(item.formula, parcel, batch, item.id)[:3])
             else:
-                values, types = self.column(parcel.holding(records), item.formula)
+                batch.put(item.id, *self.column(parcel.holding(records), item.formula))
             if item.running:
-                values = self._running_sum(item, values, parcel, new_sums[item.id])
-                types = types_of(values)
-            batch = batch.select(batch.columns.keys() - {item.id}) if item.id in batch.columns else batch
-            batch.put(item.id, values, types)
-            for record, value in zip(records, values, strict=True):
+                batch.put(item.id, self._running_sum(item, batch, parcel, new_sums[item.id]))
+            for record, value in zip(records, batch[item.id], strict=True):
                 record[item.id] = value
         for name, sums in new_sums.items():
             self._sums[name] |= sums
         return parcel.holding(records)
 
-    def _running_sum(
-        self, item: MapField, values: list[Any], parcel: Parcel, sums: dict[Any, Any]
-    ) -> list[Any]:
-        terms = Batch(parcel.ticks)
-        terms.put(item.id, values)
+    def _running_sum(self, item: MapField, terms: Batch, parcel: Parcel, sums: dict[Any, Any]) -> list[Any]:
+        if lost := lost_number(terms, item.id):
+            position, problem, hint = lost
+            raise BadRecord(position, Failure.saying(f"the running sum {item.id!r} {problem}", hint))
         earlier, results = self._sums[item.id], []
         try:
             with localcontext(EXACT):

@@ -12,6 +12,7 @@ from typing import Any
 
 from scalim_cli.errors import RunError
 from scalim_cli.stream.packets import Router
+from scalim_cli.values.quotients import Quotient, quotient
 
 _NEVER_STATE = frozenset({"name", "logger", "ctx"})
 _DEFAULTS: dict[str, Any] = {kind.__name__: kind for kind in (int, float, str, Decimal, list, set, dict)}
@@ -85,6 +86,7 @@ _ENCODERS: dict[type, Callable[[Any], Any]] = {
     int: hex,
     float: repr,
     Decimal: str,
+    Quotient: lambda value: [str(value.top), str(value.bottom)],
     date: date.isoformat,
     datetime: lambda value: [value.isoformat(), getattr(value.tzinfo, "key", None)],
     time: time.isoformat,
@@ -101,6 +103,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "int": lambda text: int(text, 16),
     "float": float,
     "decimal": Decimal,
+    "quotient": lambda parts: quotient(*map(Decimal, parts)),
     "date": date.fromisoformat,
     "datetime": _decode_datetime,
     "time": time.fromisoformat,

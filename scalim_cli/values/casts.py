@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
 from scalim_cli.values.date_advice import NotADate
-
-# Far past any real figure, and small enough that no arithmetic on it is slow.
-MAX_DIGITS = 1000
+from scalim_cli.values.quotients import MAX_DIGITS as MAX_DIGITS
 
 _WHOLE = re.compile(r"[+-]?\d+")  # Wide digits too, as a CJK keyboard types them.
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?[0-9]{1,9})?")
@@ -102,7 +100,9 @@ def to_int(value: Any) -> int:
 def to_decimal(value: Any) -> Decimal | None:
     if isinstance(value, float):
         return Decimal(float.__repr__(value))
-    if isinstance(value, Decimal | int):
+    if isinstance(value, Decimal):
+        return value
+    if isinstance(value, int):
         return Decimal(value)
     if isinstance(value, str) and ((number := read_number(value)) is not None or not value.strip()):
         return number
@@ -144,6 +144,15 @@ def to_date(value: Any) -> date | None:
 def at_midnight(moment: date) -> datetime:
     """A date as its first instant; a datetime unchanged."""
     return moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+
+
+def at_offset(moment: datetime) -> datetime:
+    """The same time with its zone's offset in place of the zone, which makes it an instant to Python.
+
+    Within one named zone Python compares and subtracts wall clocks, which is wrong across daylight saving.
+    """
+    offset = moment.utcoffset()
+    return moment if offset is None or type(moment.tzinfo) is timezone else moment.replace(tzinfo=timezone(offset))
 
 
 def to_datetime(value: Any) -> datetime | None:

@@ -9,13 +9,13 @@ from enum import Enum
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.values.casts import to_decimal, to_int, to_tidy_text
-from scalim_cli.values.types import Types
+from scalim_cli.values.casts import at_offset, to_decimal, to_int, to_tidy_text
+from scalim_cli.values.types import DECIMALS, Types
 
 if TYPE_CHECKING:
     from scalim_cli.ir.sources import KeyCast
 
-_OWN_KEYS: Types = frozenset({NoneType, int, str, Decimal, date})
+_OWN_KEYS: Types = DECIMALS | {NoneType, int, str, date}
 
 
 class _Truth(Enum):
@@ -28,16 +28,16 @@ class _Truth(Enum):
 def key_of(value: Any) -> Any:
     """A stand-in that equals another exactly when the values are one key.
 
-    As in comparisons, a float is its shortest text and a date is its midnight.
+    A float is its shortest text, a date is its midnight, and a time with a zone is an instant.
     """
     if isinstance(value, bool):
         return _Truth.TRUE if value else _Truth.FALSE
     if isinstance(value, float):
         return to_decimal(value)
-    if isinstance(value, datetime) and value.tzinfo is None and value.time() == time():
-        return value.date()
     if type(value).__name__ == "UUID":  # Databases and files give them as text.
         return str(value)
+    if isinstance(value, datetime):
+        return at_offset(value) if value.tzinfo else value.date() if value.time() == time() else value
     return tuple(map(key_of, value)) if isinstance(value, tuple) else value
 
 

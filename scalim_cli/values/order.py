@@ -5,21 +5,21 @@ In each, labels such as `Oct 2023` go by the calendar, and a field's own `order`
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
 from scalim_cli.errors import shown
-from scalim_cli.values.casts import at_midnight, read_iso, read_number, to_decimal
+from scalim_cli.values.casts import at_midnight, at_offset, read_iso, read_number, to_decimal
 from scalim_cli.values.periods import calendar_text, is_label, month_number, weekday_number
-from scalim_cli.values.types import NONE, Types, types_of
+from scalim_cli.values.types import DECIMALS, NONE, Types, types_of
 
 Listed = tuple[Any, ...]  # A field's `order`.
 Orders = Mapping[str, Listed]
 
-_ORDERED_AS_IS: tuple[set[type], ...] = ({int, Decimal}, {int, float}, {date}, {timedelta})
+_ORDERED_AS_IS: tuple[Set[type], ...] = (DECIMALS | {int}, {int, float}, {date}, {timedelta})
 
 
 def group_order(value: Any) -> tuple[Any, ...]:
@@ -121,10 +121,12 @@ def in_row_order(values: list[Any], listed: Listed = ()) -> list[Any]:
         convert = listed_order(listed, group_order)
     elif types - NONE == {str} and _has_labels(values):
         convert = calendar_text
-    elif types >= {float, Decimal}:
+    elif float in types and types & DECIMALS:
         convert = to_decimal
     elif types >= {date, datetime}:
         convert = at_midnight
+    elif datetime in types and any(value and value.tzinfo for value in values):
+        convert = at_offset
     else:
         return values
     return _keyed(values, lambda value: None if value is None else convert(value))

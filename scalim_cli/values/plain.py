@@ -8,11 +8,11 @@ from enum import Enum
 from operator import ne
 from typing import Any
 
-from scalim_cli.values.types import SCALARS, Types, types_of
+from scalim_cli.values.types import FIELD_TYPES, Types, types_of
 
 
 def _plain(value: Any) -> Any:
-    if type(value) in SCALARS or isinstance(value, Enum):
+    if type(value) in FIELD_TYPES or isinstance(value, Enum):
         return value
     if isinstance(value, datetime):  # Such as a pandas Timestamp, or NaT, which is not equal to itself.
         return None if value != value else datetime.combine(value.date(), value.timetz())
@@ -47,7 +47,7 @@ def _has_nan(values: list[Any], types: Types) -> bool:
 def plain_column(values: list[Any], types: Types | None = None) -> tuple[list[Any], Types, list[int]]:
     """The values, their types, and the positions that held NaN."""
     types = types or types_of(values)
-    if not types <= SCALARS:
+    if not types <= FIELD_TYPES:
         values = list(map(_plain, values))
         types = types_of(values)
     if types.isdisjoint((float, Decimal)) or not _has_nan(values, types):

@@ -7,12 +7,17 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import NoneType
 
+from scalim_cli.values.quotients import Quotient
+
 # Every exact type that a column may hold. It may name more than the column does hold, never fewer.
 Types = frozenset[type]
 
 NONE: Types = frozenset({NoneType})
-NUMBERS: Types = frozenset({bool, int, float, Decimal})
-SCALARS: Types = NONE | NUMBERS | {str, date, datetime, time, timedelta}
+DECIMALS: Types = frozenset({Decimal, Quotient})
+NUMBERS: Types = DECIMALS | {bool, int, float}
+# What a field holds while the engine has it, and what a cell of a file does.
+FIELD_TYPES: Types = NONE | NUMBERS | {str, date, datetime, time, timedelta}
+SCALARS: Types = FIELD_TYPES - {Quotient}
 
 _WORDS: dict[type, str] = {
     NoneType: "empty",
@@ -20,6 +25,7 @@ _WORDS: dict[type, str] = {
     int: "number",
     float: "number",
     Decimal: "number",
+    Quotient: "number",
     str: "text",
     datetime: "date",
     timedelta: "duration",

@@ -6,15 +6,13 @@ text column holds `yes` and `no`.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Collection, Iterator, Mapping
-from datetime import date, datetime, time
 from typing import Any, NamedTuple
 
-from scalim_cli.engine.batch import Batch
 from scalim_cli.errors import shown
 from scalim_cli.expr import usage
-from scalim_cli.values.casts import read_iso, read_number
+from scalim_cli.expr.columns import Columns
+from scalim_cli.values.casts import read_number
 from scalim_cli.values.types import NUMBERS
 
 _FALSE_WORDS = {"no", "false", "nein", "non", "nee", "0", "否"}
@@ -36,7 +34,7 @@ class TruthRule:
         self.field = field
         self._seen: set[str] = set()
 
-    def misuses(self, batch: Batch) -> Iterator[Misuse]:
+    def misuses(self, batch: Columns) -> Iterator[Misuse]:
         if str not in batch.types(self.field):
             return
         values = batch[self.field]
@@ -80,13 +78,8 @@ class ValueRules:
         self._pairs = [
             pair for pair in usage.paired_fields(text) if pair[1] in untyped and pair[2] in untyped
         ]
-        self._last_days = [
-            (name, day)
-            for op, name, literal in literals
-            if op in (ast.LtE, ast.Eq) and (day := _day(literal))
-        ]
 
-    def misuses(self, batch: Batch) -> Iterator[Misuse]:
+    def misuses(self, batch: Columns) -> Iterator[Misuse]:
         for rule in self._truths:
             yield from rule.misuses(batch)
         for name, literal in self._literals:
@@ -99,16 +92,6 @@ class ValueRules:
             if str in batch.types(left) and str in batch.types(right):
                 yield from _numbers_as_text(batch, left, right, is_sum)
 
-    def cut_short(self, batch: Batch) -> Iterator[tuple[str, date, list[int]]]:
-        """For each `moment <= day`, the rows from later on that day, which it drops: `day` means midnight."""
-        for name, day in self._last_days:
-            if datetime in batch.types(name):
-                yield name, day, [at for at, value in enumerate(batch[name]) if _is_later_on(day, value)]
-
-
-def _is_later_on(day: date, value: Any) -> bool:
-    return type(value) is datetime and value.date() == day and value.time() != time()
-
 
 def _spelt_number(value: Any) -> Any:
     if type(value) is str:
@@ -116,12 +99,7 @@ def _spelt_number(value: Any) -> Any:
     return value if type(value) in NUMBERS - {bool} else None
 
 
-def _day(literal: Any) -> date | None:
-    moment = read_iso(literal) if isinstance(literal, str) else literal
-    return moment if type(moment) is date else None
-
-
-def _numbers_as_text(batch: Batch, left: str, right: str, is_sum: bool) -> Iterator[Misuse]:
+def _numbers_as_text(batch: Columns, left: str, right: str, is_sum: bool) -> Iterator[Misuse]:
     for position, texts in enumerate(zip(batch[left], batch[right], strict=True)):
         a, b = map(_spelt_number, texts) if type(texts[0]) is type(texts[1]) is str else (None, None)
         if (
