@@ -41,7 +41,9 @@ class Batch:
     def __getitem__(self, field: str) -> list[Any]:
         return self.columns[field]
 
-    def put(self, field: str, values: list[Any], types: Types | None = None, blanks: Blanks | None = None) -> None:
+    def put(
+        self, field: str, values: list[Any], types: Types | None = None, blanks: Blanks | None = None
+    ) -> None:
         if field in self.columns:
             self.drop(field)
         self.columns[field] = values

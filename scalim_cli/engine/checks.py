@@ -15,7 +15,7 @@ from scalim_cli.errors import RunError, counted
 from scalim_cli.ir.demand import OutputCheck, RelationCheck
 from scalim_cli.ir.outputs import Output
 from scalim_cli.notices import Notice
-from scalim_cli.values.types import SCALARS
+from scalim_cli.values.types import FIELD_TYPES
 
 _EXAMPLES = 5
 
@@ -51,7 +51,7 @@ class OutputChecker:
         check = self._check
         if check.unique:
             columns = [
-                batch.keys(name) if batch.types(name) <= SCALARS else map(repr, batch[name])
+                batch.keys(name) if batch.types(name) <= FIELD_TYPES else map(repr, batch[name])
                 for name in check.unique
             ]
             seen, repeats = self._seen[part], []

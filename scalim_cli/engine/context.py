@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.job import Job
-from scalim_cli.expr.value_rules import Misuse
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import Error
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.lineage import Lineage, lineage_of
+from scalim_cli.expr.value_rules import Misuse
 from scalim_cli.ir.outputs import Output
 from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice

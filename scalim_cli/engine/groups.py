@@ -124,9 +124,8 @@ def explaining(item: Any, owner: str, batch: Batch | None) -> Iterator[None]:
         yield
     except BadValue as error:
         row = f", {batch.describe(error.position)}" if batch else ""
-        hint = "correct the value, or make a field that gives None for it"
         message = f"{subject}, field {error.field!r}{row}: {error}"
-        raise RunError(message, at=item.at, hint=hint, code="aggregate_error") from None
+        raise RunError(message, at=item.at, hint=error.hint, code="aggregate_error") from None
     except UnclearOrder as error:
         field, what = error.args
         message = f"{subject} goes by {field!r}, which holds {what}"

@@ -13,12 +13,14 @@ from typing import Any
 
 from scalim_cli.engine.batch import Batch
 from scalim_cli.errors import PicklableError, shown
+from scalim_cli.expr.blanks import lost_number
 from scalim_cli.ir.outputs import Grain, Metric
 from scalim_cli.values.casts import MAX_DIGITS, to_decimal
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.order import Listed, is_blank, is_ordered_as_is, listed_order, value_order
 from scalim_cli.values.periods import TextSample, unordered_labels
-from scalim_cli.values.types import NONE
+from scalim_cli.values.quotients import quotient
+from scalim_cli.values.types import DECIMALS, NONE
 
 # A sum that does not fit fails rather than rounds.
 EXACT = Context(prec=3 * MAX_DIGITS, traps=[Inexact, InvalidOperation])
@@ -26,8 +28,9 @@ _TICK = timedelta(microseconds=1)
 
 
 class BadValue(PicklableError, ValueError):
-    def __init__(self, field: str, position: int, problem: str) -> None:
+    def __init__(self, field: str, position: int, problem: str, hint: str | None = None) -> None:
         super().__init__(problem)
+        self.hint = hint or "correct the value, or make a field that gives None for it"
         self.field = field
         self.position = position
 
@@ -53,7 +56,7 @@ def _converted(batch: Batch, field: str, convert: Callable[[Any], Any]) -> list[
 def numbers(batch: Batch, field: str) -> tuple[list[Any], bool]:
     """A column as ints and Decimals, and whether it may have gaps."""
     types = batch.types(field)
-    if types <= NONE | {bool, int, Decimal}:
+    if types <= NONE | DECIMALS | {bool, int}:
         return batch[field], types >= NONE
     if types == {float}:
         return list(map(Decimal, map(repr, batch[field]))), False
@@ -105,10 +108,10 @@ def lookup_rows(batch: Batch, hops: Grain) -> list[Any]:
     return [None if keys == nothing else keys for keys in zip(*map(batch.__getitem__, hops), strict=True)]
 
 
-def quotient(dividend: Any, divisor: Any) -> Decimal:
-    """To 28 digits, as in expressions, or to as many as keep the cents."""
-    whole_digits = Decimal(dividend).adjusted() - Decimal(divisor).adjusted() + 1
-    return Context(prec=max(28, whole_digits + 2)).divide(dividend, divisor)
+def refuse_lost_numbers(batch: Batch, field: str) -> None:
+    """A sum may skip a blank only if no number of the row was lost in it."""
+    if lost := lost_number(batch, field):
+        raise BadValue(field, *lost)
 
 
 def _present(values: Iterable[Any]) -> list[bool]:
@@ -158,6 +161,8 @@ class _Sum(State):
         self.amounts = Amounts()
 
     def add(self, groups: list[int], batch: Batch) -> None:
+        if self.metric.kind == "sum":
+            refuse_lost_numbers(batch, self.metric.fields[0])
         values, has_gaps = self.amounts.read(batch, self.metric.fields[0])
         self._take(groups, values, has_gaps, batch)
 
@@ -178,7 +183,7 @@ class _Sum(State):
         super().merge(other, pairs)
 
     def results(self) -> list[Any]:
-        return [self.amounts.result(Decimal(total)) for total in self.values]
+        return [self.amounts.result(to_decimal(total)) for total in self.values]
 
 
 class _Average(_Sum):
@@ -250,7 +255,7 @@ class Once(_Average):
             if len(self.metric.once) > 1:
                 self._refuse_uneven_repeats(rows)
             with localcontext(EXACT):
-                total = Decimal(sum(rows.values(), unjoined))
+                total = to_decimal(sum(rows.values(), unjoined))
             if self.metric.kind == "sum":
                 results.append(self.amounts.result(total))
             else:

@@ -115,7 +115,8 @@ class OutputFeed(ABC):
         names = [column.field for column in self.output.columns]
         colors = self._colors(batch)
         fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
-        writer.write(Block([batch[name] for name in names], [batch.types(name) for name in names], fills))
+        columns, types = zip(*map(batch.plain, names), strict=True)
+        writer.write(Block(columns, types, fills))
         self._rows[key] += len(batch)
 
     def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:

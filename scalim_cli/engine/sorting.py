@@ -18,7 +18,7 @@ from scalim_cli.ir.sources import SortKey
 from scalim_cli.sinks.spool import Spool
 from scalim_cli.values.order import Orders, group_order, in_row_order, listed_order, sort_positions
 from scalim_cli.values.periods import ORDER_HINT, TextSample, calendar_text, unordered_labels
-from scalim_cli.values.types import NONE, NUMBERS, SCALARS, kind_name
+from scalim_cli.values.types import FIELD_TYPES, NONE, NUMBERS, kind_name
 
 RUN_BYTES = 32 * 2**20
 _FAN_IN = 64  # Runs merged at once. Each is read in pieces of this share of a run, so a merge fits as well.
@@ -48,13 +48,13 @@ class SortRules:
 
     def check(self, batch: Batch) -> None:
         for key in self.keys:
-            if key.field in self._orders and batch.types(key.field) <= SCALARS:
+            if key.field in self._orders and batch.types(key.field) <= FIELD_TYPES:
                 continue
             types = batch.types(key.field) - NONE
             values = batch[key.field]
             if key is self.keys[0] and str in types:
                 self._texts.add(values)
-            is_uniform = types <= NUMBERS or (len(types) == 1 and types <= SCALARS - {datetime, time})
+            is_uniform = types <= NUMBERS or (len(types) == 1 and types <= FIELD_TYPES - {datetime, time})
             for position, value in enumerate(values):
                 if value is not None:
                     self._admit(key.field, value, batch, position)
@@ -65,7 +65,7 @@ class SortRules:
         kind = "number" if type(value) in NUMBERS else kind_name(type(value))
         kind += " with a time zone" if getattr(value, "tzinfo", None) else ""
         first_kind, first = self._first.setdefault(field, (kind, value))
-        if kind != first_kind or type(value) not in SCALARS:
+        if kind != first_kind or type(value) not in FIELD_TYPES:
             other = f" and the {first_kind} {shown(first)}" if kind != first_kind else ""
             raise RunError(
                 f"{self._subject.label} cannot order field {field!r}: "

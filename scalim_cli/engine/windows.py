@@ -10,12 +10,13 @@ from typing import Any
 from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Subject
 from scalim_cli.engine.groups import Groups
-from scalim_cli.engine.metrics import EXACT, Amounts, UnclearOrder, quotient
+from scalim_cli.engine.metrics import EXACT, Amounts, UnclearOrder, refuse_lost_numbers
 from scalim_cli.engine.sequences import Sequencing
 from scalim_cli.engine.sorting import SortRules
 from scalim_cli.ir.outputs import Rank, Window
 from scalim_cli.values.order import Orders, in_group_order, in_value_order, sort_positions
 from scalim_cli.values.periods import unordered_labels
+from scalim_cli.values.quotients import quotient
 
 
 def _partitions(table: Batch, by: Sequence[str], order: Sequence[int], orders: Orders) -> Iterator[list[int]]:
@@ -91,11 +92,12 @@ def sequenced(table: Batch, window: Window, subject: Subject, whole: Groups) -> 
         for earlier, position in sequencing.lagged():
             results[position] = table[window.field][earlier]
         return results
+    refuse_lost_numbers(table, window.field)
     amounts = Amounts()
     values = amounts.read(table, window.field)[0]
     for partition in partitions:
         total = Decimal(0)
         for position in partition:
-            total = total if values[position] is None else EXACT.add(total, values[position])
+            total = _total([total, values[position]])
             results[position] = amounts.result(total)
     return results

@@ -26,7 +26,7 @@ def lost_number(batch: Columns, field: str) -> tuple[int, str, str] | None:
             place = "" if blank.field == field else f" in field {blank.field!r}"
             return (
                 position,
-                f"would skip this row, whose value is blank because `{blank.formula}`{place} "
+                f"a sum cannot skip this row: it is blank because `{blank.formula}`{place} "
                 "met a blank and a number",
                 f"say what the blank counts as, as in `coalesce({blank.operand}, 0)`; "
                 f"to leave such rows out, write `None if {blank.operand} is None else ...`",
@@ -87,7 +87,9 @@ class BlankTracer:
             return [None] * len(rows)
         values = [self._values(operand, batch, rows) for operand in operands]
         reasons = [self._of_blanks(item, batch, rows, of) for item, of in zip(operands, values, strict=True)]
-        numbers = [self._row_numbers(node, item, batch, rows, of) for item, of in zip(operands, values, strict=True)]
+        numbers = [
+            self._row_numbers(node, item, batch, rows, of) for item, of in zip(operands, values, strict=True)
+        ]
         by_row = zip(
             zip(*([value is None for value in column] for column in values), strict=True),
             zip(*reasons, strict=True),

@@ -118,7 +118,9 @@ def _divides_evenly(divisor: Any) -> bool:
 def _is_plain_text(code: _Code) -> bool:
     """Whether it is fixed, and neither is nor holds text that spells a date or a time."""
     items = code.value if isinstance(code.value, list | tuple) else [code.value]
-    return code.value is not _VARIES and all(moments.spelt(item) is None for item in items if type(item) is str)
+    return code.value is not _VARIES and all(
+        moments.spelt(item) is None for item in items if type(item) is str
+    )
 
 
 def _is_ordering(node: ast.expr) -> bool:
@@ -134,14 +136,20 @@ def _logic_of(test: ast.expr) -> tuple[str, list[ast.expr]]:
             return "not", [test.operand]
         case ast.Call(func=ast.Name(id="bool"), args=[part]):
             return "and", [part]
-        case ast.Call(func=ast.Name(id="any" | "all" as name), args=[ast.List(elts=parts) | ast.Tuple(elts=parts)]):
+        case ast.Call(
+            func=ast.Name(id="any" | "all" as name), args=[ast.List(elts=parts) | ast.Tuple(elts=parts)]
+        ):
             return "or" if name == "any" else "and", parts
     return "", []
 
 
 def _orderings_in(test: ast.expr) -> list[ast.expr]:
     """The comparisons by size on which a test's truth rests."""
-    return [test] if _is_ordering(test) else [item for part in _logic_of(test)[1] for item in _orderings_in(part)]
+    return (
+        [test]
+        if _is_ordering(test)
+        else [item for part in _logic_of(test)[1] for item in _orderings_in(part)]
+    )
 
 
 def _is_meant_as_text(node: ast.expr) -> bool:
@@ -267,7 +275,11 @@ class _Writer:
 
     def matched(self, code: _Code, other: _Code) -> _Code:
         """`code` converted to suit `other`, where the types alone show that the careful operator would."""
-        return self.as_written(code) if code.solid == {float} and other.solid and other.within(DECIMALS) else code
+        return (
+            self.as_written(code)
+            if code.solid == {float} and other.solid and other.within(DECIMALS)
+            else code
+        )
 
     def matched_literal(self, code: _Code, other: _Code) -> _Code:
         """For a comparison: a literal in the type of a column, which spares converting the column."""
@@ -288,7 +300,9 @@ class _Writer:
             if self.exact_floats:
                 left, right = self.as_written(left), self.as_written(right)
             left, right = self.matched(left, right), self.matched(right, left)
-        types = frozenset().union(*(_number_types(symbol, *pair) for pair in product(left.solid, right.solid)))
+        types = frozenset().union(
+            *(_number_types(symbol, *pair) for pair in product(left.solid, right.solid))
+        )
         factors = left.factors + right.factors if symbol == "*" else max(left.factors, right.factors)
         plain = left.within(NUMBERS) and right.within(NUMBERS) and not _needs_kindness(left, right)
         if symbol in ("//", "%"):
@@ -325,7 +339,9 @@ class _Writer:
             return verdict
         source, name = self.named(verdict)
         fields = dict.fromkeys(field for item in orderings for field in usage.ingredients(item))
-        sides = (side for item in orderings for side in usage.operands(item) if not isinstance(side, ast.Constant))
+        sides = (
+            side for item in orderings for side in usage.operands(item) if not isinstance(side, ast.Constant)
+        )
         suspects = [self.fields[field] for field in fields]
         blame = partial(operators.undecided, written(node), list(fields), written(next(sides, node)))
         return _Code(f"({source} or {name} is None and {self.call(blame, *suspects).source})")
@@ -395,14 +411,18 @@ class _Writer:
         left, right = self.matched_literal(left, right), self.matched_literal(right, left)
         left, right = self.matched(left, right), self.matched(right, left)
         if _needs_kindness(left, right):
-            return self.call(operators.equal if op is ast.Eq else operators.ORDERINGS[_ORDERINGS[op]], left, right)
+            return self.call(
+                operators.equal if op is ast.Eq else operators.ORDERINGS[_ORDERINGS[op]], left, right
+            )
         if op is ast.Eq:
             return _Code(f"({left.source} == {right.source})", _BOOL)
         return self.unless_none(f"{{}} {_ORDERINGS[op]} {{}}", _BOOL, left, right)
 
     def membership(self, item: _Code, container: _Code) -> _Code:
         values = container.value
-        if isinstance(values, list | tuple) and not _needs_kindness(item, _Code("", types_of(values), value=values)):
+        if isinstance(values, list | tuple) and not _needs_kindness(
+            item, _Code("", types_of(values), value=values)
+        ):
             return _Code(f"({item.source} in {self.constant(frozenset(values)).source})", _BOOL)
         return self.call(operators.within, item, container)
 

@@ -83,4 +83,6 @@ class Evaluator:
     def _fault(self, batch: Columns, position: int, error: Exception) -> Fault:
         inputs = f"in that row, {batch.show(position, self._needs)}" if self._needs else None
         advice = advice_on(error, [batch.types(name) for name in self._needs])
-        return Fault(position, describe_failure(error), "; ".join(filter(None, [inputs, advice])) or None, error)
+        return Fault(
+            position, describe_failure(error), "; ".join(filter(None, [inputs, advice])) or None, error
+        )

@@ -25,7 +25,8 @@ def lineage_of(file: object) -> Lineage:
     """For a demand or a stream."""
     made_of: dict[str, set[str]] = defaultdict(set)
     of_rows = {item.id for item in find_all(file, SourceField)}
-    for item in (*find_all(file, DerivedField), *find_all(file, MapField)):
+    calculated: list[DerivedField | MapField] = [*find_all(file, DerivedField), *find_all(file, MapField)]
+    for item in calculated:
         if isinstance(item.formula, Expression):
             made_of[item.id].update(usage.ingredients(analyse(item.formula.text).tree))
         if not isinstance(item.formula, Expression) or (isinstance(item, MapField) and item.running):

@@ -56,7 +56,9 @@ def aligned(a: Any, b: Any, *, by_day: bool) -> tuple[Any, Any]:
         if isinstance(left, date) and isinstance(right, date):
             return _aligned_moments(left, right, by_day)
         if any(isinstance(side, time) for side in (left, right)):
-            raise Unlike(f"{shown(a)} and {shown(b)} are a date and a time of day; compare time() of the date")
+            raise Unlike(
+                f"{shown(a)} and {shown(b)} are a date and a time of day; compare time() of the date"
+            )
         return a, b
     left, right = _clock(a), _clock(b)
     if isinstance(left, time) and isinstance(right, time):
@@ -90,7 +92,7 @@ def _aligned_moments(a: date, b: date, by_day: bool) -> tuple[date, date]:
 
 
 def aligned_texts(a: str, b: str, *, by_day: bool, ordering: bool) -> tuple[Any, Any]:
-    """`aligned` for two texts. Clock texts are ordered as times, yet equal only as text: they may be codes."""
+    """`aligned` for two texts. Clock texts, which may be codes, count as times only to be ordered."""
     left, right = spelt(a), spelt(b)
     if isinstance(left, date) and isinstance(right, date):
         return _aligned_moments(left, right, by_day)

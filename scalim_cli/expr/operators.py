@@ -15,8 +15,8 @@ from typing import Any, NoReturn
 
 from scalim_cli.errors import shown
 from scalim_cli.expr import moments
-from scalim_cli.expr.moments import TEMPORAL
 from scalim_cli.expr.limits import check_bits, check_percent_widths, check_size, size_of
+from scalim_cli.expr.moments import TEMPORAL
 from scalim_cli.values.casts import read_number, sized, to_decimal
 from scalim_cli.values.quotients import floored, quotient, raised, shown_digits
 from scalim_cli.values.types import kind_name
@@ -222,7 +222,12 @@ def _ordering(operation: Binary, *, by_day: bool) -> Binary:
 
 ORDERINGS = {
     symbol: _ordering(operation, by_day=True)
-    for symbol, operation in (("<", operator.lt), ("<=", operator.le), (">", operator.gt), (">=", operator.ge))
+    for symbol, operation in (
+        ("<", operator.lt),
+        ("<=", operator.le),
+        (">", operator.gt),
+        (">=", operator.ge),
+    )
 }
 # For min, max and sorted, where a time must come after the start of its day rather than tie with it.
 precedes = _ordering(operator.lt, by_day=False)
@@ -234,15 +239,17 @@ def less(a: Any, b: Any) -> Any:
 
 
 class BlankTest(ValueError):
-    """A blank would decide which branch of an `if` is taken. The arguments are the test, and what was blank."""
+    """A blank would pick the branch of an `if`. The arguments are the test, and what was blank."""
 
     def __str__(self) -> str:
         return f"`{self.args[0]}` met a blank, so it is neither true nor false"
 
 
 def undecided(test: str, fields: list[str], side: str, *values: Any) -> NoReturn:
-    """`values` are those of the fields that the test compares. If none is blank, its first `side` is named."""
-    raise BlankTest(test, next((name for name, value in zip(fields, values, strict=True) if value is None), side))
+    """`values` are those of the fields that the test compares. If none is blank, `side` is named."""
+    raise BlankTest(
+        test, next((name for name, value in zip(fields, values, strict=True) if value is None), side)
+    )
 
 
 def within(item: Any, container: Any) -> Any:

@@ -34,7 +34,13 @@ def called(node: ast.AST) -> str | None:
 
 def operands(node: ast.expr) -> list[ast.expr]:
     """What an operator or function is given, with a list that is written out taken as its items."""
-    parts = node.args if isinstance(node, ast.Call) else () if isinstance(node, ast.Attribute) else ast.iter_child_nodes(node)
+    parts = (
+        node.args
+        if isinstance(node, ast.Call)
+        else ()
+        if isinstance(node, ast.Attribute)
+        else ast.iter_child_nodes(node)
+    )
     return [
         item
         for part in parts

@@ -44,7 +44,9 @@ class ExpressionNode(FieldNode):
             raise BadRecord(*min(failures.items()))
         return keyed(self, parcel, keys)
 
-    def evaluate(self, expression: Expression, parcel: Parcel, batch: Batch, field: str | None = None) -> Evaluated:
+    def evaluate(
+        self, expression: Expression, parcel: Parcel, batch: Batch, field: str | None = None
+    ) -> Evaluated:
         """`batch` holds the columns that have been read or made so far."""
         subject = str(self.step) if field is None else f"field {field!r} of {self.step}"
         for name in expression.needs:
@@ -54,7 +56,9 @@ class ExpressionNode(FieldNode):
             result = self._evaluator(expression, field).run(batch)
         except Misread as misread:  # The fault is in the stream, not in one record, so it is no dead letter.
             _, problem, hint = misread.misuse
-            raise RunError(f"{subject}: {problem}", at=expression.at, hint=hint, code="misread_column") from None
+            raise RunError(
+                f"{subject}: {problem}", at=expression.at, hint=hint, code="misread_column"
+            ) from None
         for fault in result.faults:
             problem = f"{shown(expression.text)} failed: {fault.problem}"
             raise BadRecord(fault.position, Failure.saying(problem, fault.hint))
@@ -105,7 +109,9 @@ class FieldsNode(ExpressionNode):
     def _running_sum(self, item: MapField, terms: Batch, parcel: Parcel, sums: dict[Any, Any]) -> list[Any]:
         if lost := lost_number(terms, item.id):
             position, problem, hint = lost
-            raise BadRecord(position, Failure.saying(f"the running sum {item.id!r} {problem}", hint))
+            raise BadRecord(
+                position, Failure.saying(f"the running sum {item.id!r} failed, as {problem}", hint)
+            )
         earlier, results = self._sums[item.id], []
         try:
             with localcontext(EXACT):

@@ -152,7 +152,11 @@ def at_offset(moment: datetime) -> datetime:
     Within one named zone Python compares and subtracts wall clocks, which is wrong across daylight saving.
     """
     offset = moment.utcoffset()
-    return moment if offset is None or type(moment.tzinfo) is timezone else moment.replace(tzinfo=timezone(offset))
+    return (
+        moment
+        if offset is None or type(moment.tzinfo) is timezone
+        else moment.replace(tzinfo=timezone(offset))
+    )
 
 
 def to_datetime(value: Any) -> datetime | None:

@@ -7,7 +7,17 @@ and rounding go on from that: 65 / 60 * 45.30 is 49.075, not 49.0749999.
 from __future__ import annotations
 
 import math
-from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, ROUND_HALF_EVEN, Context, Decimal, DivisionByZero, InvalidOperation, Overflow
+from decimal import (
+    MAX_EMAX,
+    MAX_PREC,
+    MIN_EMIN,
+    ROUND_HALF_EVEN,
+    Context,
+    Decimal,
+    DivisionByZero,
+    InvalidOperation,
+    Overflow,
+)
 from functools import lru_cache
 from typing import Any
 
@@ -180,7 +190,7 @@ def _unit(places: int) -> Decimal:
 def to_places(number: Decimal, places: int, rounding: str) -> Decimal:
     """A number with exactly so many places. A small loss rounds to 0.00, not to -0.00."""
     result = in_full(number, places).quantize(_unit(places), rounding, _UNLIMITED)
-    return _UNLIMITED.add(result, _ZERO) if places < 0 or not result else result  # type: ignore[no-any-return]
+    return _UNLIMITED.add(result, _ZERO) if places < 0 or not result else result
 
 
 def shown_digits(value: Any) -> Any:

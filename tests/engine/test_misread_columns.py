@@ -62,13 +62,11 @@ def test_a_marker_among_numbers_can_still_be_filtered_out(project):
     assert report(project, table("a", 1, "n/a"), "fields: [a]\nwhere: a != 'n/a' and a == 1")[0] == ["a", "1"]
 
 
-@pytest.mark.parametrize(
-    ("where", "kept", "warnings"), [("at <= '2025-01-31'", 1, 1), ("date(at) <= '2025-01-31'", 2, 0)]
-)
-def test_a_last_day_that_cuts_off_its_own_rows_warns(project, where, kept, warnings):
+@pytest.mark.parametrize("where", ["at <= '2025-01-31'", "date(at) <= '2025-01-31'"])
+def test_a_last_day_keeps_its_own_rows(project, where):
     rows = table("at", "2025-01-31 00:00", "2025-01-31 09:00", "2025-02-01 09:00")
     lines, result = report(project, rows, f"fields: [at]\nwhere: {where}", loader="csv")
-    assert (len(lines) - 1, len(result.warnings)) == (kept, warnings)
+    assert (len(lines) - 1, result.warnings) == (2, ())
 
 
 @pytest.mark.parametrize(("path", "warnings"), [("c.ctiy", 1), ("c.city", 0)])

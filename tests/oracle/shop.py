@@ -210,8 +210,8 @@ class Shop:
             },
             "fields": {
                 "next": {"compute": "buyer_id + 1"},
-                "amount": {"compute": "qty * price"},
-                "margin": {"compute": "price - cost"},
+                "amount": {"compute": "None if qty is None or price is None else qty * price"},
+                "margin": {"compute": "None if price is None or cost is None else price - cost"},
                 "year": {"compute": "year(day)"},
                 "size": {"compute": "'bulk' if qty > 1 else 'single'"},
             },

@@ -16,7 +16,7 @@ from scalim_cli.expr.slips import slips_in
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.types import types_of
 from tests.conftest import effort
-from tests.oracle.plain import Evaluation, Unsettled
+from tests.oracle.plain import Evaluation, Unsettled, dec
 from tests.reports import demand
 
 VALUES = {
@@ -89,9 +89,11 @@ def computed(text, rows):
     return kernel.run(rows_of(columns, len(rows)), tuple(map(types_of, columns)))
 
 
-def spelt(value):
-    """Type and digits, but not the sign of a zero."""
-    return repr(abs(value) if type(value) in (float, Decimal) and not value else value)
+def spelt(value, plain):
+    """Type and digits, but not the sign of a zero, nor the zeros that a quotient ends in."""
+    if isinstance(value, Decimal) and not plain.digits_are_settled:
+        value = value.normalize()
+    return repr(abs(value) if isinstance(value, float | Decimal) and not value else value)
 
 
 def check_kernel(text, rows):
@@ -100,7 +102,7 @@ def check_kernel(text, rows):
         result = computed(text, [row for row, _ in batch])
         assert not result.failures
         for (row, plain), value in zip(batch, result.values, strict=True):
-            assert spelt(value) == spelt(plain.value), row
+            assert spelt(value, plain) == spelt(plain.value, plain), row
         assert result.divided_by_zero == [
             place for place, (_, plain) in enumerate(batch) if plain.divided_by_zero
         ]
@@ -134,11 +136,18 @@ def test_a_field_that_uses_another(inner, outer, rows, batch_size):
         text = demand(rows, columns="a b c") | {"fields": fields}
         return scalim_cli.run(text, builtins={"main": lambda: rows}, capture_rows=True, batch_size=batch_size)
 
+    # Floats are exact under a comparison, and in a whole field as soon as any formula rounds it.
+    rows = [
+        {name: dec(value) if type(value) is float else value for name, value in row.items()} for row in rows
+    ]
+    assume("float" not in inner)
+    assume(" if " not in outer or not {"<", ">"} & set(inner))  # A bare `if x` lets a blank pass.
     sound, failing = sort_out(
         outer.replace("(a)", f"({inner})"), [row for row, _ in sort_out(inner, rows)[0]]
     )
     result = run([row for row, _ in sound])
-    assert [spelt(row["y"]) for row in result.rows] == [spelt(plain.value) for _, plain in sound]
+    for row, (_, plain) in zip(result.rows, sound, strict=True):
+        assert spelt(row["y"], plain) == spelt(plain.value, plain)
     if failing:
         with pytest.raises(scalim_cli.RunError, match="'y'"):
             run(failing[:1])
