@@ -213,6 +213,6 @@ class Shop:
                 "amount": {"compute": "None if qty is None or price is None else qty * price"},
                 "margin": {"compute": "None if price is None or cost is None else price - cost"},
                 "year": {"compute": "year(day)"},
-                "size": {"compute": "'bulk' if qty > 1 else 'single'"},
+                "size": {"compute": "'bulk' if (qty or 0) > 1 else 'single'"},
             },
         }
