@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from scalim_cli.errors import Location, PicklableError, RunError, shown
 from scalim_cli.sources.clocks import Clocks
 from scalim_cli.sources.dates import Dates
+from scalim_cli.sources.grid import unwrapped
+from scalim_cli.sources.labels import is_total_like
 from scalim_cli.sources.numbers import Amounts
 from scalim_cli.sources.params import TYPE_NAMES, TableOptions
 from scalim_cli.sources.spelling import Booleans, Spelling, Text
@@ -50,10 +52,15 @@ class Column(NamedTuple):
     comma_separated: bool
     memory: int  # Texts come again and again, so up to this many are looked at only once.
 
-    def trimmed(self, texts: list[str]) -> list[str]:
+    def trimmed(self, texts: list[str], *, unwrap: bool = True) -> list[str]:
+        """Without `unwrap`, `="12"` stays as it is, so that nothing takes it for a number."""
         joined = "".join(texts)
         has_spaces = " " in joined or not joined.isprintable()  # Every other space is unprintable.
-        return list(map(str.strip, texts)) if self.options.trim and has_spaces else texts
+        texts = list(map(str.strip, texts)) if self.options.trim and has_spaces else texts
+        if "=" not in joined or '="' not in joined:
+            return texts
+        pairs = zip(texts, map(unwrapped, texts), strict=True)
+        return [inner if unwrap or inner in self.options.nulls else text for text, inner in pairs]
 
     def without_nulls(self, texts: list[str]) -> list[str]:
         if len(self.options.nulls) == 1:
@@ -184,6 +191,8 @@ class Converter:
         fix = "check `types` and " + _TO_CHECK.get(self.kind, "`decimal`, and that it has one currency")
         if self.kind in (date, datetime):
             fix = date_advice(cell.texts[0], as_param=True) or fix
+        if is_total_like(cell.texts[0].strip()):
+            fix = "if its row is a total, list it under `skip_rows`"
         return RunError(
             f"{shown(cell.texts[0])} in column {self._column.name!r} "
             f"cannot be read as {_TYPE_NAMES[self.kind]}",

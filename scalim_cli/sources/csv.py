@@ -7,15 +7,15 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TextIO
 
 from scalim_cli.errors import Location
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Reader, Request
-from scalim_cli.sources.csv_text import Splitter
-from scalim_cli.sources.files import DataFile, data_files
-from scalim_cli.sources.grid import Block, Row
+from scalim_cli.sources.csv_text import Splitter, dialect, is_too_wide, too_wide
+from scalim_cli.sources.files import LONGEST_RECORD, DataFile, data_files
+from scalim_cli.sources.grid import Block, Row, unwrapped
 from scalim_cli.sources.header import find_header
 from scalim_cli.sources.table import open_table
 
@@ -34,8 +34,8 @@ def column_names(request: Request) -> list[str]:
 
 def grids(request: Request) -> list[CsvFile]:
     encoding, delimiter = params.encoding(request), params.delimiter(request)
-    trim = params.table_options(request).trim
-    return [CsvFile(file, encoding, delimiter, trim) for file in data_files(request)]
+    trim, quote = params.table_options(request).trim, params.quote(request)
+    return [CsvFile(file, encoding, delimiter, trim, quote) for file in data_files(request)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,7 @@ class CsvFile:
     encoding: str
     delimiter: str | None
     trim: bool
+    quote: str | None  # As `params.quote` gives it.
 
     def at(self, line: int = 0) -> Location:
         return self.file.at(line)
@@ -53,22 +54,36 @@ class CsvFile:
             return self.top_of(self._lines(stream), first, last)
 
     def top_of(self, all_lines: Iterable[str], first: int, last: int) -> list[Row]:
-        lines = list(islice(all_lines, first - 1, last + _HEADER_LINES))
+        lines, size = [], 0
+        for line in islice(all_lines, first - 1, last + _HEADER_LINES):
+            lines.append(line)
+            if (size := size + len(line)) > LONGEST_RECORD:
+                break
         stated = re.fullmatch(r'"?sep=([^"\w])"?[,;\s]*', lines[0], re.IGNORECASE) if lines else None
         delimiters = self.delimiter or dict.fromkeys((stated[1] if stated else "") + _DELIMITERS)
         rows = []
         for index in range(1 if stated else 0, min(len(lines), last - first + 1)):
             for delimiter in delimiters:
-                reader = csv.reader(lines[index:], delimiter=delimiter, skipinitialspace=delimiter != " ")
+                if is_too_wide(lines[index], delimiter):
+                    if not any(row.filled for row in rows if row.line < first + index):
+                        raise too_wide(self.at(first + index))
+                    continue
+                narrow = takewhile(lambda line: not is_too_wide(line, delimiter), lines[index:])  # noqa: B023
+                reader = csv.reader(
+                    narrow, **dialect(delimiter, self.quote), skipinitialspace=delimiter != " "
+                )
                 try:
-                    cells = [cell.strip() for cell in next(reader)]
+                    cells = [unwrapped(cell.strip()) for cell in next(reader)]
                 except csv.Error:
                     continue
                 rows.append(Row(first + index, first + index + reader.line_num - 1, cells, delimiter))
         return rows
 
+    def splitter(self, header: Row) -> Splitter:
+        return Splitter(header, self.trim, self.quote, self.at)
+
     def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
-        splitter = Splitter(header, self.trim, self.at)
+        splitter = self.splitter(header)
         with self.file.open_text(self.encoding) as stream:
             deque(islice(stream, header.last_line), maxlen=0)
             while text := stream.read(_CHARACTERS_PER_COLUMN * min(max(len(header.cells), 6), 200)):

@@ -13,7 +13,6 @@ from scalim_cli.notices import Notices
 from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.csv import CsvFile
-from scalim_cli.sources.csv_text import Splitter
 from scalim_cli.sources.files import DataFile
 from scalim_cli.sources.grid import Block, Row
 from scalim_cli.sources.growing import Mark, OpenLine, lines_of, open_line, pieces
@@ -45,7 +44,7 @@ class _NewRows:
             yield from lines_of(text)
 
     def _parser(self, header: Row) -> Callable[[str, int], Block | None]:
-        splitter = Splitter(header, self.source.trim, self.at)
+        splitter = self.source.splitter(header)
 
         def parse(text: str, first: int) -> Block | None:
             if (above := header.last_line + 1 - first) > 0:
@@ -89,7 +88,8 @@ class CsvLog(Log):
         self._witnesses: dict[str, list[str]] = {}
 
     def _source(self, file: DataFile) -> CsvFile:
-        return CsvFile(file, self._encoding, params.delimiter(self._request), self._options.trim)
+        delimiter, quote = params.delimiter(self._request), params.quote(self._request)
+        return CsvFile(file, self._encoding, delimiter, self._options.trim, quote)
 
     def _read(self, files: list[tuple[DataFile, Position]]) -> Iterator[Stretch]:
         probe = self._wanted.probe(self._request)
@@ -128,7 +128,7 @@ class CsvLog(Log):
 
     def _table(self, grid: _NewRows, header: Row) -> Table:
         places = names.positions(self._chosen, header.cells, grid.at(header.line))
-        return Table(grid, header, places, self._options.skip_footer, notices=self._chosen.notices)
+        return Table(grid, header, places, self._options, notices=self._chosen.notices)
 
     def _known_columns(self, first: Table) -> dict[str, KnownColumn]:
         declared = names.types_by_column(self._chosen, self._options.types)

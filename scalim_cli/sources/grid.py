@@ -10,6 +10,18 @@ from typing import Any, NamedTuple, Protocol
 from scalim_cli.errors import Location
 
 
+def unwrapped(text: str) -> str:
+    """A cell's text without the formula in which exports keep leading zeros: `="0045"` gives `0045`."""
+    if (
+        text.startswith('="')
+        and text.endswith('"')
+        and '"' not in text[2:-1].replace('""', "")
+        and len(text) > 2
+    ):
+        return text[2:-1].replace('""', '"')
+    return text
+
+
 class Row(NamedTuple):
     """A row near the top of a file, as one delimiter splits it. It may be the header."""
 
@@ -38,7 +50,24 @@ class Block:
     sum_lines: set[int] = field(default_factory=set)
 
     def row(self, index: int) -> list[str]:
-        return [column[index].strip() for column in self.columns]
+        return [unwrapped(column[index].strip()) for column in self.columns]
+
+    def is_ragged(self, line: int) -> bool:
+        """Whether a line of text has the wrong number of cells. Its filled ones then stand to the left."""
+        return line in self.misfits and not self.stored
+
+    def last(self, rows: int) -> Block:
+        return self.only([False] * (len(self.lines) - rows) + [True] * rows)
+
+    def joined(self, other: Block) -> Block:
+        """This block's rows, and then those of the `other`."""
+        return Block(
+            [*self.lines, *other.lines],
+            [mine + theirs for mine, theirs in zip(self.columns, other.columns, strict=True)],
+            [mine + theirs for mine, theirs in zip(self.stored, other.stored, strict=True)],
+            self.misfits | other.misfits,
+            self.sum_lines | other.sum_lines,
+        )
 
     def only(self, keep: Sequence[bool]) -> Block:
         lines = list(compress(self.lines, keep))

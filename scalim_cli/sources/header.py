@@ -8,29 +8,70 @@ from collections.abc import Sequence
 from scalim_cli.errors import RunError, near_names
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.grid import Grid, Row
+from scalim_cli.sources.header_rows import (
+    joined_rows,
+    named_header,
+    rows_below,
+    spanning_error,
+    spanning_name,
+)
 from scalim_cli.sources.lookalikes import is_figure
 from scalim_cli.sources.names import loose, missing_columns
+from scalim_cli.sources.params import table_options
 
 TOP_ROWS = 50
 
 
 def find_header(grid: Grid, request: Request, header_row: int | None) -> Row:
-    top = grid.top(header_row or 1, header_row or TOP_ROWS)
-    rows = [row for row in top if row.filled]
+    """The header of a table. `header_row` is its first line, if the params give that."""
+    options = table_options(request)
+    height, first = options.header_rows or 1, header_row or 1
+    top = grid.top(first, first + TOP_ROWS - 1)
+    if options.columns:
+        return named_header(grid, options.columns, top, height if header_row or options.header_rows else 0)
+    filled = [row for row in top if row.filled]
+    rows = [
+        row
+        for row in (joined_rows(filled, height) if height > 1 else filled)
+        if header_row in (None, row.line)
+    ]
+    if filled and not rows and header_row in (None, filled[0].line):
+        message = f"the header is to take {height} rows, but no {height} filled rows follow one another here"
+        raise RunError(message, at=grid.at(filled[0].line), hint="check `header_rows`", code="no_header")
     if not rows:
         place = f"row {header_row}, the `header_row`, is" if header_row else "the file is"
-        place = f"the top {TOP_ROWS} rows are" if top and top[-1].line == TOP_ROWS != header_row else place
+        place = (
+            f"the top {TOP_ROWS} rows are" if top and top[-1].line == TOP_ROWS and not header_row else place
+        )
         raise RunError(f"{place} empty, so there is no header", at=grid.at(), code="no_header")
     required = [name for name in request.needed or request.declared if name not in request.optional]
+    if fitting := _fitting(rows, request, required):
+        header = _first_but_no_title(grid, fitting, {row.line for row in filled})
+        # The needed names may all be in the lower row of two, each once. Then the upper row does not matter.
+        suspects = [header]
+    elif required:
+        starts = {(row.line, row.delimiter) for row, _ in _fitting(joined_rows(filled, 2), request, required)}
+        suspects = [row for row in filled if (row.line, row.delimiter) in starts]
+        header = None
+    else:
+        header = _usual_row(rows)
+        suspects = [row for row in rows if row.filled > 1 and next(rows_below(row, rows), None) is header] + [
+            header
+        ]
+    for row in () if options.header_rows else suspects:
+        if name := spanning_name(row, filled):
+            raise spanning_error(grid, row, name)
+    if header is None:
+        raise _no_header(grid, request, required, rows)
+    return header
+
+
+def _fitting(rows: Sequence[Row], request: Request, required: Sequence[str]) -> list[tuple[Row, int]]:
+    """The rows that hold every required name, each with how many of the YAML file's names it holds."""
     wanted = set(map(loose, required))
     named = set(map(loose, (*request.needed, *request.declared)))
-    held = [(row, named.intersection(map(loose, row.cells))) for row in rows]
-    fitting = [(row, len(names)) for row, names in held if names and wanted <= names]
-    if fitting:
-        return _first_but_no_title(grid, fitting, {row.line for row in rows})
-    if not required:
-        return _usual_row(rows)
-    raise _no_header(grid, request, required, rows)
+    held = [(row, named.intersection(map(loose, set(row.cells)))) for row in rows]
+    return [(row, len(names)) for row, names in held if names and wanted <= names]
 
 
 def _first_but_no_title(grid: Grid, fitting: Sequence[tuple[Row, int]], filled_lines: set[int]) -> Row:
@@ -79,7 +120,7 @@ def _no_header(grid: Grid, request: Request, required: Sequence[str], rows: Sequ
         return RunError("the file is not plain text", at=grid.at(), hint=hint, code="wrong_encoding")
 
     def lacking(row: Row) -> list[str]:
-        names = set(map(loose, row.cells))
+        names = set(map(loose, set(row.cells)))
         return [name for name in required if loose(name) not in names]
 
     usual = _usual_row(rows)
@@ -91,5 +132,8 @@ def _no_header(grid: Grid, request: Request, required: Sequence[str], rows: Sequ
     error = missing_columns(request, lacking(closest), closest.cells, grid.at(closest.line))
     if fewest == len(required) and not error.suggestions:
         keys = "`header_row` or `delimiter`" if closest.delimiter else "`header_row` or `sheet`"
-        error.hint = f"name each column as the file does; if this row is not the header, set {keys} in params"
+        error.hint = (
+            f"name each column as the file does; if this row is not the header, set {keys} in params, "
+            "or `columns` if there is none"
+        )
     return error

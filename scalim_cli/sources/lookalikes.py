@@ -1,4 +1,4 @@
-"""Text that a person would take for a number or a date, whether or not it can be read as one."""
+"""Text that a person would take for a number, a date or a time, whether or not it can be read as one."""
 
 from __future__ import annotations
 
@@ -21,9 +21,12 @@ DATE_LIKE = re.compile(
     rf"|(?:{_MONTH},? )?{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})"
     r"(?:,?[T ]+\d\d?:\d\d.{0,24})?"
 )
+CLOCK_LIKE = re.compile(
+    r"[-−]?(?:\d+ days?,? )?\d{1,7}:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?"
+)
 MISSING_LIKE = re.compile(r"#?n[/.]?a\.?|null|none|nil|nan|tb[acd]|unknown|\\N|[-–—?.]+", re.IGNORECASE)
 
-# A quick sieve for the three above. Each starts with a digit or a sign, or with a short word that stands
+# A quick sieve for the four above. Each starts with a digit or a sign, or with a short word that stands
 # alone, or is a currency, or is a month or weekday that a number follows.
 _MAY_BE_ALIKE = re.compile(
     r"\n((?:[^A-Za-z\n]|[A-Za-z]{1,3}+[^-_A-Za-z\n]|[A-Za-z]{3,9}+[.,]?+ (?:[A-Za-z]{3,9}+\.?+ )?+\d).*+"
@@ -31,8 +34,13 @@ _MAY_BE_ALIKE = re.compile(
 )
 
 
+def is_amount(text: str) -> bool:
+    """Whether the text looks like something that can be added up: a number, or hours and minutes."""
+    return bool(NUMBER_LIKE.fullmatch(text) or CLOCK_LIKE.fullmatch(text))
+
+
 def is_figure(text: str) -> bool:
-    return bool(NUMBER_LIKE.fullmatch(text) or DATE_LIKE.fullmatch(text))
+    return is_amount(text) or bool(DATE_LIKE.fullmatch(text))
 
 
 def maybe_alike(texts: Iterable[str]) -> list[str]:

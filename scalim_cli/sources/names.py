@@ -31,7 +31,8 @@ def positions(request: Request, found: Sequence[str], at: Location) -> dict[str,
             raise RunError(
                 f"column {name!r} occurs more than once: {twins}; the columns found are {_columns(found)}",
                 at=at,
-                hint="give the columns different names, or write one's exact name in `extract`",
+                hint="give the columns different names, or write one's exact name in `extract`; "
+                "if a row above tells them apart, say `header_rows: 2` in params",
                 code="repeated_column",
             )
         if matches:

@@ -22,6 +22,11 @@ _TRAILING_MINUS = re.compile(r"^(.+)-$", re.MULTILINE)
 _WITH_MARK = re.compile(r"^.*[.,].*$", re.MULTILINE)
 _NOT_BARE = re.compile(r"[^0-9.,\n-]")
 _UNIT = re.compile(rf"(?<![^\n(+{_MINUS_SIGNS}-])({CURRENCY})[^\S\n]?|[^\S\n]?({CURRENCY}|%)(?=\)?\n)")
+_SIGNS = {
+    "hundreds": re.compile(r"^[^0-9\n]?[1-9][0-9]++[^0-9.\n]?$", re.MULTILINE),
+    "units": re.compile(r"^[^0-9\n]?[1-9][^0-9.\n]?$", re.MULTILINE),
+    "padded": re.compile(r"\.[0-9][0-9]0"),
+}
 # Footnotes, telephone numbers and network addresses, when a column holds nothing else.
 _ALL_CODES = every_line(r"\([0-9]+\)|[0-9]{3}(?: [0-9]{3}){2,}|[0-9]{1,3}(?:\.[0-9]{3}){3}")
 
@@ -37,11 +42,14 @@ class Numbers(Spelling):
         self._declared = declared
         self._fractions = ""  # The decimal marks under which some text has a fraction.
         self._plain = True  # Every text so far is one that Python reads as it stands.
+        self._presumed: str | None = None  # A text such as `4.210`, taken for a fraction by custom alone.
+        self._signs: frozenset[str] = frozenset()  # Which of `_SIGNS` the texts have shown.
 
     def learn(self, texts: Sequence[str]) -> None:
         lines = as_lines(texts)
         if _ALL_WHOLE.fullmatch(lines):
             self.only_codes = False
+            self._weigh(lines)
             return
         if self._marks == "." and _ALL_PLAIN.fullmatch(lines):
             marks = "."
@@ -54,19 +62,36 @@ class Numbers(Spelling):
         self.only_codes = self.only_codes and bool(_ALL_CODES.fullmatch(lines))
         exponent = "e" in lines or "E" in lines
         self._fractions = "".join(m for m in marks if m in self._fractions or m in lines or exponent)
+        if self._presumed and not _grammar(",", self._declared).fullmatch(lines):
+            self._presumed = None
         if len(marks) == 1:
             self.doubt = None
         elif "," not in (self.doubt or "") and (marked := _WITH_MARK.findall(lines)):
             self.doubt = next((text for text in marked if "," in text), self.doubt or marked[0])
+        self._weigh(lines)
         self._choose_kind()
 
     @property
     def has_one_reading(self) -> bool:
-        return len(self._marks) == 1
+        return len(self._marks) == 1 and not self._presumed
+
+    def _weigh(self, lines: str) -> None:
+        """While a dot may still be either mark, note what speaks for thousands."""
+        if self._comma_separated and not self.has_one_reading and "hundreds" not in self._signs:
+            self._signs |= {
+                name for name, sign in _SIGNS.items() if name not in self._signs and sign.search(lines)
+            }
+        if self._presumed and self._may_be_thousands:
+            self.doubt = self._presumed
+
+    @property
+    def _may_be_thousands(self) -> bool:
+        """Where fractions keep three places, `870` would be `870.000`. Where zeros are cut, so is `4.210`."""
+        return "hundreds" in self._signs or self._signs >= {"units", "padded"}
 
     def settle(self) -> None:
-        if self.doubt and self._comma_separated and "," not in self.doubt:
-            self._marks, self.doubt = ".", None
+        if self.doubt and self._comma_separated and "," not in self.doubt and not self._may_be_thousands:
+            self._marks, self._presumed, self.doubt = ".", self.doubt, None
             self._choose_kind()
 
     def describe_doubt(self) -> tuple[str, str]:

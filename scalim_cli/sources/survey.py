@@ -15,9 +15,11 @@ from scalim_cli.sources.base import ColumnInfo, Oddity
 from scalim_cli.sources.clocks import Clocks
 from scalim_cli.sources.conversion import Cells, Column, Converter
 from scalim_cli.sources.dates import Dates
-from scalim_cli.sources.lookalikes import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, maybe_alike
+from scalim_cli.sources.lookalikes import CLOCK_LIKE, DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, maybe_alike
 from scalim_cli.sources.numbers import Numbers
-from scalim_cli.sources.spelling import Booleans, Spelling, Text
+from scalim_cli.sources.spelling import Booleans, Spelling, Text, every_line
+from scalim_cli.sources.twins import Fractions
+from scalim_cli.values.casts import clock_shape
 
 _FAMILIES: dict[type, type] = {
     int: Numbers,
@@ -28,7 +30,9 @@ _FAMILIES: dict[type, type] = {
     time: Clocks,
     timedelta: Clocks,
 }
-_LOOKALIKES = (("numbers", Numbers, NUMBER_LIKE), ("dates", Dates, DATE_LIKE))
+_LOOKALIKES = (("numbers", Numbers, NUMBER_LIKE), ("dates", Dates, DATE_LIKE), ("times", Clocks, CLOCK_LIKE))
+_ALIKE = {"numbers": NUMBER_LIKE, "dates": DATE_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
+_ALL_CLOCKS = every_line(r"[0-9]{1,7}+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]++)?+)?+")
 # Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
 _CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
 
@@ -52,14 +56,16 @@ class Survey:
         self._has_empty = self._padded = False
         self._filled = 0
         self._first: tuple[Location, str] | None = None
-        self._alike = {"numbers": 0, "dates": 0, "missing": 0}
+        self._alike = {"numbers": 0, "dates": 0, "times": 0, "missing": 0}
+        self._clock_shapes: set[str] = set()  # Empty text stands for any with a sign, days or AM and PM.
+        self.fractions = Fractions()
         self._first_odd: dict[str, tuple[Location, str]] = {}
 
     def add(self, cells: Cells) -> None:
         if not cells.stored and self._familiar.issuperset(cells.texts):
             self._filled += len(cells.texts) - (cells.texts.count("") if "" in self._familiar else 0)
             return
-        texts = self._column.trimmed(cells.texts)
+        texts = self._column.trimmed(cells.texts, unwrap=False)
         filled = self._column.without_nulls(texts)
         self._has_empty = self._has_empty or len(filled) < len(texts)
         self._padded = self._padded or (texts is not cells.texts and texts != cells.texts)
@@ -78,7 +84,15 @@ class Survey:
                 nulls = self._column.options.nulls
                 self._stored_kinds |= {type(value) for text, value in pairs if text not in nulls} - {NoneType}
             self._narrow(filled, written, locate)
-        alike = set() if self._spellings else self._count_lookalikes(filled)
+        if self._spellings:
+            alike = set()
+            if (
+                any(spelling.kind is Decimal or spelling.doubt for spelling in self._spellings)
+                or cells.stored
+            ):
+                self.fractions.add(filled)
+        else:
+            alike = self._count_lookalikes(filled)
         self._filled += len(filled)
         if len(self._familiar) < self._column.memory:
             self._familiar |= set(texts) - alike - (self._column.options.nulls - {""})
@@ -99,7 +113,11 @@ class Survey:
             types.add(NoneType)
         oddity = self._oddity() if kind is str else None
         converter = Converter(self._column, spelling, kind, tidy=not (self._has_empty or self._padded))
-        return ColumnInfo(frozenset(types), True, oddity, header), converter
+        clock = None
+        if oddity and self._alike["times"] == self._filled and len(self._clock_shapes) == 1:
+            # As text, such times are in the right order among themselves.
+            oddity, clock = (None, oddity.value) if self._clock_shapes != {""} else (oddity, None)
+        return ColumnInfo(frozenset(types), True, oddity, header, clock=clock), converter
 
     def _narrow(self, filled: list[str], written: list[str], locate: _Locate) -> None:
         before = list(map(copy, self._spellings))
@@ -124,23 +142,34 @@ class Survey:
             for spelling in before:
                 if type(spelling) is family:
                     self._alike[mostly] = self._filled
+                    if family is Clocks and self._filled:
+                        self._clock_shapes.add("")
                     for text in filled:
                         if not (spelling.accepts([text]) if text in written else alike.fullmatch(text)):
                             self._first_odd[mostly] = (at(text), text)
                             break
 
     def _count_lookalikes(self, filled: list[str]) -> set[str]:
-        candidates = set(filterfalse(_CODE.fullmatch, maybe_alike(set(filled))))
+        distinct = set(filled)
+        lines = "\n".join(distinct) + "\n"
+        if ":" in filled[0] and _ALL_CLOCKS.fullmatch(lines):
+            self._alike["times"] += len(filled)
+            self._clock_shapes.update(clock_shape(lines).split())
+            return distinct
+        self._padded = self._padded or ("=" in lines and '="' in lines)
+        candidates = set(filterfalse(_CODE.fullmatch, maybe_alike(distinct)))
         found = set()
-        for what, pattern in (("numbers", NUMBER_LIKE), ("dates", DATE_LIKE), ("missing", MISSING_LIKE)):
+        for what, pattern in _ALIKE.items():
             if alike := set(filter(pattern.fullmatch, candidates)):
                 self._alike[what] += sum(map(alike.__contains__, filled))
                 found |= alike
+                if what == "times":
+                    self._clock_shapes.add("")
         return found
 
     def _oddity(self) -> Oddity | None:
         """Cells such as `n/a` do not count: three of them and one amount are still a column of amounts."""
-        mostly = max(("numbers", "dates"), key=self._alike.__getitem__)
+        mostly = max(("numbers", "dates", "times"), key=self._alike.__getitem__)
         if not self._first or self._alike[mostly] * 2 < max(self._filled - self._alike["missing"], 1):
             return None
         return Oddity(*self._first_odd.get(mostly, self._first), mostly)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from types import NoneType
 from typing import Any
 
@@ -17,6 +18,7 @@ from scalim_cli.sources.header import find_header
 from scalim_cli.sources.params import TableOptions, table_options
 from scalim_cli.sources.rows import data_blocks
 from scalim_cli.sources.survey import Survey
+from scalim_cli.sources.twins import find_twins
 
 _REMEMBERED_TEXTS = 40_000  # Shared among a source's columns.
 
@@ -28,14 +30,15 @@ class Table:
     grid: Grid
     header: Row
     positions: Mapping[str, int]
-    skip_footer: int | None
+    options: TableOptions
     row_count: int | None = None
     notices: Notices | None = None  # Until the table has been read once, and so looked over.
 
     def blocks(self) -> Iterator[Block]:
-        return data_blocks(
-            self.grid, self.header, list(self.positions.values()), self.skip_footer, self.notices
-        )
+        return data_blocks(self.grid, self.header, list(self.positions.values()), self.options, self.notices)
+
+    def column(self, name: str) -> Iterator[Cells]:
+        return (self.cells(block, name) for block in self.blocks())
 
     def cells(self, block: Block, name: str) -> Cells:
         index = self.positions.get(name)
@@ -87,7 +90,7 @@ class TableReader(Reader):
         try:
             return converter.convert(cells)
         except InDoubt as doubt:
-            everywhere = (table.cells(block, name) for table in self.tables for block in table.blocks())
+            everywhere = (cells for table in self.tables for cells in table.column(name))
             if not any(map(converter.study, everywhere)):
                 raise doubt.error from None
         return converter.convert(cells)
@@ -119,7 +122,7 @@ def _table(grid: Grid, request: Request, options: TableOptions) -> Table:
         grid,
         header,
         names.positions(request, header.cells, grid.at(header.line)),
-        options.skip_footer,
+        options,
         notices=request.notices,
     )
 
@@ -140,6 +143,9 @@ def _settled(request: Request, options: TableOptions, tables: list[Table], comma
     for name, column in columns.items():
         if name in surveys:
             infos[name], converters[name] = surveys[name].result(header)
+            if converters[name].kind is Decimal and surveys[name].fractions.may_have_twins:
+                found = (find_twins(table.column(name), converters[name]) for table in tables)
+                infos[name] = replace(infos[name], twins=next(filter(None, found), None))
         else:
             converters[name] = Converter.declared(column, declared[name])
             infos[name] = ColumnInfo(frozenset({converters[name].kind, NoneType}), at=header)

@@ -2,100 +2,127 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterable, Sequence
-from decimal import Decimal, InvalidOperation
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from scalim_cli.errors import RunError, counted, shown
+from scalim_cli.errors import counted, shown
+from scalim_cli.notices import Notice, Notices
+from scalim_cli.sources.base import NeedsParams
 from scalim_cli.sources.grid import Block, Grid
-from scalim_cli.sources.lookalikes import DATE_LIKE, NUMBER_LIKE, is_figure
+from scalim_cli.sources.labels import (
+    closing_label,
+    is_subtotal,
+    is_total_like,
+    is_words,
+    labelled_rows,
+    lone_label,
+)
+from scalim_cli.sources.lookalikes import is_amount, is_figure
+from scalim_cli.sources.params import TableOptions
+from scalim_cli.sources.sums import Audit, Grade, amounts
 
-_TOTAL = re.compile(
-    r"(?:(?:grand|sub|overall|report)[ -]?)?"
-    r"(?:totals?|totale|totaal|totalt|totaux|sum|summe|summa|suma|soma|somme|gesamt(?:summe|ergebnis)?"
-    r"|insgesamt|razem|celkem|toplam|итого|всего|[合总總小共]\s*[计計]|総計|汇总|합계|총계)"
-    r"(?: (?:general|général|geral|amount|sales|all|due|rows|records))?\s*(?:\(.*\))?\s*(?:[:：][\d\s]*)?",
-    re.IGNORECASE,
-)
-_BALANCE = re.compile(
-    r"(?:(?:closing|ending|final|new) )?balance"
-    r"|(?:end|eind|schluss|neuer )?(?:saldo|kontostand)|solde(?: final)?",
-    re.IGNORECASE,
-)
-_SUBTOTAL = re.compile(r"(?:sub[ -]?total|zwischensumme|sous-total|小[计計])[ :]*", re.IGNORECASE)
-# A label that holds one of these, such as `East Total`, may be a total or may be a name. Its figures decide.
-_WORDS = ("tota", "sum", "gesamt", "ergebnis", "итог", "всего", "计", "計")
-# Not as a part of an everyday word: `Consumer`, `Summer`, 设计 (design), 会计 (accounting).
-_AS_A_WORD = re.compile(
-    r"tota|(?<![^\W\d_])sum(?:s|a|as)?(?![^\W\d_])|summ(?:a|en|e(?![^\W\d_]))"
-    r"|gesamt|ergebnis|итог|всего|(?<![设設会會审審时時])[计計](?![划劃画算])",
-    re.IGNORECASE,
-)
-_LABEL_COLUMNS = 4  # Labels stand to the left.
-_NOT_DIGITS = {mark: re.compile(rf"[^0-9{mark}]") for mark in ".,"}
-_MOST_SUSPECTS = 10_000
-_KEEP = "or `skip_footer: 0` to keep"
+SAMPLE_ROWS = 200  # So many of the last rows show what a data row looks like.
+_LOOKED_AT = 20  # Labelled rows in one block. The audit sees them all.
+_MOST_PATTERNS = 4
 
 
-class FooterError(RunError):
+class FooterError(NeedsParams):
     """`rows` is the `skip_footer` that leaves the footer out."""
 
     code = "total_row"
     rows: int
 
 
-def _label(row: Sequence[str]) -> str | None:
-    """The one cell of words in a row whose other cells are numbers or empty."""
-    words = [cell for cell in row if cell.strip("-–—") and not NUMBER_LIKE.fullmatch(cell)]
-    return words[0] if len(words) == 1 else None
-
-
-def _total_label(row: Sequence[str]) -> str | None:
-    if (label := _label(row)) and _TOTAL.fullmatch(label):
-        return label
-    label = _label([cell for cell in row if not DATE_LIKE.fullmatch(cell)])  # A balance has its day.
-    return label if label and _BALANCE.fullmatch(label.rstrip(": ")) else None
-
-
-def _is_words_alone(row: Sequence[str]) -> bool:
-    filled = list(filter(None, row))
-    return len(filled) == 1 and len(row) > 1 and not is_figure(filled[0])
-
-
-def looks_like_data(row: Sequence[str], above: Sequence[str]) -> bool:
-    """Whether a row has no total's label, and figures and words wherever the row above has them."""
-    alike = all(
-        cell and is_figure(cell) == is_figure(other) for cell, other in zip(row, above, strict=True) if other
-    )
-    return alike and not _total_label(row) and not any(map(_AS_A_WORD.search, row))
+class _Total(NamedTuple):
+    line: int
+    label: str  # The text by which `skip_rows` can drop it, if it has any.
+    what: str
 
 
 class TotalsWatch:
     """Show it each block of one table, then call `finish`. `first` is the first column that has a name."""
 
-    def __init__(self, grid: Grid, first: int, skipped: int) -> None:
-        self._grid = grid
-        self._first = first
-        self._skipped = skipped
-        self._suspects: dict[int, list[str]] = {}  # Rows by line.
+    def __init__(self, grid: Grid, first: int, options: TableOptions, notices: Notices) -> None:
+        self._grid, self._first, self._options, self._notices = grid, first, options, notices
+        self._places: set[int] = set()  # The columns in which labelled rows have figures.
+        self._certain: dict[str, _Total] = {}  # By label.
+        self._end: Block | None = None
 
-    def see_last(self, block: Block) -> None:
-        """Refuse a total or a note at the end, or a total with only notes below it."""
+    def see(self, block: Block) -> None:
+        self._end = (
+            self._end.last(SAMPLE_ROWS).joined(block)
+            if self._end and len(block.lines) < SAMPLE_ROWS
+            else block
+        )
+        for line in sorted(block.sum_lines)[:_LOOKED_AT]:
+            label = _any_label(block.row(block.lines.index(line)))
+            self._add_certain(_Total(line, label, "a total, as a formula in it adds up its column"))
+        labelled = sorted(labelled_rows(block))
+        for index in labelled[: _LOOKED_AT // 2] + labelled[-_LOOKED_AT // 2 :]:
+            row, line = block.row(index), block.lines[index]
+            self._places.update(
+                at for at, cell in enumerate(row) if at not in self._places and is_amount(cell)
+            )
+            lone = lone_label(row)
+            if lone and (is_subtotal(lone) or (block.is_ragged(line) and closing_label(row))):
+                self._add_certain(_labelled(line, lone))
+
+    def _add_certain(self, total: _Total) -> None:
+        if len(self._certain) < _LOOKED_AT:
+            self._certain.setdefault(total.label, total)
+
+    def refuse_certain(self) -> None:
+        """Refuse a total that has been seen, ahead of the faults that it would cause."""
+        if self._certain:
+            raise self._error(sorted(self._certain.values()))
+
+    def finish(self, again: Callable[[], Iterable[Block]]) -> None:
+        """Refuse totals and closing notes. If some row may be a total, the table is read `again`."""
+        end = self._end
+        assert end
+        footer = self._footer(end)
+        totals = {total.line: total for total in self._certain.values()}
+        row, last_line = end.row(-1), end.lines[-1]
+        asked = [last_line] if not footer and self._may_close(end) else []
+        places = self._places | {at for at, cell in enumerate(row) if asked and is_amount(cell)}
+        if places:
+            audit = Audit(again(), places, asked)
+            totals |= {found.line: _labelled(found.line, found.label) for found in audit.totals()}
+            last = audit.asked.get(last_line)
+            if (
+                last
+                and last_line not in totals
+                and last.grade >= Grade.GOOD
+                and last.rows >= 3
+                and not last.label
+            ):
+                label = lone_label(row)
+                if self._stands_out(end) and (label or (last.adds_all and not last.counters)):
+                    totals[last_line] = _Total(last_line, label or "", "the sum of the rows above")
+                elif label and last.rows >= 4 and last.adds_all:
+                    message = f"this last row, {shown(label)}, adds up the rows above; if it is a total, say "
+                    at = str(self._grid.at(last_line))
+                    self._notices.add(Notice("possible_total", at, message + "`skip_footer: 1` in params"))
+        if footer:
+            totals.setdefault(footer.line, footer)
+        if totals:
+            raise self._error(sorted(totals.values()), self._closing_rows(end, totals))
+
+    def _footer(self, end: Block) -> _Total | None:
+        """A total or a note at the end, or a total with only notes below it."""
         footer = None
-        for index in reversed(range(len(block.lines))):
-            row = block.row(index)
-            if label := _total_label(row):
-                footer = index, f"a total ({shown(label)})"
+        for index in reversed(range(len(end.lines))):
+            row, line = end.row(index), end.lines[index]
+            if label := closing_label(row):
+                footer = _labelled(line, label)
             elif not _is_words_alone(row[self._first :]):
                 break
-            elif self._is_note(block, index):
-                footer = index, f"a note ({shown(row[self._first])})"
-        if footer:
-            raise self._footer_error(block.lines[footer[0]], footer[1], len(block.lines) - footer[0])
-        row = block.row(-1)
-        has_gap = not row[self._first] and all(block.columns[self._first][:-1])
-        if has_gap and all(map(NUMBER_LIKE.fullmatch, filter(None, row))):
-            self._suspects[block.lines[-1]] = row
+            elif self._is_note(end, index):
+                note = _any_label(row)
+                footer = _Total(line, note, f"a note ({shown(note)})")
+        return footer
 
     def _is_note(self, block: Block, index: int) -> bool:
         """Several words in the first cell: below a gap, or below nothing but numbers and dates."""
@@ -105,100 +132,103 @@ class TotalsWatch:
         after_gap = lines[index] - lines[index - 1] > 1 and lines[index - 1] - lines[0] == index - 1
         return after_gap or all(is_figure(cell.strip()) for cell in column[:index])
 
-    def _footer_error(self, line: int, what: str, rows: int) -> FooterError:
-        below = f", with {counted(rows - 1, 'row')} of notes below it" if rows > 1 else ""
-        error = FooterError(
-            f"this row reads as {what}{below}, not as data",
-            at=self._grid.at(line),
-            hint=f"say `skip_footer: {self._skipped + rows}` in params to leave that out, {_KEEP} it",
+    def _may_close(self, end: Block) -> bool:
+        """Whether the last row, which has no label or an ordinary one, could be the sum of all others."""
+        row = end.row(-1)
+        if len(end.lines) < 4 or not all(is_amount(cell) for cell in row[self._first + 1 :] if cell):
+            return False
+        if is_figure(row[self._first]):
+            return False
+        if self._stands_out(end):
+            return True
+        filled = [column for column in end.columns[self._first + 1 :] if column[-1].strip()]
+        return bool(filled) and all(
+            any(
+                values[-1] * 1.001 >= sum(values[:-1]) > 0
+                for values in (amounts(column, mark) for mark in ".,")
+            )
+            for column in filled
         )
-        error.rows = self._skipped + rows
-        return error
 
-    def see(self, block: Block) -> None:
-        for column in block.columns[self._first : self._first + _LABEL_COLUMNS]:
-            joined = "".join(column)
-            labels = "" if joined.isascii() and joined.encode().isdigit() else joined.lower()
-            for word in filter(labels.__contains__, _WORDS):
-                found = {cell for cell in set(column) if word in cell.lower() and _AS_A_WORD.search(cell)}
-                for index in [index for index, cell in enumerate(column) if cell in found] if found else ():
-                    self._suspect(block.lines[index], block.row(index))
+    def _stands_out(self, end: Block) -> bool:
+        """Whether the last row has the shape of the `totals` of an output: no words but in its first cell."""
+        first, *others = end.columns[self._first :]
+        if not first[-1].strip():
+            return all(first[:-1])
+        return all(map(is_figure, first[-SAMPLE_ROWS:-1])) or any(
+            not column[-1].strip() and all(column[:-1]) for column in others
+        )
 
-    def _suspect(self, line: int, row: list[str]) -> None:
-        label = _label(row)
-        if label and _SUBTOTAL.fullmatch(label):
-            raise self._subtotal_error(line, label)
-        if label and len(self._suspects) < _MOST_SUSPECTS:
-            self._suspects[line] = row
+    def _closing_rows(self, end: Block, totals: dict[int, _Total]) -> int:
+        """How many rows end the table, from the first total on. 0 if there is data below that total."""
+        first = min(totals)
+        if first not in end.lines:
+            return 0
+        below = range(end.lines.index(first), len(end.lines))
+        rows = ((end.lines[index], end.row(index)) for index in below)
+        closes = all(
+            line in totals or line in end.misfits or closing_label(row) or _is_words_alone(row[self._first :])
+            for line, row in rows
+        )
+        return len(below) if closes else 0
 
-    def _subtotal_error(self, line: int, label: str) -> RunError:
-        return RunError(
-            f"this row reads as a subtotal ({shown(label)}), so its amounts would count twice",
-            at=self._grid.at(line),
-            hint=f"export the table without it, {_KEEP} every row",
+    def _error(self, totals: Sequence[_Total], closing_rows: int = 0) -> NeedsParams:
+        first, at = totals[0], self._grid.at(totals[0].line)
+        patterns = [*self._options.skip_rows, *_patterns([total.label for total in totals if total.label])]
+        by_text = f"`skip_rows: [{', '.join(map(_as_yaml, patterns))}]`"
+        keep = "`skip_footer: 0` keeps every row as data"
+        if closing_rows:
+            rows = (self._options.skip_footer or 0) + closing_rows
+            below = f", with {counted(closing_rows - 1, 'more row')} below it" if closing_rows > 1 else ""
+            other_way = f"{by_text} drops rows" if first.label else "`skip_rows` drops rows"
+            footer = FooterError(
+                f"this row reads as {first.what}{below}, not as data",
+                at=at,
+                hint=f"say `skip_footer: {rows}` in params to leave that out; {other_way} by a cell's text; {keep}",
+            )
+            footer.rows = rows
+            return footer.settled_by(skip_footer=rows)
+        fix = f"say {by_text} in params to drop each row with such a cell"
+        if not first.label:
+            fix = "delete the row, or give it a label and list that under `skip_rows` in params"
+        error = NeedsParams(
+            f"this row reads as {first.what}; a subtotal or total would count its amounts twice",
+            at=at,
+            hint=f"{fix}; {keep}",
             code="subtotal_row",
         )
-
-    def finish(self, again: Iterable[Block], last_line: int) -> None:
-        """If some row may be a total, read the table `again` and refuse one that adds up the rows above."""
-        rows = self._suspects.values()
-        places = {at for row in rows for at, cell in enumerate(row) if NUMBER_LIKE.fullmatch(cell)}
-        sums = _Sums(places)
-        for block in again if places else ():
-            for index, line in enumerate(block.lines):
-                amounts = sums.amounts(block, index)
-                if row := self._suspects.get(line):
-                    label, summed = _label(row), sums.matched(amounts)
-                    if label:  # The id 3 before a label is no sum of the ids 1 and 2.
-                        summed -= {at for at in sums.counting(amounts) if at < row.index(label)}
-                    if summed and label and line != last_line:
-                        raise self._subtotal_error(line, label)
-                    if summed and (label or sums.is_beyond_chance(amounts, sum(map(bool, row)))):
-                        raise self._footer_error(line, "the sum of the rows above", 1)
-                sums.add(amounts, starts_afresh=bool(row))
+        return error.settled_by(skip_rows=patterns) if first.label else error
 
 
-_Amounts = dict[tuple[int, str], Decimal]
+def _labelled(line: int, label: str) -> _Total:
+    return _Total(line, label, f"a total ({shown(label)})")
 
 
-class _Sums:
-    """Running sums by column and by decimal mark, as neither types nor marks are known yet."""
-
-    def __init__(self, places: Iterable[int]) -> None:
-        self._keys = [(at, mark) for at in places for mark in ".,"]
-        self._overall = self._recent = self._previous = dict.fromkeys(self._keys, Decimal())
-        self._rows = 0
-
-    def amounts(self, block: Block, index: int) -> _Amounts:
-        return {(at, mark): _amount(block.columns[at][index], mark) for at, mark in self._keys}
-
-    def add(self, amounts: _Amounts, *, starts_afresh: bool) -> None:
-        self._overall = {key: total + amounts[key] for key, total in self._overall.items()}
-        self._recent = {
-            key: Decimal() if starts_afresh else total + amounts[key] for key, total in self._recent.items()
-        }
-        self._previous, self._rows = amounts, self._rows + 1
-
-    def matched(self, amounts: _Amounts) -> set[int]:
-        """The columns in which this row holds the sum of all rows, or of those since the last suspect."""
-        return {
-            key[0]
-            for key, value in amounts.items()
-            if value and value in (self._overall[key], self._recent[key])
-        }
-
-    def counting(self, amounts: _Amounts) -> set[int]:
-        """The columns in which this row holds one more than the row above."""
-        return {key[0] for key, value in amounts.items() if value == self._previous[key] + 1}
-
-    def is_beyond_chance(self, amounts: _Amounts, filled: int) -> bool:
-        """With no label to go by. 10, 20, 30 is no total, and nor are the row numbers 0, 1, 2, 3."""
-        return self._rows >= 3 and len(self.matched(amounts)) == filled and not self.counting(amounts)
+def _any_label(row: Sequence[str]) -> str:
+    words = list(filter(is_words, row))
+    return next(filter(is_total_like, words), words[0] if words else "")
 
 
-def _amount(text: str, mark: str) -> Decimal:
-    try:
-        amount = Decimal(_NOT_DIGITS[mark].sub("", text[:100]).replace(mark, "."))
-    except InvalidOperation:
-        return Decimal()
-    return -amount if any(sign in text for sign in "-−–(") else amount
+def _is_words_alone(row: Sequence[str]) -> bool:
+    filled = list(filter(None, row))
+    return len(filled) == 1 and len(row) > 1 and not is_figure(filled[0])
+
+
+def _patterns(labels: Iterable[str]) -> list[str]:
+    """The labels. Where there are many, those that share a word of total become one pattern: `* Total`."""
+    distinct = list(dict.fromkeys(labels))
+    if len(distinct) <= _MOST_PATTERNS:
+        return distinct
+
+    def pattern(label: str) -> str:
+        first, *rest = label.split()
+        if rest and is_total_like(rest[-1]):
+            return f"* {rest[-1]}"
+        return f"{first} *" if rest and is_total_like(first) else label
+
+    return list(dict.fromkeys(map(pattern, distinct)))[: 2 * _MOST_PATTERNS]
+
+
+def _as_yaml(text: str) -> str:
+    is_plain = re.fullmatch(r"[^\W\d_]+", text) and text.lower() not in ("true", "false", "null")
+    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())

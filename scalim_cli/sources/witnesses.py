@@ -43,7 +43,7 @@ class KnownColumn:
             self._survey.add(cells)
         if not self._spellings:
             return
-        texts = self._column.trimmed(cells.texts)
+        texts = self._column.trimmed(cells.texts, unwrap=bool(self._declared))
         distinct = self._column.without_nulls(list(dict.fromkeys(texts)))
         if distinct and (not self.witnesses or self._teaches(distinct)):
             for text in distinct:

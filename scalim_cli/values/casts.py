@@ -32,6 +32,7 @@ _DURATIONS = (
         rf"(?:(?P<minutes>[0-9]{{1,9}})M)?(?:(?P<seconds>[0-9]{{1,9}}{_SECONDS})S)?)?"
     ),
 )
+_AS_ZEROS = str.maketrans("123456789", "000000000")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -85,6 +86,11 @@ def read_duration(text: str) -> timedelta | None:
     if found["sign"] in (None, "+"):
         return timedelta(days) + clock
     return timedelta(-days if "P" in text else days) - clock
+
+
+def clock_shape(text: str) -> str:
+    """`00:00` for `08:30`. Only times of one shape are in the right order as text."""
+    return text.translate(_AS_ZEROS)
 
 
 def to_int(value: Any) -> int:

@@ -1,0 +1,94 @@
+"""The words with which people label a total, and finding the rows that hold them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import compress, count
+
+from scalim_cli.sources.grid import Block, unwrapped
+from scalim_cli.sources.lookalikes import DATE_LIKE, is_amount, is_figure
+
+# A label that says nothing but "total".
+_TOTAL = re.compile(
+    r"(?:(?:grand|sub|overall|report)[ _-]?)?"
+    r"(?:totals?|totale|totaal|totalt|totaux|sum|summe|summa|suma|soma|somme|gesamt(?:summe|ergebnis)?"
+    r"|insgesamt|razem|celkem|toplam|итого|всего|[合总總小共]\s*[计計]|総計|汇总|합계|총계)"
+    r"(?: (?:general|général|geral|amount|sales|all|due|rows|records|result))?"
+    r"\s*(?:\(.*\))?\s*(?:[:：][\d\s]*)?",
+    re.IGNORECASE,
+)
+_BALANCE = re.compile(
+    r"(?:(?:closing|ending|final|new) )?balance"
+    r"|(?:end|eind|schluss|neuer )?(?:saldo|kontostand)|solde(?: final)?",
+    re.IGNORECASE,
+)
+_SUBTOTAL = re.compile(r"(?:sub[ -]?total|zwischensumme|sous-total|小[计計])[ :]*", re.IGNORECASE)
+_START, _END = r"(?<![^\W\d_])", r"(?![^\W\d_])"
+# A label that holds one of these, such as `East Total`, may be a total or may be a name. Its figures decide.
+# They do not count as a part of another word: `TotalEnergies`, `Summer`, 设计 (design), 会计 (accounting).
+_TOTAL_LIKE = re.compile(
+    rf"tota(?:l(?:s|e|es|en|i|t)?|al|ux|is){_END}|{_START}(?:sum(?:s|a|as|mary)?|soma|somme|toplam){_END}"
+    rf"|summ(?:a|en?){_END}|^(?:all|alle|overall|combined)(?: |$)|{_START}result$"
+    r"|gesamt|ergebnis|razem|celkem|yhteensä|összesen|^i alt|итог|всего|汇总|[합총소]계"
+    r"|(?<![设設会會审審时時])[计計](?![划劃画算])",
+    re.IGNORECASE,
+)
+# Each of those holds one of these, which are much quicker to look for.
+_ASCII_STEMS = ("tota", "sum", "som", "toplam", "\nal", "\noverall", "\ncombined", "result\n", "gesamt")
+_ASCII_STEMS += ("ergebnis", "razem", "celkem", "\ni alt")
+_STEMS = (*_ASCII_STEMS, "yhteensä", "összesen", "итог", "всего", "汇总", "계", "计", "計")
+_LONGEST_LABEL = 80
+
+
+def is_total(label: str) -> bool:
+    """Whether the label says "total" and no more, as `Grand total:` does and `Total Fitness` does not."""
+    return bool(_TOTAL.fullmatch(label.strip("*=-_<>[] ")))
+
+
+def is_total_like(text: str) -> bool:
+    return len(text) <= _LONGEST_LABEL and bool(_TOTAL_LIKE.search(text))
+
+
+def is_subtotal(label: str) -> bool:
+    return bool(_SUBTOTAL.fullmatch(label))
+
+
+def is_words(cell: str) -> bool:
+    return bool(cell.strip("-–—*")) and not is_figure(cell)
+
+
+def lone_label(row: Sequence[str]) -> str | None:
+    """The one cell of words in a row whose other cells are amounts or empty."""
+    words = [cell for cell in row if cell.strip("-–—") and not is_amount(cell)]
+    return words[0] if len(words) == 1 else None
+
+
+def closing_label(row: Sequence[str]) -> str | None:
+    """The label of a row that, at the end of a table, is a total whatever its figures are."""
+    if (label := lone_label(row)) and is_total(label):
+        return label
+    label = lone_label([cell for cell in row if not DATE_LIKE.fullmatch(cell)])  # A balance has its day.
+    return label if label and _BALANCE.fullmatch(label.rstrip(": ")) else None
+
+
+def labelled_rows(block: Block) -> dict[int, int]:
+    """By the index of each row that has a total-like label, the column of its leftmost one."""
+    found: dict[int, int] = {}
+    for place, column in reversed(list(enumerate(block.columns))):
+        if labels := set(_total_like(column)):
+            found.update(dict.fromkeys(compress(count(), map(labels.__contains__, column)), place))
+    return found
+
+
+def _total_like(column: list[str]) -> Iterator[str]:
+    joined = "\n".join(column)
+    if joined.isascii() and (data := joined.encode()).lower() == data.upper():  # It has no letters.
+        return
+    distinct = set(column)
+    lines = "\n" + "\n".join(map(str.strip, distinct)).lower() + "\n"
+    for stem in filter(lines.__contains__, _ASCII_STEMS if lines.isascii() else _STEMS):
+        word = stem.strip()
+        for cell in distinct:
+            if word in cell.lower() and is_total_like(unwrapped(cell.strip())):
+                yield cell
