@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from scalim_cli.engine.context import Run
 from scalim_cli.errors import RunError, shown
-from scalim_cli.expr.usage import calculated_with, compared_with_literals, passed_through
+from scalim_cli.expr.usage import calculated_with, compared_with_literals, paired_fields, passed_through
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.outputs import Output, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.planner.targets import checks_of
 from scalim_cli.sources.base import ColumnInfo
-from scalim_cli.values.casts import read_duration, read_iso, read_time
+from scalim_cli.values.casts import clock_shape, read_duration, read_iso, read_time
 from scalim_cli.values.types import NONE, kind_name
 
+_CLOCK_HINT = "in the source's params, give the column's type under types: time, duration, or str for a code"
 _CALCULATING_METRICS = ("sum", "avg", "min", "max", "count_true", "count_true_gte")
 
 
@@ -31,6 +33,8 @@ def check_column_uses(run: Run) -> None:
     )
     run.column_info = row.info  # Now with the derived fields that pass a column's values on.
     row.calculated((key.field for key in demand.order_by), "main_source.order_by")
+    for resource in demand.resources:
+        row.keyed(filter(None, [resource.split_by]), "split_by")
     for output in demand.outputs:
         _check_output(run, output, row)
 
@@ -40,7 +44,10 @@ def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
     row.expression(output.where, user, is_condition=True)
     table = row
     if aggregate := output.aggregate:
+        row.keyed(aggregate.group_by, user)
         for metric in aggregate.metrics:
+            if metric.kind == "count_distinct":
+                row.keyed(metric.fields, f"{metric.id!r} of {user}")
             if metric.kind in _CALCULATING_METRICS:
                 row.calculated(metric.fields, f"{metric.id!r} of {user}")
         table = ColumnUses(
@@ -73,9 +80,42 @@ class ColumnUses:
                     if name in self.info and not self.info.get(item.id, ColumnInfo()).oddity:
                         self.info[item.id] = replace(self.info[name], types=None)
 
+    def keyed(self, names: Iterable[str], user: str) -> None:
+        for name in names:
+            if name in self.info and (twins := self.info[name].twins):
+                raise twins.error(name, user)
+
+    def _ordered_as_text(self, expression: Expression, user: str) -> None:
+        """Clock text of one shape, such as `08:30`, may be compared only with more of that shape."""
+        clocks = {name: info.clock for name, info in self.info.items() if info.clock}
+        pairs = [
+            (name, shown(literal), literal)
+            for op, name, literal in compared_with_literals(expression.text, self._variables)
+            if isinstance(literal, str) and (":" in literal or op in (ast.Lt, ast.LtE, ast.Gt, ast.GtE))
+        ]
+        for added, one, other in paired_fields(expression.text):
+            if not added and other in clocks:
+                pairs.append((one, repr(other), clocks[other]))
+        for name, what, text in pairs:
+            if name in clocks and clock_shape(clocks[name]) != clock_shape(text):
+                raise RunError(
+                    f"{user} compares {name!r}, which is text such as {shown(clocks[name])}, with {what}",
+                    at=expression.at,
+                    hint=_CLOCK_HINT,
+                    code="odd_column",
+                )
+
     def calculated(self, names: Iterable[str], user: str) -> None:
         for name in names:
             if name in self.info and (oddity := self.info[name].oddity):
+                if oddity.mostly == "times":
+                    raise RunError(
+                        f"{user} calculates with, tests or sorts by {name!r}, whose column of times "
+                        f"was read as text, starting at {shown(oddity.value)}",
+                        at=oddity.at,
+                        hint=_CLOCK_HINT,
+                        code="odd_column",
+                    )
                 raise RunError(
                     f"{user} calculates with, tests or sorts by {name!r}, whose column is mostly "
                     f"{oddity.mostly} but was read as text because of {shown(oddity.value)}",
@@ -89,6 +129,7 @@ class ColumnUses:
         if expression is None:
             return
         self.calculated(calculated_with(expression.text, is_condition), user)
+        self._ordered_as_text(expression, user)
         for _, name, literal in compared_with_literals(expression.text, self._variables):
             kinds = {kind_name(kind) for kind in (self.info.get(name, ColumnInfo()).types or NONE) - NONE}
             if len(kinds) == 1 and not _comparable(kind := kinds.pop(), literal):

@@ -87,6 +87,10 @@ class Lookups:
             else:
                 parts.append(self._field(key, batch, parent) if parent else (batch[key], batch.types(key)))
                 info = run.column_info.get(key)
+            if info and info.twins:
+                raise info.twins.error(
+                    key if isinstance(key, str) else hop.label, f"the lookup in {hop.step.target!r}"
+                )
             inferred.append(bool(info and info.inferred))
             if not parts[-1][1] <= SCALARS and not hop.step.cast:
                 _refuse_collections(hop, batch, parts[-1][0])

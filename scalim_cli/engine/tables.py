@@ -119,6 +119,9 @@ def table_of_result(
 def table_of_chunks(
     run: Run, source: Source, chunks: Iterable[Chunk], info: Mapping[str, ColumnInfo]
 ) -> Table:
+    for name in source.key:
+        if twins := info[name].twins:
+            raise twins.error(name, f"source {source.id!r}")
     columns: dict[str, list[Any]] = {name: [] for name in info}
     keys: list[list[Any]] = [[] for _ in source.key]
     for chunk in chunks:

@@ -28,7 +28,7 @@ def find_header(grid: Grid, request: Request, header_row: int | None) -> Row:
     height, first = options.header_rows or 1, header_row or 1
     top = grid.top(first, first + TOP_ROWS - 1)
     if options.columns:
-        return named_header(grid, options.columns, top, height if header_row or options.header_rows else 0)
+        return named_header(grid, options, top, height if header_row or options.header_rows else 0)
     filled = [row for row in top if row.filled]
     rows = [
         row

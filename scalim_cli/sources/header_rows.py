@@ -12,6 +12,7 @@ from scalim_cli.sources.base import NeedsParams
 from scalim_cli.sources.grid import Grid, Row
 from scalim_cli.sources.lookalikes import MISSING_LIKE, is_figure
 from scalim_cli.sources.names import loose
+from scalim_cli.sources.params import TableOptions
 
 _YEAR = re.compile(r"(?:19|20)[0-9]{2}")
 
@@ -99,9 +100,9 @@ def spanning_error(grid: Grid, header: Row, name: str) -> NeedsParams:
     ).settled_by(header_rows=2)
 
 
-def named_header(grid: Grid, names: Sequence[str], top: Sequence[Row], replaced_rows: int) -> Row:
+def named_header(grid: Grid, options: TableOptions, top: Sequence[Row], replaced_rows: int) -> Row:
     """The header that `columns` gives. It stands above the rows `top`, or in place of the first few."""
-    filled = [row for row in top if row.filled]
+    names, filled = options.columns, [row for row in top if row.filled]
     if not filled:
         return Row(0, top[0].line - 1 if top else 0, list(names), top[0].delimiter if top else ",")
     fitting = Counter(row.delimiter for row in filled if len(row.cells) == len(names) > 1)
@@ -129,7 +130,8 @@ def named_header(grid: Grid, names: Sequence[str], top: Sequence[Row], replaced_
         return Row(first.line, last.last_line, cells, delimiter)
     if list(map(loose, _padded(first, len(cells)))) == list(map(loose, cells)):
         return Row(first.line, first.last_line, cells, delimiter)
-    _refuse_own_header(grid, [_padded(row, len(cells)) for row in rows], first.line)
+    if options.nulls.isdisjoint(filter(None, first.cells)):
+        _refuse_own_header(grid, [_padded(row, len(cells)) for row in rows], first.line)
     return Row(0, top[0].line - 1, cells, delimiter)
 
 
@@ -139,7 +141,7 @@ def _refuse_own_header(grid: Grid, rows: list[list[str]], line: int) -> None:
     for name, *below in zip(*rows, strict=True):
         if _heads(name, below[0]) and all(map(is_figure, filter(None, below))):
             raise NeedsParams(
-                f"`columns` is for a table with no header, but {shown(name)} stands above a column of figures",
+                f"`columns` is for a table with no header, but {shown(name)} stands above figures",
                 at=grid.at(line),
                 hint=f"to give a header's columns other names, add `header_row: {line}` to params; "
                 "if the cell means no value, list it in `null_values`",

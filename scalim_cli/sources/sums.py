@@ -198,7 +198,7 @@ class Audit:
                 if line in self.asked:
                     self.asked[line] = suspect
                 if alike and suspect.figures:
-                    # Past the limit only the table's last row matters, so each block's replaces the one before.
+                    # Past the limit only the table's last row matters, so each takes the other's place.
                     alike.graded[_MOST_GRADED:] = [suspect]
             view.latest = at
         if view.latest is not None:
@@ -326,7 +326,7 @@ class _View:
                     yield rows
 
     def runs(self, at: int, figures: Mapping[_Series, _Figure]) -> Iterator[dict[_Series, Sum]]:
-        """The sums of each run of rows that ends or starts at this row, and that may give one of its figures."""
+        """The sums of each run of rows next to this one that may give one of its figures."""
         above = range(at - 1, max(at - _NEARBY, 0) - 1, -1)
         for rows in (above, range(at + 1, min(at + _NEARBY, self.end))):
             for series, figure in figures.items():

@@ -184,7 +184,8 @@ class TotalsWatch:
             footer = FooterError(
                 f"this row reads as {first.what}{below}, not as data",
                 at=at,
-                hint=f"say `skip_footer: {rows}` in params to leave that out; {other_way} by a cell's text; {keep}",
+                hint=f"say `skip_footer: {rows}` in params to leave that out; "
+                f"{other_way} by a cell's text; {keep}",
             )
             footer.rows = rows
             return footer.settled_by(skip_footer=rows)

@@ -69,6 +69,7 @@ def _after(step: Step, shape: Shape, variables: Mapping[str, Any]) -> Shape:
     uses = ColumnUses(variables, shape.columns)
     for expression in step.expressions:
         uses.expression(expression, str(step), is_condition=step.kind == "filter")
+        uses.keyed(passed_through(expression.text) if step.kind == "key_by" else (), str(step))
     for item in step.fields:
         info = ColumnInfo()
         if isinstance(item.formula, Expression):

@@ -152,14 +152,6 @@ def test_the_third_id_is_no_sum_of_the_first_two(tmp_path):
     mentions(refusal("csv", tmp_path, "sales", path="t.csv"), "t.csv:4", "skip_footer: 1")
 
 
-def test_skip_footer_warns_when_it_drops_what_looks_like_data(tmp_path):
-    save(tmp_path, "x,sales\nA,10\nTotal,10\n", "1.csv")
-    save(tmp_path, "x,sales\nA,1\nB,2\n", "2.csv")
-    asked = request(tmp_path, "sales", path="*.csv", skip_footer=1)
-    assert rows_of(open_reader("csv", asked).chunks(10)) == [(10,), (1,)]
-    assert [notice.subject[-7:] for notice in asked.notices] == ["2.csv:3"]
-
-
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
@@ -197,11 +189,11 @@ def test_rows_are_counted_when_no_column_is_needed(tmp_path):
 
 def test_long_files_keep_their_lines_and_their_footer(tmp_path):
     body = "".join(f'{n},"a\r\nb"\r\n' if n % 7 == 0 else f"{n},x\r\n" for n in range(20_000))
-    save(tmp_path, "n,text\r\n" + body)
+    save(tmp_path, "n,text\r\n" + body + "A note\r\n" * 9000)
     reader = open_reader("csv", request(tmp_path, "n text", path="t.csv", skip_footer=9000))
     chunks = list(reader.chunks(3000))
-    assert (reader.row_count, [chunk.size for chunk in chunks]) == (11_000, [3000, 3000, 3000, 2000])
-    assert rows_of(chunks) == [(n, "a\r\nb" if n % 7 == 0 else "x") for n in range(11_000)]
+    assert (reader.row_count, [chunk.size for chunk in chunks]) == (20_000, [3000] * 6 + [2000])
+    assert rows_of(chunks) == [(n, "a\r\nb" if n % 7 == 0 else "x") for n in range(20_000)]
     save(tmp_path, "n,text\r\n" + body + "1,2,3\r\n")
     mentions(refusal("csv", tmp_path, "n", path="t.csv"), f"t.csv:{body.count(chr(10)) + 2}:")
 
@@ -215,7 +207,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, texts, de
     csv.writer(stream, delimiter=delimiter).writerows([("text", "n"), *((t, n) for n, t in enumerate(texts))])
     save(folder, stream.getvalue(), "any.csv")
     expected = [((text.strip() if trim else text) or None, n) for n, text in enumerate(texts)]
-    assert read("csv", folder, "text n", path="any.csv", trim=trim) == expected
+    assert read("csv", folder, "text n", path="any.csv", trim=trim, quote='"') == expected
 
 
 def test_encodings_are_named_not_guessed(tmp_path):
@@ -295,6 +287,10 @@ def test_which_files_a_source_reads(tmp_path):
         {"header_row": "0"},
         {"skip_footer": "one"},
         {"skip_footer": True},
+        {"skip_rows": ["*"]},
+        {"header_rows": 0},
+        {"columns": [""]},
+        {"quote": "yes"},
         {"trim": "perhaps"},
         {"date_format": "dd/mm/yyyy"},
         {"null_values": {"a": 1}},

@@ -1,0 +1,195 @@
+"""Totals among a table's rows, and `skip_rows` and `skip_footer`, which drop them."""
+
+import random
+import re
+
+import pytest
+from ruamel.yaml import YAML
+
+from scalim_cli.sources import open_reader
+from tests.sources.support import mentions, read, refusal, request, rows_of
+
+MANY = "|".join(f"n{n},York,{n % 89 + 1}" for n in range(5000))
+MANY_SUM = sum(n % 89 + 1 for n in range(5000))
+
+# The table, and the line of its first total.
+TOTALS = {
+    "beside a currency": ("x,unit,sales|a,EUR,1|b,EUR,2|c,EUR,4|Total,EUR,7", 5),
+    "beside a note": ("x,note,sales|a,new,1|b,old,2|TOTAL,checked,3", 4),
+    "beside a date": ("day,x,sales|2025-01-01,a,1|2025-01-02,b,20|2025-01-31,Total,21", 4),
+    "label far right": ("a,b,c,d,e,sales,kind|p,q,r,s,t,10,Sale|p,q,r,s,u,25,Sale|p,q,r,s,v,35,Total", 4),
+    "on top": ("x,sales|Total,7|a,1|b,2|c,4", 2),
+    "on top of many": (f"x,city,sales|All shops,York,{MANY_SUM}|{MANY}", 2),
+    "sorted into the middle": ("x,sales|Ohio,10|Texas,25|Total,42|Utah,7", 4),
+    "of each group": ("r,x,sales|E,a,1|E,b,2|E,Total,3|W,c,4|W,d,5|W,Total,9|,Grand total,12", 4),
+    "of groups of one": ("r,x,sales|E,a,1|E,Total,1|W,c,4|W,Total,4", 3),
+    "heading each group": ("r,x,sales|E,Total,3|E,a,1|E,b,2|W,Total,9|W,c,4|W,d,5", 2),
+    "of one group only": ("r,x,sales|E,a,8|W,b,2|W,c,4|W,Total,6|N,d,1", 5),
+    "of a scattered group": ("r,x,sales|E,a,8|W,b,2|E,c,4|W,d,7|E Total,,12|W Total,,9", 6),
+    "of a scattered year": ("year,x,sales|2024,a,8|2025,a,2|2024,b,4|2025,b,7|2024,Total,12", 6),
+    "apart from their rows": (
+        "|".join(
+            [
+                "sex,place,sales",
+                *(f"{s},p{n},{n * k}" for s, k in [("Total", 3), ("F", 1), ("M", 2)] for n in range(1, 900)),
+            ]
+        ),
+        2,
+    ),
+    "of an account": (
+        "x,sales|Goods,900|Total revenue,900|Margin,70|Rent,120|Pay,310|Total costs,430|Tax,9",
+        3,
+    ),
+    "beside an average": ("x,unit,sales,price|a,kg,10,2.5|b,kg,30,3.5|Total,kg,40,3.0|c,kg,1,1", 4),
+    "of rounded rows": ("x,unit,sales|a,EUR,33.33|b,EUR,33.33|c,EUR,33.35|Total,EUR,100.02", 5),
+    "with symbols": ('x,unit,sales|a,US,"$1,200.50"|b,US,($200.00)|Total,US,"$1,000.50"', 4),
+    "in German": ('x,unit,sales|a,EUR,"1.200,50"|b,EUR,"7,25"|Gesamt,EUR,"1.207,75"', 4),
+    "of hours": ("x,who,sales|a,Jo,8:30|b,Jo,19:45|Total,Jo,28:15", 4),
+    "among dates": ("day,unit,sales|2025-01-01,EUR,1|2025-01-02,EUR,2|Total,EUR,99|2025-02-01,EUR,2", 4),
+    "after a company": ("x,city,sales|Total,Paris,5|BP,London,20|Total,Lyon,8|Total,Nice,1|Total,,34", 6),
+    "among companies": ("x,sales|Total Care,3|Total Gym,8|Total Oil,1|a,2|Total sold,14|b,9", 6),
+    "with fewer cells": (f"x,city,sales|a,York,1|Total,1|{MANY}", 3),
+    "under a label of the user's": ("x,city,sales|a,York,10|b,Hull,20|c,Bath,5|Company,,35", 5),
+    "wrapped": ('x,unit,sales|a,EUR,1|b,EUR,2|="Total",EUR,="3"', 4),
+}
+DATA = {
+    "companies": "x,city,sales|Alder,Leeds,10|Total Fitness,York,20|Birch,Bath,30|TotalEnergies,Paris,45",
+    "a company at the end": "x,city,sales|Shell,London,10|BP,London,20|Total,Paris,45",
+    "a company on top": "x,sales|Total,45|Shell,10|BP,20",
+    "a company that equals one row": "x,city,sales|Shell,London,10|Total,Paris,10|BP,Hull,7",
+    "a name that equals one row": "x,sales|Alder,10|Total Fitness,10|Birch,7",
+    "a name that adds up two by chance": "x,city,sales|Alder,Leeds,10|Birch,Bath,20|Total Fitness,York,30",
+    "one word": "x,sales|Shell,10|BP,20|TotalEnergies,30",
+    "ordinary labels": "x,sales|a,1|b,2|c,3|d,6|e,12|f,1",
+    "an ordinary last row": "x,city,sales,n|a,York,1,10|b,Hull,2,20|c,Bath,4,40|d,Ely,7,70",
+    "numbered rows": "id,x,sales|1,BP,5|2,Shell,7|3,Total,9|4,Eni,2",
+    "numbers to the right": "x,id,sales|BP,1,5|Shell,2,7|Total,3,9|Eni,4,2",
+    "two companies by year": "year,x,sales|2023,Shell,5|2023,Total,7|2024,Shell,6|2024,Total,9|2025,Total,4|2025,Shell,3",
+    "zeros": "x,city,sales|a,York,0|b,York,0|Total Care,York,0",
+    "a note": "x,note,sales|a,new,1|b,old,2|c,paid in total,3",
+}
+
+
+def save(folder, table, name="t.csv"):
+    (folder / name).write_text(table.replace("|", "\n") + "\n", encoding="utf-8")
+
+
+def sales(folder, **params):
+    return [value for (value,) in read("csv", folder, "sales", path="t.csv", **params)]
+
+
+@pytest.mark.parametrize("types", [{}, {"sales": "str"}], ids=["inferred", "declared"])
+@pytest.mark.parametrize("name", TOTALS)
+def test_a_total_stops_the_run_and_its_hint_works(tmp_path, name, types):
+    table, line = TOTALS[name]
+    save(tmp_path, table)
+    message = refusal("csv", tmp_path, "sales", path="t.csv", types=types)
+    mentions(message, f"t.csv:{line}:", "skip_rows")
+    advice = YAML(typ="safe").load(re.search(r"`(skip_\w+: [^`]+)`", message)[1])
+    assert 0 < len(sales(tmp_path, types=types, **advice)) < table.count("|")
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_a_row_that_only_resembles_a_total_is_data(tmp_path, name):
+    save(tmp_path, DATA[name])
+    assert len(sales(tmp_path)) == DATA[name].count("|")
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    "names", [["Total"], [f"Colgate Total {n}ml" for n in range(300)]], ids=["one", "many"]
+)
+def test_chance_sums_in_a_long_file_are_data(tmp_path, seed, names):
+    chance = random.Random(seed)
+    rows = [
+        f"2025-01-{n // 200 + 1:02},{chance.choice(['BP', 'Shell', chance.choice(names)])},{chance.randint(1, 9)}0"
+        for n in range(4000)
+    ]
+    save(tmp_path, "|".join(["day,x,sales", *rows]))
+    assert len(sales(tmp_path)) == 4000
+
+
+def test_only_a_last_row_is_offered_skip_footer(tmp_path):
+    save(tmp_path, TOTALS["beside a currency"][0])
+    mentions(refusal("csv", tmp_path, "sales", path="t.csv"), "`skip_footer: 1`", "`skip_rows: [Total]`")
+    save(tmp_path, TOTALS["of each group"][0])
+    message = refusal("csv", tmp_path, "sales", path="t.csv")
+    assert '`skip_rows: [Total, "Grand total"]`' in message and "skip_footer: 1" not in message
+    mentions(refusal("csv", tmp_path, "sales", path="t.csv", skip_rows=["Total"]), "t.csv:8", "Grand total")
+    assert len(sales(tmp_path, skip_footer=0)) == 7
+
+
+def test_a_last_row_that_adds_up_many_under_an_ordinary_label_is_kept_with_a_warning(tmp_path):
+    save(tmp_path, "x,sales|a,11|b,23|c,5|d,8|Payout,47")
+    asked = request(tmp_path, "sales", path="t.csv")
+    assert len(rows_of(open_reader("csv", asked).chunks(10))) == 5
+    assert [(notice.code, notice.subject[-7:]) for notice in asked.notices] == [("possible_total", "t.csv:6")]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "expected"),
+    [
+        (["total", "Grand *"], [1, 30, 50, 60, 70]),
+        (["*total*"], [1, 50, 60, 70]),
+        (["Total", "Grand total", "[x]", "what?"], [1, 30, 70]),
+        (["Total", "Grand total", 70], [1, 30, 50, 60]),
+    ],
+)
+def test_skip_rows_matches_whole_cells(tmp_path, patterns, expected):
+    save(tmp_path, "x,y,sales|a,b,1|a, TOTAL ,2|Total Gym,c,30|Grand total,4|[x],d,50|what?,e,60|x,whats,70")
+    assert sales(tmp_path, skip_rows=patterns) == expected
+
+
+def test_skip_rows_may_drop_whole_blocks_and_counts_after_the_footer(tmp_path):
+    save(tmp_path, f"x,city,sales|a,Hull,1|{MANY}|Total,,9")
+    assert sales(tmp_path, skip_rows=["York", "Total"]) == [1]
+    assert sales(tmp_path, skip_rows=["York", "Total"], skip_footer=1) == [1]
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,,99",
+        "Total,EUR,35",
+        "Q1,EUR,35",
+        ",,35",
+        "Total,,35|Printed on Monday,,|Draft,,",
+        "Record count,,3",
+        "Average,,11.7",
+        "Exported by,Jo,",
+        "End",
+        "Source,ONS,see page 2",
+    ],
+)
+def test_skip_footer_drops_totals_and_notes(tmp_path, footer):
+    save(tmp_path, f"x,unit,sales|a,EUR,10|b,EUR,20|c,EUR,5|{footer}")
+    assert sales(tmp_path, skip_footer=footer.count("|") + 1) == [10, 20, 5]
+
+
+@pytest.mark.parametrize(
+    ("table", "rows", "line"),
+    [
+        ("x,sales,note|a,1,x|b,2,y|c,4,", 1, 4),
+        ("x,sales|a,10|b,20|c,30", 1, 4),
+        ("x,sales|a,1|b,2||c,4", 1, 5),
+        ("x,sales|a,1|b,2|c,4|Total,7", 2, 4),
+        ("x,sales|a,1|Total,1|c,4", 2, 4),
+        ("x,city,sales|a,York,1|b,Hull,2|Total Fitness,Bath,9", 1, 4),
+        ("x,city,sales|a,York,1|b,Hull,2|c,Bath,", 1, 4),
+        ("x,sales|a,1|b,2|c,n/a", 1, 4),
+        ("x,sales|a,low|b,high|c,low", 1, 4),
+        ("x,sales|a,1", 1, 2),
+        (f"x,city,sales|{MANY}", 1, 5001),
+    ],
+    ids=lambda value: str(value)[:45],
+)
+def test_skip_footer_never_drops_data(tmp_path, table, rows, line):
+    save(tmp_path, table)
+    mentions(refusal("csv", tmp_path, "sales", path="t.csv", skip_footer=rows), f"t.csv:{line}:", "skip_rows")
+
+
+def test_files_of_which_only_some_have_a_total(tmp_path):
+    save(tmp_path, "x,sales|A,10|Total,10", "1.csv")
+    save(tmp_path, "x,sales|A,1|B,2", "2.csv")
+    mentions(refusal("csv", tmp_path, "sales", path="*.csv", skip_footer=1), "2.csv:3", "skip_rows")
+    assert read("csv", tmp_path, "sales", path="*.csv", skip_rows=["Total"]) == [(10,), (1,), (2,)]
