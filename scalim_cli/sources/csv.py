@@ -61,7 +61,7 @@ class CsvFile:
                 break
         stated = re.fullmatch(r'"?sep=([^"\w])"?[,;\s]*', lines[0], re.IGNORECASE) if lines else None
         delimiters = self.delimiter or dict.fromkeys((stated[1] if stated else "") + _DELIMITERS)
-        rows = []
+        rows: list[Row] = []
         for index in range(1 if stated else 0, min(len(lines), last - first + 1)):
             for delimiter in delimiters:
                 if is_too_wide(lines[index], delimiter):

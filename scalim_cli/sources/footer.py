@@ -78,7 +78,8 @@ def refuse_data_in_footer(
 
 def _is_summary(row: Sequence[str]) -> bool:
     words = list(filter(is_words, row))
-    return bool(closing_label(row) or (len(words) == 1 and _SUMMARY.fullmatch(words[0])))
+    is_sparse = len(words) == 1 or (len(words) > 1 and not any(map(is_amount, row)) and not all(row))
+    return bool(closing_label(row) or (is_sparse and _SUMMARY.fullmatch(words[0])))
 
 
 def _is_total(suspect: Suspect | None) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -10,11 +9,9 @@ from itertools import pairwise
 from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.sources.base import NeedsParams
 from scalim_cli.sources.grid import Grid, Row
-from scalim_cli.sources.lookalikes import MISSING_LIKE, is_figure
+from scalim_cli.sources.lookalikes import MISSING_LIKE, YEAR_LIKE, is_figure
 from scalim_cli.sources.names import loose
 from scalim_cli.sources.params import TableOptions
-
-_YEAR = re.compile(r"(?:19|20)[0-9]{2}")
 
 
 def rows_below(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
@@ -85,8 +82,8 @@ def spanning_name(header: Row, rows: Sequence[Row]) -> str | None:
 
 def _heads(cell: str, below: str) -> bool:
     """Whether a cell reads as the name of a column of figures."""
-    if _YEAR.fullmatch(cell):
-        return is_figure(below) and not _YEAR.fullmatch(below)
+    if YEAR_LIKE.fullmatch(cell):
+        return is_figure(below) and not YEAR_LIKE.fullmatch(below)
     return bool(cell) and not is_figure(cell) and not MISSING_LIKE.fullmatch(cell) and is_figure(below)
 
 

@@ -24,6 +24,11 @@ _BALANCE = re.compile(
     re.IGNORECASE,
 )
 _SUBTOTAL = re.compile(r"(?:sub[ -]?total|zwischensumme|sous-total|小[计計])[ :]*", re.IGNORECASE)
+# A line of an account, such as `Total costs`. Names have capitals, and other words.
+_PHRASE = re.compile(
+    r"(?:Sub)?[Tt]otal [a-z][^A-Z0-9]*|(?i:(?:sub)?total (?:(?:for|of) .+|(?:.* )?"
+    r"(?:revenues?|income|sales|costs?|expenses?|assets|liabilities|equity|payments|receipts|hours):?))"
+)
 _START, _END = r"(?<![^\W\d_])", r"(?![^\W\d_])"
 # A label that holds one of these, such as `East Total`, may be a total or may be a name. Its figures decide.
 # They do not count as a part of another word: `TotalEnergies`, `Summer`, 设计 (design), 会计 (accounting).
@@ -35,8 +40,10 @@ _TOTAL_LIKE = re.compile(
     re.IGNORECASE,
 )
 # Each of those holds one of these, which are much quicker to look for.
-_ASCII_STEMS = ("tota", "sum", "som", "toplam", "\nal", "\noverall", "\ncombined", "result\n", "gesamt")
-_ASCII_STEMS += ("ergebnis", "razem", "celkem", "\ni alt")
+_ASCII_STEMS = (
+    *("tota", "sum", "soma", "somme", "toplam", "gesamt", "ergebnis", "razem", "celkem"),
+    *("\nall ", "\nall\n", "\nalle", "\noverall", "\ncombined", "\ni alt", "result\n"),
+)
 _STEMS = (*_ASCII_STEMS, "yhteensä", "összesen", "итог", "всего", "汇总", "계", "计", "計")
 _LONGEST_LABEL = 80
 
@@ -44,6 +51,11 @@ _LONGEST_LABEL = 80
 def is_total(label: str) -> bool:
     """Whether the label says "total" and no more, as `Grand total:` does and `Total Fitness` does not."""
     return bool(_TOTAL.fullmatch(label.strip("*=-_<>[] ")))
+
+
+def is_no_name(label: str) -> bool:
+    """Whether the label is "total" alone, or in a phrase such as `Total costs` or `Total for East`."""
+    return is_total(label) or bool(_PHRASE.fullmatch(label))
 
 
 def is_total_like(text: str) -> bool:

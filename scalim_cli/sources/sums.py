@@ -16,8 +16,15 @@ from math import isfinite, isqrt
 from typing import NamedTuple
 
 from scalim_cli.sources.grid import Block, unwrapped
-from scalim_cli.sources.labels import is_total, is_words, labelled_rows
-from scalim_cli.sources.lookalikes import CLOCK_LIKE, MISSING_LIKE, NUMBER_LIKE, is_amount, is_figure
+from scalim_cli.sources.labels import is_no_name, is_total, is_words, labelled_rows
+from scalim_cli.sources.lookalikes import (
+    CLOCK_LIKE,
+    MISSING_LIKE,
+    NUMBER_LIKE,
+    YEAR_LIKE,
+    is_amount,
+    is_figure,
+)
 from scalim_cli.values.casts import read_duration
 
 _NEARBY = 200  # The rows on each side among which any run, or any group, is tried.
@@ -71,7 +78,7 @@ class Suspect:
     has_gaps: bool  # It is empty where data rows are filled.
     has_own_words: bool = False  # Such as a city that the rows around it do not have.
     names_group: bool = False  # As `East Total` does beside rows of `East`.
-    counters: set[int] = field(default_factory=set)  # Columns that number the rows: 3 is no sum of 1 and 2.
+    counters: set[int] = field(default_factory=set)  # Columns of years or ids: 3 is no sum of 1 and 2.
     grade: Grade = Grade.NONE
     rows: int = 0  # The most that it adds up.
     digits: int = 0
@@ -90,16 +97,17 @@ class Suspect:
         if rows < 2 and is_any_run:
             return
         places = len({place for place, _ in self.figures} - self.counters)
-        grade = self._grade(digits, rows, len(hits) * 2 >= places, is_any_run)
+        grade = self._grade(digits, rows, len(hits) / places, is_any_run)
         if grade is Grade.GOOD and rows >= 3 and is_all:
             grade = Grade.SURE
         if (grade, rows) > (self.grade, self.rows):
             self.grade, self.rows, self.digits, self.adds_all = grade, rows, digits, len(hits) == places
 
-    def _grade(self, digits: int, rows: int, mostly: bool, is_any_run: bool) -> Grade:
-        exact, stands_out = is_total(self.label), self.has_gaps or self.names_group
+    def _grade(self, digits: int, rows: int, share: float, is_any_run: bool) -> Grade:
+        exact, stands_out = is_no_name(self.label), self.has_gaps or self.names_group
+        mostly = share >= 0.5
         if rows == 1:
-            if not mostly or self.has_own_words:
+            if share < 1 or self.has_own_words:
                 return Grade.NONE
             return Grade.GOOD if self.names_group or (exact and self.has_gaps) else Grade.WEAK
         if stands_out or digits >= _TELLING_DIGITS:
@@ -113,7 +121,7 @@ class Suspect:
 
 @dataclass(slots=True)
 class _Alike:
-    """The rows that have one label in one column. All labels that say more than "total" count as one."""
+    """The rows that have one label in one column. All phrases count as one label, and so do all names."""
 
     sums: dict[_Series, Sum]
     count: int = 0
@@ -187,7 +195,11 @@ class Audit:
             label = "" if place is None else unwrapped(block.columns[place][index].strip())
             alike = None
             if place is not None:
-                key = (place, label.lower() if is_total(label) else "", view.has_gaps(at))
+                key = (
+                    place,
+                    label.lower() if is_total(label) else "phrase" * is_no_name(label),
+                    view.has_gaps(at),
+                )
                 if alike := self._alike.get(key) or self._new_alike(key):
                     members.setdefault(key, []).append(at)
             has_room = alike and (len(alike.graded) < _MOST_GRADED or index == len(block.lines) - 1)
@@ -292,6 +304,8 @@ class _View:
         suspect = Suspect(line, label, figures, self.has_gaps(at))
         for place, cell in enumerate(row):
             others = {self._columns[place][other].strip() for other in around} - {""}
+            if all(map(YEAR_LIKE.fullmatch, (cell, *others))):
+                suspect.counters.add(place)
             if place == label_place:
                 if is_total(label) and len(around) > 1 and others and all(map(is_figure, others)):
                     suspect.grade = Grade.SURE  # No company stands among dates or numbers.

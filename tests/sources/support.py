@@ -9,7 +9,7 @@ from scalim_cli.sources import open_reader
 from scalim_cli.sources.base import Request
 
 
-def request(folder, columns, optional=(), declared=(), **params):
+def request(folder, columns, /, optional=(), declared=(), **params):
     needed = tuple(columns.split() if isinstance(columns, str) else columns)
     return Request("data", params, folder, needed, frozenset(optional), (*needed, *declared))
 
@@ -18,12 +18,12 @@ def rows_of(chunks):
     return [row for chunk in chunks for row in zip(*chunk.columns.values(), strict=True)]
 
 
-def read(loader, folder, columns, **params):
+def read(loader, folder, columns, /, **params):
     with closing(open_reader(loader, request(folder, columns, **params))) as reader:
         return rows_of(reader.chunks(1000))
 
 
-def refusal(loader, folder, columns, **params):
+def refusal(loader, folder, columns, /, **params):
     with pytest.raises(RunError) as caught:
         read(loader, folder, columns, **params)
     return str(caught.value)

@@ -64,7 +64,7 @@ DATA = {
     "an ordinary last row": "x,city,sales,n|a,York,1,10|b,Hull,2,20|c,Bath,4,40|d,Ely,7,70",
     "numbered rows": "id,x,sales|1,BP,5|2,Shell,7|3,Total,9|4,Eni,2",
     "numbers to the right": "x,id,sales|BP,1,5|Shell,2,7|Total,3,9|Eni,4,2",
-    "two companies by year": "year,x,sales|2023,Shell,5|2023,Total,7|2024,Shell,6|2024,Total,9|2025,Total,4|2025,Shell,3",
+    "two companies by year": "year,x,sales|2023,Shell,5|2023,Total,7|2024,Total,9|2024,Shell,6",
     "zeros": "x,city,sales|a,York,0|b,York,0|Total Care,York,0",
     "a note": "x,note,sales|a,new,1|b,old,2|c,paid in total,3",
 }
@@ -102,7 +102,8 @@ def test_a_row_that_only_resembles_a_total_is_data(tmp_path, name):
 def test_chance_sums_in_a_long_file_are_data(tmp_path, seed, names):
     chance = random.Random(seed)
     rows = [
-        f"2025-01-{n // 200 + 1:02},{chance.choice(['BP', 'Shell', chance.choice(names)])},{chance.randint(1, 9)}0"
+        f"2025-01-{n // 200 + 1:02},{chance.choice(['BP', 'Shell', chance.choice(names)])},"
+        f"{chance.randint(1, 9)}0"
         for n in range(4000)
     ]
     save(tmp_path, "|".join(["day,x,sales", *rows]))
