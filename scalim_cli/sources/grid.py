@@ -64,10 +64,13 @@ class Block:
         return Block(
             [*self.lines, *other.lines],
             [mine + theirs for mine, theirs in zip(self.columns, other.columns, strict=True)],
-            [mine + theirs for mine, theirs in zip(self.stored, other.stored, strict=True)],
+            [self._stored(at) + other._stored(at) for at in range(len(self.stored))],
             self.misfits | other.misfits,
             self.sum_lines | other.sum_lines,
         )
+
+    def _stored(self, at: int) -> list[Any]:
+        return self.stored[at] or [None] * len(self.lines)
 
     def only(self, keep: Sequence[bool]) -> Block:
         lines = list(compress(self.lines, keep))

@@ -124,7 +124,6 @@ class _Alike:
     """The rows that have one label in one column. All phrases count as one label, and so do all names."""
 
     sums: dict[_Series, Sum]
-    count: int = 0
     graded: list[Suspect] = field(default_factory=list)
 
 
@@ -169,7 +168,7 @@ class Audit:
             only = adding[0]
             if len(adding) > 1 or (is_total(only.label) and (only.line == self._last_line or only.rows > 1)):
                 return adding
-        if alike.count > 1 and not all(suspect.has_own_words for suspect in graded):
+        if any(is_no_name(suspect.label) or not suspect.has_own_words for suspect in graded):
             # Statistics often list all totals apart from their rows. Together they still add up the rest.
             for series, summed in alike.sums.items():
                 rest = self._plain[series]
@@ -217,7 +216,6 @@ class Audit:
             self._at_suspect = view.sums(self._plain, view.latest, plain=True)
         for key, rows in members.items():
             alike = self._alike[key]
-            alike.count += len(rows)
             alike.sums = {series: view.sum_of(series, rows, alike.sums[series]) for series in self._series}
         self._plain = view.sums(self._plain, view.end, plain=True)
         self._every = view.sums(self._every, view.end, plain=False)

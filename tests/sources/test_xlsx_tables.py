@@ -13,7 +13,10 @@ def save(folder, rows, merges=()):
     """A cell is a value, or a formula and its result."""
     with xlsxwriter.Workbook(folder / "t.xlsx") as book:
         sheet = book.add_worksheet()
-        formats = {time: book.add_format({"num_format": "h:mm"}), timedelta: book.add_format({"num_format": "[h]:mm"})}
+        formats = {
+            time: book.add_format({"num_format": "h:mm"}),
+            timedelta: book.add_format({"num_format": "[h]:mm"}),
+        }
         for cells in merges:
             sheet.merge_range(cells, "")
         for line, row in enumerate(rows):
@@ -76,7 +79,8 @@ def test_the_totals_of_our_own_outputs(tmp_path, label, loader, to):
     (tmp_path / "d.yaml").write_text(
         f"""
 name: d
-main_source: {{source_id: t, loader: ^csv, params: {{path: t.csv}}, fields: {{shop: {{}}, day: {{}}, n: {{}}}}}}
+main_source:
+  {{source_id: t, loader: ^csv, params: {{path: t.csv}}, fields: {{shop: {{}}, day: {{}}, n: {{}}}}}}
 resources: {{files: {{r: {{csv_file: {{path: out}}}}}}, books: {{r: {{xlsx: {{path: out/r.xlsx}}}}}}}}
 outputs: [{{name: r, to: {{{to}: r}}, fields: [shop, day, n], totals: {{label: {label}, fields: [n]}}}}]
 """
