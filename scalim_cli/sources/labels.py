@@ -94,11 +94,12 @@ def labelled_rows(block: Block) -> dict[int, int]:
 
 
 def _total_like(column: list[str]) -> Iterator[str]:
-    joined = "\n".join(column)
-    if joined.isascii() and (data := joined.encode()).lower() == data.upper():  # It has no letters.
+    if column[0][:1].isdigit() and not "".join(column).encode().translate(None, b"0123456789.,-+:/ "):
         return
     distinct = set(column)
-    lines = "\n" + "\n".join(map(str.strip, distinct)).lower() + "\n"
+    lines = "\n" + "\n".join(distinct).lower() + "\n"
+    if " " in lines:
+        lines = lines.replace("\n ", "\n").replace(" \n", "\n")
     for stem in filter(lines.__contains__, _ASCII_STEMS if lines.isascii() else _STEMS):
         word = stem.strip()
         for cell in distinct:

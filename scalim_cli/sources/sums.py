@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import accumulate, compress
+from functools import lru_cache
+from itertools import accumulate, compress, count
 from math import isfinite, isqrt
 from typing import NamedTuple
 
@@ -32,11 +33,14 @@ _SAMPLE = 30  # The rows on each side that show what a data row looks like.
 _MOST_GRADED = 60  # Of the rows with one label.
 _MOST_LABELS = 40
 _TELLING_DIGITS = 4  # A sum with so many significant digits is hardly chance.
+_EMPTY = frozenset({"", " ", "-", "–", "—"})
 _NOT_DIGITS = {mark: re.compile(rf"[^0-9{mark}]") for mark in ".,"}
 _NO_GROUP_MARK = {".": re.compile(r",(?!\d\d,|\d{3}(?!\d))"), ",": re.compile(r"\.(?!\d{3}(?!\d))")}
 
 # A column, and a decimal mark to read it with: neither types nor marks are known yet.
 _Series = tuple[int, str]
+# The column of a label, its kind, and whether its row has gaps.
+_Label = tuple[int, str, bool]
 # A block's last rows: their texts, their values, and which of them are no suspects.
 _Tail = tuple[list[list[str]], dict[_Series, list[float]], list[int]]
 
@@ -139,7 +143,7 @@ class Audit:
         self._at_suspect = nothing  # `_plain`, as it was at the latest suspect.
         self._latest: Suspect | None = None  # Until the run below it has ended.
         self._run_start = nothing
-        self._alike: dict[tuple[int, str, bool], _Alike] = {}
+        self._alike: dict[_Label, _Alike] = {}
         self._tail: _Tail | None = None
         self._last_line = 0
         for block in blocks:
@@ -188,39 +192,37 @@ class Audit:
         asked = [index for index, line in enumerate(block.lines) if line in self.asked] if self.asked else []
         view = _View(block, self._series, {*labelled, *asked}, self._tail)
         self._tail, self._last_line = view.tail(), block.lines[-1]
-        members: dict[tuple[int, str, bool], list[int]] = {}
+        members: dict[_Label, list[int]] = {}
+        for index, place in sorted(labelled.items()):
+            at = index + view.start
+            members.setdefault((place, _kind(block.columns[place][index]), at in view.gaps), []).append(at)
+        chosen: dict[int, _Alike | None] = dict.fromkeys(index + view.start for index in asked)
+        for key, rows in members.items():
+            if alike := self._alike.get(key) or self._new_alike(key):
+                chosen |= dict.fromkeys(rows[: max(_MOST_GRADED - len(alike.graded), 0)], alike)
+                if rows[-1] == view.end - 1:
+                    chosen[rows[-1]] = alike
+                alike.sums = {
+                    series: view.sum_of(series, rows, summed) for series, summed in alike.sums.items()
+                }
         for index in sorted({*labelled, *asked}):
-            at, line, place = index + view.start, block.lines[index], labelled.get(index)
-            label = "" if place is None else unwrapped(block.columns[place][index].strip())
-            alike = None
-            if place is not None:
-                key = (
-                    place,
-                    label.lower() if is_total(label) else "phrase" * is_no_name(label),
-                    view.has_gaps(at),
-                )
-                if alike := self._alike.get(key) or self._new_alike(key):
-                    members.setdefault(key, []).append(at)
-            has_room = alike and (len(alike.graded) < _MOST_GRADED or index == len(block.lines) - 1)
+            at = index + view.start
             if self._latest:
                 self._end_run(view.sums(self._plain, at, plain=True))
-            if has_room or line in self.asked:
-                self._latest = suspect = self._examine(view, at, line, label, place)
-                if line in self.asked:
-                    self.asked[line] = suspect
-                if alike and suspect.figures:
+            if at in chosen:
+                self._latest = suspect = self._examine(view, at, block.lines[index], labelled.get(index))
+                if suspect.line in self.asked:
+                    self.asked[suspect.line] = suspect
+                if (alike := chosen[at]) and suspect.figures:
                     # Past the limit only the table's last row matters, so each takes the other's place.
                     alike.graded[_MOST_GRADED:] = [suspect]
             view.latest = at
         if view.latest is not None:
             self._at_suspect = view.sums(self._plain, view.latest, plain=True)
-        for key, rows in members.items():
-            alike = self._alike[key]
-            alike.sums = {series: view.sum_of(series, rows, alike.sums[series]) for series in self._series}
         self._plain = view.sums(self._plain, view.end, plain=True)
         self._every = view.sums(self._every, view.end, plain=False)
 
-    def _new_alike(self, key: tuple[int, str, bool]) -> _Alike | None:
+    def _new_alike(self, key: _Label) -> _Alike | None:
         if len(self._alike) >= _MOST_LABELS:
             return None
         return self._alike.setdefault(key, _Alike(dict.fromkeys(self._series, Sum())))
@@ -231,19 +233,25 @@ class Audit:
             self._latest.compare(_between(self._run_start, plain))
             self._latest = None
 
-    def _examine(self, view: _View, at: int, line: int, label: str, place: int | None) -> Suspect:
-        suspect = view.suspect(at, line, label, place)
+    def _examine(self, view: _View, at: int, line: int, place: int | None) -> Suspect:
+        suspect = view.suspect(at, line, place)
         above = self._run_start = view.sums(self._plain, at, plain=True)
         since = self._at_suspect if view.latest is None else view.sums(self._plain, view.latest, plain=True)
         if suspect.figures:
             suspect.compare(_between(since, above))
             suspect.compare(above)
             suspect.compare(view.sums(self._every, at, plain=False))
-            for rows in view.groups(at, label, place):
+            for rows in view.groups(at, suspect.label, place):
                 suspect.compare({series: view.sum_of(series, rows) for series in suspect.figures})
             for sums in view.runs(at, suspect.figures):
                 suspect.compare(sums, is_any_run=True)
         return suspect
+
+
+@lru_cache(1000)
+def _kind(cell: str) -> str:
+    label = unwrapped(cell.strip())
+    return label.lower() if is_total(label) else "phrase" if is_no_name(label) else "name"
 
 
 def _between(start: Mapping[_Series, Sum], end: Mapping[_Series, Sum]) -> dict[_Series, Sum]:
@@ -264,12 +272,22 @@ class _View:
         self.start, self.end = len(plain), len(plain) + len(block.lines)
         self.latest: int | None = None  # The latest suspect that the audit has passed.
         self._columns = [old + new for old, new in zip(texts, block.columns, strict=True)]
-        self._values = {key: values[key] + amounts(block.columns[key[0]], key[1]) for key in series}
+        self._values = {}
+        for place in dict.fromkeys(place for place, _ in series):
+            column, joined = block.columns[place], "".join(block.columns[place])
+            by_point = amounts(column, ".")
+            by_comma = amounts(column, ",") if "." in joined or "," in joined else by_point
+            self._values[place, "."] = values[place, "."] + by_point
+            self._values[place, ","] = values[place, ","] + by_comma
         self._is_plain = plain + [1] * len(block.lines)
         for index in suspects:
             self._is_plain[self.start + index] = 0
         data = (list(compress(column, self._is_plain)) for column in self._columns) if suspects else ()
         self._full = [at for at, cells in enumerate(data) if cells and cells.count("") * 10 <= len(cells)]
+        self.gaps: set[int] = set()  # The rows that are empty where data rows are filled.
+        for column in map(self._columns.__getitem__, self._full):
+            if not _EMPTY.isdisjoint(column):
+                self.gaps.update(compress(count(), map(_EMPTY.__contains__, column)))
 
     def tail(self) -> _Tail:
         values = {series: values[-_NEARBY:] for series, values in self._values.items()}
@@ -289,17 +307,15 @@ class _View:
         values = list(filter(None, map(self._values[series].__getitem__, rows)))
         return Sum(before.value + sum(values), before.rows + len(values))
 
-    def has_gaps(self, at: int) -> bool:
-        return not all(self._columns[place][at].strip(" -–—") for place in self._full)
-
-    def suspect(self, at: int, line: int, label: str, label_place: int | None) -> Suspect:
+    def suspect(self, at: int, line: int, label_place: int | None) -> Suspect:
         row, around = self._row(at), self._around(at, _SAMPLE)
+        label = "" if label_place is None else row[label_place]
         figures = {
             (place, mark): _figure(row[place], mark, values[at])
             for (place, mark), values in self._values.items()
             if values[at] and is_amount(row[place]) and not _NO_GROUP_MARK[mark].search(row[place])
         }
-        suspect = Suspect(line, label, figures, self.has_gaps(at))
+        suspect = Suspect(line, label, figures, at in self.gaps)
         for place, cell in enumerate(row):
             others = {self._columns[place][other].strip() for other in around} - {""}
             if all(map(YEAR_LIKE.fullmatch, (cell, *others))):

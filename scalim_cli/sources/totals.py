@@ -24,7 +24,7 @@ from scalim_cli.sources.params import TableOptions
 from scalim_cli.sources.sums import Audit, Grade, amounts
 
 SAMPLE_ROWS = 200  # So many of the last rows show what a data row looks like.
-_LOOKED_AT = 20  # Labelled rows in one block. The audit sees them all.
+_LOOKED_AT = 10  # Labelled rows in one block. The audit sees them all.
 _MOST_PATTERNS = 4
 
 
@@ -135,7 +135,9 @@ class TotalsWatch:
     def _may_close(self, end: Block) -> bool:
         """Whether the last row, which has no label or an ordinary one, could be the sum of all others."""
         row = end.row(-1)
-        if len(end.lines) < 4 or not all(is_amount(cell) for cell in row[self._first + 1 :] if cell):
+        if (len(end.lines) < 4 and row[self._first]) or not all(
+            is_amount(cell) for cell in row[self._first + 1 :] if cell
+        ):
             return False
         if is_figure(row[self._first]):
             return False
