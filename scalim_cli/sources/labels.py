@@ -94,7 +94,9 @@ def labelled_rows(block: Block) -> dict[int, int]:
 
 
 def _total_like(column: list[str]) -> Iterator[str]:
-    if column[0][:1].isdigit() and not "".join(column).encode().translate(None, b"0123456789.,-+:/ "):
+    if column[0][:1].isdigit() and not "".join(column).encode(errors="replace").translate(
+        None, b"0123456789.,-+:/ "
+    ):
         return
     distinct = set(column)
     lines = "\n" + "\n".join(distinct).lower() + "\n"

@@ -272,7 +272,7 @@ def test_clock_text_is_never_compared_as_text(tmp_path, cells):
     for output in (LATE, SORTED, "aggregate: {group_by: [], fields: {m: {max: {field: x}}}}"):
         mentions(failure(tmp_path, output), "'x'", "types", "time")
     assert run(tmp_path, "fields: [x, n]") == cells.split("|")
-    assert run(tmp_path, SORTED, "types: {x: time}") == ["a", "b"]
+    assert run(tmp_path, LATE, "types: {x: time}") == ["b"]
     assert run(tmp_path, SORTED, fields="x: {value_cast: time}, n: {}") == ["a", "b"]
 
 
