@@ -114,7 +114,7 @@ def test_a_shared_csv_appends_and_can_be_read_without_guards(tmp_path):
     writes = [Write("a", output(to, "xy")), Write("b", output(to, "yx"))]
     with publication([to], writes, shared=True) as staged:
         write_backwards(staged, writes, [[["=1", 2]], [[3, 4]]])
-        assert staged.staged_csv(to.id).read_bytes() == b"x,y\r\n=1,2\r\n4,3\r\n"
+        assert staged.staged_copy(to.id, guarded=False).read_bytes() == b"x,y\r\n=1,2\r\n4,3\r\n"
         staged.publish()
     assert (tmp_path / "out/report.csv").read_bytes() == b"x,y\r\n'=1,2\r\n4,3\r\n"
 
