@@ -85,7 +85,7 @@ def test_json_and_github_forms(project, scalim):
             "path": "fields.x.comput",
             "loc": {"line": 6, "column": 14},
             "hint": "did you mean 'compute'?",
-            "suggestions": ["compute"],
+            "suggestions": ["compute", "counted"],
         }
     ]
     assert scalim("validate", path.name, "--format", "github", status=1).stdout == (
