@@ -62,8 +62,7 @@ class DataFile:
                 raise self.wrong_encoding(encoding) from None
 
     def wrong_encoding(self, encoding: str) -> RunError:
-        tried = codecs.lookup(encoding).name
-        others = [name for name in _ENCODINGS if codecs.lookup(name).name not in tried]
+        others = other_encodings(encoding)
         return RunError(
             f"the file is not {encoding.removesuffix('-sig')} text",
             at=self.at(),
@@ -91,6 +90,11 @@ class DataFile:
                 hint="run again when nothing is writing to it",
                 code="file_changed",
             )
+
+
+def other_encodings(failed: str) -> list[str]:
+    """Common encodings to suggest, without the one that has failed under whatever name."""
+    return [name for name in _ENCODINGS if codecs.lookup(name).name not in codecs.lookup(failed).name]
 
 
 def data_files(request: Request) -> list[DataFile]:

@@ -1,0 +1,142 @@
+"""`scalim init`: a commented demand for a data file, tried on that file before it is written."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from copy import deepcopy
+from pathlib import Path
+from types import NoneType
+from typing import Any
+from urllib.parse import quote
+
+from scalim_cli import sources
+from scalim_cli.api.starter.draft import Draft
+from scalim_cli.api.starter.table import layout_of, settle_header
+from scalim_cli.api.starter.trial import try_on_file
+from scalim_cli.api.starter.writing import demand_lines, printable
+from scalim_cli.errors import Location, RunError, listed
+from scalim_cli.sources.files import other_encodings
+
+_LOADERS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".psv"), "csv"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "xlsx"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sql"),
+}
+_OPTIONS = {"encoding": ("csv", "jsonl"), "sheet": ("xlsx",), "table": ("sql",)}
+_TABLES_QUERY = (
+    "select name from sqlite_master where type in ('table', 'view') "
+    "and name not glob 'sqlite_*' order by rowid"
+)
+
+
+def write_starter(
+    data_file: str | Path,
+    output: str | Path | None = None,
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    table: str | None = None,
+    tell: Callable[[str], object] = lambda choice: None,
+) -> Path:
+    """Write a demand that copies a data file's columns to a workbook. An existing file is never replaced.
+
+    `tell` hears of each choice between two readings of the file. The demand's comments say the same.
+    """
+    data = Path(data_file)
+    at = Location(str(data))
+    plain_name = Path(re.sub(r"(?i)\.gz$", "", data.name))
+    target = Path(output or f"{plain_name.stem}.yaml")
+    if os.path.lexists(target):
+        hint = "choose another name with --output"
+        raise RunError("the file exists already", at=Location(str(target)), hint=hint, code="file_exists")
+    if not data.is_file():
+        raise RunError("there is no such file", at=Location(str(data)), code="missing_file")
+    draft = _first_draft(data, plain_name.suffix, {"encoding": encoding, "sheet": sheet, "table": table})
+    try:
+        draft = _study_table(draft, at) if draft.loader in ("csv", "xlsx") else _study_records(draft)
+    except RunError as error:
+        if error.code == "wrong_encoding":
+            error.hint = "name its encoding, such as --encoding " + ", ".join(
+                other_encodings(encoding or "utf-8")
+            )
+        raise
+    reasons = "; ".join(f"{name!r}, as {reason}" for name, reason in draft.left_out.items())
+    if not draft.columns:
+        message = "the file has no column that a report can show" + (reasons and f". Left out: {reasons}")
+        raise RunError(message, at=at, code="no_header")
+    if reasons:
+        draft.choices["left_out"] = f"Left out: {reasons}."
+    from_target = os.path.relpath(data.parent.resolve() / data.name, target.parent.resolve())
+    draft.params |= _location(draft.loader, Path(from_target))
+    text = "\n".join(demand_lines(draft, plain_name.stem, target)) + "\n"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise RunError(f"cannot write the demand: {error.strerror}", at=Location(str(target))) from None
+    for choice in draft.choices.values():
+        tell(printable(choice))
+    return target
+
+
+def _first_draft(data: Path, suffix: str, options: dict[str, str | None]) -> Draft:
+    loader = _LOADERS.get(suffix.lower() or ".csv")
+    if loader is None:
+        hint = f"the known kinds are {listed(_LOADERS)}; text files may also end in .gz"
+        raise RunError(
+            f"cannot read {suffix} files", at=Location(str(data)), hint=hint, code="unknown_format"
+        )
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if loader not in _OPTIONS[name]:
+            raise RunError(f"--{name} does not apply to this kind of file", at=Location(str(data)))
+    draft = Draft(loader, _location(loader, data))
+    if loader != "sql":
+        draft.params |= given
+        return draft
+    with closing(sources.open_reader(loader, draft.request(["name"], query=_TABLES_QUERY))) as reader:
+        tables = [name for chunk in reader.chunks(1000) for name in chunk.columns["name"]]
+    table = given.get("table") or next(iter(tables), None)
+    if table is None:
+        raise RunError("the database has no tables", at=Location(str(data)))
+    draft.params["query"] = 'select * from "{}"'.format(table.replace('"', '""').replace(":", r"\:"))
+    if others := [name for name in tables if name != table]:
+        draft.choices["query"] = f"Only the table {table!r} is read, and not {listed(map(repr, others))}."
+    return draft
+
+
+def _location(loader: str, data: Path) -> dict[str, Any]:
+    path = data.as_posix()
+    path = f"./{path}" if path.startswith(("~", "file:")) else path
+    return {"url": f"sqlite:///{quote(path, safe='/ ')}"} if loader == "sql" else {"path": path}
+
+
+def _study_table(draft: Draft, at: Location) -> Draft:
+    """Unnamed columns are read too. If all prove empty, the draft does without naming columns by place."""
+    layout = layout_of(draft, at)
+    plain = deepcopy(draft)
+    settle_header(draft, layout, keep_unnamed=True)
+    try_on_file(draft)
+    empty = [name for name in draft.unnamed if draft.kinds[name] <= {NoneType}]
+    if empty and empty == draft.unnamed and layout.header:
+        settle_header(plain, layout, keep_unnamed=False)
+        try_on_file(plain)
+        return plain
+    draft.columns = [name for name in draft.columns if name not in empty]
+    return draft
+
+
+def _study_records(draft: Draft) -> Draft:
+    found = Counter(filter(None, sources.column_names(draft.loader, draft.request())))
+    draft.columns = [name for name, count in found.items() if count == 1]
+    draft.left_out = {name: "several columns have this name" for name, count in found.items() if count > 1}
+    if draft.columns:
+        try_on_file(draft)
+    return draft

@@ -1,0 +1,161 @@
+"""Reading every row of the file, and adding the params without which a run would stop or mislead."""
+
+from __future__ import annotations
+
+import re
+from contextlib import closing
+from copy import deepcopy
+from types import NoneType
+from typing import Any
+
+from scalim_cli import sources
+from scalim_cli.api.starter.draft import Draft
+from scalim_cli.errors import RunError, counted, listed, shown
+from scalim_cli.sources import csv
+from scalim_cli.sources.base import NeedsParams, Reader
+from scalim_cli.sources.conversion import AmbiguousColumn
+from scalim_cli.sources.lookalikes import MISSING_LIKE
+
+_NO_VALUE = re.compile(rf"[:…]|{MISSING_LIKE.pattern}", re.IGNORECASE)
+_ERROR_CELL = re.compile(r"#(?:N/A|DIV/0!|NAME\?|[A-Z_]+!)(?!\w)")
+_FOOTER_LINES = 20
+_MOST_TRIES = 50  # Besides one for each column.
+
+
+def try_on_file(draft: Draft) -> None:
+    unclosed = None
+    for tries_left in reversed(range(_MOST_TRIES + len(draft.columns))):
+        request = draft.request(draft.columns)
+        try:
+            with closing(sources.open_reader(draft.loader, request)) as reader:
+                if _read_through(draft, reader):
+                    draft.choices |= {str(notice): f"{notice}" for notice in request.notices}
+                    return
+        except RunError as error:
+            before = repr(draft.params)
+            _settle(draft, error)
+            unclosed = unclosed or (error if error.code == "unclosed_quote" else None)
+            if repr(draft.params) == before or not tries_left:
+                raise unclosed or error from None
+
+
+def _settle(draft: Draft, error: RunError) -> None:
+    place = f"Row {error.at.line}: {error.message}"
+    if isinstance(error, AmbiguousColumn):
+        _keep_as_text(draft, error.column, f"{error.message}: {(error.hint or '').partition(';')[0]}")
+    elif error.code == "spanning_header" and "header_rows" not in draft.params:
+        draft.choose("header_rows", 1, f"{place}. It is read as data; 2 would join it to the header.")
+    elif error.code == "ambiguous_quote" and "quote" not in draft.params:
+        # If the lines are rows, each column keeps its type when they are read so.
+        plain, enclosing = (_typed_columns(draft, quote) for quote in ("none", '"'))
+        quote = "none" if plain >= max(enclosing, 1) else '"'
+        draft.choose("quote", quote, f"{place}. {_QUOTES[quote]}")
+    elif isinstance(error, NeedsParams):
+        for param, value in error.params.items():
+            draft.choose(param, value, f"{place}. {_CONSEQUENCES.get(param, '')}".strip())
+    elif error.code == "unclosed_quote" and "quote" not in draft.params:
+        draft.choose("quote", "none", f"{place}. {_QUOTES['none']}")
+    elif error.code == "ragged_row" and (rows := _closing_block(draft, error.at.line)):
+        why = f"The file ends with {counted(rows, 'row')} of another width, from row {error.at.line} on."
+        draft.choose("skip_footer", rows, f"{why} That part is left out.")
+    elif error.code == "bad_cell" and (cell := _ERROR_CELL.search(error.message)):
+        _read_as_empty(draft, {cell[0]})
+
+
+_CONSEQUENCES = {
+    "skip_footer": "It is left out; `skip_footer: 0` would keep every row.",
+    "skip_rows": "Such rows are left out; `skip_footer: 0` in its place would keep every row.",
+}
+_QUOTES = {
+    '"': "It is read as one cell; `quote: none` would make a row of each line.",
+    "none": "Quotes are read as plain characters; `quote: '\"'` would have them enclose cells.",
+}
+
+
+def _closing_block(draft: Draft, line: int) -> int:
+    """How many rows end a text file from this line on, if they are few and a blank line sets them apart."""
+    [grid] = csv.grids(draft.request())
+    filled = {row.line for row in grid.top(max(line - 1, 1), line + 2 * _FOOTER_LINES) if row.filled}
+    return len(filled) if line - 1 not in filled and max(filled, default=line) < line + _FOOTER_LINES else 0
+
+
+def _typed_columns(draft: Draft, quote: str) -> int:
+    """How many columns are not text, with this `quote`. -1 if the file cannot be read so."""
+    trial = deepcopy(draft)
+    trial.params["quote"] = quote
+    try:
+        try_on_file(trial)
+    except RunError:
+        return -1
+    return sum(str not in kinds and bool(kinds - {NoneType}) for kinds in trial.kinds.values())
+
+
+def _keep_as_text(draft: Draft, column: str, why: str) -> None:
+    draft.column_remarks[column] = why
+    types = {**draft.params.get("types", {}), column: "str"}
+    why = "can be read in two ways. The comments under `fields` say how to choose"
+    draft.choose("types", types, f"Kept as text: {listed(map(repr, types))}, which {why}.")
+
+
+def _read_as_empty(draft: Draft, texts: set[str]) -> None:
+    nulls = sorted(texts.union(draft.params.get("null_values", ())))
+    draft.choose("null_values", nulls, f"Cells that hold {listed(map(repr, nulls))} are read as empty.")
+
+
+def _read_through(draft: Draft, reader: Reader) -> bool:
+    """Note what each column holds. False if that has changed the params."""
+    draft.kinds = {name: set() for name in draft.columns}
+    gaps: dict[str, set[str]] = {name: set() for name in draft.columns}  # Texts such as NA.
+    binary = set()
+    for chunk in reader.chunks(1000):
+        for name, values in chunk.columns.items():
+            draft.kinds[name] |= (kinds := set(map(type, values)))
+            if str in kinds:
+                gaps[name].update(
+                    filter(_NO_VALUE.fullmatch, {v for v in values if type(v) is str and len(v) < 8})
+                )
+            if bytes in kinds and name not in binary and not all(map(_is_text, values)):
+                binary.add(name)
+    odd = {name: info.oddity for name, info in reader.columns.items() if info.oddity}
+    twins = {name: info.twins for name, info in reader.columns.items() if info.twins}
+    for name, pair in twins.items():
+        _keep_as_text(
+            draft,
+            name,
+            f"{pair.one} and {pair.other} may be two codes; if they are amounts, say decimal under `types`",
+        )
+    # `null_values` holds for every column, and among words NA may be Namibia.
+    spoilt = {name for name, oddity in odd.items() if oddity.value in gaps[name]}
+    nulls = (
+        set()
+        .union(*(gaps[name] for name in spoilt))
+        .difference(*(gaps[name] for name in gaps.keys() - spoilt))
+    )
+    if nulls := nulls.difference(draft.params.get("null_values", ())):
+        _read_as_empty(draft, nulls)
+    if twins or nulls:
+        return False
+    for name, oddity in odd.items():
+        draft.column_remarks[name] = (
+            f"mostly {oddity.mostly}, but line {oddity.at.line} has {shown(oddity.value)}; "
+            "declare it under `types`, or list that cell under `null_values`"
+        )
+    if odd:
+        why = "though they look like numbers or dates. The comments under `fields` say why"
+        draft.choices["oddities"] = f"Read as text: the values of {listed(map(repr, odd))}, {why}."
+    for name in [name for name in draft.columns if bytes in draft.kinds[name]]:
+        if name in binary:
+            draft.columns.remove(name)
+            draft.left_out[name] = "it holds bytes"
+        else:
+            draft.encoded.add(name)
+            draft.kinds[name] = {str}
+    return True
+
+
+def _is_text(value: Any) -> bool:
+    """Older Parquet writers store text as plain bytes."""
+    try:
+        return value is None or (type(value) is bytes and "".join(value.decode().split()).isprintable())
+    except UnicodeError:
+        return False
