@@ -81,6 +81,9 @@ def load_vars_file(path: str | Path) -> dict[str, Any]:
     _, root, faults, _ = open_document(path)
     values = {}
     with faults:
+        if isinstance(root.value, str):  # Such as NAME=VALUE lines, which the usual message would quote.
+            hint = "write a line such as `name: value` for each, with a plain space after the colon"
+            raise root.fault("expected a mapping of variables, found text", hint, code="wrong_type")
         if not isinstance(root.value, dict | None):
             raise wrong_type(root, ["object"])
         for name, node in (root.value or {}).items():

@@ -177,10 +177,11 @@ def test_the_excerpt_of_a_faulty_file_hides_it(project, variables):
     assert "*******" in hidden(project.scalim("validate", "-v", "d.yaml", status=1).stderr)
 
 
-def test_so_does_that_of_a_vars_file(project):
+@pytest.mark.parametrize("text", ["x: hunter2: oops", "x:hunter2", "x=hunter2"])
+def test_so_does_that_of_a_vars_file(project, text):
     demand(project, {}, {"password": X})
-    project.write("v.yaml", "x: hunter2: oops\n")
-    assert "x: ***" in hidden(project.scalim("run", "d.yaml", "--vars-file", "v.yaml", status=1).stderr)
+    project.write("v.yaml", text)
+    assert "*******" in hidden(project.scalim("run", "d.yaml", "--vars-file", "v.yaml", status=1).stderr)
 
 
 def test_a_short_secret_garbles_no_message(project, monkeypatch):
