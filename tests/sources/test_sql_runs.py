@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from importlib.util import find_spec
 
 import pytest
 
@@ -12,7 +13,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.events import EventType, Hook
 from scalim_cli.redaction import mask_passwords
 from scalim_cli.sources import open_reader
-from tests.conftest import free_port
+from tests.conftest import free_port, require
 from tests.sources.conftest import PASSWORD
 from tests.sources.support import mentions, read, refusal, request
 
@@ -119,6 +120,14 @@ def test_keys_that_look_unalike_or_fit_two_rows(project, db):
 
 
 @pytest.mark.parametrize("db", ["mariadb"], indirect=True)
+def test_a_composite_key_of_digits_and_letters(project, db):
+    people(db, "varchar(9)", ("7", "Ann"), ("8", "Bo"))
+    project.write("in.csv", "code,name\n7,ANN\n8,Bo\n7,Bo\n")
+    query = "select * from people where (code, name) in :keys"
+    assert joined(project, db, query, key=("code", "name")) == ["Ann", "Bo", ""]
+
+
+@pytest.mark.parametrize("db", ["mariadb"], indirect=True)
 def test_a_row_that_two_statements_find_is_one_row(project, db):
     people(db, "varchar(9)", ("ab", "Ann"))
     project.write("in.csv", "code,name\nab,ann\n" + "".join(f"x{n},y\n" for n in range(900)) + "AB,Ann\n")
@@ -203,12 +212,33 @@ def test_all_sources_see_one_state_of_the_database(project, db, query):
         assert db.execute("select count(*) from pg_stat_activity where state like 'idle in%'") == [(0,)]
 
 
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
+def test_the_workers_of_a_cluster_see_that_state_too(project, db):
+    require(find_spec("distributed"), "Dask")
+    people(db, "integer", (1, "old"), (2, "old"))
+    writer = On("pipeline_start", lambda _: db.execute("update people set name = 'new'"))
+    main = from_query(db, "select code from people")
+    assert joined(project, db, main=main, cluster="local:1", components=[writer]) == ["old", "old"]
+
+
 @pytest.mark.parametrize("db", ["mariadb"], indirect=True)
 def test_a_mysql_lookup_keeps_its_state_from_batch_to_batch(project, db):
     people(db, "integer", (1, "old"), (2, "old"))
     codes(project, 1, 2)
     writer = On("batch_end", lambda _: db.execute("update people set name = 'new'"))
     assert joined(project, db, batch_size=1, components=[writer]) == ["old", "old"]
+
+
+def test_two_sources_hold_sqlite_still_without_a_log(project, sqlite):
+    people(sqlite, "integer", (1, "old"))
+
+    def write(_):
+        with pytest.raises(sqlite3.OperationalError, match="locked"):
+            sqlite.execute("update people set name = 'new'")
+
+    main = from_query(sqlite, "select code from people")
+    assert joined(project, sqlite, main=main, components=[On("batch_start", write)]) == ["old"]
+    sqlite.execute("update people set name = 'new'")  # The run has let go.
 
 
 def test_one_source_does_not_keep_writers_out_of_sqlite(project, sqlite):

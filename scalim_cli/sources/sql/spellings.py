@@ -11,7 +11,7 @@ from typing import Any
 from unicodedata import normalize
 
 from scalim_cli.sources.base import Chunk, RespeltChunk
-from scalim_cli.values.keys import key_of
+from scalim_cli.values.keys import as_written, key_of
 
 
 def found_under_other_spellings(
@@ -66,6 +66,7 @@ def _folded(key: Any) -> Any:
     """A key with only its letters and digits, and without case and accents."""
     if type(key) is tuple:
         return tuple(map(_folded, key))
+    key = str(key) if type(key) is int else key  # Digits from a file may have found a text column.
     return "".join(filter(str.isalnum, normalize("NFKD", key).casefold())) if type(key) is str else key
 
 
@@ -73,4 +74,4 @@ def _differ_in_text(ours: Any, theirs: Any) -> bool:
     """Whether two keys are equal but for parts that are text in both."""
     if type(ours) is tuple and type(theirs) is tuple:
         return all(map(_differ_in_text, ours, theirs))
-    return bool(ours == theirs or type(ours) is type(theirs) is str)
+    return bool(as_written(ours) == as_written(theirs) or type(ours) is type(theirs) is str)
