@@ -23,6 +23,7 @@ from scalim_cli.sources.sql.database import Column, Database
 from scalim_cli.sources.sql.query import PARAMETER, Query
 from scalim_cli.sources.sql.urls import sqlite_path
 
+_STEPS_UNWATCHED = 100_000
 _TOKEN = re.compile(r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)" """, re.S | re.X)
 
 
@@ -47,7 +48,13 @@ class Sqlite(Database):
     @contextmanager
     def streaming(self) -> Iterator[sa.Connection]:
         with self._explaining():
-            yield self._shared
+            connection = self._shared
+            try:
+                yield connection
+            except sa.exc.OperationalError:
+                if signals := connection.info.get("signals"):
+                    raise signals.pop() from None
+                raise
 
     @cached_property
     def _shared(self) -> sa.Connection:
@@ -63,6 +70,12 @@ class Sqlite(Database):
             connection.exec_driver_sql("begin")
             connection.exec_driver_sql("select count(*) from sqlite_master").scalar()
         return connection
+
+    def _begin(self, connection: sa.Connection) -> None:
+        driver: Any = connection.connection.driver_connection
+        watch = _signal_watch(connection.info.setdefault("signals", []))
+        next(watch)
+        driver.set_progress_handler(watch.__next__, _STEPS_UNWATCHED)
 
     def describe(self, result: sa.CursorResult[Any]) -> Sequence[Column]:
         found = list(result.keys())
@@ -113,6 +126,19 @@ def _connect(path: Path | None) -> sqlite3.Connection:
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
     connection.create_collation("by_time", sqlite_values.compare_times)
     return connection
+
+
+def _signal_watch(caught: list[KeyboardInterrupt]) -> Iterator[bool]:
+    """Tells SQLite whether to stop a long query. Python sees Ctrl-C only while its own code runs.
+
+    It is a generator so that it resumes inside the `try`: the driver would swallow the exception.
+    """
+    while True:
+        try:
+            while True:
+                yield bool(caught)
+        except KeyboardInterrupt as signal:
+            caught.append(signal)
 
 
 def _with_strict_names(query: str) -> str:
