@@ -19,7 +19,7 @@ from scalim_cli.errors import Terminated
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _NUDGE = signal.SIGURG  # Means nothing to a process without out-of-band sockets.
-_NUDGE_SECONDS = 0.05
+_NUDGE_SECONDS = 0.25  # psycopg looks for signals only after it has waited 0.1 s undisturbed.
 # How long threads that user code left behind may go on, after a success and after a failure.
 _GRACE_SECONDS = 3, 0.3
 

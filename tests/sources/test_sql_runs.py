@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from importlib.util import find_spec
@@ -326,3 +328,38 @@ def test_mysql_waits_for_a_slow_reader(tmp_path, mariadb):
             assert sum(chunk.size for chunk in reader.chunks(1000)) == 30_000
     finally:
         mariadb.execute("set global net_write_timeout = default")
+
+
+@pytest.mark.parametrize("db", ALL, indirect=True)
+def test_a_signal_stops_a_query_that_gives_no_rows_yet(project, db):
+    endless = {
+        "sqlite": "with recursive s(n) as (select 1 union all select n + 1 from s) select max(n) as n from s",
+        "postgresql": "select pg_sleep(600) as n",
+        "mariadb": "select sleep(600) as n",
+    }
+    # The script says when the query is about to be sent.
+    script = f"""
+import sqlalchemy as sa
+from scalim_cli.cli.main import main
+
+@sa.event.listens_for(sa.Engine, "before_cursor_execute")
+def announce(connection, cursor, statement, *rest):
+    if statement in {list(endless.values())}:
+        print(flush=True)
+
+main()
+"""
+    main = {"source_id": "main", **from_query(db, endless[db.url.split(":")[0]]), "fields": {"n": {}}}
+    ends = {
+        "resources": {"files": {"report": {"csv_file": {"path": "out"}}}},
+        "outputs": [{"name": "report", "to": {"file": "report"}, "fields": ["n"]}],
+    }
+    demand = project.write("demand.yaml", json.dumps({"name": "report", "main_source": main, **ends}))
+    with subprocess.Popen([sys.executable, "-c", script, "run", demand], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"\n"
+            time.sleep(0.3)
+            process.terminate()
+            assert process.wait(60) == 143
+        finally:
+            process.kill()
