@@ -25,8 +25,8 @@ def lay_out(workload, rows):
         YAML().dump(
             json.loads(json.dumps(content)), folder / name
         )  # Through JSON, so that there are no aliases.
-    if workload.needs_files:
-        sample([sys.executable, "make_data.py"], folder, rows)
+    if workload.makes_files:
+        sample([sys.executable, workload.makes_files], folder, rows)
     return folder
 
 

@@ -31,6 +31,12 @@ def texts():
     return demand("texts", columns, {"rows.xlsx": {"fields": columns}})
 
 
+def from_book():
+    columns = ["id", "day", "customer", "region", "product", "quantity", "price", "amount", "paid", "note"]
+    source = {"loader": "^xlsx", "params": {"path": "orders.xlsx"}}
+    return demand(source, columns, {"rows.csv": {"fields": columns}})
+
+
 def _table(name, origin):
     if origin == "python":
         return {"loader": f"loaders:{name}"} | ({} if name == "orders" else {"cache_mode": "preload_forever"})

@@ -12,7 +12,7 @@ PACKAGES = {
     "scalim": [f"{ROOT}[cluster]"],
     "old": ["scalim==0.20.1", "scalim-cli==0.20.1", "openpyxl"],
     "pandas": ["pandas", "xlsxwriter"],
-    "polars": ["polars", "xlsxwriter"],
+    "polars": ["polars", "fastexcel", "xlsxwriter"],
     "duckdb": ["duckdb", "pandas"],
 }
 

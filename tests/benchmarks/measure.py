@@ -48,6 +48,8 @@ def _rows(path):
 
 
 def _same_cell(ours, theirs):
+    if (ours, theirs) in (("True", "true"), ("False", "false")):
+        return True
     try:
         return ours == theirs or math.isclose(float(ours), float(theirs), rel_tol=1e-9)
     except (TypeError, ValueError):

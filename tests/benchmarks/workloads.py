@@ -30,7 +30,7 @@ class Workload:
     most_mib: int | None = None
     is_headline: bool = False  # Run more often, and charted.
     is_flat: bool = False  # Run again at ten times the rows.
-    needs_files: bool = False
+    makes_files: str | None = None  # The script that saves its input.
     same_output: bool = True
     other_yaml: dict[str, dict] = field(default_factory=dict)
 
@@ -95,7 +95,7 @@ WORKLOADS = [
         demands.join("csv"),
         against("join csv", *EVERYONE[1:]),
         Target("pandas", 1 / 1.3),
-        needs_files=True,
+        makes_files="make_data.py",
         **HEADLINE,
     ),
     beside_clean(
@@ -114,12 +114,23 @@ WORKLOADS = [
         against("texts", "Polars"),
     ),
     Workload(
+        "read-xlsx",
+        "From xlsx to CSV: 100,000 rows by 10 mixed columns",
+        100_000,
+        demands.from_book(),
+        against("from_book", "Polars"),
+        Target("Polars", 1 / 3.5),
+        most_mib=64,
+        is_flat=True,
+        makes_files="make_book.py",
+    ),
+    Workload(
         "sqlite",
         "The join with `$keys` lookups in SQLite",
         300_000,
         demands.join("sqlite"),
         against("join sqlite", "pandas"),
-        needs_files=True,
+        makes_files="make_data.py",
     ),
     Workload(
         "sort",

@@ -23,6 +23,7 @@ class _Fit(NamedTuple):
 
     has_all: bool
     names_held: int
+    has_near_name: bool = False
 
 
 def asked_sheets(request: Request) -> list[str]:
@@ -58,7 +59,7 @@ class Chooser:
             return visible[0]
         fits = {name: self._fit(name) for name in visible}
         fitting = [name for name, fit in fits.items() if fit.has_all]
-        if len(fitting) > 1 and self._request.needed:
+        if len(fitting) > 1 and (self._request.needed or self._request.declared):
             raise RunError(
                 f"the sheets {_quoted(fitting)} each have the needed columns",
                 at=self._file.at(),
@@ -103,7 +104,7 @@ class Chooser:
         """A sheet with only some of the needed columns is kept, so that it fails the run."""
         asked = set(map(_folded, asked_sheets(self._request)))
         visible = [name for name in matching if name in self._visible]
-        kept = [name for name in visible if any(self._fit(name))]
+        kept = [name for name in visible if (fit := self._fit(name)).has_all or fit.names_held]
         if not visible:
             raise RunError(
                 f"`sheet: {pattern!r}` matches only hidden sheets: {_quoted(matching)}",
@@ -123,12 +124,12 @@ class Chooser:
         # Names that are joined from several rows depend on merged cells, which a file lists last.
         sheet = self._sheet(name, 0 if (options.header_rows or 1) > 1 else last)
         rows = [set(map(loose, row.cells)) for row in sheet.top(1, last)]
-        needed = set(map(loose, request.needed))
+        needed = set(map(loose, request.needed or request.declared))
         held = max((len(needed & row) for row in rows), default=0)
         try:
             header = find_header(sheet, request, options.header_row)
         except RunError as error:
-            return _Fit(error.code not in ("missing_column", "no_header"), held)
+            return _Fit(error.code not in ("missing_column", "no_header"), held, bool(error.suggestions))
         return _Fit(not needed or not needed.isdisjoint(map(loose, header.cells)), held)
 
     def _sheet(self, name: str, last_line: int = 0) -> Sheet:

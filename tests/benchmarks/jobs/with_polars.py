@@ -16,6 +16,10 @@ def texts():
     pl.DataFrame(list(loaders.texts())).write_excel("out/rows.xlsx")
 
 
+def from_book():
+    pl.read_excel("orders.xlsx").write_csv("out/rows.csv")
+
+
 def join(origin):
     if origin == "python":
         tables = loaders.orders(), loaders.customers().values(), loaders.products().values()

@@ -1,0 +1,106 @@
+"""Workbooks for tests: as a library writes them, from raw XML, and from the records of .xlsb."""
+
+import struct
+import zipfile
+
+import xlsxwriter
+
+_KINDS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+
+def save_sheets(path, sheets, hidden=()):
+    with xlsxwriter.Workbook(path) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for line, row in enumerate(rows):
+                sheet.write_row(line, 0, row)
+            if name in hidden:
+                sheet.hide()
+        next(sheet for sheet in book.worksheets() if sheet.name not in hidden).activate()
+
+
+def links(**targets):
+    namespace = "http://schemas.openxmlformats.org/package/2006/relationships"
+    listed = "".join(
+        f'<Relationship Id="{kind}" Type="{_KINDS}/{kind}" Target="{to}"/>' for kind, to in targets.items()
+    )
+    return f'<Relationships xmlns="{namespace}">{listed}</Relationships>'
+
+
+def save_parts(path, parts):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def xml_parts(rows, texts="", formats=(), after="", settings=""):
+    """`formats` are numbers or codes, and make the styles from 1 on. Cell A1 holds the header `x`."""
+    numbers = [200 + at if isinstance(code, str) else code for at, code in enumerate(formats)]
+    codes = [
+        f"<numFmt numFmtId='{number}' formatCode='{code}'/>"
+        for number, code in zip(numbers, formats, strict=True)
+        if number != code
+    ]
+    styles = "<cellXfs><xf/>" + "".join(f'<xf numFmtId="{number}"/>' for number in numbers) + "</cellXfs>"
+    sheets = '<sheets><sheet name="S" r:id="worksheet"/></sheets>'
+    header = '<row r="1"><c r="A1" t="inlineStr"><is><t>x</t></is></c></row>'
+    return {
+        "_rels/.rels": links(officeDocument="xl/workbook.xml"),
+        "xl/workbook.xml": f'<workbook xmlns:r="r">{sheets}{settings}</workbook>',
+        "xl/_rels/workbook.xml.rels": links(worksheet="s.xml", sharedStrings="t.xml", styles="f.xml"),
+        "xl/s.xml": f"<worksheet><sheetData>{header}{rows}</sheetData>{after}</worksheet>",
+        "xl/t.xml": f"<sst>{texts}</sst>",
+        "xl/f.xml": f"<styleSheet><numFmts>{''.join(codes)}</numFmts>{styles}</styleSheet>",
+    }
+
+
+def column_xml(*cells):
+    """Rows from 2 on, each with one cell. A cell is what follows its reference, such as `><v>1</v></c>`."""
+    return "".join(f'<row r="{line}"><c r="A{line}"{cell}</row>' for line, cell in enumerate(cells, 2))
+
+
+def record(kind, data=b""):
+    def varint(number):
+        return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+    return varint(kind) + varint(len(data)) + data
+
+
+def wide(text):
+    data = text.encode("utf-16-le")
+    return struct.pack("<I", len(data) // 2) + data
+
+
+def save_xlsb(path, rows, texts, codes, merges=()):
+    """Each cell is a record type, a style and the record's value. `codes` make the styles from 1 on."""
+    cells = b""
+    for line, row in enumerate(rows):
+        cells += record(0, struct.pack("<IIHHBI", line, 0, 300, 0, 0, 0))
+        for column, cell in enumerate(row):
+            cells += record(cell[0], struct.pack("<II", column, cell[1]) + cell[2]) if cell else b""
+    size = record(148, struct.pack("<4I", 0, len(rows) - 1, 0, max(map(len, rows)) - 1))
+    merged = b"".join(record(176, struct.pack("<4I", *merge)) for merge in merges)
+    formats = [record(44, struct.pack("<H", 164 + at) + wide(code)) for at, code in enumerate(codes)]
+    styles = [record(47, struct.pack("<HH12x", 0, number)) for number in (0, *range(164, 164 + len(codes)))]
+
+    def counted(start, records, copies=1):
+        return record(start, struct.pack("<I", len(records)) * copies) + b"".join(records) + record(start + 1)
+
+    sheet = record(156, struct.pack("<II", 0, 1) + wide("worksheet") + wide("Data"))
+    parts = {
+        "_rels/.rels": links(officeDocument="xl/workbook.bin"),
+        "xl/workbook.bin": record(131) + record(143) + sheet + record(144) + record(132),
+        "xl/_rels/workbook.bin.rels": links(
+            worksheet="worksheets/sheet1.bin", sharedStrings="sharedStrings.bin", styles="styles.bin"
+        ),
+        "xl/worksheets/sheet1.bin": record(129)
+        + size
+        + record(145)
+        + cells
+        + record(146)
+        + merged
+        + record(130),
+        "xl/sharedStrings.bin": counted(159, [record(19, b"\0" + wide(text)) for text in texts], 2),
+        "xl/styles.bin": counted(615, formats) + counted(617, styles),
+    }
+    save_parts(path, parts)
