@@ -10,7 +10,7 @@ from scalim_cli.sources.excel.markup import Attributes, Parser, decoded, without
 from scalim_cli.sources.excel.spool import Spool
 
 MOST_TEXTS = 2**24
-_IN_MEMORY = 2**23  # Bytes, roughly.
+_IN_MEMORY = 2**22  # Bytes, roughly.
 _BYTES_PER_TEXT = 60
 _PLAIN = re.compile(r'\s*+<si><t(?: xml:space="preserve")?>([^<]*+)</t></si>')
 
