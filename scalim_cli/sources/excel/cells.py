@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import isfinite
 from operator import call
 from typing import Any, Literal, NamedTuple
@@ -71,15 +71,21 @@ def _style_of_code(code: str) -> Style:
     return Style(places=len(places[1]) if places else 0)
 
 
+@lru_cache(256)
 def number_reader(style: Style, from_1904: bool = False) -> Callable[[str], Cell]:
     """Reads numbers of this style, as a file spells them. Anything else raises ValueError."""
     shows, width, places = style
     if shows != "number":
-        return lambda raw: _serial(raw, shows, from_1904)
+        return partial(_serial, shows, from_1904)
     zeros = "." + "0" * places
+    # Most fractions are stored just as they are to be read.
+    fraction = rf"[0-9]{{{places}}}(?:[0-9]*[1-9])?" if places else "[0-9]*[1-9]"
+    is_ready = re.compile(rf"-?[1-9][0-9]*+\.{fraction}").fullmatch
 
     def read(raw: str) -> Cell:
         """Excel keeps 15 digits. The format may add zeros, in front or behind, but never rounds."""
+        if len(raw) <= 16 and is_ready(raw):
+            return raw, DECIMAL
         text = f"{float(raw):.15g}"
         if "e" in text or "n" in text or text == "-0":
             text = _in_full(raw, text)
@@ -103,7 +109,7 @@ def _in_full(raw: str, rounded: str) -> str:
 
 
 @lru_cache(4096)
-def _serial(raw: str, shows: str, from_1904: bool) -> Cell:
+def _serial(shows: str, from_1904: bool, raw: str) -> Cell:
     """A count of days, to the millisecond."""
     number = float(raw)
     try:
@@ -136,17 +142,17 @@ def duration_cell(span: timedelta) -> Cell:
 
 def iso_cell(raw: str, style: Style) -> Cell:
     """A date, time or duration in ISO 8601, as Strict Open XML and OpenDocument store them."""
+    clock = "duration" if style.shows == "duration" else "time"
     period = re.fullmatch(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?", raw)
     if period:
         days, hours, minutes, seconds = (float(part or 0) for part in period.groups()[1:])
         length = days + hours / 24 + minutes / 1440 + seconds / 86_400
-        return _serial(period[1] + repr(length), "duration" if style.shows == "duration" else "time", False)
+        return _serial(clock, False, period[1] + repr(length))
     clock_only = raw.lstrip("T")[2:3] == ":"
     moment = datetime.fromisoformat(f"1899-12-30T{raw.lstrip('T')}" if clock_only else raw)
     moment = moment.replace(tzinfo=None) if not moment.utcoffset() else moment
     if moment.tzinfo is None and (clock_only or style.shows in ("time", "duration")):
-        shows = "duration" if style.shows == "duration" else "time"
-        return _serial(repr((moment - _EPOCH_1900) / timedelta(1)), shows, False)
+        return _serial(clock, False, repr((moment - _EPOCH_1900) / timedelta(1)))
     rounded = moment + timedelta(microseconds=500)
     return moment_cell(rounded.replace(microsecond=rounded.microsecond // 1000 * 1000), style.shows)
 

@@ -133,7 +133,7 @@ class WorksheetParser(TextParser):
             and _INTEGERS.fullmatch(" ".join([*raws, ""]))
         ):
             return raws, cells.INTEGER * len(raws)
-        return _unzipped(list(map(self._plain_reader(tags[0]), raws)))
+        return _unzipped(list(map(_value_reader(self._context, kind, style), raws)))
 
     def _with_formulas(
         self, batch: Batch, column: int, tags: list[str | None], formulas: list[Any], raws: list[Any]
@@ -192,13 +192,22 @@ def _plain_reader(context: Context, tag: str | None) -> Callable[[str | None], C
 
 
 def _reader(context: Context, kind: str, style: str) -> Callable[[str | None], Cell]:
+    read = _value_reader(context, kind, style)
+    return lambda raw: read(raw) if raw else BLANK
+
+
+def _value_reader(context: Context, kind: str, style: str) -> Callable[[str], Cell]:
     """Reads the values of cells that have these `t` and `s` attributes."""
     readers: dict[str, Callable[[str], Cell]] = {
         "n": cells.number_reader(_style(context, style), context.from_1904),
         "s": lambda raw: (context.texts[int(raw)], cells.TEXT),
-        "b": lambda raw: cells.boolean_cell(raw.strip().lower() not in ("0", "false")),
+        "b": _boolean,
         "e": lambda raw: (raw, cells.ERROR),
         "d": lambda raw: cells.iso_cell(raw.strip(), _style(context, style)),
     }
-    read = readers.get(kind or "n", lambda raw: (decoded(raw), cells.TEXT))
-    return lambda raw: read(raw) if raw else BLANK
+    return readers.get(kind or "n", lambda raw: (decoded(raw), cells.TEXT))
+
+
+@lru_cache(16)
+def _boolean(raw: str) -> Cell:
+    return cells.boolean_cell(raw.strip().lower() not in ("0", "false"))
