@@ -180,7 +180,7 @@ _VALUES: dict[str, Callable[[str], Any]] = {
 
 
 def values(texts: list[str], kinds: str) -> list[Any]:
-    """A column's values, with None for a text cell. Empty if all are text."""
+    """A column's values, with None for a text cell."""
     if kinds.count(kinds[0]) < len(kinds):
         return list(map(call, map(_VALUES.__getitem__, kinds), texts))
-    return [] if kinds[0] == TEXT else list(map(_VALUES[kinds[0]], texts))
+    return [None] * len(texts) if kinds[0] == TEXT else list(map(_VALUES[kinds[0]], texts))

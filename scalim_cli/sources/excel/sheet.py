@@ -84,7 +84,7 @@ class Sheet:
     def _block(self, batch: Batch, names: list[str], used: Sequence[int], faults: _Faults) -> Block:
         blank = blank_column(len(batch.lines))
         columns = [batch.columns.get(column, blank) for column in range(len(names))]
-        block = Block(batch.lines, [texts for texts, _ in columns], [[] for _ in columns])
+        block = Block(batch.lines, [texts for texts, _ in columns], [[None] * len(batch.lines)] * len(names))
         lines = set(batch.lines) if batch.sums or batch.zeros else set()
         for column in used:
             texts, kinds = columns[column]
