@@ -325,3 +325,31 @@ def test_a_part_that_is_too_large_is_not_unpacked(tmp_path):
 )
 def test_a_damaged_sheet_is_refused(tmp_path, rows):
     mentions(refused(tmp_path, xml_parts(rows)), "t.xlsx[S]", "cannot read")
+
+
+def test_a_header_cell_merged_over_a_filled_row_starts_a_header_of_two_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("A1:A2", "Region")
+        sheet.write_column("B1", ["Sales", 2025, 10])
+        sheet.write("A3", "North")
+    mentions(refusal("xlsx", tmp_path, "sales", path="t.xlsx"), "header_rows")
+    assert read("xlsx", tmp_path, "sales_2025", path="t.xlsx", header_rows=2) == [(10,)]
+
+
+def test_merges_that_only_make_room_are_no_second_header(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for cells, value in {"A1:B2": "Region", "C1:C2": "Sales", "A3:B3": "North", "A4:B4": "South"}.items():
+            sheet.merge_range(cells, value)
+        sheet.write_column("C3", [10, 25])
+    assert read("xlsx", tmp_path, "region sales", path="t.xlsx") == [("North", 10), ("South", 25)]
+
+
+@pytest.mark.parametrize(("days", "total"), [(0.75, "1 day, 6:00:00"), (1.25, "1 day, 18:00:00")])
+def test_hours_in_a_clock_format_add_up(tmp_path, days, total):
+    rows = column_xml(' s="1"><v>0.5</v></c>', f' s="1"><v>{days}</v></c>')
+    save_parts(tmp_path / "t.xlsx", xml_parts(rows, formats=["h:mm"]))
+    output = "aggregate: {group_by: [], fields: {total: {sum: {field: x}}}}"
+    source = f"main_source: {{loader: ^xlsx, params: {{path: '{tmp_path}/t.xlsx'}}}}"
+    assert reports.written(tmp_path, [], output, source, columns="x")[0] == ["total", total]

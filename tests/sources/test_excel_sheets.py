@@ -105,3 +105,19 @@ def test_rows_counted_by_sheet_alone_are_found_by_the_declared_columns(folder):
 def test_only_a_workbook_has_a_sheet(folder):
     with pytest.raises(scalim_cli.ConfigError, match=r"\^xlsx has a \$sheet"):
         scalim_cli.compile(demand(folder, "^csv"))
+
+
+def test_joined_names_count_among_the_columns_that_a_sheet_has(tmp_path):
+    def sheet(year):
+        return [["Q1", "Q2"], [2024, year], [1, 2]]
+
+    save_sheets(tmp_path / "t.xlsx", {"North": sheet(2024), "South": sheet(2025)})
+    message = refusal("xlsx", tmp_path, "q1_2024 q2_2024", path="t.xlsx", sheet="*", header_rows=2)
+    mentions(message, "[South]", "no column 'q2_2024'")
+
+
+def test_an_empty_sheet_never_fits(tmp_path):
+    save_sheets(tmp_path / "t.xlsx", {"Sheet1": [], "Sheet2": [["N", 1]], "Sheet3": []})
+    asked = request(tmp_path, "amount", path="t.xlsx")
+    asked.params["columns"] = ["shop", "amount"]
+    assert rows_of(open_reader("xlsx", asked).chunks(10)) == [(1,)]

@@ -15,6 +15,7 @@ from scalim_cli.sources.excel.sheet import Sheet
 from scalim_cli.sources.excel.spool import Spool
 from scalim_cli.sources.files import DataFile
 from scalim_cli.sources.header import TOP_ROWS, find_header
+from scalim_cli.sources.header_rows import joined_rows
 from scalim_cli.sources.names import loose
 
 
@@ -120,12 +121,15 @@ class Chooser:
 
     def _fit(self, name: str) -> _Fit:
         options, request = self._options, self._request
-        last = (options.header_row or TOP_ROWS) + (options.header_rows or 1)
+        first, height = options.header_row or 1, options.header_rows or 1
+        last = first + TOP_ROWS
         # Names that are joined from several rows depend on merged cells, which a file lists last.
-        sheet = self._sheet(name, 0 if (options.header_rows or 1) > 1 else last)
-        rows = [set(map(loose, row.cells)) for row in sheet.top(1, last)]
+        top = (sheet := self._sheet(name, 0 if height > 1 else last)).top(1, last)
+        if not top:
+            return _Fit(False, 0)
+        rows = [set(map(loose, set(row.cells))) for row in (*top, *joined_rows(top, height))]
         needed = set(map(loose, request.needed or request.declared))
-        held = max((len(needed & row) for row in rows), default=0)
+        held = max(len(needed & row) for row in rows)
         try:
             header = find_header(sheet, request, options.header_row)
         except RunError as error:

@@ -60,16 +60,26 @@ class Sheet:
             if stop < len(batch.lines):
                 break
         width = max(map(max, filled.values()), default=-1) + 1
-        spans: dict[int, list[tuple[int, int]]] = {}
-        for merge in self._merges:
-            if merge.first_line in filled and merge.first_column < min(merge.last_column, width - 1):
-                spans.setdefault(merge.first_line, []).append(
-                    (merge.first_column, min(merge.last_column, width - 1))
-                )
+        spans = self._spans(filled, width)
         return [
             Row(line, line, [row.get(at, "") for at in range(width)], spans=sorted(spans.get(line, ())))
             for line, row in sorted(filled.items())
         ]
+
+    def _spans(self, filled: dict[int, dict[int, str]], width: int) -> dict[int, list[tuple[int, int]]]:
+        """By line, the merged cells that may be part of a header of several rows.
+
+        One that only makes its column wider, or its row higher, has nothing in the columns or rows it adds.
+        """
+        lowest = {column: line for line, row in sorted(filled.items()) for column in row}
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for line, last_line, first, last in self._merges:
+            if first in filled.get(line, ()):
+                last = min(last, width - 1)
+                is_across = any(lowest.get(column, 0) > line for column in range(first + 1, last + 1))
+                if is_across or any(line < other <= last_line for other in filled):
+                    spans.setdefault(line, []).append((first, last))
+        return spans
 
     def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
         width = max(index for index, name in enumerate(header.cells, 1) if name)
