@@ -176,6 +176,8 @@ class Converter:
         if self.kind in (str, bool):
             return self._cached(texts)
         nulls = self._column.options.nulls
+        if set(map(type, stored)) == {self.kind} and (len(nulls) == 1 or nulls.isdisjoint(texts)):
+            return list(stored)
         is_text = [value is None or text in nulls for text, value in zip(texts, stored, strict=True)]
         read = iter(self._cached(list(compress(texts, is_text))))
         return [

@@ -89,7 +89,7 @@ def _heads(cell: str, below: str) -> bool:
 
 def spanning_error(grid: Grid, header: Row, name: str) -> NeedsParams:
     return NeedsParams(
-        f"{shown(name)} in the header spans several columns, so the next row may be a part of the header",
+        f"{shown(name)} in the header spans several columns or rows, so the next row may be a part of it",
         at=grid.at(header.line),
         hint="say in params how many rows the header takes: `header_rows: 2` joins each column's names "
         "with a space, and `header_rows: 1` reads the next row as data",

@@ -78,7 +78,11 @@ class Survey:
         self._first = self._first or (locate(filled[0]), filled[0])
         if self._spellings:
             written = filled
-            if cells.stored:
+            kinds = set(map(type, cells.stored or ()))
+            if kinds and NoneType not in kinds and len(filled) == len(texts):
+                written = []
+                self._stored_kinds |= kinds
+            elif cells.stored:
                 written = self._column.written(texts, cells.stored)
                 pairs = zip(texts, cells.stored, strict=True)
                 nulls = self._column.options.nulls
@@ -157,7 +161,7 @@ class Survey:
             self._clock_shapes.update(clock_shape(lines).split())
             return distinct
         self._padded = self._padded or ("=" in lines and '="' in lines)
-        candidates = set(filterfalse(_CODE.fullmatch, maybe_alike(distinct)))
+        candidates = set(filterfalse(_CODE.fullmatch, maybe_alike(distinct - self._familiar)))
         found = set()
         for what, pattern in _ALIKE.items():
             if alike := set(filter(pattern.fullmatch, candidates)):

@@ -44,6 +44,8 @@ class Table:
         index = self.positions.get(name)
         texts = [""] * len(block.lines) if index is None else block.columns[index]
         stored = block.stored[index] if block.stored and index is not None else None
+        if stored and stored[0] is None and set(map(type, stored)) == {NoneType}:
+            stored = None  # Nothing but text, which is read more quickly as such.
         return Cells(texts, lambda row: self.grid.at(block.lines[row]), stored)
 
 

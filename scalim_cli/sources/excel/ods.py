@@ -164,6 +164,8 @@ class _ContentParser(Parser):
 
     def _read(self, style: Style) -> Cell:
         cell, kind = self._cell, self._cell.get("value-type")
+        if kind == "float" and (self.text, cell["value"]) in (("TRUE", "1"), ("FALSE", "0")):
+            return cells.boolean_cell(self.text == "TRUE")  # As LibreOffice saves one that came from Excel.
         if kind in ("float", "percentage", "currency"):
             return cells.number_reader(style)(cell["value"])
         if kind in ("date", "time"):
