@@ -6,7 +6,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
+from datetime import time, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation, localcontext
 from itertools import compress
 from typing import Any
@@ -15,7 +15,7 @@ from scalim_cli.engine.batch import Batch
 from scalim_cli.errors import PicklableError, shown
 from scalim_cli.expr.blanks import lost_number
 from scalim_cli.ir.outputs import Grain, Metric
-from scalim_cli.values.casts import MAX_DIGITS, to_decimal
+from scalim_cli.values.casts import MAX_DIGITS, to_decimal, to_duration
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.order import Listed, is_blank, is_ordered_as_is, listed_order, value_order
 from scalim_cli.values.periods import TextSample, unordered_labels
@@ -72,7 +72,7 @@ class Amounts:
 
     def read(self, batch: Batch, field: str) -> tuple[list[Any], bool]:
         """As `numbers` does."""
-        if timedelta in batch.types(field):
+        if not batch.types(field).isdisjoint((time, timedelta)):
             return _converted(batch, field, self._amount), True
         values, has_gaps = numbers(batch, field)
         if not self._has_numbers and any(values):
@@ -82,6 +82,8 @@ class Amounts:
         return values, has_gaps
 
     def _amount(self, value: Any) -> Any:
+        if isinstance(value, time):  # Timesheets keep hours in the format of a clock.
+            value = to_duration(value)
         is_duration = isinstance(value, timedelta)
         amount = value // _TICK if is_duration else to_decimal(value)
         self._note(is_duration, bool(amount) and not is_duration)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
+from datetime import time, timedelta
 from typing import Any
 
 from scalim_cli.engine.batch import Batch
@@ -80,7 +80,7 @@ class Totaller:
         values = cells[metric.id]
         skipped: tuple[type, ...] = (str, bool)
         if metric.id in self._aggregate.totals:  # The sum was asked for, so a column of text must fail.
-            skipped = (str,) if any(type(value) in (*NUMBERS, timedelta) for value in values) else ()
+            skipped = (str,) if any(type(value) in (*NUMBERS, time, timedelta) for value in values) else ()
         is_amount = [value is not None and not isinstance(value, skipped) for value in values]
         state = new_state(metric)
         state.grow(size)
