@@ -56,7 +56,8 @@ class Totaller:
             if item is None:
                 continue
             if rules[name] == "none":
-                table.columns.pop(name, None)
+                if name in table.columns:
+                    table.drop(name)
             elif rules[name] == "sum":
                 sums = self._sums(Metric(name, "sum", (name,), at=item.at), cells, went_to, len(table))
                 table.put(name, [sums[total] for total in table.row_ids])

@@ -56,6 +56,7 @@ class Shares:
     """The parts and wholes behind a `share`, from which the share of any set of groups follows."""
 
     def __init__(self, table: Batch, window: Window) -> None:
+        refuse_lost_numbers(table, window.field)
         self._parts = dict(zip(table.row_ids, Amounts().read(table, window.field)[0], strict=True))
         self._partition_of: dict[int, int] = {}
         self._wholes = []

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from scalim_cli import ConfigError, RunError
-from tests.reports import table, written
+from tests.reports import run, table, written
 
 DEALS = table(
     "rep year buyer amount",
@@ -145,6 +145,31 @@ def test_a_pivot_is_refused_only_if_it_has_a_margin(tmp_path):
     assert written(tmp_path, DEALS, report(field, "pivot: {columns: year, values: x}", "rep, year"))
     with pytest.raises(ConfigError, match="two readings"):
         written(tmp_path, DEALS, report(field, "pivot: {columns: year, values: x, total: All}", "rep, year"))
+
+
+def test_quotients_add_up_exactly_in_a_sheet(project):
+    metrics = "{deals: {count: {}}, x: {compute: deals / 3}, mean: {avg: {field: year}}}"
+    text = f"""
+        resources: {{books: {{b: {{xlsx: {{path: '{project.folder}'}}}}}}}}
+        outputs:
+          - name: rows
+            to: {{book: b}}
+            aggregate: &all {{group_by: [rep, year], fields: {metrics}}}
+            totals: true
+          - {{name: wide, to: {{book: b}}, aggregate: *all, totals: true,
+             pivot: {{columns: year, values: x, total: All}}}}
+        """
+    run(DEALS, text)
+    sheets = project.sheets("b.xlsx")
+    assert sheets["rows"][-1] == ["Total", None, 3, pytest.approx(2024 + 1 / 3), 1]
+    assert sheets["wide"][-1] == ["Total", pytest.approx(2 / 3), pytest.approx(1 / 3), 1]
+
+
+def test_neither_a_sum_of_cells_nor_a_share_skips_a_lost_number(tmp_path):
+    with pytest.raises(RunError, match="coalesce"):
+        total(tmp_path, "x: {compute: sold - before, total: sum}")
+    with pytest.raises(RunError, match="coalesce"):
+        total(tmp_path, "x: {share: {of: y}}, y: {compute: sold - before}")
 
 
 HOUR = timedelta(hours=1)
