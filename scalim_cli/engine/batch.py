@@ -9,7 +9,7 @@ from itertools import chain, compress
 from typing import Any
 
 from scalim_cli.errors import shown
-from scalim_cli.expr.columns import Blanks
+from scalim_cli.expr.columns import Blank, Blanks
 from scalim_cli.expr.kernel import rows_of
 from scalim_cli.values.keys import keys_of
 from scalim_cli.values.quotients import Quotient, shown_digits
@@ -65,6 +65,15 @@ class Batch:
         if Quotient not in types:
             return values, types
         return list(map(shown_digits, values)), types - {Quotient} | {Decimal}
+
+    def passed_on(self, field: str) -> tuple[list[Any], Types]:
+        """A column and its types for another demand, with each blank's reason in the place of its None."""
+        values, types = self.columns[field], self.types(field)
+        if field not in self.blanks:
+            return values, types
+        return [blank or value for blank, value in zip(self.blanks[field], values, strict=True)], types | {
+            Blank
+        }
 
     def types(self, field: str) -> Types:
         if field not in self._types:

@@ -83,7 +83,7 @@ class Formula:
         return result.values, result.types, result.blanks
 
     def _new_evaluator(self, expression: Expression, batch: Batch, is_condition: bool) -> Evaluator:
-        """Only the columns of built-in sources are guarded: what a loader returns has Python's meaning."""
+        """What a loader returns is not guarded, and has Python's meaning."""
         run = self._run
         of_rows = expression.needs if batch.group_by is None else batch.group_by
         guarded = [name for name in of_rows if name in run.column_info]
@@ -93,7 +93,7 @@ class Formula:
             run.lineage,
             field=None if is_condition else self._subject.id,
             is_condition=is_condition,
-            guarded=guarded,
+            guarded=[*guarded, *run.lineage.constants],
             untyped=[name for name in guarded if run.column_info[name].types is None],
         )
 

@@ -11,6 +11,7 @@ from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.rows import ABSENT, NotARow, follow, read_path, read_plainly
 from scalim_cli.errors import RunError, describe_exception, shown
+from scalim_cli.expr.columns import Blank
 from scalim_cli.expr.evaluator import NAN_WARNING
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.notices import Notice
@@ -18,7 +19,7 @@ from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.values.casts import CAST_TYPES, CASTS
 from scalim_cli.values.date_advice import NotADate, date_advice
 from scalim_cli.values.plain import plain_column
-from scalim_cli.values.types import NONE, Types
+from scalim_cli.values.types import NONE, Types, types_of
 
 Typed = tuple[list[Any], Types]
 
@@ -33,10 +34,14 @@ def from_rows(run: Run, item: SourceField, batch: Batch, rows: list[Any], kinds:
 
 def from_column(run: Run, item: SourceField, batch: Batch, values: list[Any], info: ColumnInfo) -> Typed:
     """A field of a built-in source, given the column that its path starts at."""
-    types = info.types
+    types = info.types or types_of(values)
+    if Blank in types:  # From `Batch.passed_on`.
+        batch.blanks[item.id] = [value if type(value) is Blank else None for value in values]
+        values, types = [None if type(value) is Blank else value for value in values], types - {Blank} | NONE
     if len(item.path) > 1:
-        values, types = _extracted(run, item, batch, values, lambda value: follow(value, item.path[1:])), None
-    if not (types and info.inferred):  # Inference never takes a cell for NaN.
+        values = _extracted(run, item, batch, values, lambda value: follow(value, item.path[1:]))
+        types = types_of(values)
+    if len(item.path) > 1 or not (info.types and info.inferred):  # Inference never takes a cell for NaN.
         values, types = cleaned(run, Subject.of_field(item.id, item.at), batch, values, types)
     return cast(run, item, batch, values, types)
 

@@ -69,6 +69,8 @@ def add(a: Any, b: Any) -> Any:
 def subtract(a: Any, b: Any) -> Any:
     if a is None or b is None:
         return None
+    if isinstance(a, str) and isinstance(b, str):
+        a, b = (moments.spelt(side) or side for side in (a, b))
     return moments.subtract(a, b) if _is_temporal(a, b) else operator.sub(*_exact(a, b))
 
 

@@ -15,9 +15,9 @@ from itertools import chain, islice
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from scalim_cli.values.types import SCALARS
+from scalim_cli.values.types import FIELD_TYPES
 
-_IMMUTABLE = SCALARS | {bytes, frozenset}
+_IMMUTABLE = FIELD_TYPES | {bytes, frozenset}
 
 
 def is_immutable(value: Any) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from itertools import islice
 from typing import Any
 
+from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.rows import (
     ABSENT,
     NotARow,
@@ -19,10 +20,11 @@ from scalim_cli.errors import Location, PicklableError, RunError
 from scalim_cli.ir.sources import RowPath
 from scalim_cli.ir.stream import Step
 from scalim_cli.notices import Notice
+from scalim_cli.stream.blanks import blanks_in
 from scalim_cli.stream.nodes import Failure, Node, Setting
 from scalim_cli.stream.parcels import Parcel
 from scalim_cli.values.plain import plain_column
-from scalim_cli.values.types import Types, types_of
+from scalim_cli.values.types import NONE, Types, types_of
 
 
 class BadRecord(PicklableError):
@@ -88,6 +90,11 @@ class FieldNode(Node):
         values, types, gaps = plain_column(values)
         self.warn("nan", f"field {path[0]!r} of {self.step}", "NaN was read as empty", parcel, gaps)
         return values, types
+
+    def read(self, parcel: Parcel, name: str, batch: Batch) -> None:
+        """Put a field of the records into a batch, with the reasons for its blanks."""
+        values, types = self.column(parcel, (name,))
+        batch.put(name, values, types, blanks_in(parcel.records, name, values) if types >= NONE else None)
 
     def warn(self, code: str, subject: str, message: str, parcel: Parcel, positions: list[int]) -> None:
         if positions:

@@ -14,6 +14,7 @@ from scalim_cli.expr.evaluator import Evaluated, Evaluator, Misread
 from scalim_cli.expr.lineage import lineage_of
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import MapField, Step
+from scalim_cli.stream.blanks import TAP, blanks_of, explained, has_explained
 from scalim_cli.stream.fields import BadRecord, FieldNode
 from scalim_cli.stream.keys import restored_key, saved_key
 from scalim_cli.stream.nodes import Failure, Setting
@@ -51,7 +52,7 @@ class ExpressionNode(FieldNode):
         subject = str(self.step) if field is None else f"field {field!r} of {self.step}"
         for name in expression.needs:
             if name not in batch.columns:
-                batch.put(name, *self.column(parcel, (name,)))
+                self.read(parcel, name, batch)
         try:
             result = self._evaluator(expression, field).run(batch)
         except Misread as misread:  # The fault is in the stream, not in one record, so it is no dead letter.
@@ -88,6 +89,12 @@ class FieldsNode(ExpressionNode):
     def __init__(self, step: Step, setting: Setting) -> None:
         super().__init__(step, setting)
         self._sums: dict[str, dict[Any, Any]] = {item.id: {} for item in step.fields if item.running}
+        later = setting.wiring.downstream([step.id])
+        self._feeds_a_sum = any(
+            other.id == TAP or any(item.running for item in other.fields)
+            for other in setting.stream.steps
+            if other.id in later and other is not step
+        )
 
     def apply(self, parcel: Parcel) -> Parcel:
         records = _fresh_dicts(parcel.records)
@@ -104,6 +111,14 @@ class FieldsNode(ExpressionNode):
                 record[item.id] = value
         for name, sums in new_sums.items():
             self._sums[name] |= sums
+        if self._feeds_a_sum and (batch.blanks or has_explained(parcel.records)):
+            made = {item.id: batch.blanks.get(item.id) for item in self.step.fields}
+            records = [
+                explained(
+                    record, {**blanks_of(old), **{name: of[at] if of else None for name, of in made.items()}}
+                )
+                for at, (record, old) in enumerate(zip(records, parcel.records, strict=True))
+            ]
         return parcel.holding(records)
 
     def _running_sum(self, item: MapField, terms: Batch, parcel: Parcel, sums: dict[Any, Any]) -> list[Any]:
@@ -152,6 +167,9 @@ class ExplodeNode(FieldNode):
                 problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"
                 raise BadRecord(len(results), Failure.saying(problem, "the field must hold a list"))
             results.append([{**record, name: item} for item in items or () if item is not None])
+        if has_explained(parcel.records):
+            pairs = zip(results, map(blanks_of, parcel.records), strict=True)
+            results = [[explained(record, blanks) for record in group] for group, blanks in pairs]
         return parcel.spread(results)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from scalim_cli.errors import RunError, listed, shown
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import Step
+from scalim_cli.stream.blanks import Explained, blanks_of, explained
 from scalim_cli.stream.keys import key_value, restored_key, saved_key
 from scalim_cli.stream.nodes import Failure, Node, Setting
 from scalim_cli.stream.parcels import Parcel
@@ -117,6 +118,9 @@ class JoinNode(Node):
         for name, shown_as in self._shown_as.items():
             if shown_as is not None:
                 pair[shown_as] = right.get(name)
+        if type(left) is Explained or type(right) is Explained:
+            of_right = {self._shown_as.get(name) or "": blank for name, blank in blanks_of(right).items()}
+            return explained(pair, {**blanks_of(left), **of_right})
         return pair
 
     def _learn_declared_names(self) -> None:

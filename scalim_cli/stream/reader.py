@@ -12,13 +12,12 @@ from scalim_cli.ir.stream import Step, Stream
 from scalim_cli.sinks.base import Block, Part
 from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
 from scalim_cli.sources.chunking import resized
+from scalim_cli.stream.blanks import TAP
 from scalim_cli.stream.nodes import Setting
 from scalim_cli.stream.pump import Pump
 from scalim_cli.stream.tables import Table
 from scalim_cli.stream.wiring import Wiring
 from scalim_cli.values.types import NONE
-
-_TAP = "^stream"
 
 
 def leading_to(stream: Stream, name: str, request: Request) -> Stream:
@@ -31,9 +30,9 @@ def leading_to(stream: Stream, name: str, request: Request) -> Stream:
         raise ConfigError(f"{step} is a {step.kind}, which passes no records on", at=request.at, hint=hint)
     kept = wiring.upstream([name])
     # A demand may need no column at all, and a sink with no columns would take every one.
-    columns = tuple(Column(field, field) for field in request.needed or [_TAP])
-    output = Output(_TAP, ResourceId("file", _TAP), columns, at=request.at)
-    tap = Step(_TAP, "sink", (name,), output=output, optional=(*request.optional, _TAP), at=request.at)
+    columns = tuple(Column(field, field) for field in request.needed or [TAP])
+    output = Output(TAP, ResourceId("file", TAP), columns, at=request.at)
+    tap = Step(TAP, "sink", (name,), output=output, optional=(*request.optional, TAP), at=request.at)
     return replace(stream, steps=(*(step for step in stream.steps if step.id in kept), tap), resources=())
 
 
@@ -64,7 +63,7 @@ class StreamReader(Reader):
         with ExitStack() as stack:
             self._pump.open(stack, None)
             self._stack = stack.pop_all()
-        known = setting.shapes[_TAP].columns
+        known = setting.shapes[TAP].columns
         infos = {name: known.get(name, ColumnInfo()) for name in request.needed}
         self.columns = {
             name: replace(info, types=info.types and info.types | NONE) for name, info in infos.items()

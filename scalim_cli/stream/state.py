@@ -11,6 +11,8 @@ from math import isfinite
 from typing import Any
 
 from scalim_cli.errors import RunError
+from scalim_cli.expr.columns import Blank
+from scalim_cli.stream.blanks import Explained
 from scalim_cli.stream.packets import Router
 from scalim_cli.values.quotients import Quotient, quotient
 
@@ -96,6 +98,7 @@ _ENCODERS: dict[type, Callable[[Any], Any]] = {
     frozenset: _items,
     deque: lambda value: [_items(value), value.maxlen],
     dict: _pairs,
+    Explained: lambda value: [_pairs(value), [[name, *blank] for name, blank in value.blanks.items()]],
     Counter: _pairs,
     defaultdict: _encode_defaultdict,
 }
@@ -113,6 +116,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "frozenset": frozenset,
     "deque": lambda data: deque(*data),
     "dict": dict,
+    "explained": lambda data: Explained(dict(data[0]), {name: Blank(*why) for name, *why in data[1]}),
     "counter": lambda pairs: Counter(dict(pairs)),
     "defaultdict": lambda data: defaultdict(_DEFAULTS[data[0]], data[1]),
 }

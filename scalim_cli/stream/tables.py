@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
+from scalim_cli.engine.batch import Batch
 from scalim_cli.engine.parts import Parts
 from scalim_cli.engine.rows import names_in
 from scalim_cli.errors import RunError
 from scalim_cli.ir.outputs import Column, Output
 from scalim_cli.ir.stream import Step
 from scalim_cli.sinks.base import Block, Part
+from scalim_cli.stream.blanks import TAP
 from scalim_cli.stream.fields import BadRecord, FieldNode
 from scalim_cli.stream.nodes import Failure, Setting
 from scalim_cli.stream.parcels import EMPTY, Parcel
@@ -50,7 +52,10 @@ class TableNode(FieldNode):
     def apply(self, parcel: Parcel) -> Parcel:
         if not self._output.columns:
             self._check_fields(parcel.records)
-        columns = [self.column(parcel, (name,)) for name in self._fields]
+        batch = Batch(parcel.ticks)
+        for name in self._fields:
+            self.read(parcel, name, batch)
+        columns = list(map(batch.passed_on if self.step.id == TAP else batch.plain, self._fields))
         block = Block([values for values, _ in columns], [types for _, types in columns])
         if self._split_by:
             for key, positions in self._parts.divide(self.column(parcel, (self._split_by,))[0]).items():

@@ -70,8 +70,9 @@ class PassedRows:
         step = max(_SPOOLED_CELLS // max(len(fields), 1), 32)
 
         def keep(batch: Batch) -> None:
+            whole = {name: batch.passed_on(name)[0] for name in fields}
             for start in range(0, len(batch), step):
-                columns = {name: batch[name][start : start + step] for name in fields}
+                columns = {name: values[start : start + step] for name, values in whole.items()}
                 with self._lock:
                     if self._consumers[run_id]:  # Another run's failure may have cancelled them all.
                         spool.append(Chunk(min(step, len(batch) - start), columns))

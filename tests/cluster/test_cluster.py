@@ -298,3 +298,24 @@ def test_a_missing_extra_names_the_install_command(work):
         "run", "demand.yaml", *flags, status=1, env={"PYTHONPATH": str(work / "hidden")}
     ).stderr
     assert "pip install '.[cluster]'" in said
+
+
+def test_fractions_and_lost_numbers_come_back_from_the_workers(work, address):
+    demand = """
+        name: work
+        main_source: {source_id: m, loader: "work:rows", fields: {n: {}, k: {}}}
+        fields: {x: {compute: FORMULA}}
+        resources: {files: {out: {csv_file: {path: out}}}}
+        outputs: [{name: out, to: {file: out}, OUTPUT}]
+        """
+    summed = "aggregate: {group_by: [], fields: {m: {sum: {field: x}}, y: {compute: m * 3}}}, fields: [y]"
+
+    def run(formula, output):
+        text = demand.replace("FORMULA", json.dumps(formula)).replace("OUTPUT", output)
+        scalim_cli.run(work.write("demand.yaml", text), security=ALLOWED, cluster=address)
+
+    run("1 / 3", summed)
+    assert work.csv("out/out.csv") == [["y"], ["2500"]]
+    for output in (summed, "fields: [n, x], totals: {fields: [x]}"):
+        with pytest.raises(RunError, match=r"row 2,401: a sum cannot skip"):
+            run("nullif(n, 2400) + k", output)
