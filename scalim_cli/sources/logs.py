@@ -115,6 +115,8 @@ class Log:
                 if position.provisional and not any(self._open_rows([(file, position)], are_used=False)):
                     position.open_line = None
             except RunError as error:
+                if error.code == "unreadable_file":  # A row that it gave before must not be taken back.
+                    raise
                 position.open_line, self._unreadable[name] = None, error
         yield from ()
 

@@ -8,6 +8,7 @@ import pytest
 
 from scalim_cli.sources.files import DataFile
 from scalim_cli.sources.positions import birth_of
+from scalim_cli.stream import Flow
 from tests.conftest import require
 from tests.stream.support import CSV, JSONL, append, failure, lines, resume, run, sink, stream
 
@@ -121,6 +122,22 @@ def test_the_open_lines_of_several_files_settle_a_type_together(project):
     (project / "day-1.csv").unlink()
     resume(project)
     assert lines(project) == ["so_far", "1", "3.5"]
+
+
+def test_the_row_outlives_a_file_that_is_deleted_during_a_run(project):
+    old, out = project.write("day-1.csv", "n\n1\n2"), project / "out/out.csv"
+
+    def deleting(record):
+        if record["n"] == 3:
+            old.unlink(missing_ok=True)
+        return record
+
+    flow = Flow().source("^csv", path=str(project / "day-*.csv")).map(deleting).sink(out)
+    flow.run(checkpoint=project / "state")
+    project.write("day-2.csv", "n\n3\n4\n")
+    assert "cannot read the file" in failure(flow.run, checkpoint=project / "state")
+    flow.run(checkpoint=project / "state")
+    assert lines(project) == ["n", "1", "2", "3", "4"]
 
 
 def test_a_file_whose_only_row_was_published_cannot_be_rewritten(project):
