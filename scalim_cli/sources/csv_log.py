@@ -97,6 +97,9 @@ class CsvLog(Log):
         for grid in grids:
             if not grid.position.header and any(map(str.strip, grid.whole_lines())):
                 grid.position.header = find_header(grid, probe, self._options.header_row)
+            elif not grid.position.header and self._options.columns:  # Its only row may be on an open line.
+                with suppress(RunError):
+                    grid.position.header = find_header(grid.source, probe, self._options.header_row)
         headed = [(grid, grid.position.header) for grid in grids if grid.position.header]
         if not headed:
             return iter(())

@@ -140,6 +140,14 @@ def test_the_row_outlives_a_file_that_is_deleted_during_a_run(project):
     assert lines(project) == ["n", "1", "2", "3", "4"]
 
 
+def test_a_file_with_no_header_may_be_one_open_line(project):
+    stream(project, CSV.replace("path:", "columns: [n, k], path:"), sink())
+    for text, rows in [("1", []), (";a", ["1,a"]), ("b\n2;c", ["1,ab", "2,c"])]:
+        append(project, "in.csv", text)
+        resume(project)
+        assert lines(project)[1:] == rows
+
+
 def test_a_file_whose_only_row_was_published_cannot_be_rewritten(project):
     stream(project, CSV, sink())
     project.write("in.csv", "n\n1")
