@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from scalim_cli.errors import RunError
 from scalim_cli.sources.grid import Block, Grid
-from scalim_cli.sources.labels import closing_label, is_words, lone_label
+from scalim_cli.sources.labels import closing_label, is_no_name, is_words, lone_label
 from scalim_cli.sources.lookalikes import MISSING_LIKE, is_amount, is_figure
 from scalim_cli.sources.sums import Audit, Suspect
 from scalim_cli.sources.totals import SAMPLE_ROWS
@@ -16,9 +16,14 @@ from scalim_cli.sources.totals import SAMPLE_ROWS
 # What reports print below a table besides totals.
 _SUMMARY = re.compile(
     r"(?:(?:row|record|line|item) ?)?count|(?:(?:number|no\.?) of |total )?(?:rows|records|lines)|average|avg"
-    r"|mean|median|min(?:imum)?|max(?:imum)?|page|trailer|eof|end of .*|sources?|notes?|checksum|.*[:：]"
+    r"|median|trailer|eof|end of .*|sources?|notes?|checksum|.*[:：]"
     r"|(?:report )?(?:generated|printed|exported|created|prepared|updated)(?: (?:on|at|by)\b.*)?"
     r"|(?:sources?|notes?): .*|\(?\d+ (?:rows?|records?)\b.*",
+    re.IGNORECASE,
+)
+# These may be data too, unless they follow a total or a note.
+_LATER_SUMMARY = re.compile(
+    r"mean|min(?:imum)?|max(?:imum)?|page|(?:vat|(?:sales )?tax|gst|shipping|discount|rounding)\b.*",
     re.IGNORECASE,
 )
 _MOST_CHECKED = 100
@@ -56,7 +61,7 @@ def refuse_data_in_footer(
     fitting = {}
     for index in range(cut, min(len(end.lines), cut + _MOST_CHECKED)):
         line, row = end.lines[index], end.row(index)
-        if end.is_ragged(line) or line in end.sum_lines or is_skipped(index) or _is_summary(row):
+        if end.is_ragged(line) or line in end.sum_lines or is_skipped(index) or _is_summary(row, index > cut):
             continue
         stands_apart = cut > 0 and line - end.lines[cut - 1] > index - cut + 1
         if _fits(row, above, stands_apart):
@@ -76,37 +81,45 @@ def refuse_data_in_footer(
             )
 
 
-def _is_summary(row: Sequence[str]) -> bool:
+def _is_summary(row: Sequence[str], is_later: bool) -> bool:
     words = list(filter(is_words, row))
-    is_sparse = len(words) == 1 or (len(words) > 1 and not any(map(is_amount, row)) and not all(row))
-    return bool(closing_label(row) or (is_sparse and _SUMMARY.fullmatch(words[0])))
+    if len(words) == 1 or (words and not any(map(is_amount, row)) and not all(row)):
+        if _SUMMARY.fullmatch(words[0]) or (is_later and _LATER_SUMMARY.fullmatch(words[0])):
+            return True
+    return bool(closing_label(row))
 
 
 def _is_total(suspect: Suspect | None) -> bool:
-    if not suspect or not suspect.grade:
+    if not suspect:
         return False
+    if is_no_name(suspect.label) and not suspect.has_own_words:
+        return True
     # Under an ordinary label, 10, 20, 30 is chance.
-    return bool(
-        suspect.label or suspect.has_gaps or suspect.rows >= 3 or (suspect.rows > 1 and suspect.digits >= 3)
-    )
+    is_telling = suspect.rows >= 3 or (suspect.rows > 1 and suspect.digits >= 3)
+    return bool(suspect.grade and (suspect.label or suspect.has_gaps or is_telling))
 
 
 def _fits(row: Sequence[str], above: Sequence[Sequence[str]], stands_apart: bool) -> bool:
-    """Whether a row has no words where the rows above have figures, and is about as full as they are."""
+    """Whether a row has amounts and dates where the rows above have them, and is about as full."""
     if not above:
         return sum(map(bool, row)) * 2 > len(row)
     usual = lacking = figures = 0
     for cell, column in zip(row, zip(*above, strict=True), strict=True):
-        filled = [other for other in column if other and not MISSING_LIKE.fullmatch(other)]
-        if cell and filled and all(map(is_figure, filled)):
-            if is_figure(cell):
-                figures += 1
-            elif not MISSING_LIKE.fullmatch(cell) and not (len(filled) < 3 and all(row)):
+        kinds = {_kind(other) for other in column} - {None}
+        if (kind := _kind(cell)) and kinds and "words" not in kinds:
+            if kind not in kinds:
                 return False
+            figures += 1
         if all(column):
             usual += 1
             lacking += not cell
     if figures:
-        return lacking * 2 <= usual
+        return not lacking or any(map(is_words, row)) or (bool(row[0]) and lacking * 2 <= usual)
     is_note = sum(map(bool, row)) == 1 and " " in (lone_label(row) or "") and len(row) > 1
     return not stands_apart and not is_note and lacking * 3 <= usual
+
+
+def _kind(cell: str) -> str | None:
+    if not cell or MISSING_LIKE.fullmatch(cell):
+        return None
+    return "amount" if is_amount(cell) else "date" if is_figure(cell) else "words"

@@ -103,9 +103,9 @@ def named_header(grid: Grid, options: TableOptions, top: Sequence[Row], replaced
     if not filled:
         return Row(0, top[0].line - 1 if top else 0, list(names), top[0].delimiter if top else ",")
     fitting = Counter(row.delimiter for row in filled if len(row.cells) == len(names) > 1)
-    delimiter = max(
-        fitting, key=fitting.__getitem__, default=max(filled, key=lambda row: row.filled).delimiter
-    )
+    widest = max(filled, key=lambda row: row.filled).delimiter
+    # Where a comma splits the rows as well as another mark does, as in `a;1,5`, it is the decimal mark.
+    delimiter = max(fitting, key=lambda mark: (fitting[mark], mark != ","), default=widest)
     rows = [row for row in filled if row.delimiter == delimiter]
     cells = list(names)
     width = max(at for row in rows for at, cell in enumerate(row.cells, 1) if cell)

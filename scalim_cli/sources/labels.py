@@ -35,16 +35,19 @@ _START, _END = r"(?<![^\W\d_])", r"(?![^\W\d_])"
 _TOTAL_LIKE = re.compile(
     rf"tota(?:l(?:s|e|es|en|i|t)?|al|ux|is){_END}|{_START}(?:sum(?:s|a|as|mary)?|soma|somme|toplam){_END}"
     rf"|summ(?:a|en?){_END}|^(?:all|alle|overall|combined)(?: |$)|{_START}result$"
+    r"|totaal|total(?:amount|sales|sum|value|count|betrag|bel)|^(?:tot|ttl)\.?$"
     r"|gesamt|ergebnis|razem|celkem|yhteensä|összesen|^i alt|итог|всего|汇总|[합총소]계"
     r"|(?<![设設会會审審时時])[计計](?![划劃画算])",
     re.IGNORECASE,
 )
 # Each of those holds one of these, which are much quicker to look for.
-_ASCII_STEMS = (
-    *("tota", "sum", "soma", "somme", "toplam", "gesamt", "ergebnis", "razem", "celkem"),
+_STEMS = (
+    *("tot", "\nttl", "sum", "soma", "somme", "toplam", "gesamt", "ergebnis", "razem", "celkem"),
     *("\nall ", "\nall\n", "\nalle", "\noverall", "\ncombined", "\ni alt", "result\n"),
+    *("yhteensä", "összesen", "итог", "всего", "汇总", "계", "计", "計"),
 )
-_STEMS = (*_ASCII_STEMS, "yhteensä", "összesen", "итог", "всего", "汇总", "계", "计", "計")
+_NEEDS = {stem: set(stem.strip()[:2] + stem.strip()[-1]) for stem in _STEMS}
+_STEM_LETTERS = set().union(*_NEEDS.values())
 _LONGEST_LABEL = 80
 
 
@@ -102,7 +105,8 @@ def _total_like(column: list[str]) -> Iterator[str]:
     lines = "\n" + "\n".join(distinct).lower() + "\n"
     if " " in lines:
         lines = lines.replace("\n ", "\n").replace(" \n", "\n")
-    for stem in filter(lines.__contains__, _ASCII_STEMS if lines.isascii() else _STEMS):
+    letters = set(filter(lines.__contains__, _STEM_LETTERS))  # Looking for one letter costs next to nothing.
+    for stem in (stem for stem, needs in _NEEDS.items() if needs <= letters and stem in lines):
         word = stem.strip()
         for cell in distinct:
             if word in cell.lower() and is_total_like(unwrapped(cell.strip())):

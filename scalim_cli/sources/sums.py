@@ -101,9 +101,15 @@ class Suspect:
         if rows < 2 and is_any_run:
             return
         places = len({place for place, _ in self.figures} - self.counters)
+        # Quantities of 1 add up everywhere.
+        is_count = all(figure.value == rows for series, figure in self.figures.items() if series[0] in hits)
+        if is_count and rows == 2 and len(hits) < places and not (self.has_gaps or self.names_group):
+            return
         grade = self._grade(digits, rows, len(hits) / places, is_any_run)
         if grade is Grade.GOOD and rows >= 3 and is_all:
             grade = Grade.SURE
+        if grade is Grade.WEAK and is_all and is_total(self.label):
+            grade = Grade.GOOD
         if (grade, rows) > (self.grade, self.rows):
             self.grade, self.rows, self.digits, self.adds_all = grade, rows, digits, len(hits) == places
 
@@ -326,19 +332,15 @@ class _View:
             elif place in self._full and is_words(cell) and cell not in others:
                 suspect.has_own_words |= not (MISSING_LIKE.fullmatch(cell) or is_total(cell) or cell == "All")
             suspect.names_group |= any(_names(label, other) for other in others)
-        columns = {place for place, _ in figures}
-        for place, mark in figures:
-            values = self._values[place, mark]
-            steps = {
-                values[other] - values[other - 1] for other in range(max(at - 1, 1), min(at + 3, self.end))
-            }
-            is_id = len(columns) > 1 or place < (len(row) if label_place is None else label_place)
-            if (
-                steps in ({1}, {-1})
-                and is_id
-                and (label_place is None or place < label_place or at < self.end - 1)
-            ):
-                suspect.counters.add(place)
+        steps = range(max(at - 1, 1), min(at + 3, self.end))
+        ids = {
+            series[0]
+            for series in figures
+            if {self._values[series][row] - self._values[series][row - 1] for row in steps} in ({1}, {-1})
+        }
+        # To the right of a label, 1, 2, 3 are amounts unless the row has others.
+        has_amounts = any(place not in ids for place, _ in figures)
+        suspect.counters |= {at for at in ids if has_amounts or label_place is None or at < label_place}
         return suspect
 
     def groups(self, at: int, label: str, label_place: int | None) -> Iterator[list[int]]:

@@ -207,6 +207,11 @@ def test_columns_that_do_not_fit_the_table(tmp_path, text, words):
     mentions(refusal("csv", tmp_path, "x", path="t.csv", columns=["x", "n"]), *words)
 
 
+def test_columns_does_not_split_rows_at_their_decimal_commas(tmp_path):
+    save(tmp_path, "a;1,5|b;2,5")
+    assert read("csv", tmp_path, "n", path="t.csv", columns=["x", "n"]) == [(D("1.5"),), (D("2.5"),)]
+
+
 def test_columns_of_an_empty_file_and_of_one_that_starts_with_a_null(tmp_path):
     save(tmp_path, "")
     assert read("csv", tmp_path, "n", path="t.csv", columns=["x", "n"]) == []
