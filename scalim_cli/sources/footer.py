@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from scalim_cli.errors import RunError
 from scalim_cli.sources.grid import Block, Grid
-from scalim_cli.sources.labels import closing_label, is_no_name, is_words, lone_label
+from scalim_cli.sources.labels import closing_label, is_no_name, is_words
 from scalim_cli.sources.lookalikes import MISSING_LIKE, is_amount, is_figure
 from scalim_cli.sources.sums import Audit, Suspect
 from scalim_cli.sources.totals import SAMPLE_ROWS
@@ -16,7 +16,7 @@ from scalim_cli.sources.totals import SAMPLE_ROWS
 # What reports print below a table besides totals.
 _SUMMARY = re.compile(
     r"(?:(?:row|record|line|item) ?)?count|(?:(?:number|no\.?) of |total )?(?:rows|records|lines)|average|avg"
-    r"|median|trailer|eof|end of .*|sources?|notes?|checksum|.*[:：]"
+    r"|median|trailer|eof|end(?: of .*)?|confidential|draft|sources?|notes?|checksum|.*[:：]"
     r"|(?:report )?(?:generated|printed|exported|created|prepared|updated)(?: (?:on|at|by)\b.*)?"
     r"|(?:sources?|notes?): .*|\(?\d+ (?:rows?|records?)\b.*",
     re.IGNORECASE,
@@ -63,7 +63,7 @@ def refuse_data_in_footer(
         line, row = end.lines[index], end.row(index)
         if end.is_ragged(line) or line in end.sum_lines or is_skipped(index) or _is_summary(row, index > cut):
             continue
-        stands_apart = cut > 0 and line - end.lines[cut - 1] > index - cut + 1
+        stands_apart = index > cut or (cut > 0 and line - end.lines[cut - 1] > 1)
         if _fits(row, above, stands_apart):
             fitting[line] = row
     if not fitting:
@@ -83,10 +83,9 @@ def refuse_data_in_footer(
 
 def _is_summary(row: Sequence[str], is_later: bool) -> bool:
     words = list(filter(is_words, row))
-    if len(words) == 1 or (words and not any(map(is_amount, row)) and not all(row)):
-        if _SUMMARY.fullmatch(words[0]) or (is_later and _LATER_SUMMARY.fullmatch(words[0])):
-            return True
-    return bool(closing_label(row))
+    is_sparse = len(words) == 1 or (bool(words) and not any(map(is_amount, row)) and not all(row))
+    patterns = (_SUMMARY, _LATER_SUMMARY) if is_later else (_SUMMARY,)
+    return bool(closing_label(row)) or (is_sparse and any(known.fullmatch(words[0]) for known in patterns))
 
 
 def _is_total(suspect: Suspect | None) -> bool:
@@ -115,8 +114,9 @@ def _fits(row: Sequence[str], above: Sequence[Sequence[str]], stands_apart: bool
             lacking += not cell
     if figures:
         return not lacking or any(map(is_words, row)) or (bool(row[0]) and lacking * 2 <= usual)
-    is_note = sum(map(bool, row)) == 1 and " " in (lone_label(row) or "") and len(row) > 1
-    return not stands_apart and not is_note and lacking * 3 <= usual
+    if sum(map(bool, row)) == 1 and len(row) > 1:  # A note, or a name with no amount yet.
+        return not stands_apart and " " not in "".join(row) and lacking * 2 <= usual
+    return not stands_apart and lacking * 3 <= usual
 
 
 def _kind(cell: str) -> str | None:

@@ -66,7 +66,7 @@ class _Figure(NamedTuple):
     unit: float  # Of its last place.
 
     def equals(self, summed: Sum) -> bool:
-        slack = abs(self.value) * 1e-10
+        slack = abs(self.value) * 1e-10 or 1e-6
         if self.digits >= _TELLING_DIGITS and summed.rows > 1:  # Each row may have been rounded on its own.
             slack += min(self.unit * isqrt(summed.rows), abs(self.value) / 2000)
         return summed.rows > 0 and abs(self.value - summed.value) <= slack
@@ -316,10 +316,14 @@ class _View:
     def suspect(self, at: int, line: int, label_place: int | None) -> Suspect:
         row, around = self._row(at), self._around(at, _SAMPLE)
         label = "" if label_place is None else row[label_place]
+        # A ledger's total is 0. Anywhere else, a zero tells nothing.
+        is_nil = at == self.end - 1 and is_total(label) and not any(v[at] for v in self._values.values())
         figures = {
             (place, mark): _figure(row[place], mark, values[at])
             for (place, mark), values in self._values.items()
-            if values[at] and is_amount(row[place]) and not _NO_GROUP_MARK[mark].search(row[place])
+            if (values[at] or is_nil)
+            and is_amount(row[place])
+            and not _NO_GROUP_MARK[mark].search(row[place])
         }
         suspect = Suspect(line, label, figures, at in self.gaps)
         for place, cell in enumerate(row):

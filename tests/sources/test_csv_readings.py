@@ -136,6 +136,15 @@ def test_codes_that_are_one_number_on_either_side_of_a_lookup(tmp_path):
     assert run(tmp_path, "fields: [name]", "types: {x: str}", more=LOOKUP % "types: {x: str}") == ["a", "b"]
 
 
+def test_codes_that_are_one_number_as_the_names_of_files(tmp_path):
+    save(tmp_path, "x,n|1.1,100|1.10,4000")
+    run(tmp_path, "fields: [n]")
+    demand = tmp_path / "d.yaml"
+    demand.write_text(demand.read_text().replace("path: out", "path: out, split_by: x, filename: '{x}.csv'"))
+    with pytest.raises(RunError, match="split_by takes 'x' as a key"):
+        api.run(demand)
+
+
 def test_one_number_in_two_spellings_that_are_no_codes(tmp_path):
     save(tmp_path, "x,n|1.1,1|7,1|7.0,1|2.50,1", "t1.csv")
     save(tmp_path, "x,n|1.10,2", "t2.csv")
