@@ -95,7 +95,10 @@ def multiply(a: Any, b: Any) -> Any:
 
 
 def _spells_amount(text: str) -> bool:
-    return read_number(text) is not None or moments.spelt(text) is not None
+    """Such as `12`, `1,249.50` or `8:30`, or what stands in for an amount that is missing."""
+    is_figure = any(map(str.isdigit, text)) and not any(map(str.isalpha, text))
+    is_gap = text.strip().lower() in ("n/a", "#n/a", "na", "nan", "null", "none")
+    return is_figure or is_gap or read_number(text) is not None or moments.spelt(text) is not None
 
 
 def multiply_data(a: Any, b: Any) -> Any:

@@ -92,7 +92,11 @@ class JsonlReader(Reader):
                 values = _without(nulls, values)
             if kind := self._types.get(name):
                 dates = partial(_dated, self._options.date_format) if kind in ("date", "datetime") else None
-                values = as_declared(name, kind, values, lambda i: (file.at(lines[i]), ""), dates)
+                try:
+                    values = as_declared(name, kind, values, lambda i: (file.at(lines[i]), ""), dates)
+                except RunError as error:
+                    error.hint = f"if it stands for no value, add it to `null_values`; else {error.hint}"
+                    raise
             columns[name] = values
         return Chunk(len(records), columns)
 

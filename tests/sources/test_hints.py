@@ -98,6 +98,7 @@ def test_a_date_function_names_the_pattern(project, content, compute):
         ('{"a": "14/01/2025"}', "a < '2025-02-01'", "types", {"types": {"a": "date"}}, [True]),
         ('{"a": "no"}', "not a", "bool", {"types": {"a": "bool"}}, [True]),
         ('{"a": "5"}', "a == 5", "types", {"types": {"a": "int"}}, [True]),
+        ('{"a": "n/a"}', "a", "null_values", {"types": {"a": "int"}, "null_values": ["n/a"]}, [None]),
         ("a\n1\nNA\n", "a", "null_values", {"types": {"a": "int"}, "null_values": ["NA"]}, [1, None]),
         ("a;b\n1,234;x\n", "a", "decimal", {"decimal": ","}, [Decimal("1.234")]),
         ("a;b\n1,234;x\n", "a", "as text", {"types": {"a": "str"}}, ["1,234"]),
@@ -112,6 +113,13 @@ def test_a_hint_in_words(project, content, compute, word, params, expected):
     before = {"types": params["types"]} if len(params) > 1 else {}
     mentions(hint_of(values, project, content, compute, **before), word)
     assert values(project, content, compute, **params) == expected
+
+
+@pytest.mark.parametrize("text", ["n/a", "1,249.50", "5 %"])
+def test_text_among_amounts_is_not_repeated_by_a_product(project, text):
+    with pytest.raises(scalim_cli.RunError, match="repeat it rather than multiply"):
+        values(project, f'{{"a": 1}}\n{{"a": "{text}"}}', "a * 2")
+    assert values(project, '{"a": "ab"}', "a * 2") == ["abab"]
 
 
 def looked_up(project, ours, theirs, field=None, step=None, lookup=None, **params):

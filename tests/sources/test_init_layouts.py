@@ -121,6 +121,13 @@ COMMA_FILES = {
         "shop|sales min|sales max / a|1|2 / b|3|5",
         "Rows 1 to 3",
     ),
+    "pandas two levels, merged": (
+        ",n, / ,min,max / shop,, / a,1,2 / b,3,5",
+        "shop|n min|n max / a|1|2 / b|3|5",
+        "joined",
+    ),
+    "one unit": ("k,n,m / ,,kg / a,1,2 / b,3,5", "k|n|m kg / a|1|2 / b|3|5", "joined"),
+    "an error among numbers": ("k,n / a,1 / b,#DIV/0! / c,5", "k|n / a|1 / b| / c|5", "read as empty"),
     "an unnamed column of notes": ("id,n, / 1,2, / 2,5,late", "id|n|column_3 / 1|2| / 2|5|late", "no name"),
     "an empty unnamed column": ("id,,n, / 1,,2, / 2,,5,", "id|n / 1|2 / 2|5", ""),
     "one name twice": ("a,b,a / 1,2,3", "a|b|a 2 / 1|2|3", "no name of their own"),

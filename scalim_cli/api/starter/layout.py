@@ -305,17 +305,19 @@ class _Table:
                 or self._is_wider(upper)
             ):
                 break
-            if not (
-                fills_gap
-                or is_above_units
-                or (len(set(names)) < len(names) and not self._is_spread(start, stop))
-            ):
+            is_cross_table = self._lacks_corner(upper) and self._lacks_corner(lower)
+            has_twins = len(set(names)) < len(names) and not self._is_spread(start, stop)
+            if not (fills_gap or is_above_units or is_cross_table or has_twins):
                 break
             start -= 1
-        # Below several rows of names, pandas gives the name of its index a row of its own.
-        taken = set().union(*map(places_of, rows[start:stop]))
-        if stop - start > 1 and self._touches_next(stop - 1) and not places_of(rows[stop]) & taken:
-            stop += 1
+        if self._touches_next(stop - 1):
+            below, taken = places_of(rows[stop]), set().union(*map(places_of, rows[start:stop]))
+            # Below several rows of names, pandas gives the name of its index a row of its own.
+            names_index = stop - start > 1 and not below & taken
+            holds_units = (
+                len(self._words_over_figures(rows[stop])) == len(below) and min(self._used) not in below
+            )
+            stop += names_index or holds_units
         return start, stop
 
     def _is_wider(self, row: Row) -> bool:

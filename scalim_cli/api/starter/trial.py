@@ -16,8 +16,8 @@ from scalim_cli.sources.base import NeedsParams, Reader
 from scalim_cli.sources.conversion import AmbiguousColumn
 from scalim_cli.sources.lookalikes import MISSING_LIKE
 
-_NO_VALUE = re.compile(rf"[:…]|{MISSING_LIKE.pattern}", re.IGNORECASE)
 _ERROR_CELL = re.compile(r"#(?:N/A|DIV/0!|NAME\?|[A-Z_]+!)(?!\w)")
+_NO_VALUE = re.compile(rf"[:…]|{MISSING_LIKE.pattern}|{_ERROR_CELL.pattern}", re.IGNORECASE)
 _FOOTER_LINES = 20
 _MOST_TRIES = 50  # Besides one for each column.
 
