@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise, product
@@ -120,35 +120,6 @@ def _is_plain_text(code: _Code) -> bool:
     items = code.value if isinstance(code.value, list | tuple) else [code.value]
     return code.value is not _VARIES and all(
         moments.spelt(item) is None for item in items if type(item) is str
-    )
-
-
-def _is_ordering(node: ast.expr) -> bool:
-    return isinstance(node, ast.Compare) and any(type(op) in _ORDERINGS for op in node.ops)
-
-
-def _logic_of(test: ast.expr) -> tuple[str, list[ast.expr]]:
-    """How a test joins its parts, and those parts."""
-    match test:
-        case ast.BoolOp():
-            return "or" if isinstance(test.op, ast.Or) else "and", test.values
-        case ast.UnaryOp(op=ast.Not()):
-            return "not", [test.operand]
-        case ast.Call(func=ast.Name(id="bool"), args=[part]):
-            return "and", [part]
-        case ast.Call(
-            func=ast.Name(id="any" | "all" as name), args=[ast.List(elts=parts) | ast.Tuple(elts=parts)]
-        ):
-            return "or" if name == "any" else "and", parts
-    return "", []
-
-
-def _orderings_in(test: ast.expr) -> list[ast.expr]:
-    """The comparisons by size on which a test's truth rests."""
-    return (
-        [test]
-        if _is_ordering(test)
-        else [item for part in _logic_of(test)[1] for item in _orderings_in(part)]
     )
 
 
@@ -290,6 +261,13 @@ class _Writer:
             return self.constant(day)
         return code
 
+    def by_day(self, code: _Code, other: _Code) -> _Code:
+        """For a comparison with a fixed day: a column of times or of text as its days."""
+        day = read_iso(other.value) if isinstance(other.value, str) else other.value
+        if type(day) is not date or code.value is not _VARIES or code.solid not in ({datetime}, {str}):
+            return code
+        return self.unless_none(f"{self.constant(moments.day_of).source}({{}})", frozenset({date}), code)
+
     def arithmetic(self, node: ast.BinOp) -> _Code:
         symbol, careful = _ARITHMETIC[type(node.op)]
         if symbol == "*" and not any(map(_is_meant_as_text, (node.left, node.right))):
@@ -331,7 +309,7 @@ class _Writer:
 
     def test(self, node: ast.expr) -> _Code:
         """The test of an `if`, which fails where a blank in a comparison by size would decide it."""
-        orderings = _orderings_in(node)
+        orderings = usage.orderings_in(node)
         if not orderings:
             return self.write(node)
         verdict = self.verdict(node)
@@ -348,14 +326,14 @@ class _Writer:
 
     def verdict(self, node: ast.expr) -> _Code:
         """True, False, or None for not known. `a > 1 or b` is true with b, whatever a is."""
-        if not _orderings_in(node):
+        if not usage.orderings_in(node):
             return _Code(f"(True if {self.write(node).source} else False)", _BOOL)
         if isinstance(node, ast.Compare):
             outside, self.exact_floats = self.exact_floats, True
             joint, parts = "and", self.links(node)
             self.exact_floats = outside
         else:
-            joint, nodes = _logic_of(node)
+            joint, nodes = usage.logic_of(node)
             parts = [self.verdict(part) for part in nodes]
         if joint == "not":
             return self.unless_none("not {}", _BOOL, parts[0])
@@ -408,8 +386,11 @@ class _Writer:
             return self.call(operators.identical, left, right)._replace(types=_BOOL)
         if op is ast.In:
             return self.membership(left, right)
+        left, right = self.by_day(left, right), self.by_day(right, left)
         left, right = self.matched_literal(left, right), self.matched_literal(right, left)
         left, right = self.matched(left, right), self.matched(right, left)
+        if op is ast.Eq and left.solid == right.solid == {str} and _needs_kindness(left, right):
+            return self.call(operators.equal_texts, left, right)._replace(types=_BOOL)
         if _needs_kindness(left, right):
             return self.call(
                 operators.equal if op is ast.Eq else operators.ORDERINGS[_ORDERINGS[op]], left, right

@@ -46,6 +46,14 @@ def spelt(text: str) -> Any:
     return _read(text) if len(text) < 40 and ("-" in text or ":" in text) else None
 
 
+def day_of(value: datetime | str) -> date:
+    """The quick way to compare with a day. For what it refuses, a kernel falls back on `aligned`."""
+    moment = read_iso(value) if isinstance(value, str) else value
+    if moment is None or (isinstance(moment, datetime) and moment.tzinfo):
+        raise Unlike("it has no one day")
+    return moment.date() if isinstance(moment, datetime) else moment
+
+
 def aligned(a: Any, b: Any, *, by_day: bool) -> tuple[Any, Any]:
     """Two values, of which one is temporal, in the form in which Python compares them rightly.
 

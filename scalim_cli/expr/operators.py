@@ -202,6 +202,11 @@ def equal(a: Any, b: Any) -> Any:
     return operator.eq(*_comparable(a, b, by_day=True, ordering=False))
 
 
+def equal_texts(a: str | None, b: str | None) -> Any:
+    """`equal`, made quick for the many texts that are no ISO dates."""
+    return a == b or (a is not None and "-" in a and equal(a, b))
+
+
 def identical(a: Any, b: Any) -> bool:
     """`is`, made repeatable: whether two equal numbers or texts are one object is an accident."""
     return type(shown_digits(a)) is type(shown_digits(b)) and bool(a == b)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Callable, Iterable
 from datetime import date, time, timedelta
 from decimal import ROUND_HALF_EVEN, Decimal
@@ -13,6 +15,8 @@ from scalim_cli.expr.operators import BY_ZERO, holds_none, whole_as_int
 from scalim_cli.values.casts import MAX_DIGITS, read_iso, sized, to_decimal, to_duration
 from scalim_cli.values.quotients import in_full, shown_digits, to_places
 from scalim_cli.values.types import DECIMALS, types_of
+
+_FIXED_POINT = re.compile(r"[^_#]*\.\d+[f%]")  # Specs that round, and that Decimals take too.
 
 
 def bounded(value: Any) -> Any:
@@ -156,4 +160,6 @@ def formatted(value: Any, spec: Any = "") -> str | None:
         _check_spec(spec, isinstance(value, date | time))
         if spec.endswith(tuple("dxXobc")) and not isinstance(value, date | time):
             value = whole_as_int(value)
+        if isinstance(value, float) and math.isfinite(value) and _FIXED_POINT.fullmatch(spec):
+            value = to_decimal(value)
     return format(bounded(value), spec)

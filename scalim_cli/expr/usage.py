@@ -71,6 +71,33 @@ def rounded(text: str) -> Iterator[str]:
             yield from ingredients(node)
 
 
+def _is_ordering(node: ast.expr) -> bool:
+    return isinstance(node, ast.Compare) and any(type(op) in _MIRRORED for op in node.ops)
+
+
+def logic_of(test: ast.expr) -> tuple[str, list[ast.expr]]:
+    """How a test joins its parts, and those parts."""
+    match test:
+        case ast.BoolOp():
+            return "or" if isinstance(test.op, ast.Or) else "and", test.values
+        case ast.UnaryOp(op=ast.Not()):
+            return "not", [test.operand]
+        case ast.Call(func=ast.Name(id="bool"), args=[part]):
+            return "and", [part]
+        case ast.Call(
+            func=ast.Name(id="any" | "all" as name), args=[ast.List(elts=parts) | ast.Tuple(elts=parts)]
+        ):
+            return "or" if name == "any" else "and", parts
+    return "", []
+
+
+def orderings_in(test: ast.expr) -> list[ast.expr]:
+    """The comparisons by size on which a test's truth rests."""
+    return (
+        [test] if _is_ordering(test) else [item for part in logic_of(test)[1] for item in orderings_in(part)]
+    )
+
+
 def _carried(node: ast.expr) -> Iterator[str]:
     """The fields whose values may be this node's value, or an item of it."""
     parts: list[ast.expr] = []

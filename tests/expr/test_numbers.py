@@ -130,6 +130,7 @@ def test_adding_a_row_changes_no_other_rows_value(project, seed):
         ("a ** (1 / 3)", [8], "2"),
         ("1.05 ** a", [360], str(D(105**360) / 100**360)),
         ("(a / 3) ** 2 * 9", [2], "4"),
+        ("format(a, ',.2f')", [1002.675], "1,002.68"),
         ("Decimal(a)", [0.1], "0.1"),
         ("type(a / 3) == Decimal", [1], "True"),
         (
