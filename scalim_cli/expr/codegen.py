@@ -264,7 +264,7 @@ class _Writer:
     def by_day(self, code: _Code, other: _Code) -> _Code:
         """For a comparison with a fixed day: a column of times or of text as its days."""
         day = read_iso(other.value) if isinstance(other.value, str) else other.value
-        if type(day) is not date or code.value is not _VARIES or code.solid not in ({datetime}, {str}):
+        if type(day) is not date or code.value is not _VARIES or set(code.solid) not in ({datetime}, {str}):
             return code
         return self.unless_none(f"{self.constant(moments.day_of).source}({{}})", frozenset({date}), code)
 
