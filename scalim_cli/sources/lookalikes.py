@@ -28,9 +28,10 @@ YEAR_LIKE = re.compile(r"(?:19|20)[0-9]{2}")
 MISSING_LIKE = re.compile(r"#?n[/.]?a\.?|null|none|nil|nan|tb[acd]|unknown|\\N|[-–—?.]+", re.IGNORECASE)
 
 # A quick sieve for the patterns above. Each starts with a digit or a sign, or with a short word that stands
-# alone, or is a currency, or is a month or weekday that a number follows.
+# alone, or is a currency, or is a month or weekday that a day and more follow.
 _MAY_BE_ALIKE = re.compile(
-    r"\n((?:[^A-Za-z\n]|[A-Za-z]{1,3}+[^-_A-Za-z\n]|[A-Za-z]{3,9}+[.,]?+ (?:[A-Za-z]{3,9}+\.?+ )?+\d).*+"
+    r"\n((?:[^A-Za-z\n]|[A-Za-z]{1,3}+[^-_A-Za-z\n]"
+    r"|[A-Za-z]{3,9}+[.,]?+ (?:[A-Za-z]{3,9}+\.?+ )?+\d\d?+[^\d\n]).*+"
     r"|[NnTtUu][A-Za-z]{1,6}+(?!.))"
 )
 
