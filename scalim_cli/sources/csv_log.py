@@ -20,7 +20,7 @@ from scalim_cli.sources.header import find_header
 from scalim_cli.sources.logs import Log, Stretch
 from scalim_cli.sources.positions import Position
 from scalim_cli.sources.records import Record, Wanted, as_records, with_unread
-from scalim_cli.sources.table import Table, TableReader, columns_of
+from scalim_cli.sources.table import Table, TableReader, columns_of, with_twins
 from scalim_cli.sources.witnesses import KnownColumn
 
 
@@ -154,7 +154,7 @@ class CsvLog(Log):
         self, tables: list[Table], known: Mapping[str, KnownColumn], *, are_used: bool
     ) -> TableReader:
         results = {name: column.result() for name, column in known.items()}
-        infos = {name: info for name, (info, _) in results.items()}
+        infos = {name: with_twins(*results[name], known[name].fractions, tables, name) for name in results}
         if are_used:
             self._witnesses = {name: column.witnesses for name, column in known.items()}
             self.columns, self.is_complete = with_unread(infos, self._unread), True

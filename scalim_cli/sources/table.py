@@ -18,7 +18,7 @@ from scalim_cli.sources.header import find_header
 from scalim_cli.sources.params import TableOptions, table_options
 from scalim_cli.sources.rows import data_blocks
 from scalim_cli.sources.survey import Survey
-from scalim_cli.sources.twins import find_twins
+from scalim_cli.sources.twins import Fractions, find_twins
 
 _REMEMBERED_TEXTS = 40_000  # Shared among a source's columns.
 
@@ -145,13 +145,20 @@ def _settled(request: Request, options: TableOptions, tables: list[Table], comma
     for name, column in columns.items():
         if name in surveys:
             infos[name], converters[name] = surveys[name].result(header)
-            if converters[name].kind is Decimal and surveys[name].fractions.may_have_twins:
-                found = (find_twins(table.column(name), converters[name]) for table in tables)
-                infos[name] = replace(infos[name], twins=next(filter(None, found), None))
+            infos[name] = with_twins(infos[name], converters[name], surveys[name].fractions, tables, name)
         else:
             converters[name] = Converter.declared(column, declared[name])
             infos[name] = ColumnInfo(frozenset({converters[name].kind, NoneType}), at=header)
     return TableReader(tables, infos, converters)
+
+
+def with_twins(
+    info: ColumnInfo, converter: Converter, fractions: Fractions, tables: Sequence[Table], name: str
+) -> ColumnInfo:
+    if converter.kind is not Decimal or not fractions.may_have_twins:
+        return info
+    found = (find_twins(table.column(name), converter) for table in tables)
+    return replace(info, twins=next(filter(None, found), None))
 
 
 def _surveyed(table: Table, surveys: Mapping[str, Survey]) -> Table:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from types import NoneType
 from typing import Any
 
@@ -15,8 +16,10 @@ from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.sources.conversion import Cells, Column, Converter
 from scalim_cli.sources.growing import RESET_HINT
+from scalim_cli.sources.numbers import Numbers
 from scalim_cli.sources.spelling import Spelling
 from scalim_cli.sources.survey import Survey, possible_spellings
+from scalim_cli.sources.twins import Fractions
 
 
 class KnownColumn:
@@ -29,14 +32,29 @@ class KnownColumn:
         self._column, self._declared, self._header = column, declared, header
         self._earlier = Cells(list(witnesses), lambda _: header)
         self._first_new: list[tuple[str, Location]] = []
-        self._survey = Survey(column)
-        if declared:
-            self._spellings = [Converter.declared(column, declared).spelling]
-        else:
-            self._spellings = possible_spellings(column)
+        self._spellings = self._learn_witnesses()
+        if column.comma_separated and self._doubted_dot():
+            # Only a checkpoint of 1.0.0 holds `4.210` beside `870`. They have been used as 4.21 and 870.
+            self._column = column._replace(options=replace(column.options, decimal="."))
+            self._spellings = self._learn_witnesses()
+        self._survey = Survey(self._column)
+        if not declared:
             self._survey.add(self._earlier)
-        if witnesses:
-            self._spellings = _having_learnt(self._spellings, self.witnesses)
+
+    def _learn_witnesses(self) -> list[Spelling]:
+        column, declared = self._column, self._declared
+        spellings = (
+            [Converter.declared(column, declared).spelling] if declared else possible_spellings(column)
+        )
+        return _having_learnt(spellings, self.witnesses) if self.witnesses else spellings
+
+    def _doubted_dot(self) -> Numbers | None:
+        """The spelling, if the column is one of numbers whose dots may mark fractions or thousands."""
+        for spelling in map(copy, self._spellings):
+            spelling.settle()
+            if isinstance(spelling, Numbers) and spelling.doubt and "," not in spelling.doubt:
+                return spelling
+        return None
 
     def add(self, cells: Cells) -> None:
         if not self._declared:
@@ -52,6 +70,10 @@ class KnownColumn:
                     self.witnesses.append(text)
                     self._first_new.append((text, cells.at(texts.index(text))))
 
+    @property
+    def fractions(self) -> Fractions:
+        return self._survey.fractions
+
     def add_unless_text(self, cells: Cells) -> None:
         """For cells that may be half written, and so must not turn a column of numbers or dates into text."""
         if self._reading([*self.witnesses, *cells.texts])[0] not in ("str", "ambiguous"):
@@ -64,6 +86,10 @@ class KnownColumn:
 
     def result(self) -> tuple[ColumnInfo, Converter]:
         if self._declared:
+            if doubted := self._doubted_dot():  # Before any row is used, so that no checkpoint holds it.
+                raise self._column.ambiguous(
+                    doubted, dict(self._first_new).get(doubted.doubt or "", self._header)
+                )
             converter = Converter.declared(self._column, self._declared)
             converter.study(Cells(self.witnesses, self._earlier.at))
             return ColumnInfo(frozenset({converter.kind, NoneType}), at=self._header), converter

@@ -10,9 +10,12 @@ import pyarrow.parquet
 import pytest
 
 from scalim_cli import api
-from scalim_cli.errors import RunError
+from scalim_cli.errors import NOWHERE, RunError
+from scalim_cli.sources.conversion import Cells, Column
+from scalim_cli.sources.params import table_options
+from scalim_cli.sources.witnesses import KnownColumn
 from scalim_cli.values.casts import CASTS
-from tests.sources.support import exactly, mentions, read, refusal
+from tests.sources.support import exactly, mentions, read, refusal, request
 
 SWALLOWED = 'x\tn\n"Classic mug\t10\nPlate\t20\nTray 12"\t30\nBowl\t40\n'
 
@@ -143,6 +146,18 @@ def test_codes_that_are_one_number_as_the_names_of_files(tmp_path):
     demand.write_text(demand.read_text().replace("path: out", "path: out, split_by: x, filename: '{x}.csv'"))
     with pytest.raises(RunError, match="split_by takes 'x' as a key"):
         api.run(demand)
+
+
+def test_codes_that_are_one_number_as_the_keys_of_a_stream(tmp_path):
+    save(tmp_path, "x,n|1.1,100|1.10,4000|")
+    (tmp_path / "s.yaml").write_text(
+        "stream: {name: s, resources: {files: {r: {csv_file: {path: out}}}}, steps: ["
+        "{id: rows, source: {loader: ^csv, params: {path: t.csv}}}, {id: keyed, key_by: x}, "
+        "{id: out, sink: {file: r, fields: [n]}}]}"
+    )
+    for checkpoint in (None, tmp_path / "state"):
+        with pytest.raises(RunError, match="takes 'x' as a key"):
+            api.run_stream(tmp_path / "s.yaml", checkpoint=checkpoint)
 
 
 def test_one_number_in_two_spellings_that_are_no_codes(tmp_path):
@@ -355,3 +370,15 @@ def test_many_commas_within_the_limit(tmp_path):
     assert len(read("csv", tmp_path, "n", path="t.csv")) == 20_000
     save(tmp_path, "x" + "," * 99_999 + "n|" + "a|" * 200_000)
     mentions(refusal("csv", tmp_path, "n", path="t.csv"), "t.csv:2", "1 cell")
+
+
+@pytest.mark.parametrize("declared", [None, "decimal"])
+def test_saved_cells_that_were_used_as_fractions_stay_fractions(tmp_path, declared):
+    column = Column("x", table_options(request(tmp_path, "x")), comma_separated=True, memory=10)
+    fresh, resumed = (KnownColumn(column, declared, saved, NOWHERE) for saved in ([], ["870", "4.210"]))
+    cells = Cells(["95", "1.500"], lambda _: NOWHERE)
+    fresh.add(cells)
+    resumed.add(cells)
+    assert resumed.result()[1].convert(cells) == [95, D("1.5")]
+    with pytest.raises(RunError, match="could be"):
+        fresh.result()
