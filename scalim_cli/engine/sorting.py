@@ -16,8 +16,15 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.expr.operators import less
 from scalim_cli.ir.sources import SortKey
 from scalim_cli.sinks.spool import Spool
-from scalim_cli.values.order import Orders, group_order, in_row_order, listed_order, sort_positions
-from scalim_cli.values.periods import ORDER_HINT, TextSample, calendar_text, unordered_labels
+from scalim_cli.values.order import (
+    Orders,
+    group_order,
+    in_row_order,
+    listed_order,
+    sort_positions,
+    text_order,
+)
+from scalim_cli.values.periods import ORDER_HINT, TextSample, unordered_labels
 from scalim_cli.values.types import FIELD_TYPES, NONE, NUMBERS, kind_name
 
 RUN_BYTES = 32 * 2**20
@@ -92,7 +99,7 @@ class SortRules:
                 first, second = listed_key(a), listed_key(b)
                 before, after = first < second, second < first
             elif isinstance(a, str):
-                first, second = calendar_text(a), calendar_text(b)
+                first, second = text_order(a), text_order(b)
                 before, after = first < second, second < first
             else:
                 before, after = less(a, b), less(b, a)

@@ -5,8 +5,9 @@ In each, labels such as `Oct 2023` go by the calendar, and a field's own `order`
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from types import NoneType
 from typing import Any
@@ -19,7 +20,15 @@ from scalim_cli.values.types import DECIMALS, NONE, Types, types_of
 Listed = tuple[Any, ...]  # A field's `order`.
 Orders = Mapping[str, Listed]
 
+_has_zone = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?:Z|[+-][\d:]+)").fullmatch
 _ORDERED_AS_IS: tuple[Set[type], ...] = (DECIMALS | {int}, {int, float}, {date}, {timedelta})
+
+
+def text_order(text: str) -> str:
+    """Text that sorts as this one should: a label by the calendar, and a time with a zone as its instant."""
+    if _has_zone(text) and isinstance(moment := read_iso(text), datetime) and 1 < moment.year < 9999:
+        return f"{moment.astimezone(UTC).isoformat()}\0{text}"
+    return calendar_text(text)
 
 
 def group_order(value: Any) -> tuple[Any, ...]:
@@ -37,7 +46,7 @@ def group_order(value: Any) -> tuple[Any, ...]:
         return 4, group_order(datetime.combine(date.min, value))
     if isinstance(value, timedelta):
         return 5, value
-    return (6, calendar_text(value)) if isinstance(value, str) else (7, str(value))
+    return (6, text_order(value)) if isinstance(value, str) else (7, str(value))
 
 
 def value_order(value: Any) -> tuple[Any, ...]:
@@ -89,8 +98,8 @@ def _keyed(values: list[Any], key: Callable[[Any], Any]) -> list[Any]:
     return [of_text[value] if type(value) is str else key(value) for value in values]
 
 
-def _has_labels(texts: list[Any]) -> bool:
-    return any(map(is_label, filter(None, texts)))
+def _has_dates(texts: list[Any]) -> bool:
+    return any(any(map(test, filter(None, texts))) for test in (is_label, _has_zone))
 
 
 def is_ordered_as_is(types: Types) -> bool:
@@ -109,7 +118,7 @@ def in_value_order(values: list[Any], listed: Listed = ()) -> list[Any]:
 def in_group_order(values: list[Any], listed: Listed = ()) -> list[Any]:
     """Sort keys for a column, none of which is None."""
     types = types_of(values)
-    as_is = NoneType not in types and (not _has_labels(values) if types == {str} else is_ordered_as_is(types))
+    as_is = NoneType not in types and (not _has_dates(values) if types == {str} else is_ordered_as_is(types))
     return values if as_is and not listed else _keyed(values, listed_order(listed, group_order))
 
 
@@ -119,8 +128,8 @@ def in_row_order(values: list[Any], listed: Listed = ()) -> list[Any]:
     convert: Callable[[Any], Any]
     if listed:
         convert = listed_order(listed, group_order)
-    elif types - NONE == {str} and _has_labels(values):
-        convert = calendar_text
+    elif types - NONE == {str} and _has_dates(values):
+        convert = text_order
     elif float in types and types & DECIMALS:
         convert = to_decimal
     elif types >= {date, datetime}:

@@ -112,3 +112,14 @@ def test_times_with_a_zone_group_sort_and_join_as_instants(tmp_path):
         """
     prices = {FIRST.astimezone(UTC): {"price": 7}, SECOND.astimezone(UTC): {"price": 9}}
     assert column("price", rows, lookup, loaders={"prices": lambda: prices}) == [9, 7, 9]
+
+
+@pytest.mark.parametrize("run_bytes", [1, 2**20])
+def test_text_with_a_zone_sorts_as_instants(tmp_path, monkeypatch, run_bytes):
+    monkeypatch.setattr("scalim_cli.engine.sorting.RUN_BYTES", run_bytes)
+    rows = table(
+        "n at", (3, "2025-10-26T02:10+01:00"), (2, "2025-10-26T02:30+02:00"), (1, "2025-10-26T00:20Z")
+    )
+    assert column("n", rows, "main_source: {order_by: [at]}", batch_size=1) == [1, 2, 3]
+    latest = "aggregate: {group_by: [], fields: {last: {max: {field: at}}}}"
+    assert written(tmp_path, rows, latest)[0] == ["last", "2025-10-26T02:10+01:00"]
