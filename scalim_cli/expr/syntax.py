@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import re
 import warnings
 from contextlib import suppress
 from decimal import Decimal
@@ -16,6 +17,7 @@ from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
 from scalim_cli.values.casts import MAX_DIGITS, read_number
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+_IN_THOUSANDS = re.compile(r"\d{1,3}(?:_\d\d)*(?:_\d{3})+")
 _USE_CALL_BY = "for more than an expression can do, use call_by"
 _REFUSED: dict[type, tuple[str, str]] = {
     ast.Attribute: ("attributes and methods", "use a function, such as lower(name) or year(day)"),
@@ -144,6 +146,10 @@ class _Checker:
         match node:
             case ast.Constant(value=float()):
                 return _constant(self._exact(node), node)
+            case ast.Constant(value=int()) if "_" in (code := self._source(node)):
+                if not _IN_THOUSANDS.fullmatch(code):
+                    hint = f"write '{code}' in quotes for the text, or {node.value!r} for the number"
+                    raise self.refuse(node, f"{code} may be text or a number", hint)
             case ast.Constant(value=None | bool() | int() | str()):
                 pass
             case ast.Name():

@@ -10,14 +10,13 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TextIO
 
 from scalim_cli.errors import Location, RunError, near_names
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
-from scalim_cli.sources.patterns import files_matching
+from scalim_cli.sources.patterns import files_matching, name_matches
 
 LONGEST_RECORD = 2**24  # Characters in one line, or in one cell.
 _ENCODINGS = ("utf-8", "cp1252", "utf-16", "utf-16-le", "cp1250", "cp850", "gb18030", "cp932")
@@ -140,7 +139,7 @@ def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
     if patterns[0] == "**":
         rest = patterns[1:] or ["*"]
         return any(_matches(names[skipped:], rest) for skipped in range(len(names)))
-    return fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
+    return name_matches(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
 
 
 def _pattern(request: Request) -> str:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import errno
 import glob
 import os
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
 _LOCK_FILE = "~$"  # Excel keeps such a file beside each open workbook.
+_ENDING = re.compile(r"(?:\.\w+)+$")
 
 Identity = tuple[int, int] | str
 
@@ -30,6 +32,14 @@ def files_matching(folder: Path, pattern: str) -> list[Path]:
             names.setdefault(_identity(path, status), []).append(path)
     # A file's own name is kept, as a link such as latest.csv will lead elsewhere next month.
     return sorted((min(paths, key=_links) if paths[1:] else paths[0] for paths in names.values()), key=str)
+
+
+def name_matches(name: str, pattern: str) -> bool:
+    """A pattern's ending matches in any letter case, as some programs export to B.CSV."""
+    if glob.has_magic(pattern) and (ending := _ENDING.search(pattern)):
+        size = len(ending[0])
+        return name[-size:].lower() == ending[0].lower() and fnmatch(name[:-size], pattern[:-size])
+    return fnmatch(name, pattern)
 
 
 def _found(path: Path, parts: Sequence[str], above: tuple[Identity, ...]) -> Iterator[Path]:
@@ -57,7 +67,8 @@ def _found(path: Path, parts: Sequence[str], above: tuple[Identity, ...]) -> Ite
 
 def _names(folder: Path, pattern: str) -> list[str]:
     hidden_too = pattern.startswith(".")
-    return [name for name in os.listdir(folder) if fnmatch(name, pattern) and (hidden_too or name[0] != ".")]
+    names = (name for name in os.listdir(folder) if hidden_too or name[0] != ".")
+    return [name for name in names if name_matches(name, pattern)]
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -67,8 +67,10 @@ class _Figure(NamedTuple):
 
     def equals(self, summed: Sum) -> bool:
         slack = abs(self.value) * 1e-10 or 1e-6
-        if self.digits >= _TELLING_DIGITS and summed.rows > 1:  # Each row may have been rounded on its own.
-            slack += min(self.unit * isqrt(summed.rows), abs(self.value) / 2000)
+        has_places = self.unit < 1 and abs(self.value) >= 100 * self.unit  # 100.0 is as exact as 100.1.
+        if (has_places or self.digits >= _TELLING_DIGITS) and summed.rows > 1:
+            # Each row may have been rounded on its own.
+            slack += min(self.unit * isqrt(summed.rows), abs(self.value) / (200 if has_places else 2000))
         return summed.rows > 0 and abs(self.value - summed.value) <= slack
 
 

@@ -289,3 +289,10 @@ def test_habits_from_sql_and_spreadsheets_are_refused_with_a_translation(express
 def test_habits_that_only_a_value_gives_away(expression, value, advice):
     with pytest.raises(scalim_cli.RunError, match=advice):
         compute(expression, [value])
+
+
+def test_underscores_in_a_number_only_group_thousands():
+    assert compute("a + 1_000_000 + 1_00_000", [1]).rows[0]["x"] == 1_100_001
+    for text in ("a == 2025_01", "a in [2025_01_31]", "a == 1_2"):
+        with pytest.raises(scalim_cli.ConfigError, match="may be text or a number"):
+            compute(text, [202501])

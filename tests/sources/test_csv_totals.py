@@ -207,3 +207,12 @@ def test_files_of_which_only_some_have_a_total(tmp_path):
     save(tmp_path, "x,sales|A,1|B,2", "2.csv")
     mentions(refusal("csv", tmp_path, "sales", path="*.csv", skip_footer=1), "2.csv:3", "skip_rows")
     assert read("csv", tmp_path, "sales", path="*.csv", skip_rows=["Total"]) == [(10,), (1,), (2,)]
+
+
+@pytest.mark.parametrize(("part", "total"), [("1.33", "4.00"), ("33.3", "100.0"), ("333.33", "1000.00")])
+def test_a_round_total_of_rounded_rows(tmp_path, part, total):
+    rows = f"x,city,sales|A,Ely,{part}|B,Rye,{part}|C,Ayr,{part}"
+    save(tmp_path, f"{rows}|Total,EUR,{total}", "1.csv")
+    mentions(refusal("csv", tmp_path, "sales", path="1.csv"), "1.csv:5", "skip_rows")
+    save(tmp_path, f"{rows}|Total,Paris,1{total}", "2.csv")
+    assert len(read("csv", tmp_path, "sales", path="2.csv")) == 4

@@ -166,6 +166,13 @@ def test_a_text_formula_may_give_nothing_but_must_have_a_result(tmp_path):
         ("SUM(B2:B3)", True),
         ("+sum($B$2:$B$3)", True),
         ("SUM(B2,B3)", True),
+        ("SUM(B2+B3)", True),
+        ("SUM(B3)", True),
+        ("IFERROR(SUM(B2:B3),0)", True),
+        ("SUM(Sheet1!B2:B3)", True),
+        ("SUM('Sheet1'!B2:B3)", True),
+        ("SUM(OldSheet1!B2:B3)", False),
+        ("SUM(B3+C4)", False),
         ("SUBTOTAL(109,B2:B3)", True),
         ("ROUND(SUM(B2:B3),2)", True),
         ("SUBTOTAL(109,Sales[Amount])", True),
@@ -353,3 +360,15 @@ def test_hours_in_a_clock_format_add_up(tmp_path, days, total):
     output = "aggregate: {group_by: [], fields: {total: {sum: {field: x}}}}"
     source = f"main_source: {{loader: ^xlsx, params: {{path: '{tmp_path}/t.xlsx'}}}}"
     assert reports.written(tmp_path, [], output, source, columns="x")[0] == ["total", total]
+
+
+@pytest.mark.parametrize("result", [0, 5])
+def test_a_result_on_any_sheet_shows_that_the_file_was_calculated(tmp_path, result):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["x", "=1-1"])
+        book.add_worksheet().write_formula(0, 0, "=2+3", None, result)
+    if result:
+        assert read("xlsx", tmp_path, "x", path="t.xlsx", sheet="Sheet1") == [(0,)]
+    else:
+        mentions(refusal("xlsx", tmp_path, "x", path="t.xlsx", sheet="Sheet1"), "never calculated")

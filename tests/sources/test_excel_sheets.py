@@ -121,3 +121,14 @@ def test_an_empty_sheet_never_fits(tmp_path):
     asked = request(tmp_path, "amount", path="t.xlsx")
     asked.params["columns"] = ["shop", "amount"]
     assert rows_of(open_reader("xlsx", asked).chunks(10)) == [(1,)]
+
+
+def test_a_sheet_with_only_a_declared_column_that_no_output_uses_fails(tmp_path):
+    sheets = {"Jan": [["shop", "amount"], ["N", 1]], "Feb": [["shop", "net"], ["N", 2]]}
+    save_sheets(tmp_path / "t.xlsx", sheets)
+    report = demand(tmp_path, sheet="*") | {
+        "resources": {"files": {"o": {"csv_file": {"path": str(tmp_path)}}}},
+        "outputs": [{"name": "o", "to": {"file": "o"}, "fields": ["amount"]}],
+    }
+    with pytest.raises(scalim_cli.RunError, match=r"\[Feb\].*'amount'"):
+        scalim_cli.run(report)

@@ -78,3 +78,10 @@ def test_equal_files_and_a_link_to_the_outside_are_all_read(data):
     (data / "a/2.csv").write_text((data / "a/1.csv").read_text())
     (data / "a/3.csv").symlink_to("../b/1.csv")
     assert read("csv", Path(), "n", path="data/a/*.csv") == [(0,), (0,), (1,)]
+
+
+def test_an_ending_matches_in_any_letter_case(tmp_path):
+    for name, value in {"a.csv": 1, "b.CSV": 2, "c.Csv": 3, "d.CSV.bak": 4, "eCSV": 5}.items():
+        (tmp_path / name).write_text(f"n\n{value}\n")
+    assert read("csv", tmp_path, "n", path="*.csv") == [(1,), (2,), (3,)]
+    assert read("csv", tmp_path, "n", path="[ab].CSV") == [(1,), (2,)]

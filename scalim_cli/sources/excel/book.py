@@ -16,7 +16,7 @@ _BATCH_CHARACTERS = 2**22
 
 _REFERENCE = r"\$?([A-Z]{1,3})\$?([0-9]+)"
 _SUM = re.compile(r"(?:SUM\(|SUBTOTAL\((?:10)?9,|(?:_XLFN\.)?AGGREGATE\(9,[0-7],)([^()]*)\)")
-_AROUND_A_SUM = re.compile(r"=?[-+]?(?:S(?:\+S)*|ROUND\(S,[0-9]\))")
+_AROUND_A_SUM = re.compile(r"=?[-+]?(?:S(?:\+S)*|ROUND\(S,[0-9]\)|IFERROR\(S,[^,()]*\))")
 _TABLE_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\((?:10)?9,)[\w.]*\[\[?(.+?)\]\]?\)", re.IGNORECASE)
 
 
@@ -140,6 +140,6 @@ def _sums_column(formula: str, letters: str) -> bool:
     ranges = ",".join(_SUM.findall(formula))
     return (
         bool(_AROUND_A_SUM.fullmatch(_SUM.sub("S", formula)))
-        and bool(re.fullmatch(rf"{_REFERENCE}(?:[:,]{_REFERENCE})+", ranges))
+        and bool(re.fullmatch(rf"{_REFERENCE}(?:[:,+]{_REFERENCE})*", ranges))
         and {found for found, _ in re.findall(_REFERENCE, ranges)} == {letters}
     )

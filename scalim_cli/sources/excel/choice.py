@@ -129,7 +129,9 @@ class Chooser:
             return _Fit(False, 0)
         rows = [set(map(loose, set(row.cells))) for row in (*top, *joined_rows(top, height))]
         needed = set(map(loose, request.needed or request.declared))
-        held = max(len(needed & row) for row in rows)
+        # A declared column that no output uses still shows that the sheet is one of the table's.
+        known = needed.union(map(loose, request.declared))
+        held = max(len(known & row) for row in rows)
         try:
             header = find_header(sheet, request, options.header_row)
         except RunError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from scalim_cli.sources.excel.book import Batch
@@ -22,12 +23,31 @@ class XlsxBook:
         self._package = package
         self._links = package.links(part)
         self._parts: dict[str, str] = {}
+        self._calculated: dict[str, bool] = {}
         self._from_1904 = self._asks_to_calculate = False
         with package.open(part) as stream:
             each_element(stream, self._see)
 
     def batches(self, sheet: str) -> Iterator[Batch]:
-        parser = WorksheetParser(self._context)
+        has_zeros = is_calculated = False
+        for batch in self._parse(sheet):
+            has_zeros |= any(batch.zeros.values())
+            is_calculated |= batch.is_calculated
+            yield batch
+        self._calculated[sheet] = is_calculated
+        if has_zeros and not is_calculated:
+            yield Batch(is_calculated=any(map(self._is_calculated, self.sheets)))
+
+    def _is_calculated(self, sheet: str) -> bool:
+        """Whether a formula of the sheet has a result other than 0. That vouches for the whole file."""
+        if sheet not in self._calculated:
+            self._calculated[sheet] = False
+            with suppress(Exception):  # A damaged sheet vouches for nothing, and fails only if it is read.
+                self._calculated[sheet] = any(batch.is_calculated for batch in self._parse(sheet))
+        return self._calculated[sheet]
+
+    def _parse(self, sheet: str) -> Iterator[Batch]:
+        parser = WorksheetParser(self._context, sheet)
         # Each cell of a piece may refer to the longest text.
         size = PIECE_BYTES * _LONG_TEXT // max(self._context.texts.longest, _LONG_TEXT)
         with self._package.open(self._parts[sheet], MOST_SHEET_MIB) as stream:
