@@ -110,9 +110,13 @@ class TotalRules:
             rule = "label"
         elif is_additive:
             rule = "sum"
+        elif name in self._shares:
+            rule = "recalculate" if tree and is_plain and _only_rescales(tree) else "none"
         else:
-            rule = "recalculate" if is_plain else "none" if name in self._shares else "unsettled"
+            rule = "recalculate" if is_plain else "unsettled"
         self._settle(name, rule, is_additive)
+        if self[name] == "none":
+            self._placed.add(name)
         if tree and self[name] == "recalculate" and (rate := next(self._rates_in(tree), None)):
             self._doubts[name] = rate
         if tree and rule == "sum" and name not in self._declared:
@@ -167,6 +171,12 @@ def _divides_by_a_field(tree: ast.expr) -> bool:
         if _reads_a_field(divisor):
             return True
     return False
+
+
+def _only_rescales(tree: ast.expr) -> bool:
+    """Whether plain arithmetic shows one field in another unit, as `round(part * 100, 1)` does."""
+    has_power = any(isinstance(node, ast.Pow) or getattr(node, "id", "") == "pow" for node in ast.walk(tree))
+    return len(list(value_fields(tree))) == 1 and not has_power and not _divides_by_a_field(tree)
 
 
 def _is_plain(node: ast.expr) -> bool:
