@@ -10,13 +10,6 @@ from tests.conftest import ROOT
 COMMANDS = {"demand.yaml": "run", "workflow.yaml": "workflow", "stream.yaml": "stream"}
 EXAMPLES = sorted(path.name for path in (ROOT / "examples").iterdir() if path.is_dir())
 
-WARNINGS = {
-    "paid_orders": [
-        "warning: join 'paired' behind source 'settled': "
-        "2 of 6 rows found nothing in payments_by_order (first: 1004)"
-    ]
-}
-
 
 def play(project, name, *flags):
     """Run a fresh copy of an example from outside its folder, as cron would."""
@@ -28,7 +21,7 @@ def play(project, name, *flags):
     allowed = [flag for module in folder.glob("*.py") for flag in ("--allow-module", module.stem)]
     done = project.scalim(COMMANDS[entry.name], entry, *allowed, *flags)
     warnings = [line for line in done.stderr.splitlines() if "warning" in line]
-    assert warnings == WARNINGS.get(name, [])
+    assert warnings == []
     files = sorted(path for path in (folder / "out").rglob("*") if path.is_file())
     return {
         path.name: project.sheets(path) if path.suffix == ".xlsx" else path.read_bytes() for path in files
@@ -36,7 +29,7 @@ def play(project, name, *flags):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_example_writes_files_with_no_unexpected_warning(project, name):
+def test_example_writes_files_with_no_warning(project, name):
     assert play(project, name)
 
 

@@ -6,7 +6,7 @@ stream:
     - {id: orders_by_id, key_by: order_id}
     - {id: payments, source: {loader: ^jsonl, params: {path: payments.jsonl, types: {paid_on: date}}}}
     - {id: payments_by_order, key_by: order_id}
-    - {id: paired, from: [orders_by_id, payments_by_order], join: {how: left}}
+    - {id: paired, from: [orders_by_id, payments_by_order], join: {how: left, misses: expected}}
     - id: settled
       map:
         fields:

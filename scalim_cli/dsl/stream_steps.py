@@ -25,7 +25,7 @@ _FORMS: dict[str, dict[str, tuple[str, ...]]] = {
     "key_by": {"key": ("strategy", "parallelism"), "function": ("args", "strategy", "parallelism")},
     "sink": {"file": ("fields",), "book": ("sheet", "fields"), "function": ("args",)},
 }
-_PLAIN_OPTIONS = ("explode", "strategy", "size", "how", "within", "max_iterations", "parallelism")
+_PLAIN_OPTIONS = ("explode", "strategy", "size", "how", "within", "misses", "max_iterations", "parallelism")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +117,7 @@ class StepReader:
 def _check_form(kind: str, body: Node) -> None:
     allowed: tuple[str, ...]
     if kind == "join":
-        chosen, allowed = ("function", ("args",)) if "function" in body else ("how", ("within",))
+        chosen, allowed = ("function", ("args",)) if "function" in body else ("how", ("within", "misses"))
     elif kind in _FORMS:
         chosen = body.one_of(*_FORMS[kind])
         allowed = _FORMS[kind][chosen]

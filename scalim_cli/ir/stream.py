@@ -48,6 +48,7 @@ class Step:
     size: int = 32
     how: Literal["inner", "left"] = "inner"
     within: int | None = None
+    misses: Literal["warn", "expected"] = "warn"
     max_iterations: int = 1000
     fills: str | None = None
     output: Output | None = None  # With no columns, it shows every field.

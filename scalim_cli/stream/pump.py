@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from scalim_cli.errors import RunError
+from scalim_cli.events.payloads.demand import RelationSummary
 from scalim_cli.ir.stream import Step
-from scalim_cli.notices import Notice
+from scalim_cli.notices import Notice, Notices
 from scalim_cli.stream.calls import keeps_state
 from scalim_cli.stream.copies import detached
 from scalim_cli.stream.feeds import Feed, FunctionFeed, Taken
@@ -200,6 +201,14 @@ class Pump:
         self._pause = min(self._pause * 2 or _SHORTEST_PAUSE, _LONGEST_PAUSE) if is_waiting else 0
         if self._pause:
             time.sleep(self._pause)
+
+    def report_joins(self, notices: Notices, where: str = "") -> tuple[RelationSummary, ...]:
+        """The summary of each join, after a warning for each one whose misses are not expected."""
+        joins = tuple(filter(None, (node.summary() for node in self.nodes.values())))
+        for join in joins:
+            if self.nodes[join.relation].step.misses == "warn":
+                join.warn_of_misses(notices, f"join {join.relation!r}{where}")
+        return joins
 
     def flush(self) -> None:
         self.network.flush(self.records_read, _LAST_TICK)

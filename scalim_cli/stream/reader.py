@@ -82,8 +82,7 @@ class StreamReader(Reader):
                 pump.pause(not (count or pump.has_ended))
             pump.flush()
             pump.finish()
-        for join in filter(None, (node.summary() for node in pump.nodes.values())):
-            join.warn_of_misses(self._notices, f"join {join.relation!r} behind source {self._source_id!r}")
+        pump.report_joins(self._notices, f" behind source {self._source_id!r}")
         yield from self._taken()
 
     def _taken(self) -> Iterator[Chunk]:

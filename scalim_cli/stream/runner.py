@@ -186,9 +186,7 @@ class Run:
             else:
                 figures = 0, pump.records_read[step.id], 0, pump.seconds_reading[step.id]
             steps[step.id] = StreamStepEnd(step.id, step.kind, *figures)
-        joins = tuple(filter(None, (node.summary() for node in pump.nodes.values())))
-        for join in joins:
-            join.warn_of_misses(hub.notices, f"join {join.relation!r}")
+        joins = pump.report_joins(hub.notices)
         ends = [
             OutputTargetEnd(name, str(path) if path else None, sheet, rows, duration)
             for name, path, sheet, rows in outputs

@@ -1,6 +1,7 @@
 """Stream files: what they compute, what they refuse, and the commands around them."""
 
 import json
+import shutil
 
 import pytest
 
@@ -256,6 +257,15 @@ def test_a_demand_pulls_records_only_as_it_needs_them(project):
 
     options = {"security": {"allowed_modules": ["ops"]}, "batch_size": 10, "components": [Enough()]}
     assert "True so far" in failure(api.run, demand, **options)
+
+
+@pytest.mark.parametrize(("misses", "count"), [("warn", 1), ("expected", 0)])
+def test_a_join_warns_of_its_misses_unless_they_are_expected(tmp_path, misses, count):
+    folder = shutil.copytree(ROOT / "examples/paid_orders", tmp_path / "paid")
+    stream = folder / "stream.yaml"
+    stream.write_text(stream.read_text().replace("misses: expected", f"misses: {misses}"))
+    warnings = api.run(folder / "demand.yaml").warnings
+    assert ["2 of 6 rows found nothing" in str(warning) for warning in warnings] == [True] * count
 
 
 def test_the_paid_orders_example_accounts_for_every_order(project):

@@ -82,6 +82,7 @@ definitions:
           <<: *call
           how: {enum: [inner, left], default: inner, description: "With no `function`: `left` also keeps the first input's records that find no partner."}
           within: {type: integer, minimum: 1, description: "With no `function`: how many of each input's latest records can still find a partner. All by default."}
+          misses: {enum: [warn, expected], default: warn, description: "With no `function`: `expected` drops the warning about records that find no partner."}
       comap: {$ref: stream_call, description: "Gives the records of input 0 to `map0` of one instance, those of input 1 to `map1`, and so on."}
       future:
         type: [object, "null"]
