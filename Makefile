@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench fuzz schemas clean
+.PHONY: demo test lint bench fuzz record schemas clean
 
 demo: .venv/installed ## Build the example workbook
 	$(BIN)/scalim run examples/sales/demand.yaml
@@ -20,6 +20,9 @@ bench: .venv/installed-dev ## Measure scalim beside its peers; ONLY=name picks w
 
 fuzz: .venv/installed-dev ## Try the parsers on many more inputs than the tests do
 	$(BIN)/pytest -n auto -q tests/fuzz tests/oracle --hypothesis-profile long --timeout 3600
+
+record: .venv/installed-dev ## Record the bytes that the cases and examples write, after a change meant to alter them
+	SCALIM_RECORD=1 $(BIN)/pytest -q tests/test_bytes.py
 
 schemas: .venv/installed-dev ## Rebuild the JSON Schemas and docs/keys.md from schemas/source
 	$(BIN)/python -m scalim_cli.schemas.source.build
