@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 from scalim_cli.redaction import mask_hidden
@@ -184,3 +186,18 @@ def short_path(path: str | os.PathLike[str], start: str | None = None) -> str:
     """A path for a message: relative when it lies under `start`, by default the working directory."""
     folder = (working_folder() if start is None else start).rstrip(os.sep)
     return os.fspath(path).removeprefix(folder + os.sep) if folder else os.fspath(path)
+
+
+_WRITE_HINTS: dict[int | None, str] = dict.fromkeys(
+    (errno.ENOSPC, errno.EDQUOT), "free some space; what failed runs kept in a staging folder can be deleted"
+)
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    """Turn the system's refusals into a message that names the file."""
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot write {name}: {error.strerror or error}"
+        raise RunError(message, hint=_WRITE_HINTS.get(error.errno), code="write_failed") from error

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from scalim_cli.events import Event, EventType, Hook, Observer, Recorder, replay
     from scalim_cli.events.log import read_events
     from scalim_cli.events.profile import Profile
-    from scalim_cli.sinks.custom import BatchSink, ColumnSink, MemoryColumnSink, MemoryRowSink, RowSink
+    from scalim_cli.publish.sinks import BatchSink, ColumnSink, MemoryColumnSink, MemoryRowSink, RowSink
 
 __all__ = [
     "BatchSink",
@@ -52,7 +52,7 @@ _HOMES = (
     "events",
     "events.log",
     "events.profile",
-    "sinks.custom",
+    "publish.sinks",
     "engine.results",
     "api.running",
     "api.authoring",

@@ -9,23 +9,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalim_cli.dsl import load_policy
-from scalim_cli.dsl.demand import compile_document
+from scalim_cli.dsl.demand.compiler import compile_document
 from scalim_cli.dsl.file_types import FILE_TYPES, Found, Validation, find_files
-from scalim_cli.dsl.modelines import modelines, with_modelines
-from scalim_cli.dsl.reader import open_document
 from scalim_cli.dsl.resources import resource_nodes
-from scalim_cli.dsl.shape import SCHEMA_FOLDER, check_shape, schema_names, schema_path
+from scalim_cli.dsl.yaml.modelines import modelines, with_modelines
+from scalim_cli.dsl.yaml.reader import open_document
+from scalim_cli.dsl.yaml.shape import SCHEMA_FOLDER, check_shape, schema_names, schema_path
 from scalim_cli.errors import ConfigError, Location
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import Policy
-from scalim_cli.sinks.access import inherit_access
+from scalim_cli.publish.access import inherit_access
 
 if TYPE_CHECKING:
-    from scalim_cli.api.workflow_plans import WorkflowPlan
-    from scalim_cli.dsl.custom_schema import CustomSchema
+    from scalim_cli.dsl.yaml.custom_schema import CustomSchema
+    from scalim_cli.explain.workflow import WorkflowPlan
     from scalim_cli.planner import Plan
 
 Source = str | Path | Mapping[str, Any]
@@ -70,7 +70,7 @@ def validate(
     if schema and Path(schema).resolve() in bundled:
         type = bundled[Path(schema).resolve()]
     elif schema:
-        from scalim_cli.dsl.custom_schema import CustomSchema
+        from scalim_cli.dsl.yaml.custom_schema import CustomSchema
 
         custom = CustomSchema(Path(schema))
     found, passed_over = _find(paths, type)
@@ -134,7 +134,7 @@ def compile(
     """The IR of a file or mapping. `options` are policy keys. Raises ConfigErrors with every fault."""
     settled, document = _policy(policy, options), open_document(source)
     if document.root.get("workflow"):
-        from scalim_cli.dsl.workflow import compile_workflow
+        from scalim_cli.dsl.workflow.compiler import compile_workflow
 
         return compile_workflow(document, settled)
     if document.root.get("stream"):
@@ -161,7 +161,7 @@ def plan(
         else compile(source, settled, workflow=workflow)
     )
     if isinstance(compiled, Workflow):
-        from scalim_cli.api.workflow_plans import plan_workflow
+        from scalim_cli.explain.workflow import plan_workflow
 
         return plan_workflow(compiled, settled)
     return compiled if isinstance(compiled, Stream) else build_plan(compiled, settled)

@@ -10,8 +10,8 @@ from typing import Any
 
 from scalim_cli.api.running import DemandRun
 from scalim_cli.engine.results import conclude
+from scalim_cli.formats.base import Block, Part
 from scalim_cli.ir.outputs import Output
-from scalim_cli.sinks.base import Block, Part
 
 PREVIEW_ROWS = 10
 

@@ -16,21 +16,21 @@ from scalim_cli.api.services import READERS, is_input, services_for, variables_o
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
-from scalim_cli.engine.layouts import calling, check_layout
+from scalim_cli.engine.report.layouts import calling, check_layout
 from scalim_cli.engine.results import META_HEADER, OutputResult, RunResult, conclude, meta_book, meta_rows
 from scalim_cli.engine.runner import Outcome, execute
-from scalim_cli.engine.variables import refuse_unknown_variables, resolve_variables, variables_known
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import StageSpan
 from scalim_cli.expr.codegen import Scope
+from scalim_cli.formats.base import Destination
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.link import Builtins
+from scalim_cli.planner.variables import refuse_unknown_variables, resolve_variables, variables_known
 from scalim_cli.policy import Overrides, Policy
-from scalim_cli.sinks.base import Destination
-from scalim_cli.sinks.custom import MemoryRowSink, Sink
-from scalim_cli.sinks.publication import Publication, Write
+from scalim_cli.publish.publication import Publication, Write
+from scalim_cli.publish.sinks import MemoryRowSink, Sink
 
 DemandSource = str | Path | Mapping[str, Any] | Demand
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from scalim_cli import sources
 from scalim_cli.engine.context import Services
 from scalim_cli.engine.job import Job
-from scalim_cli.engine.loaders import reads_file, request_for
+from scalim_cli.engine.operators.loaders import reads_file, request_for
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.link import Builtins
 from scalim_cli.policy import Policy

@@ -13,15 +13,9 @@ from typing import Any
 from scalim_cli.api.running import listeners, new_id
 from scalim_cli.api.services import linked_modules
 from scalim_cli.dsl import load_policy
-from scalim_cli.dsl.reader import open_document
 from scalim_cli.dsl.stream import compile_stream
+from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.engine.job import refuse_unknown_ids
-from scalim_cli.engine.variables import (
-    refuse_unknown_variables,
-    resolve_variables,
-    variables_known,
-    variables_used,
-)
 from scalim_cli.errors import ConfigError, short_path
 from scalim_cli.events import Component, Hub
 from scalim_cli.expr.codegen import Scope
@@ -29,18 +23,24 @@ from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.ir.stream import Stream
 from scalim_cli.link import Builtins, by_id
 from scalim_cli.notices import Notices
+from scalim_cli.planner.stream_graph import Wiring
+from scalim_cli.planner.variables import (
+    refuse_unknown_variables,
+    resolve_variables,
+    variables_known,
+    variables_used,
+)
 from scalim_cli.policy import Overrides, Policy
-from scalim_cli.sinks.paths import STANDARD_OUTPUT, path_text
+from scalim_cli.publish.paths import STANDARD_OUTPUT, path_text
 from scalim_cli.sources import input_files, params
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.stream import runner
-from scalim_cli.stream.file_feeds import builtin_loader, builtin_sources
 from scalim_cli.stream.linking import link_step
-from scalim_cli.stream.nodes import Setting
-from scalim_cli.stream.partitions import steps_in_partitions
 from scalim_cli.stream.reader import StreamReader, leading_to
 from scalim_cli.stream.runner import Options, StreamResult
-from scalim_cli.stream.wiring import Wiring
+from scalim_cli.stream.runtime.nodes import Setting
+from scalim_cli.stream.runtime.partitions import steps_in_partitions
+from scalim_cli.stream.steps.file_inputs import builtin_loader, builtin_sources
 
 __all__ = ["StreamResult", "open_stream_reader", "run_stream", "stream_inputs", "stream_variables"]
 

@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 from scalim_cli import __version__
-from scalim_cli.cli import authoring, init, process, run, stream, workflow
+from scalim_cli.cli import process
+from scalim_cli.cli.commands import authoring, init, run, stream, workflow
 from scalim_cli.errors import ScalimError
 
 app = typer.Typer(
@@ -61,7 +62,7 @@ def main() -> None:
 
 
 def _report(error: Exception) -> None:
-    from scalim_cli.cli.diagnostics import print_error
+    from scalim_cli.cli.views.diagnostics import print_error
     from scalim_cli.redaction import redacted
 
     if "--debug" in sys.argv:

@@ -23,11 +23,10 @@ from scalim_cli.cluster.worker import (
     problem_with,
     run_partition,
 )
-from scalim_cli.engine.batch import Batch, joined
-from scalim_cli.engine.loaders import files_read
-from scalim_cli.engine.operators import Stage
-from scalim_cli.engine.outputs import AggregateFeed, OutputFeed
-from scalim_cli.engine.work import Workload
+from scalim_cli.columns.batch import Batch, joined
+from scalim_cli.engine.operators.loaders import files_read
+from scalim_cli.engine.pipeline import Stage, Workload
+from scalim_cli.engine.report.outputs import AggregateFeed, OutputFeed
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType
 

@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 import scalim_cli
-from scalim_cli.user_modules import usual_path
+from scalim_cli.link import usual_path
 
 
 def _source_file(folders: Sequence[str], module: str) -> str | None:

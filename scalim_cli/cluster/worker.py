@@ -17,16 +17,16 @@ import cloudpickle
 import distributed
 
 from scalim_cli.cluster.data_copies import SAME_DATA_HINT, difference, digests
-from scalim_cli.engine.batch import Batch, resized
+from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job, Linking, link_plan
-from scalim_cli.engine.loaders import files_read
-from scalim_cli.engine.lookups import Lookups
-from scalim_cli.engine.main_source import CHUNK_ROWS, read_chunks
-from scalim_cli.engine.misses import Misses
-from scalim_cli.engine.operators import Operators, Stage
-from scalim_cli.engine.outputs import AggregateFeed, Gathered, output_feeds
-from scalim_cli.engine.rows import SpellingWatch
+from scalim_cli.engine.lookup.misses import Misses
+from scalim_cli.engine.lookup.operator import Lookups
+from scalim_cli.engine.operators.loaders import files_read
+from scalim_cli.engine.operators.rows import SpellingWatch
+from scalim_cli.engine.operators.scan import CHUNK_ROWS, read_chunks
+from scalim_cli.engine.pipeline import Operators, Stage
+from scalim_cli.engine.report.outputs import AggregateFeed, Gathered, output_feeds
 from scalim_cli.errors import RunError, ScalimError
 from scalim_cli.events import Event, EventType, Hub, Recorder
 from scalim_cli.events.log import summarised

@@ -1,6 +1,6 @@
 """YAML to checked IR, with positions. Nothing here imports user code or opens data."""
 
-from scalim_cli.dsl.demand import compile_demand
+from scalim_cli.dsl.demand.compiler import compile_demand
 from scalim_cli.dsl.policy import load_policy
 from scalim_cli.dsl.variables import load_vars_file
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from scalim_cli.dsl.demand import compile_document, expanded_demand
-from scalim_cli.dsl.nodes import Node
+from scalim_cli.dsl.demand.compiler import compile_document, expanded_demand
 from scalim_cli.dsl.policy import file_settings
-from scalim_cli.dsl.project import PROJECT_FILE, read_project
-from scalim_cli.dsl.reader import Document, open_document, read_text
+from scalim_cli.dsl.yaml.imports import PROJECT_FILE, read_project
+from scalim_cli.dsl.yaml.nodes import Node
+from scalim_cli.dsl.yaml.reader import Document, open_document, read_text
 from scalim_cli.errors import ConfigError, Location, unknown_name
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.policy import Policy
@@ -56,10 +56,10 @@ def _check_demand(document: Document, policy: Policy, shared: Collection[Resourc
 def _check_workflow(
     document: Document, policy: Policy, shared: Collection[ResourceId]
 ) -> Sequence[Validation]:
-    from scalim_cli.dsl.workflow import (
-        read_workflow,
-    )  # It brings in the planner, which a demand does without.
-    from scalim_cli.dsl.workflow_demands import Demands
+    from scalim_cli.dsl.workflow.compiler import (
+        Demands,
+        read_workflow,  # It brings in the planner, which a demand does without.
+    )
 
     demands = Demands(document.folder, policy)
     document.faults.attempt(read_workflow, document, policy, demands)

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.dsl.literals import literal_value
-from scalim_cli.dsl.nodes import Faults, Names, Node
 from scalim_cli.dsl.references import LOADERS, likely_meant, read_reference
+from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, literal_value
 from scalim_cli.errors import RunError, shown, unknown_name
 from scalim_cli.ir.formulas import Directive, FrozenMap, Reference, Template, directives
 

@@ -8,13 +8,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from scalim_cli.dsl.literals import literal_value
-from scalim_cli.dsl.nodes import Faults, Node, from_python
 from scalim_cli.dsl.params import check_encoding
-from scalim_cli.dsl.reader import Document, open_document
 from scalim_cli.dsl.references import read_reference
 from scalim_cli.dsl.resources import check_sheet_name
-from scalim_cli.dsl.shape import check_shape
+from scalim_cli.dsl.yaml.nodes import Faults, Node, from_python, literal_value
+from scalim_cli.dsl.yaml.reader import Document, open_document
+from scalim_cli.dsl.yaml.shape import check_shape
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.policy import (
     BookPolicy,
@@ -28,7 +27,7 @@ from scalim_cli.policy import (
     StagingPolicy,
     WaitPolicy,
 )
-from scalim_cli.sinks.path_mistakes import path_mistake
+from scalim_cli.publish.paths import path_mistake
 
 T = TypeVar("T")
 Settings = dict[str, Any]

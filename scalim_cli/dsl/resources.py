@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-from scalim_cli.dsl.nodes import Faults, Names, Node
 from scalim_cli.dsl.params import check_encoding
+from scalim_cli.dsl.yaml.nodes import Faults, Names, Node
 from scalim_cli.errors import ConfigError, Location, shown
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource, ResourceId
-from scalim_cli.sinks.path_mistakes import filename_mistake, resource_path_mistake
+from scalim_cli.publish.paths import filename_mistake, resource_path_mistake
 
 KINDS: tuple[Literal["file", "book"], ...] = ("file", "book")
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from scalim_cli.dsl.calls import read_call
-from scalim_cli.dsl.nodes import Faults, Names, Node, Reported, flatten
-from scalim_cli.dsl.references import likely_meant
+from scalim_cli.dsl.references import likely_meant, read_call
+from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported, flatten
 from scalim_cli.errors import Location, listed, near_names, unknown_name
 from scalim_cli.expr.syntax import ExpressionFault, analyse
 from scalim_cli.ir.demand import PLACEHOLDER

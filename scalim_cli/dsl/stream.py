@@ -1,28 +1,145 @@
-"""A stream file, checked and compiled."""
+"""A stream file and its steps, checked and compiled."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
-from scalim_cli.dsl.nodes import Faults, Names, Node, Reported
-from scalim_cli.dsl.reader import Document
+from scalim_cli.dsl.params import read_loader
+from scalim_cli.dsl.references import read_reference, read_row_path
 from scalim_cli.dsl.resources import (
+    check_sheet_name,
     overridden_ids,
     override_place,
     override_resource,
     read_resources,
     resource_names,
 )
-from scalim_cli.dsl.shape import check_shape
-from scalim_cli.dsl.stream_steps import StepReader
+from scalim_cli.dsl.scope import Scope, check_field_id
 from scalim_cli.dsl.variables import read_variables
+from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported, literal_value
+from scalim_cli.dsl.yaml.reader import Document
+from scalim_cli.dsl.yaml.shape import check_shape
 from scalim_cli.errors import ConfigError, unknown_name
-from scalim_cli.ir.outputs import Resource, ResourceId
-from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
+from scalim_cli.ir.stream import Kind, MapField, Step, Stream
+from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.policy import Policy
-from scalim_cli.stream.wiring import Wiring
+
+# For each operator that has several forms, the keys that choose one and the keys that go with each.
+_FORMS: dict[str, dict[str, tuple[str, ...]]] = {
+    "source": {"loader": ("params",), "function": ("args",)},
+    "map": {"function": ("args",), "fields": ()},
+    "flat_map": {"function": ("args",), "explode": ()},
+    "key_by": {"key": ("strategy", "parallelism"), "function": ("args", "strategy", "parallelism")},
+    "sink": {"file": ("fields",), "book": ("sheet", "fields"), "function": ("args",)},
+}
+_PLAIN_OPTIONS = ("explode", "strategy", "size", "how", "within", "misses", "max_iterations", "parallelism")
+
+
+@dataclass(frozen=True, slots=True)
+class StepReader:
+    faults: Faults
+    variables: Collection[str]
+    resources: Mapping[str, Names]
+    steps: Names
+
+    def step(self, node: Node) -> Step:
+        """Its inputs are those under `from`."""
+        kind: Any = node.one_of(*get_args(Kind))
+        handler = node.get("on_error")
+        inputs = [self.faults.attempt(self.steps.read, item) for item in node.items("from")]
+        step = Step(
+            node["id"].value,
+            kind,
+            tuple(filter(None, inputs)),
+            send_to=self.faults.attempt(self.steps.read, handler["send_to"]) if handler else None,
+            parallelism=node.option("parallelism"),
+            optional=tuple(item.value for item in node.items("optional")),
+            at=node.at,
+        )
+        body = node[kind]
+        if kind == "fill":
+            return replace(step, fills=self.steps.read(body))
+        if not isinstance(body.value, dict):
+            return replace(step, expressions=self._expressions(node.items(kind)) if body.value else ())
+        _check_form(kind, body)
+        step = replace(step, **{key: body[key].value for key in _PLAIN_OPTIONS if key in body})
+        if "function" in body or "loader" in body:
+            return self._with_function(step, body)
+        if kind == "sink":
+            return replace(step, output=self._output(step.id, body))
+        fields = [self.faults.attempt(self._field, *entry) for entry in body.entries("fields").items()]
+        return replace(
+            step, fields=tuple(filter(None, fields)), expressions=self._expressions(body.items("key"))
+        )
+
+    def _with_function(self, step: Step, body: Node) -> Step:
+        if "loader" in body:
+            loader, params = read_loader(body, self.faults)
+            if loader.text in ("^stream", "^workflow/book_sheet_rows"):
+                raise body["loader"].fault(
+                    f"{loader.text} can only be a source of a demand", code="bad_reference"
+                )
+            return replace(step, function=loader, args=params, is_loader=True)
+        named = body["function"].copy()
+        if named.value.isidentifier():  # A registered name.
+            named.content = f"^{named.value}"
+        function = read_reference(named)
+        as_loader = {"loader": named, **({"params": body["args"]} if "args" in body else {})}
+        return replace(step, function=function, args=read_loader(body.holding(as_loader), self.faults)[1])
+
+    def _expressions(self, nodes: list[Node]) -> tuple[Expression, ...]:
+        return tuple(filter(None, [self.faults.attempt(self._expression, node) for node in nodes]))
+
+    def _expression(self, node: Node) -> Expression:
+        if not isinstance(node.value, str):
+            literal_value(node)
+            node = node.copy()
+            node.content = node.spelling or repr(node.content)
+        # Which fields there are is known only once the sources are open.
+        return Scope(self.faults, {}, self.variables, complete=False).expression(node)
+
+    def _field(self, name: str, node: Node) -> MapField:
+        check_field_id(name, node)
+        if not isinstance(node.value, dict):
+            return MapField(name, self._expression(node), at=node.at)
+        key = node.one_of("compute", "extract", "running_sum")
+        formula = read_row_path(node[key]) if key == "extract" else self._expression(node[key])
+        return MapField(name, formula, key == "running_sum", at=node[key].at)
+
+    def _output(self, name: str, body: Node) -> Output:
+        kind: Any = body.one_of("file", "book")
+        resource = ResourceId(kind, self.resources[kind].read(body[kind]))
+        sheet = body.option("sheet", name) if kind == "book" else None
+        if sheet is not None:
+            check_sheet_name(sheet, body.get("sheet") or body)
+        fields: list[str] = []
+        for node in body.items("fields"):
+            if node.value in fields:
+                raise node.fault(f"{node.value!r} is listed twice", code="repeated_item")
+            fields.append(node.value)
+        columns = tuple(Column(field, field) for field in fields)
+        return Output(name, resource, columns, sheet, at=(body.get("fields") or body).at)
+
+
+def _check_form(kind: str, body: Node) -> None:
+    allowed: tuple[str, ...]
+    if kind == "join":
+        chosen, allowed = ("function", ("args",)) if "function" in body else ("how", ("within", "misses"))
+    elif kind in _FORMS:
+        chosen = body.one_of(*_FORMS[kind])
+        allowed = _FORMS[kind][chosen]
+    else:
+        return
+    for key, child in body.value.items():
+        if key != chosen and key not in allowed and not child.broken:
+            raise child.key_fault(
+                f"{key!r} does not go with {chosen!r}", "delete it", code="conflicting_keys"
+            )
 
 
 def compile_stream(document: Document, policy: Policy) -> Stream:

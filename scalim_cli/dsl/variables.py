@@ -8,11 +8,10 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.dsl.literals import exact_number, literal_value
-from scalim_cli.dsl.nodes import Faults, Node
-from scalim_cli.dsl.reader import open_document
 from scalim_cli.dsl.scope import Scope
-from scalim_cli.dsl.wording import wrong_type
+from scalim_cli.dsl.yaml.nodes import Faults, Node, exact_number, literal_value
+from scalim_cli.dsl.yaml.reader import open_document
+from scalim_cli.dsl.yaml.shape import wrong_type
 from scalim_cli.errors import shown
 from scalim_cli.ir.demand import Variable
 from scalim_cli.ir.formulas import FrozenMap
@@ -44,7 +43,7 @@ def _variable(name: str, node: Node, scope: Scope) -> Variable:
         name, kind, node.option("description", ""), required, default, compute, env, secret, at=node.key_at
     )
     if kind and default is not None:
-        from scalim_cli.engine.variables import resolve_variables
+        from scalim_cli.planner.variables import resolve_variables
 
         # Raises now what a run would raise for a default that does not fit its type.
         alone, names = replace(variable, env=None, at=node["default"].at), frozenset([name])

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.engine.batch import Batch
+from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.job import Job
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import Error
 from scalim_cli.expr.codegen import Scope
-from scalim_cli.expr.lineage import Lineage, lineage_of
-from scalim_cli.expr.value_rules import Misuse
+from scalim_cli.guards.blanks import Lineage, lineage_of
+from scalim_cli.guards.value_uses import Misuse
 from scalim_cli.ir.outputs import Output
 from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
@@ -23,8 +23,8 @@ from scalim_cli.sources import open_reader
 from scalim_cli.sources.base import ColumnInfo, Reader, Request, Snapshots
 
 if TYPE_CHECKING:
-    from scalim_cli.engine.tables import Table
-    from scalim_cli.engine.work import Work, Workload
+    from scalim_cli.engine.lookup.table import Table
+    from scalim_cli.engine.pipeline import Work, Workload
 
 
 @dataclass(frozen=True, slots=True)

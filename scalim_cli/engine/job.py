@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from scalim_cli.engine.variables import variables_used
 from scalim_cli.errors import ConfigError, Location, unknown_name
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import Call, Reference
+from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.sources import DerivedField, Source
-from scalim_cli.ir.walk import find_all
 from scalim_cli.link import Builtins, Linker, by_id
 from scalim_cli.planner import Plan, build_plan
+from scalim_cli.planner.variables import variables_used
 from scalim_cli.policy import Policy, Retry, SourcePolicy
 from scalim_cli.sources import LOADERS
 

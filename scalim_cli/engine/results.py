@@ -18,8 +18,8 @@ from scalim_cli.events.payloads import OutputTargetEnd, PipelineEnd, RelationSum
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.planner import Plan
+from scalim_cli.publish.publication import Publication
 from scalim_cli.redaction import MASK, mask_passwords, redacted
-from scalim_cli.sinks.publication import Publication
 
 META_HEADER = ("key", "value")
 

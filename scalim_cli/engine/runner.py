@@ -8,18 +8,17 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import NamedTuple
 
-from scalim_cli.engine import checks
-from scalim_cli.engine.batch import Batch, resized
-from scalim_cli.engine.column_rules import check_column_uses
+from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.engine.column_uses import check_column_uses
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.fields import warn_of_absent_paths
-from scalim_cli.engine.layouts import ColumnLayout, RowLayout, Tap
-from scalim_cli.engine.lookups import Lookups
-from scalim_cli.engine.main_source import MainSource
-from scalim_cli.engine.operators import Stage
-from scalim_cli.engine.outputs import output_feeds
-from scalim_cli.engine.sorting import Sorter, SortRules
-from scalim_cli.engine.work import LocalWork, Workload
+from scalim_cli.engine.lookup.operator import Lookups
+from scalim_cli.engine.operators.scan import MainSource
+from scalim_cli.engine.operators.sort import Sorter, SortRules
+from scalim_cli.engine.operators.source_fields import warn_of_absent_paths
+from scalim_cli.engine.pipeline import LocalWork, Stage, Workload
+from scalim_cli.engine.report import checks
+from scalim_cli.engine.report.layouts import ColumnLayout, RowLayout, Tap
+from scalim_cli.engine.report.outputs import output_feeds
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import (
@@ -31,10 +30,10 @@ from scalim_cli.events.payloads import (
     RelationSummary,
     StageSpan,
 )
+from scalim_cli.formats.base import Destination
 from scalim_cli.notices import Notice
 from scalim_cli.planner.targets import listed_orders
-from scalim_cli.sinks.base import Destination
-from scalim_cli.sinks.custom import Sink
+from scalim_cli.publish.sinks import Sink
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,7 @@ from scalim_cli.expr.limits import check_bits
 from scalim_cli.expr.moments import Unlike
 from scalim_cli.expr.operators import BlankTest
 from scalim_cli.expr.syntax import analyse
-from scalim_cli.values.date_advice import NotADate, date_advice
+from scalim_cli.values.casts import NotADate, date_advice
 from scalim_cli.values.quotients import MAX_DIGITS, SHOWN_DIGITS, digits, quotient
 from scalim_cli.values.types import Types, types_of
 

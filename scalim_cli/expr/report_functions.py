@@ -12,8 +12,7 @@ from scalim_cli.expr.limits import check_size
 from scalim_cli.expr.moments import microseconds, zone_named
 from scalim_cli.expr.operators import equal
 from scalim_cli.expr.python_functions import bounded, check_places
-from scalim_cli.values.casts import read_iso, to_date, to_decimal, to_time
-from scalim_cli.values.date_advice import NotADate
+from scalim_cli.values.casts import NotADate, read_iso, to_date, to_decimal, to_time
 from scalim_cli.values.quotients import quotient, to_places
 
 _MICROSECONDS_AN_HOUR = 3600 * 10**6

@@ -12,7 +12,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import PicklableError, counted, near_names
-from scalim_cli.expr import limits, moments, slips
+from scalim_cli.expr import common_mistakes as slips
+from scalim_cli.expr import limits, moments
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
 from scalim_cli.values.casts import MAX_DIGITS, read_number
 

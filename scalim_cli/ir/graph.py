@@ -1,8 +1,10 @@
-"""Ordering things that need each other: fields, variables, runs and stream steps."""
+"""Walking IR, and ordering things that need each other: fields, variables, runs and stream steps."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from typing import TypeVar
 
 from scalim_cli.errors import PicklableError
 
@@ -36,3 +38,18 @@ def dependency_order(needs: Mapping[str, Iterable[str]], roots: Iterable[str] | 
             trail[name] = None
             pending.append(iter(needs[name]))
     return list(done)
+
+
+T = TypeVar("T")
+
+
+def find_all(node: object, kind: type[T]) -> Iterator[T]:
+    if isinstance(node, kind):
+        yield node
+    elif is_dataclass(node):
+        for field in fields(node):
+            if field.compare:
+                yield from find_all(getattr(node, field.name), kind)
+    elif isinstance(node, Mapping | tuple | list):
+        for item in node.values() if isinstance(node, Mapping) else node:
+            yield from find_all(item, kind)

@@ -10,9 +10,9 @@ from typing import Any
 
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import Call, Expression, directives
+from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.ir.stream import Stream
-from scalim_cli.ir.walk import find_all
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.redaction import is_secret_key, mask_passwords, under_secret_keys
 

@@ -13,7 +13,7 @@ from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Grain, Metric
 from scalim_cli.ir.sources import Counted, DerivedField, Field
 from scalim_cli.planner.model import Plan
-from scalim_cli.planner.operands import called, operands
+from scalim_cli.planner.totals import called, operands
 
 
 class Counting(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from scalim_cli.sources import files
 from scalim_cli.sources.base import Reader, Request
@@ -12,15 +13,19 @@ LOADERS = ("csv", "xlsx", "jsonl", "parquet", "sql")
 ORIGIN_LOADERS = {"$sheet": ("^xlsx",)}  # What `extract` can ask about a row, and of which loaders.
 
 
+def _module(loader: str) -> ModuleType:
+    return import_module(f"{__name__}.sql" if loader == "sql" else f"{__name__}.formats.{loader}")
+
+
 def open_reader(loader: str, request: Request) -> Reader:
     """Open a source. Its format's module, and the library behind it, is imported only now."""
-    reader: Reader = import_module(f"{__name__}.{loader}").open_source(request)
+    reader: Reader = _module(loader).open_source(request)
     return reader
 
 
 def column_names(loader: str, request: Request) -> list[str]:
     """The columns that a source has, for a request that needs none yet. Some may be empty or repeated."""
-    found: list[str] = import_module(f"{__name__}.{loader}").column_names(request)
+    found: list[str] = _module(loader).column_names(request)
     return found
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -129,3 +129,21 @@ class Reader(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release connections. Files are open only while `chunks` runs."""
+
+
+def resized(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    """The same rows in chunks of exactly `size`, but for the last."""
+    held: dict[str, list[Any]] = {}
+    rows = 0
+    for chunk in chunks:
+        for name, values in chunk.columns.items():
+            held.setdefault(name, []).extend(values)
+        rows += chunk.size
+        ready = rows - rows % size
+        for start in range(0, ready, size):
+            yield Chunk(size, {name: values[start : start + size] for name, values in held.items()})
+        for values in held.values():
+            del values[:ready]
+        rows -= ready
+    if rows:
+        yield Chunk(rows, held)

@@ -8,8 +8,7 @@ from typing import Any
 
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.sources.base import ColumnInfo, Request
-from scalim_cli.values.casts import CAST_TYPES, CASTS
-from scalim_cli.values.date_advice import NotADate, date_advice
+from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
 from scalim_cli.values.types import types_of
 
 

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
-from scalim_cli.sources.chunking import resized
-from scalim_cli.sources.grid import Block
+from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import Table, TableReader
 
 

@@ -10,15 +10,13 @@ from typing import Any
 
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
-from scalim_cli.sources.chunking import resized
-from scalim_cli.sources.conversion import Cells, Column, Converter, InDoubt
-from scalim_cli.sources.grid import Block, Grid, Row
-from scalim_cli.sources.header import find_header
+from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.sources.inference.column_types import Fractions, Survey, find_twins
+from scalim_cli.sources.inference.conversion import Cells, Column, Converter, InDoubt
+from scalim_cli.sources.layout.grid import Block, Grid, Row
+from scalim_cli.sources.layout.header import find_header
+from scalim_cli.sources.layout.rows import data_blocks
 from scalim_cli.sources.params import TableOptions, table_options
-from scalim_cli.sources.rows import data_blocks
-from scalim_cli.sources.survey import Survey
-from scalim_cli.sources.twins import Fractions, find_twins
 
 _REMEMBERED_TEXTS = 40_000  # Shared among a source's columns.
 

@@ -12,13 +12,15 @@ from scalim_cli.stream.functions import (
     JoinFunction,
     KeyByFunction,
     MapFunction,
+    Operator,
+    Packet,
+    Router,
     SinkFunction,
     SourceFunction,
     StatefulFunction,
     StopSignal,
     register,
 )
-from scalim_cli.stream.packets import Operator, Packet, Router
 
 __all__ = [
     "BatchFunction",

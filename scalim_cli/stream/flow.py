@@ -69,16 +69,16 @@ class Flow:
     ) -> StreamResult:
         """Run until the sources end. Raises ScalimError, in which case no file was published."""
         from scalim_cli.events import Hub
-        from scalim_cli.stream.nodes import Setting
+        from scalim_cli.planner.stream_graph import Wiring
         from scalim_cli.stream.runner import Options, run
-        from scalim_cli.stream.wiring import Wiring
+        from scalim_cli.stream.runtime.nodes import Setting
 
         _check_counts(batch_size=batch_size)
         stream = Stream(self.name, os.getcwd(), tuple(self._steps), tuple(self._resources.values()))
         hub, today = Hub(components, f"run_{os.urandom(16).hex()}"), date.today()
         values = dict(variables or {})
         if any(step.reads_fields for step in stream.steps):
-            from scalim_cli.engine.variables import resolve_variables, variables_used
+            from scalim_cli.planner.variables import resolve_variables, variables_used
 
             values = resolve_variables((), values, variables_used(stream), today)
         setting = Setting(stream, Wiring(stream.steps), values, today, self._factories, hub.notices)

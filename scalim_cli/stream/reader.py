@@ -7,16 +7,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from scalim_cli.errors import ConfigError, unknown_name
+from scalim_cli.formats.base import Block, Part
 from scalim_cli.ir.outputs import Column, Output, ResourceId
 from scalim_cli.ir.stream import Step, Stream
-from scalim_cli.sinks.base import Block, Part
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
-from scalim_cli.sources.chunking import resized
-from scalim_cli.stream.blanks import TAP
-from scalim_cli.stream.nodes import Setting
-from scalim_cli.stream.pump import Pump
-from scalim_cli.stream.tables import Table
-from scalim_cli.stream.wiring import Wiring
+from scalim_cli.planner.stream_graph import Wiring
+from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.stream.driver import Pump
+from scalim_cli.stream.runtime.blanks import TAP
+from scalim_cli.stream.runtime.nodes import Setting
+from scalim_cli.stream.steps.tables import Table
 from scalim_cli.values.types import NONE
 
 

@@ -23,14 +23,14 @@ from scalim_cli.events.payloads import (
     StreamProgress,
     StreamStepEnd,
 )
-from scalim_cli.sinks.path_mistakes import path_mistake
-from scalim_cli.stream.nodes import Setting
-from scalim_cli.stream.pump import Pump
+from scalim_cli.publish.paths import path_mistake
+from scalim_cli.stream.driver import Pump
+from scalim_cli.stream.runtime.nodes import Setting
 
 if TYPE_CHECKING:
     from scalim_cli.engine.results import OutputResult
     from scalim_cli.policy import Policy
-    from scalim_cli.stream.tables import Tables
+    from scalim_cli.stream.steps.tables import Tables
 
 _SECONDS_BETWEEN_REPORTS = 0.2
 
@@ -69,7 +69,7 @@ def run(setting: Setting, options: Options, hub: Hub, policy: Policy | None = No
     try:
         if options.checkpoint is None:
             return Run(setting, options, hub, policy).run()
-        from scalim_cli.stream.resuming import CheckpointedRun
+        from scalim_cli.stream.checkpoint.resuming import CheckpointedRun
 
         return CheckpointedRun(setting, options, hub, policy).run()
     except RunError as error:
@@ -95,7 +95,7 @@ class Run:
             self._run_through(None)
             return self._conclude([])
         from scalim_cli.engine.results import OutputResult
-        from scalim_cli.sinks.publication import Publication, Write
+        from scalim_cli.publish.publication import Publication, Write
 
         publication = Publication(
             stream.resources,
@@ -133,7 +133,7 @@ class Run:
 
     def _is_input(self, path: Path) -> bool:
         from scalim_cli.sources import would_read
-        from scalim_cli.stream.file_feeds import builtin_sources
+        from scalim_cli.stream.steps.file_inputs import builtin_sources
 
         sources = builtin_sources(self._setting.stream, self._setting.scope).values()
         return any(would_read(loader, request, path) for loader, request in sources)

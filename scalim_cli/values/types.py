@@ -1,11 +1,14 @@
-"""Sets of types, which let a whole column take a fast path after one look."""
+"""Sets of types, which let a column take a fast path, and turning look-alike types into Python's own."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
+from operator import ne
 from types import NoneType
+from typing import Any
 
 from scalim_cli.values.quotients import Quotient
 
@@ -39,3 +42,49 @@ def types_of(values: Iterable[object]) -> Types:
 def kind_name(kind: type) -> str:
     """A type as users think of it: `text`, `number`, `date`."""
     return _WORDS.get(kind, kind.__name__)
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in FIELD_TYPES or isinstance(value, Enum):
+        return value
+    if isinstance(value, datetime):  # Such as a pandas Timestamp, or NaT, which is not equal to itself.
+        return None if value != value else datetime.combine(value.date(), value.timetz())
+    if isinstance(value, str):
+        return str.__str__(value)
+    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
+        if value.dtype.kind in "mM":  # item() turns nanoseconds into an int.
+            return value.astype(f"{value.dtype.kind}8[us]").item()
+        return float(str(value)) if value.dtype.kind == "f" else value.item()
+    if type(value).__name__ == "NAType":
+        return None
+    return next((kind(value) for kind in (int, float, Decimal) if isinstance(value, kind)), value)
+
+
+def _is_nan(value: Any) -> bool:
+    return value != value if type(value) is float else type(value) is Decimal and value.is_nan()
+
+
+def _has_nan(values: list[Any], types: Types) -> bool:
+    if types == {Decimal}:
+        return any(map(Decimal.is_nan, values))
+    if types <= {float, bool, type(None)}:
+        total: float = sum(filter(None, values))
+        if total == total:
+            return False
+    try:
+        return any(map(ne, values, values))
+    except (ArithmeticError, TypeError, ValueError):
+        return True
+
+
+def plain_column(values: list[Any], types: Types | None = None) -> tuple[list[Any], Types, list[int]]:
+    """The values, their types, and the positions that held NaN."""
+    types = types or types_of(values)
+    if not types <= FIELD_TYPES:
+        values = list(map(_plain, values))
+        types = types_of(values)
+    if types.isdisjoint((float, Decimal)) or not _has_nan(values, types):
+        return values, types, []
+    gaps = [position for position, value in enumerate(values) if _is_nan(value)]
+    values = [None if _is_nan(value) else value for value in values]
+    return values, types_of(values), gaps

@@ -17,10 +17,10 @@ from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.notices import Notice
 from scalim_cli.policy import Policy
-from scalim_cli.sinks.publication import WrittenFile
+from scalim_cli.publish.publication import WrittenFile
 from scalim_cli.workflow.outcomes import RunOutcome, WorkflowResult
 from scalim_cli.workflow.preflight import prepare_workflow
-from scalim_cli.workflow.runner import DemandRunner
+from scalim_cli.workflow.prepared import DemandRunner
 from scalim_cli.workflow.runs import Runs
 
 

@@ -12,15 +12,14 @@ from pathlib import Path
 from scalim_cli.errors import ConfigError, ScalimError, listed, short_path
 from scalim_cli.events import Hub
 from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.planner.workflow_graph import Ancestry
 from scalim_cli.policy import WaitPolicy
-from scalim_cli.sinks.paths import real
-from scalim_cli.sinks.publication import Publication
+from scalim_cli.publish.paths import real
+from scalim_cli.publish.publication import Publication
 from scalim_cli.sources import files, params
 from scalim_cli.sources.base import Request
-from scalim_cli.workflow.ancestry import Ancestry
-from scalim_cli.workflow.nodes import Node
-from scalim_cli.workflow.runner import DemandRunner
-from scalim_cli.workflow.waiting import Pending
+from scalim_cli.workflow.prepared import DemandRunner, Node
+from scalim_cli.workflow.scheduler import Pending
 
 _BY_PATH = ("csv", "xlsx", "jsonl", "parquet")
 

@@ -11,8 +11,8 @@ from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import ConfigError
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.ir.secrets import Secrets
-from scalim_cli.sinks.publication import Publication
-from scalim_cli.workflow.nodes import Node
+from scalim_cli.publish.publication import Publication
+from scalim_cli.workflow.prepared import Node
 
 
 class MetaSheets:

@@ -8,23 +8,21 @@ from datetime import date
 from typing import TypeVar
 
 from scalim_cli.engine.job import refuse_unknown_ids
-from scalim_cli.engine.variables import refuse_unknown_variables, variables_known, variables_used
 from scalim_cli.errors import ConfigError, ConfigErrors, ScalimError, listed, near_names
 from scalim_cli.ir.graph import Cycle, dependency_order
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.ir.secrets import Secrets, secrets_of
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.notices import Notice, Notices
+from scalim_cli.planner.variables import refuse_unknown_variables, variables_known, variables_used
+from scalim_cli.planner.workflow_graph import Ancestry, RunPlan, plan_runs, writes_of
+from scalim_cli.planner.workflow_variables import named_resources
 from scalim_cli.policy import Guardrails, Policy
-from scalim_cli.sinks.publication import Publication
-from scalim_cli.workflow.ancestry import Ancestry
+from scalim_cli.publish.publication import Publication
 from scalim_cli.workflow.inputs import Inputs
 from scalim_cli.workflow.meta import MetaSheets
-from scalim_cli.workflow.nodes import Linked, Node, link_run, make_node
-from scalim_cli.workflow.plans import RunPlan, plan_runs, writes_of
-from scalim_cli.workflow.runner import DemandRunner
-from scalim_cli.workflow.sheets import Sheets
-from scalim_cli.workflow.variables import named_resources
+from scalim_cli.workflow.prepared import DemandRunner, Linked, Node, link_run, make_node
+from scalim_cli.workflow.rows import Sheets
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -6,11 +6,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from scalim_cli.columns.spool import Spool
 from scalim_cli.errors import RunError, ScalimError
 from scalim_cli.events import Component, Event, EventType, Hook, Hub, Observer
 from scalim_cli.events.hub import subscriptions
 from scalim_cli.events.log import summarised
-from scalim_cli.sinks.spool import Spool
 
 _HELD_EVENTS = 200
 _HELD_AFTER_THE_END = 20

@@ -18,15 +18,13 @@ from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, WorkflowNodeStart
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request
-from scalim_cli.workflow.facts import Facts
-from scalim_cli.workflow.handover import for_loaders, with_copies
-from scalim_cli.workflow.nodes import SHEET_ROWS, Node
+from scalim_cli.workflow.facts import Facts, for_loaders, with_copies
 from scalim_cli.workflow.outcomes import Failure, RunOutcome
 from scalim_cli.workflow.pool import CachePool
 from scalim_cli.workflow.preflight import Prepared
+from scalim_cli.workflow.prepared import SHEET_ROWS, DemandRunner, Node
 from scalim_cli.workflow.relay import Relay
 from scalim_cli.workflow.rows import PassedRows
-from scalim_cli.workflow.runner import DemandRunner
 from scalim_cli.workflow.scheduler import Reason, Scheduler
 
 

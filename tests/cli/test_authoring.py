@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from scalim_cli.cli.diagnostics import print_error
 from scalim_cli.cli.main import app
+from scalim_cli.cli.views.diagnostics import print_error
 from scalim_cli.errors import ConfigError, Location
 from tests.dsl.support import demand_text
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalim_cli.api.authoring import upsert_modelines
-from scalim_cli.dsl.modelines import modelines, with_modelines
+from scalim_cli.dsl.yaml.modelines import modelines, with_modelines
 from tests.dsl.support import demand_text
 
 BOTH = "# yaml-language-server: $schema=s/demand.gen.json\n# $schema: s/demand.gen.json\n"

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from scalim_cli.cli.options import policy_from
+from scalim_cli.cli.commands.options import policy_from
 from scalim_cli.dsl import load_policy, load_vars_file
-from scalim_cli.engine.variables import resolve_variables
 from scalim_cli.errors import ConfigError
+from scalim_cli.planner.variables import resolve_variables
 from tests.dsl.support import assert_refused, compiled
 
 CODES = ["007", "-007", "01.10", "100_200", "+4712345", "12E3", "0x1F", "0o17"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from scalim_cli.dsl import load_policy, load_vars_file
-from scalim_cli.dsl.shape import load_schema
+from scalim_cli.dsl.yaml.shape import load_schema
 from scalim_cli.errors import ConfigError
 from scalim_cli.policy import Guardrails, Policy, Retry
 

@@ -9,8 +9,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from scalim_cli import api
-from scalim_cli.dsl.nodes import Faults, from_python
-from scalim_cli.dsl.shape import check_shape, load_schema, schema_names
+from scalim_cli.dsl.yaml.nodes import Faults, from_python
+from scalim_cli.dsl.yaml.shape import check_shape, load_schema, schema_names
 from scalim_cli.schemas.source.build import generated_files, subschemas
 from tests.conftest import ROOT, require
 

@@ -3,7 +3,7 @@
 import pytest
 
 from scalim_cli import ConfigError, RunError
-from scalim_cli.engine import recount
+from scalim_cli.engine.aggregate import double_counting as recount
 from tests.reports import run, table, written
 
 LINES = table("invoice item qty", (1, "x", 1), (1, "y", 2), (1, "y", 3), (2, "x", 1))

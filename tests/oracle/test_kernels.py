@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import scalim_cli
 from scalim_cli.expr.codegen import Scope
+from scalim_cli.expr.common_mistakes import slips_in
 from scalim_cli.expr.kernel import Kernel, rows_of
-from scalim_cli.expr.slips import slips_in
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.types import types_of
 from tests.conftest import effort

@@ -5,11 +5,11 @@ import uuid
 import openpyxl
 from python_calamine import CalamineWorkbook
 
+from scalim_cli.formats.base import block_of
 from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
 from scalim_cli.notices import Notices
 from scalim_cli.policy import Policy
-from scalim_cli.sinks.base import block_of
-from scalim_cli.sinks.publication import Publication, Write
+from scalim_cli.publish.publication import Publication, Write
 
 
 def resource(folder, format="csv", name="report", path="out", **options):

@@ -14,11 +14,11 @@ from decimal import Decimal
 import pytest
 
 from scalim_cli.errors import RunError
+from scalim_cli.formats.base import block_of
+from scalim_cli.formats.lines import line_encoder
+from scalim_cli.formats.origin import Origin
 from scalim_cli.ir.outputs import Column
 from scalim_cli.notices import Notices
-from scalim_cli.sinks.base import block_of
-from scalim_cli.sinks.lines import line_encoder
-from scalim_cli.sinks.origin import Origin
 from tests.sinks.support import output, publish, resource
 
 AWARE = datetime(2025, 2, 3, 4, 5, 6, tzinfo=timezone(timedelta(hours=2)))

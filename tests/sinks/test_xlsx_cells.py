@@ -11,9 +11,9 @@ import pytest
 import xlsxwriter
 
 from scalim_cli.errors import ConfigError, RunError
+from scalim_cli.formats.xlsx import book, deflated, sheet
 from scalim_cli.ir.outputs import Chart, Column
 from scalim_cli.notices import Notices
-from scalim_cli.sinks.xlsx import book, deflated, sheet
 from tests.sinks.support import by_calamine, by_openpyxl, feed, output, publication, publish, resource
 
 DATE_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd h:mm:ss", time: "h:mm:ss", timedelta: "[hh]:mm:ss"}

@@ -9,9 +9,9 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
+from scalim_cli.formats.base import block_of
+from scalim_cli.formats.xlsx.number_formats import format_fault
 from scalim_cli.ir.outputs import Chart, Column
-from scalim_cli.sinks.base import block_of
-from scalim_cli.sinks.xlsx.formats import format_fault
 from tests.conftest import require
 from tests.sinks.support import output, publication, publish, resource
 

@@ -11,9 +11,9 @@ import pytest
 
 from scalim_cli import api
 from scalim_cli.errors import NOWHERE, RunError
-from scalim_cli.sources.conversion import Cells, Column
+from scalim_cli.sources.inference.conversion import Cells, Column
 from scalim_cli.sources.params import table_options
-from scalim_cli.sources.witnesses import KnownColumn
+from scalim_cli.stream.tailing.saved_types import KnownColumn
 from scalim_cli.values.casts import CASTS
 from tests.sources.support import exactly, mentions, read, refusal, request
 

@@ -11,7 +11,7 @@ import xlsxwriter
 
 from scalim_cli.sources import open_reader
 from scalim_cli.sources.excel import shared_texts
-from scalim_cli.sources.excel.worksheet import WorksheetParser
+from scalim_cli.sources.excel.xlsx import WorksheetParser
 from tests import reports
 from tests.sources.support import exactly, mentions, read, refusal, request
 from tests.sources.workbooks import column_xml, links, save_parts, xml_parts

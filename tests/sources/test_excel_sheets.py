@@ -6,7 +6,7 @@ import pytest
 
 import scalim_cli
 from scalim_cli.sources import open_reader
-from scalim_cli.sources.xlsx import sheet_names
+from scalim_cli.sources.formats.xlsx import sheet_names
 from tests.sources.support import mentions, read, refusal, request, rows_of
 from tests.sources.workbooks import save_sheets
 

@@ -51,7 +51,7 @@ def test_faults(tmp_path):
 
 def test_without_pyarrow_the_install_command_is_shown(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delitem(sys.modules, "scalim_cli.sources.parquet", raising=False)
+    monkeypatch.delitem(sys.modules, "scalim_cli.sources.formats.parquet", raising=False)
     mentions(refusal("parquet", tmp_path, "id", path="a.parquet"), "pip install '.[parquet]'")
 
 

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from scalim_cli.sources.files import DataFile
-from scalim_cli.sources.positions import birth_of
 from scalim_cli.stream import Flow
+from scalim_cli.stream.tailing.growing import birth_of
 from tests.conftest import require
 from tests.stream.support import CSV, JSONL, append, failure, lines, resume, run, sink, stream
 

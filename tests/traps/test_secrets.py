@@ -7,7 +7,7 @@ import pytest
 import scalim_cli
 from scalim_cli.ir.dump import dump
 from scalim_cli.redaction import is_secret_key
-from scalim_cli.stream.checkpoint import signatures
+from scalim_cli.stream.checkpoint.folder import signatures
 
 SECRET = "hunter2 &é\\'" + "z9" * 40  # Escaped by repr, JSON and URLs, and longer than a message shows.
 LOADERS = """

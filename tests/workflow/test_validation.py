@@ -6,7 +6,7 @@ import random
 import pytest
 
 import scalim_cli
-from scalim_cli.workflow.ancestry import Ancestry
+from scalim_cli.planner.workflow_graph import Ancestry
 from tests.workflow.conftest import ctx, mentions
 
 

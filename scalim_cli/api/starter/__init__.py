@@ -14,10 +14,9 @@ from typing import Any
 from urllib.parse import quote
 
 from scalim_cli import sources
-from scalim_cli.api.starter.draft import Draft
+from scalim_cli.api.starter.draft import Draft, demand_lines, printable
 from scalim_cli.api.starter.table import layout_of, settle_header
 from scalim_cli.api.starter.trial import try_on_file
-from scalim_cli.api.starter.writing import demand_lines, printable
 from scalim_cli.errors import Location, RunError, listed
 from scalim_cli.sources.files import other_encodings
 

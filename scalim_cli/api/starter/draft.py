@@ -1,13 +1,22 @@
-"""What `init` has found out about a data file so far."""
+"""What `init` has found out about a data file, and the text of the demand that it becomes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+import keyword
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
+from scalim_cli.dsl.yaml.modelines import modelines
+from scalim_cli.dsl.yaml.shape import SCHEMA_FOLDER
 from scalim_cli.sources.base import Request
+from scalim_cli.sources.names import loose
+from scalim_cli.values.types import kind_name
 
 
 @dataclass
@@ -29,3 +38,113 @@ class Draft:
 
     def choose(self, param: str, value: Any, why: str) -> None:
         self.params[param], self.choices[param] = value, why
+
+
+_RESERVED = frozenset({"vars", "true", "false", "none", "null"})
+
+
+def demand_lines(draft: Draft, stem: str, target: Path) -> Iterator[str]:
+    ids = _field_ids(draft.columns)
+    yield from modelines("demand", str(SCHEMA_FOLDER))
+    yield ""
+    yield _comment(f"Run it with: scalim run {target.name}")
+    yield f"name: {_scalar(stem)}"
+    yield ""
+    yield "main_source:"
+    yield "  source_id: data"
+    yield f"  loader: ^{draft.loader}"
+    yield "  params:  # A path starts at the folder of this file."
+    for key in dict.fromkeys([*draft.params, *draft.choices]):
+        for line in textwrap.wrap(printable(draft.choices.get(key, "")), 104, break_on_hyphens=False):
+            yield f"    # {line}"
+        if key in draft.params:
+            yield f"    {key}: {_flow(draft.params[key])}"
+    yield "  fields:  # `name` is the header in the report, and `extract` the column in the data."
+    for column, field_id in ids.items():
+        kinds = sorted({kind_name(kind) for kind in draft.kinds[column]} - {"empty"})
+        remark = "; ".join(filter(None, (" or ".join(kinds) or "empty", draft.column_remarks.get(column))))
+        cast = {"value_cast": "auto"} if column in draft.encoded else {}
+        yield f"    {field_id}: {_flow(_definition(field_id, column, draft) | cast)}  {_comment(remark)}"
+    first = next(iter(ids.values()))
+    yield _TAIL.format(
+        first=first,
+        report=_scalar(f"out/{stem}-report.xlsx"),
+        fields="\n".join(f"      - {i}" for i in ids.values()),
+    )
+
+
+_TAIL = """
+# Fields that are calculated from others:
+# fields:
+#   is_missing: {{name: Missing, compute: {first} is None}}
+
+resources:
+  books:
+    report: {{xlsx: {{path: {report}}}}}
+
+outputs:
+  - name: rows
+    to: {{book: report}}
+    # where: {first} is not None
+    fields:
+{fields}
+  # A second sheet, with a count for each value:
+  # - name: summary
+  #   to: {{book: report}}
+  #   aggregate:
+  #     group_by: [{first}]
+  #     fields: {{row_count: {{count: {{}}}}}}"""
+
+
+def _field_ids(columns: Sequence[str]) -> dict[str, str]:
+    """For each column, an id that expressions can name: `Unit Price` gives `unit_price`."""
+    ids: dict[str, str] = {}
+    taken = set()
+    for column in columns:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", normalize("NFKC", column)).lower()
+        base = re.sub("_+", "_", "".join(c if f"_{c}".isidentifier() else "_" for c in spaced)).strip("_")[
+            :60
+        ]
+        base = base if base.isidentifier() else f"column_{base}".rstrip("_")
+        base += "_" if keyword.iskeyword(base) or base in _RESERVED else ""
+        field_id, number = base, 1
+        while field_id in taken:
+            number += 1
+            field_id = f"{base}_{number}"
+        ids[column] = field_id
+        taken.add(field_id)
+    return ids
+
+
+def _definition(field_id: str, column: str, draft: Draft) -> dict[str, str]:
+    if field_id == column:
+        return {}
+    namesakes = [other for other in (*draft.columns, *draft.left_out) if loose(other) == loose(field_id)]
+    if namesakes == [column]:
+        return {"name": column}
+    return {"name": column, "extract": '["{}"]'.format(column.replace("\\", "\\\\").replace('"', '\\"'))}
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_scalar(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    return "[" + ", ".join(map(_flow, value)) + "]" if isinstance(value, list | tuple) else _scalar(value)
+
+
+def _scalar(value: str | int) -> str:
+    """YAML for a value, in quotes unless it is plainly text."""
+    if isinstance(value, int):
+        return str(value)
+    if re.fullmatch(r"[^\W\d][\w./-]*(?: [\w./-]+)*", value) and value.lower() not in _RESERVED:
+        return value
+    if value.isprintable():
+        return "'" + value.replace("'", "''") + "'"
+    return printable(json.dumps(value, ensure_ascii=False))
+
+
+def _comment(text: str) -> str:
+    return "# " + printable(text)
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -9,10 +9,9 @@ from scalim_cli import sources
 from scalim_cli.api.starter.draft import Draft
 from scalim_cli.api.starter.layout import Layout, find_layout
 from scalim_cli.errors import Location, RunError, counted, listed, shown
-from scalim_cli.sources import csv
-from scalim_cli.sources.grid import Row
-from scalim_cli.sources.header import TOP_ROWS
-from scalim_cli.sources.header_rows import joined_rows
+from scalim_cli.sources.formats import csv
+from scalim_cli.sources.layout.grid import Row
+from scalim_cli.sources.layout.header import TOP_ROWS, joined_rows
 from scalim_cli.sources.names import loose
 
 _SAMPLE_ROWS = 300
@@ -37,7 +36,7 @@ def _of_text(draft: Draft) -> Layout | None:
 
 def _of_best_sheet(draft: Draft) -> Layout | None:
     """Without --sheet, that is the first that has a table, and not just a title or notes."""
-    from scalim_cli.sources import xlsx
+    from scalim_cli.sources.formats import xlsx
 
     visible = xlsx.sheet_names(draft.request())
     layouts: dict[str, Layout] = {}

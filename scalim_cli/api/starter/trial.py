@@ -11,10 +11,10 @@ from typing import Any
 from scalim_cli import sources
 from scalim_cli.api.starter.draft import Draft
 from scalim_cli.errors import RunError, counted, listed, shown
-from scalim_cli.sources import csv
 from scalim_cli.sources.base import NeedsParams, Reader
-from scalim_cli.sources.conversion import AmbiguousColumn
-from scalim_cli.sources.lookalikes import MISSING_LIKE
+from scalim_cli.sources.formats import csv
+from scalim_cli.sources.inference.conversion import AmbiguousColumn
+from scalim_cli.sources.layout.grid import MISSING_LIKE
 
 _ERROR_CELL = re.compile(r"#(?:N/A|DIV/0!|NAME\?|[A-Z_]+!)(?!\w)")
 _NO_VALUE = re.compile(rf"[:…]|{MISSING_LIKE.pattern}|{_ERROR_CELL.pattern}", re.IGNORECASE)

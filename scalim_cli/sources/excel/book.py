@@ -1,13 +1,199 @@
-"""What the reader of each format offers: a book's sheets, and each one's cells in batches."""
+"""What the reader of each format offers: a book's sheets, their cells, and the spool in which cells wait."""
 
 from __future__ import annotations
 
+import pickle
 import re
-from collections.abc import Iterator
+import threading
+import weakref
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import lru_cache, partial
+from math import isfinite
+from operator import call
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import Any, Literal, NamedTuple, Protocol
 
-from scalim_cli.sources.excel.cells import BLANK, TEXT, Cell
+from scalim_cli.errors import RunError
+
+# A kind is one character, so that the kinds of a column make one string.
+TEXT, INTEGER, DECIMAL, BOOLEAN, DATE, DATETIME, TIME, DURATION = "tinbdmcs"
+ERROR, NO_RESULT, NO_DATE = "EFD"
+FAULTS = {
+    ERROR: "holds the error {}",
+    NO_RESULT: "holds a formula with no stored result",
+    NO_DATE: "has a date format, but its number {} is no date",
+}
+
+Cell = tuple[str, str]  # Text and kind.
+BLANK: Cell = ("", TEXT)
+UNCALCULATED: Cell = ("", NO_RESULT)
+
+_DAY_MS = 86_400_000
+_EPOCH_1900, _EPOCH_1904 = datetime(1899, 12, 30), datetime(1904, 1, 1)
+_LEAP_DAY_1900 = 60  # Excel counts a 29 February that never was.
+_MOST_DAYS_ON_A_CLOCK = 1000  # A larger number that is shown as a time is a date and time.
+_DECORATION = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|g/\w+|e[-+]')
+
+
+class Style(NamedTuple):
+    """What a number format tells about a value."""
+
+    shows: Literal["number", "date", "datetime", "time", "duration"] = "number"
+    width: int = 0  # The digits that `00000` pads to.
+    places: int = 0  # The decimal places that `#,##0.00` shows.
+
+
+GENERAL = Style()
+# Formats that a file names by number alone. 27 to 36 and 50 to 58 are East Asian, and 71 to 81 are Thai.
+_BUILT_IN: dict[int, Style] = {
+    **dict.fromkeys((2, 4, 7, 8, 39, 40, 43, 44), Style(places=2)),
+    **dict.fromkeys((*range(14, 18), *range(27, 37), *range(50, 59), *range(71, 75), 81), Style("date")),
+    **dict.fromkeys((*range(18, 22), 32, 33, 45, 47, 75, 76, 78, 80), Style("time")),
+    **dict.fromkeys((22, 77), Style("datetime")),
+    **dict.fromkeys((46, 79), Style("duration")),
+}
+
+
+def style_of(number: int, codes: dict[int, str]) -> Style:
+    """The style of a format's number, given the codes that the file defines."""
+    return _style_of_code(codes[number]) if number in codes else _BUILT_IN.get(number, GENERAL)
+
+
+@lru_cache(1024)
+def _style_of_code(code: str) -> Style:
+    if re.fullmatch("0+", code):
+        return Style(width=len(code))
+    bare = _DECORATION.sub("", code.lower()).partition(";")[0]
+    if re.search(r"\[[hms]+\]", bare):
+        return Style("duration")
+    has_clock = bool(re.search("[hs]", bare))
+    if re.search("[dy]|mmm", bare) or ("m" in bare and not has_clock):
+        return Style("datetime" if "h" in bare else "date")
+    if has_clock:
+        return Style("time")
+    places = re.search(r"[#0]\.(0+)(?![0#]*[%E])", code.partition(";")[0])
+    return Style(places=len(places[1]) if places else 0)
+
+
+@lru_cache(256)
+def number_reader(style: Style, from_1904: bool = False) -> Callable[[str], Cell]:
+    """Reads numbers of this style, as a file spells them. Anything else raises ValueError."""
+    shows, width, places = style
+    if shows != "number":
+        return partial(_serial, shows, from_1904)
+    zeros = "." + "0" * places
+    # Most fractions are stored just as they are to be read.
+    fraction = rf"[0-9]{{{places}}}(?:[0-9]*[1-9])?" if places else "[0-9]*[1-9]"
+    is_ready = re.compile(rf"-?[1-9][0-9]*+\.{fraction}").fullmatch
+
+    def read(raw: str) -> Cell:
+        """Excel keeps 15 digits. The format may add zeros, in front or behind, but never rounds."""
+        if len(raw) <= 16 and is_ready(raw):
+            return raw, DECIMAL
+        text = f"{float(raw):.15g}"
+        if "e" in text or "n" in text or text == "-0":
+            text = _in_full(raw, text)
+        if (point := text.find(".")) >= 0:
+            return text.ljust(point + 1 + places, "0"), DECIMAL
+        if places:
+            return text + zeros, DECIMAL
+        return (text.zfill(width), TEXT) if len(text) < width and text[0] != "-" else (text, INTEGER)
+
+    return read
+
+
+def _in_full(raw: str, rounded: str) -> str:
+    """A number without its exponent. A whole one keeps every digit, as it may be an id."""
+    number = float(raw)
+    if not isfinite(number):
+        raise ValueError(f"{raw[:30]!r} is no number")
+    if raw.strip().lstrip("-").isdigit():
+        return str(int(raw))
+    return str(int(Decimal(repr(number)))) if number.is_integer() else f"{Decimal(rounded):f}"
+
+
+@lru_cache(4096)
+def _serial(shows: str, from_1904: bool, raw: str) -> Cell:
+    """A count of days, to the millisecond."""
+    number = float(raw)
+    try:
+        days = int(number // 1)
+        span = timedelta(days, milliseconds=round((number - days) * _DAY_MS))
+        if shows != "duration" and span.days == 0 and (shows == "time" or not from_1904):
+            return str((_EPOCH_1900 + span).time()), TIME
+        if shows == "duration" or (shows == "time" and days < _MOST_DAYS_ON_A_CLOCK):
+            return duration_cell(span)
+        if from_1904:
+            return moment_cell(_EPOCH_1904 + span, shows)
+        if span.days != _LEAP_DAY_1900:
+            return moment_cell(_EPOCH_1900 + span + timedelta(0 < span.days < _LEAP_DAY_1900), shows)
+    except (OverflowError, ValueError):
+        pass
+    return f"{number:.15g}", NO_DATE
+
+
+def moment_cell(moment: datetime, shows: str) -> Cell:
+    if shows not in ("datetime", "time") and moment.time() == time():
+        return str(moment.date()), DATE
+    return str(moment), DATETIME
+
+
+def duration_cell(span: timedelta) -> Cell:
+    minutes, seconds = divmod(abs(span) // timedelta(seconds=1), 60)
+    fraction = f".{abs(span).microseconds:06}" if span.microseconds else ""
+    return f"{'-' * (span.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}{fraction}", DURATION
+
+
+def iso_cell(raw: str, style: Style) -> Cell:
+    """A date, time or duration in ISO 8601, as Strict Open XML and OpenDocument store them."""
+    clock = "duration" if style.shows == "duration" else "time"
+    period = re.fullmatch(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?", raw)
+    if period:
+        days, hours, minutes, seconds = (float(part or 0) for part in period.groups()[1:])
+        length = days + hours / 24 + minutes / 1440 + seconds / 86_400
+        return _serial(clock, False, period[1] + repr(length))
+    clock_only = raw.lstrip("T")[2:3] == ":"
+    moment = datetime.fromisoformat(f"1899-12-30T{raw.lstrip('T')}" if clock_only else raw)
+    moment = moment.replace(tzinfo=None) if not moment.utcoffset() else moment
+    if moment.tzinfo is None and (clock_only or style.shows in ("time", "duration")):
+        return _serial(clock, False, repr((moment - _EPOCH_1900) / timedelta(1)))
+    rounded = moment + timedelta(microseconds=500)
+    return moment_cell(rounded.replace(microsecond=rounded.microsecond // 1000 * 1000), style.shows)
+
+
+def boolean_cell(value: bool) -> Cell:
+    return "TRUE" if value else "FALSE", BOOLEAN
+
+
+def _duration(text: str) -> timedelta:
+    hours, minutes, seconds = map(float, text.lstrip("-").split(":"))
+    span = timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    return -span if text[0] == "-" else span
+
+
+_VALUES: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys((TEXT, *FAULTS), lambda _: None),
+    INTEGER: int,
+    DECIMAL: Decimal,
+    BOOLEAN: "TRUE".__eq__,
+    DATE: date.fromisoformat,
+    DATETIME: datetime.fromisoformat,
+    TIME: time.fromisoformat,
+    DURATION: _duration,
+}
+
+
+def values(texts: list[str], kinds: str) -> list[Any]:
+    """A column's values, with None for a text cell."""
+    if kinds.count(kinds[0]) < len(kinds):
+        return list(map(call, map(_VALUES.__getitem__, kinds), texts))
+    return [None] * len(texts) if kinds[0] == TEXT else list(map(_VALUES[kinds[0]], texts))
+
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
 LONGEST_TEXT = 2**20
@@ -143,3 +329,65 @@ def _sums_column(formula: str, letters: str) -> bool:
         and bool(re.fullmatch(rf"{_REFERENCE}(?:[:,+]{_REFERENCE})*", ranges))
         and {found for found, _ in re.findall(_REFERENCE, ranges)} == {letters}
     )
+
+
+_IN_MEMORY = 2**20
+
+
+class Spool:
+    """Pieces of bytes, numbered from 0. All the sheets of a source share one, and so one descriptor."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(_IN_MEMORY, prefix="scalim-")  # noqa: SIM115
+        self._bounds = array("Q", [0])
+        self._lock = threading.Lock()
+        weakref.finalize(self, _discard, self._file)
+
+    def extend(self, pieces: list[bytes]) -> int:
+        """Returns the number of the first piece."""
+        with self._lock:
+            try:
+                self._file.seek(self._bounds[-1])
+                self._file.write(b"".join(pieces))
+                self._file.flush()
+            except OSError as error:
+                raise RunError(
+                    f"cannot keep a workbook's cells in {gettempdir()}: {error.strerror}",
+                    hint="make room there, or set TMPDIR to another folder",
+                    code="unreadable_file",
+                ) from None
+            for piece in pieces:
+                self._bounds.append(self._bounds[-1] + len(piece))
+            return len(self._bounds) - 1 - len(pieces)
+
+    def __getitem__(self, number: int) -> bytes:
+        start, stop = self._bounds[number], self._bounds[number + 1]
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(stop - start)
+
+
+class SpooledBatches:
+    """One sheet's batches. When pickled for another process, they travel along."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._numbers: list[int] = []
+
+    def append(self, batch: Batch) -> None:
+        self._numbers.append(self._spool.extend([pickle.dumps(batch)]))
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (pickle.loads(self._spool[number]) for number in self._numbers)
+
+    def __getstate__(self) -> tuple[list[bytes]]:
+        return ([self._spool[number] for number in self._numbers],)
+
+    def __setstate__(self, state: tuple[list[bytes]]) -> None:
+        self._spool = Spool()
+        self._numbers = [self._spool.extend([piece]) for piece in state[0]]
+
+
+def _discard(file: SpooledTemporaryFile[bytes]) -> None:
+    with suppress(OSError):  # Closing writes again what a full disk has refused.
+        file.close()

@@ -10,12 +10,10 @@ from scalim_cli.errors import RunError, listed, near_names
 from scalim_cli.notices import Notice
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
-from scalim_cli.sources.excel.book import Book
+from scalim_cli.sources.excel.book import Book, Spool
 from scalim_cli.sources.excel.sheet import Sheet
-from scalim_cli.sources.excel.spool import Spool
 from scalim_cli.sources.files import DataFile
-from scalim_cli.sources.header import TOP_ROWS, find_header
-from scalim_cli.sources.header_rows import joined_rows
+from scalim_cli.sources.layout.header import TOP_ROWS, find_header, joined_rows
 from scalim_cli.sources.names import loose
 
 

@@ -6,12 +6,22 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from scalim_cli.sources.excel import cells
-from scalim_cli.sources.excel.book import LONGEST_TEXT, Batch, Batcher, Merge, OverLimit
-from scalim_cli.sources.excel.cells import BLANK, GENERAL, UNCALCULATED, Cell, Style
-from scalim_cli.sources.excel.markup import Attributes, Parser, local_keys
-from scalim_cli.sources.excel.package import MOST_SHEET_MIB, Package
-from scalim_cli.sources.excel.spool import Spool, SpooledBatches
+from scalim_cli.sources.excel import book as cells
+from scalim_cli.sources.excel.book import (
+    BLANK,
+    GENERAL,
+    LONGEST_TEXT,
+    UNCALCULATED,
+    Batch,
+    Batcher,
+    Cell,
+    Merge,
+    OverLimit,
+    Spool,
+    SpooledBatches,
+    Style,
+)
+from scalim_cli.sources.excel.markup import MOST_SHEET_MIB, Attributes, Package, Parser, local_keys
 
 MOST_REPEATS = 2**24
 _CELLS = ("table-cell", "covered-table-cell")

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from scalim_cli.sources.excel.book import OverLimit, checked_text
+from scalim_cli.sources.excel.book import OverLimit, Spool, checked_text
 from scalim_cli.sources.excel.markup import Attributes, Parser, decoded, without_entities
-from scalim_cli.sources.excel.spool import Spool
 
 MOST_TEXTS = 2**24
 _IN_MEMORY = 2**22  # Bytes, roughly.

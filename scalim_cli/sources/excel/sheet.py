@@ -6,13 +6,19 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 
 from scalim_cli.errors import Location
-from scalim_cli.sources.excel import cells
-from scalim_cli.sources.excel.book import Batch, Book, Merge, blank_column, column_letters
-from scalim_cli.sources.excel.formats import refusing_damage
-from scalim_cli.sources.excel.spool import Spool, SpooledBatches
+from scalim_cli.sources.excel import book as cells
+from scalim_cli.sources.excel.book import (
+    Batch,
+    Book,
+    Merge,
+    Spool,
+    SpooledBatches,
+    blank_column,
+    column_letters,
+)
+from scalim_cli.sources.excel.opening import refusing_damage
 from scalim_cli.sources.files import DataFile
-from scalim_cli.sources.grid import Block, Row
-from scalim_cli.sources.lookalikes import NUMBER_LIKE
+from scalim_cli.sources.layout.grid import NUMBER_LIKE, Block, Row
 from scalim_cli.sources.names import loose
 
 _BLOCK_CELLS = 100_000

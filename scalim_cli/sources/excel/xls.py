@@ -9,9 +9,8 @@ from typing import Any
 
 import xlrd
 
-from scalim_cli.sources.excel import cells
-from scalim_cli.sources.excel.book import Batch, Batcher, Merge
-from scalim_cli.sources.excel.cells import BLANK, GENERAL, Cell
+from scalim_cli.sources.excel import book as cells
+from scalim_cli.sources.excel.book import BLANK, GENERAL, Batch, Batcher, Cell, Merge
 from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
 
 _FORMULA, _START, _END = 0x06, 0x809, 0x0A  # Record types.

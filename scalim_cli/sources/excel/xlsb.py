@@ -8,10 +8,18 @@ from io import BufferedReader
 from struct import pack, unpack, unpack_from
 from typing import IO, Any, cast
 
-from scalim_cli.sources.excel import cells
-from scalim_cli.sources.excel.book import LONGEST_TEXT, Batch, Batcher, Merge, text_too_long
-from scalim_cli.sources.excel.cells import GENERAL, Cell, Style
-from scalim_cli.sources.excel.package import MOST_SHEET_MIB, MOST_TEXTS_MIB, Package
+from scalim_cli.sources.excel import book as cells
+from scalim_cli.sources.excel.book import (
+    GENERAL,
+    LONGEST_TEXT,
+    Batch,
+    Batcher,
+    Cell,
+    Merge,
+    Style,
+    text_too_long,
+)
+from scalim_cli.sources.excel.markup import MOST_SHEET_MIB, MOST_TEXTS_MIB, Package
 from scalim_cli.sources.excel.shared_texts import SharedTexts
 from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
 

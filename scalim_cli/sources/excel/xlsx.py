@@ -1,17 +1,241 @@
-"""Workbooks in Open XML, transitional or Strict: .xlsx and .xlsm."""
+"""Workbooks in Open XML, transitional or Strict: .xlsx and .xlsm.
+
+Rows that are spelt as spreadsheet programs spell them are cut up by one regular expression and read a column
+at a time, which is several times as quick. All others go through the XML parser, with the same result.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from itertools import compress
+from operator import call, lt
+from typing import Any
 
-from scalim_cli.sources.excel.book import Batch
-from scalim_cli.sources.excel.cells import Style, style_of
-from scalim_cli.sources.excel.markup import PIECE_BYTES, Attributes, decoded, each_element
-from scalim_cli.sources.excel.package import MOST_SHEET_MIB, MOST_TEXTS_MIB, Package
-from scalim_cli.sources.excel.shared_texts import SharedTexts, SharedTextsParser
-from scalim_cli.sources.excel.worksheet import Context, WorksheetParser
+from scalim_cli.sources.excel import book as cells
+from scalim_cli.sources.excel.book import (
+    BLANK,
+    GENERAL,
+    MOST_ROWS,
+    UNCALCULATED,
+    Batch,
+    Batcher,
+    Cell,
+    Merge,
+    Style,
+    column_index,
+    column_letters,
+    style_of,
+)
+from scalim_cli.sources.excel.markup import (
+    MOST_SHEET_MIB,
+    MOST_TEXTS_MIB,
+    PIECE_BYTES,
+    Attributes,
+    Package,
+    decoded,
+    each_element,
+    without_entities,
+)
+from scalim_cli.sources.excel.shared_texts import SharedTexts, SharedTextsParser, TextParser
+
+_MOST_PLAIN_COLUMNS = 1000
+_RANGE = re.compile(r"\$?([A-Za-z]+)\$?([0-9]+):\$?([A-Za-z]+)\$?([0-9]+)")
+_ATTRIBUTE = re.compile(r"""([\w:]+)\s*=\s*["']([^"']*)""")
+_INTEGERS = re.compile(r"(?:(?:-?[1-9][0-9]{0,14}+|0) )++")
+_DIGITS = "0123456789"
+# What follows a cell's reference. The groups are its other attributes, its formula and its value.
+_PLAIN_CELL = (
+    r"([^>]*+)>(?:(?<=/>)|(?:<f(?: [^>]*+|)>([^<]*+)(?:</f>|(?<=/>))|)"
+    r'(?:(?:<v>|<v ?/>(?=</c>)|<is><t(?: xml:space="preserve"|)>)([^<]*+)(?:</v>|</t></is>|)|)</c>)'
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a sheet's cells need from the rest of the workbook."""
+
+    texts: SharedTexts
+    styles: Sequence[Style]
+    from_1904: bool
+    asks_to_calculate: bool
+
+
+class WorksheetParser(TextParser):
+    record = "row"
+
+    def __init__(self, context: Context, sheet: str) -> None:
+        super().__init__()
+        names = map(re.escape, (sheet, "'" + sheet.replace("'", "''") + "'"))
+        self._own_sheet = re.compile(rf"(?<=[(,+])(?:{'|'.join(names)})!")  # As in SUM(Sales!B2:B9).
+        self.batcher = Batcher()
+        self._context = context
+        self._reader = lru_cache(4096)(partial(_reader, context))
+        self._plain_reader = lru_cache(4096)(partial(_plain_reader, context))
+        self._columns: dict[str, int] = {}  # All that have been seen, by their letters.
+        self._line, self._column = 0, -1
+        self._cell: Attributes = {}
+        self._formula: str | None = None
+        self._value: str | None = None
+
+    def start(self, name: str, attributes: Attributes) -> None:
+        if name == "c":
+            self._cell, self._formula, self._value = attributes, None, None
+            if reference := attributes.get("r"):
+                letters = reference.rstrip(_DIGITS)
+                if letters not in self._columns:
+                    self._columns[letters] = column_index(letters)
+                self._line, self._column = int(reference[len(letters) :]), self._columns[letters]
+            else:
+                self._column += 1
+        elif name in ("v", "f", "is"):
+            self.text, self.capture = "", name != "is"
+        elif name == "row":
+            self._line, self._column = int(float(attributes.get("r") or self._line + 1)), -1
+        elif name == "mergeCell":
+            if found := _RANGE.fullmatch(attributes.get("ref", "")):
+                merge = Merge(int(found[2]), int(found[4]), column_index(found[1]), column_index(found[3]))
+                self.batcher.batch.merges.append(merge)
+        else:
+            super().start(name, attributes)
+
+    def end(self, name: str) -> None:
+        super().end(name)
+        if name in ("v", "is"):
+            self._value = self.text or self._value or ""
+        elif name == "f":
+            self._formula = self.text
+        elif name == "c":
+            kind = self._cell.get("t", "n")
+            cell = self._reader(kind, self._cell.get("s", "0"))(self._value)
+            if self._formula is None:
+                self.batcher.add(self._line, self._column, cell)
+                return
+            self.batcher.add(self._line, self._column, _result(cell, self._value, kind))
+            self._note_formulas(
+                self.batcher.batch, self._column, [self._line], [self._formula], [self._value]
+            )
+
+    def take_plain(self, records: str) -> bool:
+        columns = tuple(sorted(set(self._columns.values())))
+        if not 0 < len(columns) <= _MOST_PLAIN_COLUMNS:
+            return False
+        parts: list[Any] = _plain_row(columns).split(records)
+        stride = 2 + 3 * len(columns)
+        if any(parts[::stride]):
+            return False
+        lines = list(map(int, parts[1::stride]))
+        if lines[-1] > MOST_ROWS or not all(map(lt, [self.batcher.line, *lines], lines)):
+            return False
+        self.batcher.cut()
+        batch = self.batcher.batch
+        batch.lines, self._line, self.batcher.line = lines, lines[-1], lines[-1]
+        has_entities = "&" in records
+        for place, column in enumerate(columns):
+            tags, formulas, raws = (parts[2 + 3 * place + group :: stride] for group in range(3))
+            if has_entities:
+                raws = [without_entities(raw) if raw and "&" in raw else raw for raw in raws]
+            if formulas.count(None) < len(lines):
+                batch.columns[column] = self._with_formulas(batch, column, tags, formulas, raws)
+            elif any(raws):
+                batch.columns[column] = self._plain_column(tags, raws)
+        self.batcher.cut()
+        return True
+
+    def _plain_column(self, tags: list[str | None], raws: list[Any]) -> tuple[list[str], str]:
+        if tags.count(tags[0]) < len(tags) or not all(raws):
+            return _unzipped(list(map(call, map(self._plain_reader, tags), raws)))
+        kind, style = _kind_and_style(tags[0])
+        if kind == "s":
+            return self._context.texts.take(map(int, raws)), cells.TEXT * len(raws)
+        if (
+            kind == "n"
+            and _style(self._context, style) == GENERAL
+            and _INTEGERS.fullmatch(" ".join([*raws, ""]))
+        ):
+            return raws, cells.INTEGER * len(raws)
+        return _unzipped(list(map(_value_reader(self._context, kind, style), raws)))
+
+    def _with_formulas(
+        self, batch: Batch, column: int, tags: list[str | None], formulas: list[Any], raws: list[Any]
+    ) -> tuple[list[str], str]:
+        read = list(map(call, map(self._plain_reader, tags), raws))
+        is_formula = [formula is not None for formula in formulas]
+        for index in () if all(raws) else compress(range(len(raws)), is_formula):
+            read[index] = _result(read[index], raws[index], _kind_and_style(tags[index])[0])
+        lines = list(compress(batch.lines, is_formula))
+        written, results = list(compress(formulas, is_formula)), list(compress(raws, is_formula))
+        if "&" in "".join(written):
+            written = list(map(without_entities, written))
+        self._note_formulas(batch, column, lines, written, results)
+        return _unzipped(read)
+
+    def _note_formulas(
+        self, batch: Batch, column: int, lines: list[int], formulas: list[str], results: list[Any]
+    ) -> None:
+        for line, formula in zip(lines, formulas, strict=True):
+            if "(" in formula:
+                batch.note_formula(line, column, self._own_sheet.sub("", formula))
+        if self._context.asks_to_calculate and not batch.is_calculated:
+            is_zero = [result in ("0", "0.0") for result in results]
+            batch.is_calculated = sum(map(bool, results)) > sum(is_zero)
+            batch.zeros.setdefault(column, []).extend(compress(lines, is_zero))
+
+
+def _result(cell: Cell, raw: str | None, kind: str) -> Cell:
+    """Only a formula that gives text can have an empty result."""
+    return cell if raw or (raw == "" and kind in ("str", "inlineStr")) else UNCALCULATED
+
+
+def _unzipped(read: list[Cell]) -> tuple[list[str], str]:
+    return [cell[0] for cell in read], "".join([cell[1] for cell in read])
+
+
+@lru_cache(8)
+def _plain_row(columns: tuple[int, ...]) -> re.Pattern[str]:
+    slots = "".join(rf'(?:<c r="{column_letters(column)}\1"{_PLAIN_CELL}|)' for column in columns)
+    return re.compile(rf'\s*+<row r="([0-9]++)"[^>]*+>(?:(?<=/>)|{slots}</row>)')
+
+
+@lru_cache(4096)
+def _kind_and_style(tag: str | None) -> tuple[str, str]:
+    attributes = dict(_ATTRIBUTE.findall(tag or ""))
+    return attributes.get("t", "n"), attributes.get("s", "0")
+
+
+def _style(context: Context, style: str) -> Style:
+    number = int(style or 0)
+    return context.styles[number] if 0 <= number < len(context.styles) else GENERAL
+
+
+def _plain_reader(context: Context, tag: str | None) -> Callable[[str | None], Cell]:
+    return _reader(context, *_kind_and_style(tag))
+
+
+def _reader(context: Context, kind: str, style: str) -> Callable[[str | None], Cell]:
+    read = _value_reader(context, kind, style)
+    return lambda raw: read(raw) if raw else BLANK
+
+
+def _value_reader(context: Context, kind: str, style: str) -> Callable[[str], Cell]:
+    """Reads the values of cells that have these `t` and `s` attributes."""
+    readers: dict[str, Callable[[str], Cell]] = {
+        "n": cells.number_reader(_style(context, style), context.from_1904),
+        "s": lambda raw: (context.texts[int(raw)], cells.TEXT),
+        "b": _boolean,
+        "e": lambda raw: (raw, cells.ERROR),
+        "d": lambda raw: cells.iso_cell(raw.strip(), _style(context, style)),
+    }
+    return readers.get(kind or "n", lambda raw: (decoded(raw), cells.TEXT))
+
+
+@lru_cache(16)
+def _boolean(raw: str) -> Cell:
+    return cells.boolean_cell(raw.strip().lower() not in ("0", "false"))
+
 
 _TRUE = ("1", "true")
 _LONG_TEXT = 2000

@@ -8,9 +8,8 @@ from pathlib import Path
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.sql.lookup import LookupReader
-from scalim_cli.sources.sql.query import read_query
+from scalim_cli.sources.sql.query import database_url, read_query, sqlite_path
 from scalim_cli.sources.sql.reader import StreamingReader
-from scalim_cli.sources.sql.urls import database_url, sqlite_path
 
 
 def open_source(request: Request) -> Reader:

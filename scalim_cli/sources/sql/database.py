@@ -13,8 +13,7 @@ from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
 from scalim_cli.errors import RunError, missing_extra
 from scalim_cli.notices import Notice
 from scalim_cli.sources.base import Request, Snapshots
-from scalim_cli.sources.sql.query import Query
-from scalim_cli.sources.sql.urls import ESCAPES, bad_url, secrets_of
+from scalim_cli.sources.sql.query import ESCAPES, Query, bad_url, secrets_of
 
 CONNECT_SECONDS = 10
 _EXTRAS = {"psycopg": "postgres", "pymysql": "mysql"}

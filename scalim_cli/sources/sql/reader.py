@@ -11,15 +11,13 @@ import sqlalchemy as sa
 
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.sources import names, params
-from scalim_cli.sources.base import Chunk, Reader, Request
-from scalim_cli.sources.chunking import resized
+from scalim_cli.sources.base import Chunk, Reader, Request, resized
 from scalim_cli.sources.declared import as_declared, column_infos
 from scalim_cli.sources.sql.database import Column, Database, Unreadable
 from scalim_cli.sources.sql.mysql import MySql
 from scalim_cli.sources.sql.postgres import Postgres
-from scalim_cli.sources.sql.query import Query
+from scalim_cli.sources.sql.query import Query, database_url
 from scalim_cli.sources.sql.sqlite import Sqlite
-from scalim_cli.sources.sql.urls import database_url
 from scalim_cli.values.types import types_of
 
 _FETCHED_ROWS = 2000

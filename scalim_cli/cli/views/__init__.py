@@ -1,0 +1,1 @@
+"""What the commands print: errors, progress, summaries, previews and plans."""

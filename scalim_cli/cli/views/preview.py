@@ -1,0 +1,74 @@
+"""Draws the first rows of each output."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from scalim_cli.api.preview import PreviewTable
+from scalim_cli.cli.views.diagnostics import printable
+from scalim_cli.errors import counted, listed, shown
+from scalim_cli.formats.origin import Unwritable
+from scalim_cli.formats.text import scalar, scalar_text
+
+_PARTS_SHOWN = 3
+_TEXT_WIDTH = 30
+_FRACTION_DIGITS = 6
+
+
+def print_preview(tables: Sequence[PreviewTable]) -> None:
+    console = Console(width=None if sys.stdout.isatty() else 100_000)
+    seen: dict[str, int] = {}
+    for table in tables:
+        name = table.output.name
+        seen[name] = seen.get(name, 0) + 1
+        if seen[name] <= _PARTS_SHOWN:
+            part = f" for {shown(table.part.value)}" if table.part else ""
+            first = f"first {len(table.first_rows)} of " if len(table.first_rows) < table.rows else ""
+            console.print(Text(printable(f"{name}{part}: {first}{counted(table.rows, 'row')}"), "bold"))
+            drawn = _drawn(table, console.width)
+            console.print(drawn)
+            if hidden := table.output.columns[len(drawn.columns) :]:
+                console.print(Text(printable(f"Too wide to show: {listed(item.header for item in hidden)}")))
+    for name, count in seen.items():
+        if count > _PARTS_SHOWN:
+            console.print(Text(f"{name}: {counted(count - _PARTS_SHOWN, 'more file')} not shown"))
+
+
+def _drawn(table: PreviewTable, width: int) -> Table:
+    """As many columns as fit, since a number that is folded or cut would read as another."""
+    rows = [list(map(_cell, row)) for row in (*table.first_rows, *filter(None, [table.totals]))]
+    drawn = Table(box=box.ROUNDED)
+    for position, column in enumerate(table.output.columns):
+        header = Text(printable(column.header))
+        is_numeric = any(type(row[position]) in (int, float, Decimal) for row in table.first_rows)
+        needed = max(text.cell_len for text in (header, *(row[position] for row in rows)))
+        needed = needed if is_numeric else min(needed, _TEXT_WIDTH)
+        width -= needed + 3
+        if width < 1 and position:
+            break
+        drawn.add_column(header, justify="right" if is_numeric else "left", overflow="fold", width=needed)
+    for number, row in enumerate(rows):
+        is_totals = number == len(table.first_rows)
+        if is_totals:
+            drawn.add_section()
+        drawn.add_row(*row[: len(drawn.columns)], style="bold" if is_totals else None)
+    return drawn
+
+
+def _cell(value: Any) -> Text:
+    try:
+        text = scalar_text(scalar(value))
+    except Unwritable:
+        text = f"<{type(value).__name__}>"
+    whole, _, fraction = text.partition(".")
+    if isinstance(value, float | Decimal) and len(fraction) > _FRACTION_DIGITS + 1:
+        text = f"{whole}.{fraction[:_FRACTION_DIGITS]}…"
+    return Text(printable(text))

@@ -1,0 +1,73 @@
+"""Items parked on disk, to be read back in order."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, Generic, TypeVar
+
+from scalim_cli.errors import RunError, writing
+
+T = TypeVar("T")
+
+
+def open_to_append(path: str | Path) -> BinaryIO:
+    """Never creates the file: if a clean-up job has removed it, a new one would lack the earlier rows."""
+    return open(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
+
+
+def append_bytes(path: str | Path, data: bytes) -> None:
+    """Open, write and close, since a run may fill more files in turn than it may hold open."""
+    with open_to_append(path) as file:
+        file.write(data)
+
+
+class Spool(Generic[T]):
+    """A list on disk. It keeps no file open between calls, so a run may have thousands."""
+
+    def __init__(self, folder: Path, name: object = None) -> None:
+        """`name` is what messages call it, such as the file that the rows are meant for."""
+        self._folder = folder
+        self._name = name or f"rows to {folder}"
+        self._path: str | None = None
+        self._count = 0
+
+    def append(self, item: T) -> None:
+        try:
+            data = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise RunError(
+                f"a value cannot be set aside on disk: {error}",
+                hint="turn it into text, a number or a date first",
+            ) from error
+        with writing(self._name):
+            if self._path is None:
+                descriptor, self._path = tempfile.mkstemp(".spool", dir=self._folder)
+                os.close(descriptor)
+            append_bytes(self._path, data)
+        self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[T]:
+        offset = 0
+        for _ in range(self._count):
+            assert self._path, "the spool was discarded while it was being read"
+            try:
+                with open(self._path, "rb") as file:
+                    file.seek(offset)
+                    item = pickle.load(file)
+                    offset = file.tell()
+            except OSError as error:
+                raise RunError(f"cannot read rows back from {self._folder}: {error.strerror}") from error
+            yield item
+
+    def discard(self) -> None:
+        """Free the disk space and start empty again."""
+        if self._path:
+            Path(self._path).unlink(missing_ok=True)
+        self._path, self._count = None, 0

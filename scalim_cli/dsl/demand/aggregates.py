@@ -1,0 +1,150 @@
+"""An output's `aggregate`: groups, metrics, ranks, windows and calculated fields."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from scalim_cli.dsl.demand.fields import check_format, read_order
+from scalim_cli.dsl.scope import Scope, check_field_id
+from scalim_cli.dsl.yaml.nodes import Node, exact_number, flatten
+from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.ir.outputs import Aggregate, Column, Metric, PostField, Rank, Window
+from scalim_cli.ir.sources import DerivedField
+
+METRICS = ("count", "count_true", "count_true_gte", "count_distinct", "sum", "avg", "min", "max")
+RANKS = ("row_number", "rank", "dense_rank")
+WINDOWS = ("share", "running_sum", "lag")
+
+
+class Table(NamedTuple):
+    """What an output's rows offer: the fields in scope and, for an aggregate, its default columns."""
+
+    scope: Scope
+    aggregate: Aggregate | None = None
+    columns: dict[str, Column] | None = None
+
+    def column(self, name: str) -> Column:
+        return (self.columns or {}).get(name) or column_of(name, self.scope.fields[name])
+
+
+def column_of(name: str, definition: Node) -> Column:
+    return Column(
+        name, definition.option("name", name), definition.option("format"), definition.option("width")
+    )
+
+
+def read_aggregate(node: Node, rows: Scope) -> Table:
+    faults = rows.faults
+    groups: dict[str, Node] = {}
+    named = rows.field_nodes(node, "group_by")
+    for name, item in named:
+        if name in groups:
+            faults.add(item.fault(f"{name!r} is listed twice", code="repeated_name", at=item.use_at))
+        groups[name] = rows.fields[name]
+    all_groups = node.intact("group_by") and len(named) == len(list(flatten(node.items("group_by"))))
+    entries = node.entries("fields")
+    reason = "after grouping there are only group fields and aggregate fields"
+    complete = rows.complete and all_groups and node.intact("fields")
+    scope = replace(rows, fields=groups | entries, complete=complete, outside=rows.fields, reason=reason)
+    partitions = replace(
+        scope, fields=groups, outside={**rows.fields, **entries}, reason="it is not in group_by"
+    )
+
+    found: dict[str, Metric | PostField] = {}
+    for name, entry in entries.items():
+        faults.attempt(check_format, entry)
+        with faults:
+            check_field_id(name, entry)
+            if name in groups:
+                raise entry.key_fault(
+                    f"{name!r} is also in group_by", "choose another id", code="repeated_name"
+                )
+            kind = entry.one_of(*METRICS, *RANKS, *WINDOWS, "compute", "call_by")
+            _refuse_misplaced_keys(kind, entry)
+            if kind in METRICS:
+                found[name] = _metric(name, kind, entry, rows)
+            elif kind in RANKS + WINDOWS:
+                read = _rank if kind in RANKS else _window
+                found[name] = read(
+                    name, kind, entry[kind], scope, partitions.field_ids(entry[kind], "partition_by")
+                )
+            else:
+                found[name] = DerivedField(
+                    name, scope.formula(entry), read_order(entry, faults), at=entry.key_at
+                )
+    metrics = tuple(item for item in found.values() if isinstance(item, Metric))
+    post = tuple(item for item in found.values() if not isinstance(item, Metric))
+    if entries and not metrics and len(found) == len(entries):
+        faults.add(node["fields"].key_fault("there is no metric", f"add one of {', '.join(METRICS)}"))
+    cutting = [item for item in post if isinstance(item, Rank) and item.top_k]
+    for rank in cutting[1:]:
+        message = f"only one rank may set top_k, and {cutting[0].id!r} already does"
+        faults.add(entries[rank.id][rank.kind]["top_k"].key_fault(message))
+    order = faults.cycles({item.id: item.needs for item in post}, entries, "aggregate fields")
+
+    columns = {name: column_of(name, definition) for name, definition in groups.items()}
+    for name in [*(metric.id for metric in metrics), *order]:
+        columns[name] = _column(found[name], entries[name], rows, columns)
+    default_order = [*groups, *sorted(columns.keys() - groups, key=lambda name: (_tier(found[name]), name))]
+    totals = FrozenMap({name: rule for name in found if (rule := entries[name].option("total"))})
+    aggregate = Aggregate(tuple(groups), metrics, post, totals)
+    return Table(scope, aggregate, {name: columns[name] for name in default_order})
+
+
+def _refuse_misplaced_keys(kind: str, entry: Node) -> None:
+    if "counted" in entry and kind not in ("sum", "avg"):
+        raise entry["counted"].key_fault("only a sum or an avg can say how it counts", "delete `counted`")
+    if "order" in entry and kind not in ("compute", "call_by"):
+        hint = f"put it inside `{kind}`" if kind in RANKS else "put it on the field of the rows"
+        raise entry["order"].key_fault(f"a {kind} cannot list its values", hint)
+    if entry.option("total") == "recalculate" and kind in (*RANKS, "running_sum", "lag"):
+        raise entry["total"].fault(f"a {kind} cannot be calculated for a total", "write `sum` or `none`")
+
+
+def _tier(item: Metric | PostField) -> int:
+    return 0 if isinstance(item, Metric) else 2 if isinstance(item, DerivedField) else 1
+
+
+def _column(item: Metric | PostField, entry: Node, rows: Scope, earlier: dict[str, Column]) -> Column:
+    inherited = None
+    if isinstance(item, Metric) and item.kind in ("sum", "avg", "min", "max"):
+        inherited = rows.fields[item.fields[0]].option("format")
+    elif isinstance(item, Window) and item.kind == "share":
+        inherited = "0.0%"
+    elif isinstance(item, Window) and item.field in earlier:
+        inherited = earlier[item.field].format
+    header = rows.fields[item.id].option("name", item.id) if item.id in rows.fields else item.id
+    return Column(
+        item.id, entry.option("name", header), entry.option("format", inherited), entry.option("width")
+    )
+
+
+def _metric(name: str, kind: Any, entry: Node, rows: Scope) -> Metric:
+    options = entry[kind]
+    if kind == "count_distinct" and options.one_of("field", "fields") == "fields":
+        return Metric(name, kind, rows.field_ids(options, "fields"), at=options.key_at)
+    threshold = rows.faults.attempt(exact_number, options["threshold"]) if kind == "count_true_gte" else None
+    fields = (rows.field_id(options["field"]),) if "field" in options else ()
+    if "counted" in entry and "counted" in options:
+        raise entry["counted"].key_fault("`counted` is given twice", "keep one", code="conflicting_keys")
+    counted = entry.option("counted", options.option("counted"))
+    return Metric(name, kind, fields, threshold, counted, at=options.key_at)
+
+
+def _rank(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple[str, ...]) -> Rank:
+    order_by = scope.field_ids(options, "order_by")
+    mode = options.option("top_k_mode", "rank")
+    if mode == "rows" and "order_by" not in options:
+        hint = "add order_by, to settle which tied groups are kept"
+        scope.faults.add(options["top_k_mode"].fault("`rows` needs order_by", hint, code="missing_key"))
+    by, descending = scope.field_id(options["by"]), options.option("order", "desc") == "desc"
+    top_k = options.option("top_k", 0)
+    return Rank(name, kind, by, descending, order_by, partition_by, top_k, mode, at=options.key_at)
+
+
+def _window(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple[str, ...]) -> Window:
+    order_by = scope.sort_keys(options)
+    field = scope.field_id(options["of" if kind == "share" else "field"])
+    offset, every = options.option("offset", 1), options.option("every")
+    return Window(name, kind, field, order_by, partition_by, offset, every, at=options.key_at)

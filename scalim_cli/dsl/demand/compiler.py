@@ -1,0 +1,185 @@
+"""A demand file, checked and compiled."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from scalim_cli.dsl.demand.fields import Fields
+from scalim_cli.dsl.demand.outputs import Outputs
+from scalim_cli.dsl.demand.relations import Relations
+from scalim_cli.dsl.demand.source_fields import read_source_fields
+from scalim_cli.dsl.demand.sources import read_lookup_source, read_main_source
+from scalim_cli.dsl.resources import (
+    overridden_ids,
+    override_place,
+    override_resource,
+    read_resources,
+    resource_names,
+    resource_nodes,
+    settings_of,
+)
+from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.variables import read_variables
+from scalim_cli.dsl.yaml.imports import expand_imports
+from scalim_cli.dsl.yaml.nodes import Faults, Node, Reported, from_python
+from scalim_cli.dsl.yaml.reader import Document, open_document
+from scalim_cli.dsl.yaml.shape import check_shape
+from scalim_cli.errors import unknown_name
+from scalim_cli.ir.demand import Demand, OutputCheck, RelationCheck
+from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.ir.graph import find_all
+from scalim_cli.ir.outputs import Metric, Resource, ResourceId
+from scalim_cli.ir.sources import Field, Source
+from scalim_cli.policy import Policy
+
+_RULES = {"output": ("min_rows", "unique", "each"), "relation": ("max_miss_rate",)}
+
+
+def read_check(node: Node, outputs: Outputs, relations: Relations) -> OutputCheck | RelationCheck:
+    subject = node.one_of("output", "relation")
+    other = "relation" if subject == "output" else "output"
+    for key in _RULES[other]:
+        if key in node and node.intact(key):
+            raise node[key].key_fault(f"{key} belongs to a check with `{other}`, not `{subject}`")
+    if not any(key in node for key in _RULES[subject]):
+        node.one_of(*_RULES[subject])
+    severity = node.option("severity", "error")
+    if subject == "relation":
+        name = relations.names.read(node["relation"])
+        steps = relations.named[name]
+        if steps is None:
+            raise Reported
+        steps = relations.inferred(steps[0].origin, node["relation"]) + steps
+        return RelationCheck(name, steps, node["max_miss_rate"].value, severity, at=node.at)
+    name = outputs.names.read(node["output"])
+    if name not in outputs.tables:
+        raise Reported
+    scope = outputs.tables[name].scope
+    unique, each = scope.field_ids(node, "unique"), scope.optional_expression(node, "each")
+    return OutputCheck(name, node.option("min_rows"), unique, each, severity, at=node.at)
+
+
+DEFAULT_POLICY = Policy()
+
+
+def compile_demand(
+    source: str | Path | Mapping[str, Any],
+    policy: Policy = DEFAULT_POLICY,
+    *,
+    shared: Collection[ResourceId] = (),
+) -> Demand:
+    """Compile a file, or a mapping built in Python, or raise ConfigErrors with every fault in it.
+
+    `shared` are the resources that a workflow supplies.
+    """
+    return compile_document(open_document(source), policy, shared)
+
+
+def compile_document(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Demand:
+    with document.faults:
+        for kind in ("workflow", "stream"):
+            if (section := document.root.get(kind)) and not document.root.get("main_source"):
+                raise section.key_fault(f"this is a {kind}, not a demand", f"run it with `scalim {kind}`")
+        root = expanded_demand(document, policy)
+        check_shape(root, "demand", document.faults)
+        return _demand(root, os.path.abspath(document.folder), policy, shared, document.faults)
+    raise document.faults.error()
+
+
+def expanded_demand(document: Document, policy: Policy) -> Node:
+    expanded = expand_imports(document, policy.security.allowed_yaml_roots)
+    return expanded.placed() if document.root.get("imports") else expanded
+
+
+def _demand(
+    root: Node, folder: str, policy: Policy, shared: Collection[ResourceId], faults: Faults
+) -> Demand:
+    main_node = root["main_source"]
+    main = faults.attempt(read_main_source, main_node, faults)
+    fields = Fields(root, root.entries("vars"), faults)
+    rows = fields.scope
+    sources = _lookup_sources(root, fields.main, faults)
+    relations = Relations(root, sources, fields, faults)
+    compiled: dict[str, Field] = {**read_source_fields(fields, relations, faults), **fields.derived}
+    main_fields = replace(
+        rows, fields=main_node.entries("fields"), outside=rows.fields, reason="it is not a main field"
+    )
+    order_by = main_fields.sort_keys(main_node)
+    variables = read_variables(root, rows.fields, faults)
+
+    resources, outputs = _resources_and_outputs(root, folder, rows, policy, shared)
+    for metric in find_all([output.aggregate for output in outputs.found], Metric):
+        if metric.counted == "once":
+            faults.attempt(fields.require_lookup, metric.fields[0], metric.at)
+    # A check goes with its output when the policy replaces that.
+    dropped = {node.option("name", "") for node in root.items("outputs")} - {"", *outputs.nodes}
+    check_nodes = [node for node in root.items("checks") if node.option("output") not in dropped]
+    checks = [faults.attempt(read_check, node, outputs, relations) for node in check_nodes]
+    if main is None or faults.errors:
+        raise Reported
+    return Demand(
+        root["name"].value,
+        folder,
+        main,
+        FrozenMap({name: compiled[name] for name in rows.fields}),
+        FrozenMap(sources),
+        order_by,
+        tuple(resources.values()),
+        tuple(outputs.found),
+        variables,
+        tuple(filter(None, checks)),
+        root.option("description", ""),
+        at=root.at,
+    )
+
+
+def _lookup_sources(root: Node, main: str, faults: Faults) -> dict[str, Source]:
+    sources = {}
+    for name, node in root.entries("sources").items():
+        with faults:
+            if name == main:
+                hint = "to look rows up in the same data, declare it under another id"
+                raise node.key_fault(f"{name!r} is already the main source's id", hint, code="repeated_name")
+            sources[name] = read_lookup_source(name, node, faults)
+    return sources
+
+
+def _resources_and_outputs(
+    root: Node, folder: str, rows: Scope, policy: Policy, shared: Collection[ResourceId]
+) -> tuple[dict[ResourceId, Resource], Outputs]:
+    faults, overrides = rows.faults, policy.overrides
+    resources = read_resources(root, folder, faults)
+    declared = dict(resource_nodes(root))
+    for resource_id, resource in resources.items():
+        settings = settings_of(declared[resource_id])
+        rows.template(settings, "filename")
+        if resource.split_by:
+            faults.attempt(rows.field_id, settings["split_by"])
+
+    changed = overridden_ids(overrides.resources)
+    names = resource_names(root, [*shared, *changed])
+    holder = from_python({"outputs": overrides.outputs}).placed("overrides", "overrides")
+    outputs = Outputs(holder if overrides.outputs else root, rows, names, policy)
+    if overrides.default_book:
+        with faults:
+            names["book"].read(Node(overrides.default_book).placed(*["overrides.default_book"] * 2))
+
+    used = {output.resource for output in outputs.found}
+    sound = not faults.errors
+    for resource_id in changed:
+        with faults:
+            if resource_id in resources or (resource_id in used and resource_id not in shared):
+                base = resources.get(resource_id)
+                resources[resource_id] = override_resource(resource_id, base, overrides.resources, folder)
+            elif sound and resource_id not in shared:
+                kind, name = resource_id
+                known = [other.name for other in (*declared, *shared) if other.kind == kind]
+                raise unknown_name(
+                    kind, name, known, override_place(resource_id), owner="overrides.resources"
+                )
+    outputs.check_sharing(resources)
+    return resources, outputs

@@ -1,0 +1,101 @@
+"""The one namespace of main, lookup and derived fields."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from scalim_cli.dsl.scope import Scope, check_field_id
+from scalim_cli.dsl.yaml.nodes import Faults, Node
+from scalim_cli.errors import ConfigError, Location, shown
+from scalim_cli.formats.xlsx.number_formats import format_fault
+from scalim_cli.ir.formulas import Call
+from scalim_cli.ir.sources import DerivedField
+
+
+def check_format(definition: Node) -> None:
+    text = definition.option("format")
+    if text and (problem := format_fault(text)):
+        hint = """write an Excel format such as "#,##0.00", "0.0%" or yyyy-mm-dd; quote words: '0.00 "EUR"'"""
+        raise definition["format"].fault(f"the format {shown(text)} {problem}", hint, code="bad_format")
+
+
+def read_order(definition: Node, faults: Faults) -> tuple[Any, ...]:
+    listed: dict[tuple[type, Any], Any] = {}
+    for node in definition.items("order"):
+        with faults:
+            if node.value is None or isinstance(node.value, dict | list):
+                raise node.fault("expected text, a number, a date, or true or false", code="wrong_type")
+            if (key := (type(node.value), node.value)) in listed:
+                raise node.fault(f"{shown(node.value)} is listed twice", "keep one", code="repeated_name")
+            listed[key] = node.value
+    return tuple(listed.values())
+
+
+class Fields:
+    """Every field's definition, and the derived fields compiled. `main` is "" if its id is broken."""
+
+    def __init__(self, root: Node, variables: Collection[str], faults: Faults) -> None:
+        main_source = root["main_source"]
+        self.main: str = main_source.option("source_id", "")
+        sources = [*root.entries("sources").items(), (self.main, main_source)]
+        self.of_source = {name: node.entries("fields") for name, node in sources}
+        self.loaders = {name: node.option("loader") for name, node in sources}
+        self.derived_nodes = root.entries("fields")
+
+        definitions: dict[str, Node] = {}
+        lookups = [node.entries("fields") for _, node in sources[:-1]]
+        for group in (self.of_source[self.main], *lookups, self.derived_nodes):
+            for name, node in group.items():
+                faults.attempt(check_field_id, name, node)
+                faults.attempt(check_format, node)
+                if (first := definitions.setdefault(name, node)) is not node:
+                    message = f"the field id {name!r} is already defined at {first.label}"
+                    hint = "all fields share one namespace: give this one another id, and use `extract`"
+                    faults.add(node.key_fault(message, hint, code="repeated_name"))
+        complete = root.intact("sources") and root.intact("fields")
+        complete = complete and all(node.intact("fields") for _, node in sources)
+        self.scope = Scope(faults, definitions, variables, complete)
+
+        self.derived: dict[str, DerivedField] = {}
+        for name, node in self.derived_nodes.items():
+            with faults:
+                field = self._derived_field(name, node)
+                if definitions[name] is node:
+                    self.derived[name] = field
+
+        # For each field that needs a lookup, one lookup field that it needs.
+        self._lookup_behind = {name: name for group in lookups for name in group}
+        needs = {name: field.needs for name, field in self.derived.items()}
+        for name in faults.cycles(needs, definitions, "fields"):
+            for need in needs[name]:
+                if need in self._lookup_behind:
+                    self._lookup_behind.setdefault(name, self._lookup_behind[need])
+        for name, field in self.derived.items():
+            if field.counted == "once" and not faults.errors:
+                faults.attempt(self.require_lookup, name, definitions[name]["counted"].key_at)
+
+    def require_lookup(self, name: str, at: Location) -> None:
+        """For `counted: once`."""
+        if name not in self._lookup_behind and (name in self.of_source[self.main] or name in self.derived):
+            raise ConfigError(
+                f"{name!r} uses no lookup field, so `counted: once` has no lookup row to go by",
+                at=at,
+                hint="delete `counted`, or read the value from a lookup source",
+                code="bad_counted",
+            )
+
+    def _derived_field(self, name: str, node: Node) -> DerivedField:
+        formula = self.scope.formula(node)
+        if isinstance(formula, Call) and not formula.needs:
+            hint = "pass a field, or use `compute` for a constant"
+            raise node["call_by"].fault("the call passes no field", hint, code="bad_call")
+        order = read_order(node, self.scope.faults)
+        return DerivedField(name, formula, order, node.option("counted"), at=node.key_at)
+
+    def require_main_only(self, name: str, node: Node, at: Location, role: str) -> None:
+        lookup = self._lookup_behind.get(name)
+        if lookup is not None and name not in self.of_source[self.main]:
+            cause = "is a lookup field" if lookup == name else f"needs the lookup field {lookup!r}"
+            hint = "use main fields, or fields derived from main fields alone"
+            raise node.fault(f"{name!r} cannot be {role}: it {cause}", hint, code="needs_lookup", at=at)

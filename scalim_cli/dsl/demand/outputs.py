@@ -1,0 +1,174 @@
+"""Outputs: what each inherits, where it goes, and which may share a sheet."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from scalim_cli.dsl.demand.aggregates import Table, read_aggregate
+from scalim_cli.dsl.demand.finishing import Layout, read_pivot
+from scalim_cli.dsl.resources import check_sheet_name
+from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.yaml.nodes import Names, Node, Reported
+from scalim_cli.ir.outputs import Output, Resource, ResourceId
+from scalim_cli.planner.totals import TOTAL_HINT, TotalRules, totalled_fields
+from scalim_cli.policy import BookPolicy, Policy
+
+
+class Outputs:
+    """`found` are the outputs whose place is known; `tables` say, by name, which fields each one offers."""
+
+    def __init__(self, holder: Node, rows: Scope, resources: Mapping[str, Names], policy: Policy) -> None:
+        self.rows = rows
+        self.faults = faults = rows.faults
+        self.resources = resources
+        self.policy = policy
+        items = holder.items("outputs")
+        self.nodes: dict[str, Node] = {}
+        for node in items:
+            with faults:
+                if self.nodes.setdefault(name := node["name"].value, node) is not node:
+                    raise node["name"].fault(f"another output is called {name!r}", code="repeated_name")
+        complete = holder.intact("outputs") and all(node.intact("name") for node in items)
+        self.names = Names("output", self.nodes, complete)
+        parents = {name: [node.option("from", "")] for name, node in self.nodes.items()}
+        self._acyclic = set(faults.cycles(parents, self.nodes, "through `from`, outputs"))
+        self.tables: dict[str, Table] = {}
+        self.found = [output for node in items if (output := faults.attempt(self._output, node))]
+
+    def _holder(self, node: Node, key: str) -> Node | None:
+        """The output that supplies `key` to this one: itself, or one that it inherits from."""
+        while key not in node:
+            if "from" not in node or (key == "fields" and "aggregate" in node):
+                return None
+            parent = self.names.read(node["from"])
+            if parent not in self._acyclic:
+                raise Reported
+            node = self.nodes[parent]
+        return node
+
+    def _output(self, node: Node) -> Output | None:
+        faults, name = self.faults, node.option("name", "")
+        if "from" in node:
+            faults.attempt(self.names.read, node["from"])
+        table = read_aggregate(node["aggregate"], self.rows) if "aggregate" in node else Table(self.rows)
+        self.tables.setdefault(name, table)
+        place = faults.attempt(self._destination, node)
+        resource, sheet = place or (ResourceId("book", ""), None)
+        self._refuse_misplaced_keys(node, resource)
+
+        pivot = faults.attempt(read_pivot, node["pivot"], table) if "pivot" in node else None
+        layout = Layout(node, faults.attempt(self._listing, node), table, pivot)
+        writer = faults.attempt(self._holder, node, "write")
+        write = writer["write"] if writer else Node({})
+        include_header = write.option("include_header", True)
+        columns = layout.columns(by_id=write.option("header_fields_output_by") == "field_id")
+        sure = write.intact("include_header") and write.intact("header_fields_output_by")
+        if include_header and self.policy.unique_headers and sure:
+            layout.check_headers(node, columns)
+        highlights = [faults.attempt(layout.highlight, item) for item in node.items("highlight")]
+        output = Output(
+            name,
+            resource,
+            columns,
+            sheet,
+            include_header,
+            where=self.rows.optional_expression(node, "where"),
+            aggregate=table.aggregate,
+            having=table.scope.optional_expression(node, "having") if table.aggregate else None,
+            order_by=table.scope.sort_keys(node),
+            limit=node.option("limit"),
+            pivot=pivot,
+            totals=faults.attempt(layout.totals, node["totals"]) if "totals" in node else None,
+            title=self.rows.template(node, "title"),
+            chart=faults.attempt(layout.chart, node["chart"]) if "chart" in node else None,
+            highlights=tuple(filter(None, highlights)),
+            at=node.at,
+        )
+        self._check_totals(node, output)
+        return output if place and self.nodes.get(name) is node else None
+
+    def _check_totals(self, node: Node, output: Output) -> None:
+        """The rules need a sound aggregate, so they wait until there is no other fault."""
+        if output.aggregate is None or any(error.code != "unclear_total" for error in self.faults.errors):
+            return
+        entries = node["aggregate"].entries("fields")
+        for name, reason in dict(TotalRules(output.aggregate).unsettled(totalled_fields(output))).items():
+            message = f"the total of {name!r} has two readings: {reason}"
+            self.faults.add(entries[name].key_fault(message, TOTAL_HINT, code="unclear_total"))
+
+    def _listing(self, node: Node) -> Node | None:
+        listing = self._holder(node, "fields")
+        if listing is None and "aggregate" not in node:
+            raise node.fault("the required key 'fields' is missing", "list the columns", code="missing_key")
+        return listing
+
+    def _destination(self, node: Node) -> tuple[ResourceId, str | None]:
+        holder = self._holder(node, "to")
+        to = holder["to"] if holder else node.holding({})
+        default_book = self.policy.overrides.default_book
+        if default_book and "file" not in to and "book" not in to:
+            resource = ResourceId("book", default_book)
+        elif holder is None:
+            hint = "add to: {file: ID} or to: {book: ID}"
+            raise node.fault("the required key 'to' is missing", hint, code="missing_key")
+        elif to.one_of("file", "book") == "book":
+            resource = ResourceId("book", self._resource_name("book", to["book"]))
+        elif "sheet" in to:
+            raise to["sheet"].key_fault("only a book has sheets", "delete `sheet`, or write to a book")
+        else:
+            return ResourceId("file", self._resource_name("file", to["file"])), None
+        sheet = to.get("sheet") or node["name"]
+        check_sheet_name(sheet.value, sheet)
+        return resource, sheet.value
+
+    def _resource_name(self, kind: str, node: Node) -> str:
+        other = "book" if kind == "file" else "file"
+        if node.value not in self.resources[kind].known and node.value in self.resources[other].known:
+            hint = f"write to: {{{other}: {node.value}}}"
+            raise node.fault(f"{node.value!r} is a {other}, not a {kind}", hint, code=f"unknown_{kind}")
+        return self.resources[kind].read(node)
+
+    def _refuse_misplaced_keys(self, node: Node, resource: ResourceId) -> None:
+        for key, child in node.value.items():
+            if child.broken:
+                continue
+            if key in ("having", "pivot") and "aggregate" not in node:
+                hint = "use `where` to filter rows" if key == "having" else "add `aggregate`"
+                self.faults.add(child.key_fault(f"{key} needs an aggregate", hint))
+            if key in ("title", "chart", "highlight") and resource.kind == "file":
+                self.faults.add(child.key_fault(f"only an output to a book can have a {key}", "delete it"))
+
+    def check_sharing(self, resources: Mapping[ResourceId, Resource]) -> None:
+        firsts: dict[tuple[ResourceId, str], Output] = {}
+        for output in self.found:
+            first = firsts.setdefault((output.resource, (output.sheet or "").casefold()), output)
+            if first is not output:
+                self.faults.attempt(self._check_pair, first, output, resources.get(output.resource))
+
+    def _check_pair(self, first: Output, second: Output, resource: Resource | None) -> None:
+        node = self.nodes[second.name]
+        at = (node.get("to") or node).use_at
+        both = f"the outputs {first.name!r} and {second.name!r}"
+        if second.sheet is None:
+            hint = "give each its own file, or use a book with two sheets"
+            raise node.fault(f"{both} both write {second.resource}", hint, code="shared_target", at=at)
+        if first.sheet != second.sheet:
+            message = f"the sheets {first.sheet!r} and {second.sheet!r} of {both} differ only by case"
+            raise node.fault(message, "rename one", code="shared_target", at=at)
+        book = self.policy.books.get(second.resource.name, BookPolicy())
+        target = f"the sheet {second.sheet!r} of {second.resource}"
+        if book.mode == "sheet" and book.on_conflict == "error":
+            hint = (
+                f"give each its own sheet, or set books.{second.resource.name}.mode to append in the policy"
+            )
+            raise node.fault(f"{both} both write {target}", hint, code="shared_target", at=at)
+        if book.mode == "append":
+            keys = [
+                key
+                for key in ("pivot", "totals", "title", "chart")
+                if getattr(first, key) or getattr(second, key)
+            ]
+            keys += ["split_by"] if resource and resource.split_by else []
+            if keys:
+                message = f"{both} append to {target}, which rules out {' and '.join(keys)}"
+                raise node.fault(message, "give each its own sheet", code="shared_target", at=at)

@@ -1,0 +1,73 @@
+"""The main source and the lookup sources, without their fields."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from scalim_cli.dsl.params import read_loader
+from scalim_cli.dsl.references import read_reference, read_row_path
+from scalim_cli.dsl.yaml.nodes import Faults, Node
+from scalim_cli.errors import listed
+from scalim_cli.ir.sources import IndexByKey, KeyCast, Normalize, ProjectFields, Source, TakeFirst
+
+
+def read_main_source(node: Node, faults: Faults) -> Source:
+    return Source(node.option("source_id", ""), *read_loader(node, faults), at=node.key_at)
+
+
+def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
+    """Its key is empty if that is broken."""
+    cache_mode = node.option("cache_mode", "none")
+    loader, params = read_loader(node, faults, per_batch=cache_mode == "none")
+    key = faults.attempt(_texts, node["key"]) or ()
+    normalize = node.get("normalize")
+    return Source(
+        name,
+        loader,
+        params,
+        key,
+        faults.attempt(read_key_cast, node),
+        faults.attempt(_normalize, normalize, key, faults) if normalize else None,
+        cache_mode,
+        at=node.key_at,
+    )
+
+
+def read_key_cast(parent: Node) -> KeyCast | None:
+    node = parent.get("lookup_cast")
+    if node is None:
+        return None
+    kind: Any = node.one_of("int", "str", "auto", "sep_first")
+    return KeyCast(kind, node[kind].option("sep", ","))
+
+
+def _texts(node: Node) -> tuple[str, ...]:
+    return tuple(node.plain()) if isinstance(node.value, list) else (node.value,)
+
+
+def _normalize(node: Node, key: tuple[str, ...], faults: Faults) -> Normalize:
+    call_by = faults.attempt(read_reference, node["call_by"]) if "call_by" in node else None
+    kind: Any = node.one_of("index_by_key", "take_first", "project_fields", "map_values")
+    options = node[kind]
+    if kind == "index_by_key":
+        if key and "key_field" in options and (named := _texts(options["key_field"])) != key:
+            message = f"{listed(map(repr, named))} is not the source's key, {listed(map(repr, key))}"
+            raise options["key_field"].fault(message, "delete key_field, or change key", code="bad_key")
+        index = IndexByKey(options.option("on_conflict", "error"), options.option("on_none", "raise"))
+        return Normalize(kind, index, call_by=call_by)
+    holders = options.items("steps") if kind == "map_values" else [node]
+    steps = [faults.attempt(_value_step, holder, faults) for holder in holders]
+    return Normalize(kind, steps=tuple(filter(None, steps)), call_by=call_by)
+
+
+def _value_step(holder: Node, faults: Faults) -> TakeFirst | ProjectFields:
+    kind = holder.one_of("take_first", "project_fields")
+    options = holder[kind]
+    if kind == "take_first":
+        return TakeFirst(options.option("on_empty", "miss") or "null")
+    fields = []
+    for name, rule in options.entries("fields").items():
+        with faults:
+            from_key = rule.one_of("extract", "from_key") == "from_key"
+            fields.append((name, None if from_key else read_row_path(rule["extract"])))
+    return ProjectFields(tuple(fields), options.option("on_missing", "error") or "null")

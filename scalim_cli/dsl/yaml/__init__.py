@@ -1,0 +1,1 @@
+"""Reading YAML as values that know their place, and checking their shape."""

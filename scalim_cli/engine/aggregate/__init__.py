@@ -1,0 +1,1 @@
+"""Aggregates: groups, their metrics, windows and totals."""

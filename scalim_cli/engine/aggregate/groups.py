@@ -1,0 +1,143 @@
+"""Groups of rows with their metrics. Batches, partitions and totals all come down to `add` and `merge`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.aggregate.metrics import BadValue, CannotCountOnce, Once, UnclearOrder, new_state
+from scalim_cli.errors import RunError, shown
+from scalim_cli.ir.outputs import Metric
+from scalim_cli.values.keys import keys_of
+from scalim_cli.values.order import Orders, in_group_order, sort_positions
+from scalim_cli.values.periods import ORDER_HINT
+from scalim_cli.values.types import SCALARS, types_of
+
+
+class Groups:
+    """With no `by` fields there is exactly one group, even of no rows. `owner` is for messages."""
+
+    def __init__(self, by: tuple[str, ...], metrics: Sequence[Metric], owner: str, orders: Orders) -> None:
+        self.by = by
+        self.orders = orders
+        self.owner = owner
+        self.shown: dict[str, list[Any]] = {field: [] for field in by}  # Each group's first values.
+        self._index: dict[Any, int] = {} if by else {(): 0}
+        self._states = [new_state(metric, orders.get(metric.id, ())) for metric in metrics]
+        self._grow()
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def add(self, batch: Batch) -> None:
+        for field in self.by:
+            if not batch.types(field) <= SCALARS:
+                self._refuse_collections(field, batch)
+        groups = self._numbers([batch[field] for field in self.by], [*map(batch.keys, self.by)], len(batch))
+        for state in self._states:
+            with explaining(state.metric, self.owner, batch):
+                state.add(groups, batch)
+
+    def merge(self, other: Groups, chosen: Sequence[int] | None = None) -> list[int]:
+        """Take in another's groups, or those chosen, by our own fields. Returns where each one went."""
+        chosen = range(len(other)) if chosen is None else chosen
+        columns = [[other.shown[field][group] for group in chosen] for field in self.by]
+        groups = self._numbers(
+            columns, [keys_of(column, types_of(column)) for column in columns], len(chosen)
+        )
+        pairs = list(zip(groups, chosen, strict=True))
+        theirs = {state.metric.id: state for state in other._states}
+        for own in self._states:
+            with explaining(own.metric, self.owner, None):
+                own.merge(theirs[own.metric.id], pairs)
+        return groups
+
+    def regrouped(
+        self, by: tuple[str, ...], chosen: Sequence[int], only: Collection[str] | None = None
+    ) -> tuple[Groups, list[int]]:
+        """The rows of the chosen groups, grouped by fewer fields, and where each chosen group went."""
+        metrics = [state.metric for state in self._states if only is None or state.metric.id in only]
+        groups = Groups(by, metrics, self.owner, self.orders)
+        return groups, groups.merge(self, chosen)
+
+    def overlapping(self, totals: Groups, chosen: Sequence[int]) -> list[str]:
+        """The metrics that count a lookup row in several of the chosen groups, but once in `totals`."""
+        own = {state.metric.id: state.rows for state in self._states if isinstance(state, Once)}
+        return [
+            state.metric.id
+            for state in totals._states
+            if isinstance(state, Once)
+            and sum(map(len, state.rows)) < sum(len(own[state.metric.id][group]) for group in chosen)
+        ]
+
+    def table(self) -> Batch:
+        """A row per group, in group order. The row ids are the groups' numbers."""
+        table = Batch(range(len(self)), group_by=self.by)
+        for field, values in self.shown.items():
+            table.put(field, values)
+        for state in self._states:
+            with explaining(state.metric, self.owner, None):
+                table.put(state.metric.id, state.results())
+        keys = [(in_group_order(table[field], self.orders.get(field, ())), False) for field in self.by]
+        return table.take(sort_positions(range(len(self)), keys))
+
+    def _numbers(self, columns: Sequence[list[Any]], parts: Sequence[list[Any]], size: int) -> list[int]:
+        if not parts:
+            return [0] * size
+        index = self._index
+        keys = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+        try:
+            return list(map(index.__getitem__, keys))
+        except KeyError:
+            pass
+        firsts = []
+        for position, key in enumerate(keys):
+            if key not in index:
+                index[key] = len(index)
+                firsts.append(position)
+        for values, column in zip(self.shown.values(), columns, strict=True):
+            values += map(column.__getitem__, firsts)
+        self._grow()
+        return list(map(index.__getitem__, keys))
+
+    def _grow(self) -> None:
+        for state in self._states:
+            state.grow(len(self))
+
+    def _refuse_collections(self, field: str, batch: Batch) -> None:
+        for position, value in enumerate(batch[field]):
+            if isinstance(value, list | dict | set):
+                raise RunError(
+                    f"{self.owner}, {batch.describe(position)}: "
+                    f"cannot group by {field!r}, which is {shown(value)}",
+                    hint="pick one value out of it with extract",
+                )
+
+
+@contextmanager
+def explaining(item: Any, owner: str, batch: Batch | None) -> Iterator[None]:
+    """Turn a fault in a metric, rank or window into a message that names it."""
+    subject = f"{item.id!r} of {owner}"
+    try:
+        yield
+    except BadValue as error:
+        row = f", {batch.describe(error.position)}" if batch else ""
+        message = f"{subject}, field {error.field!r}{row}: {error}"
+        raise RunError(message, at=item.at, hint=error.hint, code="aggregate_error") from None
+    except UnclearOrder as error:
+        field, what = error.args
+        message = f"{subject} goes by {field!r}, which holds {what}"
+        raise RunError(message, at=item.at, hint=ORDER_HINT, code="unclear_order") from None
+    except CannotCountOnce as error:
+        problem, hint = error.args
+        message = f"{subject} cannot take {item.fields[0]!r} as `counted: once`: {problem}"
+        raise RunError(message, at=item.at, hint=hint, code="counted_twice") from None
+    except ArithmeticError:
+        message = f"{subject} has no exact result: its values are infinite or too far apart in size"
+        raise RunError(message, at=item.at, code="aggregate_error") from None
+    except (TypeError, ValueError) as error:
+        raise RunError(
+            f"{subject} cannot be calculated: {error}", at=item.at, code="aggregate_error"
+        ) from error

@@ -1,0 +1,355 @@
+"""Metrics as mergeable states: one list entry per group, fed a batch at a time."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from datetime import time, timedelta
+from decimal import Context, Decimal, Inexact, InvalidOperation, localcontext
+from itertools import compress
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.errors import PicklableError, shown
+from scalim_cli.guards.blanks import lost_number
+from scalim_cli.ir.outputs import Grain, Metric
+from scalim_cli.values.casts import MAX_DIGITS, to_decimal, to_duration
+from scalim_cli.values.keys import joined_keys
+from scalim_cli.values.order import Listed, is_blank, is_ordered_as_is, listed_order, value_order
+from scalim_cli.values.periods import TextSample, unordered_labels
+from scalim_cli.values.quotients import quotient
+from scalim_cli.values.types import DECIMALS, NONE
+
+# A sum that does not fit fails rather than rounds.
+EXACT = Context(prec=3 * MAX_DIGITS, traps=[Inexact, InvalidOperation])
+_TICK = timedelta(microseconds=1)
+
+
+class BadValue(PicklableError, ValueError):
+    def __init__(self, field: str, position: int, problem: str, hint: str | None = None) -> None:
+        super().__init__(problem)
+        self.hint = hint or "correct the value, or make a field that gives None for it"
+        self.field = field
+        self.position = position
+
+
+class UnclearOrder(Exception):
+    """Its arguments are a field and words for the labels that it holds."""
+
+
+class CannotCountOnce(Exception):
+    """Its arguments are the problem and a hint."""
+
+
+def _converted(batch: Batch, field: str, convert: Callable[[Any], Any]) -> list[Any]:
+    result: list[Any] = []
+    for value in batch[field]:
+        try:
+            result.append(None if is_blank(value) else convert(value))
+        except ValueError as error:
+            raise BadValue(field, len(result), f"cannot use {shown(value)}: {error}") from None
+    return result
+
+
+def numbers(batch: Batch, field: str) -> tuple[list[Any], bool]:
+    """A column as ints and Decimals, and whether it may have gaps."""
+    types = batch.types(field)
+    if types <= NONE | DECIMALS | {bool, int}:
+        return batch[field], types >= NONE
+    if types == {float}:
+        return list(map(Decimal, map(repr, batch[field]))), False
+    return _converted(batch, field, to_decimal), True
+
+
+class Amounts:
+    """Reads what one sum adds, which is numbers or durations. A duration is added as its microseconds."""
+
+    def __init__(self) -> None:
+        self.has_durations = False
+        self._has_numbers = False  # Zero aside, which may stand for no time.
+
+    def read(self, batch: Batch, field: str) -> tuple[list[Any], bool]:
+        """As `numbers` does."""
+        if not batch.types(field).isdisjoint((time, timedelta)):
+            return _converted(batch, field, self._amount), True
+        values, has_gaps = numbers(batch, field)
+        if not self._has_numbers and any(values):
+            if self.has_durations:
+                _converted(batch, field, self._amount)
+            self._has_numbers = True
+        return values, has_gaps
+
+    def _amount(self, value: Any) -> Any:
+        if isinstance(value, time):  # Timesheets keep hours in the format of a clock.
+            value = to_duration(value)
+        is_duration = isinstance(value, timedelta)
+        amount = value // _TICK if is_duration else to_decimal(value)
+        self._note(is_duration, bool(amount) and not is_duration)
+        return amount
+
+    def merge(self, other: Amounts) -> None:
+        self._note(other.has_durations, other._has_numbers)
+
+    def _note(self, durations: bool, numbers: bool) -> None:
+        self.has_durations |= durations
+        self._has_numbers |= numbers
+        if self.has_durations and self._has_numbers:
+            raise ValueError("durations and numbers cannot be added")
+
+    def result(self, amount: Any) -> Any:
+        return timedelta(microseconds=round(amount)) if self.has_durations else amount
+
+
+def lookup_rows(batch: Batch, hops: Grain) -> list[Any]:
+    """For each row, the key or keys of the lookup rows that it joined, or None if it joined none."""
+    if len(hops) == 1:
+        return batch[hops[0]]
+    nothing = (None,) * len(hops)
+    return [None if keys == nothing else keys for keys in zip(*map(batch.__getitem__, hops), strict=True)]
+
+
+def refuse_lost_numbers(batch: Batch, field: str) -> None:
+    """A sum may skip a blank only if no number of the row was lost in it."""
+    if lost := lost_number(batch, field):
+        raise BadValue(field, *lost)
+
+
+def _present(values: Iterable[Any]) -> list[bool]:
+    return [value is not None for value in values]
+
+
+class State(ABC):
+    """In `add`, `groups` gives each row's group. In `merge`, `pairs` are (own group, the other's group)."""
+
+    def __init__(self, metric: Metric) -> None:
+        self.metric = metric
+        self.values: list[Any] = []
+
+    def grow(self, size: int) -> None:
+        self.values += [0] * (size - len(self.values))
+
+    @abstractmethod
+    def add(self, groups: list[int], batch: Batch) -> None: ...
+
+    def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
+        with localcontext(EXACT):
+            for own, theirs in pairs:
+                self.values[own] += other.values[theirs]
+
+    def results(self) -> list[Any]:
+        return self.values
+
+
+class _Count(State):
+    def add(self, groups: list[int], batch: Batch) -> None:
+        self.tally(compress(groups, self._counted(batch)) if self.metric.fields else groups)
+
+    def tally(self, groups: Iterable[int]) -> None:
+        for group, count in Counter(groups).items():
+            self.values[group] += count
+
+    def _counted(self, batch: Batch) -> list[Any]:
+        [field], threshold = self.metric.fields, self.metric.threshold
+        if threshold is not None:
+            return [value is not None and value >= threshold for value in numbers(batch, field)[0]]
+        return batch[field] if self.metric.kind == "count_true" else _present(batch[field])
+
+
+class _Sum(State):
+    def __init__(self, metric: Metric) -> None:
+        super().__init__(metric)
+        self.amounts = Amounts()
+
+    def add(self, groups: list[int], batch: Batch) -> None:
+        if self.metric.kind == "sum":
+            refuse_lost_numbers(batch, self.metric.fields[0])
+        values, has_gaps = self.amounts.read(batch, self.metric.fields[0])
+        self._take(groups, values, has_gaps, batch)
+
+    def _take(self, groups: list[int], values: list[Any], has_gaps: bool, batch: Batch) -> None:
+        if has_gaps:
+            present = _present(values)
+            groups, values = list(compress(groups, present)), list(compress(values, present))
+        self._accumulate(groups, values)
+
+    def _accumulate(self, groups: list[int], values: list[Any]) -> None:
+        sums = self.values
+        with localcontext(EXACT):
+            for group, value in zip(groups, values, strict=True):
+                sums[group] += value
+
+    def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
+        self.amounts.merge(other.amounts)
+        super().merge(other, pairs)
+
+    def results(self) -> list[Any]:
+        return [self.amounts.result(to_decimal(total)) for total in self.values]
+
+
+class _Average(_Sum):
+    def __init__(self, metric: Metric) -> None:
+        super().__init__(metric)
+        self.counts = _Count(metric)
+
+    def grow(self, size: int) -> None:
+        super().grow(size)
+        self.counts.grow(size)
+
+    def _accumulate(self, groups: list[int], values: list[Any]) -> None:
+        super()._accumulate(groups, values)
+        self.counts.tally(groups)
+
+    def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
+        super().merge(other, pairs)
+        self.counts.merge(other.counts, pairs)
+
+    def results(self) -> list[Any]:
+        pairs = zip(self.values, self.counts.values, strict=True)
+        return [self.amounts.result(quotient(total, count)) if count else None for total, count in pairs]
+
+
+class Once(_Average):
+    """A sum or average that takes each lookup row once. Rows that joined none are added as they come."""
+
+    def __init__(self, metric: Metric) -> None:
+        super().__init__(metric)
+        self.rows: list[dict[Any, Any]] = []  # For each group, the value of each lookup row.
+        self._hops = tuple(sorted({hop for grain in metric.once for hop in grain}))
+
+    def grow(self, size: int) -> None:
+        super().grow(size)
+        self.rows += [{} for _ in range(size - len(self.rows))]
+
+    def _take(self, groups: list[int], values: list[Any], has_gaps: bool, batch: Batch) -> None:
+        rows, unjoined = self.rows, []
+        for at, (group, key, value) in enumerate(
+            zip(groups, lookup_rows(batch, self._hops), values, strict=True)
+        ):
+            if value is None:
+                continue
+            if key is None:
+                unjoined.append(at)
+            elif (first := rows[group].setdefault(key, value)) != value:
+                raise self._two_values(key, first, value)
+        self._accumulate([groups[at] for at in unjoined], [values[at] for at in unjoined])
+
+    def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
+        super().merge(other, pairs)
+        for own, theirs in pairs:
+            rows = self.rows[own]
+            for key, value in other.rows[theirs].items():
+                if (first := rows.setdefault(key, value)) != value:
+                    raise self._two_values(key, first, value)
+
+    def _two_values(self, key: Any, *values: Any) -> CannotCountOnce:
+        one, other = (shown(self.amounts.result(value)) for value in values)
+        return CannotCountOnce(
+            f"the lookup row with key {shown(key)} gives two values, {one} and {other}",
+            "write `counted: each_row` if the value depends on the main row; "
+            "to leave rows out, give None for them or use `where`",
+        )
+
+    def results(self) -> list[Any]:
+        results = []
+        for unjoined, count, rows in zip(self.values, self.counts.values, self.rows, strict=True):
+            if len(self.metric.once) > 1:
+                self._refuse_uneven_repeats(rows)
+            with localcontext(EXACT):
+                total = to_decimal(sum(rows.values(), unjoined))
+            if self.metric.kind == "sum":
+                results.append(self.amounts.result(total))
+            else:
+                size = count + len(rows)
+                results.append(self.amounts.result(quotient(total, size)) if size else None)
+        return results
+
+    def _refuse_uneven_repeats(self, rows: dict[Any, Any]) -> None:
+        """In `billed + fee`, taking each invoice once may still take a customer's fee twice."""
+        for grain in self.metric.once:
+            places = [self._hops.index(hop) for hop in grain]
+            keys = Counter(tuple(key[at] for at in places) for key, value in rows.items() if value)
+            for key, count in keys.items():
+                if count > 1 and set(key) != {None}:
+                    raise CannotCountOnce(
+                        f"it adds values of several lookups, and the row with key {shown(key[0])} of one "
+                        "goes with several rows of another",
+                        "sum each lookup's value by itself, and add the sums in a calculated field",
+                    )
+
+
+class _Distinct(State):
+    def grow(self, size: int) -> None:
+        self.values += [set() for _ in range(size - len(self.values))]
+
+    def add(self, groups: list[int], batch: Batch) -> None:
+        seen = self.values
+        for group, key in zip(groups, joined_keys([*map(batch.keys, self.metric.fields)]), strict=True):
+            seen[group].add(key)
+
+    def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
+        for own, theirs in pairs:
+            self.values[own] |= other.values[theirs]
+
+    def results(self) -> list[Any]:
+        return [len(keys) - (None in keys) for keys in self.values]
+
+
+class _Extreme(State):
+    def __init__(self, metric: Metric, listed: Listed) -> None:
+        super().__init__(metric)
+        self._listed = listed
+        self.sample = TextSample()
+
+    def grow(self, size: int) -> None:
+        self.values += [None] * (size - len(self.values))
+
+    @property
+    def _beats(self) -> Callable[[Any, Any], Any]:
+        return operator.lt if self.metric.kind == "min" else operator.gt
+
+    def add(self, groups: list[int], batch: Batch) -> None:
+        [field], beats = self.metric.fields, self._beats
+        values = batch[field]
+        if str in batch.types(field) and not self._listed:
+            self.sample.add(values)
+        as_is = is_ordered_as_is(batch.types(field)) and not self._listed
+        keys = values if as_is else _converted(batch, field, listed_order(self._listed, value_order))
+        best: dict[int, int] = {}
+        for position, (group, key) in enumerate(zip(groups, keys, strict=True)):
+            if key is not None and (group not in best or beats(key, keys[best[group]])):
+                best[group] = position
+        self._offer((group, values[position]) for group, position in best.items())
+
+    def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
+        self.sample.add(other.sample.texts)
+        self._offer((own, other.values[theirs]) for own, theirs in pairs if other.values[theirs] is not None)
+
+    def results(self) -> list[Any]:
+        if what := unordered_labels(self.sample.texts):
+            raise UnclearOrder(self.metric.fields[0], what)
+        return self.values
+
+    def _offer(self, candidates: Iterable[tuple[int, Any]]) -> None:
+        beats, best, key = self._beats, self.values, listed_order(self._listed, value_order)
+        for group, value in candidates:
+            if best[group] is None or beats(key(value), key(best[group])):
+                best[group] = value
+
+
+_STATES: dict[str, Callable[[Metric], State]] = {
+    "count": _Count,
+    "count_true": _Count,
+    "count_true_gte": _Count,
+    "count_distinct": _Distinct,
+    "sum": _Sum,
+    "avg": _Average,
+}
+
+
+def new_state(metric: Metric, listed: Listed = ()) -> State:
+    """`listed` is the `order` of the metric's field."""
+    if metric.kind in ("min", "max"):
+        return _Extreme(metric, listed)
+    return Once(metric) if metric.once else _STATES[metric.kind](metric)

@@ -1,0 +1,166 @@
+"""Takes an aggregate from its groups to the rows that it shows, and works out totals over those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import time, timedelta
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.aggregate.groups import Groups, explaining
+from scalim_cli.engine.aggregate.metrics import new_state
+from scalim_cli.engine.aggregate.windows import Shares, ranked, sequenced
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.compute import Formula
+from scalim_cli.engine.operators.sort import SortRules
+from scalim_cli.errors import RunError
+from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.outputs import Aggregate, Metric, Output, PostField, Rank
+from scalim_cli.ir.sources import DerivedField
+from scalim_cli.planner.totals import TOTAL_HINT, TotalRules
+from scalim_cli.values.types import NUMBERS
+
+
+class Totaller:
+    """`calculate` puts a calculated field into a table, and `shares` are those of the aggregate, by id."""
+
+    def __init__(
+        self,
+        aggregate: Aggregate,
+        groups: Groups,
+        shares: Mapping[str, Shares],
+        calculate: Callable[[DerivedField, Batch], None],
+    ) -> None:
+        self._aggregate = aggregate
+        self._groups = groups
+        self._shares = shares
+        self._calculate = calculate
+        self._items = {item.id: item for item in (*aggregate.metrics, *aggregate.post)}
+
+    def totals(self, cells: Batch, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
+        """The totals of the groups in `cells` for each value of `by`, and the row id that each group went to.
+
+        The table holds `by`, and those of the wanted fields that have a total.
+        """
+        rules = TotalRules(self._aggregate)
+        groups, went_to = self._groups.regrouped(by, cells.row_ids, rules.inputs(wanted))
+        if overlapping := self._groups.overlapping(groups, cells.row_ids):
+            rules = TotalRules(self._aggregate, overlapping)
+            for name, _ in rules.unsettled(wanted):
+                raise RunError(
+                    f"{name!r} of {groups.owner} has no clear total: {overlapping[0]!r} counts one "
+                    "lookup row in several groups, but only once in their total",
+                    at=self._items[name].at,
+                    hint=TOTAL_HINT,
+                    code="unclear_total",
+                )
+        table = groups.table()
+        for name in rules.steps(wanted):
+            item = self._items.get(name)
+            if item is None:
+                continue
+            if rules[name] == "none":
+                if name in table.columns:
+                    table.drop(name)
+            elif rules[name] == "sum":
+                sums = self._sums(Metric(name, "sum", (name,), at=item.at), cells, went_to, len(table))
+                table.put(name, [sums[total] for total in table.row_ids])
+            elif name in self._shares:
+                members: list[list[int]] = [[] for _ in range(len(table))]
+                for group, total in zip(cells.row_ids, went_to, strict=True):
+                    members[total].append(group)
+                table.put(name, [self._shares[name].of(members[total]) for total in table.row_ids])
+            elif isinstance(item, DerivedField) and table.columns.keys() >= set(item.needs):
+                self._calculate(item, table)
+        filled = [name for name in wanted if name in table.columns and rules[name] not in ("none", "label")]
+        return table.select([*by, *(name for name in filled if self._is_shown(name, table))]), went_to
+
+    def _is_shown(self, name: str, table: Batch) -> bool:
+        """Some formulas show only by their result that they give text."""
+        is_inferred = isinstance(self._items[name], DerivedField) and name not in self._aggregate.totals
+        return not (is_inferred and any(isinstance(value, str | bool) for value in table[name]))
+
+    def _sums(self, metric: Metric, cells: Batch, went_to: list[int], size: int) -> list[Any]:
+        """The sum of each total's cells. Words among amounts, such as `n/a`, count as empty."""
+        values = cells[metric.id]
+        skipped: tuple[type, ...] = (str, bool)
+        if metric.id in self._aggregate.totals:  # The sum was asked for, so a column of text must fail.
+            skipped = (str,) if any(type(value) in (*NUMBERS, time, timedelta) for value in values) else ()
+        is_amount = [value is not None and not isinstance(value, skipped) for value in values]
+        state = new_state(metric)
+        state.grow(size)
+        kept = [at for at, value in enumerate(values) if is_amount[at] or value is None]
+        with explaining(metric, self._groups.owner, summed := cells.take(kept)):
+            state.add([went_to[at] for at in kept], summed)
+            sums = state.results()
+        filled = {total for total, counts in zip(went_to, is_amount, strict=True) if counts}
+        return [sums[total] if total in filled or not cells else None for total in range(size)]
+
+
+class Summary:
+    """`shown` is the table after ranks, windows, `top_k`, post fields, `having`, `order_by` and `limit`.
+
+    `groups` are those of one file, and `whole` those of all the files of a split.
+    """
+
+    def __init__(self, run: Run, output: Output, aggregate: Aggregate, groups: Groups, whole: Groups) -> None:
+        self._run = run
+        self._groups = groups
+        self._whole = whole
+        self._post = {item.id: item for item in aggregate.post}
+        self._needs = {name: item.needs for name, item in self._post.items()}
+        self._shares: dict[str, Shares] = {}
+        self._kept: dict[str, list[int]] = {}
+        self._totaller = Totaller(aggregate, groups, self._shares, self._calculate)
+
+        table = groups.table()
+        across_groups = [name for name, item in self._post.items() if not isinstance(item, DerivedField)]
+        for name in dependency_order(self._needs, across_groups):
+            self._calculate(self._post[name], table)
+        ranks = sorted((not item.top_k, item.id) for item in aggregate.post if isinstance(item, Rank))
+        if ranks:
+            table = table.take(self._kept[ranks[0][1]])
+        for name in dependency_order(self._needs):
+            if name not in table.columns:
+                self._calculate(self._post[name], table)
+        self.is_in_group_order = not (ranks or output.order_by)
+        self.shown = self._narrowed(output, table)
+
+    def _subject(self, item: PostField) -> Subject:
+        return Subject(item.id, f"{item.id!r} of {self._groups.owner}", item.at)
+
+    def _calculate(self, item: PostField, table: Batch) -> None:
+        subject = self._subject(item)
+        if isinstance(item, DerivedField):
+            table.put(item.id, *Formula(self._run, item.formula, subject).column(table))
+            return
+        with explaining(item, self._groups.owner, table):
+            if isinstance(item, Rank):
+                ranks, self._kept[item.id] = ranked(table, item, self._groups.orders)
+                table.put(item.id, ranks)
+            elif item.kind == "share":
+                shares = self._shares[item.id] = Shares(table, item)
+                table.put(item.id, [shares.of([group]) for group in table.row_ids])
+                self._run.warn(
+                    "division_by_zero", subject, "a share of zero was left empty", table, shares.undefined()
+                )
+            else:
+                table.put(item.id, sequenced(table, item, subject, self._whole))
+
+    def _narrowed(self, output: Output, table: Batch) -> Batch:
+        if output.having:
+            subject = Subject.of_output(output, "having", output.having.at)
+            table = table.keep(Formula(self._run, output.having, subject).test(table))
+        if output.order_by:
+            rules = SortRules(
+                output.order_by, Subject.of_output(output, "order_by", output.at), self._groups.orders
+            )
+            rules.check(table)
+            if output.limit is not None:
+                rules.refuse_unclear_cut()
+            table = table.take(rules.order(table))
+        return table if output.limit is None else table.take(slice(output.limit))
+
+    def totals(self, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
+        """The totals of the shown groups for each value of `by`, and the row id that each group went to."""
+        return self._totaller.totals(self.shown, by, wanted)

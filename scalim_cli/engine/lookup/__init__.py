@@ -1,0 +1,1 @@
+"""Lookups: loading their tables, matching keys, and counting misses."""

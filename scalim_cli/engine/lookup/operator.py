@@ -1,0 +1,222 @@
+"""The LoadRef operator: follows every relation for a batch, a layer at a time."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.job import ZERO_DEFAULTS
+from scalim_cli.engine.lookup.misses import Misses, trace
+from scalim_cli.engine.lookup.outgoing import Outgoing
+from scalim_cli.engine.lookup.scheduler import Calls, Scheduler
+from scalim_cli.engine.lookup.source import LookupSource
+from scalim_cli.engine.lookup.table import Found, Table, find
+from scalim_cli.engine.operators import source_fields as fields
+from scalim_cli.engine.operators.compute import Formula
+from scalim_cli.errors import RunError, shown
+from scalim_cli.events import EventType
+from scalim_cli.events.payloads import LoaderCall, LoaderSlim, OperatorSpan
+from scalim_cli.ir.sources import SourceField
+from scalim_cli.planner import Hop
+from scalim_cli.values.casts import CAST_TYPES
+from scalim_cli.values.types import NONE, SCALARS, types_of
+
+
+class _Reached(NamedTuple):
+    """Where a chain stands after a hop. `read` keeps each field as it was before any default."""
+
+    keys: Outgoing
+    found: Found
+    read: dict[str, fields.Typed]
+
+
+class Lookups:
+    def __init__(self, run: Run, tables: Mapping[str, Table] | None = None) -> None:
+        """`tables` are sources that were already loaded for this run, elsewhere."""
+        self._run = run
+        self._plan = plan = run.job.plan
+        self._layers = plan.layers
+        self._scheduler = Scheduler(run)
+        self.sources = {
+            name: LookupSource(run, item, (tables or {}).get(name)) for name, item in plan.sources.items()
+        }
+        self.misses = {hop.id: Misses() for hop in plan.hops}
+        self._defaults = {
+            item.id: Formula(
+                run, item.default.call, Subject(item.id, f"the default of field {item.id!r}", item.at)
+            )
+            for hop in plan.hops
+            for item in hop.fields
+            if item.default and item.default.call and item.default.call.function.builtin not in ZERO_DEFAULTS
+        }
+
+    def open(self) -> None:
+        for source in self.sources.values():
+            source.open()
+
+    def fill(self, batch: Batch) -> None:
+        reached: dict[str | None, _Reached] = {}
+        for index, layer in enumerate(self._layers):
+            keys = [self._outgoing(hop, batch, reached.get(hop.parent)) for hop in layer]
+            calls = [self._calls(hop, batch, sent) for hop, sent in zip(layer, keys, strict=True)]
+            fetched = iter(self._scheduler.run(calls, batch.number, index))
+            for hop, sent, made in zip(layer, keys, calls, strict=True):
+                started = time.perf_counter()
+                found = self._match(hop, batch, sent, list(islice(fetched, len(made.fetches))))
+                reached[hop.id] = self._read(hop, batch, sent, found, reached.get(hop.parent))
+                if self._run.hub.wants(EventType.OPERATOR_SPAN):
+                    self._run.hub.emit(
+                        OperatorSpan("load_ref", hop.label, batch.number, time.perf_counter() - started)
+                    )
+
+    def _outgoing(self, hop: Hop, batch: Batch, parent: _Reached | None) -> Outgoing:
+        run = self._run
+        parts: list[fields.Typed] = []
+        inferred = []
+        for key in hop.step.keys:
+            if isinstance(key, int):
+                assert parent
+                values, types = parent.keys.parts[key]
+                parts.append((_where_hit(values, parent.found), types | NONE))
+                info = parent.found.table.info.get(parent.found.table.source.key[key])
+            else:
+                parts.append(self._field(key, batch, parent) if parent else (batch[key], batch.types(key)))
+                info = run.column_info.get(key)
+            if info and info.twins:
+                raise info.twins.error(
+                    key if isinstance(key, str) else hop.label, f"the lookup in {hop.step.target!r}"
+                )
+            inferred.append(bool(info and info.inferred))
+            if not parts[-1][1] <= SCALARS and not hop.step.cast:
+                _refuse_collections(hop, batch, parts[-1][0])
+        return Outgoing(hop.step, run.job.policy.key_normalization, parts, inferred)
+
+    def _field(self, name: str, batch: Batch, at: _Reached) -> fields.Typed:
+        item = self._plan.demand.fields[name]
+        assert isinstance(item, SourceField)
+        if name not in at.read:
+            at.read[name] = at.found.column(self._run, item, batch)
+        return at.read[name]
+
+    def _calls(self, hop: Hop, batch: Batch, keys: Outgoing) -> Calls:
+        lookup = self.sources[hop.step.target]
+        if lookup.table:
+            return Calls(())
+        binding, settings = lookup.source.binding, self._run.job.settings(lookup.source)
+        distinct = list(keys.distinct().values())
+        size = settings.chunk_size if binding and binding.kind == "keys" else None
+        event: dict[str, Any] = {"field_keys": [item.id for item in hop.fields]}
+        if self._run.hub.wants(EventType.LOADER_CALL):
+            event["skipped_none_rows"] = sum(key is None for key in keys.sent)
+        step = size or len(batch)
+        fetches = [
+            partial(
+                lookup.fetch,
+                batch=batch,
+                keys=distinct[at : at + step],
+                event={**event, "chunk_offset": size and at},
+            )
+            for at in range(0, len(distinct), step)
+        ]
+        return Calls(fetches, settings.parallel_chunks, lookup.source.takes_rows)
+
+    def _match(self, hop: Hop, batch: Batch, keys: Outgoing, chunks: Sequence[Table]) -> Found:
+        lookup, hub = self.sources[hop.step.target], self._run.hub
+        for chunk in chunks:
+            lookup.see(chunk)
+        table = lookup.table or (chunks[0] if len(chunks) == 1 else _merged(lookup, keys, chunks, self._run))
+        names = [item.id for item in hop.fields]
+        if lookup.table and hub.wants(EventType.LOADER_CALL):
+            count = len(keys.distinct())
+            hub.emit(
+                LoaderCall(
+                    table.source.id, {}, None, 0.0, batch.number, "hit", "preload_forever", count, 0, names
+                )
+            )
+        if chunks and hub.wants(EventType.LOADER_SLIM):
+            hub.emit(LoaderSlim(table.source.id, len(table.rows), names, batch.number))
+        return find(table, *keys.matching(table))
+
+    def _read(
+        self, hop: Hop, batch: Batch, keys: Outgoing, found: Found, parent: _Reached | None
+    ) -> _Reached:
+        run = self._run
+        arrived = parent.found.hits if parent else None
+        self.misses[hop.id].count(batch, keys, found, arrived)
+        if run.hub.wants(EventType.RELATION_LOOKUP):
+            trace(run, hop, batch, keys, found, arrived)
+        batch.put(hop.id, _where_hit(keys.comparable, found))
+        here = _Reached(keys, found, {})
+        for item in hop.fields:
+            column = self._field(item.id, batch, here)
+            batch.put(
+                item.id, *(self._with_default(item, batch, column, found.hits) if found.hits else column)
+            )
+            fields.check_required(run, Subject.of_field(item.id, item.at), batch, found.hits)
+        return here
+
+    def _with_default(
+        self, item: SourceField, batch: Batch, column: fields.Typed, hits: list[bool]
+    ) -> fields.Typed:
+        if item.default is None or all(hits):
+            return column
+        positions = [position for position, hit in enumerate(hits) if not hit]
+        call = item.default.call
+        missed = batch.select(call.needs if call else ()).take(positions)
+        if item.id in self._defaults:
+            stand_ins = self._defaults[item.id].column(missed)[:2]
+        else:
+            value = CAST_TYPES[item.cast]() if call and item.cast else item.default.literal
+            stand_ins = [value] * len(missed), types_of([value])
+        values = list(column[0])
+        for position, value in zip(
+            positions, fields.cast(self._run, item, missed, *stand_ins)[0], strict=True
+        ):
+            values[position] = value
+        return values, types_of(values)
+
+    def finish(self) -> None:
+        for lookup in self.sources.values():
+            lookup.watch.finish()
+        for hop in self._plan.hops:
+            self._run.hub.emit(self.misses[hop.id].summary(hop))
+            self.misses[hop.id].judge(self._run, hop)
+
+    def close(self) -> None:
+        self._scheduler.close()
+        for lookup in self.sources.values():
+            lookup.close()
+
+
+def _where_hit(values: list[Any], found: Found) -> list[Any]:
+    if found.hits is None:
+        return values
+    return [value if hit else None for value, hit in zip(values, found.hits, strict=True)]
+
+
+def _merged(lookup: LookupSource, keys: Outgoing, chunks: Sequence[Table], run: Run) -> Table:
+    """Each chunk answers for its own keys first, whatever extra keys the others return."""
+    rows: dict[Any, Any] = {}
+    asked = iter(keys.distinct())
+    for chunk in reversed(chunks):
+        rows.update(chunk.rows)
+    for chunk in chunks:
+        for key in islice(asked, run.job.settings(lookup.source).chunk_size):
+            if key in chunk.rows:
+                rows[key] = chunk.rows[key]
+    return Table(lookup.source, rows, chunks[0].columns if chunks else None)
+
+
+def _refuse_collections(hop: Hop, batch: Batch, values: Iterable[Any]) -> None:
+    for position, value in enumerate(values):
+        if not isinstance(value, Hashable):
+            raise RunError(
+                f"relation {hop.label!r}, {batch.describe(position)}: {shown(value)} cannot be a key",
+                at=hop.step.at,
+                hint="pick one value out of it with extract",
+            )

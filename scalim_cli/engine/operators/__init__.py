@@ -1,0 +1,1 @@
+"""The operators that read, calculate and order rows."""

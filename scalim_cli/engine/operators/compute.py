@@ -1,0 +1,163 @@
+"""Calculates a column from other columns: by the evaluator for `compute`, row by row for `call_by`."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
+from itertools import repeat
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.source_fields import cleaned
+from scalim_cli.errors import describe_exception, shown
+from scalim_cli.expr.columns import Blanks
+from scalim_cli.guards.blanks import inherited
+from scalim_cli.guards.evaluator import Evaluator, Misread
+from scalim_cli.ir.formulas import Argument, Call, Expression
+from scalim_cli.values.types import FIELD_TYPES, SCALARS, Types, types_of
+
+# The arguments of `Batch.put`.
+Calculated = tuple[list[Any], Types, Blanks | None]
+
+
+class CallContext(NamedTuple):
+    """`$ctx`."""
+
+    row_id: int | None
+    batch_num: int
+    field_id: str
+    deps: tuple[str, ...]
+    values: Mapping[str, Any]
+
+
+class Formula:
+    """An expression or a call, ready to run over batches."""
+
+    def __init__(self, run: Run, formula: Expression | Call, subject: Subject, *, memo_size: int = 0) -> None:
+        self._run = run
+        self._formula = formula
+        self._subject = subject
+        self._mode = run.mode(run.job.policy.guardrails.compute)
+        self._evaluator: Evaluator | None = None
+        if isinstance(formula, Call):
+            function = _by_position(run.job.callables[formula.function.text], formula.arguments)
+            self._function = _memoized(function, memo_size) if memo_size else function
+
+    def test(self, batch: Batch) -> list[Any]:
+        """A truthy or falsy value per row."""
+        return self._evaluate(batch, is_condition=True)[0]
+
+    def column(self, batch: Batch) -> Calculated:
+        """A field's values, each of which is one that a cell can hold."""
+        values, types, blanks = self._evaluate(batch)
+        if types <= FIELD_TYPES:
+            return values, types, blanks
+        values = [value.value if isinstance(value, Enum) else value for value in values]
+        for position, value in enumerate(values):
+            if type(value) not in FIELD_TYPES:
+                problem = f"the result is a {type(value).__name__}, {shown(value)}"
+                self._fail(
+                    batch, position, problem, "a field holds text, a number, a boolean, a date or a time"
+                )
+                values[position] = None
+        return values, types_of(values), blanks
+
+    def _evaluate(self, batch: Batch, *, is_condition: bool = False) -> Calculated:
+        run, subject, formula = self._run, self._subject, self._formula
+        if isinstance(formula, Call):
+            values, types = cleaned(run, subject, batch, self._call(formula, batch))
+            return values, types, inherited(batch, formula.needs, values)
+        self._evaluator = self._evaluator or self._new_evaluator(formula, batch, is_condition)
+        try:
+            result = self._evaluator.run(batch, keep_going=self._mode == "quiet")
+        except Misread as misread:
+            run.refuse(subject, batch, [misread.misuse])
+            raise
+        for fault in result.faults:
+            self._fail(batch, *fault)
+        for code, message, positions in result.warnings:
+            run.warn(code, subject, message, batch, positions)
+        return result.values, result.types, result.blanks
+
+    def _new_evaluator(self, expression: Expression, batch: Batch, is_condition: bool) -> Evaluator:
+        """What a loader returns is not guarded, and has Python's meaning."""
+        run = self._run
+        of_rows = expression.needs if batch.group_by is None else batch.group_by
+        guarded = [name for name in of_rows if name in run.column_info]
+        return Evaluator(
+            expression,
+            run.scope,
+            run.lineage,
+            field=None if is_condition else self._subject.id,
+            is_condition=is_condition,
+            guarded=[*guarded, *run.lineage.constants],
+            untyped=[name for name in guarded if run.column_info[name].types is None],
+        )
+
+    def _call(self, call: Call, batch: Batch) -> list[Any]:
+        columns = [self._argument(argument, batch) for argument in call.arguments]
+        function = self._function
+        values: list[Any] = []
+        for arguments in zip(*columns, strict=True) if columns else repeat((), len(batch)):
+            try:
+                values.append(function(*arguments))
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                position = len(values)
+                hint = f"in that row, {batch.show(position, call.needs)}" if call.needs else None
+                self._fail(
+                    batch, position, f"{call.function.text} raised {describe_exception(error)}", hint, error
+                )
+                values.append(None)
+        return values
+
+    def _argument(self, argument: Argument, batch: Batch) -> Iterable[Any]:
+        if argument.kind == "field":
+            return batch.plain(argument.value)[0]
+        if argument.kind == "literal":
+            return repeat(argument.value, len(batch))
+        needs = self._formula.needs
+        contexts = [
+            CallContext(
+                row_id if batch.number else None, batch.number, self._subject.id, needs, MappingProxyType(row)
+            )
+            for row_id, row in zip(batch.row_ids, batch.records(needs), strict=True)
+        ]
+        return [getattr(context, argument.value) for context in contexts] if argument.value else contexts
+
+    def _fail(
+        self, batch: Batch, position: int, problem: str, hint: str | None, cause: BaseException | None = None
+    ) -> None:
+        self._run.bad_value(
+            self._mode, self._subject, batch, position, problem, code="compute_error", hint=hint, cause=cause
+        )
+
+
+def _by_position(function: Callable[..., Any], arguments: tuple[Argument, ...]) -> Callable[..., Any]:
+    keywords = [argument.keyword for argument in arguments if argument.keyword]
+    if not keywords:
+        return function
+    first = len(arguments) - len(keywords)
+    return lambda *values: function(*values[:first], **dict(zip(keywords, values[first:], strict=True)))
+
+
+def _memoized(function: Callable[..., Any], size: int) -> Callable[..., Any]:
+    """Keyed by repr, since 1, True, 1.0 and 1.00 are equal, yet a function may tell them apart."""
+    results: OrderedDict[str, Any] = OrderedDict()
+
+    def call(*values: Any) -> Any:
+        if not types_of(values) <= SCALARS:
+            return function(*values)
+        key = repr(values)
+        if key not in results:
+            results[key] = function(*values)
+            if len(results) > size:
+                results.popitem(last=False)
+        results.move_to_end(key)
+        return results[key]
+
+    return call

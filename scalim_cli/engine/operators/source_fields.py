@@ -1,0 +1,131 @@
+"""Makes a source field's column: extract, NaN to None, cast."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import NoneType
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.rows import ABSENT, NotARow, follow, read_path, read_plainly
+from scalim_cli.errors import RunError, describe_exception, shown
+from scalim_cli.expr.columns import Blank
+from scalim_cli.guards.evaluator import NAN_WARNING
+from scalim_cli.ir.sources import SourceField
+from scalim_cli.notices import Notice
+from scalim_cli.sources.base import ColumnInfo
+from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
+from scalim_cli.values.types import NONE, Types, plain_column, types_of
+
+Typed = tuple[list[Any], Types]
+
+
+def from_rows(run: Run, item: SourceField, batch: Batch, rows: list[Any], kinds: Types) -> Typed:
+    """A field of a loader's rows, whose types are `kinds`."""
+    values = read_plainly(rows, kinds, item.path)
+    if values is None:
+        values = _extracted(run, item, batch, rows, lambda row: read_path(row, item.path))
+    return cast(run, item, batch, *cleaned(run, Subject.of_field(item.id, item.at), batch, values))
+
+
+def from_column(run: Run, item: SourceField, batch: Batch, values: list[Any], info: ColumnInfo) -> Typed:
+    """A field of a built-in source, given the column that its path starts at."""
+    types = info.types or types_of(values)
+    if Blank in types:  # From `Batch.passed_on`.
+        batch.blanks[item.id] = [value if type(value) is Blank else None for value in values]
+        values, types = [None if type(value) is Blank else value for value in values], types - {Blank} | NONE
+    if len(item.path) > 1:
+        values = _extracted(run, item, batch, values, lambda value: follow(value, item.path[1:]))
+        types = types_of(values)
+    if len(item.path) > 1 or not (info.types and info.inferred):  # Inference never takes a cell for NaN.
+        values, types = cleaned(run, Subject.of_field(item.id, item.at), batch, values, types)
+    return cast(run, item, batch, values, types)
+
+
+def _extracted(
+    run: Run, item: SourceField, batch: Batch, rows: list[Any], read: Callable[[Any], Any]
+) -> list[Any]:
+    values = []
+    for position, row in enumerate(rows):
+        try:
+            value = read(row)
+        except Exception as error:
+            value = None
+            is_shape = isinstance(error, NotARow)
+            run.bad_value(
+                run.mode(run.job.policy.guardrails.cast),
+                Subject.of_field(item.id, item.at),
+                batch,
+                position,
+                str(error) if is_shape else f"reading it raised {describe_exception(error)}",
+                code="loader_extractor_error",
+                hint=f"have source {item.source!r} give dicts or objects, or use extract: '[0]'"
+                if is_shape
+                else None,
+                cause=error,
+            )
+        values.append(value)
+    if len(item.path) > 1 and not run.paths_found.get(item.id):
+        run.paths_found[item.id] = any(value is not ABSENT for value in values)
+    return [None if value is ABSENT else value for value in values]
+
+
+def warn_of_absent_paths(run: Run) -> None:
+    """Only a path's first step is sure to be a misspelling, but a column of blanks must not go unremarked."""
+    for name, was_found in run.paths_found.items():
+        item = run.job.demand.fields[name]
+        if not was_found and isinstance(item, SourceField) and not item.optional:
+            message = "no row has its whole extract path, so it is empty; check it, or set optional: true"
+            run.hub.notices.add(Notice("absent_path", f"field {name!r}", message, field_id=name))
+
+
+def cleaned(run: Run, subject: Subject, batch: Batch, values: list[Any], types: Types | None = None) -> Typed:
+    values, types, gaps = plain_column(values, types)
+    code, message = NAN_WARNING
+    run.warn(code, subject, message, batch, gaps)
+    return values, types
+
+
+def cast(run: Run, item: SourceField, batch: Batch, values: list[Any], types: Types) -> Typed:
+    if item.cast is None or types <= NONE | {CAST_TYPES[item.cast]}:
+        return values, types
+    convert = CASTS[item.cast]
+    result = NONE | {CAST_TYPES[item.cast]}
+    with suppress(Exception):
+        if types.isdisjoint((NoneType, str)):  # Blank text may give None.
+            return list(map(convert, values)), result - NONE
+        return [None if value is None else convert(value) for value in values], result
+    converted: list[Any] = []
+    for position, value in enumerate(values):
+        try:
+            converted.append(None if value is None else convert(value))
+        except Exception as error:
+            converted.append(None)
+            advice = date_advice(value) if isinstance(error, NotADate) else None
+            run.bad_value(
+                run.mode(run.job.policy.guardrails.cast),
+                Subject.of_field(item.id, item.at),
+                batch,
+                position,
+                f"cannot cast {shown(value)} to {item.cast}: {error}",
+                code="loader_transform_error",
+                hint=f"drop the value_cast; {advice}"
+                if advice
+                else f"correct the value in source {item.source!r}, or change the field's value_cast",
+                cause=error,
+            )
+    return converted, result
+
+
+def check_required(run: Run, subject: Subject, batch: Batch, hits: Sequence[bool] | None = None) -> None:
+    """The `required_fields` guardrail. A row that missed its lookup does not count."""
+    if subject.id not in run.job.policy.guardrails.required_fields or NoneType not in batch.types(subject.id):
+        return
+    code = "loader_required_field_missing"
+    gaps = [at for at, value in enumerate(batch[subject.id]) if value is None and (hits is None or hits[at])]
+    if gaps and (code, subject.id) not in run.breaches:
+        message = f"{subject.label} is required, but it is empty in {batch.describe(gaps[0])}"
+        hint = "correct the data, or take the field out of guardrails.required_fields"
+        run.breach(RunError(message, at=subject.at, hint=hint, code=code), subject.id)

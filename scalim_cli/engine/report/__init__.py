@@ -1,0 +1,1 @@
+"""Turning finished rows into an output's tables: splitting, pivots, checks and writing."""

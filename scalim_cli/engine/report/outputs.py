@@ -1,0 +1,276 @@
+"""Takes finished batches to one output: filter, then sort or aggregate, split, highlight, check, write."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.aggregate.double_counting import guarded
+from scalim_cli.engine.aggregate.groups import Groups
+from scalim_cli.engine.aggregate.summary import Summary
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.compute import Formula
+from scalim_cli.engine.operators.sort import Sorter, SortRules
+from scalim_cli.engine.report.checks import Failure, OutputChecker
+from scalim_cli.engine.report.parts import Parts
+from scalim_cli.engine.report.pivot import PivotTable
+from scalim_cli.formats.base import Block, Destination, TableWriter
+from scalim_cli.formats.text import scalar, scalar_text
+from scalim_cli.guards.value_uses import TruthRule
+from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.outputs import Aggregate, Color, Metric, Output
+from scalim_cli.planner.targets import checks_of, listed_orders, output_fields, split_field
+from scalim_cli.planner.totals import totalled_fields
+
+_WRITTEN_AT_ONCE = 2000
+
+
+class OutputFeed(ABC):
+    """Give it every batch, then `drain` every feed of the run, then `finish` each."""
+
+    def __init__(
+        self,
+        run: Run,
+        output: Output,
+        parts: Parts,
+        destination: Destination,
+        metrics: tuple[Metric, ...],
+        spills: bool = True,
+    ) -> None:
+        self.output = output
+        self._run = run
+        self._parts = parts
+        self._destination = destination
+        self._owner = f"output {output.name!r}"
+        self._rows: Counter[Any] = Counter()  # By part.
+        self._orders = listed_orders(run.job.demand, output)
+        scratch = destination.scratch if spills else None
+        self._metrics, self._watches = guarded(run.job.plan, self._owner, metrics, parts.field, scratch)
+        grains = [
+            *(watch.grain for watch in self._watches),
+            *(grain for item in self._metrics for grain in item.once),
+        ]
+        hops = sorted({hop for grain in grains for hop in grain})
+        self.fields = [*output_fields(run.job.demand, output), *hops]
+        self._where = output.where and Formula(
+            run, output.where, Subject.of_output(output, "where", output.where.at)
+        )
+        self._highlights = [
+            (item, Formula(run, item.when, Subject.of_output(output, "highlight", item.when.at)))
+            for item in output.highlights
+        ]
+        self._checkers = [OutputChecker(run, output, check) for check in checks_of(run.job.demand, output)]
+
+    @property
+    def rows(self) -> int:
+        return self._rows.total()
+
+    def add(self, batch: Batch) -> None:
+        batch = batch.select(self.fields)
+        if self._where:
+            batch = batch.keep(self._where.test(batch))
+        if batch:
+            self._add(batch)
+
+    @abstractmethod
+    def _add(self, batch: Batch) -> None: ...
+
+    def drain(self) -> None:
+        """Work off the rows that have been waiting. After this, the resource's parts are all known."""
+        for watch in self._watches:
+            watch.finish()
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+    def failures(self) -> list[Failure]:
+        return [failure for checker in self._checkers for failure in checker.failures(self.rows)]
+
+    def _open(self, output: Output, key: Any) -> TableWriter:
+        part = self._parts.by_key[key]
+        values = dict(self._run.scope.variables)
+        if part and self._parts.field:
+            values[self._parts.field] = part.value
+
+        def filled(text: str | None) -> str | None:
+            return text and PLACEHOLDER.sub(lambda match: _title_text(values.get(match[1], match[0])), text)
+
+        chart = output.chart and replace(output.chart, title=filled(output.chart.title))
+        return self._destination.open(replace(output, title=filled(output.title), chart=chart), part)
+
+    def _colors(self, batch: Batch) -> dict[str, list[Color | None]]:
+        """Where several highlights of a field hold, the first listed wins."""
+        colors: dict[str, list[Color | None]] = {}
+        for item, test in self._highlights:
+            pairs = zip(colors.get(item.field, [None] * len(batch)), test.test(batch), strict=True)
+            colors[item.field] = [color or (item.color if holds else None) for color, holds in pairs]
+        return colors
+
+    def _write(self, writer: TableWriter, batch: Batch, key: Any) -> None:
+        for checker in self._checkers:
+            checker.see(batch, key)
+        names = [column.field for column in self.output.columns]
+        colors = self._colors(batch)
+        fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
+        columns, types = zip(*map(batch.plain, names), strict=True)
+        writer.write(Block(columns, types, fills))
+        self._rows[key] += len(batch)
+
+    def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:
+        names = [column.field for column in self.output.columns[1:]]
+        writer.write_totals([label, *(totals[name][0] if name in totals.columns else None for name in names)])
+
+
+def _title_text(value: Any) -> str:
+    return ", ".join(map(_title_text, value)) if isinstance(value, list) else scalar_text(scalar(value))
+
+
+class DetailFeed(OutputFeed):
+    def __init__(self, run: Run, output: Output, parts: Parts, destination: Destination) -> None:
+        summed = (output.totals and output.totals.fields) or ()
+        at = output.totals.at if output.totals else output.at
+        sums = tuple(Metric(name, "sum", (name,), at=at) for name in summed)
+        super().__init__(run, output, parts, destination, sums)
+        self._tables: dict[Any, tuple[TableWriter, Groups]] = {}
+        self._sorter = None
+        if output.order_by:
+            rules = SortRules(output.order_by, Subject.of_output(output, "order_by", output.at), self._orders)
+            self._sorter = Sorter(rules, destination.scratch, None if parts.field else output.limit)
+
+    def _add(self, batch: Batch) -> None:
+        (self._sorter.add if self._sorter else self._route)(batch)
+
+    def drain(self) -> None:
+        if self._sorter and self.output.limit is not None:
+            self._sorter.rules.refuse_unclear_cut()
+        for batch in self._sorter.batches() if self._sorter else ():
+            self._route(batch)
+        super().drain()
+
+    def _route(self, batch: Batch) -> None:
+        field, limit = self._parts.field, self.output.limit
+        shares = self._parts.divide(batch[field]).items() if field else [(None, None)]
+        for key, positions in shares:
+            rows = batch if positions is None else batch.take(positions)
+            if limit is not None:
+                rows = rows.take(slice(limit - self._rows[key]))
+            if rows:
+                writer, sums = self._table(key)
+                self._write(writer, rows, key)
+                if self._metrics:
+                    sums.add(rows)
+                for watch in self._watches:
+                    watch.see(rows)
+
+    def _table(self, key: Any) -> tuple[TableWriter, Groups]:
+        if key not in self._tables:
+            self._tables[key] = (
+                self._open(self.output, key),
+                Groups((), self._metrics, f"the totals of {self._owner}", {}),
+            )
+        return self._tables[key]
+
+    def finish(self) -> None:
+        for writer, sums in map(self._table, self._parts.by_key):
+            if totals := self.output.totals:
+                self._write_totals(writer, totals.label, sums.table())
+            writer.close()
+
+
+class Gathered(NamedTuple):
+    """An aggregate's state after some of the rows, to be merged with that of the rows before."""
+
+    groups: Groups
+    summed_keys: list[list[Any]]  # For each RecountWatch.
+
+
+class AggregateFeed(OutputFeed):
+    def __init__(
+        self,
+        run: Run,
+        output: Output,
+        parts: Parts,
+        destination: Destination,
+        aggregate: Aggregate,
+        spills: bool,
+    ) -> None:
+        super().__init__(run, output, parts, destination, aggregate.metrics, spills)
+        self._aggregate = aggregate
+        by = tuple(dict.fromkeys([*aggregate.group_by, *filter(None, [parts.field])]))
+        self._groups = Groups(by, self._metrics, self._owner, self._orders)
+        self._groups_of: dict[Any, list[int]] = {}
+        self._truths = [
+            (Subject(metric.id, f"{metric.id!r} of {self._owner}", metric.at), TruthRule(*metric.fields))
+            for metric in aggregate.metrics
+            if metric.kind == "count_true" and metric.fields[0] in run.column_info
+        ]
+
+    def _add(self, batch: Batch) -> None:
+        for subject, rule in self._truths:
+            self._run.refuse(subject, batch, rule.misuses(batch))
+        known = len(self._groups)
+        self._groups.add(batch)
+        self._assign_parts(known)
+        for watch in self._watches:
+            watch.see(batch)
+
+    def gathered(self) -> Gathered:
+        return Gathered(self._groups, [list(watch.seen) for watch in self._watches])
+
+    def merge(self, later: Gathered) -> None:
+        known = len(self._groups)
+        self._groups.merge(later.groups)
+        self._assign_parts(known)
+        for watch, keys in zip(self._watches, later.summed_keys, strict=True):
+            watch.see_keys(keys)
+
+    def _assign_parts(self, first_new: int) -> None:
+        if field := self._parts.field:
+            for key, positions in self._parts.divide(self._groups.shown[field][first_new:]).items():
+                self._groups_of.setdefault(key, []).extend(first_new + position for position in positions)
+
+    def finish(self) -> None:
+        for key in self._parts.by_key:
+            groups = self._groups
+            if self._parts.field:
+                groups = groups.regrouped(self._aggregate.group_by, self._groups_of.get(key, []))[0]
+            summary = Summary(self._run, self.output, self._aggregate, groups, self._groups)
+            (self._write_pivot if self.output.pivot else self._write_groups)(summary, key)
+
+    def _write_groups(self, summary: Summary, key: Any) -> None:
+        writer = self._open(self.output, key)
+        for start in range(0, len(summary.shown), _WRITTEN_AT_ONCE):
+            self._write(writer, summary.shown.take(slice(start, start + _WRITTEN_AT_ONCE)), key)
+        if totals := self.output.totals:
+            self._write_totals(writer, totals.label, summary.totals((), totalled_fields(self.output))[0])
+        writer.close()
+
+    def _write_pivot(self, summary: Summary, key: Any) -> None:
+        assert self.output.pivot
+        table = PivotTable(self.output, self.output.pivot, summary)
+        writer = self._open(table.output, key)
+        if table:
+            for checker in self._checkers:
+                checker.see(summary.shown, key)
+            writer.write(table.block(self._colors(summary.shown)))
+            self._rows[key] = len(table)
+        if self.output.totals:
+            writer.write_totals(table.totals_row(self.output.totals.label))
+        writer.close()
+
+
+def output_feeds(run: Run, destination: Destination, *, spills: bool = True) -> list[OutputFeed]:
+    """An aggregate that `spills` may set what it remembers aside on disk, and so cannot be `gathered`."""
+    demand = run.job.demand
+    parts = {
+        output.resource: Parts(output.resource, split_field(demand, output)) for output in demand.outputs
+    }
+    return [
+        AggregateFeed(run, output, parts[output.resource], destination, output.aggregate, spills)
+        if output.aggregate
+        else DetailFeed(run, output, parts[output.resource], destination)
+        for output in demand.outputs
+    ]

@@ -1,0 +1,188 @@
+"""CSV and JSON Lines: rows as bytes, and the staged file that takes them."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+from scalim_cli.columns.spool import append_bytes
+from scalim_cli.formats.base import Block, Table, pieces_of, row_block
+from scalim_cli.formats.origin import Origin
+from scalim_cli.formats.text import (
+    check_encodable,
+    json_string,
+    json_text,
+    kinds_in,
+    plain_texts,
+    scalar,
+    scalar_text,
+    warn_of_infinities,
+)
+from scalim_cli.ir.outputs import Output, Resource
+from scalim_cli.values.types import NUMBERS, SCALARS, Types
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_AFTER_NUL = re.compile(r"\0[=+\-@\t\r]")
+_PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_NEVER_IN_NUMBERS = ",;\t|"
+_NOT_TEXT = SCALARS - {str}
+
+
+class LineEncoder(ABC):
+    """Encodes one file's rows in order. With `appending`, the file already has its byte order mark."""
+
+    def __init__(self, resource: Resource, headers: Sequence[str], *, appending: bool = False) -> None:
+        self._resource = resource
+        self._headers = headers
+        self._encoder = codecs.getincrementalencoder(resource.encoding)()
+        if appending:
+            self._encoder.encode("")
+
+    @abstractmethod
+    def header(self, origin: Origin) -> bytes: ...
+
+    def encode(self, block: Block, origin: Origin) -> bytes:
+        """The lines of a block that has at least one row. They are counted in `origin`."""
+        columns = [
+            self._column(position, values, types, origin)
+            for position, (values, types) in enumerate(zip(block.columns, block.types, strict=True))
+        ]
+        data = self._bytes(columns, origin)
+        origin.rows += len(columns[0])
+        return data
+
+    def _bytes(self, columns: list[list[str]], origin: Origin) -> bytes:
+        try:
+            return self._encoder.encode(self._lines(columns))
+        except UnicodeEncodeError:
+            self._name_unencodable(columns, origin)
+            self._name_unencodable([[header] for header in self._headers], origin.at_row("header"))
+            raise
+
+    def _name_unencodable(self, columns: list[list[str]], origin: Origin) -> None:
+        for position, texts in enumerate(columns):
+            origin.convert(position, lambda text: check_encodable(text, self._resource.encoding), texts)
+
+    @abstractmethod
+    def _column(self, position: int, values: list[Any], types: Types, origin: Origin) -> list[str]: ...
+
+    @abstractmethod
+    def _lines(self, columns: list[list[str]]) -> str: ...
+
+
+class CsvEncoder(LineEncoder):
+    """Minimal quoting and CRLF, as `csv.writer` gives, but decided a column at a time."""
+
+    def header(self, origin: Origin) -> bytes:
+        return self._bytes([self._text_column([text]) for text in self._headers], origin.at_row("header"))
+
+    def _column(self, position: int, values: list[Any], types: Types, origin: Origin) -> list[str]:
+        kinds = kinds_in(values, types)
+        if kinds <= {str}:
+            return self._text_column([value or "" for value in values] if NoneType in types else values)
+        texts = plain_texts(values, types, kinds, "") if kinds <= _NOT_TEXT else None
+        if texts is None:
+            texts = origin.convert(position, self._cell, values)
+            warn_of_infinities(values, position, origin)
+        elif kinds <= NUMBERS and self._resource.delimiter in _NEVER_IN_NUMBERS:
+            return texts
+        return self._quoted(texts, "".join(texts))
+
+    def _text_column(self, texts: list[str]) -> list[str]:
+        joined = "\0" + "\0".join(texts)
+        if not self._resource.allow_formulas and _FORMULA_AFTER_NUL.search(joined):
+            texts = list(map(_guarded, texts))
+        return self._quoted(texts, joined)
+
+    def _cell(self, value: Any) -> str:
+        value = scalar(value)
+        if type(value) is str and not self._resource.allow_formulas:
+            return _guarded(value)
+        return scalar_text(value)
+
+    def _quoted(self, texts: list[str], joined: str) -> list[str]:
+        delimiter = self._resource.delimiter
+        if '"' in joined or "\n" in joined or "\r" in joined:
+            return [
+                '"' + text.replace('"', '""') + '"'
+                if delimiter in text or '"' in text or "\n" in text or "\r" in text
+                else text
+                for text in texts
+            ]
+        if delimiter in joined:
+            return [f'"{text}"' if delimiter in text else text for text in texts]
+        return texts
+
+    def _lines(self, columns: list[list[str]]) -> str:
+        if len(columns) == 1:  # Readers take an empty line for no row at all.
+            return "\r\n".join([text or '""' for text in columns[0]]) + "\r\n"
+        return "\r\n".join(map(self._resource.delimiter.join, zip(*columns, strict=True))) + "\r\n"
+
+
+def _guarded(text: str) -> str:
+    """Keep a spreadsheet program from running the text as a formula."""
+    return "'" + text if text.startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+class JsonlEncoder(LineEncoder):
+    """One object per row, keyed by header."""
+
+    def header(self, origin: Origin) -> bytes:
+        return b""
+
+    def _column(self, position: int, values: list[Any], types: Types, origin: Origin) -> list[str]:
+        kinds = kinds_in(values, types)
+        if kinds <= {str}:
+            if NoneType in types:
+                return ["null" if value is None else json_string(value) for value in values]
+            return list(map(json_string, values))
+        if kinds == {date}:
+            return ["null" if value is None else f'"{value.isoformat()}"' for value in values]
+        if kinds <= {int, float, Decimal} and (texts := plain_texts(values, types, kinds, "null")):
+            return texts
+        warn_of_infinities(values, position, origin)
+        return origin.convert(position, json_text, values)
+
+    def _lines(self, columns: list[list[str]]) -> str:
+        pairs = (json_string(header).replace("%", "%%") + ": %s" for header in self._headers)
+        template = "{" + ", ".join(pairs) + "}\n"
+        return "".join(map(template.__mod__, zip(*columns, strict=True)))
+
+
+def line_encoder(resource: Resource, headers: Sequence[str], *, appending: bool = False) -> LineEncoder:
+    kind = CsvEncoder if resource.format == "csv" else JsonlEncoder
+    return kind(resource, headers, appending=appending)
+
+
+class TextFile:
+    """Both the file and its one table."""
+
+    def __init__(self, resource: Resource, path: Path) -> None:
+        self._resource = resource
+        self._path = path
+
+    def table(self, output: Output, position: int) -> Table:
+        self._encoder = line_encoder(self._resource, [column.header for column in output.columns])
+        return self
+
+    def begin(self, origin: Origin, header: bool) -> None:
+        self._origin = origin
+        if header:
+            append_bytes(self._path, self._encoder.header(origin))
+
+    def write(self, block: Block) -> None:
+        for piece in pieces_of(block):
+            append_bytes(self._path, self._encoder.encode(piece, self._origin))
+
+    def write_totals(self, cells: Sequence[Any]) -> None:
+        append_bytes(self._path, self._encoder.encode(row_block(cells), self._origin.at_row("totals row")))
+
+    def finish(self) -> None:
+        """Every line is already in the file."""

@@ -1,0 +1,189 @@
+"""A Parquet file in staging. A column's type depends on all its values, so rows wait until the end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Context, Decimal, localcontext
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scalim_cli.columns.spool import Spool
+from scalim_cli.formats.base import Block, Table, pieces_of, row_block
+from scalim_cli.formats.origin import Origin
+from scalim_cli.formats.text import check_encodable, has_zone, kinds_in, scalar, scalar_text
+from scalim_cli.ir.outputs import Output
+from scalim_cli.values.types import NONE, SCALARS, Types, types_of
+
+_GROUP_CELLS = 1_000_000
+_MAX_PRECISION = 76
+_LONGEST_SPAN = timedelta(microseconds=2**63 - 1)
+
+
+class ParquetFile:
+    """Both the file and its one table."""
+
+    def __init__(self, path: Path, scratch: Path, name: object) -> None:
+        self._path = path
+        self._waiting: Spool[list[list[Any]]] = Spool(scratch, name)
+
+    def table(self, output: Output, position: int) -> Table:
+        self._headers = [column.header for column in output.columns]
+        self._profiles = [_Profile() for _ in output.columns]
+        return self
+
+    def begin(self, origin: Origin, header: bool) -> None:
+        self._origin = origin
+
+    def write(self, block: Block) -> None:
+        for piece in pieces_of(block):
+            self._take(piece, self._origin)
+
+    def write_totals(self, cells: Sequence[Any]) -> None:
+        self._take(row_block(cells), self._origin.at_row("totals row"))
+
+    def _take(self, block: Block, origin: Origin) -> None:
+        columns = []
+        for position, (values, types) in enumerate(zip(block.columns, block.types, strict=True)):
+            kinds = kinds_in(values, types)
+            if not kinds <= SCALARS or (str in kinds and not (len(kinds) == 1 and _is_utf8(values))):
+                values = origin.convert(position, _storable, values)
+                kinds = types_of(values) - NONE
+            self._profiles[position].see([value for value in values if value is not None], kinds)
+            if self._profiles[position].too_long:  # It will be text, which has a limit of its own.
+                origin.convert(position, scalar_text, values)
+            columns.append(values)
+        self._waiting.append(columns)
+        origin.rows += len(columns[0])
+
+    def finish(self) -> None:
+        # Only now is it known which ints and floats will be decimals, and need their digits counted.
+        mixed = {at: p for at, p in enumerate(self._profiles) if p.wants_decimal and p.kinds != {Decimal}}
+        for columns in self._waiting if mixed else ():
+            for position, profile in mixed.items():
+                profile.count_digits([_decimal(value) for value in columns[position] if value is not None])
+        types = [profile.arrow_type() for profile in self._profiles]
+        for position, (profile, kind) in enumerate(zip(self._profiles, types, strict=True)):
+            if kind == pa.string() and profile.kinds - {str}:
+                self._origin.warn(
+                    "column_as_text", "no Parquet type holds all its values, so it is text", position
+                )
+        schema = pa.schema(list(zip(self._headers, types, strict=True)))
+        with self._path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+            for group in self._row_groups(schema):
+                writer.write_table(group)
+        self._waiting.discard()
+
+    def _row_groups(self, schema: Any) -> Iterator[Any]:
+        size = max(_GROUP_CELLS // len(schema), 1_000)
+        batches, rows = [], 0
+        for columns in self._waiting:
+            triples = zip(self._profiles, columns, schema.types, strict=True)
+            arrays = [pa.array(profile.converted(values, kind), kind) for profile, values, kind in triples]
+            batches.append(pa.record_batch(arrays, schema=schema))
+            rows += len(columns[0])
+            if rows >= size:
+                yield pa.Table.from_batches(batches)
+                batches, rows = [], 0
+        if batches:
+            yield pa.Table.from_batches(batches)
+
+
+class _Profile:
+    """What a column has held so far."""
+
+    def __init__(self) -> None:
+        self.kinds: set[type] = set()
+        self._zoned: set[bool] = set()
+        self._largest_int = 0
+        self._whole_digits = 1
+        self._scale = 0
+        self._untypable = False
+
+    def see(self, values: list[Any], kinds: Types) -> None:
+        for kind in kinds if values else ():
+            group: list[Any] = values if len(kinds) == 1 else [v for v in values if type(v) is kind]
+            self.kinds.add(kind)
+            if kind is int:
+                self._largest_int = max(self._largest_int, max(group), -min(group) - 1)
+            elif kind is Decimal:
+                self.count_digits(group)
+            elif kind is datetime:
+                self._zoned |= {value.tzinfo is not None for value in group}
+            elif kind is time:
+                self._untypable |= has_zone(group)
+            elif kind is timedelta:
+                self._untypable |= max(map(abs, group)) > _LONGEST_SPAN
+
+    def count_digits(self, numbers: list[Decimal]) -> None:
+        if not all(map(Decimal.is_finite, numbers)):
+            self._untypable = True
+        elif numbers:
+            self._whole_digits = max(self._whole_digits, max(map(Decimal.adjusted, numbers)) + 1)
+            # An exact sum has as many places as its longest term, and is far quicker than asking each.
+            with localcontext(Context(2 * _MAX_PRECISION + 20, traps=[])):
+                exponent = sum(numbers, Decimal()).as_tuple().exponent
+            self._scale = max(self._scale, -exponent) if isinstance(exponent, int) else _MAX_PRECISION
+
+    @property
+    def wants_decimal(self) -> bool:
+        limit = 2**53 if float in self.kinds else 2**63
+        return self.kinds <= {int, float, Decimal} and (Decimal in self.kinds or self._largest_int >= limit)
+
+    @property
+    def too_long(self) -> bool:
+        return self._whole_digits + self._scale > _MAX_PRECISION or self._largest_int >= 10**_MAX_PRECISION
+
+    def arrow_type(self) -> Any:
+        digits = self._whole_digits + self._scale
+        if self._untypable or not self.kinds or self.too_long:
+            return pa.string()
+        if self.wants_decimal:
+            return (
+                pa.decimal128(38, self._scale) if digits <= 38 else pa.decimal256(_MAX_PRECISION, self._scale)
+            )
+        if self.kinds <= {int, float}:
+            return pa.float64() if float in self.kinds else pa.int64()
+        if self.kinds == {datetime} and self._zoned == {True}:
+            return pa.timestamp("us", "UTC")
+        if self.kinds <= {date, datetime} and self._zoned == {False}:
+            return pa.timestamp("us")
+        simple = {bool: pa.bool_(), date: pa.date32(), time: pa.time64("us"), timedelta: pa.duration("us")}
+        return simple.get(next(iter(self.kinds)), pa.string()) if len(self.kinds) == 1 else pa.string()
+
+    def converted(self, values: list[Any], arrow_type: Any) -> list[Any]:
+        convert: Callable[[Any], Any]
+        if arrow_type == pa.string() and self.kinds - {str}:
+            convert = scalar_text
+        elif pa.types.is_decimal(arrow_type) and self.kinds != {Decimal}:
+            convert = _decimal
+        elif self.kinds == {date, datetime}:
+            convert = _moment
+        else:
+            return values
+        return [None if value is None else convert(value) for value in values]
+
+
+def _decimal(number: float | Decimal) -> Decimal:
+    return Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
+
+
+def _moment(day: date) -> datetime:
+    return day if isinstance(day, datetime) else datetime.combine(day, time())
+
+
+def _is_utf8(values: list[Any]) -> bool:
+    try:
+        "".join(filter(None, values)).encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _storable(value: Any) -> Any:
+    value = scalar(value)
+    check_encodable(scalar_text(value), "utf-8")
+    return value

@@ -1,0 +1,157 @@
+"""Values as text. Every format spells a value the same way."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Integral
+from operator import attrgetter
+from types import NoneType
+from typing import Any
+
+from scalim_cli.formats.origin import Origin, Unwritable
+from scalim_cli.values.types import NONE, SCALARS, Types, plain_column, types_of
+
+_MAX_EXPONENT = 100_000
+_HOUR = timedelta(hours=1)
+INFINITIES = (float("inf"), float("-inf"))
+INFINITY_WARNING = ("infinity", "infinity is written as text")
+
+json_string: Callable[[str], str] = json.encoder.encode_basestring
+
+# A subclass may print itself in any way, so it is rebuilt as its base type.
+_REBUILDERS: tuple[tuple[type, Callable[[Any], Any]], ...] = (
+    (str, str.__str__),
+    (Integral, int),
+    (float, float),
+    (Decimal, Decimal),
+    (datetime, lambda v: datetime.combine(v.date(), v.timetz())),
+    (date, lambda v: date(v.year, v.month, v.day)),
+    (time, lambda v: time(v.hour, v.minute, v.second, v.microsecond, v.tzinfo)),
+    (timedelta, lambda v: timedelta(v.days, v.seconds, v.microseconds)),
+)
+_SPELLERS: dict[type, Callable[[Any], str]] = {int: repr, float: repr, Decimal: Decimal.__str__}
+
+
+def scalar(value: Any) -> Any:
+    """The value as exactly one of the scalar types. Lists, dicts and UUIDs become text."""
+    if type(value) in SCALARS:
+        return value
+    if isinstance(value, list | tuple | Mapping):
+        return json_text(value)
+    for kind, rebuild in _REBUILDERS:
+        if isinstance(value, kind):
+            return rebuild(value)
+    # Nobody can have made a UUID without importing its module, which is slow to import.
+    if "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID):
+        return str(value)
+    raise Unwritable(
+        f"a value of type {type(value).__name__} cannot be written to a cell",
+        "turn it into text, a number or a date in the loader, or with call_by",
+    )
+
+
+def scalar_text(value: Any) -> str:
+    """A scalar's exact text, with no exponent."""
+    kind = type(value)
+    if kind is float:
+        text = repr(value)
+        return format(Decimal(text), "f") + (".0" if abs(value) > 1 else "") if "e" in text else text
+    if kind is Decimal or kind is int:
+        return _digits(Decimal(value))
+    if kind is datetime and value.tzinfo:
+        return str(value.isoformat())
+    if kind is timedelta and value.days < 0:  # Python spells minus one hour "-1 day, 23:00:00".
+        hours, rest = divmod(-value, _HOUR)
+        return f"-{hours}{str(rest)[1:]}"
+    return "" if value is None else str(value)
+
+
+def _digits(number: Decimal) -> str:
+    if number.is_infinite():
+        return repr(float(number))
+    if abs(number.adjusted()) > _MAX_EXPONENT:
+        raise Unwritable(f"the number has over {_MAX_EXPONENT:,} digits", "round it, or keep it as text")
+    return format(number, "f")
+
+
+def json_text(value: Any) -> str:
+    """JSON in which numbers keep their own digits, which `json.dumps` cannot do for a Decimal."""
+    try:
+        return _json(value)
+    except RecursionError:
+        raise Unwritable("the value contains itself, or is nested too deeply", "flatten it") from None
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_json, value))}]"
+    if isinstance(value, Mapping):
+        pairs = (f"{json_string(scalar_text(scalar(key)))}: {_json(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if type(value) not in SCALARS:  # Such as NumPy's numbers, which the engine converts only in columns.
+        value = scalar(plain_column([value])[0][0])
+    if value is None or (value.is_nan() if type(value) is Decimal else value != value):
+        return "null"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float | Decimal) and value not in INFINITIES:
+        return scalar_text(value)
+    return json_string(value.isoformat() if isinstance(value, datetime) else scalar_text(value))
+
+
+def kinds_in(values: Sequence[Any], types: Types) -> Types:
+    """A column's types besides None. `types` may name too many, which matters if it names several."""
+    kinds = types - NONE
+    return kinds if len(kinds) < 2 else types_of(values) - NONE
+
+
+def has_zone(values: Sequence[Any]) -> bool:
+    return any(map(attrgetter("tzinfo"), filter(None, values)))
+
+
+def plain_texts(values: list[Any], types: Types, kinds: Types, empty: str) -> list[str] | None:
+    """A column of numbers or dates as text, all at once; None if some value needs a closer look."""
+    if kinds == {date}:  # Dates repeat, and looking one up costs a fifth of spelling it.
+        spelt = {day: day.isoformat() if day else empty for day in set(values)}
+        return list(map(spelt.__getitem__, values))
+    spell = _SPELLERS.get(next(iter(kinds)), str) if len(kinds) == 1 else str
+    if datetime in kinds and (len(kinds) > 1 or has_zone(values)):
+        return None
+    try:
+        if NoneType in types:
+            texts = [empty if value is None else spell(value) for value in values]
+        else:
+            texts = list(map(spell, values))
+    except ValueError:  # An int too long for repr.
+        return None
+    if timedelta in kinds and "-" in "".join(texts):
+        return None
+    if float in kinds or Decimal in kinds:
+        joined = "".join(texts)
+        if "e" in joined or "E" in joined or "f" in joined:  # An exponent or an infinity.
+            return None
+    return texts
+
+
+def warn_of_infinities(values: list[Any], position: int, origin: Origin) -> None:
+    for index, value in enumerate(values):
+        if isinstance(value, float | Decimal) and value in INFINITIES:
+            origin.warn(*INFINITY_WARNING, position, index, value)
+
+
+def check_encodable(text: str, encoding: str) -> None:
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError as error:
+        character = text[error.start]
+        broken = "\ud800" <= character <= "\udfff"
+        raise Unwritable(
+            f"the character U+{ord(character):04X} cannot be written in {encoding}",
+            "it is half of a surrogate pair: mend the source"
+            if broken
+            else "set encoding: utf-8 on the file",
+        ) from None

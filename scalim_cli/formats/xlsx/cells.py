@@ -1,0 +1,262 @@
+"""Rows as sheet XML, built a column at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import repeat
+from types import NoneType
+from typing import Any
+
+from xlsxwriter.worksheet import FUTURE_FUNCTIONS
+
+from scalim_cli.formats.origin import Origin
+from scalim_cli.formats.text import kinds_in
+from scalim_cli.formats.xlsx.strings import SharedStrings, coded, escaped
+from scalim_cli.formats.xlsx.styles import Role, Style, Styles
+from scalim_cli.formats.xlsx.values import (
+    DATE_FORMATS,
+    EXACT_CENTS,
+    EXACT_INTEGERS,
+    MAX_TEXT,
+    SERIALS,
+    Kind,
+    classify,
+    temporal_kind,
+)
+from scalim_cli.formats.xlsx.widths import Numbers, formatted_width, widest_text
+from scalim_cli.ir.outputs import Color, Column
+from scalim_cli.values.types import Types, types_of
+
+_OF_A_WORKSHEET = 2  # In FUTURE_FUNCTIONS: SORT and FILTER, which take a second prefix.
+# Text, a quoted sheet, a table's column, an error and a column range may look like names, and are not.
+_TOKEN = re.compile(
+    r""""[^"]*"?|'[^']*'|\[(?:'.|[^]'])*\]|\#[A-Za-z/0]+|\$?[A-Za-z]{1,3}:\$?[A-Za-z]{1,3}\b(?!\()|[$!]?[\w.]+!?|.""",
+    re.DOTALL,
+)
+
+
+@dataclass(slots=True)
+class _Bracket:
+    """An open bracket: the function that it follows, the argument reached, and the names bound so far."""
+
+    function: str
+    argument: int = 0
+    names: set[str] = field(default_factory=set)
+
+
+def stored_formula(formula: str) -> str:
+    """Functions newer than Excel 2007 get `_xlfn.`, and the names that LET and LAMBDA bind get `_xlpm.`.
+
+    Without these, a spreadsheet program shows #NAME?.
+    """
+    tokens = _TOKEN.findall(formula)
+    words = [index for index, token in enumerate(tokens) if not token.isspace()]
+    plain = ["", *(tokens[index].upper() for index in words), ""]
+    brackets = [_Bracket("")]
+    for index, before, word, after in zip(words, plain, plain[1:], plain[2:], strict=False):
+        inner = brackets[-1]
+        if word in ("(", "{"):
+            brackets.append(_Bracket(before.removeprefix("_XLFN.")))
+        elif word in (")", "}") and len(brackets) > 1:
+            brackets.pop()
+        elif word == ",":
+            inner.argument += 1
+        elif after == "(" and word in FUTURE_FUNCTIONS:
+            tokens[index] = ("_xlfn._xlws." if FUTURE_FUNCTIONS[word] == _OF_A_WORKSHEET else "_xlfn.") + word
+        elif not word.startswith("_XL") and not before.endswith("!"):
+            is_alone = before in ("(", ",") and after == ","
+            binds = inner.function == "LAMBDA" or (inner.function == "LET" and inner.argument % 2 == 0)
+            if is_alone and binds:
+                inner.names.add(word)
+            if any(word in bracket.names for bracket in brackets):
+                tokens[index] = "_xlpm." + tokens[index]
+    return "".join(tokens)
+
+
+# A row is its strands side by side. Each is the same text in every row, or has a text per row.
+Strand = str | list[str]
+
+_CLOSE = "</v></c>"
+_AFTER_STYLE: dict[Kind, str] = {"text": ' t="s"><v>', "boolean": ' t="b"><v>', "formula": ">", "blank": "/>"}
+_FORMULA_WIDTH = 12
+_INDENT = 1
+
+
+def column_letters(position: int) -> str:
+    before, last = divmod(position, 26)
+    return (column_letters(before - 1) if before else "") + chr(ord("A") + last)
+
+
+def weave(strands: Sequence[Strand], rows: int) -> bytes:
+    """Lay the strands out in one flat list and join it once, so that no Python code runs per cell."""
+    row: list[str] = []
+    varying: dict[int, list[str]] = {}
+    for strand in strands:
+        if not isinstance(strand, str):
+            varying[len(row)] = strand
+            row.append("")
+        elif row and row[-1]:
+            row[-1] += strand
+        else:
+            row.append(strand)
+    flat = row * rows
+    for offset, texts in varying.items():
+        flat[offset :: len(row)] = texts
+    return "".join(flat).encode()
+
+
+class ColumnCells:
+    """Serialises one column of a sheet, and measures it on the way."""
+
+    def __init__(
+        self, column: Column, position: int, strings: SharedStrings, styles: Styles, formulas: bool
+    ) -> None:
+        self._format = None if (column.format or "general").lower() == "general" else column.format
+        self._numbers = Numbers()
+        self._number_format = self._format if column.format else self._numbers
+        self._position = position
+        self._start = f'<c r="{column_letters(position)}'
+        self._strings = strings
+        self._styles = styles
+        self._formulas = formulas
+        self._openings: dict[tuple[Kind, Color | None, Role], str] = {}
+        self._text_width = 0
+        self._latest: dict[Kind, float] = {}  # The greatest serial of each kind of date.
+
+    @property
+    def aligns_right(self) -> bool:
+        kinds = {kind for kind, _, role in self._openings if role == "data"}
+        return bool(kinds - {"text", "blank"})
+
+    @property
+    def shown_format(self) -> str | None:
+        return self._format or next(map(DATE_FORMATS.get, sorted(self._latest)), self._numbers.format)
+
+    @property
+    def width(self) -> float:
+        """Enough for every cell so far. Capitals and bold digits are wider than the unit, a plain digit."""
+        dates = (formatted_width(self._format or DATE_FORMATS[k], n, False) for k, n in self._latest.items())
+        return max(self._text_width + _INDENT, self._numbers.width(self._format), *dates) * 1.1 + 1.5
+
+    def strands(
+        self,
+        values: list[Any],
+        types: Types,
+        fills: Sequence[Color | None],
+        rows: list[str],
+        role: Role,
+        origin: Origin,
+    ) -> list[Strand]:
+        kinds = kinds_in(values, types)
+        present = values
+        if kinds == {str}:
+            present = values if all(values) else list(filter(None, values))
+        elif NoneType in types:
+            present = [value for value in values if value is not None]
+        uniform = self._uniform(present, kinds) if present else ("blank", [])
+        if uniform is None:
+            cell_kinds, texts = self._mixed(values, origin)
+        else:
+            kind, texts = uniform
+            if not any(fills):
+                return self._plain_strands(values, kind, texts, rows, role)
+            rest = iter(texts)
+            texts = ["" if value is None or value == "" else next(rest) for value in values]
+            cell_kinds = [kind if text else "blank" for text in texts]
+        return [list(map(self._cell, rows, cell_kinds, texts, fills or repeat(None), repeat(role)))]
+
+    def label(self, text: str, row: int, role: Role) -> str:
+        """A header or title cell, which is text whatever it looks like."""
+        number = self._styles.number(Style(role=role, indented=role == "header" and self._position > 0))
+        style = f'{self._start}{row}" s="{number}"'
+        if not text:
+            return style + "/>"
+        return f'{style} t="s"><v>{self._strings.numbers([text], [text])[0]}{_CLOSE}'
+
+    def _plain_strands(
+        self, values: list[Any], kind: Kind, texts: list[str], rows: list[str], role: Role
+    ) -> list[Strand]:
+        if kind == "blank":
+            return [[self._cell(row, kind, "", None, role) for row in rows]] if role != "data" else []
+        start, opening = self._start, self._opening(kind, None, role)
+        if len(texts) == len(values):
+            return [start, rows, opening, texts, _CLOSE]
+        if kind == "text":
+            values = [value or None for value in values]
+        rest = iter(texts)
+        pairs = zip(rows, values, strict=True)
+        return [
+            ["" if value is None else f"{start}{row}{opening}{next(rest)}</v></c>" for row, value in pairs]
+        ]
+
+    def _cell(self, row: str, kind: Kind, text: str, fill: Color | None, role: Role) -> str:
+        if kind != "blank":
+            return f"{self._start}{row}{self._opening(kind, fill, role)}{text}{_CLOSE}"
+        return f"{self._start}{row}{self._opening(kind, fill, role)}" if fill or role != "data" else ""
+
+    def _opening(self, kind: Kind, fill: Color | None, role: Role) -> str:
+        """What stands between a cell's row number and its value."""
+        key = (kind, fill, role)
+        if key not in self._openings:
+            number_format = (
+                self._number_format if kind == "number" else self._format or DATE_FORMATS.get(kind)
+            )
+            look = Style(None if kind == "boolean" else number_format, role, fill)
+            style = self._styles.number(look._replace(indented=kind == "text" and self._position > 0))
+            self._openings[key] = (f'" s="{style}"' if style else '"') + _AFTER_STYLE.get(kind, "><v>")
+        return self._openings[key]
+
+    def _uniform(self, values: list[Any], kinds: Types) -> tuple[Kind, list[str]] | None:
+        """The one kind of cell that suits all these values, and their texts. None if there is none."""
+        if kinds <= {int, float, Decimal}:
+            low, high = min(values), max(values)
+            limit = EXACT_CENTS if Decimal in kinds else EXACT_INTEGERS
+            if -limit < low and high < limit:
+                self._numbers.widen(low, high)
+                return "number", self._numbers.texts(values, kinds)
+        elif kinds == {str}:
+            risky = self._formulas and "\0=" in "\0" + "\0".join(values)
+            if not risky and 2 * max(map(len, values)) <= MAX_TEXT:
+                with suppress(UnicodeEncodeError):
+                    return "text", self._texts("text", values)
+        elif kinds == {bool}:
+            return "boolean", self._texts("boolean", values)
+        elif len(kinds) == 1 and (kind := temporal_kind(values, *kinds)):
+            return kind, self._texts(kind, values)
+        return None
+
+    def _mixed(self, values: list[Any], origin: Origin) -> tuple[list[Kind], list[str]]:
+        """Look at each value, then spell those of each kind together."""
+        cells = origin.convert(self._position, lambda value: classify(value, self._formulas), values)
+        groups: dict[Kind, list[Any]] = {}
+        for index, (kind, value, warning) in enumerate(cells):
+            groups.setdefault(kind, []).append(value)
+            if warning:
+                origin.warn(*warning, self._position, index, values[index])
+        texts = {kind: iter(self._texts(kind, group)) for kind, group in groups.items()}
+        kinds = [cell.kind for cell in cells]
+        return kinds, [next(texts[kind]) for kind in kinds]
+
+    def _texts(self, kind: Kind, values: list[Any]) -> list[str]:
+        if kind == "text":
+            distinct = dict.fromkeys(values)
+            self._text_width = widest_text(distinct, self._text_width)
+            return self._strings.numbers(values, distinct)
+        if kind == "number":
+            self._numbers.widen(min(values), max(values))
+            return self._numbers.texts(values, types_of(values))
+        if kind == "boolean":
+            self._text_width = max(self._text_width, len("FALSE"))
+            return list(map(("0", "1").__getitem__, values))
+        if kind == "formula":  # With no stored result, so that no reader shows a made-up one.
+            self._text_width = max(self._text_width, _FORMULA_WIDTH)
+            return [f"<f>{escaped(coded(stored_formula(formula[1:])))}</f><v>" for formula in values]
+        if kind == "blank":
+            return [""] * len(values)
+        serials = list(SERIALS[kind](values))
+        self._latest[kind] = max(self._latest.get(kind, 0), max(serials))
+        return list(map(repr, serials))

@@ -1,0 +1,106 @@
+"""The bulk of a zip member, compressed on another core while the run goes on.
+
+A sheet's XML opens with its size and column widths, which are known last. Deflate streams can be joined, so
+the rows need not wait for them.
+"""
+
+from __future__ import annotations
+
+import shutil
+import zlib
+from collections import deque
+from pathlib import Path
+from threading import Thread
+from typing import BinaryIO
+from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile, ZipInfo
+
+from scalim_cli.columns.spool import append_bytes, open_to_append
+
+_CHUNK = 256 * 1024
+_ALL_ONES = 0xFFFFFFFF
+
+
+class Deflated:
+    def __init__(self, path: Path) -> None:
+        self._packed = path
+        self._loose = path.with_name(path.name + ".loose")  # Too few bytes, so far, to compress well.
+        self._loose_size = 0
+        self._size = 0
+        self._crc = 0
+        self._workers: deque[Thread] = deque()
+        self._failure: BaseException | None = None
+
+    def append(self, data: bytes) -> None:
+        self._size += len(data)
+        self._crc = zlib.crc32(data, self._crc)
+        if self._loose_size + len(data) < _CHUNK:
+            if not self._loose_size:
+                self._loose.touch()
+            append_bytes(self._loose, data)
+            self._loose_size += len(data)
+            return
+        data = self._take_loose() + data
+        if len(data) == self._size:
+            self._packed.touch()
+        self._wait(leaving=1)
+        worker = Thread(target=self._pack, args=(data, open_to_append(self._packed), list(self._workers)))
+        worker.start()
+        self._workers.append(worker)
+
+    def add_to(self, book: ZipFile, name: str, head: bytes, tail: bytes) -> None:
+        """Write the member `head + these bytes + tail`. zipfile stores it as it is; we mend the header."""
+        self._wait(leaving=0)
+        size = len(head) + self._size + len(tail)
+        large = size > ZIP64_LIMIT * 0.95
+        info = ZipInfo(name)
+        with book.open(info, "w", force_zip64=large) as member:
+            member.write(_deflate(head, zlib.Z_SYNC_FLUSH))
+            if self._size > self._loose_size:
+                with self._packed.open("rb") as packed:
+                    shutil.copyfileobj(packed, member, _CHUNK)
+            member.write(_deflate(self._take_loose() + tail, zlib.Z_FINISH))
+        info.compress_type, info.file_size = ZIP_DEFLATED, size
+        info.CRC = zlib.crc32(tail, _joined_crc(zlib.crc32(head), self._crc, self._size))
+        assert book.fp
+        end = book.fp.tell()
+        book.fp.seek(info.header_offset)
+        book.fp.write(info.FileHeader(large))
+        book.fp.seek(end)
+
+    def _take_loose(self) -> bytes:
+        if not self._loose_size:
+            return b""
+        data, self._loose_size = self._loose.read_bytes(), 0
+        self._loose.unlink()
+        return data
+
+    def _pack(self, data: bytes, file: BinaryIO, earlier: list[Thread]) -> None:
+        try:
+            with file:
+                packed = _deflate(data, zlib.Z_SYNC_FLUSH)
+                for worker in earlier:
+                    worker.join()
+                file.write(packed)
+        except BaseException as error:
+            self._failure = error
+
+    def _wait(self, leaving: int) -> None:
+        while len(self._workers) > leaving:
+            self._workers[0].join()
+            self._workers.popleft()
+        if self._failure:
+            raise self._failure
+
+
+def _deflate(data: bytes, ending: int) -> bytes:
+    compressor = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
+    return compressor.compress(data) + compressor.flush(ending)
+
+
+def _joined_crc(first: int, second: int, second_size: int) -> int:
+    """The CRC of two runs of bytes, from the CRC of each: it is linear, so zeros can stand for the second."""
+    zeros = memoryview(bytes(min(second_size, _CHUNK)))
+    crc = first ^ _ALL_ONES
+    for start in range(0, second_size, _CHUNK):
+        crc = zlib.crc32(zeros[: second_size - start], crc)
+    return crc ^ _ALL_ONES ^ second

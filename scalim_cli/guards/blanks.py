@@ -1,0 +1,191 @@
+"""Finds out why results are blank, so that a sum can refuse to skip a row that had a number."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import time, timedelta
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from scalim_cli.expr import usage
+from scalim_cli.expr.columns import ASKED, Blank, Blanks, Columns
+from scalim_cli.expr.kernel import Kernel
+from scalim_cli.expr.syntax import analyse, written
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.graph import find_all
+from scalim_cli.ir.outputs import Metric, Window
+from scalim_cli.ir.sources import DerivedField, SourceField
+from scalim_cli.ir.stream import MapField
+from scalim_cli.values.types import NUMBERS
+
+
+class Lineage(NamedTuple):
+    """Fields go by their ids alone, so what holds for a row's field holds for a metric with the same id."""
+
+    rounded: frozenset[str] = frozenset()  # Those whose values some formula rounds, at any remove.
+    constants: frozenset[str] = frozenset()  # Those made of literals and variables, like `0.2 if a else 0`.
+
+
+def lineage_of(file: object) -> Lineage:
+    """For a demand or a stream."""
+    made_of: dict[str, set[str]] = defaultdict(set)
+    of_rows = {item.id for item in find_all(file, SourceField)}
+    calculated: list[DerivedField | MapField] = [*find_all(file, DerivedField), *find_all(file, MapField)]
+    for item in calculated:
+        if isinstance(item.formula, Expression):
+            made_of[item.id].update(usage.ingredients(analyse(item.formula.text).tree))
+        if not isinstance(item.formula, Expression) or (isinstance(item, MapField) and item.running):
+            of_rows.add(item.id)
+    for metric in find_all(file, Metric):
+        made_of[metric.id].update(metric.fields)
+        of_rows.add(metric.id)
+    for window in find_all(file, Window):
+        made_of[window.id].add(window.field)
+
+    rounded: set[str] = set()
+    found = {name for item in find_all(file, Expression) for name in usage.rounded(item.text)}
+    while found:
+        rounded |= found
+        found = {part for name in found for part in made_of.get(name, ())} - rounded
+
+    constants: set[str] = set()
+    while found := {name for name in made_of.keys() - of_rows - constants if made_of[name] <= constants}:
+        constants |= found
+    return Lineage(frozenset(rounded), frozenset(constants))
+
+
+_AMOUNTS = (NUMBERS - {bool}) | {timedelta, time}
+_ADDING = ("sum", "min", "max")
+_SCALING = ("pow",)
+
+
+def lost_number(batch: Columns, field: str) -> tuple[int, str, str] | None:
+    """The first row that a sum of `field` may not skip: its position, the problem, and a hint."""
+    for position, blank in enumerate(batch.blanks.get(field, ())):
+        if blank and blank.field:
+            place = "" if blank.field == field else f" in field {blank.field!r}"
+            return (
+                position,
+                f"a sum cannot skip this row: it is blank because `{blank.formula}`{place} "
+                "met a blank and a number",
+                f"say what the blank counts as, as in `coalesce({blank.operand}, 0)`; "
+                f"to leave such rows out, write `None if {blank.operand} is None else ...`",
+            )
+    return None
+
+
+class BlankTracer:
+    """Follows one field's formula down through its parts, for the rows in which it gave None."""
+
+    def __init__(self, field: str, kernel: Kernel, constants: Collection[str]) -> None:
+        self._field = field
+        self._kernel = kernel
+        self._constants = constants
+        self._parts: dict[ast.expr, Kernel] = {}
+        self._lost = lru_cache(maxsize=None)(self._new_loss)
+
+    def trace(self, batch: Columns, values: list[Any]) -> Blanks | None:
+        reasons = self._of_blanks(self._kernel.analysis.tree, batch, range(len(batch)), values)
+        return reasons if any(reasons) else None
+
+    def _of_blanks(self, node: ast.expr, batch: Columns, rows: Sequence[int], values: list[Any]) -> Blanks:
+        """`values` are those of `node` in `rows`."""
+        blank = [row for row, value in zip(rows, values, strict=True) if value is None]
+        if not blank or not any(found := self._reasons(node, batch, blank)):
+            return [None] * len(rows)
+        reasons = iter(found)
+        return [next(reasons) if value is None else None for value in values]
+
+    def _values(self, node: ast.expr, batch: Columns, rows: Sequence[int]) -> list[Any]:
+        if isinstance(node, ast.Name):
+            return list(map(batch[node.id].__getitem__, rows))
+        if isinstance(node, ast.Constant):
+            return [node.value] * len(rows)
+        if node not in self._parts:
+            self._parts[node] = self._kernel.of_part(node)
+        fields = tuple(self._kernel.analysis.fields)
+        inputs = list(map(batch.rows(fields).__getitem__, rows))
+        return self._parts[node].run(inputs, tuple(map(batch.types, fields)), keep_going=True).values
+
+    def _reasons(self, node: ast.expr, batch: Columns, rows: Sequence[int]) -> Blanks:
+        """`node` is None in all of `rows`."""
+        if isinstance(node, ast.Name):
+            known = batch.blanks.get(node.id)
+            return list(map(known.__getitem__, rows)) if known else [None] * len(rows)
+        if isinstance(node, ast.Constant):
+            return [ASKED] * len(rows)
+        if isinstance(node, ast.IfExp):
+            tests = self._values(node.test, batch, rows)
+            body, other = (
+                iter(self._of_blanks(branch, batch, taken, [None] * len(taken)))
+                for branch, wanted in ((node.body, True), (node.orelse, False))
+                for taken in [[row for row, test in zip(rows, tests, strict=True) if bool(test) is wanted]]
+            )
+            return [next(body if test else other) for test in tests]
+        operands = usage.operands(node)
+        if not operands:
+            return [None] * len(rows)
+        values = [self._values(operand, batch, rows) for operand in operands]
+        reasons = [self._of_blanks(item, batch, rows, of) for item, of in zip(operands, values, strict=True)]
+        numbers = [
+            self._row_numbers(node, item, batch, rows, of) for item, of in zip(operands, values, strict=True)
+        ]
+        by_row = zip(
+            zip(*([value is None for value in column] for column in values), strict=True),
+            zip(*reasons, strict=True),
+            map(any, zip(*numbers, strict=True)),
+            strict=True,
+        )
+        patterns = list(by_row)
+        verdicts = {pattern: self._reason(node, *pattern) for pattern in set(patterns)}
+        return list(map(verdicts.__getitem__, patterns))
+
+    def _row_numbers(
+        self, node: ast.expr, operand: ast.expr, batch: Columns, rows: Sequence[int], values: list[Any]
+    ) -> list[bool]:
+        """Whether an operand of arithmetic is a number from the row, rather than from the formula."""
+        fields = [batch[name] for name in usage.ingredients(operand) if name not in self._constants]
+        if not fields or not (isinstance(node, ast.BinOp) or usage.called(node) in (*_ADDING, *_SCALING)):
+            return [False] * len(rows)
+        if isinstance(operand, ast.Name):
+            return [type(value) in _AMOUNTS for value in values]
+        return [
+            type(value) in _AMOUNTS and any(column[row] is not None for column in fields)
+            for row, value in zip(rows, values, strict=True)
+        ]
+
+    def _reason(
+        self, node: ast.expr, is_blank: tuple[bool, ...], reasons: tuple[Blank | None, ...], met_number: bool
+    ) -> Blank | None:
+        name = usage.called(node)
+        of_blanks = [reason for reason, blank in zip(reasons, is_blank, strict=True) if blank]
+        if not of_blanks:  # Such as a division by zero, which has its own warning.
+            return ASKED if name == "nullif" else None
+        if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+            return of_blanks[0]
+        if (isinstance(node, ast.BoolOp) or name == "coalesce") and reasons[-1] == ASKED:
+            return ASKED
+        if lost := next((reason for reason in of_blanks if reason and reason.field), None):
+            return lost
+        # To scale a None that was asked for leaves the row out, as was meant. To add to it loses the rest.
+        is_asked = all(of_blanks)
+        adds = name in _ADDING or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub))
+        if met_number and (adds or not is_asked):
+            return self._lost(node, is_blank.index(True))
+        return ASKED if is_asked else None
+
+    def _new_loss(self, node: ast.expr, blank_operand: int) -> Blank:
+        return Blank(self._field, written(node), written(usage.operands(node)[blank_operand]))
+
+
+def inherited(batch: Columns, fields: Sequence[str], values: list[Any]) -> Blanks | None:
+    """For the results of a user's function: a None is taken to pass on a number lost in its arguments."""
+    inputs = [batch.blanks[name] for name in fields if name in batch.blanks]
+    if not inputs:
+        return None
+    return [
+        next((blank for blank in blanks if blank and blank.field), None) if value is None else None
+        for value, *blanks in zip(values, *inputs, strict=True)
+    ]

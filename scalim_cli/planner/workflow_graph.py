@@ -1,0 +1,101 @@
+"""A workflow's runs: which depends on which, and each one's plan, the fields it passes on and its writes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from scalim_cli.errors import ConfigError, listed, near_names
+from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.ir.workflow import RunSpec, Workflow
+from scalim_cli.planner import Plan, build_plan
+from scalim_cli.planner.write_order import Write
+from scalim_cli.policy import Policy
+
+
+class Ancestry:
+    """A closure for every run would make a long chain quadratic, so only what is asked for is worked out."""
+
+    def __init__(self, needs: Mapping[str, Collection[str]]) -> None:
+        self._needs = needs
+        self._order = dependency_order(needs)
+        self._position = {name: position for position, name in enumerate(self._order)}
+        # By ancestor: how far along the order we have looked, and its descendants up to there.
+        self._found: dict[str, tuple[int, set[str]]] = {}
+        self._lock = threading.Lock()
+
+    def depends(self, run: str, ancestor: str) -> bool:
+        if ancestor in self._needs[run]:
+            return True
+        with self._lock:
+            start, family = self._found.get(ancestor, (self._position[ancestor] + 1, {ancestor}))
+            stop = max(start, self._position[run] + 1)
+            for name in self._order[start:stop]:
+                if not family.isdisjoint(self._needs[name]):
+                    family.add(name)
+            self._found[ancestor] = stop, family
+            return run != ancestor and run in family
+
+
+class RunPlan(NamedTuple):
+    """Runs that do the same work share one `plan` object."""
+
+    spec: RunSpec
+    policy: Policy
+    plan: Plan
+    passes_on: tuple[str, ...]  # The fields that later runs read through `main_rows_from`.
+
+
+def writes_of(workflow: Workflow) -> list[Write]:
+    """In write order."""
+    return [Write(run.id, output) for run in workflow.runs for output in workflow.demands[run.demand].outputs]
+
+
+def plan_runs(workflow: Workflow, policy: Policy) -> dict[str, RunPlan]:
+    """In listed order. Consumers are planned first, as what they read joins a producer's targets."""
+    resources = {resource.id: resource for resource in workflow.resources}
+    demands = {key: _within_workflow(demand, resources) for key, demand in workflow.demands.items()}
+    specs = {run.id: run for run in workflow.runs}
+    wanted: dict[str, dict[str, None]] = {}
+    shared: dict[tuple[object, ...], Plan] = {}
+    planned = {}
+    for name in reversed(dependency_order({run.id: run.depends_on for run in workflow.runs})):
+        spec, settings, fields = specs[name], policy.runs.get(name, policy), tuple(wanted.get(name, ()))
+        key = (spec.demand, id(settings), fields)
+        if key not in shared:
+            shared[key] = build_plan(demands[spec.demand], settings, fields)
+        planned[name] = RunPlan(spec, settings, shared[key], fields)
+        if spec.main_rows_from:
+            read = (str(item.path[0]) for item in shared[key].load)
+            wanted.setdefault(spec.main_rows_from, {}).update(dict.fromkeys(read))
+    return {name: planned[name] for name in specs}
+
+
+def _within_workflow(demand: Demand, resources: dict[ResourceId, Resource]) -> Demand:
+    """A run needs to know how its resources are split. Where they go is the workflow's business."""
+    written = dict.fromkeys(output.resource for output in demand.outputs)
+    found = (resources[name] for name in written if name in resources)
+    return replace(demand, resources=tuple(replace(item, path=None, filename=None) for item in found))
+
+
+def unreadable_fields(plans: dict[str, RunPlan]) -> Iterator[ConfigError]:
+    """A fault for each field that a consumer reads and its producer's rows lack."""
+    for name, consumer in plans.items():
+        producer = plans.get(consumer.spec.main_rows_from or "")
+        offered = producer.plan.demand.fields if producer else {}
+        for item in consumer.plan.load if producer else ():
+            if (column := item.path[0]) not in offered:
+                close = near_names(str(column), offered)
+                yield ConfigError(
+                    f"run {name!r} reads {column!r}, which is not a main, lookup or derived field of run "
+                    f"{consumer.spec.main_rows_from!r}, whose rows it takes",
+                    at=item.at,
+                    hint=(f"did you mean {close[0]!r}?" if close else f"its field ids are {listed(offered)}")
+                    + " (aggregated rows are passed through a book)",
+                    code="unknown_field",
+                    suggestions=close,
+                )

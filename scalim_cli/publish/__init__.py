@@ -1,0 +1,1 @@
+"""Staging a run's files, and publishing all of them or none."""

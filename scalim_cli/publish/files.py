@@ -1,0 +1,273 @@
+"""The files of one publication: their names, their staging folders and their writers."""
+
+from __future__ import annotations
+
+import codecs
+import shutil
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, listed, missing_extra, shown, writing
+from scalim_cli.formats.base import File, Part, Table
+from scalim_cli.formats.lines import TextFile
+from scalim_cli.formats.text import scalar
+from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.notices import Notice, Notices
+from scalim_cli.policy import StagingPolicy
+from scalim_cli.publish import commit
+from scalim_cli.publish.paths import STANDARD_OUTPUT, Place, identity, locate, path_text, real
+from scalim_cli.publish.staging import Staging, make_room_for_locks
+from scalim_cli.values.keys import key_of
+
+MAX_PARTS = 1_000
+
+
+def too_many_parts(resource: ResourceId, field: str | None, at: Location = NOWHERE) -> RunError:
+    hint = "split by a field with fewer values, or narrow the rows with where"
+    return RunError(f"{resource}: split_by {field!r} gives over {MAX_PARTS:,} files", at=at, hint=hint)
+
+
+@dataclass(slots=True)
+class StagedFile:
+    resource: Resource
+    final: Path | None  # None for standard output.
+    staged: Path
+    writer: File
+    part: Part | None
+    tables: dict[int, Table] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return str(self.final or f"{self.staged}, which holds standard output")
+
+
+def part_key(part: Part | None) -> Hashable:
+    """Equal for parts that share a file, even when different runs made them."""
+    return part and (key_of(scalar(part.value)),)
+
+
+class Files:
+    """Knows every final path from the start, and touches the disk only from `open` on."""
+
+    def __init__(
+        self,
+        resources: Iterable[Resource],
+        variables: Mapping[str, Any],
+        policy: StagingPolicy,
+        exec_id: str,
+        notices: Notices,
+    ) -> None:
+        self.resources = {resource.id: resource for resource in resources}
+        self.places: dict[ResourceId, Place] = {}
+        self.errors: list[ConfigError] = []
+        self.staged: dict[ResourceId, dict[Hashable, StagedFile]] = {id: {} for id in self.resources}
+        self._policy, self._exec_id, self._notices = policy, exec_id, notices
+        self._owners: dict[str, Resource] = {}
+        self._input_tests: list[Callable[[Path], bool]] = []
+        self._stagings: dict[Path, Staging] = {}
+        self._temporary: Path | None = None
+        if policy.dir_name.casefold() in ("versions", "manifest"):
+            message = (
+                f"output_staging.dir_name cannot be {policy.dir_name!r}, which the versioned layout uses"
+            )
+            self.errors.append(ConfigError(message, hint="choose another name"))
+        for resource in self.resources.values():
+            try:
+                self._locate(resource, variables)
+            except ConfigError as error:
+                self.errors.append(error)
+
+    def __iter__(self) -> Iterator[StagedFile]:
+        return (file for parts in self.staged.values() for file in parts.values())
+
+    def _locate(self, resource: Resource, variables: Mapping[str, Any]) -> None:
+        _check_format(resource)
+        place = locate(resource, variables, self._exec_id if self._policy.layout == "versioned" else None)
+        if place:
+            self.places[resource.id] = place
+            self._own(identity(place.path), place.path, resource)
+        elif path_text(resource, variables) == STANDARD_OUTPUT:
+            self._own(STANDARD_OUTPUT, "standard output", resource)
+
+    def _own(self, key: str, name: object, resource: Resource) -> None:
+        if (owner := self._owners.setdefault(key, resource)) is not resource:
+            raise ConfigError(
+                f"{owner.id} and {resource.id} have the same final path, {name}",
+                at=resource.at,
+                hint="give each a path of its own; letter case and symbolic links do not tell paths apart",
+                code="path_conflict",
+            )
+
+    @property
+    def uses_standard_output(self) -> bool:
+        return STANDARD_OUTPUT in self._owners
+
+    def refuse_inputs(self, is_input: Callable[[Path], bool]) -> None:
+        self._input_tests.append(is_input)
+        for resource_id, place in self.places.items():
+            if not self.resources[resource_id].split_by:
+                self._refuse_input(self.resources[resource_id], place.path)
+
+    def _refuse_input(self, resource: Resource, path: Path) -> None:
+        if any(is_input(each) for is_input in self._input_tests for each in {path, real(path)}):
+            raise ConfigError(
+                f"{resource.id} would overwrite {path}, which is also an input of this run",
+                at=resource.at,
+                hint="write the output to another path",
+                code="output_is_input",
+            )
+
+    def open(self) -> None:
+        """Make the staging folders and take the locks."""
+        claims: dict[Path, list[Path]] = {}
+        for place in self.places.values():
+            commit.check_replaceable(real(place.path))
+            claims.setdefault(self._home(place, place.path), []).append(place.path)
+        make_room_for_locks(len(claims))
+        for folder, paths in claims.items():
+            self._claim(folder, paths)
+        if self.uses_standard_output or not self._stagings:
+            with writing("a temporary folder"):
+                self._temporary = Path(tempfile.mkdtemp(prefix="scalim-"))
+
+    def _home(self, place: Place, path: Path) -> Path:
+        """The folder to stage in: that of the real file, since a rename cannot cross file systems."""
+        return place.root if place.folder != place.root else real(path).parent
+
+    def _claim(self, folder: Path, paths: Sequence[Path]) -> None:
+        with writing(f"{paths[0]} (staged in {folder / self._policy.dir_name})"):
+            if folder not in self._stagings:
+                self._stagings[folder] = Staging(folder, self._policy.dir_name, self._exec_id)
+                self._stagings[folder].open()
+            self._stagings[folder].claim(paths)
+
+    @property
+    def scratch(self) -> Path:
+        """On the outputs' disk where possible, as the system's temporary folder is often memory."""
+        folder = next((staging.scratch for staging in self._stagings.values()), self._temporary)
+        assert folder, "the publication has not been entered"
+        return folder
+
+    def file(self, resource: Resource, part: Part | None) -> StagedFile:
+        """The resource's file, or that of one of its parts, which is started on first use."""
+        parts, key = self.staged[resource.id], part_key(part)
+        if key not in parts:
+            final: Path | None = None
+            if place := self.places.get(resource.id):
+                final = place.path if part is None else self._name_part(resource, place, part)
+                with writing(final):
+                    staged = self._stagings[self._home(place, final)].create(real(final))
+            else:
+                assert self._temporary
+                staged = self._temporary / f"{resource.id.name}.{resource.format}"
+            with writing(final or staged):
+                staged.touch()
+                writer = self._writer(resource, staged, final)
+            parts[key] = StagedFile(resource, final, staged, writer, part)
+        return parts[key]
+
+    def spare(self, resource: Resource) -> StagedFile:
+        """One more file of a resource's name and format, which is never published."""
+        final = self.places[resource.id].path
+        with writing(final):
+            path = Path(tempfile.mkdtemp(dir=self.scratch), final.name)
+            path.touch()
+            return StagedFile(resource, final, path, self._writer(resource, path, final), None)
+
+    def _name_part(self, resource: Resource, place: Place, part: Part) -> Path:
+        if len(self.staged[resource.id]) >= MAX_PARTS:
+            raise too_many_parts(resource.id, resource.split_by, resource.at)
+        paths = (place.path_for(part.value, attempt) for attempt in count(1))
+        path = next(path for path in paths if self._owners.get(identity(path)) is not resource)
+        if path != place.path_for(part.value, 1):
+            message = (
+                f"values that look alike get numbered files, such as {path.name} for {shown(part.value)}"
+            )
+            self._notices.add(Notice("split_name_taken", str(resource.id), message))
+        self._own(identity(path), path, resource)
+        self._refuse_input(resource, path)
+        commit.check_replaceable(real(path))
+        self._claim(self._home(place, path), [path])
+        return path
+
+    def warn_of_older_parts(self) -> None:
+        """They look as new as the others. Only the user can tell if they are out of date, or even ours."""
+        for resource_id, place in self.places.items():
+            paths = place.existing_parts() if self.resources[resource_id].split_by else ()
+            if older := [path.name for path in paths if identity(path) not in self._owners]:
+                message = f"files named like its parts are not from this run, and stay: {listed(older)}"
+                self._notices.add(Notice("older_parts", str(resource_id), message))
+
+    def _writer(self, resource: Resource, staged: Path, final: Path | None) -> File:
+        if resource.format == "xlsx":
+            from scalim_cli.formats.xlsx.book import Book
+
+            return Book(resource, staged, self.scratch)
+        if resource.format == "parquet":
+            from scalim_cli.formats.parquet import ParquetFile
+
+            return ParquetFile(staged, self.scratch, final)
+        return TextFile(resource, staged)
+
+    def moves(self) -> list[commit.Move]:
+        """Every rename that publishes these files, in order."""
+        moves = []
+        for file in self:
+            if file.final:
+                staged = file.staged
+                if self._policy.keep_on_success:
+                    with writing(file):
+                        staged = Path(shutil.copy(staged, staged.parent / self.scratch.name))
+                moves.append(commit.Move(staged, real(file.final)))
+        return moves + (self._manifests() if self._policy.layout == "versioned" else [])
+
+    def _manifests(self) -> list[commit.Move]:
+        roots: dict[Path, dict[str, dict[str, str]]] = {
+            place.root: {"books": {}, "files": {}} for place in self.places.values()
+        }
+        for file in self:
+            if file.final:
+                kind, name = file.resource.id
+                key = f"{name}/{file.final.name}" if file.part else name
+                roots[self.places[file.resource.id].root][f"{kind}s"][key] = f"{kind}s/{file.final.name}"
+        pairs = [
+            commit.manifests(root, self._exec_id, files, self._stagings[root].scratch)
+            for root, files in roots.items()
+        ]
+        return [pair[0] for pair in pairs] + [pair[1] for pair in pairs]
+
+    def close(self, *, published: bool, keep: bool) -> None:
+        for file in self if keep and not published else ():
+            with suppress(OSError):
+                if not file.staged.stat().st_size:
+                    file.staged.unlink()
+        for place in () if published else self.places.values():
+            if place.folder != place.root:  # An empty folder would pass for a version.
+                with suppress(OSError):
+                    place.folder.rmdir()
+                    place.folder.parent.rmdir()
+        for staging in reversed(self._stagings.values()):
+            staging.close(published=published, keep=keep)
+        if self._temporary:
+            shutil.rmtree(self._temporary, ignore_errors=True)
+
+
+def _check_format(resource: Resource) -> None:
+    if resource.format == "parquet" and not find_spec("pyarrow"):
+        error = missing_extra(f"the Parquet {resource.id}", "parquet")
+        raise ConfigError(error.message, at=resource.at, hint=error.hint, code=error.code)
+    try:
+        codecs.getincrementalencoder(resource.encoding)
+        resource.delimiter.encode(resource.encoding)
+    except (LookupError, ValueError):
+        raise ConfigError(
+            f"{resource.id} has an unknown encoding, or one without its delimiter: {resource.encoding!r}",
+            at=resource.at,
+            hint="use a name such as utf-8, utf-8-sig, cp1252 or gb18030",
+            code="unknown_encoding",
+        ) from None

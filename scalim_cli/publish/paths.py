@@ -1,0 +1,219 @@
+"""Where a resource's files go, and the paths that are refused because they mean more than a local file."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import unicodedata
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, time
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from scalim_cli.errors import ConfigError, shown
+from scalim_cli.formats.origin import Unwritable
+from scalim_cli.formats.text import scalar, scalar_text
+from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.formulas import Directive
+from scalim_cli.ir.outputs import Resource
+
+_FILE_SUFFIXES = frozenset(
+    ".csv .tsv .psv .txt .json .jsonl .ndjson .parquet .pq .arrow .feather .avro .orc .xlsx .xlsm .xlsb "  # noqa: SIM905
+    ".xls .ods .xml .html .htm .pdf .gz .bz2 .xz .zst .zip".split()
+)
+_SHELL = (
+    r"\$[A-Z_][A-Z0-9_]+\b|\$\([^)]*\)|`[^`]+`|%[A-Za-z_]\w+%|%[Yy][-_./]?%m(?:[-_./]?%d)?|\{\{[^{}]*\}\}"
+)
+_IN_FILENAME = re.compile(_SHELL)
+_IN_PATH = re.compile(rf"{_SHELL}|\$\{{[^{{}}]*\}}|(?<![^/])\$[^\W\d]\w*|\{{[^\W\d]\w*(?::[^{{}}]*)?\}}")
+_ELSEWHERE = re.compile(r"(?:[A-Za-z][\w+.:-]*:|@)/|[\w.-]+@[\w.-]+:")
+_REALLY = "; if a folder really has this name, make it first and give its absolute path"
+
+
+class Mistake(NamedTuple):
+    problem: str
+    hint: str
+
+
+def path_mistake(path: str) -> Mistake | None:
+    """Why `path` cannot be taken as it stands. The existing folders of an absolute path are not judged."""
+    text = _part_to_make(path)
+    if "\\" in text or re.match("[A-Za-z]:/", text):
+        return Mistake(f"{shown(path)} is a Windows path", "write a local path with forward slashes")
+    if _ELSEWHERE.match(text):
+        hint = "scalim writes only local files: give a local path, and copy them from there"
+        return Mistake(f"{shown(path)} is not a local path", hint + _REALLY)
+    if found := _IN_PATH.search(text):
+        hint = (
+            "write the path out, or use {$init_var: NAME} with a variable that has `env` or `compute`; "
+            "a filename may hold {NAME}"
+        )
+        return Mistake(f"{found[0]} in the path {shown(path)} would not be filled in", hint + _REALLY)
+    if os.path.expanduser(path).startswith("~"):
+        return Mistake(f"{shown(path)} starts at the home of an unknown user", f"write ./{path} for a folder")
+    return None
+
+
+def _part_to_make(path: str) -> str:
+    if not os.path.isabs(path):
+        return path
+    parts = PurePath(path).parts
+    known = next(n for n in range(len(parts), 0, -1) if os.path.isdir(os.path.join(*parts[:n])))
+    return "/".join(parts[known:])
+
+
+def resource_path_mistake(path: str, format: str, has_filename: bool) -> Mistake | None:
+    """The same, and a file's name with another format's suffix, which would be taken for a folder's."""
+    if mistake := path_mistake(path):
+        return mistake
+    stem, suffix = os.path.splitext(path.rstrip().lower())
+    if has_filename or path.lower().endswith(f".{format}") or suffix not in _FILE_SUFFIXES:
+        return None
+    return Mistake(
+        f"the path {shown(path)} ends in {path[len(stem) :]!r}, but the file's format is {format}",
+        f"end it in .{format}, change the resource's format, or add a / if it is a folder",
+    )
+
+
+def filename_mistake(filename: str) -> Mistake | None:
+    if found := _IN_FILENAME.search(filename):
+        hint = "write {NAME}, and declare that variable with `env`, `compute` or `default`"
+        return Mistake(f"{found[0]} in the filename {shown(filename)} would not be filled in", hint)
+    return None
+
+
+STANDARD_OUTPUT = "-"
+_VALUE = "\0"  # Stands for the `split_by` value in a name.
+_UNSAFE = re.compile(r'[\0-\x1f\x7f-\x9f/\\:*?"<>|\ud800-\udfff]|%(?=[0-9A-Fa-f]{2})|^[. ]')
+_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *\.", re.IGNORECASE)
+_MAX_VALUE_BYTES = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """`root` is the folder that the user named; `folder` lies below it in the versioned layout."""
+
+    root: Path
+    folder: Path
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name.replace(_VALUE, "*")
+
+    def path_for(self, value: Any, attempt: int) -> Path:
+        """The file of one `split_by` value. Later attempts serve values whose names are taken."""
+        name = self.name.replace(_VALUE, name_part(value) + (f"~{attempt}" if attempt > 1 else ""))
+        return self.folder / ("_" + name if _DEVICE.match(name) else name)
+
+    def existing_parts(self) -> list[Path]:
+        """The files in the folder that some `split_by` value could have named."""
+        return sorted(self.folder.glob("?*".join(map(glob.escape, self.name.split(_VALUE)))))
+
+
+def locate(resource: Resource, variables: Mapping[str, Any], version: str | None = None) -> Place | None:
+    """None for a book in memory or standard output. `version` is the exec id under the versioned layout."""
+    text = path_text(resource, variables)
+    if text is None:
+        return None
+    if text == STANDARD_OUTPUT:
+        if resource.format not in ("csv", "jsonl") or resource.filename or resource.split_by:
+            raise _fault(resource, "cannot go to standard output", "only a single CSV or JSONL file can")
+        return None
+    if mistake := resource_path_mistake(text, resource.format, bool(resource.filename)):
+        message = f"{resource.id}: {mistake.problem}"
+        raise ConfigError(message, at=resource.at, hint=mistake.hint, code="bad_resource")
+    suffix = "." + resource.format
+    path = Path(resource.folder, os.path.expanduser(text))
+    if text.lower().endswith(suffix):
+        if version:
+            raise _fault(resource, f"names a file, {text}", "the versioned layout needs a folder as path")
+        if resource.filename or resource.split_by:
+            raise _fault(
+                resource, f"names a file, {text}", "with filename or split_by, path must be a folder"
+            )
+        root, name = path.parent, path.name
+    else:
+        root, name = path, _file_name(resource, variables)
+        name += "" if name.lower().endswith(suffix) else suffix
+    root = real(root)
+    return Place(root, root / "versions" / version / f"{resource.id.kind}s" if version else root, name)
+
+
+def path_text(resource: Resource, variables: Mapping[str, Any]) -> str | None:
+    path: Any = resource.path
+    if path is None:
+        return None
+    if isinstance(path, Directive):
+        path = _variable(resource, "path", path.option, variables)
+    if not isinstance(path, str | Path) or not str(path).strip() or "\0" in str(path):
+        raise _fault(resource, f"has {path!r} as its path", "a path is text that names a file or a folder")
+    return str(path)
+
+
+def _file_name(resource: Resource, variables: Mapping[str, Any]) -> str:
+    def filled(match: re.Match[str]) -> str:
+        if match[1] == resource.split_by:
+            return _VALUE
+        try:
+            return name_part(_variable(resource, "filename", match[1], variables))
+        except Unwritable as error:
+            raise _fault(resource, f"cannot have {match[0]} in its filename", str(error)) from None
+
+    template = resource.filename or resource.id.name
+    if re.search(r"[/\\\0]", template):
+        raise _fault(resource, f"has a folder in its filename {template!r}", "put the folder in path")
+    name = PLACEHOLDER.sub(filled, template)
+    if resource.split_by and _VALUE not in name:
+        raise _fault(resource, "gives all its parts one name", f"put {{{resource.split_by}}} in filename")
+    return name
+
+
+def _variable(resource: Resource, key: str, name: str, variables: Mapping[str, Any]) -> Any:
+    if name not in variables:
+        raise ConfigError(
+            f"the {key} of {resource.id} needs the variable {name!r}, which has no value",
+            at=resource.at,
+            hint=f"pass --var {name}=VALUE",
+            code="missing_init_var",
+        )
+    return variables[name]
+
+
+def _fault(resource: Resource, message: str, hint: str) -> ConfigError:
+    return ConfigError(f"{resource.id} {message}", at=resource.at, hint=hint)
+
+
+def name_part(value: Any) -> str:
+    """A value as part of a file name on any system. Escapes such as %2F keep different texts apart."""
+    if isinstance(value, list | tuple):
+        text = ",".join(scalar_text(scalar(item)) for item in value)
+    else:
+        text = scalar_text(scalar(value))
+    if not text:
+        return "(blank)" if value is None else "(empty)"
+    if isinstance(value, datetime | time):
+        text = text.replace(":", "-")
+    text = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", text)
+    data = text.encode()
+    if len(data) > _MAX_VALUE_BYTES:
+        return f"{data[: _MAX_VALUE_BYTES - 9].decode(errors='ignore')}~{zlib.crc32(data):08x}"
+    return text
+
+
+def real(path: Path) -> Path:
+    try:
+        return Path(os.path.realpath(path))
+    except UnicodeEncodeError as error:
+        raise ConfigError(
+            f"the path {path} cannot be spelt in {error.encoding}, this locale's encoding for file names",
+            hint="set PYTHONUTF8=1, or use a UTF-8 locale",
+        ) from None
+
+
+def identity(path: Path) -> str:
+    """Equal for two paths that are one file on some file system."""
+    return unicodedata.normalize("NFC", str(real(path))).casefold()

@@ -1,0 +1,225 @@
+"""Every file of one execution: staged together, then published all or nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+
+from scalim_cli.errors import ConfigError, ConfigErrors, RunError, ScalimError, Terminated, writing
+from scalim_cli.formats.base import Destination, block_of
+from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
+from scalim_cli.notices import Notices
+from scalim_cli.planner.write_order import Action, Write, derive_write_order
+from scalim_cli.policy import Policy
+from scalim_cli.publish import commit
+from scalim_cli.publish.files import Files, StagedFile
+from scalim_cli.publish.routes import Routes, RunDestination, origin_of
+
+__all__ = ["Publication", "Write", "WrittenFile", "WrittenTable"]
+
+
+class WrittenTable(NamedTuple):
+    run_id: str
+    output: str
+    sheet: str | None
+    rows: int  # Data rows that are in the file: 0 if the write was skipped or overwritten.
+    action: Action
+
+
+class WrittenFile(NamedTuple):
+    resource: ResourceId
+    path: Path | None  # None for a book in memory and for standard output.
+    tables: tuple[WrittenTable, ...]
+
+
+class Publication:
+    """A context manager. Inside it: write through `destination`, then `finish`, then `publish`.
+
+    With `shared`, runs may write from threads and in any order, and their rows are applied by `finish`.
+    """
+
+    def __init__(
+        self,
+        resources: Iterable[Resource],
+        writes: Sequence[Write],
+        *,
+        variables: Mapping[str, Any],
+        policy: Policy,
+        exec_id: str,
+        notices: Notices,
+        shared: bool = False,
+    ) -> None:
+        declared = {resource.id: resource for resource in resources}
+        used = [declared[name] for name in dict.fromkeys(write.output.resource for write in writes)]
+        self.order = derive_write_order(used, writes, policy.books)
+        self._files = Files(used, variables, policy.output_staging, exec_id, notices)
+        errors = [*self._files.errors, *self.order.errors]
+        errors += [_pathless(resource) for resource in used if resource.path is None and not shared]
+        if errors:
+            raise errors[0] if len(errors) == 1 else ConfigErrors(errors)
+        for warning in self.order.warnings:
+            notices.add(warning)
+
+        self._staging = policy.output_staging
+        self._notices = notices
+        self._routes = Routes(self.order, self._files, notices, shared)
+        self._last_sheets: list[tuple[Output, list[Sequence[Any]]]] = []
+        self._finishing = self._published = False
+        self._written: list[WrittenFile] | None = None
+        books = [resource.id for resource in used if resource.id.kind == "book"]
+        if policy.meta_sheet and books:
+            self.refuse_sheet_clash(books[0], policy.meta_sheet)
+
+    @property
+    def uses_standard_output(self) -> bool:
+        return self._files.uses_standard_output
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for spilled rows, while the publication is entered."""
+        return self._files.scratch
+
+    def path_of(self, resource_id: ResourceId) -> Path | None:
+        """The final path; None for a book in memory, standard output, or a resource that is split."""
+        place = self._files.places.get(resource_id)
+        return place.path if place and not self._files.resources[resource_id].split_by else None
+
+    def refuse_inputs(self, is_input: Callable[[Path], bool]) -> None:
+        """Fail if a final path is also read by this run. Split files are checked as they appear."""
+        self._files.refuse_inputs(is_input)
+
+    def __enter__(self) -> Self:
+        self._process = os.getpid()
+        try:
+            self._files.open()
+        except BaseException:
+            self._files.close(published=False, keep=False)
+            raise
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if os.getpid() != self._process:  # A loader's forked child is ending, while the run goes on.
+            return
+        keep = self._staging.keep_on_success if self._published else self._staging.keep_on_failure
+        try:
+            if keep and not self._finishing and not isinstance(error, KeyboardInterrupt):
+                self._salvage()
+        finally:
+            with commit.signals_held():
+                keep = keep and (self._published or self._has_rows())
+                self._files.close(published=self._published, keep=keep)
+
+    def destination(self, run_id: str, notices: Notices | None = None) -> Destination:
+        """Where one run writes. Warnings about its cells go to `notices`, some as late as `finish`."""
+        return RunDestination(self._routes, run_id, self._notices if notices is None else notices)
+
+    def read_back(self, run_id: str, book: str, sheet: str) -> Iterator[dict[str, list[Any]]]:
+        """That run's typed rows or, if the book appends, those of every writer up to it. Needs `shared`."""
+        return self._routes.read_back(run_id, ResourceId("book", book), sheet)
+
+    def staged_copy(self, resource_id: ResourceId, *, guarded: bool) -> Path:
+        """A copy of a shared file, with or without its formula guards, once all its writers have finished."""
+        return self._routes.copy(resource_id, guarded=guarded)
+
+    def add_sheet(
+        self, book: ResourceId, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
+    ) -> None:
+        """Add a last sheet to a book, or to every part of it."""
+        self.refuse_sheet_clash(book, name)
+        columns = tuple(Column(text, text) for text in header)
+        self._last_sheets.append((Output(name, book, columns, name), list(rows)))
+
+    def refuse_sheet_clash(self, book: ResourceId, name: str) -> None:
+        outputs = [route.step.write.output for route in self._routes.to[book]]
+        for output in outputs + [output for output, _ in self._last_sheets if output.resource == book]:
+            if str(output.sheet).casefold() == name.casefold():
+                raise ConfigError(
+                    f"cannot add the sheet {name!r} to {book}: output {output.name!r} has that sheet",
+                    at=output.at,
+                    hint="rename that sheet, or give meta_sheet another name",
+                    code="sheet_conflict",
+                )
+
+    def finish(self) -> list[WrittenFile]:
+        """Complete every file in staging."""
+        if self._written is None:
+            self._finishing = True
+            for route in self._routes:
+                if not (route.waiting or route.direct or route.resource.split_by):
+                    raise RunError(f"{route.step.write} was never written, so nothing is published")
+            self._routes.flush()
+            for resource_id, parts in self._files.staged.items():  # One by one, which keeps memory flat.
+                self._routes.apply_waiting_rows(resource_id)
+                for file in parts.values():
+                    self._complete(file)
+            self._files.warn_of_older_parts()
+            self._written = [
+                self._report(resource.id, file)
+                for resource in self._files.resources.values()
+                for file in ([None] if resource.path is None else self._files.staged[resource.id].values())
+            ]
+        return self._written
+
+    def _complete(self, file: StagedFile) -> None:
+        for route in self._routes.to[file.resource.id] if file.part else ():
+            if route.is_shown and route.position not in file.tables:  # None of its rows are in this part.
+                self._routes.begin(route, replace(route.step.write.output, title=None, chart=None), file)
+        with writing(file):
+            for position, (output, rows) in enumerate(self._last_sheets, len(self.order.tables)):
+                if output.resource == file.resource.id:
+                    table = file.writer.table(output, position)
+                    table.begin(origin_of(f"sheet {output.sheet!r}", output, self._notices, file), True)
+                    if rows:
+                        table.write(block_of([list(column) for column in zip(*rows, strict=True)]))
+            file.writer.finish()
+
+    def _report(self, resource_id: ResourceId, file: StagedFile | None) -> WrittenFile:
+        tables = []
+        for route in self._routes.to[resource_id]:
+            run_id, output = route.step.write
+            tables.append(
+                WrittenTable(run_id, output.name, output.sheet, route.rows_in(file), route.step.action)
+            )
+        return WrittenFile(resource_id, file.final if file else None, tuple(tables))
+
+    def publish(self) -> None:
+        """Move every file into place. Standard output goes first, so that its failure replaces nothing."""
+        Terminated.raise_if_asked()
+        self.finish()
+        moves = self._files.moves()
+        commit.prepare(moves)
+        for file in self._files:
+            if file.final is None:
+                commit.copy_to_standard_output(file.staged, file.resource.encoding)
+        with commit.signals_held():
+            commit.replace_all(moves)
+            self._published = True
+
+    def _salvage(self) -> None:
+        """Turn a failed run's rows into files that can be inspected. Its own error is the one to report."""
+        with suppress(ScalimError):
+            self._routes.flush()
+        for resource_id, parts in self._files.staged.items():
+            with suppress(ScalimError):
+                self._routes.apply_waiting_rows(resource_id)
+                # Not the parts of a split: a thousand workbooks would hold the error back for too long.
+                if None in parts and self._has_rows():
+                    self._complete(parts[None])
+
+    def _has_rows(self) -> bool:
+        return any(direct.origin.rows for route in self._routes for direct in route.direct.values())
+
+
+def _pathless(resource: Resource) -> ConfigError:
+    return ConfigError(
+        f"{resource.id} has no path, so it lives in memory and can be used only within a workflow",
+        at=resource.at,
+        hint="give it a path, such as ./out",
+    )

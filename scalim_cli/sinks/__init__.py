@@ -1,1 +1,0 @@
-"""Writers, shared files, staging and publishing."""

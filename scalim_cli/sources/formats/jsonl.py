@@ -1,0 +1,254 @@
+"""`^jsonl`: one JSON object on each line."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from copy import copy
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache, partial
+from itertools import chain, islice, repeat
+from typing import Any
+
+from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.sources import names, params
+from scalim_cli.sources.base import Chunk, ColumnInfo, Oddity, Reader, Request, resized
+from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.files import DataFile, data_files
+from scalim_cli.sources.inference.dates import Dates
+from scalim_cli.sources.layout.grid import DATE_LIKE
+from scalim_cli.values.casts import sized
+
+_BLOCK_CHARACTERS = 2**16
+_REMEMBERED_NAMES = 1000  # For the message about a missing column.
+_ISO_START = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+Record = dict[str, Any]
+
+
+def open_source(request: Request) -> JsonlReader:
+    return JsonlReader(request)
+
+
+def column_names(request: Request) -> list[str]:
+    records = chain.from_iterable(records for _, _, records in JsonlReader(request).blocks())
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
+class JsonlReader(Reader):
+    def __init__(self, request: Request) -> None:
+        self.files = data_files(request)
+        self._request = request
+        self._encoding = params.encoding(request)
+        self._all_types = params.declared_types(request)
+        self._types = names.types_by_column(request, self._all_types)
+        self._options = params.table_options(request)
+        self._checks_names = True
+        self._keys_met: dict[str, None] = {}
+        self.columns = column_infos(request, self._types, self.files[0].at())
+        with suppress(RunError), closing(self.blocks()) as blocks:  # Reading the rows will report it.
+            for block in islice(blocks, 1):
+                self.columns |= self._dates_as_text(*block)
+
+    def _dates_as_text(
+        self, file: DataFile, lines: list[int], records: list[Record]
+    ) -> dict[str, ColumnInfo]:
+        """The columns that hold text such as 14/01/2025, which would compare and sort letter by letter."""
+        found = {}
+        for name, values in self.convert(file, lines, records).columns.items():
+            filled = {
+                line: value for line, value in zip(lines, values, strict=True) if value not in (None, "")
+            }
+            if name not in self._types and all(
+                type(v) is str and DATE_LIKE.fullmatch(v) for v in filled.values()
+            ):
+                for line, text in filled.items():
+                    if not _ISO_START.match(text):
+                        found[name] = replace(self.columns[name], oddity=Oddity(file.at(line), text, "dates"))
+                        break
+        return found
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return resized((self.convert(*block) for block in self._checked_blocks()), size)
+
+    def convert(self, file: DataFile, lines: Sequence[int], records: Sequence[Record]) -> Chunk:
+        spellings: dict[str, list[str]] = {}
+        for key in dict.fromkeys(chain.from_iterable(records)):
+            spellings.setdefault(names.loose(key), []).append(key)
+        columns = {}
+        for name in self._request.needed:
+            keys = spellings.get(names.loose(name), [name])
+            if len(keys) == 1:
+                values = list(map(dict.get, records, repeat(keys[0])))
+            else:
+                values = [_pick(name, keys, r, file.at(line)) for line, r in zip(lines, records, strict=True)]
+            if nulls := self._options.nulls - {""}:
+                values = _without(nulls, values)
+            if kind := self._types.get(name):
+                dates = partial(_dated, self._options.date_format) if kind in ("date", "datetime") else None
+                try:
+                    values = as_declared(name, kind, values, lambda i: (file.at(lines[i]), ""), dates)
+                except RunError as error:
+                    error.hint = f"if it stands for no value, add it to `null_values`; else {error.hint}"
+                    raise
+            columns[name] = values
+        return Chunk(len(records), columns)
+
+    def record_lists(self) -> Generator[list[Record], None, None]:
+        yield from (self.whole_records(*block) for block in self.blocks())
+        self.check_types_were_met()
+
+    def check_types_were_met(self) -> None:
+        """After `whole_records`, whose request needs every column in `types` whether it exists or not."""
+        if 0 < len(self._keys_met) < _REMEMBERED_NAMES:
+            names.check_typed_names(replace(self._request, needed=()), self._all_types, self._keys_met)
+
+    def whole_records(self, file: DataFile, lines: Sequence[int], records: list[Record]) -> list[Record]:
+        """The records with all their keys, `types` applied, and needed names beside other spellings."""
+        keys = set(chain.from_iterable(records))
+        if len(self._keys_met) < _REMEMBERED_NAMES:
+            self._keys_met |= dict.fromkeys(sorted(keys))
+        respelt = {names.loose(key) for key in keys.difference(self._request.needed)}
+        if nulls := self._options.nulls - {""}:
+            for record in records:
+                record.update(zip(record, _without(nulls, record.values()), strict=True))
+        if changed := [n for n in self._request.needed if n in self._types or names.loose(n) in respelt]:
+            columns = self.convert(file, lines, records).columns
+            for name in changed:
+                spellings = {key for key in keys if names.loose(key) == names.loose(name)}
+                for record, value in zip(records, columns[name], strict=True):
+                    if not spellings.isdisjoint(record):
+                        record[name] = value
+        return records
+
+    def parts(self) -> Sequence[Reader]:
+        if len(self.files) < 2:
+            return ()
+        # One file may lack a column that another has, so the names are checked here, for all parts.
+        for _ in self._checked_blocks(until_all_found=True):
+            pass
+        parts = [copy(self) for _ in self.files]
+        for part, file in zip(parts, self.files, strict=True):
+            part.files, part._checks_names = [file], False
+            part.row_count = sum(
+                sum(1 for text in texts if text.strip(_BLANK)) for texts in self._texts(file)
+            )
+        return parts
+
+    def blocks(self) -> Generator[tuple[DataFile, list[int], list[Record]], None, None]:
+        for file in self.files:
+            first = 1
+            for texts in self._texts(file):
+                yield file, *parse_lines(texts, file, first)
+                first += len(texts)
+
+    def _texts(self, file: DataFile) -> Iterator[list[str]]:
+        with file.open_text(self._encoding, newline=None) as stream:
+            while text := stream.read(_BLOCK_CHARACTERS):
+                yield (text + file.whole_line(stream)).removesuffix("\n").split("\n")
+
+    def _checked_blocks(
+        self, until_all_found: bool = False
+    ) -> Iterator[tuple[DataFile, list[int], list[Record]]]:
+        """The blocks, and then a failure if there were rows and none had some needed column."""
+        request = self._request
+        required = [name for name in request.needed if name not in request.optional]
+        unseen = set(map(names.loose, (*required, *self._all_types))) if self._checks_names else set()
+        found: dict[str, None] = {}
+        any_rows = False
+        for file, lines, records in self.blocks():
+            if unseen:
+                keys = dict.fromkeys(chain.from_iterable(records))
+                found |= {k: None for k in keys if len(found) < _REMEMBERED_NAMES or names.loose(k) in unseen}
+                unseen -= set(map(names.loose, keys))
+            if until_all_found and not unseen:
+                return
+            any_rows = any_rows or bool(records)
+            yield file, lines, records
+        if any_rows and unseen:
+            if lacking := [name for name in required if names.loose(name) in unseen]:
+                raise names.missing_columns(request, lacking, found, self.files[0].at())
+            names.check_typed_names(request, self._all_types, found)
+
+
+def parse_lines(texts: Sequence[str], file: DataFile, first: int) -> tuple[list[int], list[Record]]:
+    """The records on these lines, the first of which is number `first`, and the line of each."""
+    lines, records = [], []
+    for line, raw in enumerate(texts, first):
+        if text := raw.strip(_BLANK):
+            try:
+                record = _DECODER.decode(text)
+            except (ValueError, ArithmeticError, RecursionError) as error:
+                raise _bad_line(text, error, file.at(line)) from None
+            if type(record) is not dict:
+                raise _bad_line(text, ValueError(f"it holds {shown(text)}"), file.at(line))
+            lines.append(line)
+            records.append(record)
+    return lines, records
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Record:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {shown(key)} occurs twice")
+    return record
+
+
+_BLANK = " \t\r\ufeff"
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=lambda text: sized(Decimal(text)), parse_constant=Decimal
+)
+
+
+def _without(nulls: frozenset[str], values: Iterable[Any]) -> list[Any]:
+    return [None if type(value) in (str, int) and str(value) in nulls else value for value in values]
+
+
+def _dated(date_format: str | None, value: Any) -> Any:
+    """The date that a value spells as a CSV cell would, if it has one reading; otherwise the value."""
+    if type(value) is int and date_format:
+        return _spelt_date(date_format, str(value)) or value
+    if type(value) is str and (date_format or not _ISO_START.match(value)):
+        return _spelt_date(date_format, value.strip()) or value
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _spelt_date(date_format: str | None, text: str) -> date | None:
+    dates = Dates(date_format)
+    return dates.values([text])[0] if text and dates.accepts([text]) and not dates.doubt else None
+
+
+def _pick(name: str, keys: Sequence[str], record: Record, at: Location) -> Any:
+    present = [name] if name in record else [key for key in keys if key in record]
+    if len(present) > 1:
+        raise RunError(
+            f"column {name!r} occurs more than once: {present[0]!r} and {present[1]!r}",
+            at=at,
+            hint="write one's exact name in `extract`",
+            code="repeated_column",
+        )
+    return record[present[0]] if present else None
+
+
+def _bad_line(text: str, error: Exception, at: Location) -> RunError:
+    hint = "JSONL has one whole object on each line, with no commas or brackets between the lines"
+    if text == "[" or (text.startswith("[") and text.rstrip("],").endswith("}")):
+        hint = "this looks like one JSON array; `jq -c '.[]' FILE` writes its items as JSONL"
+    elif "\0" in text:
+        hint = "if the file is UTF-16, say `encoding: utf-16` in params"
+    if isinstance(error, json.JSONDecodeError):
+        cause = f"{error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
+    elif isinstance(error, RecursionError):
+        cause = "it is nested too deeply"
+    elif isinstance(error, ArithmeticError) or "digits" in str(error):
+        cause = "a number has too many digits"
+    else:
+        cause = str(error)
+    return RunError(f"this line is not one valid JSON object: {cause}", at=at, hint=hint, code="bad_json")

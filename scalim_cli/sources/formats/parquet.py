@@ -1,0 +1,285 @@
+"""`^parquet`: Parquet files, and folders of them such as `year=2024/`, read through pyarrow."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from types import NoneType
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+from uuid import UUID
+
+from scalim_cli.errors import RunError, missing_extra
+from scalim_cli.sources import names, params
+from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.files import DataFile, data_files, shown_path
+from scalim_cli.values.casts import read_iso, read_number
+from scalim_cli.values.keys import as_written
+from scalim_cli.values.types import kind_name
+
+_NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
+_DELTA_LOG = "_delta_log"
+_WRITERS_OWN = {"_temporary", _DELTA_LOG, "_spark_metadata", "_SUCCESS", "_metadata", "_common_metadata"}
+
+
+def table_files(request: Request) -> list[DataFile]:
+    """The source's files, but for a writer's markers and the leftovers of its failed attempts."""
+    files = data_files(request)
+    named = Path(request.params["path"]).parts
+    kept = [file for file in files if _WRITERS_OWN.difference(named).isdisjoint(_parts(request, file))]
+    if named[-1] != files[0].path.name:
+        _refuse_replaced(kept)
+    return kept or files
+
+
+def folder_values(request: Request, files: Sequence[DataFile]) -> list[dict[str, Any]]:
+    """For each file, the columns that its folders name. A column has one type over all files."""
+    pairs = ([part.partition("=") for part in _parts(request, file)[:-1]] for file in files)
+    texts = [{unquote(name): unquote(text) for name, sign, text in own if name and sign} for own in pairs]
+    values = {
+        name: _typed({own[name] for own in texts if name in own}.difference(_NO_VALUE))
+        for name in {name for own in texts for name in own}
+    }
+    return [{name: values[name].get(text) for name, text in own.items()} for own in texts]
+
+
+def _parts(request: Request, file: DataFile) -> tuple[str, ...]:
+    """Where the YAML file itself lies says nothing about the data."""
+    is_below = file.path.is_relative_to(request.folder)
+    return (file.path.relative_to(request.folder) if is_below else file.path).parts
+
+
+def _whole(text: str) -> int | None:
+    number = as_written(text)
+    return number if isinstance(number, int) else None
+
+
+def _decimal(text: str) -> Any:
+    number = read_number(text) if "e" not in text.lower() else None
+    return number if str(number) == text else None
+
+
+_READERS: tuple[Callable[[str], Any], ...] = (_whole, _decimal, read_iso, {"true": True, "false": False}.get)
+
+
+def _typed(texts: Collection[str]) -> dict[str, Any]:
+    """Each text's value. As in a CSV file, `007` stays text, and so do `1.1` and `1.10` side by side."""
+    for read in _READERS:
+        values = {text: read(text) for text in texts}
+        if len(set(values.values()) - {None}) == len(texts):
+            return values
+    return {text: text for text in texts}
+
+
+def _refuse_replaced(files: Sequence[DataFile]) -> None:
+    """A Delta table keeps the files that an update replaced, and their rows would count twice."""
+    by_path = {file.path: file for file in files}
+    for folder in sorted({folder for file in files for folder in file.path.parents}):
+        for log in sorted(folder.glob(f"{_DELTA_LOG}/*.json")):
+            for line in log.read_bytes().splitlines():
+                try:
+                    removed = b'"remove"' in line and by_path.get(
+                        folder / unquote(json.loads(line)["remove"]["path"])
+                    )
+                except (ValueError, LookupError, TypeError):
+                    continue
+                if removed:
+                    raise RunError(
+                        f"the Delta table {shown_path(folder)!r} has replaced or deleted rows of this file",
+                        at=removed.at(),
+                        hint="export the table to plain Parquet files, and read those",
+                        code="replaced_file",
+                    )
+
+
+try:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+except ImportError:
+    raise missing_extra("^parquet", "parquet") from None
+
+_BATCH_ROWS = 4096
+_KINDS = (
+    (pa.types.is_integer, int),
+    (pa.types.is_floating, float),
+    (pa.types.is_decimal, Decimal),
+    (pa.types.is_boolean, bool),
+    (pa.types.is_string, str),
+    (pa.types.is_large_string, str),
+    (pa.types.is_string_view, str),
+    (pa.types.is_time, time),
+    (pa.types.is_duration, timedelta),
+    (pa.types.is_date, date),
+    (pa.types.is_timestamp, datetime),
+    (pa.types.is_null, NoneType),
+)
+
+
+class Piece(NamedTuple):
+    """Some row groups of one file."""
+
+    file: DataFile
+    spelled: Mapping[str, str]  # Each needed column that the file has, by the file's name for it.
+    constants: Mapping[str, Any]  # Each needed column that its folders give.
+    groups: Mapping[int, int]  # The rows in each.
+
+
+class ParquetReader(Reader):
+    def __init__(
+        self, pieces: Sequence[Piece], columns: Mapping[str, ColumnInfo], types: Mapping[str, str]
+    ) -> None:
+        self._pieces, self._types = pieces, types
+        self.columns = columns
+        self.row_count = sum(sum(piece.groups.values()) for piece in pieces)
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        return resized((chunk for piece in self._pieces for chunk in self._read(piece)), size)
+
+    def parts(self) -> Sequence[Reader]:
+        return [
+            ParquetReader([piece._replace(groups={group: rows})], self.columns, self._types)
+            for piece in self._pieces
+            for group, rows in piece.groups.items()
+        ]
+
+    def _read(self, piece: Piece) -> Iterator[Chunk]:
+        wanted = list(dict.fromkeys(piece.spelled.values()))
+        with _opened(piece.file) as parquet:
+            for group in piece.groups:
+                for batch in parquet.iter_batches(_BATCH_ROWS, [group], wanted, use_threads=False):
+                    columns = {name: self._column(piece, batch, name) for name in self.columns}
+                    yield Chunk(batch.num_rows, columns)
+
+    def _column(self, piece: Piece, batch: Any, name: str) -> list[Any]:
+        at = piece.file.at()
+        try:
+            own = piece.spelled.get(name)
+            values = (
+                [piece.constants.get(name)] * batch.num_rows if own is None else _values(batch.column(own))
+            )
+        except OverflowError:
+            message = (
+                f"column {name!r} has a date outside the years 1 to 9999, or a duration too long to hold"
+            )
+            hint = "write the file with an empty value in its place"
+            raise RunError(message, at=at, hint=hint, code="bad_cell") from None
+        kind = self._types.get(name)
+        return as_declared(name, kind, values, lambda _: (at, "")) if kind else values
+
+
+def open_source(request: Request) -> ParquetReader:
+    all_types = params.declared_types(request)
+    types = names.types_by_column(request, all_types)
+    files = table_files(request)
+    pieces, everything = [], set[str]()
+    kinds: dict[str, dict[type | None, DataFile]] = {name: {} for name in request.needed}
+    for file, folders in zip(files, folder_values(request, files), strict=True):
+        with _opened(file) as parquet:
+            schema, metadata = parquet.schema_arrow, parquet.metadata
+        own, arrow_types = schema.names, schema.types
+        found = _with_folders(own, folders)
+        everything.update(found)
+        spelled, constants = {}, {}
+        for name, index in names.positions(request, found, file.at()).items():
+            if index < len(own):
+                spelled[name], kind = own[index], _kind(arrow_types[index])
+            else:
+                constants[name] = folders[found[index]]
+                kind = type(constants[name])
+            kinds[name].setdefault(kind, file)
+        groups = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
+        pieces.append(Piece(file, spelled, constants, groups))
+    names.check_typed_names(request, all_types, sorted(everything))
+    columns = column_infos(request, types, files[0].at())
+    for name in kinds.keys() - types:
+        is_inferred = not any(name in piece.spelled for piece in pieces)
+        columns[name] = replace(_info(name, kinds[name], files[0]), inferred=is_inferred)
+    return ParquetReader(pieces, columns, types)
+
+
+def column_names(request: Request) -> list[str]:
+    first = table_files(request)[0]
+    with _opened(first) as parquet:
+        return _with_folders(parquet.schema_arrow.names, folder_values(request, [first])[0])
+
+
+def _with_folders(own: Sequence[str], folders: Mapping[str, Any]) -> list[str]:
+    """A file's columns, then those that only its folders give."""
+    taken = set(map(names.loose, own)) if folders else ()
+    return [*own, *(name for name in folders if names.loose(name) not in taken)]
+
+
+@contextmanager
+def _opened(file: DataFile) -> Iterator[Any]:
+    with file.unchanged():
+        try:
+            # Spark and Hive store timestamps as INT96. In nanoseconds, 9999-12-31 would wrap round to 1816.
+            with pq.ParquetFile(
+                file.path, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            ) as parquet:
+                yield parquet
+        except (pa.ArrowException, ValueError, OverflowError, KeyError) as error:
+            message = f"cannot read the file as Parquet: {error}"
+            raise RunError(message, at=file.at(), code="unreadable_file") from None
+
+
+def _kind(arrow: Any) -> type | None:
+    arrow = arrow.value_type if pa.types.is_dictionary(arrow) else arrow
+    return next((kind for is_kind, kind in _KINDS if is_kind(arrow)), None)
+
+
+def _info(name: str, kinds: Mapping[type | None, DataFile], first: DataFile) -> ColumnInfo:
+    words = {kind_name(kind): file for kind, file in kinds.items() if kind not in (None, NoneType) and kind}
+    if len(words) > 1:
+        (one, earlier), (other, later), *_ = words.items()
+        raise RunError(
+            f"column {name!r} is of type {other} here, but of type {one} in {earlier.name}",
+            at=later.at(),
+            hint="the files of one source must agree on each column's type",
+            code="mixed_types",
+        )
+    known = None not in kinds
+    return ColumnInfo(frozenset({*filter(None, kinds), NoneType}) if known else None, at=first.at())
+
+
+def _values(array: Any) -> list[Any]:
+    arrow = array.type
+    if isinstance(arrow, pa.BaseExtensionType) and arrow.extension_name == "arrow.uuid":
+        return [None if value is None else str(UUID(bytes=value)) for value in array.storage.to_pylist()]
+    # A float32 goes through its shortest text, or 0.1 would be 0.10000000149.
+    for float32_as in (pa.string(), pa.float64()):
+        if (plain := _plain_type(arrow, float32_as)) != array.type:
+            array = array.cast(plain, safe=False)
+    values: list[Any] = (
+        array.to_pylist(maps_as_pydicts="strict") if "map<" in str(arrow) else array.to_pylist()
+    )
+    return values
+
+
+def _plain_type(arrow: Any, float32_as: Any) -> Any:
+    """The type, at any depth, without nanoseconds, which Python's own types lack."""
+
+    def field(item: Any) -> Any:
+        return item.with_type(_plain_type(item.type, float32_as))
+
+    if pa.types.is_float32(arrow):
+        return float32_as
+    if getattr(arrow, "unit", None) == "ns":
+        if pa.types.is_timestamp(arrow):
+            return pa.timestamp("us", arrow.tz)
+        return pa.duration("us") if pa.types.is_duration(arrow) else pa.time64("us")
+    if pa.types.is_struct(arrow):
+        return pa.struct(map(field, arrow))
+    if pa.types.is_map(arrow):
+        return pa.map_(field(arrow.key_field), field(arrow.item_field), arrow.keys_sorted)
+    if pa.types.is_fixed_size_list(arrow):
+        return pa.list_(field(arrow.value_field), arrow.list_size)
+    if pa.types.is_list(arrow) or pa.types.is_large_list(arrow):
+        return (pa.list_ if pa.types.is_list(arrow) else pa.large_list)(field(arrow.value_field))
+    return arrow

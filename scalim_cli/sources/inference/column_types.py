@@ -1,0 +1,217 @@
+"""Infers a column's type from all of its cells, and notices one number that is spelt in two ways."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from copy import copy
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import filterfalse
+from types import NoneType
+
+from scalim_cli.errors import Location
+from scalim_cli.sources.base import ColumnInfo, Oddity, Twins
+from scalim_cli.sources.inference.conversion import Cells, Column, Converter
+from scalim_cli.sources.inference.dates import Dates
+from scalim_cli.sources.inference.numbers import Numbers
+from scalim_cli.sources.inference.parsers import Booleans, Clocks, Spelling, Text, every_line
+from scalim_cli.sources.layout.grid import CLOCK_LIKE, DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, maybe_alike
+from scalim_cli.values.casts import clock_shape
+
+_AS_ZEROS = bytes.maketrans(b"123456789,", b"000000000.")
+_PADDED = re.compile(rb"[.,][0-9]+0\n")
+_MOST_PLACES = 6
+_ENDINGS = [b"." + b"0" * places + b"\n" for places in range(1, _MOST_PLACES + 1)]
+_MOST_REMEMBERED = 50_000
+
+
+class Fractions:
+    """Tells cheaply whether a column can hold twins. Most exports keep all trailing zeros, or none."""
+
+    def __init__(self) -> None:
+        self._unseen = _ENDINGS
+        self._is_padded = False
+
+    @property
+    def may_have_twins(self) -> bool:
+        return self._is_padded and len(self._unseen) < len(_ENDINGS) - 1
+
+    def add(self, texts: list[str]) -> None:
+        lines = ("\n".join(texts) + "\n").encode(errors="replace")
+        if b"." in lines or b"," in lines:
+            shapes = lines.translate(_AS_ZEROS)
+            self._unseen = [ending for ending in self._unseen if ending not in shapes]
+            self._is_padded = self._is_padded or bool(_PADDED.search(lines))
+
+
+def find_twins(parts: Iterable[Cells], converter: Converter) -> Twins | None:
+    """The first twins in one file's column of decimals. `7` and `7.0` are none, as no code is written so."""
+    known: dict[object, tuple[object, str]] = {}
+    for cells in parts:
+        if len(known) > _MOST_REMEMBERED:
+            known.clear()
+        for text, value in dict(zip(cells.texts, converter.convert(cells), strict=True)).items():
+            if value is not None and (exponent := value.as_tuple().exponent) < 0:
+                first_exponent, first = known.setdefault(value, (exponent, text))
+                if first_exponent != exponent:
+                    return Twins(cells.at(cells.texts.index(text)), first.strip(), text.strip())
+    return None
+
+
+_FAMILIES: dict[type, type] = {
+    int: Numbers,
+    Decimal: Numbers,
+    date: Dates,
+    datetime: Dates,
+    bool: Booleans,
+    time: Clocks,
+    timedelta: Clocks,
+}
+_LOOKALIKES = (("numbers", Numbers, NUMBER_LIKE), ("dates", Dates, DATE_LIKE), ("times", Clocks, CLOCK_LIKE))
+_ALIKE = {"numbers": NUMBER_LIKE, "dates": DATE_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
+_ALL_CLOCKS = every_line(r"[0-9]{1,7}+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]++)?+)?+")
+# Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
+_CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
+
+_Locate = Callable[[str], Location]
+
+
+def possible_spellings(column: Column) -> list[Spelling]:
+    """The ways in which an undeclared column may be spelt, the preferred one first."""
+    numbers = Numbers(column.options.decimal, column.comma_separated)
+    dates = Dates(column.options.date_format)
+    return [*([dates, numbers] if column.options.date_format else [numbers, dates]), Booleans(), Clocks()]
+
+
+class Survey:
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._spellings = possible_spellings(column)  # Those that every cell so far fits.
+        self._familiar: set[str] = set()  # Texts that have nothing more to tell.
+        self._stored_kinds: set[type] = set()
+        self._doubt_at: dict[str, Location] = {}
+        self._has_empty = self._padded = False
+        self._filled = 0
+        self._first: tuple[Location, str] | None = None
+        self._alike = {"numbers": 0, "dates": 0, "times": 0, "missing": 0}
+        self._clock_shapes: set[str] = set()  # Empty text stands for any with a sign, days or AM and PM.
+        self.fractions = Fractions()
+        self._first_odd: dict[str, tuple[Location, str]] = {}
+
+    def add(self, cells: Cells) -> None:
+        if not cells.stored and self._familiar.issuperset(cells.texts):
+            self._filled += len(cells.texts) - (cells.texts.count("") if "" in self._familiar else 0)
+            return
+        texts = self._column.trimmed(cells.texts, unwrap=False)
+        filled = self._column.without_nulls(texts)
+        self._has_empty = self._has_empty or len(filled) < len(texts)
+        self._padded = self._padded or (texts is not cells.texts and texts != cells.texts)
+        if not filled:
+            return
+
+        def locate(text: str) -> Location:
+            return cells.at(texts.index(text))
+
+        self._first = self._first or (locate(filled[0]), filled[0])
+        if self._spellings:
+            written = filled
+            kinds = set(map(type, cells.stored or ()))
+            if kinds and NoneType not in kinds and len(filled) == len(texts):
+                written = []
+                self._stored_kinds |= kinds
+            elif cells.stored:
+                written = self._column.written(texts, cells.stored)
+                pairs = zip(texts, cells.stored, strict=True)
+                nulls = self._column.options.nulls
+                self._stored_kinds |= {type(value) for text, value in pairs if text not in nulls} - {NoneType}
+            self._narrow(filled, written, locate)
+        if self._spellings:
+            alike = set()
+            if (
+                any(spelling.kind is Decimal or spelling.doubt for spelling in self._spellings)
+                or cells.stored
+            ):
+                self.fractions.add(filled)
+        else:
+            alike = self._count_lookalikes(filled)
+        self._filled += len(filled)
+        if len(self._familiar) < self._column.memory:
+            self._familiar |= set(texts) - alike - (self._column.options.nulls - {""})
+
+    def result(self, header: Location) -> tuple[ColumnInfo, Converter]:
+        """What the column holds, and how to read it. Raises RunError if it can be read in two ways."""
+        spelling = self._spellings[0] if self._spellings and self._filled else Text()
+        if isinstance(spelling, Numbers) and spelling.only_codes and not self._stored_kinds:
+            spelling, self._alike["numbers"] = Text(), self._filled
+        spelling.settle()
+        if spelling.doubt:
+            raise self._column.ambiguous(spelling, self._doubt_at[spelling.doubt])
+        kind = spelling.kind
+        if kind is not str:
+            kind = next(iter(self._stored_kinds & {Decimal, datetime, timedelta}), kind)
+        types = {kind} if self._filled else set()
+        if self._has_empty or not self._filled:
+            types.add(NoneType)
+        oddity = self._oddity() if kind is str else None
+        converter = Converter(self._column, spelling, kind, tidy=not (self._has_empty or self._padded))
+        clock = None
+        if oddity and self._alike["times"] == self._filled and len(self._clock_shapes) == 1:
+            # As text, such times are in the right order among themselves.
+            oddity, clock = (None, oddity.value) if self._clock_shapes != {""} else (oddity, None)
+        return ColumnInfo(frozenset(types), True, oddity, header, clock=clock), converter
+
+    def _narrow(self, filled: list[str], written: list[str], locate: _Locate) -> None:
+        before = list(map(copy, self._spellings))
+        families = set(map(_FAMILIES.__getitem__, self._stored_kinds))
+        self._spellings = [
+            spelling
+            for spelling in self._spellings
+            if families <= {type(spelling)} and (not written or spelling.accepts(written))
+        ]
+        for spelling in self._spellings:
+            if spelling.doubt and spelling.doubt not in self._doubt_at:
+                self._doubt_at[spelling.doubt] = locate(spelling.doubt)
+        if not self._spellings:
+            self._turn_to_text(before, filled, set(written), locate)
+
+    def _turn_to_text(
+        self, before: list[Spelling], filled: list[str], written: set[str], at: _Locate
+    ) -> None:
+        """Find the cell that is to blame. Every cell above this block fitted the spellings `before`."""
+        self._familiar.clear()
+        for mostly, family, alike in _LOOKALIKES:
+            for spelling in before:
+                if type(spelling) is family:
+                    self._alike[mostly] = self._filled
+                    if family is Clocks and self._filled:
+                        self._clock_shapes.add("")
+                    for text in filled:
+                        if not (spelling.accepts([text]) if text in written else alike.fullmatch(text)):
+                            self._first_odd[mostly] = (at(text), text)
+                            break
+
+    def _count_lookalikes(self, filled: list[str]) -> set[str]:
+        distinct = set(filled)
+        lines = "\n".join(distinct) + "\n"
+        if ":" in filled[0] and _ALL_CLOCKS.fullmatch(lines):
+            self._alike["times"] += len(filled)
+            self._clock_shapes.update(clock_shape(lines).split())
+            return distinct
+        self._padded = self._padded or ("=" in lines and '="' in lines)
+        candidates = set(filterfalse(_CODE.fullmatch, maybe_alike(distinct - self._familiar)))
+        found = set()
+        for what, pattern in _ALIKE.items():
+            if alike := set(filter(pattern.fullmatch, candidates)):
+                self._alike[what] += sum(map(alike.__contains__, filled))
+                found |= alike
+                if what == "times":
+                    self._clock_shapes.add("")
+        return found
+
+    def _oddity(self) -> Oddity | None:
+        """Cells such as `n/a` do not count: three of them and one amount are still a column of amounts."""
+        mostly = max(("numbers", "dates", "times"), key=self._alike.__getitem__)
+        if not self._first or self._alike[mostly] * 2 < max(self._filled - self._alike["missing"], 1):
+            return None
+        return Oddity(*self._first_odd.get(mostly, self._first), mostly)

@@ -1,0 +1,220 @@
+"""Turning the cells of one column into values, once its type is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import compress, filterfalse
+from typing import Any, NamedTuple
+
+from scalim_cli.errors import Location, PicklableError, RunError, shown
+from scalim_cli.sources.inference.dates import Dates
+from scalim_cli.sources.inference.numbers import Amounts
+from scalim_cli.sources.inference.parsers import Booleans, Clocks, Spelling, Text
+from scalim_cli.sources.layout.grid import unwrapped
+from scalim_cli.sources.layout.labels import is_total_like
+from scalim_cli.sources.params import TYPE_NAMES, TableOptions
+from scalim_cli.values.casts import CAST_TYPES, at_midnight, date_advice, to_duration, to_time
+
+_TYPE_NAMES = {CAST_TYPES[name]: name for name in TYPE_NAMES}
+_TO_CHECK: dict[type, str] = {
+    date: "`date_format`",
+    datetime: "`date_format`",
+    time: "that it is written like 08:30, 08:30:15 or 8:30 PM",
+    timedelta: "that it is written like 27:15 or 0:04:30",
+}
+
+
+class AmbiguousColumn(RunError):
+    """A column that can be read in two ways."""
+
+    code = "ambiguous_column"
+    column: str
+
+
+class Cells(NamedTuple):
+    """A column's part of one block."""
+
+    texts: list[str]
+    at: Callable[[int], Location]  # Where the cell with this index is.
+    stored: list[Any] | None = None  # As in `Block`.
+
+
+class Column(NamedTuple):
+    """How the cells of a column are to be taken, whatever their type."""
+
+    name: str
+    options: TableOptions
+    comma_separated: bool
+    memory: int  # Texts come again and again, so up to this many are looked at only once.
+
+    def trimmed(self, texts: list[str], *, unwrap: bool = True) -> list[str]:
+        """Without `unwrap`, `="12"` stays as it is, so that nothing takes it for a number."""
+        joined = "".join(texts)
+        has_spaces = " " in joined or not joined.isprintable()  # Every other space is unprintable.
+        texts = list(map(str.strip, texts)) if self.options.trim and has_spaces else texts
+        if "=" not in joined or '="' not in joined:
+            return texts
+        pairs = zip(texts, map(unwrapped, texts), strict=True)
+        return [inner if unwrap or inner in self.options.nulls else text for text, inner in pairs]
+
+    def without_nulls(self, texts: list[str]) -> list[str]:
+        if len(self.options.nulls) == 1:
+            return texts if all(texts) else list(filter(None, texts))
+        return list(filterfalse(self.options.nulls.__contains__, texts))
+
+    def written(self, texts: list[str], stored: list[Any] | None) -> list[str]:
+        """Those of the trimmed texts that have to be read: no nulls, and none of a sheet's own values."""
+        return self.without_nulls(list(compress(texts, [v is None for v in stored])) if stored else texts)
+
+    def ambiguous(self, spelling: Spelling, at: Location) -> AmbiguousColumn:
+        readings, hint = spelling.describe_doubt()
+        error = AmbiguousColumn(
+            f"{shown(spelling.doubt)} in column {self.name!r} could be {readings}, "
+            "and no other cell of the column tells which",
+            at=at,
+            hint=f"{hint}; or keep the column as text with `types`",
+        )
+        error.column = self.name
+        return error
+
+
+class InDoubt(PicklableError):
+    """Cells of a declared type can be read in two ways. The rest of the column may tell: see `study`."""
+
+    def __init__(self, error: RunError) -> None:
+        self.error = error
+
+
+class Converter:
+    def __init__(self, column: Column, spelling: Spelling, kind: type, tidy: bool = False) -> None:
+        self.kind = kind
+        # A survey found every cell filled, unpadded and in this spelling. Unset it for cells added since.
+        self.tidy = tidy and spelling.kind is kind
+        self._column = column
+        self.spelling = spelling
+        self._values: dict[str, Any] = {}
+
+    @classmethod
+    def declared(cls, column: Column, type_name: str) -> Converter:
+        kind = CAST_TYPES[type_name]
+        spelling: Spelling
+        if kind is str:
+            spelling = Text()
+        elif kind is bool:
+            spelling = Booleans(declared=True)
+        elif kind in (date, datetime):
+            spelling = Dates(column.options.date_format, kind)
+        elif kind in (time, timedelta):
+            spelling = Clocks(kind)
+        else:
+            spelling = Amounts(column.options.decimal, column.comma_separated, kind)
+        return cls(column, spelling, kind)
+
+    def convert(self, cells: Cells) -> list[Any]:
+        """The cells' values. A cell of another type raises RunError."""
+        try:
+            return self._with_stored(cells.texts, cells.stored) if cells.stored else self._cached(cells.texts)
+        except (ValueError, ArithmeticError, LookupError):
+            pass
+        # One of them does not fit, or is in doubt. Halving finds the first such cell.
+        if len(cells.texts) == 1:
+            raise self._refusal(cells)
+        half = len(cells.texts) // 2
+        return self.convert(_part(cells, 0, half)) + self.convert(_part(cells, half, len(cells.texts)))
+
+    def study(self, cells: Cells) -> bool:
+        """Learn from cells without converting them. True once only one reading is left."""
+        written = self._column.written(self._column.trimmed(cells.texts), cells.stored)
+        if written and not self.spelling.accepts(written):
+            for text in written:
+                self.spelling.accepts([text])
+        return self.spelling.has_one_reading
+
+    def _cached(self, texts: list[str]) -> list[Any]:
+        if self.kind is str:
+            return self._read(texts)
+        try:
+            return list(map(self._values.__getitem__, texts))
+        except KeyError:
+            pass
+        if len(self._values) >= self._column.memory:
+            return self._read(texts)
+        fresh = list(set(texts).difference(self._values))
+        self._values.update(zip(fresh, self._read(fresh), strict=True))
+        return list(map(self._values.__getitem__, texts))
+
+    def _read(self, texts: list[str]) -> list[Any]:
+        if self.tidy:
+            return self.spelling.values(texts)
+        texts = self._column.trimmed(texts)
+        filled = self._column.without_nulls(texts)
+        if not filled:
+            return [None] * len(texts)
+        spelling = self._having_learnt(filled)
+        if spelling.doubt or (spelling.kind is not self.kind and self.kind in (int, date)):
+            raise ValueError
+        values = spelling.values(filled)
+        if spelling.kind is not self.kind:
+            values = [_as_kind(value, self.kind) for value in values]
+        self.spelling = spelling
+        if len(filled) == len(texts):
+            return values
+        return list(map(dict(zip(filled, values, strict=True)).get, texts))
+
+    def _having_learnt(self, texts: list[str]) -> Spelling:
+        spelling = copy(self.spelling)
+        spelling.learn(texts)
+        spelling.settle()
+        return spelling
+
+    def _with_stored(self, texts: list[str], stored: list[Any]) -> list[Any]:
+        if self.kind in (str, bool):
+            return self._cached(texts)
+        nulls = self._column.options.nulls
+        if set(map(type, stored)) == {self.kind} and (len(nulls) == 1 or nulls.isdisjoint(texts)):
+            return list(stored)
+        is_text = [value is None or text in nulls for text, value in zip(texts, stored, strict=True)]
+        read = iter(self._cached(list(compress(texts, is_text))))
+        return [
+            next(read) if written else _as_kind(value, self.kind)
+            for written, value in zip(is_text, stored, strict=True)
+        ]
+
+    def _refusal(self, cell: Cells) -> RunError | InDoubt:
+        spelling = copy(self.spelling)
+        written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
+        if written and spelling.accepts(written) and spelling.doubt:
+            return InDoubt(self._column.ambiguous(spelling, cell.at(0)))
+        fix = "check `types` and " + _TO_CHECK.get(self.kind, "`decimal`, and that it has one currency")
+        if self.kind in (date, datetime):
+            fix = date_advice(cell.texts[0], as_param=True) or fix
+        if is_total_like(cell.texts[0].strip()):
+            fix = "if its row is a total, list it under `skip_rows`"
+        return RunError(
+            f"{shown(cell.texts[0])} in column {self._column.name!r} "
+            f"cannot be read as {_TYPE_NAMES[self.kind]}",
+            at=cell.at(0),
+            hint=f"if it stands for no value, add it to `null_values`; else {fix}",
+            code="bad_cell",
+        )
+
+
+def _part(cells: Cells, start: int, stop: int) -> Cells:
+    stored = cells.stored and cells.stored[start:stop]
+    return Cells(cells.texts[start:stop], lambda index: cells.at(start + index), stored)
+
+
+def _as_kind(value: Any, kind: type) -> Any:
+    """A number, a date or a time as another type of its family. A fraction is never cut."""
+    if type(value) is kind:
+        return value
+    if isinstance(value, date) and kind in (date, datetime):
+        return at_midnight(value) if kind is datetime else at_midnight(value).date()
+    if kind in (time, timedelta):
+        return to_time(value) if kind is time else to_duration(value)
+    if type(value) in (int, Decimal) and (kind in (Decimal, float) or (kind is int and value == int(value))):
+        return kind(value)
+    raise ValueError

@@ -1,0 +1,137 @@
+"""Dates as people write them: ISO, `2025/01/31`, `31.01.2025`, `31 Jan 2025`, `31/01/2025`, `1/31/2025`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, time
+from functools import cache
+from typing import Any
+
+from scalim_cli.sources.inference.parsers import Spelling, as_lines, every_line
+from scalim_cli.values.casts import at_midnight
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4] if name == "september" else name)
+}
+_ALL_ISO = every_line(
+    r"[0-9]{4}-[0-9][0-9]-[0-9][0-9]"
+    r"(?:[T ][0-9][0-9]:[0-9][0-9](?::[0-9][0-9](?:\.[0-9]++)?+)?+(?:Z|[-+][0-9][0-9](?::?[0-9][0-9])?+)?+)?+"
+)
+_CLOCK = (
+    r"(?:(?:T|,?\s+)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[AP]M)?"
+    r"\s?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_SHAPES = (
+    r"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?(?P<year>\d{4})",
+    r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+    r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
+    _WEEKDAY + r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- ](?P<month>[a-z]{3,9})[.,]?[- ](?P<year>\d{4})",
+    _WEEKDAY + r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
+)
+
+
+class Dates(Spelling):
+    """`date_format` is tried first. Its order of day and month also holds for the other spellings."""
+
+    def __init__(self, date_format: str | None, declared: type | None = None) -> None:
+        self.kind = declared or date
+        self._declared = declared
+        self._format = date_format
+        self._format_has_time = bool(re.search("%[HIXc]", date_format or ""))
+        self._format_defies_iso = (date_format or "").startswith("%Y-%d")
+        self._day_first: tuple[bool, ...] = (True, False)
+        if order := re.match(r"[^%]*(?:%[aA][^%]*)?%([dm]).*%[dm]", date_format or ""):
+            self._day_first = (order[1] == "d",)
+        self._dots_mean_day_first = not (date_format or "").startswith("%m.")
+
+    def learn(self, texts: Sequence[str]) -> None:
+        lines = as_lines(texts)
+        if self._is_iso(lines):
+            list(map(datetime.fromisoformat, texts))
+            has_time = ":" in lines
+        elif not any(map(str.isdigit, texts[0])):
+            raise ValueError
+        else:
+            readings, distinct = {}, dict.fromkeys(texts)
+            for day_first in self._day_first:
+                with suppress(ValueError):
+                    readings[day_first] = [self._read(text, day_first) for text in distinct]
+            if not readings:
+                raise ValueError
+            self._day_first = tuple(readings)
+            if len(readings) == 1:
+                self.doubt = None
+            elif not self.doubt:
+                both = zip(distinct, *readings.values(), strict=True)
+                self.doubt = next((text for text, one, other in both if one != other), None)
+            has_time = datetime in map(type, readings[self._day_first[0]])
+        if has_time and not self._declared:
+            self.kind = datetime
+
+    @property
+    def has_one_reading(self) -> bool:
+        return len(self._day_first) == 1
+
+    def describe_doubt(self) -> tuple[str, str]:
+        assert self.doubt
+        one, other = (self._read(self.doubt, day_first) for day_first in (True, False))
+        mark = "/" if "/" in self.doubt else "-"
+        day_first, month_first = (f'`date_format: "%{a}{mark}%{b}{mark}%Y"`' for a, b in ("dm", "md"))
+        return (
+            f"{one.day} {one:%B} or {other.day} {other:%B}",
+            f"give the order in params: {day_first} or {month_first}",
+        )
+
+    def values(self, texts: Sequence[str]) -> list[Any]:
+        if self._is_iso(as_lines(texts)):
+            moments = list(map(datetime.fromisoformat, texts))
+        else:
+            known = {text: at_midnight(self._read(text, self._day_first[0])) for text in set(texts)}
+            moments = list(map(known.__getitem__, texts))
+        return moments if self.kind is datetime else list(map(datetime.date, moments))
+
+    def _is_iso(self, lines: str) -> bool:
+        return not self._format_defies_iso and bool(_ALL_ISO.fullmatch(lines))
+
+    def _read(self, text: str, day_first: bool) -> date:
+        if self._format:
+            with suppress(ValueError):
+                moment = datetime.strptime(text, self._format)
+                # strptime would take the number 202511 for 1 January.
+                if not text.isdigit() or moment.strftime(self._format) == text:
+                    return moment if self._format_has_time else moment.date()
+            if self._format_defies_iso:
+                raise ValueError
+        for shape in _shapes():
+            if found := shape.fullmatch(text):
+                parts = found.groupdict()
+                return _moment(parts, self._dots_mean_day_first if parts.get("mark") == "." else day_first)
+        raise ValueError
+
+
+@cache
+def _shapes() -> list[re.Pattern[str]]:
+    return [re.compile(shape + _CLOCK, re.IGNORECASE) for shape in _SHAPES]
+
+
+def _moment(parts: dict[str, str], day_first: bool) -> date:
+    if "first" in parts:
+        day_text, month = (parts["first"], parts["second"])[:: 1 if day_first else -1]
+    else:
+        day_text, month = parts["day"], parts["month"]
+    day = date(int(parts["year"]), _MONTHS.get(month.lower()) or int(month), int(day_text))
+    if not parts["hour"]:
+        return day
+    hour = int(parts["hour"])
+    if parts["half"]:
+        if hour > 12:
+            raise ValueError
+        hour = hour % 12 + (12 if parts["half"].upper() == "PM" else 0)
+    zone = "Z" if (parts["zone"] or "").isalpha() else parts["zone"] or ""
+    return datetime.combine(day, time.fromisoformat(f"{hour:02}{parts['rest']}{zone}"))

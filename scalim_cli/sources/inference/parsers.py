@@ -1,0 +1,107 @@
+"""Parsers of a column's texts: what they have in common, and those of times and durations."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import time
+from typing import Any
+
+from scalim_cli.values.casts import read_duration, read_time
+
+
+class Spelling(ABC):
+    """Learns from the texts that it is shown, many at a time. None of them is empty."""
+
+    kind: type
+    # A text that can be read in two ways, for as long as nothing in the column has ruled one out.
+    doubt: str | None = None
+
+    @abstractmethod
+    def learn(self, texts: Sequence[str]) -> None:
+        """Rule out the readings that these texts do not fit. If none is left, raise ValueError unchanged."""
+
+    @abstractmethod
+    def values(self, texts: Sequence[str]) -> list[Any]:
+        """What texts mean that `learn` has accepted, once there is no doubt."""
+
+    @property
+    def has_one_reading(self) -> bool:
+        """Whether no text to come can be in doubt."""
+        return True
+
+    def accepts(self, texts: Sequence[str]) -> bool:
+        try:
+            self.learn(texts)
+        except ValueError:
+            return False
+        return True
+
+    def settle(self) -> None:  # noqa: B027
+        """Resolve the doubt where custom leaves only one reading."""
+
+    def describe_doubt(self) -> tuple[str, str]:
+        """The two readings, and the param that chooses."""
+        raise NotImplementedError
+
+
+class Text(Spelling):
+    kind = str
+
+    def learn(self, texts: Sequence[str]) -> None:
+        """Anything is text."""
+
+    def values(self, texts: Sequence[str]) -> list[Any]:
+        return list(texts)
+
+
+class Booleans(Spelling):
+    kind = bool
+
+    def __init__(self, declared: bool = False) -> None:
+        self._words = {"true": True, "false": False}
+        if declared:
+            self._words |= dict.fromkeys(("1", "yes", "y", "t"), True)
+            self._words |= dict.fromkeys(("0", "no", "n", "f"), False)
+
+    def learn(self, texts: Sequence[str]) -> None:
+        if not self._words.keys() >= set(map(str.lower, texts)):
+            raise ValueError
+
+    def values(self, texts: Sequence[str]) -> list[Any]:
+        return list(map(self._words.__getitem__, map(str.lower, texts)))
+
+
+def as_lines(texts: Sequence[str]) -> str:
+    """The texts, each followed by a line break, so that one regular expression can check them all."""
+    lines = "\n".join(texts) + "\n"
+    if lines.count("\n") != len(texts):
+        raise ValueError
+    return lines
+
+
+def every_line(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:(?:{pattern})\n)*+")
+
+
+class Clocks(Spelling):
+    """Text is read so only where `types` says, as `8:30` may be a time, hours and minutes, or a score.
+
+    Undeclared, it stands for the times and durations that a sheet stores, and takes no text.
+    """
+
+    def __init__(self, declared: type | None = None) -> None:
+        self.kind = declared or time
+        self._declared = declared
+
+    def learn(self, texts: Sequence[str]) -> None:
+        if not self._declared:
+            raise ValueError
+        self.values(texts)
+
+    def values(self, texts: Sequence[str]) -> list[Any]:
+        values = list(map(read_time if self.kind is time else read_duration, texts))
+        if None in values:
+            raise ValueError
+        return values

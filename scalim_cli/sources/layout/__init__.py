@@ -1,0 +1,1 @@
+"""Where the table stands in a CSV file or a sheet: its header, and the rows that are not data."""

@@ -1,0 +1,141 @@
+"""What CSV files and sheets share: rows of cells, and the text that looks like a number, date or time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, NamedTuple, Protocol
+
+from scalim_cli.errors import Location
+
+
+def unwrapped(text: str) -> str:
+    """A cell's text without the formula in which exports keep leading zeros: `="0045"` gives `0045`."""
+    if (
+        text.startswith('="')
+        and text.endswith('"')
+        and '"' not in text[2:-1].replace('""', "")
+        and len(text) > 2
+    ):
+        return text[2:-1].replace('""', '"')
+    return text
+
+
+class Row(NamedTuple):
+    """A row near the top of a file, as one delimiter splits it. It may be the header."""
+
+    line: int
+    last_line: int
+    cells: list[str]  # Trimmed.
+    delimiter: str = ""  # A sheet has none.
+    spans: Sequence[tuple[int, int]] = ()  # The first and last index of each cell merged across columns.
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+@dataclass(slots=True)
+class Block:
+    """Some rows below the header, as one list of texts for each cell of the header."""
+
+    lines: Sequence[int]
+    columns: list[list[str]]
+    # A sheet's numbers, dates and booleans, laid out like `columns`, with None for a text cell.
+    stored: list[list[Any]] = field(default_factory=list)
+    # What is wrong with a line. It is a fault only once the line turns out not to be a footer.
+    misfits: dict[int, str] = field(default_factory=dict)
+    # The lines on which a sheet's formula adds up the formula's own column.
+    sum_lines: set[int] = field(default_factory=set)
+
+    def row(self, index: int) -> list[str]:
+        return [unwrapped(column[index].strip()) for column in self.columns]
+
+    def is_ragged(self, line: int) -> bool:
+        """Whether a line of text has the wrong number of cells. Its filled ones then stand to the left."""
+        return line in self.misfits and not self.stored
+
+    def last(self, rows: int) -> Block:
+        return self.only([False] * (len(self.lines) - rows) + [True] * rows)
+
+    def joined(self, other: Block) -> Block:
+        """This block's rows, and then those of the `other`."""
+        return Block(
+            [*self.lines, *other.lines],
+            [mine + theirs for mine, theirs in zip(self.columns, other.columns, strict=True)],
+            [self._stored(at) + other._stored(at) for at in range(len(self.stored))],
+            self.misfits | other.misfits,
+            self.sum_lines | other.sum_lines,
+        )
+
+    def _stored(self, at: int) -> list[Any]:
+        return self.stored[at] or [None] * len(self.lines)
+
+    def only(self, keep: Sequence[bool]) -> Block:
+        lines = list(compress(self.lines, keep))
+        return Block(
+            lines,
+            [list(compress(column, keep)) for column in self.columns],
+            [list(compress(column, keep)) for column in self.stored],
+            {line: self.misfits[line] for line in lines if line in self.misfits} if self.misfits else {},
+            self.sum_lines.intersection(lines) if self.sum_lines else set(),
+        )
+
+
+class Grid(Protocol):
+    """One CSV file, or one sheet."""
+
+    def at(self, line: int = 0) -> Location: ...
+
+    def top(self, first: int, last: int) -> list[Row]:
+        """Each way to read the rows that start on these lines, in order."""
+
+    def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
+        """The rows below the header. Only the columns at `used` must be sound."""
+
+
+CURRENCY = (
+    r"(?:[A-Z]{0,2}[$€£¥￥₹₩₽₺₫₪฿]"
+    r"|(?:USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|BRL|SEK|NOK|DKK|PLN|Rs|kr|Fr)\.?)"
+)
+_UNIT = rf"(?:{CURRENCY}|[%‰]|°?[^\W\d_]{{1,5}}[23]?(?:/[^\W\d_]{{1,3}})?\.?)"
+_DIGITS = r"[.,]?\d++(?:[.,'’]\d++|[^\S\n]\d{3}(?!\d))*+\.?(?:[eE][-+]?\d++)?"
+_SIGN = r"[-+−–]?"
+_MONTH = r"[^\W\d_]{3,9}\.?"
+
+NUMBER_LIKE = re.compile(rf"'?\(?{_SIGN}\s?(?:{CURRENCY}\s?\(?{_SIGN})?{_DIGITS}(?:\s?{_UNIT})?[-)]?")
+DATE_LIKE = re.compile(
+    r"(?:\d{1,4}[-/]\d\d?[-/]\d{1,4}|\d{4}\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    rf"|(?:{_MONTH},? )?\d\d?(?:st|nd|rd|th|\.)?[- ]{_MONTH}[- ,]+\d{{2,4}}"
+    rf"|(?:{_MONTH},? )?{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})"
+    r"(?:,?[T ]+\d\d?:\d\d.{0,24})?"
+)
+CLOCK_LIKE = re.compile(
+    r"[-−]?(?:\d+ days?,? )?\d{1,7}:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?"
+)
+YEAR_LIKE = re.compile(r"(?:19|20)[0-9]{2}")
+MISSING_LIKE = re.compile(r"#?n[/.]?a\.?|null|none|nil|nan|tb[acd]|unknown|\\N|[-–—?.]+", re.IGNORECASE)
+
+# A quick sieve for the patterns above. Each starts with a digit or a sign, or with a short word that stands
+# alone, or is a currency, or is a month or weekday that a day and more follow.
+_MAY_BE_ALIKE = re.compile(
+    r"\n((?:[^A-Za-z\n]|[A-Za-z]{1,3}+[^-_A-Za-z\n]"
+    r"|[A-Za-z]{3,9}+[.,]?+ (?:[A-Za-z]{3,9}+\.?+ )?+\d\d?+[^\d\n]).*+"
+    r"|[NnTtUu][A-Za-z]{1,6}+(?!.))"
+)
+
+
+def is_amount(text: str) -> bool:
+    """Whether the text looks like something that can be added up: a number, or hours and minutes."""
+    return bool(NUMBER_LIKE.fullmatch(text) or CLOCK_LIKE.fullmatch(text))
+
+
+def is_figure(text: str) -> bool:
+    return is_amount(text) or bool(DATE_LIKE.fullmatch(text))
+
+
+def maybe_alike(texts: Iterable[str]) -> list[str]:
+    """The texts that are worth matching one by one, found with a single call."""
+    return _MAY_BE_ALIKE.findall("\n" + "\n".join(texts))

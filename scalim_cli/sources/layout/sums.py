@@ -1,0 +1,417 @@
+"""Whether the rows that may be totals add up other rows. It takes one pass, and memory stays flat.
+
+A label alone proves nothing, as a company may be called Total. Nor does one sum, as small numbers add up by
+chance. So each such row gets a grade, and rows with the same label are judged together.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
+from itertools import accumulate, compress, count
+from math import isfinite, isqrt
+from typing import NamedTuple
+
+from scalim_cli.sources.layout.grid import (
+    CLOCK_LIKE,
+    MISSING_LIKE,
+    NUMBER_LIKE,
+    YEAR_LIKE,
+    Block,
+    is_amount,
+    is_figure,
+    unwrapped,
+)
+from scalim_cli.sources.layout.labels import is_no_name, is_total, is_words, labelled_rows
+from scalim_cli.values.casts import read_duration
+
+_NEARBY = 200  # The rows on each side among which any run, or any group, is tried.
+_SAMPLE = 30  # The rows on each side that show what a data row looks like.
+_MOST_GRADED = 60  # Of the rows with one label.
+_MOST_LABELS = 40
+_TELLING_DIGITS = 4  # A sum with so many significant digits is hardly chance.
+_EMPTY = frozenset({"", " ", "-", "–", "—"})
+_NOT_DIGITS = {mark: re.compile(rf"[^0-9{mark}]") for mark in ".,"}
+_NO_GROUP_MARK = {".": re.compile(r",(?!\d\d,|\d{3}(?!\d))"), ",": re.compile(r"\.(?!\d{3}(?!\d))")}
+
+# A column, and a decimal mark to read it with: neither types nor marks are known yet.
+_Series = tuple[int, str]
+# The column of a label, its kind, and whether its row has gaps.
+_Label = tuple[int, str, bool]
+# A block's last rows: their texts, their values, and which of them are no suspects.
+_Tail = tuple[list[list[str]], dict[_Series, list[float]], list[int]]
+
+
+class Sum(NamedTuple):
+    value: float = 0.0
+    rows: int = 0  # Those that are not zero.
+
+    def less(self, other: Sum) -> Sum:
+        return Sum(self.value - other.value, self.rows - other.rows)
+
+
+class Grade(IntEnum):
+    NONE = 0
+    WEAK = 1  # It adds up, but a data row would often do so too.
+    GOOD = 2  # A total, unless most rows with its label add up nothing.
+    SURE = 3
+
+
+class _Figure(NamedTuple):
+    value: float
+    digits: int
+    unit: float  # Of its last place.
+
+    def equals(self, summed: Sum) -> bool:
+        slack = abs(self.value) * 1e-10 or 1e-6
+        has_places = self.unit < 1 and abs(self.value) >= 100 * self.unit  # 100.0 is as exact as 100.1.
+        if (has_places or self.digits >= _TELLING_DIGITS) and summed.rows > 1:
+            # Each row may have been rounded on its own.
+            slack += min(self.unit * isqrt(summed.rows), abs(self.value) / (200 if has_places else 2000))
+        return summed.rows > 0 and abs(self.value - summed.value) <= slack
+
+
+@dataclass(slots=True)
+class Suspect:
+    """A row that may be a total."""
+
+    line: int
+    label: str
+    figures: dict[_Series, _Figure]
+    has_gaps: bool  # It is empty where data rows are filled.
+    has_own_words: bool = False  # Such as a city that the rows around it do not have.
+    names_group: bool = False  # As `East Total` does beside rows of `East`.
+    counters: set[int] = field(default_factory=set)  # Columns of years or ids: 3 is no sum of 1 and 2.
+    grade: Grade = Grade.NONE
+    rows: int = 0  # The most that it adds up.
+    digits: int = 0
+    adds_all: bool = False  # Each of its figures adds up.
+
+    def compare(self, sums: Mapping[_Series, Sum], *, is_any_run: bool = False, is_all: bool = False) -> None:
+        """Raise the grade if the figures are these sums. `is_any_run` is for rows with no natural bounds."""
+        hits = {
+            series[0]: (figure.digits, sums[series].rows)
+            for series, figure in self.figures.items()
+            if figure.equals(sums[series]) and series[0] not in self.counters
+        }
+        if not hits:
+            return
+        digits, rows = sum(digits for digits, _ in hits.values()), max(rows for _, rows in hits.values())
+        if rows < 2 and is_any_run:
+            return
+        places = len({place for place, _ in self.figures} - self.counters)
+        # Quantities of 1 add up everywhere.
+        is_count = all(figure.value == rows for series, figure in self.figures.items() if series[0] in hits)
+        if is_count and rows == 2 and len(hits) < places and not (self.has_gaps or self.names_group):
+            return
+        grade = self._grade(digits, rows, len(hits) / places, is_any_run)
+        if grade is Grade.GOOD and rows >= 3 and is_all:
+            grade = Grade.SURE
+        if grade is Grade.WEAK and is_all and is_total(self.label):
+            grade = Grade.GOOD
+        if (grade, rows) > (self.grade, self.rows):
+            self.grade, self.rows, self.digits, self.adds_all = grade, rows, digits, len(hits) == places
+
+    def _grade(self, digits: int, rows: int, share: float, is_any_run: bool) -> Grade:
+        exact, stands_out = is_no_name(self.label), self.has_gaps or self.names_group
+        mostly = share >= 0.5
+        if rows == 1:
+            if share < 1 or self.has_own_words:
+                return Grade.NONE
+            return Grade.GOOD if self.names_group or (exact and self.has_gaps) else Grade.WEAK
+        if stands_out or digits >= _TELLING_DIGITS:
+            return Grade.GOOD
+        if is_any_run:
+            return Grade.GOOD if exact and mostly and not self.has_own_words else Grade.NONE
+        if not mostly:
+            return Grade.GOOD if not self.has_own_words and (exact or rows >= 3) else Grade.WEAK
+        return Grade.GOOD if exact or rows >= 3 or not self.has_own_words else Grade.WEAK
+
+
+@dataclass(slots=True)
+class _Alike:
+    """The rows that have one label in one column. All phrases count as one label, and so do all names."""
+
+    sums: dict[_Series, Sum]
+    graded: list[Suspect] = field(default_factory=list)
+
+
+class Audit:
+    """Grades the rows with a total-like label, and those on the lines `asked`. `places` hold the figures."""
+
+    def __init__(self, blocks: Iterable[Block], places: Iterable[int], asked: Iterable[int] = ()) -> None:
+        self.asked: dict[int, Suspect | None] = dict.fromkeys(asked)
+        self._series = [(place, mark) for place in places for mark in ".,"]
+        nothing = dict.fromkeys(self._series, Sum())
+        self._every = dict(nothing)  # Over all rows so far.
+        self._plain = dict(nothing)  # Over those that are no suspects.
+        self._at_suspect = nothing  # `_plain`, as it was at the latest suspect.
+        self._latest: Suspect | None = None  # Until the run below it has ended.
+        self._run_start = nothing
+        self._alike: dict[_Label, _Alike] = {}
+        self._tail: _Tail | None = None
+        self._last_line = 0
+        for block in blocks:
+            self._add(block)
+        self._end_run(self._plain)
+        for suspect in self._graded():
+            own = {series: Sum(figure.value, 1) for series, figure in suspect.figures.items()}
+            suspect.compare(self._plain, is_all=True)
+            suspect.compare({series: self._every[series].less(own[series]) for series in own}, is_all=True)
+
+    def totals(self) -> list[Suspect]:
+        """The labelled rows that are totals, in order."""
+        found = [suspect for alike in self._alike.values() for suspect in self._judge(alike)]
+        return sorted(found, key=lambda suspect: suspect.line)
+
+    def _graded(self) -> Iterable[Suspect]:
+        labelled = {suspect.line: suspect for alike in self._alike.values() for suspect in alike.graded}
+        return filter(None, (self.asked | labelled).values())
+
+    def _judge(self, alike: _Alike) -> list[Suspect]:
+        graded = alike.graded
+        adding = [suspect for suspect in graded if suspect.grade]
+        if len(adding) * 2 >= len(graded) and any(suspect.grade >= Grade.GOOD for suspect in adding):
+            return adding
+        if adding and len(adding) == len(graded):
+            only = adding[0]
+            if len(adding) > 1 or (is_total(only.label) and (only.line == self._last_line or only.rows > 1)):
+                return adding
+        if any(is_no_name(suspect.label) or not suspect.has_own_words for suspect in graded):
+            # Statistics often list all totals apart from their rows. Together they still add up the rest.
+            for series, summed in alike.sums.items():
+                rest = self._plain[series]
+                if 1 < summed.rows < rest.rows and summed.value and _Figure(summed.value, 0, 0).equals(rest):
+                    return graded
+        beyond_chance = _TELLING_DIGITS + len(str(len(graded))) - 1
+        return [
+            suspect
+            for suspect in adding
+            if suspect.grade is Grade.SURE
+            or (suspect.rows >= 2 and suspect.names_group)
+            or (suspect.rows >= 3 and suspect.digits >= beyond_chance and not suspect.has_own_words)
+        ]
+
+    def _add(self, block: Block) -> None:
+        labelled = labelled_rows(block)
+        asked = [index for index, line in enumerate(block.lines) if line in self.asked] if self.asked else []
+        view = _View(block, self._series, {*labelled, *asked}, self._tail)
+        self._tail, self._last_line = view.tail(), block.lines[-1]
+        members: dict[_Label, list[int]] = {}
+        for index, place in sorted(labelled.items()):
+            at = index + view.start
+            members.setdefault((place, _kind(block.columns[place][index]), at in view.gaps), []).append(at)
+        chosen: dict[int, _Alike | None] = dict.fromkeys(index + view.start for index in asked)
+        for key, rows in members.items():
+            if alike := self._alike.get(key) or self._new_alike(key):
+                chosen |= dict.fromkeys(rows[: max(_MOST_GRADED - len(alike.graded), 0)], alike)
+                if rows[-1] == view.end - 1:
+                    chosen[rows[-1]] = alike
+                alike.sums = {
+                    series: view.sum_of(series, rows, summed) for series, summed in alike.sums.items()
+                }
+        for index in sorted({*labelled, *asked}):
+            at = index + view.start
+            if self._latest:
+                self._end_run(view.sums(self._plain, at, plain=True))
+            if at in chosen:
+                self._latest = suspect = self._examine(view, at, block.lines[index], labelled.get(index))
+                if suspect.line in self.asked:
+                    self.asked[suspect.line] = suspect
+                if (alike := chosen[at]) and suspect.figures:
+                    # Past the limit only the table's last row matters, so each takes the other's place.
+                    alike.graded[_MOST_GRADED:] = [suspect]
+            view.latest = at
+        if view.latest is not None:
+            self._at_suspect = view.sums(self._plain, view.latest, plain=True)
+        self._plain = view.sums(self._plain, view.end, plain=True)
+        self._every = view.sums(self._every, view.end, plain=False)
+
+    def _new_alike(self, key: _Label) -> _Alike | None:
+        if len(self._alike) >= _MOST_LABELS:
+            return None
+        return self._alike.setdefault(key, _Alike(dict.fromkeys(self._series, Sum())))
+
+    def _end_run(self, plain: Mapping[_Series, Sum]) -> None:
+        """A total may head its rows, which end where the next suspect stands."""
+        if self._latest:
+            self._latest.compare(_between(self._run_start, plain))
+            self._latest = None
+
+    def _examine(self, view: _View, at: int, line: int, place: int | None) -> Suspect:
+        suspect = view.suspect(at, line, place)
+        above = self._run_start = view.sums(self._plain, at, plain=True)
+        since = self._at_suspect if view.latest is None else view.sums(self._plain, view.latest, plain=True)
+        if suspect.figures:
+            suspect.compare(_between(since, above))
+            suspect.compare(above)
+            suspect.compare(view.sums(self._every, at, plain=False))
+            for rows in view.groups(at, suspect.label, place):
+                suspect.compare({series: view.sum_of(series, rows) for series in suspect.figures})
+            for sums in view.runs(at, suspect.figures):
+                suspect.compare(sums, is_any_run=True)
+        return suspect
+
+
+@lru_cache(1000)
+def _kind(cell: str) -> str:
+    label = unwrapped(cell.strip())
+    return label.lower() if is_total(label) else "phrase" if is_no_name(label) else "name"
+
+
+def _between(start: Mapping[_Series, Sum], end: Mapping[_Series, Sum]) -> dict[_Series, Sum]:
+    return {series: end[series].less(summed) for series, summed in start.items()}
+
+
+class _View:
+    """A block from `start` to `end`, after the last rows of the block before it."""
+
+    def __init__(
+        self,
+        block: Block,
+        series: Sequence[_Series],
+        suspects: set[int],
+        tail: _Tail | None,
+    ) -> None:
+        texts, values, plain = tail or ([[] for _ in block.columns], {key: [] for key in series}, [])
+        self.start, self.end = len(plain), len(plain) + len(block.lines)
+        self.latest: int | None = None  # The latest suspect that the audit has passed.
+        self._columns = [old + new for old, new in zip(texts, block.columns, strict=True)]
+        self._values = {}
+        for place in dict.fromkeys(place for place, _ in series):
+            column, joined = block.columns[place], "".join(block.columns[place])
+            by_point = amounts(column, ".")
+            by_comma = amounts(column, ",") if "." in joined or "," in joined else by_point
+            self._values[place, "."] = values[place, "."] + by_point
+            self._values[place, ","] = values[place, ","] + by_comma
+        self._is_plain = plain + [1] * len(block.lines)
+        for index in suspects:
+            self._is_plain[self.start + index] = 0
+        data = (list(compress(column, self._is_plain)) for column in self._columns) if suspects else ()
+        self._full = [at for at, cells in enumerate(data) if cells and cells.count("") * 10 <= len(cells)]
+        self.gaps: set[int] = set()  # The rows that are empty where data rows are filled.
+        for column in map(self._columns.__getitem__, self._full):
+            if not _EMPTY.isdisjoint(column):
+                self.gaps.update(compress(count(), map(_EMPTY.__contains__, column)))
+
+    def tail(self) -> _Tail:
+        values = {series: values[-_NEARBY:] for series, values in self._values.items()}
+        return [column[-_NEARBY:] for column in self._columns], values, self._is_plain[-_NEARBY:]
+
+    def sums(self, before: Mapping[_Series, Sum], stop: int, *, plain: bool) -> dict[_Series, Sum]:
+        """The sums `before` the block, and on to the row `stop`: of all rows, or of those not suspected."""
+        sums = {}
+        for series, (value, rows) in before.items():
+            values = self._values[series][self.start : stop]
+            if plain:
+                values = list(compress(values, self._is_plain[self.start : stop]))
+            sums[series] = Sum(value + sum(values), rows + len(values) - values.count(0.0))
+        return sums
+
+    def sum_of(self, series: _Series, rows: Iterable[int], before: Sum = Sum()) -> Sum:  # noqa: B008
+        values = list(filter(None, map(self._values[series].__getitem__, rows)))
+        return Sum(before.value + sum(values), before.rows + len(values))
+
+    def suspect(self, at: int, line: int, label_place: int | None) -> Suspect:
+        row, around = self._row(at), self._around(at, _SAMPLE)
+        label = "" if label_place is None else row[label_place]
+        # A ledger's total is 0. Anywhere else, a zero tells nothing.
+        is_nil = at == self.end - 1 and is_total(label) and not any(v[at] for v in self._values.values())
+        figures = {
+            (place, mark): _figure(row[place], mark, values[at])
+            for (place, mark), values in self._values.items()
+            if (values[at] or is_nil)
+            and is_amount(row[place])
+            and not _NO_GROUP_MARK[mark].search(row[place])
+        }
+        suspect = Suspect(line, label, figures, at in self.gaps)
+        for place, cell in enumerate(row):
+            others = {self._columns[place][other].strip() for other in around} - {""}
+            if all(map(YEAR_LIKE.fullmatch, (cell, *others))):
+                suspect.counters.add(place)
+            if place == label_place:
+                if is_total(label) and len(around) > 1 and others and all(map(is_figure, others)):
+                    suspect.grade = Grade.SURE  # No company stands among dates or numbers.
+            elif place in self._full and is_words(cell) and cell not in others:
+                suspect.has_own_words |= not (MISSING_LIKE.fullmatch(cell) or is_total(cell) or cell == "All")
+            suspect.names_group |= any(_names(label, other) for other in others)
+        steps = range(max(at - 1, 1), min(at + 3, self.end))
+        ids = {
+            series[0]
+            for series in figures
+            if {self._values[series][row] - self._values[series][row - 1] for row in steps} in ({1}, {-1})
+        }
+        # To the right of a label, 1, 2, 3 are amounts unless the row has others.
+        has_amounts = any(place not in ids for place, _ in figures)
+        suspect.counters |= {at for at in ids if has_amounts or label_place is None or at < label_place}
+        return suspect
+
+    def groups(self, at: int, label: str, label_place: int | None) -> Iterator[list[int]]:
+        """The nearby rows that share one of this row's cells, or that its label names."""
+        around = self._around(at, _NEARBY)
+        for place, cell in enumerate(self._row(at)):
+            cells = {other: self._columns[place][other].strip() for other in around}
+            keys = {key for key in set(cells.values()) if _names(label, key)}
+            if cell and place != label_place and (not is_amount(cell) or place < (label_place or 0)):
+                keys.add(cell)
+            for key in keys:
+                if len(rows := [other for other in around if cells[other] == key]) > 1:
+                    yield rows
+
+    def runs(self, at: int, figures: Mapping[_Series, _Figure]) -> Iterator[dict[_Series, Sum]]:
+        """The sums of each run of rows next to this one that may give one of its figures."""
+        above = range(at - 1, max(at - _NEARBY, 0) - 1, -1)
+        for rows in (above, range(at + 1, min(at + _NEARBY, self.end))):
+            for series, figure in figures.items():
+                running = accumulate(map(self._values[series].__getitem__, rows))
+                reach = abs(figure.value) / 1000
+                near = (size for size, value in enumerate(running, 1) if abs(value - figure.value) <= reach)
+                for size in list(near)[:3]:
+                    yield {other: self.sum_of(other, rows[:size]) for other in figures}
+
+    def _row(self, at: int) -> list[str]:
+        return [unwrapped(column[at].strip()) for column in self._columns]
+
+    def _around(self, at: int, reach: int) -> list[int]:
+        start = max(at - reach, 0)
+        return list(compress(range(start, at + reach), self._is_plain[start : at + reach]))
+
+
+def _names(label: str, group: str) -> bool:
+    """Whether a label such as `East Total`, `Total for East` or `Total: East` names this group."""
+    if not group or group not in label or group == label:
+        return False
+    rest = re.sub(r"\b(?:for|of)\b|[():-]", " ", label.replace(group, " ", 1))
+    return is_total(" ".join(rest.split()))
+
+
+def _figure(text: str, mark: str, value: float) -> _Figure:
+    digits = _NOT_DIGITS[mark].sub("", text)
+    return _Figure(
+        value, len(digits.replace(mark, "").strip("0")), 10.0 ** -len(digits.partition(mark)[2][:99])
+    )
+
+
+def amounts(texts: list[str], mark: str) -> list[float]:
+    """Each cell's value, or 0. Floats will do, as these sums are never shown."""
+    lines = "\n".join(texts if all(texts) else [text or "0" for text in texts])
+    plain = lines.replace(",", "") if mark == "." else lines.replace(".", "").replace(",", ".")
+    with suppress(ValueError):
+        values = list(map(float, plain.split("\n")))
+        if len(values) == len(texts) and isfinite(sum(values)):
+            return values
+    known = {text: _amount(unwrapped(text.strip()), mark) for text in set(texts)}
+    return list(map(known.__getitem__, texts))
+
+
+def _amount(text: str, mark: str) -> float:
+    if len(text) < 100 and NUMBER_LIKE.fullmatch(text):
+        with suppress(ValueError):
+            amount = float(_NOT_DIGITS[mark].sub("", text).replace(mark, ".").rstrip("."))
+            return -amount if any(sign in text for sign in "-−–(") else amount
+    span = read_duration(text) if CLOCK_LIKE.fullmatch(text) else None
+    return span.total_seconds() if span else 0.0

@@ -1,0 +1,1 @@
+"""Saving a stream's progress, and resuming from it."""

@@ -1,0 +1,1 @@
+"""What running steps share: record batches, keys, state, and the network between them."""

@@ -1,0 +1,122 @@
+"""Reads fields out of records for expressions and files, and tells a misspelt field from a sparse one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from itertools import islice
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.operators.rows import (
+    ABSENT,
+    NotARow,
+    follow,
+    missing_column_hint,
+    names_in,
+    read_path,
+    read_plainly,
+)
+from scalim_cli.errors import Location, PicklableError, RunError
+from scalim_cli.ir.sources import RowPath
+from scalim_cli.ir.stream import Step
+from scalim_cli.notices import Notice
+from scalim_cli.stream.runtime.blanks import blanks_in
+from scalim_cli.stream.runtime.nodes import Failure, Node, Setting
+from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.values.types import NONE, Types, plain_column, types_of
+
+
+class BadRecord(PicklableError):
+    def __init__(self, position: int, failure: Failure) -> None:
+        self.position = position
+        self.failure = failure
+
+
+def missing_field(step: Step, name: str, found: Collection[str], at: Location) -> RunError:
+    otherwise = f"if it may be absent, add `optional: [{name}]` to the step"
+    return RunError(
+        f"{step} uses the field {name!r}, which no record has",
+        at=at,
+        hint=missing_column_hint(name, found, otherwise).replace("the rows", "the records", 1),
+        code="missing_column",
+    )
+
+
+class FieldNode(Node):
+    """A step that reads fields by name. A field may be absent from some records, but not from all."""
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self._unseen = {name: at for name, at in step.needs.items() if name not in step.optional}
+        self._names: dict[str, None] | None = None  # For the message; None until there has been a record.
+        self.warnings: list[Notice] = []  # Those about the records in hand, which may yet be tried again.
+
+    def process(self, parcel: Parcel) -> Parcel:
+        self._watch(parcel.records)
+        try:
+            result = self.apply(parcel)
+        except BadRecord as bad:
+            self.warnings.clear()
+            if len(parcel.records) > 1 and self.step.send_to:
+                return self._in_halves(parcel)
+            self.fail(parcel.records[bad.position], parcel.ticks[bad.position], bad.failure)
+            return parcel.cut(0, 0)
+        while self.warnings:
+            self.setting.notices.add(self.warnings.pop())
+        return result
+
+    def _in_halves(self, parcel: Parcel) -> Parcel:
+        """No user code runs here, so records can be tried again until the bad ones stand alone."""
+        half = len(parcel.records) // 2
+        one, other = self.process(parcel.cut(0, half)), self.process(parcel.cut(half))
+        keys = [*one.each_key(), *other.each_key()] if one.keys or other.keys else None
+        return Parcel(one.records + other.records, [*one.ticks, *other.ticks], keys)
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        """Do the step's work. If that raises BadRecord, it must have changed nothing."""
+        raise NotImplementedError
+
+    def column(self, parcel: Parcel, path: RowPath) -> tuple[list[Any], Types]:
+        values = read_plainly(parcel.records, types_of(parcel.records), path)
+        if values is None:
+            values = []
+            try:
+                for record in parcel.records:
+                    values.append(None if (value := read_path(record, path)) is ABSENT else value)
+            except NotARow:
+                problem = f"the record is a {type(record).__name__}, which has no field {path[0]!r}"
+                raise BadRecord(len(values), Failure.saying(problem, "make each record a dict")) from None
+        values, types, gaps = plain_column(values)
+        self.warn("nan", f"field {path[0]!r} of {self.step}", "NaN was read as empty", parcel, gaps)
+        return values, types
+
+    def read(self, parcel: Parcel, name: str, batch: Batch) -> None:
+        """Put a field of the records into a batch, with the reasons for its blanks."""
+        values, types = self.column(parcel, (name,))
+        batch.put(name, values, types, blanks_in(parcel.records, name, values) if types >= NONE else None)
+
+    def warn(self, code: str, subject: str, message: str, parcel: Parcel, positions: list[int]) -> None:
+        if positions:
+            example = self.setting.origin_of(parcel.ticks[positions[0]])
+            self.warnings.append(Notice(code, subject, message, len(positions), example))
+
+    def _watch(self, records: list[Any]) -> None:
+        for name in list(self._unseen):
+            if any(follow(record, (name,)) is not ABSENT for record in records):
+                del self._unseen[name]
+        if self._unseen:
+            self._names = self._names or {}
+            for record in islice(records, 20 if len(self._names) < 1000 else 0):
+                self._names |= dict.fromkeys(names_in(record))
+
+    def objection(self) -> RunError | None:
+        if self._names is None or not self._unseen:
+            return None
+        name, at = next(iter(self._unseen.items()))
+        return missing_field(self.step, name, self._names, at)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"unseen": list(self._unseen)}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        self._unseen = {name: at for name, at in self._unseen.items() if name in data["unseen"]}

@@ -1,0 +1,150 @@
+"""Moves parcels through the steps. Nothing waits between two steps, so a slow step holds up its sources."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from time import perf_counter
+
+from scalim_cli.errors import RunError
+from scalim_cli.stream.copies import cloned
+from scalim_cli.stream.runtime.nodes import Node, Setting
+from scalim_cli.stream.runtime.record_batch import Parcel, merged
+
+_MOST_FED_BACK = 1_000_000
+
+Arrivals = list[tuple[int, Parcel]]  # Each with the port that it came through.
+
+
+class Network:
+    def __init__(self, nodes: Mapping[str, Node], setting: Setting) -> None:
+        self.nodes = nodes  # In the order in which they run. Sources are not among them.
+        self.widest = 0  # The most records in one parcel, since this was last set to 0.
+        self.flushed: set[str] = set()  # The steps that have had no record since they were flushed.
+        self._setting = setting
+        self._wiring = wiring = setting.wiring
+        self._inbox: dict[str, Arrivals] = {}
+        self._readers: dict[str, list[tuple[str, int]]] = {name: [] for name in wiring.steps}
+        for step in wiring.steps.values():
+            for port, name in enumerate(step.inputs):
+                self._readers[name].append((step.id, port))
+            if step.fills:
+                self._readers[step.id].append((step.fills, 0))
+        # A function may change the records it is given, so each branch that has one gets its own.
+        self._may_change = wiring.upstream(name for name, step in wiring.steps.items() if step.runs_user_code)
+        self._live: set[str] = set()
+        self.note_stops()
+
+    def note_stops(self) -> None:
+        """Work out which steps still matter, given those that have stopped."""
+        stopped = {name for name, node in self.nodes.items() if node.has_stopped}
+        live = {name for name, readers in self._readers.items() if not readers} - stopped
+        while True:
+            reading = {
+                name for name, readers in self._readers.items() if any(to in live for to, _ in readers)
+            }
+            lettering = {name for name, node in self.nodes.items() if node.step.send_to in live}
+            if (reading | lettering) - stopped <= live:
+                break
+            live |= (reading | lettering) - stopped
+        # With nothing stopped, even a loop that leads nowhere runs, for what its functions do.
+        self._live = live if stopped else set(self._readers)
+        self._setting.reading = reading if stopped else set(self._readers)
+
+    def is_read(self, source: str) -> bool:
+        return source in self._live
+
+    def push(self, parcels: Mapping[str, Parcel]) -> None:
+        """Take what the sources have read all the way through."""
+        for name, parcel in parcels.items():
+            self._send(name, parcel)
+        self._drain()
+
+    def flush(self, ended: Collection[str], tick: int) -> None:
+        """Flush, upstream first, each step that only `ended` sources feed."""
+        sources = {name for name in self._wiring.steps if name not in self.nodes}
+        waiting = self._wiring.downstream(sources.difference(ended))
+        ready = [name for name in self.nodes if name not in waiting]
+        turns: Counter[str] = Counter()
+        while name := next((name for name in ready if name not in self.flushed), None):
+            node = self.nodes[name]
+            self.flushed.add(name)
+            if name in self._live:
+                started = perf_counter()
+                result = node.flush(tick)
+                self._finish(node, result, started)
+                turns[name] += bool(result.records)
+                if name in self._wiring.in_loops:
+                    self._refuse_runaway(self._wiring.in_loops, turns[name] - 1, tick)
+                self._drain()
+
+    def _drain(self) -> None:
+        wiring = self._wiring
+        self._run(wiring.before_loops)
+        entering = {name: self._inbox.pop(name) for name in wiring.in_loops if name in self._inbox}
+        # Each source record goes round until it is done before the next one enters.
+        for tick in sorted({tick for items in entering.values() for _, item in items for tick in item.ticks}):
+            for name, arrivals in entering.items():
+                for port, parcel in arrivals:
+                    self._deliver(name, port, parcel.between(tick, tick + 1))
+            self._go_round(tick)
+        self._run(wiring.after_loops)
+
+    def _go_round(self, tick: int) -> None:
+        names, iterations = self._wiring.in_loops, 0
+        self._run(names)
+        while fed_back := [name for name in names if name in self._inbox]:
+            iterations += 1
+            self._refuse_runaway(fed_back, iterations, tick)
+            self._run(names)
+
+    def _refuse_runaway(self, names: Iterable[str], iterations: int, tick: int) -> None:
+        for step in (self.nodes[name].step for name in names):
+            records = sum(len(parcel.records) for _, parcel in self._inbox.get(step.id, ()))
+            if step.kind == "future" and (iterations > step.max_iterations or records > _MOST_FED_BACK):
+                problem = f"has gone round more than max_iterations ({step.max_iterations:,}) times"
+                if records > _MOST_FED_BACK:
+                    problem = f"has grown to over {_MOST_FED_BACK:,} records"
+                raise RunError(
+                    f"{step}, {self._setting.origin_of(tick)}: the loop {problem}",
+                    at=step.at,
+                    hint="filter what is fed back so that the loop ends, or raise max_iterations",
+                    code="runaway_loop",
+                )
+
+    def _run(self, names: Iterable[str]) -> None:
+        for name in names:
+            if (arrivals := self._inbox.pop(name, None)) and name in self._live:
+                node, started = self.nodes[name], perf_counter()
+                parcel = merged(arrivals)
+                node.records_in += len(parcel.records)
+                self.flushed.discard(name)
+                self._finish(node, node.process(parcel), started)
+
+    def _finish(self, node: Node, result: Parcel, started: float) -> None:
+        node.records_out += len(result.records)
+        self.widest = max(self.widest, len(result.records))
+        self._send(node.step.id, result, node.shares_values)
+        if node.dead_letters:
+            ticks, letters = zip(*node.dead_letters, strict=True)
+            node.dead_letters.clear()
+            if target := self.nodes.get(node.step.send_to or ""):
+                parcel = Parcel(list(map(cloned, letters)), ticks)
+                self._deliver(target.step.id, len(target.step.inputs), parcel)
+        if node.has_stopped:
+            self.note_stops()
+        node.seconds += perf_counter() - started
+
+    def _send(self, name: str, parcel: Parcel, shares_values: bool = False) -> None:
+        readers = [reader for reader in self._readers[name] if reader[0] in self._live]
+        all_change = all(reader in self._may_change for reader, _ in readers)
+        for index, (reader, port) in enumerate(readers):
+            takes_originals = all_change and index == 0 and not shares_values
+            if reader in self._may_change and not takes_originals:
+                self._deliver(reader, port, parcel.holding(list(map(cloned, parcel.records))))
+            else:
+                self._deliver(reader, port, parcel)
+
+    def _deliver(self, name: str, port: int, parcel: Parcel) -> None:
+        if parcel.records:
+            self._inbox.setdefault(name, []).append((port, parcel))

@@ -1,0 +1,157 @@
+"""What all running steps have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from threading import Event
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from scalim_cli.errors import RunError, ScalimError, describe_exception, shown
+from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.notices import Notices
+from scalim_cli.planner.stream_graph import Wiring
+from scalim_cli.stream.functions import Context, FunctionFactory
+from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
+
+if TYPE_CHECKING:
+    from scalim_cli.events.payloads import RelationSummary
+    from scalim_cli.expr.codegen import Scope
+    from scalim_cli.sources.base import ColumnInfo
+    from scalim_cli.stream.runtime.partitions import PartitionRunner
+
+
+class Shape(NamedTuple):
+    """What is known of some records' fields. If `is_complete`, no record has any other."""
+
+    columns: Mapping[str, ColumnInfo]
+    is_complete: bool
+
+
+UNKNOWN = Shape({}, False)
+
+
+@dataclass(slots=True)
+class Setting:
+    """What the steps of one run share."""
+
+    stream: Stream
+    wiring: Wiring
+    variables: Mapping[str, Any]
+    today: date
+    factories: Mapping[str, FunctionFactory]  # By step id. Built-in sources have none.
+    notices: Notices
+    partition_runner: PartitionRunner | None = None
+    checkpoint_wanted: Event = field(default_factory=Event)
+    shapes: dict[str, Shape] = field(default_factory=dict)  # What each step is known to send on.
+    origin_of: Callable[[int], str] = str  # Words for the source record that has a tick.
+    reading: set[str] = field(default_factory=set)  # The steps whose results still go somewhere.
+
+    @property
+    def scope(self) -> Scope:
+        from scalim_cli.expr.codegen import Scope  # A flow with no expression starts sooner without it.
+
+        return Scope(self.variables, self.today)
+
+    def context(self, step: Step) -> Context:
+        return Context(self.stream.name, step.id, self.variables, self.checkpoint_wanted)
+
+
+class Failure(NamedTuple):
+    """Why a record failed."""
+
+    text: str  # As a dead letter has it.
+    detail: str  # As a message has it.
+    cause: BaseException | None = None
+    hint: str | None = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failure:
+        """For an exception from user code."""
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+        return cls(text, f"its function raised {describe_exception(error)}", error)
+
+    @classmethod
+    def saying(cls, text: str, hint: str | None = None) -> Failure:
+        return cls(text, text, None, hint)
+
+
+class Node:
+    """A step at work. As it stands, it passes records on unchanged, as a future and a fill do."""
+
+    shares_values = False  # Its results may share lists and dicts with each other, or with what it holds.
+    is_blind = False  # It cannot know yet which fields its results will have.
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        self.step = step
+        self.setting = setting
+        self.has_stopped = False
+        self.dead_letters: list[tuple[int, dict[str, Any]]] = []  # With their ticks, until they are sent.
+        self.records_in = self.records_out = self.errors = 0
+        self.seconds = 0.0
+
+    def open(self) -> None:
+        """Start the user's code. `close` follows even if this fails."""
+
+    def process(self, parcel: Parcel) -> Parcel:
+        return parcel.holding(parcel.records)
+
+    def flush(self, tick: int) -> Parcel:
+        """Give up whatever was held back, as the inputs have ended."""
+        return EMPTY
+
+    def snapshot(self) -> dict[str, Any]:
+        """State and buffers, as JSON data. A long list may be a generator, and comes back as an iterable."""
+        return {}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        """Take up a snapshot."""
+
+    def objection(self) -> RunError | None:
+        """A fault that stands unless later records clear it, such as a field that no record has had."""
+        return None
+
+    def summary(self) -> RelationSummary | None:
+        """For a join, how many records found no partner."""
+        return None
+
+    def finish(self) -> None:
+        """Called last, in a run that has not failed."""
+
+    def close(self) -> None:
+        """Runs however the run ends."""
+
+    def fail(self, record: Any, tick: int, failure: Failure) -> None:
+        """Make a dead letter of the record or, if the step has nowhere to send one, fail the run."""
+        if not self.step.send_to:
+            raise RunError(
+                f"{self.step}, {self.setting.origin_of(tick)}: {failure.detail}",
+                at=self.step.at,
+                hint="; ".join(filter(None, [f"the record is {_shown_record(record)}", failure.hint])),
+                code="step_failed",
+            ) from failure.cause
+        self.errors += 1
+        fields = record if isinstance(record, Mapping) else {}
+        letter = {**fields, "error": failure.text, "step": self.step.id, "record": record}
+        self.dead_letters.append((tick, letter))
+
+
+@contextmanager
+def blaming(step: Step, doing: str) -> Iterator[None]:
+    """Whatever user code raises with no record in hand, even SystemExit, fails the run in its step's name."""
+    try:
+        yield
+    except (ScalimError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        message = f"{step} failed {doing}: {describe_exception(error)}"
+        raise RunError(message, at=step.at, code="step_failed") from error
+
+
+def _shown_record(record: Any) -> str:
+    if not isinstance(record, Mapping):
+        return shown(record)
+    fields = [f"{name}: {shown(value)}" for name, value in record.items()]
+    return "{" + ", ".join(fields[:12] + ["..."] * (len(fields) > 12)) + "}"

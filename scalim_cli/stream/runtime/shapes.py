@@ -1,0 +1,112 @@
+"""Which columns each source must read, and what is known of the fields that each step sends on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from scalim_cli.engine.column_uses import ColumnUses
+from scalim_cli.expr.usage import passed_through
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.stream import Step
+from scalim_cli.planner.stream_graph import Wiring
+from scalim_cli.sources.base import ColumnInfo
+from scalim_cli.sources.records import Wanted
+from scalim_cli.stream.runtime.fields import missing_field
+from scalim_cli.stream.runtime.nodes import UNKNOWN, Setting, Shape
+
+RIGHT_SUFFIX = "_right"
+
+
+def wanted_of(source: Step, setting: Setting) -> Wanted:
+    wiring = setting.wiring
+    later = wiring.downstream([source.id])
+    steps = [step for step in wiring.steps.values() if step.id in later]
+    names = [name for step in steps for name in step.needs]
+    written = {step.output.resource for step in steps if step.output}
+    names += [item.split_by for item in setting.stream.resources if item.id in written and item.split_by]
+    if any(step.kind == "join" for step in steps):
+        names += [name.removesuffix(RIGHT_SUFFIX) for name in names]
+    by_function = any(step.runs_user_code for step in steps)
+    whole = any(step.send_to or (step.output and not step.output.columns) for step in steps)
+    return Wanted(tuple(dict.fromkeys(names)), by_function or whole, by_function)
+
+
+def shared_key_fields(join: Step, wiring: Wiring) -> set[str]:
+    """The fields by which both inputs were keyed just before the join. Results hold them once."""
+    left, right = (wiring.steps[name] for name in join.inputs)
+    if not left.kind == right.kind == "key_by":
+        return set()
+    pairs = zip(left.expressions, right.expressions, strict=False)
+    return {one.needs[0] for one, other in pairs if (one.text.strip(),) == one.needs == (other.text.strip(),)}
+
+
+def arriving(step: Step, setting: Setting) -> Shape:
+    """What is known of the records that reach a step."""
+    shapes = [setting.shapes[name] for name in step.inputs]
+    if step.kind == "future" or any(other.send_to == step.id for other in setting.stream.steps):
+        shapes.append(UNKNOWN)
+    return _either(shapes)
+
+
+def settle_shapes(sources: Mapping[str, Shape], setting: Setting) -> None:
+    """Work out every step's shape, and refuse uses of fields that are missing or were misread."""
+    for step in map(setting.wiring.steps.__getitem__, setting.wiring.order):
+        if step.kind == "source":
+            shape = sources[step.id]
+        elif step.kind == "join" and not step.function:
+            shape = _joined(step, setting)
+        else:
+            shape = _after(step, arriving(step, setting), setting.variables)
+        setting.shapes[step.id] = shape
+
+
+def _after(step: Step, shape: Shape, variables: Mapping[str, Any]) -> Shape:
+    for name, at in step.needs.items():
+        if shape.is_complete and name not in shape.columns and name not in step.optional:
+            raise missing_field(step, name, shape.columns, at)
+    uses = ColumnUses(variables, shape.columns)
+    for expression in step.expressions:
+        uses.expression(expression, str(step), is_condition=step.kind == "filter")
+        uses.keyed(passed_through(expression.text) if step.kind == "key_by" else (), str(step))
+    for item in step.fields:
+        info = ColumnInfo()
+        if isinstance(item.formula, Expression):
+            user = f"field {item.id!r} of {step}"
+            uses.expression(item.formula, user)
+            carried = passed_through(item.formula.text)
+            uses.calculated(carried if item.running else (), user)
+            odd = [uses.info[name] for name in carried if name in uses.info and uses.info[name].oddity]
+            info = replace(odd[0], types=None) if odd else info
+        uses.info[item.id] = info
+    if step.explode:
+        uses.info[step.explode] = ColumnInfo()
+    if step.runs_user_code:  # It may have changed anything. A misread column most likely still is one.
+        return Shape(
+            {name: replace(info, types=None) for name, info in uses.info.items() if info.oddity}, False
+        )
+    return Shape(uses.info, shape.is_complete)
+
+
+def _either(shapes: Sequence[Shape]) -> Shape:
+    if len(shapes) == 1:
+        return shapes[0]
+    columns: dict[str, ColumnInfo] = {}
+    for shape in shapes:
+        for name, info in shape.columns.items():
+            if name not in columns or info.oddity:
+                alike = all(other.columns.get(name, ColumnInfo()).types == info.types for other in shapes)
+                columns[name] = info if alike else replace(info, types=None)
+    return Shape(columns, all(shape.is_complete for shape in shapes))
+
+
+def _joined(step: Step, setting: Setting) -> Shape:
+    left, right = (setting.shapes[name] for name in step.inputs)
+    once = shared_key_fields(step, setting.wiring)
+    columns = dict(left.columns)
+    for name, info in right.columns.items():
+        if name not in once:
+            known = info if left.is_complete else replace(info, types=None)
+            columns[name + RIGHT_SUFFIX if name in left.columns else name] = known
+    return Shape(columns, left.is_complete and right.is_complete)

@@ -1,0 +1,1 @@
+"""The running form of each kind of step."""

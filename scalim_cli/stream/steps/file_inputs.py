@@ -1,0 +1,201 @@
+"""Built-in sources as a stream's inputs: read from the start, or from where the last run stopped."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_right
+from collections.abc import Generator, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+from scalim_cli.engine.operators.loaders import params_of
+from scalim_cli.errors import RunError
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.sources import Source
+from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.sources import LOADERS
+from scalim_cli.sources.base import Request
+from scalim_cli.sources.files import data_files
+from scalim_cli.sources.records import open_records
+from scalim_cli.stream.runtime.nodes import Setting, Shape
+from scalim_cli.stream.runtime.shapes import wanted_of
+from scalim_cli.stream.steps.inputs import Feed, Taken
+from scalim_cli.stream.tailing.csv_log import CsvLog
+from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
+from scalim_cli.stream.tailing.logs import JsonlLog, Stretch
+
+
+class LogFeed(Feed):
+    """Reads on from a byte offset in each file."""
+
+    may_grow = True
+
+    def __init__(self, step: Step, setting: Setting, loader: str, request: Request, follow: bool) -> None:
+        super().__init__(step, setting)
+        self._log = (CsvLog if loader == "csv" else JsonlLog)(
+            request, wanted_of(step, setting), setting.notices
+        )
+        self._follow = follow
+        self._stretches: Iterator[Stretch] = iter(())
+        self._stretch: Stretch | None = None
+        self._next = 0  # In the stretch.
+
+    def open(self) -> None:
+        self._stretches = self._log.look()
+        self._note_shape()
+
+    def _note_shape(self) -> None:
+        if self._log.columns is not self.shape.columns:
+            self.shape = Shape(self._log.columns, self._log.is_complete)
+
+    def take(self, size: int) -> Taken:
+        records = self._next_records(size)
+        if self._follow and not records:
+            self.open()
+            records = self._next_records(size)
+        taken = self.filled(records, size)
+        if self._follow:
+            self.has_ended = False
+            return taken._replace(end=None)
+        return taken
+
+    @property
+    def has_provisional_news(self) -> bool:
+        return self._log.has_other_open_lines
+
+    def take_provisional(self) -> Taken:
+        records = [] if self._follow else self._log.provisional_records()
+        self._note_shape()
+        self.count += len(records)
+        return Taken(records, list(range(len(records))), None)
+
+    def close(self) -> None:
+        self._log.warn_of_open_lines(were_taken=not self._follow)
+
+    def _next_records(self, size: int) -> list[Any]:
+        records: list[Any] = []
+        while len(records) < size:
+            if not self._stretch:
+                if not (stretch := next(self._stretches, None)):
+                    break
+                self._stretch, self._next = stretch, bisect_right(stretch.lines, stretch.position.last_line)
+            more = self._stretch.records[self._next : self._next + size - len(records)]
+            records += more
+            self._next += len(more)
+            self._stretch.note_taken(self._next)
+            if self._next == len(self._stretch.records):
+                self._stretch = None
+        return records
+
+    def snapshot(self) -> dict[str, Any]:
+        return {**super().snapshot(), **self._log.snapshot()}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        if "files" not in data:
+            message = f"source {self.step.id!r} reads other files than it did at the checkpoint"
+            raise RunError(message, at=self.step.at, hint=RESET_HINT, code="file_rewritten")
+        super().restore(data)
+        self._log.restore(data)
+
+
+def builtin_loader(step: Step) -> str | None:
+    loader = step.function.builtin if step.function and step.kind == "source" else None
+    return loader if loader in LOADERS and not step.is_supplied else None
+
+
+def arguments_of(step: Step, scope: Scope) -> dict[str, Any]:
+    """A step's `params` or `args`, with variables filled in."""
+    assert step.function
+    return params_of(Source(step.id, step.function, step.args), scope)
+
+
+def builtin_sources(stream: Stream, scope: Scope) -> dict[str, tuple[str, Request]]:
+    """The loader and the request of each built-in source, by step id."""
+    return {
+        step.id: (loader, Request(step.id, arguments_of(step, scope), Path(stream.folder), (), at=step.at))
+        for step in stream.steps
+        if (loader := builtin_loader(step))
+    }
+
+
+def builtin_feed(step: Step, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
+    loader, request = builtin_sources(setting.stream, setting.scope)[step.id]
+    if checkpointed or follow:
+        from scalim_cli.stream.tailing.logs import can_grow
+
+        if can_grow(loader, request):
+            return LogFeed(step, setting, loader, request, follow)
+    return ReaderFeed(step, setting, loader, request, checkpointed)
+
+
+class ReaderFeed(Feed):
+    """Is read from the start each time. A checkpoint holds a count, and a checksum of each file."""
+
+    def __init__(
+        self, step: Step, setting: Setting, loader: str, request: Request, checkpointed: bool
+    ) -> None:
+        super().__init__(step, setting)
+        self._loader, self._request = loader, request
+        self.is_vouched_for = checkpointed and loader != "sql"
+        # Of a query's counted rows, in any order: skipping others than those would lose some and repeat some.
+        self._rows_sum: int | None = 0 if checkpointed and loader == "sql" else None
+        self._checksums: dict[str, int | None] | None = None
+        self._lists: Generator[list[Any], None, None] | None = None
+
+    def open(self) -> None:
+        if self.is_vouched_for:
+            self._check_files()
+        columns, is_complete, self._lists = open_records(
+            self._loader, self._request, wanted_of(self.step, self.setting)
+        )
+        self.shape = Shape(columns, is_complete)
+        self._records = chain.from_iterable(self._lists)
+        if not self.has_ended:
+            counted, self._rows_sum = self._rows_sum, self._rows_sum and 0
+            self.skip_counted(map(self._summed, self._records))
+            if self._rows_sum != counted:
+                raise RunError(
+                    f"source {self.step.id!r} no longer starts with the rows that the checkpoint has counted",
+                    at=self.step.at,
+                    hint=f"a query needs an ORDER BY that puts new rows last; {RESET_HINT}",
+                    code="source_changed",
+                )
+
+    def _summed(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        if self._rows_sum is not None:
+            self._rows_sum += crc32(ascii(list(record.values())).encode())
+        return record
+
+    def _check_files(self) -> None:
+        found = {}
+        for file in data_files(self._request):
+            with file.unchanged(), file.path.open("rb") as data:
+                size = os.fstat(data.fileno()).st_size
+                found[os.path.relpath(file.path, self._request.folder)] = checksum(data, 0, size)
+        if self._checksums not in (None, found):
+            raise RunError(
+                f"the files of source {self.step.id!r} have changed since the checkpoint, "
+                "and only plain CSV or JSONL with no footer can be read on",
+                at=self.step.at,
+                hint=RESET_HINT,
+                code="file_rewritten",
+            )
+        self._checksums = found
+
+    def take(self, size: int) -> Taken:
+        records = islice(self._records, size)
+        return self.filled(list(records if self._rows_sum is None else map(self._summed, records)), size)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {**super().snapshot(), "checksums": self._checksums, "rows_sum": self._rows_sum}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        super().restore(data)
+        self._checksums = data.get("checksums", {})
+        self._rows_sum = data.get("rows_sum")
+
+    def close(self) -> None:
+        if self._lists:
+            self._lists.close()

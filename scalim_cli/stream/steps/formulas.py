@@ -1,0 +1,182 @@
+"""The operators that need no Python: expressions, running sums and explode."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from decimal import DecimalException, localcontext
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.aggregate.metrics import EXACT, BadValue, numbers
+from scalim_cli.errors import RunError, shown
+from scalim_cli.guards.blanks import lineage_of, lost_number
+from scalim_cli.guards.evaluator import Evaluated, Evaluator, Misread
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.stream import MapField, Step
+from scalim_cli.stream.runtime.blanks import TAP, blanks_of, explained, has_explained
+from scalim_cli.stream.runtime.fields import BadRecord, FieldNode
+from scalim_cli.stream.runtime.keys import restored_key, saved_key
+from scalim_cli.stream.runtime.nodes import Failure, Setting
+from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.stream.runtime.shapes import arriving
+from scalim_cli.stream.runtime.state import decode, encode
+from scalim_cli.stream.steps.operators import checked_keys, keyed
+from scalim_cli.values.keys import joined_keys
+from scalim_cli.values.types import kind_name, types_of
+
+
+class ExpressionNode(FieldNode):
+    """A filter or a key_by."""
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self._lineage = lineage_of(setting.stream)
+        self._evaluators: dict[tuple[str | None, str], Evaluator] = {}
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        batch = Batch(parcel.ticks)
+        parts = [self.evaluate(item, parcel, batch).values for item in self.step.expressions]
+        if self.step.kind == "filter":
+            return parcel.holding(parcel.records).only(parts[0])
+        values = joined_keys(parts)
+        keys, failures = checked_keys(values, types_of(values))
+        if failures:
+            raise BadRecord(*min(failures.items()))
+        return keyed(self, parcel, keys)
+
+    def evaluate(
+        self, expression: Expression, parcel: Parcel, batch: Batch, field: str | None = None
+    ) -> Evaluated:
+        """`batch` holds the columns that have been read or made so far."""
+        subject = str(self.step) if field is None else f"field {field!r} of {self.step}"
+        for name in expression.needs:
+            if name not in batch.columns:
+                self.read(parcel, name, batch)
+        try:
+            result = self._evaluator(expression, field).run(batch)
+        except Misread as misread:  # The fault is in the stream, not in one record, so it is no dead letter.
+            _, problem, hint = misread.misuse
+            raise RunError(
+                f"{subject}: {problem}", at=expression.at, hint=hint, code="misread_column"
+            ) from None
+        for fault in result.faults:
+            problem = f"{shown(expression.text)} failed: {fault.problem}"
+            raise BadRecord(fault.position, Failure.saying(problem, fault.hint))
+        for code, message, positions in result.warnings:
+            self.warn(code, subject, message, parcel, positions)
+        return result
+
+    def _evaluator(self, expression: Expression, field: str | None) -> Evaluator:
+        """Made on first use, when the sources have told their columns."""
+        if (field, expression.text) not in self._evaluators:
+            known = arriving(self.step, self.setting).columns
+            self._evaluators[field, expression.text] = Evaluator(
+                expression,
+                self.setting.scope,
+                self._lineage,
+                field=field,
+                is_condition=self.step.kind == "filter",
+                guarded=expression.needs,
+                untyped=[name for name in expression.needs if name not in known or known[name].types is None],
+            )
+        return self._evaluators[field, expression.text]
+
+
+class FieldsNode(ExpressionNode):
+    """A map that sets fields, each of which sees those before it."""
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self._sums: dict[str, dict[Any, Any]] = {item.id: {} for item in step.fields if item.running}
+        later = setting.wiring.downstream([step.id])
+        self._feeds_a_sum = any(
+            other.id == TAP or any(item.running for item in other.fields)
+            for other in setting.stream.steps
+            if other.id in later and other is not step
+        )
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        records = _fresh_dicts(parcel.records)
+        batch = Batch(parcel.ticks)
+        new_sums: dict[str, dict[Any, Any]] = {name: {} for name in self._sums}
+        for item in self.step.fields:
+            if isinstance(item.formula, Expression):
+                batch.put(item.id, *self.evaluate(item.formula, parcel, batch, item.id)[:3])
+            else:
+                batch.put(item.id, *self.column(parcel.holding(records), item.formula))
+            if item.running:
+                batch.put(item.id, self._running_sum(item, batch, parcel, new_sums[item.id]))
+            for record, value in zip(records, batch[item.id], strict=True):
+                record[item.id] = value
+        for name, sums in new_sums.items():
+            self._sums[name] |= sums
+        if self._feeds_a_sum and (batch.blanks or has_explained(parcel.records)):
+            made = {item.id: batch.blanks.get(item.id) for item in self.step.fields}
+            records = [
+                explained(
+                    record, {**blanks_of(old), **{name: of[at] if of else None for name, of in made.items()}}
+                )
+                for at, (record, old) in enumerate(zip(records, parcel.records, strict=True))
+            ]
+        return parcel.holding(records)
+
+    def _running_sum(self, item: MapField, terms: Batch, parcel: Parcel, sums: dict[Any, Any]) -> list[Any]:
+        if lost := lost_number(terms, item.id):
+            position, problem, hint = lost
+            raise BadRecord(
+                position, Failure.saying(f"the running sum {item.id!r} failed, as {problem}", hint)
+            )
+        earlier, results = self._sums[item.id], []
+        try:
+            with localcontext(EXACT):
+                for key, term in zip(parcel.each_key(), numbers(terms, item.id)[0], strict=True):
+                    total = sums[key] if key in sums else earlier.get(key, 0)
+                    sums[key] = total = total if term is None else total + term
+                    results.append(total)
+        except BadValue as error:
+            raise BadRecord(error.position, Failure.saying(f"the running sum {item.id!r} {error}")) from None
+        except DecimalException:
+            problem = f"the running sum {item.id!r} has no exact result"
+            raise BadRecord(len(results), Failure.saying(problem)) from None
+        return results
+
+    def snapshot(self) -> dict[str, Any]:
+        sums = {
+            name: [[saved_key(key, self.step), encode(total)] for key, total in totals.items()]
+            for name, totals in self._sums.items()
+        }
+        return {**super().snapshot(), "sums": sums}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        super().restore(data)
+        for name, totals in data["sums"].items():
+            self._sums[name] = {restored_key(key): decode(total) for key, total in totals}
+
+
+class ExplodeNode(FieldNode):
+    """Gives a record for each item of a list, with that item in the list's place."""
+
+    shares_values = True
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        name = self.step.explode or ""
+        results: list[list[Any]] = []
+        for record, items in zip(_fresh_dicts(parcel.records), self.column(parcel, (name,))[0], strict=True):
+            if not isinstance(items, list | tuple | None):
+                problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"
+                raise BadRecord(len(results), Failure.saying(problem, "the field must hold a list"))
+            results.append([{**record, name: item} for item in items or () if item is not None])
+        if has_explained(parcel.records):
+            pairs = zip(results, map(blanks_of, parcel.records), strict=True)
+            results = [[explained(record, blanks) for record in group] for group, blanks in pairs]
+        return parcel.spread(results)
+
+
+def _fresh_dicts(records: list[Any]) -> list[dict[str, Any]]:
+    if types_of(records) == {dict}:
+        return list(map(dict.copy, records))
+    for position, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            problem = f"the record is a {type(record).__name__}, so no field can be set in it"
+            raise BadRecord(position, Failure.saying(problem, "make each record a dict"))
+    return list(map(dict, records))

@@ -1,0 +1,238 @@
+"""The operators that run a user's function."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from types import NoneType
+from typing import Any
+
+from scalim_cli.errors import RunError
+from scalim_cli.ir.stream import Step
+from scalim_cli.stream.copies import cloned, detached
+from scalim_cli.stream.functions import Packet, Router, StopSignal
+from scalim_cli.stream.runtime.calls import (
+    GIVE_MANY,
+    UNAWAITED,
+    Caller,
+    build,
+    filters_as_map,
+    is_stop,
+    keeps_state,
+)
+from scalim_cli.stream.runtime.keys import Dealer, Replica, checked_key, key_value, restored_key, saved_key
+from scalim_cli.stream.runtime.nodes import Failure, Node, Setting, blaming
+from scalim_cli.stream.runtime.partitions import RemoteCaller, steps_in_partitions
+from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
+from scalim_cli.stream.runtime.state import decode, saved, saved_state, set_state, state_of
+from scalim_cli.values.types import Types, types_of
+
+_OWN_KEYS = {str, int}
+_NO_KEY = "filter such records out first, or give them a key such as coalesce(customer, '')"
+
+
+class FunctionNode(Node):
+    """A map, filter, flat_map, key_by, join, comap or sink that has a function."""
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        factory, ctx = setting.factories[step.id], setting.context(step)
+        self._keeps_state = keeps_state(step, factory)
+        self._kind = "map" if filters_as_map(step, factory) else step.kind
+        dealer = Dealer(*setting.wiring.partitioning(step), by_key=self._keeps_state)
+        self._caller: Caller | RemoteCaller
+        if setting.partition_runner and step.id in steps_in_partitions(setting.wiring):
+            self._caller = RemoteCaller(step, ctx, dealer, setting.partition_runner)
+        else:
+            self._caller = Caller(step, factory, ctx, dealer)
+
+    def open(self) -> None:
+        if not (self._keeps_state and any(self.setting.wiring.key_origins(self.step.inputs))):
+            self._caller.open()
+
+    def process(self, parcel: Parcel) -> Parcel:
+        # A dead letter shows the record as it came, whatever the function did to it before failing.
+        originals = list(map(detached, parcel.records)) if self.step.send_to else parcel.records
+        results, failures, self.has_stopped = self._caller.call(parcel)
+        kind = self._kind
+        is_cleared = kind in GIVE_MANY or (kind in ("filter", "sink") and _are_verdicts(results))
+        types = frozenset() if is_cleared else self._checked_types(results)
+        if kind == "key_by":
+            results, bad_keys = checked_keys(results, types)
+            failures = bad_keys | failures
+        for position, failure in sorted(failures.items()):
+            self._fail_all(originals[position], parcel.ticks[position], failure)
+        if failures or self.has_stopped:
+            passed = [position for position in range(len(results)) if position not in failures]
+            parcel, results = parcel.picked(passed), [results[position] for position in passed]
+
+        if kind == "sink":
+            return EMPTY
+        if kind == "key_by":
+            return keyed(self, parcel, results)
+        if kind == "filter":
+            with blaming(self.step, "to read its function's result as true or false"):  # An array is neither.
+                return parcel.holding(parcel.records).only(results)
+        if kind in GIVE_MANY:
+            parcel = parcel.spread(results)
+            self._checked_types(parcel.records)
+            return parcel
+        return parcel.holding(results).without_none() if NoneType in types else parcel.holding(results)
+
+    def _checked_types(self, results: list[Any]) -> Types:
+        """Refuse results that would pass for a record, a key or a yes, though none was meant."""
+        types = types_of(results)
+        if types & UNAWAITED:
+            problem, hint = "a coroutine, which nothing would await", "run it with asyncio.run"
+        elif (StopSignal in types or type in types) and any(map(is_stop, results)):
+            problem, hint = "StopSignal, which only a source may do", "write `raise StopSignal`"
+        else:
+            return types
+        raise RunError(f"{self.step} returned {problem}", at=self.step.at, hint=hint, code="step_failed")
+
+    def _fail_all(self, argument: Any, tick: int, failure: Failure) -> None:
+        self.fail(argument, tick, failure)
+
+    def snapshot(self) -> dict[str, Any]:
+        if self.step.kind == "sink":
+            self._caller.tell("flush")
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()  # What `print` was given must not be lost once it counts as delivered.
+        states = self._caller.states().items()
+        return {
+            "states": ([saved_key(key, self.step), saved_state(state, self.step)] for key, state in states)
+        }
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        self._caller.restore({restored_key(key): decode(state) for key, state in data["states"]})
+
+    def close(self) -> None:
+        self._caller.tell("close")
+
+
+def _are_verdicts(results: list[Any]) -> bool:
+    """Whether each is True, or something false such as None. This is quicker than finding their types."""
+    with suppress(Exception):
+        return type(sum(filter(None, results))) is int
+    return False
+
+
+def checked_keys(values: list[Any], types: Types) -> tuple[list[Any], dict[int, Failure]]:
+    """The key for each value, and by position why some cannot be keys."""
+    if types <= _OWN_KEYS:
+        return values, {}
+    keys, failures = [], {}
+    for position, value in enumerate(values):
+        try:
+            keys.append(checked_key(value))
+        except ValueError as error:
+            keys.append(None)
+            failures[position] = Failure.saying(str(error), _NO_KEY if value is None else None)
+    return keys, failures
+
+
+def keyed(node: Node, parcel: Parcel, keys: list[Any]) -> Parcel:
+    """The records with these keys, once for each partition if the step broadcasts."""
+    parcel = Parcel(parcel.records, parcel.ticks, keys)
+    if (copies := node.setting.wiring.copies(node.step)) == 1:
+        return parcel
+    replicas = [Replica(key, partition) for key in parcel.each_key() for partition in range(copies)]
+    records = [[cloned(record) for _ in range(copies)] for record in parcel.records]
+    return parcel.spread(records)._replace(keys=replicas)
+
+
+class BatchNode(FunctionNode):
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self._waiting: dict[Any, list[Any]] = {}  # By key, the oldest batch first.
+
+    def process(self, parcel: Parcel) -> Parcel:
+        batches, positions = [], []
+        waiting, size = self._waiting, self.step.size
+        for position, (key, record) in enumerate(zip(parcel.each_key(), parcel.records, strict=True)):
+            batch = waiting.setdefault(key, [])
+            batch.append(record)
+            if len(batch) == size:
+                batches.append(waiting.pop(key))
+                positions.append(position)
+        return super().process(parcel.picked(positions).holding(batches)) if batches else EMPTY
+
+    def flush(self, tick: int) -> Parcel:
+        waiting, self._waiting = self._waiting, {}
+        if not waiting:
+            return EMPTY
+        keys = None if list(waiting) == [None] else list(waiting)
+        return super().process(Parcel(list(waiting.values()), [tick] * len(waiting), keys))
+
+    def _fail_all(self, argument: Any, tick: int, failure: Failure) -> None:
+        for record in argument if self.step.send_to else argument[-1:]:
+            self.fail(record, tick, failure)
+
+    def snapshot(self) -> dict[str, Any]:
+        holder = f"a record that waits in {self.step}"
+        waiting = ([saved_key(key, self.step), saved(batch, holder)] for key, batch in self._waiting.items())
+        return {**super().snapshot(), "waiting": waiting}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        super().restore(data)
+        self._waiting = {restored_key(key): decode(batch) for key, batch in data["waiting"]}
+
+
+class CustomNode(Node):
+    """Runs an `Operator`, a packet at a time."""
+
+    def __init__(self, step: Step, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self._strategy = setting.wiring.partitioning(step)[1]
+        self._sent: list[tuple[Any, Any]] = []
+        self._operator = build(step, setting.factories[step.id], setting.context(step))
+        self._operator.router = Router(self._deliver)
+
+    def _deliver(self, packet: Packet) -> bool:
+        if packet.payload is not None:
+            key = checked_key(packet.partition_key) if packet.is_keyed() else None
+            self._sent.append((detached(packet.payload), key))
+        return self.step.id in self.setting.reading
+
+    def process(self, parcel: Parcel) -> Parcel:
+        ticks: list[int] = []
+        parts = (parcel.records, parcel.ticks, parcel.each_key(), parcel.each_port())
+        for record, tick, key, port in zip(*parts, strict=True):
+            original = detached(record) if self.step.send_to else record
+            try:
+                strategy = None if key is None else self._strategy
+                self._operator.process_packet(Packet(record, port, key_value(key), strategy))
+            except StopSignal:
+                self.has_stopped = True
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                del self._sent[len(ticks) :]
+                self.fail(original, tick, Failure.of(error))
+            ticks += [tick] * (len(self._sent) - len(ticks))
+            if self.has_stopped:
+                break
+        return self._gathered(ticks)
+
+    def flush(self, tick: int) -> Parcel:
+        self._tell("flush")
+        return self._gathered([tick] * len(self._sent))
+
+    def _gathered(self, ticks: list[int]) -> Parcel:
+        sent, self._sent = self._sent, []
+        keys = [key for _, key in sent]
+        return Parcel([record for record, _ in sent], ticks, keys if keys.count(None) < len(keys) else None)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"state": saved_state(state_of(self._operator), self.step)}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        set_state(self._operator, decode(data["state"]))
+
+    def close(self) -> None:
+        self._tell("close")
+
+    def _tell(self, name: str) -> None:
+        with blaming(self.step, f"in {name}()"):
+            getattr(self._operator, name)()

@@ -1,0 +1,107 @@
+"""The sink that writes records as the rows of a file or a sheet."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Protocol
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.operators.rows import names_in
+from scalim_cli.engine.report.parts import Parts
+from scalim_cli.errors import RunError
+from scalim_cli.formats.base import Block, Part
+from scalim_cli.ir.outputs import Column, Output
+from scalim_cli.ir.stream import Step
+from scalim_cli.stream.runtime.blanks import TAP
+from scalim_cli.stream.runtime.fields import BadRecord, FieldNode
+from scalim_cli.stream.runtime.nodes import Failure, Setting
+from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
+from scalim_cli.stream.runtime.shapes import arriving
+
+_LIST_THEM = "list the sink's `fields`"
+
+
+class Table(Protocol):
+    def write(self, block: Block) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Tables(Protocol):
+    def open(self, output: Output, part: Part | None = None) -> Table: ...
+
+
+class TableNode(FieldNode):
+    """With no `fields`, the columns are the source's or the first record's, and no record may have more."""
+
+    def __init__(self, step: Step, setting: Setting, tables: Tables) -> None:
+        assert step.output
+        resource = next((item for item in setting.stream.resources if item.id == step.output.resource), None)
+        self._split_by = resource.split_by if resource else None
+        self._is_parquet = bool(resource and resource.format == "parquet")
+        super().__init__(step, setting)
+        if self._split_by:
+            self._unseen[self._split_by] = step.at
+        self._output = step.output
+        self._tables = tables
+        self._fields = [column.field for column in step.output.columns]
+        self._parts = Parts(step.output.resource, self._split_by)
+        self._writers: dict[Any, Table] = {}
+
+    def apply(self, parcel: Parcel) -> Parcel:
+        if not self._output.columns:
+            self._check_fields(parcel.records)
+        batch = Batch(parcel.ticks)
+        for name in self._fields:
+            self.read(parcel, name, batch)
+        columns = list(map(batch.passed_on if self.step.id == TAP else batch.plain, self._fields))
+        block = Block([values for values, _ in columns], [types for _, types in columns])
+        if self._split_by:
+            for key, positions in self._parts.divide(self.column(parcel, (self._split_by,))[0]).items():
+                picked = [[values[position] for position in positions] for values in block.columns]
+                self._writer(key).write(Block(picked, block.types))
+        else:
+            self._writer(None).write(block)
+        return EMPTY
+
+    def _check_fields(self, records: list[Any]) -> None:
+        self._fields = self._fields or self._declared_fields() or list(names_in(records[0]))
+        known = set(self._fields)
+        if not known:
+            raise BadRecord(0, Failure.saying("the record has no fields to write", "make each record a dict"))
+        for position, record in enumerate(records):
+            if not known.issuperset(record if type(record) is dict else names_in(record)):
+                extra = next(name for name in (*names_in(record), None) if name not in known)
+                problem = f"the record has a field that the first one lacked, {extra!r}"
+                raise BadRecord(position, Failure.saying(problem, _LIST_THEM))
+
+    def _declared_fields(self) -> list[str]:
+        shape = arriving(self.step, self.setting)
+        return list(shape.columns) if shape.is_complete else []
+
+    def _writer(self, key: Any) -> Table:
+        if key not in self._writers:
+            columns = self._output.columns or tuple(Column(name, name) for name in self._fields)
+            self._writers[key] = self._tables.open(
+                replace(self._output, columns=columns), self._parts.by_key[key]
+            )
+        return self._writers[key]
+
+    def finish(self) -> None:
+        """Complete the table, which has a header even if no record came."""
+        self._fields = self._fields or self._declared_fields()
+        if not self._fields and self._is_parquet:
+            message = f"{self.step} got no record, and a Parquet file cannot be written without columns"
+            raise RunError(message, at=self.step.at, hint=_LIST_THEM, code="no_columns")
+        if not self._split_by:
+            self._writer(None)
+        for writer in self._writers.values():
+            writer.close()
+
+    def snapshot(self) -> dict[str, Any]:
+        return {**super().snapshot(), "fields": self._fields}
+
+    def restore(self, data: Mapping[str, Any]) -> None:
+        super().restore(data)
+        self._fields = data["fields"]

@@ -1,0 +1,135 @@
+"""Keeps a column's type from run to run, without reading the cells of earlier runs again.
+
+A few cells decide a column's type: the first fraction, the first day above 12, the first word. Those cells,
+the witnesses, are all that is saved. Shown them, a new survey comes to the same conclusion.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from types import NoneType
+from typing import Any
+
+from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.sources.base import ColumnInfo
+from scalim_cli.sources.inference.column_types import Fractions, Survey, possible_spellings
+from scalim_cli.sources.inference.conversion import Cells, Column, Converter
+from scalim_cli.sources.inference.numbers import Numbers
+from scalim_cli.sources.inference.parsers import Spelling
+from scalim_cli.stream.tailing.growing import RESET_HINT
+
+
+class KnownColumn:
+    """Show it the new cells, then ask for the `result`. `witnesses` then include the new ones."""
+
+    def __init__(
+        self, column: Column, declared: str | None, witnesses: Sequence[str], header: Location
+    ) -> None:
+        self.witnesses = list(witnesses)
+        self._column, self._declared, self._header = column, declared, header
+        self._earlier = Cells(list(witnesses), lambda _: header)
+        self._first_new: list[tuple[str, Location]] = []
+        self._spellings = self._learn_witnesses()
+        if column.comma_separated and self._doubted_dot():
+            # Only a checkpoint of 1.0.0 holds `4.210` beside `870`. They have been used as 4.21 and 870.
+            self._column = column._replace(options=replace(column.options, decimal="."))
+            self._spellings = self._learn_witnesses()
+        self._survey = Survey(self._column)
+        if not declared:
+            self._survey.add(self._earlier)
+
+    def _learn_witnesses(self) -> list[Spelling]:
+        column, declared = self._column, self._declared
+        spellings = (
+            [Converter.declared(column, declared).spelling] if declared else possible_spellings(column)
+        )
+        return _having_learnt(spellings, self.witnesses) if self.witnesses else spellings
+
+    def _doubted_dot(self) -> Numbers | None:
+        """The spelling, if the column is one of numbers whose dots may mark fractions or thousands."""
+        for spelling in map(copy, self._spellings):
+            spelling.settle()
+            if isinstance(spelling, Numbers) and spelling.doubt and "," not in spelling.doubt:
+                return spelling
+        return None
+
+    def add(self, cells: Cells) -> None:
+        if not self._declared:
+            self._survey.add(cells)
+        if not self._spellings:
+            return
+        texts = self._column.trimmed(cells.texts, unwrap=bool(self._declared))
+        distinct = self._column.without_nulls(list(dict.fromkeys(texts)))
+        if distinct and (not self.witnesses or self._teaches(distinct)):
+            for text in distinct:
+                if not self.witnesses or self._teaches([text]):
+                    self._spellings = _having_learnt(self._spellings, [text])
+                    self.witnesses.append(text)
+                    self._first_new.append((text, cells.at(texts.index(text))))
+
+    @property
+    def fractions(self) -> Fractions:
+        return self._survey.fractions
+
+    def add_unless_text(self, cells: Cells) -> None:
+        """For cells that may be half written, and so must not turn a column of numbers or dates into text."""
+        if self._reading([*self.witnesses, *cells.texts])[0] not in ("str", "ambiguous"):
+            self.add(cells)
+
+    def _teaches(self, texts: list[str]) -> bool:
+        return list(map(_lessons, _having_learnt(self._spellings, texts))) != list(
+            map(_lessons, self._spellings)
+        )
+
+    def result(self) -> tuple[ColumnInfo, Converter]:
+        if self._declared:
+            if doubted := self._doubted_dot():  # Before any row is used, so that no checkpoint holds it.
+                raise self._column.ambiguous(
+                    doubted, dict(self._first_new).get(doubted.doubt or "", self._header)
+                )
+            converter = Converter.declared(self._column, self._declared)
+            converter.study(Cells(self.witnesses, self._earlier.at))
+            return ColumnInfo(frozenset({converter.kind, NoneType}), at=self._header), converter
+        if not self._earlier.texts:
+            return self._survey.result(self._header)
+        info, converter = self._survey.result(self._header)
+        self._refuse_change()
+        # Whether a column is mostly numbers was judged when it had all its cells, and not by a few new ones.
+        return ColumnInfo(info.types, True, None, info.at), converter
+
+    def _refuse_change(self) -> None:
+        texts = list(self._earlier.texts)
+        before = self._reading(texts)
+        if not self._first_new or self._reading(self.witnesses) == before:
+            return
+        for text, at in self._first_new:
+            texts.append(text)
+            if (after := self._reading(texts)) != before:
+                change = f"from {before[0]} to {after[0]}" if before[0] != after[0] else "in how it is spelt"
+                raise RunError(
+                    f"{shown(text)} would change column {self._column.name!r} {change}, "
+                    "but its earlier cells have already been used",
+                    at=at,
+                    hint=f"correct the cell; or give the column's type under `types`, and {RESET_HINT}",
+                    code="column_changed",
+                )
+
+    def _reading(self, texts: list[str]) -> tuple[str, list[Any]]:
+        """The type that these texts give the column, and what the earlier witnesses then mean."""
+        survey = Survey(self._column)
+        survey.add(Cells(texts, self._earlier.at))
+        try:
+            converter = survey.result(self._header)[1]
+        except RunError:
+            return "ambiguous", []
+        return converter.kind.__name__.lower(), converter.convert(self._earlier)
+
+
+def _having_learnt(spellings: list[Spelling], texts: list[str]) -> list[Spelling]:
+    return [spelling for spelling in map(copy, spellings) if spelling.accepts(texts)]
+
+
+def _lessons(spelling: Spelling) -> tuple[type, dict[str, Any]]:
+    return type(spelling), {"doubt": None, **vars(spelling)}

@@ -1,0 +1,112 @@
+"""A run made ready to execute, and what a workflow needs from whoever runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.job import Job
+from scalim_cli.engine.operators.loaders import request_for
+from scalim_cli.engine.report.layouts import Tap, check_layout
+from scalim_cli.engine.runner import Outcome
+from scalim_cli.errors import Location
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.formats.base import Destination
+from scalim_cli.ir.formulas import FrozenMap, Reference
+from scalim_cli.ir.secrets import Secrets
+from scalim_cli.ir.sources import Source
+from scalim_cli.ir.workflow import CtxRef, RunSpec
+from scalim_cli.planner import Plan
+from scalim_cli.planner.variables import resolve_variables, variables_used
+from scalim_cli.planner.workflow_graph import RunPlan
+from scalim_cli.planner.workflow_variables import early_variables, filled
+from scalim_cli.policy import Policy
+from scalim_cli.sources.base import Reader, Request
+
+
+class DemandRunner(Protocol):
+    """Links and executes demands, and opens their built-in sources. Threads share it."""
+
+    def link(self, plan: Plan, policy: Policy, readers: Collection[str]) -> Job:
+        """`readers` are the `^ids` that the workflow itself will open."""
+
+    def execute(self, run: Run, destination: Destination, taps: Sequence[Tap]) -> Outcome: ...
+
+    def open_reader(self, policy: Policy, loader: str, request: Request) -> Reader: ...
+
+    def input_files(self, policy: Policy, loader: str, request: Request) -> Sequence[Path]: ...
+
+    def variables_read(self, policy: Policy, loader: str, request: Request) -> Collection[str]:
+        """The variables that a source takes from the policy rather than through its params."""
+
+
+SHEET_ROWS = "workflow/book_sheet_rows"
+MAIN_ROWS = "workflow/main_rows_from"
+
+
+class Linked(NamedTuple):
+    job: Job
+    needed: Mapping[str, Location]  # Variables.
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """`late` are the variables that wait for a `$ctx` value; `scope` and the job's policy have the others."""
+
+    spec: RunSpec
+    job: Job
+    scope: Scope
+    needed: Mapping[str, Location]
+    late: Collection[str]
+    passes_on: tuple[str, ...]
+    secrets: Secrets
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    def requests(self) -> Iterator[tuple[Source, Request]]:
+        """The sources whose params are known by now."""
+        for source in self.job.sources:
+            if not self.late or not any(name in self.late for name in variables_used(source.params)):
+                yield source, request_for(self.job, source, self.scope)
+
+    def is_read(self, source: Source) -> bool:
+        """Whether the runner opens the source, so that it is neither user code nor the workflow's own."""
+        is_called = source.loader.text in self.job.callables
+        return not is_called and source.loader.builtin not in (SHEET_ROWS, MAIN_ROWS)
+
+    def with_facts(self, fact_of: Callable[[CtxRef], Any]) -> Node:
+        given = {**self.job.policy.init_vars, **filled(self.spec.init_vars, fact_of)}
+        variables = resolve_variables(
+            self.job.demand.variables, given, self.needed, self.scope.today, self.secrets
+        )
+        return replace(self, job=_given(self.job, given), scope=Scope(variables, self.scope.today), late=())
+
+
+def link_run(planned: RunPlan, runner: DemandRunner) -> Linked:
+    plan, policy = planned.plan, planned.policy
+    job = runner.link(plan, policy, [SHEET_ROWS])
+    check_layout(job, (), shared=True)
+    if planned.spec.main_rows_from:  # The main loader had to link, but it is not called and needs no params.
+        main = plan.demand.main
+        main = replace(main, loader=Reference("^" + MAIN_ROWS, at=main.loader.at), params=FrozenMap())
+        plan = replace(plan, demand=replace(plan.demand, main=main))
+        job = runner.link(plan, policy, [SHEET_ROWS, MAIN_ROWS])
+    return Linked(job, job.needed_variables())
+
+
+def make_node(planned: RunPlan, linked: Linked, today: date, secrets: Secrets) -> Node:
+    spec, caller = planned.spec, planned.policy.init_vars
+    variables, late = early_variables(spec, linked.job.demand, caller, linked.needed, today, secrets)
+    given = {**caller, **filled(spec.init_vars, lambda reference: None)}
+    job = _given(linked.job, given)
+    return Node(spec, job, Scope(variables, today), linked.needed, late, planned.passes_on, secrets)
+
+
+def _given(job: Job, variables: Mapping[str, Any]) -> Job:
+    return replace(job, policy=replace(job.policy, init_vars=variables, runs={}))
