@@ -24,8 +24,8 @@ from scalim_cli.dsl.yaml.reader import Document
 from scalim_cli.dsl.yaml.shape import check_shape
 from scalim_cli.errors import ConfigError, unknown_name
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
-from scalim_cli.ir.stream import Kind, MapField, Step, Stream
+from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
+from scalim_cli.ir.stream import Kind, MapField, Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.policy import Policy
 
@@ -47,12 +47,12 @@ class StepReader:
     resources: Mapping[str, Names]
     steps: Names
 
-    def step(self, node: Node) -> Step:
+    def step(self, node: Node) -> StreamStep:
         """Its inputs are those under `from`."""
         kind: Any = node.one_of(*get_args(Kind))
         handler = node.get("on_error")
         inputs = [self.faults.attempt(self.steps.read, item) for item in node.items("from")]
-        step = Step(
+        step = StreamStep(
             node["id"].value,
             kind,
             tuple(filter(None, inputs)),
@@ -77,7 +77,7 @@ class StepReader:
             step, fields=tuple(filter(None, fields)), expressions=self._expressions(body.items("key"))
         )
 
-    def _with_function(self, step: Step, body: Node) -> Step:
+    def _with_function(self, step: StreamStep, body: Node) -> StreamStep:
         if "loader" in body:
             loader, params = read_loader(body, self.faults)
             if loader.text in ("^stream", "^workflow/book_sheet_rows"):
@@ -122,7 +122,7 @@ class StepReader:
             if node.value in fields:
                 raise node.fault(f"{node.value!r} is listed twice", code="repeated_item")
             fields.append(node.value)
-        columns = tuple(Column(field, field) for field in fields)
+        columns = tuple(OutputColumn(field, field) for field in fields)
         return Output(name, resource, columns, sheet, at=(body.get("fields") or body).at)
 
 
@@ -161,7 +161,7 @@ def _stream(root: Node, folder: str, policy: Policy, faults: Faults) -> Stream:
     ids = Names("step", [node.option("id", "") for node in nodes], all(node.intact("id") for node in nodes))
     reader = StepReader(faults, root.entries("vars"), resource_names(root), ids)
     dead_letter_steps = {handler.option("send_to") for node in nodes if (handler := node.get("on_error"))}
-    steps: list[Step] = []
+    steps: list[StreamStep] = []
     for before, node in zip([None, *nodes], nodes, strict=False):
         with faults:
             step = reader.step(node)
@@ -189,8 +189,8 @@ def _with_overrides(
     return resources
 
 
-def _refuse_shared_tables(steps: list[Step], faults: Faults) -> None:
-    firsts: dict[tuple[ResourceId, str], Step] = {}
+def _refuse_shared_tables(steps: list[StreamStep], faults: Faults) -> None:
+    firsts: dict[tuple[ResourceId, str], StreamStep] = {}
     for step in steps:
         if output := step.output:
             first = firsts.setdefault((output.resource, (output.sheet or "").casefold()), step)

@@ -11,7 +11,7 @@ from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Call, Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Metric, Output, PostField, Rank
-from scalim_cli.ir.sources import DerivedField, SortKey, Source, SourceField, Step
+from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, Source, SourceField
 from scalim_cli.planner import Hop, Plan
 from scalim_cli.planner.targets import output_fields
 from scalim_cli.redaction import mask_passwords
@@ -61,7 +61,7 @@ def _hop_data(plan: Plan, hop: Hop, numbers: dict[str, int]) -> dict[str, Any]:
     }
 
 
-def step_text(demand: Demand, step: Step) -> str:
+def step_text(demand: Demand, step: RelationStep) -> str:
     keys = [key if isinstance(key, str) else demand.sources[step.origin].key[key] for key in step.keys]
     start = ", ".join(f"{step.origin}.{key}" for key in keys)
     end = ", ".join(f"{step.target}.{key}" for key in demand.sources[step.target].key)

@@ -7,7 +7,7 @@ from typing import Any
 from scalim_cli.explain.demand import Graph, Vertex, destination_text, formula_text
 from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.ir.stream import MapField, Step, Stream
+from scalim_cli.ir.stream import MapField, Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 
 
@@ -38,7 +38,7 @@ def stream_graph(stream: Stream) -> Graph:
     return graph
 
 
-def _detail(step: Step) -> str:
+def _detail(step: StreamStep) -> str:
     path = dump(step.args.get("path"))
     parts = [
         step.function and step.function.text + (f" {path}" if isinstance(path, str) else ""),

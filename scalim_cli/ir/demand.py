@@ -9,7 +9,7 @@ from typing import Any, Literal
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression, FrozenMap, place
 from scalim_cli.ir.outputs import Output, Resource
-from scalim_cli.ir.sources import Field, SortKey, Source, Step
+from scalim_cli.ir.sources import Field, RelationStep, SortKey, Source
 
 # `{name}` in a file name or title. Any other brace is plain text.
 PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
@@ -49,7 +49,7 @@ class RelationCheck:
     """A limit on the share of rows that miss. `steps` lead from the main source to the relation's end."""
 
     relation: str
-    steps: tuple[Step, ...]
+    steps: tuple[RelationStep, ...]
     max_miss_rate: float
     severity: Severity = "error"
     at: Location = place()

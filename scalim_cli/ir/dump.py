@@ -17,6 +17,9 @@ from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import RunSpec, Workflow
 from scalim_cli.redaction import MASK, is_secret_key, mask_passwords
 
+# What `compile` and checkpoints call a class, where that is not its name.
+_PRINTED_AS = {"RelationStep": "Step", "StreamStep": "Step", "OutputColumn": "Column"}
+
 
 def dump(node: object, is_secret: Callable[[str], bool] = is_secret_key) -> Any:
     """Each record names its class under "node". Places and absolute folders are left out."""
@@ -63,7 +66,8 @@ class _Dumper:
         attributes = {name: self.dump(getattr(node, name), name in hidden) for name in names}
         if isinstance(node, RunSpec):
             attributes["init_vars"] = dump_variables(node.init_vars, self.secrets)
-        return {"node": type(node).__name__, **attributes}
+        kind = type(node).__name__
+        return {"node": _PRINTED_AS.get(kind, kind), **attributes}
 
 
 def dump_variables(values: Mapping[str, Any], secrets: Secrets) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Resource:
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class OutputColumn:
     """A field as an output shows it, with its header settled and its format inherited."""
 
     field: str
@@ -119,7 +119,7 @@ class Pivot:
     """The values of the group field `columns` become columns that hold `values`, in its format."""
 
     columns: str
-    values: Column
+    values: OutputColumn
     total: str | None = None
     header_format: str | None = None  # That of the field `columns`.
     at: Location = place()
@@ -157,7 +157,7 @@ class Output:
 
     name: str
     resource: ResourceId
-    columns: tuple[Column, ...]
+    columns: tuple[OutputColumn, ...]
     sheet: str | None = None  # Always set for a book.
     include_header: bool = True
     where: Expression | None = None

@@ -79,7 +79,7 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class RelationStep:
     """One hop of a relation.
 
     `keys` stand in the order of the target's key. Each is a field id or, as a number, that part of the key
@@ -115,7 +115,7 @@ class SourceField:
     path: RowPath
     cast: CastName | None = None
     optional: bool = False
-    steps: tuple[Step, ...] = ()
+    steps: tuple[RelationStep, ...] = ()
     default: Default | None = None
     order: tuple[Any, ...] = ()  # Its values, in the order that sorts and groups follow.
     counted: Counted | None = None

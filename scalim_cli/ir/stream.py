@@ -31,7 +31,7 @@ class MapField:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class StreamStep:
     """One operator. Which of the options apply depends on `kind`."""
 
     id: str
@@ -92,7 +92,7 @@ class Stream:
 
     name: str
     folder: str
-    steps: tuple[Step, ...]
+    steps: tuple[StreamStep, ...]
     resources: tuple[Resource, ...] = ()
     variables: tuple[Variable, ...] = ()
     description: str = ""

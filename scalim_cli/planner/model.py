@@ -7,7 +7,7 @@ from itertools import groupby
 
 from scalim_cli.ir.demand import Demand, RelationCheck
 from scalim_cli.ir.formulas import FrozenMap
-from scalim_cli.ir.sources import DerivedField, Source, SourceField, Step
+from scalim_cli.ir.sources import DerivedField, RelationStep, Source, SourceField
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,12 +18,12 @@ class Hop:
     """
 
     id: str
-    steps: tuple[Step, ...]  # From the main source up to and including this one.
+    steps: tuple[RelationStep, ...]  # From the main source up to and including this one.
     parent: str | None = None
     fields: tuple[SourceField, ...] = ()  # The fields that end here.
 
     @property
-    def step(self) -> Step:
+    def step(self) -> RelationStep:
         return self.steps[-1]
 
     @property
@@ -73,7 +73,7 @@ class Plan:
     def covers_misses(self, hop: Hop) -> bool:
         """Whether a check limits a hop's misses, or every field that is read through it has a default."""
 
-        def passes_through(steps: tuple[Step, ...]) -> bool:
+        def passes_through(steps: tuple[RelationStep, ...]) -> bool:
             return route(steps[: len(hop.steps)]) == route(hop.steps)
 
         checks = [check for check in self.demand.checks if isinstance(check, RelationCheck)]
@@ -81,11 +81,11 @@ class Plan:
             item.default for other in self.hops for item in other.fields if passes_through(item.steps)
         )
 
-    def hop_at(self, steps: tuple[Step, ...]) -> Hop:
+    def hop_at(self, steps: tuple[RelationStep, ...]) -> Hop:
         """The hop at which a chain of steps ends."""
         return next(hop for hop in self.hops if route(hop.steps) == route(steps))
 
 
-def route(steps: tuple[Step, ...]) -> tuple[object, ...]:
+def route(steps: tuple[RelationStep, ...]) -> tuple[object, ...]:
     """What makes two chains one lookup, whichever relations they were written in."""
     return tuple((step.keys, step.target, step.cast) for step in steps)

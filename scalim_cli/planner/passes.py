@@ -9,7 +9,7 @@ from dataclasses import replace
 from scalim_cli.ir.demand import Demand, RelationCheck
 from scalim_cli.ir.formulas import Call, FrozenMap
 from scalim_cli.ir.graph import dependency_order
-from scalim_cli.ir.sources import DerivedField, Source, SourceField, Step
+from scalim_cli.ir.sources import DerivedField, RelationStep, Source, SourceField
 from scalim_cli.planner.model import Hop, Plan, route
 from scalim_cli.planner.targets import output_fields, steering_fields
 from scalim_cli.policy import Policy
@@ -26,7 +26,7 @@ def build_plan(demand: Demand, policy: Policy | None = None, extra_targets: Iter
     return plan
 
 
-def _chains(plan: Plan) -> list[tuple[tuple[Step, ...], SourceField | None]]:
+def _chains(plan: Plan) -> list[tuple[tuple[RelationStep, ...], SourceField | None]]:
     """The relations to follow: for each needed lookup field, and for each check on a relation."""
     fields = (plan.demand.fields[name] for name in plan.fields)
     return [

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scalim_cli.errors import ConfigError, ConfigErrors, unknown_name
 from scalim_cli.ir.graph import Cycle, dependency_order
-from scalim_cli.ir.stream import Step, Strategy
+from scalim_cli.ir.stream import Strategy, StreamStep
 
 _KEEP_KEYS = ("map", "filter", "flat_map", "batch", "join", "comap", "fill", "future")
 
@@ -15,7 +15,7 @@ _KEEP_KEYS = ("map", "filter", "flat_map", "batch", "join", "comap", "fill", "fu
 class Wiring:
     """Making one raises ConfigErrors unless the steps can run."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[StreamStep]) -> None:
         self.steps = {step.id: step for step in steps}
         _raise_any(_naming_faults(steps))
         # Each step's suppliers: its inputs, and the steps that send it their dead letters.
@@ -53,7 +53,7 @@ class Wiring:
     def downstream(self, names: Iterable[str]) -> set[str]:
         return _reach(names, self._customers)
 
-    def key_origins(self, names: Iterable[str]) -> list[Step | None]:
+    def key_origins(self, names: Iterable[str]) -> list[StreamStep | None]:
         """The steps that gave the records of these steps their keys. None stands for records with no key."""
         passing = {
             step.id: self._suppliers[step.id] if step.kind == "future" else step.inputs
@@ -64,7 +64,7 @@ class Wiring:
         ends = [step for step in self.steps.values() if step.id in reached and not passing.get(step.id)]
         return [step if step.kind in ("key_by", "operator") else None for step in ends]
 
-    def partitioning(self, step: Step) -> tuple[int, Strategy]:
+    def partitioning(self, step: StreamStep) -> tuple[int, Strategy]:
         """On how many partitions a step runs, and how records are dealt to them."""
         if step.kind == "key_by":
             return 1, "hash"
@@ -72,14 +72,14 @@ class Wiring:
         count = step.parallelism or max((origin.parallelism or 1 for origin in origins), default=1)
         return count, origins[0].strategy if origins else "hash"
 
-    def copies(self, key_by: Step) -> int:
+    def copies(self, key_by: StreamStep) -> int:
         """How many copies of each record a key_by sends on."""
         if key_by.strategy != "broadcast":
             return 1
         readers = [step for step in self.steps.values() if key_by in self.key_origins(step.inputs)]
         return max(step.parallelism or 1 for step in (key_by, *readers))
 
-    def _faults(self, step: Step) -> Iterator[ConfigError]:
+    def _faults(self, step: StreamStep) -> Iterator[ConfigError]:
         def fault(problem: str, hint: str, code: str = "bad_step") -> ConfigError:
             return ConfigError(f"{step} {problem}", at=step.at, hint=hint, code=code)
 
@@ -120,7 +120,7 @@ class Wiring:
         return {step.send_to for step in self.steps.values()}
 
 
-def _naming_faults(steps: Sequence[Step]) -> Iterator[ConfigError]:
+def _naming_faults(steps: Sequence[StreamStep]) -> Iterator[ConfigError]:
     counts = Counter(step.id for step in steps)
     if not steps:
         yield ConfigError("the stream has no steps", hint="start with a source")

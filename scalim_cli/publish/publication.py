@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from scalim_cli.errors import ConfigError, ConfigErrors, RunError, ScalimError, Terminated, writing
 from scalim_cli.formats.base import Destination, block_of
-from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
+from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 from scalim_cli.notices import Notices
 from scalim_cli.planner.write_order import Action, Write, derive_write_order
 from scalim_cli.policy import Policy
@@ -133,7 +133,7 @@ class Publication:
     ) -> None:
         """Add a last sheet to a book, or to every part of it."""
         self.refuse_sheet_clash(book, name)
-        columns = tuple(Column(text, text) for text in header)
+        columns = tuple(OutputColumn(text, text) for text in header)
         self._last_sheets.append((Output(name, book, columns, name), list(rows)))
 
     def refuse_sheet_clash(self, book: ResourceId, name: str) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.events.payloads.demand import RelationSummary
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.link import misfit
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.stream.copies import detached
@@ -25,14 +25,14 @@ from scalim_cli.stream.steps.inputs import Feed, FunctionFeed, Taken
 from scalim_cli.stream.steps.operators import BatchNode, CustomNode, FunctionNode
 
 
-def check_function(step: Step, factory: FunctionFactory) -> None:
+def check_function(step: StreamStep, factory: FunctionFactory) -> None:
     """Refuse a function that could not be built or called, before any record is read."""
     if problem := _problem_with(step, factory):
         name = getattr(factory.target, "__name__", factory.kind.__name__)
         raise ConfigError(f"{step} cannot use {name}: {problem}", at=step.at, code="bad_function")
 
 
-def _problem_with(step: Step, factory: FunctionFactory) -> str | None:
+def _problem_with(step: StreamStep, factory: FunctionFactory) -> str | None:
     target = factory.target
     if (step.kind == "operator") != issubclass(factory.kind, Operator):
         return "only an `operator` step takes an Operator, and it takes nothing else"
@@ -53,7 +53,7 @@ def _problem_with(step: Step, factory: FunctionFactory) -> str | None:
     return misfit(target, 0, factory.args) if isinstance(target, type) else None
 
 
-def _why_it_would_not_run(step: Step, function: Any) -> str | None:
+def _why_it_would_not_run(step: StreamStep, function: Any) -> str | None:
     """Calling a coroutine or a generator runs none of its code."""
     if iscoroutinefunction(function) or isasyncgenfunction(function):
         return "it is async; call it with asyncio.run from a plain function"
@@ -74,7 +74,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
 
 
 # Sources, expressions and writers are imported only for a stream that has them, as start-up time counts.
-def _feed(step: Step, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
+def _feed(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
     if step.id in setting.factories:
         return FunctionFeed(step, setting)
     from scalim_cli.stream.steps.file_inputs import builtin_feed
@@ -82,7 +82,7 @@ def _feed(step: Step, setting: Setting, checkpointed: bool, follow: bool) -> Fee
     return builtin_feed(step, setting, checkpointed, follow)
 
 
-def _node(step: Step, setting: Setting, tables: Tables | None) -> Node:
+def _node(step: StreamStep, setting: Setting, tables: Tables | None) -> Node:
     if step.function:
         kinds: dict[str, type[Node]] = {"batch": BatchNode, "operator": CustomNode}
         return kinds.get(step.kind, FunctionNode)(step, setting)

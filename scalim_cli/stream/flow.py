@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from scalim_cli.errors import ConfigError, shown, unknown_name
 from scalim_cli.ir.formulas import Expression, FrozenMap, Reference
-from scalim_cli.ir.stream import Kind, MapField, Step, Strategy, Stream
+from scalim_cli.ir.stream import Kind, MapField, Strategy, Stream, StreamStep
 from scalim_cli.stream.functions import REGISTRY, FunctionFactory
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Flow:
 
     def __init__(self, name: str = "stream") -> None:
         self.name = name
-        self._steps: list[Step] = []
+        self._steps: list[StreamStep] = []
         self._factories: dict[str, FunctionFactory] = {}
         self._resources: dict[str, Resource] = {}
 
@@ -101,7 +101,7 @@ class Flow:
             own["send_to"] = self._own(options["on_error"])[0]
         optional = _names(options.get("optional", ()))
         self._steps.append(
-            Step(name, kind, inputs, parallelism=options.get("parallelism"), optional=optional, **own)
+            StreamStep(name, kind, inputs, parallelism=options.get("parallelism"), optional=optional, **own)
         )
         return Records(self, (name,))
 
@@ -118,7 +118,7 @@ class Flow:
         return records.ids
 
     def _output(self, name: str, path: Path, fields: Sequence[str], sheet: str | None) -> Output:
-        from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
+        from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 
         if (format := _FORMATS.get(path.suffix.lower())) is None:
             raise ConfigError(f"cannot write {path}", hint=f"end the name with one of {', '.join(_FORMATS)}")
@@ -128,7 +128,7 @@ class Flow:
         if format != "xlsx" and str(path) in self._resources:
             raise ConfigError(f"two sinks write {path}", hint="merge their records, and use one sink")
         self._resources[str(path)] = Resource(resource_id, format, str(path), os.getcwd())
-        columns = tuple(Column(field, field) for field in _names(fields))
+        columns = tuple(OutputColumn(field, field) for field in _names(fields))
         return Output(name, resource_id, columns, (sheet or name) if format == "xlsx" else None)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from scalim_cli.errors import ConfigError, unknown_name
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import Reference
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.link import Builtins, Linker, by_id
 from scalim_cli.policy import Security
 from scalim_cli.stream.functions import REGISTRY, FunctionFactory
@@ -13,7 +13,7 @@ from scalim_cli.stream.steps.file_inputs import arguments_of
 
 
 def link_step(
-    step: Step, folder: str, scope: Scope, security: Security, builtins: Builtins
+    step: StreamStep, folder: str, scope: Scope, security: Security, builtins: Builtins
 ) -> FunctionFactory:
     assert step.function
     linker, name = Linker(security, [folder], builtins), step.function.builtin

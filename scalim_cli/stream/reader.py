@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from scalim_cli.errors import ConfigError, unknown_name
 from scalim_cli.formats.base import Block, Part
-from scalim_cli.ir.outputs import Column, Output, ResourceId
-from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.ir.outputs import Output, OutputColumn, ResourceId
+from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
 from scalim_cli.stream.driver import Pump
@@ -29,9 +29,9 @@ def leading_to(stream: Stream, name: str, request: Request) -> Stream:
         raise ConfigError(f"{step} is a {step.kind}, which passes no records on", at=request.at, hint=hint)
     kept = wiring.upstream([name])
     # A demand may need no column at all, and a sink with no columns would take every one.
-    columns = tuple(Column(field, field) for field in request.needed or [TAP])
+    columns = tuple(OutputColumn(field, field) for field in request.needed or [TAP])
     output = Output(TAP, ResourceId("file", TAP), columns, at=request.at)
-    tap = Step(TAP, "sink", (name,), output=output, optional=(*request.optional, TAP), at=request.at)
+    tap = StreamStep(TAP, "sink", (name,), output=output, optional=(*request.optional, TAP), at=request.at)
     return replace(stream, steps=(*(step for step in stream.steps if step.id in kept), tap), resources=())
 
 

@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.errors import ConfigError
 from scalim_cli.ir.formulas import Argument, Directive
-from scalim_cli.ir.outputs import Column, ResourceId, Totals
-from scalim_cli.ir.sources import KeyCast, SortKey, Step
+from scalim_cli.ir.outputs import OutputColumn, ResourceId, Totals
+from scalim_cli.ir.sources import KeyCast, RelationStep, SortKey
 from tests.dsl.support import assert_refused, compiled, demand_text, faults
 
 TWO_ON_A_SHEET = "outputs: [{name: o, to: {book: b, sheet: S}, fields: [id]}, {name: p, from: o}]"
@@ -85,8 +85,8 @@ def test_composite_keys_are_put_in_the_targets_order_and_steps_combine(project):
     demand = compiled(project, changes)
     assert demand.fields["zone"].steps == demand.checks[0].steps
     assert demand.fields["zone"].steps == (
-        Step("orders", ("id", "qty"), "buyers", KeyCast("int"), "first"),
-        Step("buyers", (1,), "zones", KeyCast("sep_first", "/"), "second"),
+        RelationStep("orders", ("id", "qty"), "buyers", KeyCast("int"), "first"),
+        RelationStep("buyers", (1,), "zones", KeyCast("sep_first", "/"), "second"),
     )
 
 
@@ -122,13 +122,13 @@ def test_aggregate_columns_have_their_order_headers_and_formats(project):
     """
     (output,) = compiled(project, changes).outputs
     assert output.columns == (
-        Column("city", "city"),
-        Column("amount", "Amount", "0.00"),
-        Column("big", "Big"),
-        Column("part", "part", "0.0%"),
-        Column("prev", "prev", "0.00"),
-        Column("so_far", "so_far", "0.00"),
-        Column("a", "a"),
+        OutputColumn("city", "city"),
+        OutputColumn("amount", "Amount", "0.00"),
+        OutputColumn("big", "Big"),
+        OutputColumn("part", "part", "0.0%"),
+        OutputColumn("prev", "prev", "0.00"),
+        OutputColumn("so_far", "so_far", "0.00"),
+        OutputColumn("a", "a"),
     )
     assert repr(output.aggregate.metrics[0].threshold) == "Decimal('0.10')"
     assert output.aggregate.post[2].order_by == (SortKey("city", descending=True),)
@@ -146,7 +146,7 @@ def test_a_pivot_leaves_the_other_group_fields_as_columns(project):
     """
     (output,) = compiled(project, changes).outputs
     assert (output.columns, output.pivot.values.field, output.chart.y) == (
-        (Column("city", "city"),),
+        (OutputColumn("city", "city"),),
         "n",
         ("n",),
     )
@@ -161,7 +161,7 @@ def test_from_supplies_settings_but_no_filter(project):
     """
     p, q, o = compiled(project, changes).outputs
     assert p == replace(o, name="p", sheet="p", where=None)
-    assert q.columns == (Column("n", "n"),)
+    assert q.columns == (OutputColumn("n", "n"),)
 
 
 def test_numbers_that_stand_for_text_are_kept_as_written(project):

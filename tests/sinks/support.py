@@ -6,7 +6,7 @@ import openpyxl
 from python_calamine import CalamineWorkbook
 
 from scalim_cli.formats.base import block_of
-from scalim_cli.ir.outputs import Column, Output, Resource, ResourceId
+from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 from scalim_cli.notices import Notices
 from scalim_cli.policy import Policy
 from scalim_cli.publish.publication import Publication, Write
@@ -19,7 +19,7 @@ def resource(folder, format="csv", name="report", path="out", **options):
 
 
 def output(to, columns, name="detail", sheet=None, **options):
-    columns = tuple(Column(column, column) if isinstance(column, str) else column for column in columns)
+    columns = tuple(OutputColumn(column, column) if isinstance(column, str) else column for column in columns)
     return Output(name, to.id, columns, (sheet or name) if to.format == "xlsx" else None, **options)
 
 

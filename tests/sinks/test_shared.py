@@ -10,7 +10,7 @@ import pytest
 
 from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.formats.base import Part, block_of
-from scalim_cli.ir.outputs import Column, Totals
+from scalim_cli.ir.outputs import OutputColumn, Totals
 from scalim_cli.notices import Notices
 from scalim_cli.policy import BookPolicy
 from scalim_cli.publish.publication import Write
@@ -29,7 +29,7 @@ def write_backwards(staged, writes, tables):
 
 
 HEAD, ONE = ["x", "y"], [1, 2]
-BY_HEADER = [Column("p", "y"), Column("q", "x")]
+BY_HEADER = [OutputColumn("p", "y"), OutputColumn("q", "x")]
 
 
 @pytest.mark.parametrize("shared", [True, False])

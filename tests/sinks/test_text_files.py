@@ -17,7 +17,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.formats.base import block_of
 from scalim_cli.formats.lines import line_encoder
 from scalim_cli.formats.origin import Origin
-from scalim_cli.ir.outputs import Column
+from scalim_cli.ir.outputs import OutputColumn
 from scalim_cli.notices import Notices
 from tests.sinks.support import output, publish, resource
 
@@ -144,7 +144,7 @@ def test_an_unwritable_value_is_named_and_nothing_is_published(tmp_path, format,
 def test_a_character_outside_the_encoding_is_named(tmp_path, header, value, where):
     to = resource(tmp_path, encoding="cp1252")
     with pytest.raises(RunError, match=rf"{where}, field 'city': the character U\+6771 .* cp1252"):
-        publish(to, output(to, [Column("city", header)]), [[value]])
+        publish(to, output(to, [OutputColumn("city", header)]), [[value]])
 
 
 @pytest.mark.parametrize("batch", [1, 1000])
@@ -162,7 +162,7 @@ def test_jsonl_is_exact_and_unguarded(tmp_path, batch):
         ({"a": [1, float("nan")]}, {"a": [1, None]}),
     ]
     to = resource(tmp_path, "jsonl")
-    path, _ = publish(to, output(to, [Column("v", '100% "v"')]), [[value] for value, _ in pairs], batch)
+    path, _ = publish(to, output(to, [OutputColumn("v", '100% "v"')]), [[value] for value, _ in pairs], batch)
     with path.open(encoding="utf-8") as file:
         records = [json.loads(line, parse_float=Decimal) for line in file]
     assert repr(records) == repr([{'100% "v"': expected} for _, expected in pairs])

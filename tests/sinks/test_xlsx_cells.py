@@ -12,7 +12,7 @@ import xlsxwriter
 
 from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.formats.xlsx import book, deflated, sheet
-from scalim_cli.ir.outputs import Chart, Column
+from scalim_cli.ir.outputs import Chart, OutputColumn
 from scalim_cli.notices import Notices
 from tests.sinks.support import by_calamine, by_openpyxl, feed, output, publication, publish, resource
 
@@ -170,7 +170,7 @@ def test_values_at_the_limits(tmp_path, value, cell, warning):
 def test_text_that_a_cell_cannot_hold_fails(tmp_path, header, text, where):
     to = resource(tmp_path, "xlsx")
     with pytest.raises(RunError, match=rf"{where}, field 'note'.* 32,768 .*\n.*CSV"):
-        publish(to, output(to, [Column("note", header)]), [[text]])
+        publish(to, output(to, [OutputColumn("note", header)]), [[text]])
 
 
 def test_strings_stay_right_after_the_table_forgets_them(tmp_path, monkeypatch):

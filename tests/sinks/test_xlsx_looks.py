@@ -11,7 +11,7 @@ import pytest
 
 from scalim_cli.formats.base import block_of
 from scalim_cli.formats.xlsx.number_formats import format_fault
-from scalim_cli.ir.outputs import Chart, Column
+from scalim_cli.ir.outputs import Chart, OutputColumn
 from tests.conftest import require
 from tests.sinks.support import output, publication, publish, resource
 
@@ -25,7 +25,7 @@ def sheet_of(tmp_path, columns, rows, totals=None, **looks):
 
 
 def test_title_header_filter_and_totals(tmp_path):
-    columns = ["city", Column("sum", "Sum", "#,##0.00", 20)]
+    columns = ["city", OutputColumn("sum", "Sum", "#,##0.00", 20)]
     sheet = sheet_of(tmp_path, columns, [["a", 1], ["b", 2]], ["Total", 3], title="=A rather long heading")
     assert list(sheet.values) == [
         ("=A rather long heading", None),
@@ -42,7 +42,7 @@ def test_title_header_filter_and_totals(tmp_path):
 
 
 def test_a_header_too_long_for_its_width_wraps(tmp_path):
-    sheet = sheet_of(tmp_path, [Column("a", "Average minutes per delivery", width=14)], [[1]])
+    sheet = sheet_of(tmp_path, [OutputColumn("a", "Average minutes per delivery", width=14)], [[1]])
     assert sheet["A1"].alignment.wrap_text
     assert sheet.row_dimensions[1].height >= 3 * 15
 
@@ -77,7 +77,7 @@ def test_text_widths(tmp_path, text, least, most):
 
 def test_highlights_fill_single_cells_and_keep_their_format(tmp_path):
     to = resource(tmp_path, "xlsx")
-    table = output(to, ["a", Column("b", "b", "0.0%")])
+    table = output(to, ["a", OutputColumn("b", "b", "0.0%")])
     with publication([to], [table]) as staged:
         block = block_of([["x", "", "z", "w"], [0.5, None, 0.1, 0.2]])
         fills = {0: [None, None, "amber", None], 1: ["red", "green", None, "red"]}
@@ -140,7 +140,7 @@ SHOWN = [
 
 def test_libreoffice_prints_every_value_in_full(tmp_path, libreoffice):
     pdftotext = require(shutil.which("pdftotext"), "pdftotext")
-    columns = [Column(f"c{n}", "h", number_format) for n, (number_format, _, _) in enumerate(SHOWN)]
+    columns = [OutputColumn(f"c{n}", "h", number_format) for n, (number_format, _, _) in enumerate(SHOWN)]
     sheet_of(tmp_path, columns, [[None] * len(SHOWN)], totals=[value for _, value, _ in SHOWN])
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     command = [libreoffice, profile, "--headless", "--convert-to", "pdf", "out/report.xlsx"]

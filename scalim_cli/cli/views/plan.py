@@ -17,7 +17,7 @@ from scalim_cli.explain.demand import Graph, destination_text, field_text, formu
 from scalim_cli.explain.workflow import WorkflowPlan, place_text
 from scalim_cli.ir.demand import Demand, OutputCheck
 from scalim_cli.ir.graph import find_all
-from scalim_cli.ir.outputs import Column, Metric, Output, PostField
+from scalim_cli.ir.outputs import Metric, Output, OutputColumn, PostField
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.ir.workflow import CtxRef
 from scalim_cli.planner import Plan
@@ -88,7 +88,7 @@ def plan_tree(plan: Plan) -> Tree:
     return tree
 
 
-def _column_text(column: Column) -> str:
+def _column_text(column: OutputColumn) -> str:
     looks = [
         repr(column.header) if column.header != column.field else "",
         f"format {column.format!r}" if column.format else "",

@@ -9,7 +9,7 @@ from scalim_cli.dsl.demand.fields import check_format, read_order
 from scalim_cli.dsl.scope import Scope, check_field_id
 from scalim_cli.dsl.yaml.nodes import Node, exact_number, flatten
 from scalim_cli.ir.formulas import FrozenMap
-from scalim_cli.ir.outputs import Aggregate, Column, Metric, PostField, Rank, Window
+from scalim_cli.ir.outputs import Aggregate, Metric, OutputColumn, PostField, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 
 METRICS = ("count", "count_true", "count_true_gte", "count_distinct", "sum", "avg", "min", "max")
@@ -22,14 +22,14 @@ class Table(NamedTuple):
 
     scope: Scope
     aggregate: Aggregate | None = None
-    columns: dict[str, Column] | None = None
+    columns: dict[str, OutputColumn] | None = None
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> OutputColumn:
         return (self.columns or {}).get(name) or column_of(name, self.scope.fields[name])
 
 
-def column_of(name: str, definition: Node) -> Column:
-    return Column(
+def column_of(name: str, definition: Node) -> OutputColumn:
+    return OutputColumn(
         name, definition.option("name", name), definition.option("format"), definition.option("width")
     )
 
@@ -106,7 +106,9 @@ def _tier(item: Metric | PostField) -> int:
     return 0 if isinstance(item, Metric) else 2 if isinstance(item, DerivedField) else 1
 
 
-def _column(item: Metric | PostField, entry: Node, rows: Scope, earlier: dict[str, Column]) -> Column:
+def _column(
+    item: Metric | PostField, entry: Node, rows: Scope, earlier: dict[str, OutputColumn]
+) -> OutputColumn:
     inherited = None
     if isinstance(item, Metric) and item.kind in ("sum", "avg", "min", "max"):
         inherited = rows.fields[item.fields[0]].option("format")
@@ -115,7 +117,7 @@ def _column(item: Metric | PostField, entry: Node, rows: Scope, earlier: dict[st
     elif isinstance(item, Window) and item.field in earlier:
         inherited = earlier[item.field].format
     header = rows.fields[item.id].option("name", item.id) if item.id in rows.fields else item.id
-    return Column(
+    return OutputColumn(
         item.id, entry.option("name", header), entry.option("format", inherited), entry.option("width")
     )
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from scalim_cli.dsl.demand.aggregates import Table
 from scalim_cli.dsl.scope import Scope
 from scalim_cli.dsl.yaml.nodes import Node, Reported, flatten
-from scalim_cli.ir.outputs import Chart, Column, Highlight, Pivot, Totals
+from scalim_cli.ir.outputs import Chart, Highlight, OutputColumn, Pivot, Totals
 
 
 def _narrowed(scope: Scope, names: list[str], reason: str, complete: bool = True) -> Scope:
@@ -63,11 +63,11 @@ class Layout:
         self.leading = _narrowed(scope, names, reason, self.complete)
         self.shown = _narrowed(scope, names + ([pivot.values.field] if pivot else []), reason, self.complete)
 
-    def columns(self, *, by_id: bool) -> tuple[Column, ...]:
+    def columns(self, *, by_id: bool) -> tuple[OutputColumn, ...]:
         columns = [self.table.column(name) for name, _ in self.listed]
         return tuple(replace(column, header=column.field) if by_id else column for column in columns)
 
-    def check_headers(self, output: Node, columns: tuple[Column, ...]) -> None:
+    def check_headers(self, output: Node, columns: tuple[OutputColumn, ...]) -> None:
         owners: dict[str, str] = {}
         hint = "give one of them another `name`"
         for column, (_, node) in zip(columns, self.listed, strict=True):

@@ -12,9 +12,9 @@ from scalim_cli.dsl.demand.sources import read_key_cast
 from scalim_cli.dsl.references import read_row_path
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported
 from scalim_cli.errors import Location, listed, shown, unknown_name
-from scalim_cli.ir.sources import Source, Step
+from scalim_cli.ir.sources import RelationStep, Source
 
-Steps = tuple[Step, ...]
+Steps = tuple[RelationStep, ...]
 
 _END = re.compile(r"([A-Za-z_]\w*)\.([A-Za-z_]\w*)", re.ASCII)
 
@@ -42,7 +42,7 @@ class Relations:
         self.nodes = root.entries("relations")
         self.names = Names("relation", self.nodes, root.intact("relations"))
         self.named = {name: faults.attempt(self._chain, node, name) for name, node in self.nodes.items()}
-        self._leaving: dict[str, list[Step]] = {}
+        self._leaving: dict[str, list[RelationStep]] = {}
         for steps in self.named.values():
             for step in steps or ():
                 self._leaving.setdefault(step.origin, []).append(step)
@@ -96,7 +96,7 @@ class Relations:
                 return [first, second]
         return [first]
 
-    def _shortest_route(self, source: str, avoided: Step | None) -> Steps | None:
+    def _shortest_route(self, source: str, avoided: RelationStep | None) -> Steps | None:
         routes: dict[str, Steps] = {self.main: ()}
         queue = deque([self.main])
         while queue and source not in routes:
@@ -117,7 +117,7 @@ class Relations:
             raise Reported
         return tuple(filter(None, steps))
 
-    def _step(self, node: Node, relation: str | None) -> Step:
+    def _step(self, node: Node, relation: str | None) -> RelationStep:
         cast = self.faults.attempt(read_key_cast, node)
         start, end = (self.faults.attempt(self._end, node[key]) for key in ("from", "to"))
         keys = [self.faults.attempt(self._outgoing_key, part) for part in start or ()]
@@ -132,7 +132,9 @@ class Relations:
             raise Reported
         target = self.sources[end[0].source]
         found = tuple(key for key in ordered if key is not None)
-        return Step(start[0].source, found, target.id, cast or target.lookup_cast, relation, at=node.at)
+        return RelationStep(
+            start[0].source, found, target.id, cast or target.lookup_cast, relation, at=node.at
+        )
 
     def _end(self, end: Node) -> list[_Part]:
         parts: list[_Part] = []

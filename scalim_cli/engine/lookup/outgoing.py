@@ -9,7 +9,7 @@ from typing import Any
 
 from scalim_cli.engine.lookup.table import Converters, Table
 from scalim_cli.engine.operators.source_fields import Typed
-from scalim_cli.ir.sources import KeyCast, Step
+from scalim_cli.ir.sources import KeyCast, RelationStep
 from scalim_cli.values.casts import to_tidy_text
 from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text, keys_of
 from scalim_cli.values.types import NONE, types_of
@@ -22,7 +22,7 @@ class Outgoing:
     """`raw` are the key's parts as the fields hold them, and `parts` as they are sent."""
 
     def __init__(
-        self, step: Step, normalization: str, raw: Sequence[Typed], inferred: Sequence[bool]
+        self, step: RelationStep, normalization: str, raw: Sequence[Typed], inferred: Sequence[bool]
     ) -> None:
         self._step = step
         self._inferred = inferred

@@ -28,7 +28,7 @@ from scalim_cli.formats.xlsx.values import (
     temporal_kind,
 )
 from scalim_cli.formats.xlsx.widths import Numbers, formatted_width, widest_text
-from scalim_cli.ir.outputs import Color, Column
+from scalim_cli.ir.outputs import Color, OutputColumn
 from scalim_cli.values.types import Types, types_of
 
 _OF_A_WORKSHEET = 2  # In FUTURE_FUNCTIONS: SORT and FILTER, which take a second prefix.
@@ -113,7 +113,7 @@ class ColumnCells:
     """Serialises one column of a sheet, and measures it on the way."""
 
     def __init__(
-        self, column: Column, position: int, strings: SharedStrings, styles: Styles, formulas: bool
+        self, column: OutputColumn, position: int, strings: SharedStrings, styles: Styles, formulas: bool
     ) -> None:
         self._format = None if (column.format or "general").lower() == "general" else column.format
         self._numbers = Numbers()

@@ -16,7 +16,7 @@ from scalim_cli.formats.xlsx.strings import SharedStrings
 from scalim_cli.formats.xlsx.styles import Role, Styles
 from scalim_cli.formats.xlsx.values import classify
 from scalim_cli.formats.xlsx.widths import MAX_TEXT_WIDTH, text_width
-from scalim_cli.ir.outputs import Column, Output
+from scalim_cli.ir.outputs import Output, OutputColumn
 
 MAX_ROWS = 1_048_576
 MAX_CHART_CACHE = 2_000
@@ -40,7 +40,7 @@ class Sheet:
         self, output: Output, scratch: Path, strings: SharedStrings, styles: Styles, formulas: bool
     ) -> None:
         # A pivot over no rows may have no columns, but a title needs a cell to stand in.
-        self.output = output = output if output.columns else replace(output, columns=(Column("", ""),))
+        self.output = output = output if output.columns else replace(output, columns=(OutputColumn("", ""),))
         self.columns = [
             ColumnCells(column, position, strings, styles, formulas)
             for position, column in enumerate(output.columns)

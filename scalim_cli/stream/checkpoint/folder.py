@@ -20,7 +20,7 @@ from zlib import crc32
 from scalim_cli.errors import Location, RunError, short_path, writing
 from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.publish import commit
 from scalim_cli.publish.paths import real
 from scalim_cli.redaction import ends_like_a_secret
@@ -259,8 +259,8 @@ def signatures(stream: Stream) -> dict[str, Any]:
     return json.loads(json.dumps({step.id: _signature(step, stream) for step in stream.steps}))  # type: ignore[no-any-return]
 
 
-def _signature(step: Step, stream: Stream) -> dict[str, Any]:
-    usual = Step("", "source")
+def _signature(step: StreamStep, stream: Stream) -> dict[str, Any]:
+    usual = StreamStep("", "source")
     facts = {
         name: getattr(step, name) for name in _PLAIN_OPTIONS if getattr(step, name) != getattr(usual, name)
     }

@@ -8,7 +8,7 @@ from types import AsyncGeneratorType, CoroutineType
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import RunError, ScalimError
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import could_hold_records, detached, may_remember
 from scalim_cli.stream.functions import Context, Function, FunctionFactory, StopSignal
 from scalim_cli.stream.runtime.keys import Dealer, key_value
@@ -36,19 +36,19 @@ def is_stop(value: Any) -> bool:
     return value is StopSignal or type(value) is StopSignal
 
 
-def filters_as_map(step: Step, factory: FunctionFactory) -> bool:
+def filters_as_map(step: StreamStep, factory: FunctionFactory) -> bool:
     """A class may keep or change the record that it judges, so the call gives a copy of it, or None."""
     return step.kind == "filter" and not factory.is_plain
 
 
-def keeps_state(step: Step, factory: FunctionFactory) -> bool:
+def keeps_state(step: StreamStep, factory: FunctionFactory) -> bool:
     return factory.is_stateful or (step.kind in TELL_INPUTS and not factory.is_plain)
 
 
 class Caller:
     """A function that keeps state has an instance per key, and any other class one per partition."""
 
-    def __init__(self, step: Step, factory: FunctionFactory, ctx: Context, dealer: Dealer) -> None:
+    def __init__(self, step: StreamStep, factory: FunctionFactory, ctx: Context, dealer: Dealer) -> None:
         self._step, self._factory, self._ctx, self._dealer = step, factory, ctx, dealer
         self._by_key = keeps_state(step, factory)
         self._is_class = isinstance(factory.target, type)
@@ -161,7 +161,7 @@ class _NotBuilt(Exception):
     """Carries the error for an instance that could not be made, which is no record's fault."""
 
 
-def build(step: Step, factory: FunctionFactory, ctx: Context) -> Any:
+def build(step: StreamStep, factory: FunctionFactory, ctx: Context) -> Any:
     try:  # Cheaper than entering `blaming` for each of a million keys.
         return factory.build(ctx)
     except BaseException:

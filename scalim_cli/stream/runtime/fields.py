@@ -18,7 +18,7 @@ from scalim_cli.engine.operators.rows import (
 )
 from scalim_cli.errors import Location, PicklableError, RunError
 from scalim_cli.ir.sources import RowPath
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice
 from scalim_cli.stream.runtime.blanks import blanks_in
 from scalim_cli.stream.runtime.nodes import Failure, Node, Setting
@@ -32,7 +32,7 @@ class BadRecord(PicklableError):
         self.failure = failure
 
 
-def missing_field(step: Step, name: str, found: Collection[str], at: Location) -> RunError:
+def missing_field(step: StreamStep, name: str, found: Collection[str], at: Location) -> RunError:
     otherwise = f"if it may be absent, add `optional: [{name}]` to the step"
     return RunError(
         f"{step} uses the field {name!r}, which no record has",
@@ -45,7 +45,7 @@ def missing_field(step: Step, name: str, found: Collection[str], at: Location) -
 class FieldNode(Node):
     """A step that reads fields by name. A field may be absent from some records, but not from all."""
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._unseen = {name: at for name, at in step.needs.items() if name not in step.optional}
         self._names: dict[str, None] | None = None  # For the message; None until there has been a record.

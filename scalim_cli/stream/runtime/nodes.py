@@ -10,7 +10,7 @@ from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scalim_cli.errors import RunError, ScalimError, describe_exception, shown
-from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.notices import Notices
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
@@ -55,7 +55,7 @@ class Setting:
 
         return Scope(self.variables, self.today)
 
-    def context(self, step: Step) -> Context:
+    def context(self, step: StreamStep) -> Context:
         return Context(self.stream.name, step.id, self.variables, self.checkpoint_wanted)
 
 
@@ -84,7 +84,7 @@ class Node:
     shares_values = False  # Its results may share lists and dicts with each other, or with what it holds.
     is_blind = False  # It cannot know yet which fields its results will have.
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         self.step = step
         self.setting = setting
         self.has_stopped = False
@@ -139,7 +139,7 @@ class Node:
 
 
 @contextmanager
-def blaming(step: Step, doing: str) -> Iterator[None]:
+def blaming(step: StreamStep, doing: str) -> Iterator[None]:
     """Whatever user code raises with no record in hand, even SystemExit, fails the run in its step's name."""
     try:
         yield

@@ -12,7 +12,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import ScalimError
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.runtime.calls import Called, Caller, States, is_stop
@@ -24,7 +24,7 @@ from scalim_cli.stream.runtime.record_batch import Parcel
 class Task(NamedTuple):
     """One partition's share of a parcel."""
 
-    step: Step
+    step: StreamStep
     partition: int
     parcel: Parcel
     states: States
@@ -79,7 +79,7 @@ def perform(task: Task, factory: FunctionFactory, stream: str, variables: Mappin
 class RemoteCaller:
     """Stands in for a Caller. Results come back in the order of their records."""
 
-    def __init__(self, step: Step, ctx: Context, dealer: Dealer, run: PartitionRunner) -> None:
+    def __init__(self, step: StreamStep, ctx: Context, dealer: Dealer, run: PartitionRunner) -> None:
         self._step, self._ctx, self._dealer, self._run = step, ctx, dealer, run
         self._states: States = {}
 

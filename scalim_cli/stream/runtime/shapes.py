@@ -9,7 +9,7 @@ from typing import Any
 from scalim_cli.engine.column_uses import ColumnUses
 from scalim_cli.expr.usage import passed_through
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.sources.records import Wanted
@@ -19,7 +19,7 @@ from scalim_cli.stream.runtime.nodes import UNKNOWN, Setting, Shape
 RIGHT_SUFFIX = "_right"
 
 
-def wanted_of(source: Step, setting: Setting) -> Wanted:
+def wanted_of(source: StreamStep, setting: Setting) -> Wanted:
     wiring = setting.wiring
     later = wiring.downstream([source.id])
     steps = [step for step in wiring.steps.values() if step.id in later]
@@ -33,7 +33,7 @@ def wanted_of(source: Step, setting: Setting) -> Wanted:
     return Wanted(tuple(dict.fromkeys(names)), by_function or whole, by_function)
 
 
-def shared_key_fields(join: Step, wiring: Wiring) -> set[str]:
+def shared_key_fields(join: StreamStep, wiring: Wiring) -> set[str]:
     """The fields by which both inputs were keyed just before the join. Results hold them once."""
     left, right = (wiring.steps[name] for name in join.inputs)
     if not left.kind == right.kind == "key_by":
@@ -42,7 +42,7 @@ def shared_key_fields(join: Step, wiring: Wiring) -> set[str]:
     return {one.needs[0] for one, other in pairs if (one.text.strip(),) == one.needs == (other.text.strip(),)}
 
 
-def arriving(step: Step, setting: Setting) -> Shape:
+def arriving(step: StreamStep, setting: Setting) -> Shape:
     """What is known of the records that reach a step."""
     shapes = [setting.shapes[name] for name in step.inputs]
     if step.kind == "future" or any(other.send_to == step.id for other in setting.stream.steps):
@@ -62,7 +62,7 @@ def settle_shapes(sources: Mapping[str, Shape], setting: Setting) -> None:
         setting.shapes[step.id] = shape
 
 
-def _after(step: Step, shape: Shape, variables: Mapping[str, Any]) -> Shape:
+def _after(step: StreamStep, shape: Shape, variables: Mapping[str, Any]) -> Shape:
     for name, at in step.needs.items():
         if shape.is_complete and name not in shape.columns and name not in step.optional:
             raise missing_field(step, name, shape.columns, at)
@@ -101,7 +101,7 @@ def _either(shapes: Sequence[Shape]) -> Shape:
     return Shape(columns, all(shape.is_complete for shape in shapes))
 
 
-def _joined(step: Step, setting: Setting) -> Shape:
+def _joined(step: StreamStep, setting: Setting) -> Shape:
     left, right = (setting.shapes[name] for name in step.inputs)
     once = shared_key_fields(step, setting.wiring)
     columns = dict(left.columns)

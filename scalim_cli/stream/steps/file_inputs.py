@@ -14,7 +14,7 @@ from scalim_cli.engine.operators.loaders import params_of
 from scalim_cli.errors import RunError
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.sources import Source
-from scalim_cli.ir.stream import Step, Stream
+from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.sources import LOADERS
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.files import data_files
@@ -32,7 +32,9 @@ class LogFeed(Feed):
 
     may_grow = True
 
-    def __init__(self, step: Step, setting: Setting, loader: str, request: Request, follow: bool) -> None:
+    def __init__(
+        self, step: StreamStep, setting: Setting, loader: str, request: Request, follow: bool
+    ) -> None:
         super().__init__(step, setting)
         self._log = (CsvLog if loader == "csv" else JsonlLog)(
             request, wanted_of(step, setting), setting.notices
@@ -100,12 +102,12 @@ class LogFeed(Feed):
         self._log.restore(data)
 
 
-def builtin_loader(step: Step) -> str | None:
+def builtin_loader(step: StreamStep) -> str | None:
     loader = step.function.builtin if step.function and step.kind == "source" else None
     return loader if loader in LOADERS and not step.is_supplied else None
 
 
-def arguments_of(step: Step, scope: Scope) -> dict[str, Any]:
+def arguments_of(step: StreamStep, scope: Scope) -> dict[str, Any]:
     """A step's `params` or `args`, with variables filled in."""
     assert step.function
     return params_of(Source(step.id, step.function, step.args), scope)
@@ -120,7 +122,7 @@ def builtin_sources(stream: Stream, scope: Scope) -> dict[str, tuple[str, Reques
     }
 
 
-def builtin_feed(step: Step, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
+def builtin_feed(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
     loader, request = builtin_sources(setting.stream, setting.scope)[step.id]
     if checkpointed or follow:
         from scalim_cli.stream.tailing.logs import can_grow
@@ -134,7 +136,7 @@ class ReaderFeed(Feed):
     """Is read from the start each time. A checkpoint holds a count, and a checksum of each file."""
 
     def __init__(
-        self, step: Step, setting: Setting, loader: str, request: Request, checkpointed: bool
+        self, step: StreamStep, setting: Setting, loader: str, request: Request, checkpointed: bool
     ) -> None:
         super().__init__(step, setting)
         self._loader, self._request = loader, request

@@ -12,7 +12,7 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.guards.blanks import lineage_of, lost_number
 from scalim_cli.guards.evaluator import Evaluated, Evaluator, Misread
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.ir.stream import MapField, Step
+from scalim_cli.ir.stream import MapField, StreamStep
 from scalim_cli.stream.runtime.blanks import TAP, blanks_of, explained, has_explained
 from scalim_cli.stream.runtime.fields import BadRecord, FieldNode
 from scalim_cli.stream.runtime.keys import restored_key, saved_key
@@ -28,7 +28,7 @@ from scalim_cli.values.types import kind_name, types_of
 class ExpressionNode(FieldNode):
     """A filter or a key_by."""
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._lineage = lineage_of(setting.stream)
         self._evaluators: dict[tuple[str | None, str], Evaluator] = {}
@@ -85,7 +85,7 @@ class ExpressionNode(FieldNode):
 class FieldsNode(ExpressionNode):
     """A map that sets fields, each of which sees those before it."""
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._sums: dict[str, dict[Any, Any]] = {item.id: {} for item in step.fields if item.running}
         later = setting.wiring.downstream([step.id])

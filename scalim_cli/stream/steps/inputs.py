@@ -13,7 +13,7 @@ from types import GeneratorType
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import RunError, counted, shown
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import detached, told_apart
 from scalim_cli.stream.functions import StopSignal
 from scalim_cli.stream.runtime.calls import build, is_stop
@@ -46,7 +46,7 @@ class Feed:
         """Whether `take_provisional` may give something else than it did in the last run."""
         return False
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         self.step = step
         self.setting = setting
         self.count = 0  # Records taken, in earlier runs too.
@@ -96,7 +96,7 @@ class Feed:
 class FunctionFeed(Feed):
     """A function that gives all its records, or one that is polled for each."""
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._factory = setting.factories[step.id]
         self._function: Any = None

@@ -10,7 +10,7 @@ from typing import Any
 
 from scalim_cli.errors import RunError, listed, shown
 from scalim_cli.events.payloads import RelationSummary
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import Explained, blanks_of, explained
 from scalim_cli.stream.runtime.keys import key_value, restored_key, saved_key
 from scalim_cli.stream.runtime.nodes import Failure, Node, Setting
@@ -51,7 +51,7 @@ class _Side:
 class JoinNode(Node):
     shares_values = True
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._left, self._right = self._sides = _Side(), _Side()
         self._key_fields = shared_key_fields(step, setting.wiring)

@@ -9,7 +9,7 @@ from types import NoneType
 from typing import Any
 
 from scalim_cli.errors import RunError
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import cloned, detached
 from scalim_cli.stream.functions import Packet, Router, StopSignal
 from scalim_cli.stream.runtime.calls import (
@@ -35,7 +35,7 @@ _NO_KEY = "filter such records out first, or give them a key such as coalesce(cu
 class FunctionNode(Node):
     """A map, filter, flat_map, key_by, join, comap or sink that has a function."""
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         factory, ctx = setting.factories[step.id], setting.context(step)
         self._keeps_state = keeps_state(step, factory)
@@ -143,7 +143,7 @@ def keyed(node: Node, parcel: Parcel, keys: list[Any]) -> Parcel:
 
 
 class BatchNode(FunctionNode):
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._waiting: dict[Any, list[Any]] = {}  # By key, the oldest batch first.
 
@@ -182,7 +182,7 @@ class BatchNode(FunctionNode):
 class CustomNode(Node):
     """Runs an `Operator`, a packet at a time."""
 
-    def __init__(self, step: Step, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._strategy = setting.wiring.partitioning(step)[1]
         self._sent: list[tuple[Any, Any]] = []

@@ -11,8 +11,8 @@ from scalim_cli.engine.operators.rows import names_in
 from scalim_cli.engine.report.parts import Parts
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Block, Part
-from scalim_cli.ir.outputs import Column, Output
-from scalim_cli.ir.stream import Step
+from scalim_cli.ir.outputs import Output, OutputColumn
+from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import TAP
 from scalim_cli.stream.runtime.fields import BadRecord, FieldNode
 from scalim_cli.stream.runtime.nodes import Failure, Setting
@@ -35,7 +35,7 @@ class Tables(Protocol):
 class TableNode(FieldNode):
     """With no `fields`, the columns are the source's or the first record's, and no record may have more."""
 
-    def __init__(self, step: Step, setting: Setting, tables: Tables) -> None:
+    def __init__(self, step: StreamStep, setting: Setting, tables: Tables) -> None:
         assert step.output
         resource = next((item for item in setting.stream.resources if item.id == step.output.resource), None)
         self._split_by = resource.split_by if resource else None
@@ -82,7 +82,7 @@ class TableNode(FieldNode):
 
     def _writer(self, key: Any) -> Table:
         if key not in self._writers:
-            columns = self._output.columns or tuple(Column(name, name) for name in self._fields)
+            columns = self._output.columns or tuple(OutputColumn(name, name) for name in self._fields)
             self._writers[key] = self._tables.open(
                 replace(self._output, columns=columns), self._parts.by_key[key]
             )
