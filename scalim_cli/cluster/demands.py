@@ -128,8 +128,8 @@ class ClusterWork:
         for batch in self._load.batches():
             while batch:
                 count = room if is_divisible else len(batch)
-                partition.append(batch.take(slice(count)))
-                batch = batch.take(slice(count, None))
+                partition.append(batch.slice(0, count))
+                batch = batch.slice(count)
                 room -= len(partition[-1])
                 if room <= 0:
                     yield partition

@@ -69,14 +69,14 @@ class Operators:
     ) -> None:
         hub = self._run.hub
         started = time.perf_counter()
-        batch.put(item.id, *formula.column(batch))
+        batch.put(item.id, formula.column(batch))
         check_required(self._run, subject, batch)
         if hub.wants(EventType.OPERATOR_SPAN):
             hub.emit(OperatorSpan("compute", item.id, batch.number, time.perf_counter() - started))
         if hub.wants(EventType.FIELD_COMPUTE):
             phase = "write_precompute" if is_late else "operator"
             for row_id, inputs, result in zip(
-                batch.row_ids, batch.records(item.needs), batch[item.id], strict=True
+                batch.row_ids, batch.records(item.needs), batch[item.id].to_list(), strict=True
             ):
                 hub.emit(FieldCompute(item.id, row_id, inputs, result), scalim_compute_phase=phase)
 

@@ -9,8 +9,9 @@ from datetime import time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import ASKED, Blank, Blanks
 from scalim_cli.expr import usage
-from scalim_cli.expr.columns import ASKED, Blank, Blanks, Columns
 from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse, written
 from scalim_cli.ir.formulas import Expression
@@ -61,9 +62,9 @@ _ADDING = ("sum", "min", "max")
 _SCALING = ("pow",)
 
 
-def lost_number(batch: Columns, field: str) -> tuple[int, str, str] | None:
+def lost_number(batch: Batch, field: str) -> tuple[int, str, str] | None:
     """The first row that a sum of `field` may not skip: its position, the problem, and a hint."""
-    for position, blank in enumerate(batch.blanks.get(field, ())):
+    for position, blank in enumerate(batch[field].blanks or ()):
         if blank and blank.field:
             place = "" if blank.field == field else f" in field {blank.field!r}"
             return (
@@ -86,11 +87,11 @@ class BlankTracer:
         self._parts: dict[ast.expr, Kernel] = {}
         self._lost = lru_cache(maxsize=None)(self._new_loss)
 
-    def trace(self, batch: Columns, values: list[Any]) -> Blanks | None:
+    def trace(self, batch: Batch, values: list[Any]) -> Blanks | None:
         reasons = self._of_blanks(self._kernel.analysis.tree, batch, range(len(batch)), values)
         return reasons if any(reasons) else None
 
-    def _of_blanks(self, node: ast.expr, batch: Columns, rows: Sequence[int], values: list[Any]) -> Blanks:
+    def _of_blanks(self, node: ast.expr, batch: Batch, rows: Sequence[int], values: list[Any]) -> Blanks:
         """`values` are those of `node` in `rows`."""
         blank = [row for row, value in zip(rows, values, strict=True) if value is None]
         if not blank or not any(found := self._reasons(node, batch, blank)):
@@ -98,9 +99,9 @@ class BlankTracer:
         reasons = iter(found)
         return [next(reasons) if value is None else None for value in values]
 
-    def _values(self, node: ast.expr, batch: Columns, rows: Sequence[int]) -> list[Any]:
+    def _values(self, node: ast.expr, batch: Batch, rows: Sequence[int]) -> list[Any]:
         if isinstance(node, ast.Name):
-            return list(map(batch[node.id].__getitem__, rows))
+            return list(map(batch[node.id].to_list().__getitem__, rows))
         if isinstance(node, ast.Constant):
             return [node.value] * len(rows)
         if node not in self._parts:
@@ -109,10 +110,10 @@ class BlankTracer:
         inputs = list(map(batch.rows(fields).__getitem__, rows))
         return self._parts[node].run(inputs, tuple(map(batch.types, fields)), keep_going=True).values
 
-    def _reasons(self, node: ast.expr, batch: Columns, rows: Sequence[int]) -> Blanks:
+    def _reasons(self, node: ast.expr, batch: Batch, rows: Sequence[int]) -> Blanks:
         """`node` is None in all of `rows`."""
         if isinstance(node, ast.Name):
-            known = batch.blanks.get(node.id)
+            known = batch[node.id].blanks if node.id in batch.columns else None
             return list(map(known.__getitem__, rows)) if known else [None] * len(rows)
         if isinstance(node, ast.Constant):
             return [ASKED] * len(rows)
@@ -143,10 +144,10 @@ class BlankTracer:
         return list(map(verdicts.__getitem__, patterns))
 
     def _row_numbers(
-        self, node: ast.expr, operand: ast.expr, batch: Columns, rows: Sequence[int], values: list[Any]
+        self, node: ast.expr, operand: ast.expr, batch: Batch, rows: Sequence[int], values: list[Any]
     ) -> list[bool]:
         """Whether an operand of arithmetic is a number from the row, rather than from the formula."""
-        fields = [batch[name] for name in usage.ingredients(operand) if name not in self._constants]
+        fields = [batch[name].to_list() for name in usage.ingredients(operand) if name not in self._constants]
         if not fields or not (isinstance(node, ast.BinOp) or usage.called(node) in (*_ADDING, *_SCALING)):
             return [False] * len(rows)
         if isinstance(operand, ast.Name):
@@ -180,9 +181,9 @@ class BlankTracer:
         return Blank(self._field, written(node), written(usage.operands(node)[blank_operand]))
 
 
-def inherited(batch: Columns, fields: Sequence[str], values: list[Any]) -> Blanks | None:
+def inherited(batch: Batch, fields: Sequence[str], values: list[Any]) -> Blanks | None:
     """For the results of a user's function: a None is taken to pass on a number lost in its arguments."""
-    inputs = [batch.blanks[name] for name in fields if name in batch.blanks]
+    inputs = [blanks for name in fields if (blanks := batch[name].blanks)]
     if not inputs:
         return None
     return [

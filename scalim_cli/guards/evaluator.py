@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.expr.codegen import Scope
-from scalim_cli.expr.columns import Blanks, Columns
 from scalim_cli.expr.kernel import Kernel, advice_on, describe_failure
 from scalim_cli.guards.blanks import BlankTracer, Lineage
 from scalim_cli.guards.value_uses import Misuse, ValueRules
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.values.types import Types, plain_column
+from scalim_cli.values.types import plain_column
 
 NAN_WARNING = ("nan", "NaN was left empty")
 ZERO_WARNING = ("division_by_zero", "division by zero gave an empty value")
@@ -28,9 +29,7 @@ class Fault(NamedTuple):
 
 
 class Evaluated(NamedTuple):
-    values: list[Any]
-    types: Types
-    blanks: Blanks | None
+    column: Column
     faults: list[Fault]
     warnings: list[tuple[str, str, list[int]]]  # A code, a message, and the rows that it is about.
 
@@ -64,7 +63,7 @@ class Evaluator:
         self._rules = ValueRules(expression.text, scope.variables, guarded, untyped, is_condition)
         self._tracer = None if field is None else BlankTracer(field, self._kernel, lineage.constants)
 
-    def run(self, batch: Columns, *, keep_going: bool = False) -> Evaluated:
+    def run(self, batch: Batch, *, keep_going: bool = False) -> Evaluated:
         """Without `keep_going`, the first fault is the last row computed."""
         for misuse in self._rules.misuses(batch):
             raise Misread(misuse)
@@ -76,9 +75,9 @@ class Evaluator:
         if self._tracer and NoneType in types and (keep_going or not faults):
             blanks = self._tracer.trace(batch, values)
         warnings = [(*ZERO_WARNING, result.divided_by_zero), (*NAN_WARNING, gaps)]
-        return Evaluated(values, types, blanks, faults, warnings)
+        return Evaluated(Column(values, types, blanks), faults, warnings)
 
-    def _fault(self, batch: Columns, position: int, error: Exception) -> Fault:
+    def _fault(self, batch: Batch, position: int, error: Exception) -> Fault:
         inputs = f"in that row, {batch.show(position, self._needs)}" if self._needs else None
         advice = advice_on(error, [batch.types(name) for name in self._needs])
         return Fault(

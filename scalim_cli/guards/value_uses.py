@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import shown
 from scalim_cli.expr import usage
-from scalim_cli.expr.columns import Columns
 from scalim_cli.values.casts import read_number
 from scalim_cli.values.types import NUMBERS
 
@@ -34,10 +34,10 @@ class TruthRule:
         self.field = field
         self._seen: set[str] = set()
 
-    def misuses(self, batch: Columns) -> Iterator[Misuse]:
+    def misuses(self, batch: Batch) -> Iterator[Misuse]:
         if str not in batch.types(self.field):
             return
-        values = batch[self.field]
+        values = batch[self.field].to_list()
         short = {value: value.strip() for value in values if type(value) is str and len(value) < 8}
         self._seen.update(word for word in short.values() if len(word) == 1 or word.lower() in ("yes", "no"))
         folded = {word.lower() for word in self._seen}
@@ -79,12 +79,12 @@ class ValueRules:
             pair for pair in usage.paired_fields(text) if pair[1] in untyped and pair[2] in untyped
         ]
 
-    def misuses(self, batch: Columns) -> Iterator[Misuse]:
+    def misuses(self, batch: Batch) -> Iterator[Misuse]:
         for rule in self._truths:
             yield from rule.misuses(batch)
         for name, literal in self._literals:
             unlike = NUMBERS - {bool} if isinstance(literal, str) else {str}
-            for position, value in enumerate(batch[name] if batch.types(name) & unlike else ()):
+            for position, value in enumerate(batch[name].to_list() if batch.types(name) & unlike else ()):
                 if type(value) in unlike and _spelt_number(value) is not None:
                     problem = f"{name!r} holds {shown(value)}, and text never equals a number"
                     yield Misuse(position, problem, f"add or drop the quotes; or {_TYPES_HINT}")
@@ -99,8 +99,8 @@ def _spelt_number(value: Any) -> Any:
     return value if type(value) in NUMBERS - {bool} else None
 
 
-def _numbers_as_text(batch: Columns, left: str, right: str, is_sum: bool) -> Iterator[Misuse]:
-    for position, texts in enumerate(zip(batch[left], batch[right], strict=True)):
+def _numbers_as_text(batch: Batch, left: str, right: str, is_sum: bool) -> Iterator[Misuse]:
+    for position, texts in enumerate(zip(batch[left].to_list(), batch[right].to_list(), strict=True)):
         a, b = map(_spelt_number, texts) if type(texts[0]) is type(texts[1]) is str else (None, None)
         if (
             a is not None

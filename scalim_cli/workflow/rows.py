@@ -76,7 +76,7 @@ class PassedRows:
         step = max(_SPOOLED_CELLS // max(len(fields), 1), 32)
 
         def keep(batch: Batch) -> None:
-            whole = {name: batch.passed_on(name)[0] for name in fields}
+            whole = {name: batch[name].passed_on().to_list() for name in fields}
             for start in range(0, len(batch), step):
                 columns = {name: values[start : start + step] for name, values in whole.items()}
                 with self._lock:

@@ -48,12 +48,12 @@ class RecountWatch:
 
     def see(self, batch: Batch) -> None:
         # However often a zero is added, the sum is the same. That does not hold for an average.
-        counts = batch[self._metric.fields[0]]
+        counts = batch[self._metric.fields[0]].to_list()
         if self._metric.kind == "avg" or str in batch.types(self._metric.fields[0]):
             counts = [not is_blank(value) for value in counts]
         rows = compress(lookup_rows(batch, self.grain), counts)
         if self._split_by:
-            pairs = zip(rows, compress(batch.keys(self._split_by), counts), strict=True)
+            pairs = zip(rows, compress(batch[self._split_by].keys(), counts), strict=True)
             self.see_keys([pair for pair in pairs if pair[0] is not None])
         else:
             self.see_keys([key for key in rows if key is not None])

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.metrics import BadValue, CannotCountOnce, Once, UnclearOrder, new_state
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Metric
@@ -35,7 +36,11 @@ class Groups:
         for field in self.by:
             if not batch.types(field) <= SCALARS:
                 self._refuse_collections(field, batch)
-        groups = self._numbers([batch[field] for field in self.by], [*map(batch.keys, self.by)], len(batch))
+        groups = self._numbers(
+            [batch[field].to_list() for field in self.by],
+            [batch[field].keys() for field in self.by],
+            len(batch),
+        )
         for state in self._states:
             with explaining(state.metric, self.owner, batch):
                 state.add(groups, batch)
@@ -76,11 +81,13 @@ class Groups:
         """A row per group, in group order. The row ids are the groups' numbers."""
         table = Batch(range(len(self)), group_by=self.by)
         for field, values in self.shown.items():
-            table.put(field, values)
+            table.put(field, Column(values))
         for state in self._states:
             with explaining(state.metric, self.owner, None):
-                table.put(state.metric.id, state.results())
-        keys = [(in_group_order(table[field], self.orders.get(field, ())), False) for field in self.by]
+                table.put(state.metric.id, Column(state.results()))
+        keys = [
+            (in_group_order(table[field].to_list(), self.orders.get(field, ())), False) for field in self.by
+        ]
         return table.take(sort_positions(range(len(self)), keys))
 
     def _numbers(self, columns: Sequence[list[Any]], parts: Sequence[list[Any]], size: int) -> list[int]:
@@ -107,7 +114,7 @@ class Groups:
             state.grow(len(self))
 
     def _refuse_collections(self, field: str, batch: Batch) -> None:
-        for position, value in enumerate(batch[field]):
+        for position, value in enumerate(batch[field].to_list()):
             if isinstance(value, list | dict | set):
                 raise RunError(
                     f"{self.owner}, {batch.describe(position)}: "

@@ -45,7 +45,7 @@ class CannotCountOnce(Exception):
 
 def _converted(batch: Batch, field: str, convert: Callable[[Any], Any]) -> list[Any]:
     result: list[Any] = []
-    for value in batch[field]:
+    for value in batch[field].to_list():
         try:
             result.append(None if is_blank(value) else convert(value))
         except ValueError as error:
@@ -57,9 +57,9 @@ def numbers(batch: Batch, field: str) -> tuple[list[Any], bool]:
     """A column as ints and Decimals, and whether it may have gaps."""
     types = batch.types(field)
     if types <= NONE | DECIMALS | {bool, int}:
-        return batch[field], types >= NONE
+        return batch[field].to_list(), types >= NONE
     if types == {float}:
-        return list(map(Decimal, map(repr, batch[field]))), False
+        return list(map(Decimal, map(repr, batch[field].to_list()))), False
     return _converted(batch, field, to_decimal), True
 
 
@@ -105,7 +105,7 @@ class Amounts:
 def lookup_rows(batch: Batch, hops: Grain) -> list[Any]:
     """For each row, the key or keys of the lookup rows that it joined, or None if it joined none."""
     if len(hops) == 1:
-        return batch[hops[0]]
+        return batch[hops[0]].to_list()
     nothing = (None,) * len(hops)
     return [None if keys == nothing else keys for keys in zip(*map(batch.__getitem__, hops), strict=True)]
 
@@ -154,7 +154,9 @@ class _Count(State):
         [field], threshold = self.metric.fields, self.metric.threshold
         if threshold is not None:
             return [value is not None and value >= threshold for value in numbers(batch, field)[0]]
-        return batch[field] if self.metric.kind == "count_true" else _present(batch[field])
+        return (
+            batch[field].to_list() if self.metric.kind == "count_true" else _present(batch[field].to_list())
+        )
 
 
 class _Sum(State):
@@ -285,7 +287,9 @@ class _Distinct(State):
 
     def add(self, groups: list[int], batch: Batch) -> None:
         seen = self.values
-        for group, key in zip(groups, joined_keys([*map(batch.keys, self.metric.fields)]), strict=True):
+        for group, key in zip(
+            groups, joined_keys([*(batch[name].keys() for name in self.metric.fields)]), strict=True
+        ):
             seen[group].add(key)
 
     def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
@@ -311,7 +315,7 @@ class _Extreme(State):
 
     def add(self, groups: list[int], batch: Batch) -> None:
         [field], beats = self.metric.fields, self._beats
-        values = batch[field]
+        values = batch[field].to_list()
         if str in batch.types(field) and not self._listed:
             self.sample.add(values)
         as_is = is_ordered_as_is(batch.types(field)) and not self._listed

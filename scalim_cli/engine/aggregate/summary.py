@@ -7,6 +7,7 @@ from datetime import time, timedelta
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import Groups, explaining
 from scalim_cli.engine.aggregate.metrics import new_state
 from scalim_cli.engine.aggregate.windows import Shares, ranked, sequenced
@@ -64,12 +65,12 @@ class Totaller:
                     table.drop(name)
             elif rules[name] == "sum":
                 sums = self._sums(Metric(name, "sum", (name,), at=item.at), cells, went_to, len(table))
-                table.put(name, [sums[total] for total in table.row_ids])
+                table.put(name, Column([sums[total] for total in table.row_ids]))
             elif name in self._shares:
                 members: list[list[int]] = [[] for _ in range(len(table))]
                 for group, total in zip(cells.row_ids, went_to, strict=True):
                     members[total].append(group)
-                table.put(name, [self._shares[name].of(members[total]) for total in table.row_ids])
+                table.put(name, Column([self._shares[name].of(members[total]) for total in table.row_ids]))
             elif isinstance(item, DerivedField) and table.columns.keys() >= set(item.needs):
                 self._calculate(item, table)
         filled = [name for name in wanted if name in table.columns and rules[name] not in ("none", "label")]
@@ -78,11 +79,11 @@ class Totaller:
     def _is_shown(self, name: str, table: Batch) -> bool:
         """Some formulas show only by their result that they give text."""
         is_inferred = isinstance(self._items[name], DerivedField) and name not in self._aggregate.totals
-        return not (is_inferred and any(isinstance(value, str | bool) for value in table[name]))
+        return not (is_inferred and any(isinstance(value, str | bool) for value in table[name].to_list()))
 
     def _sums(self, metric: Metric, cells: Batch, went_to: list[int], size: int) -> list[Any]:
         """The sum of each total's cells. Words among amounts, such as `n/a`, count as empty."""
-        values = cells[metric.id]
+        values = cells[metric.id].to_list()
         skipped: tuple[type, ...] = (str, bool)
         if metric.id in self._aggregate.totals:  # The sum was asked for, so a column of text must fail.
             skipped = (str,) if any(type(value) in (*NUMBERS, time, timedelta) for value in values) else ()
@@ -132,20 +133,20 @@ class Summary:
     def _calculate(self, item: PostField, table: Batch) -> None:
         subject = self._subject(item)
         if isinstance(item, DerivedField):
-            table.put(item.id, *Formula(self._run, item.formula, subject).column(table))
+            table.put(item.id, Formula(self._run, item.formula, subject).column(table))
             return
         with explaining(item, self._groups.owner, table):
             if isinstance(item, Rank):
                 ranks, self._kept[item.id] = ranked(table, item, self._groups.orders)
-                table.put(item.id, ranks)
+                table.put(item.id, Column(ranks))
             elif item.kind == "share":
                 shares = self._shares[item.id] = Shares(table, item)
-                table.put(item.id, [shares.of([group]) for group in table.row_ids])
+                table.put(item.id, Column([shares.of([group]) for group in table.row_ids]))
                 self._run.warn(
                     "division_by_zero", subject, "a share of zero was left empty", table, shares.undefined()
                 )
             else:
-                table.put(item.id, sequenced(table, item, subject, self._whole))
+                table.put(item.id, Column(sequenced(table, item, subject, self._whole)))
 
     def _narrowed(self, output: Output, table: Batch) -> Batch:
         if output.having:
@@ -159,7 +160,7 @@ class Summary:
             if output.limit is not None:
                 rules.refuse_unclear_cut()
             table = table.take(rules.order(table))
-        return table if output.limit is None else table.take(slice(output.limit))
+        return table if output.limit is None else table.slice(0, output.limit)
 
     def totals(self, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
         """The totals of the shown groups for each value of `by`, and the row id that each group went to."""

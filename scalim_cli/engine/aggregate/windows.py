@@ -58,7 +58,7 @@ class Sequencing:
 
     def _values(self, field: str) -> list[Any]:
         """Over all files of a split, so that each reads its periods and labels alike."""
-        return self._whole.shown[field] if field in self._whole.shown else self._table[field]
+        return self._whole.shown[field] if field in self._whole.shown else self._table[field].to_list()
 
     def _fault(self, problem: str, hint: str, code: str) -> RunError:
         return RunError(f"{self._subject.label} {problem}", at=self._subject.at, hint=hint, code=code)
@@ -66,7 +66,7 @@ class Sequencing:
     def refuse_unordered_labels(self) -> None:
         tied = [pair for partition in self._partitions for pair in pairwise(partition)]
         for field in (key.field for key in (*self._keys, *self._tie_breakers)):
-            keys, undecided = self._table.keys(field), len(tied)
+            keys, undecided = self._table[field].keys(), len(tied)
             tied = [(one, other) for one, other in tied if keys[one] == keys[other]]
             if len(tied) == undecided:
                 continue
@@ -112,7 +112,7 @@ class Sequencing:
                     f"cannot tell which group is earlier: several have {period}", hint, "unclear_lag"
                 )
         if self._window.every and any(
-            not is_blank(value) for key in keys for value in self._table[key.field]
+            not is_blank(value) for key in keys for value in self._table[key.field].to_list()
         ):
             problem = (
                 f"has `every`, but {' and '.join(repr(key.field) for key in keys)} does not hold periods"
@@ -125,10 +125,10 @@ class Sequencing:
         listed = self._whole.orders.get(key.field, ())
         if listed and all(map(month_number, listed)) and self._window.every in (None, "month"):
             place = place_finder(listed)
-            places = [at if at < len(listed) else None for at in map(place, self._table[key.field])]
+            places = [at if at < len(listed) else None for at in map(place, self._table[key.field].to_list())]
             is_complete = all(
                 at is not None or not month_number(value)
-                for at, value in zip(places, self._table[key.field], strict=True)
+                for at, value in zip(places, self._table[key.field].to_list(), strict=True)
             )
             return _Timeline(key, places, set()) if is_complete and set(places) != {None} else None
         period_by_value: dict[Any, Period] = {}
@@ -137,7 +137,7 @@ class Sequencing:
                 period_by_value[value] = period
             elif not (value is None or (isinstance(value, str) and not re.search(r"\d", value))):
                 return None  # Only a blank, or a word such as `Unknown`, may stand among periods.
-        periods = map(period_by_value.get, self._table[key.field])
+        periods = map(period_by_value.get, self._table[key.field].to_list())
         months = [period.start if period else None for period in periods]
         return _Timeline(key, months, set(period_by_value.values())) if period_by_value else None
 
@@ -148,7 +148,7 @@ class Sequencing:
         length = 3 if self._window.every == "quarter" and self._are_numbers(keys[1], 1, 4) else 1
         if not (self._are_numbers(keys[0], 1000, 2999) and self._are_numbers(keys[1], 1, 12)):
             return None
-        pairs = zip(self._table[keys[0].field], self._table[keys[1].field], strict=True)
+        pairs = zip(self._table[keys[0].field].to_list(), self._table[keys[1].field].to_list(), strict=True)
         return _Timeline(
             keys[0], [year and part and year * 12 + (part - 1) * length for year, part in pairs], set()
         )
@@ -193,7 +193,7 @@ class Sequencing:
 
 def _partitions(table: Batch, by: Sequence[str], order: Sequence[int], orders: Orders) -> Iterator[list[int]]:
     """The positions of each partition, in `order`. Partitions come in group order."""
-    columns = [in_group_order(table[field], orders.get(field, ())) for field in by]
+    columns = [in_group_order(table[field].to_list(), orders.get(field, ())) for field in by]
     order = sort_positions(order, [(column, False) for column in columns])
     if not columns:
         yield order
@@ -205,10 +205,10 @@ def _partitions(table: Batch, by: Sequence[str], order: Sequence[int], orders: O
 
 def ranked(table: Batch, rank: Rank, orders: Orders) -> tuple[list[int], list[int]]:
     """Each group's rank, and the positions that `top_k` keeps, in the rank's order."""
-    if rank.by not in orders and (what := unordered_labels(table[rank.by])):
+    if rank.by not in orders and (what := unordered_labels(table[rank.by].to_list())):
         raise UnclearOrder(rank.by, what)
     by, *tie_breakers = (
-        in_value_order(table[field], orders.get(field, ())) for field in (rank.by, *rank.order_by)
+        in_value_order(table[field].to_list(), orders.get(field, ())) for field in (rank.by, *rank.order_by)
     )
     order = sort_positions(range(len(table)), [(column, rank.descending) for column in (by, *tie_breakers)])
     ranks = [0] * len(table)
@@ -263,7 +263,7 @@ def sequenced(table: Batch, window: Window, subject: Subject, whole: Groups) -> 
     results: list[Any] = [None] * len(table)
     if window.kind == "lag":
         for earlier, position in sequencing.lagged():
-            results[position] = table[window.field][earlier]
+            results[position] = table[window.field].at(earlier)
         return results
     refuse_lost_numbers(table, window.field)
     amounts = Amounts()

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.job import ZERO_DEFAULTS
 from scalim_cli.engine.lookup.misses import Misses, trace
@@ -24,7 +25,7 @@ from scalim_cli.events.payloads import LoaderCall, LoaderSlim, OperatorSpan
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.planner import Hop
 from scalim_cli.values.casts import CAST_TYPES
-from scalim_cli.values.types import NONE, SCALARS, types_of
+from scalim_cli.values.types import NONE, SCALARS
 
 
 class _Reached(NamedTuple):
@@ -32,7 +33,7 @@ class _Reached(NamedTuple):
 
     keys: Outgoing
     found: Found
-    read: dict[str, fields.Typed]
+    read: dict[str, Column]
 
 
 class Lookups:
@@ -76,27 +77,32 @@ class Lookups:
 
     def _outgoing(self, hop: Hop, batch: Batch, parent: _Reached | None) -> Outgoing:
         run = self._run
-        parts: list[fields.Typed] = []
+        parts: list[Column] = []
         inferred = []
         for key in hop.step.keys:
             if isinstance(key, int):
                 assert parent
                 values, types = parent.keys.parts[key]
-                parts.append((_where_hit(values, parent.found), types | NONE))
+                parts.append(Column(_where_hit(values, parent.found), types | NONE))
                 info = parent.found.table.info.get(parent.found.table.source.key[key])
             else:
-                parts.append(self._field(key, batch, parent) if parent else (batch[key], batch.types(key)))
+                parts.append(self._field(key, batch, parent) if parent else batch[key])
                 info = run.column_info.get(key)
             if info and info.twins:
                 raise info.twins.error(
                     key if isinstance(key, str) else hop.label, f"the lookup in {hop.step.target!r}"
                 )
             inferred.append(bool(info and info.inferred))
-            if not parts[-1][1] <= SCALARS and not hop.step.cast:
-                _refuse_collections(hop, batch, parts[-1][0])
-        return Outgoing(hop.step, run.job.policy.key_normalization, parts, inferred)
+            if not parts[-1].types <= SCALARS and not hop.step.cast:
+                _refuse_collections(hop, batch, parts[-1].to_list())
+        return Outgoing(
+            hop.step,
+            run.job.policy.key_normalization,
+            [(part.to_list(), part.types) for part in parts],
+            inferred,
+        )
 
-    def _field(self, name: str, batch: Batch, at: _Reached) -> fields.Typed:
+    def _field(self, name: str, batch: Batch, at: _Reached) -> Column:
         item = self._plan.demand.fields[name]
         assert isinstance(item, SourceField)
         if name not in at.read:
@@ -150,35 +156,31 @@ class Lookups:
         self.misses[hop.id].count(batch, keys, found, arrived)
         if run.hub.wants(EventType.RELATION_LOOKUP):
             trace(run, hop, batch, keys, found, arrived)
-        batch.put(hop.id, _where_hit(keys.comparable, found))
+        batch.put(hop.id, Column(_where_hit(keys.comparable, found)))
         here = _Reached(keys, found, {})
         for item in hop.fields:
             column = self._field(item.id, batch, here)
-            batch.put(
-                item.id, *(self._with_default(item, batch, column, found.hits) if found.hits else column)
-            )
+            batch.put(item.id, self._with_default(item, batch, column, found.hits) if found.hits else column)
             fields.check_required(run, Subject.of_field(item.id, item.at), batch, found.hits)
         return here
 
-    def _with_default(
-        self, item: SourceField, batch: Batch, column: fields.Typed, hits: list[bool]
-    ) -> fields.Typed:
+    def _with_default(self, item: SourceField, batch: Batch, column: Column, hits: list[bool]) -> Column:
         if item.default is None or all(hits):
             return column
         positions = [position for position, hit in enumerate(hits) if not hit]
         call = item.default.call
         missed = batch.select(call.needs if call else ()).take(positions)
         if item.id in self._defaults:
-            stand_ins = self._defaults[item.id].column(missed)[:2]
+            stand_ins = self._defaults[item.id].column(missed)
         else:
             value = CAST_TYPES[item.cast]() if call and item.cast else item.default.literal
-            stand_ins = [value] * len(missed), types_of([value])
-        values = list(column[0])
+            stand_ins = Column([value] * len(missed))
+        values = list(column.to_list())
         for position, value in zip(
-            positions, fields.cast(self._run, item, missed, *stand_ins)[0], strict=True
+            positions, fields.cast(self._run, item, missed, stand_ins).to_list(), strict=True
         ):
             values[position] = value
-        return values, types_of(values)
+        return Column(values, blanks=column.blanks)
 
     def finish(self) -> None:
         for lookup in self.sources.values():

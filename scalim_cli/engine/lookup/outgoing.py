@@ -8,14 +8,15 @@ from functools import cached_property
 from typing import Any
 
 from scalim_cli.engine.lookup.table import Converters, Table
-from scalim_cli.engine.operators.source_fields import Typed
 from scalim_cli.ir.sources import KeyCast, RelationStep
 from scalim_cli.values.casts import to_tidy_text
 from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text, keys_of
-from scalim_cli.values.types import NONE, types_of
+from scalim_cli.values.types import NONE, Types, types_of
 
 _SPELT_ONE_WAY = NONE | {int, str}
 _TO_INT = key_cast(KeyCast("int"))
+
+Typed = tuple[list[Any], Types]
 
 
 class Outgoing:

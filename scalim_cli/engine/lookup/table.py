@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.lookup import normalize
 from scalim_cli.engine.operators import source_fields as fields
@@ -73,7 +74,7 @@ class Found(NamedTuple):
     kinds: Types
     hits: list[bool] | None
 
-    def column(self, run: Run, item: SourceField, batch: Batch) -> fields.Typed:
+    def column(self, run: Run, item: SourceField, batch: Batch) -> Column:
         if self.table.columns is None:
             return fields.from_rows(run, item, batch, self.rows, self.kinds)
         name = str(item.path[0])

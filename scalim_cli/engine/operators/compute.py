@@ -10,17 +10,14 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.operators.source_fields import cleaned
 from scalim_cli.errors import describe_exception, shown
-from scalim_cli.expr.columns import Blanks
 from scalim_cli.guards.blanks import inherited
 from scalim_cli.guards.evaluator import Evaluator, Misread
 from scalim_cli.ir.formulas import Argument, Call, Expression
-from scalim_cli.values.types import FIELD_TYPES, SCALARS, Types, types_of
-
-# The arguments of `Batch.put`.
-Calculated = tuple[list[Any], Types, Blanks | None]
+from scalim_cli.values.types import FIELD_TYPES, SCALARS, types_of
 
 
 class CallContext(NamedTuple):
@@ -48,14 +45,14 @@ class Formula:
 
     def test(self, batch: Batch) -> list[Any]:
         """A truthy or falsy value per row."""
-        return self._evaluate(batch, is_condition=True)[0]
+        return self._evaluate(batch, is_condition=True).to_list()
 
-    def column(self, batch: Batch) -> Calculated:
+    def column(self, batch: Batch) -> Column:
         """A field's values, each of which is one that a cell can hold."""
-        values, types, blanks = self._evaluate(batch)
-        if types <= FIELD_TYPES:
-            return values, types, blanks
-        values = [value.value if isinstance(value, Enum) else value for value in values]
+        column = self._evaluate(batch)
+        if column.types <= FIELD_TYPES:
+            return column
+        values = [value.value if isinstance(value, Enum) else value for value in column.to_list()]
         for position, value in enumerate(values):
             if type(value) not in FIELD_TYPES:
                 problem = f"the result is a {type(value).__name__}, {shown(value)}"
@@ -63,13 +60,13 @@ class Formula:
                     batch, position, problem, "a field holds text, a number, a boolean, a date or a time"
                 )
                 values[position] = None
-        return values, types_of(values), blanks
+        return Column(values, blanks=column.blanks)
 
-    def _evaluate(self, batch: Batch, *, is_condition: bool = False) -> Calculated:
+    def _evaluate(self, batch: Batch, *, is_condition: bool = False) -> Column:
         run, subject, formula = self._run, self._subject, self._formula
         if isinstance(formula, Call):
-            values, types = cleaned(run, subject, batch, self._call(formula, batch))
-            return values, types, inherited(batch, formula.needs, values)
+            column = cleaned(run, subject, batch, Column(self._call(formula, batch)))
+            return Column(column.to_list(), column.types, inherited(batch, formula.needs, column.to_list()))
         self._evaluator = self._evaluator or self._new_evaluator(formula, batch, is_condition)
         try:
             result = self._evaluator.run(batch, keep_going=self._mode == "quiet")
@@ -80,7 +77,7 @@ class Formula:
             self._fail(batch, *fault)
         for code, message, positions in result.warnings:
             run.warn(code, subject, message, batch, positions)
-        return result.values, result.types, result.blanks
+        return result.column
 
     def _new_evaluator(self, expression: Expression, batch: Batch, is_condition: bool) -> Evaluator:
         """What a loader returns is not guarded, and has Python's meaning."""
@@ -117,7 +114,7 @@ class Formula:
 
     def _argument(self, argument: Argument, batch: Batch) -> Iterable[Any]:
         if argument.kind == "field":
-            return batch.plain(argument.value)[0]
+            return batch[argument.value].plain().to_list()
         if argument.kind == "literal":
             return repeat(argument.value, len(batch))
         needs = self._formula.needs

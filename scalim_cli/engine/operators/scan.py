@@ -106,7 +106,7 @@ def load_rows(run: Run, batch: Batch, rows: list[Any]) -> None:
     """The Load operator, for a loader's rows."""
     kinds = types_of(rows)
     for item in run.job.plan.load:
-        batch.put(item.id, *fields.from_rows(run, item, batch, rows, kinds))
+        batch.put(item.id, fields.from_rows(run, item, batch, rows, kinds))
         fields.check_required(run, Subject.of_field(item.id, item.at), batch)
 
 
@@ -119,7 +119,7 @@ def read_chunks(
         start += chunk.size
         for item in run.job.plan.load:
             name = str(item.path[0])
-            batch.put(item.id, *fields.from_column(run, item, batch, chunk.columns[name], info[name]))
+            batch.put(item.id, fields.from_column(run, item, batch, chunk.columns[name], info[name]))
             fields.check_required(run, Subject.of_field(item.id, item.at), batch)
         yield batch
 

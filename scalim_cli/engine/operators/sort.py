@@ -58,7 +58,7 @@ class SortRules:
             if key.field in self._orders and batch.types(key.field) <= FIELD_TYPES:
                 continue
             types = batch.types(key.field) - NONE
-            values = batch[key.field]
+            values = batch[key.field].to_list()
             if key is self.keys[0] and str in types:
                 self._texts.add(values)
             is_uniform = types <= NUMBERS or (len(types) == 1 and types <= FIELD_TYPES - {datetime, time})
@@ -84,7 +84,7 @@ class SortRules:
 
     def order(self, batch: Batch, positions: Iterable[int] | None = None) -> list[int]:
         columns = [
-            (in_row_order(batch[key.field], self._orders.get(key.field, ())), key.descending)
+            (in_row_order(batch[key.field].to_list(), self._orders.get(key.field, ())), key.descending)
             for key in self.keys
         ]
         return sort_positions(range(len(batch)) if positions is None else positions, columns)
@@ -143,7 +143,7 @@ class Sorter:
         run = Spool[Batch](self._scratch())
         for batch in batches:
             for start in range(0, len(batch), self._piece):
-                run.append(batch.take(slice(start, start + self._piece)))
+                run.append(batch.slice(start, start + self._piece))
         return run
 
     def batches(self) -> Iterator[Batch]:
@@ -163,7 +163,7 @@ class Sorter:
         rank = cmp_to_key(self.rules.compare)
 
         def key_at(batch: Batch, position: int) -> Any:
-            return rank([batch[key.field][position] for key in self.rules.keys])
+            return rank([batch[key.field].at(position) for key in self.rules.keys])
 
         heads = [(Batch([]), iter(run)) for run in runs]
         while heads := [(batch, rest) for head, rest in heads if (batch := self._topped_up(head, rest))]:
@@ -175,8 +175,8 @@ class Sorter:
                 bisect = bisect_right if number <= first else bisect_left
                 find = partial(bisect, range(len(batch)), ends[first], key=partial(key_at, batch))
                 if count := find(hi=1) and find():
-                    ready.append(batch.take(slice(count)))
-                    heads[number] = batch.take(slice(count, None)), rest
+                    ready.append(batch.slice(0, count))
+                    heads[number] = batch.slice(count), rest
             whole = joined(ready)
             yield whole if len(ready) == 1 else whole.take(self.rules.order(whole))
         for run in runs:
@@ -190,8 +190,9 @@ class Sorter:
 def _weight(batch: Batch) -> int:
     """Roughly the bytes that a batch takes, and will take while it is sorted."""
     weight = 1000 + 100 * len(batch)
-    for field, values in batch.columns.items():
-        if batch.types(field) - NONE == {str}:
+    for column in batch.columns.values():
+        values = column.to_list()
+        if column.types - NONE == {str}:
             weight += 70 * len(values) + sum(map(len, filter(None, values)))
         else:
             sample = values[:: len(values) // 4 + 1]

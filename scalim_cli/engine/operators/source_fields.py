@@ -8,10 +8,10 @@ from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Blank, Column
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.operators.rows import ABSENT, NotARow, follow, read_path, read_plainly
 from scalim_cli.errors import RunError, describe_exception, shown
-from scalim_cli.expr.columns import Blank
 from scalim_cli.guards.evaluator import NAN_WARNING
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.notices import Notice
@@ -19,29 +19,29 @@ from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
 from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
-Typed = tuple[list[Any], Types]
 
-
-def from_rows(run: Run, item: SourceField, batch: Batch, rows: list[Any], kinds: Types) -> Typed:
+def from_rows(run: Run, item: SourceField, batch: Batch, rows: list[Any], kinds: Types) -> Column:
     """A field of a loader's rows, whose types are `kinds`."""
     values = read_plainly(rows, kinds, item.path)
     if values is None:
         values = _extracted(run, item, batch, rows, lambda row: read_path(row, item.path))
-    return cast(run, item, batch, *cleaned(run, Subject.of_field(item.id, item.at), batch, values))
+    return cast(run, item, batch, cleaned(run, Subject.of_field(item.id, item.at), batch, Column(values)))
 
 
-def from_column(run: Run, item: SourceField, batch: Batch, values: list[Any], info: ColumnInfo) -> Typed:
+def from_column(run: Run, item: SourceField, batch: Batch, values: list[Any], info: ColumnInfo) -> Column:
     """A field of a built-in source, given the column that its path starts at."""
     types = info.types or types_of(values)
-    if Blank in types:  # From `Batch.passed_on`.
-        batch.blanks[item.id] = [value if type(value) is Blank else None for value in values]
+    blanks = None
+    if Blank in types:  # From `Column.passed_on`.
+        blanks = [value if type(value) is Blank else None for value in values]
         values, types = [None if type(value) is Blank else value for value in values], types - {Blank} | NONE
     if len(item.path) > 1:
         values = _extracted(run, item, batch, values, lambda value: follow(value, item.path[1:]))
         types = types_of(values)
+    column = Column(values, types, blanks)
     if len(item.path) > 1 or not (info.types and info.inferred):  # Inference never takes a cell for NaN.
-        values, types = cleaned(run, Subject.of_field(item.id, item.at), batch, values, types)
-    return cast(run, item, batch, values, types)
+        column = cleaned(run, Subject.of_field(item.id, item.at), batch, column)
+    return cast(run, item, batch, column)
 
 
 def _extracted(
@@ -81,22 +81,23 @@ def warn_of_absent_paths(run: Run) -> None:
             run.hub.notices.add(Notice("absent_path", f"field {name!r}", message, field_id=name))
 
 
-def cleaned(run: Run, subject: Subject, batch: Batch, values: list[Any], types: Types | None = None) -> Typed:
-    values, types, gaps = plain_column(values, types)
+def cleaned(run: Run, subject: Subject, batch: Batch, column: Column) -> Column:
+    values, types, gaps = plain_column(column.to_list(), column.types)
     code, message = NAN_WARNING
     run.warn(code, subject, message, batch, gaps)
-    return values, types
+    return Column(values, types, column.blanks)
 
 
-def cast(run: Run, item: SourceField, batch: Batch, values: list[Any], types: Types) -> Typed:
-    if item.cast is None or types <= NONE | {CAST_TYPES[item.cast]}:
-        return values, types
+def cast(run: Run, item: SourceField, batch: Batch, column: Column) -> Column:
+    if item.cast is None or column.types <= NONE | {CAST_TYPES[item.cast]}:
+        return column
+    values, types = column.to_list(), column.types
     convert = CASTS[item.cast]
     result = NONE | {CAST_TYPES[item.cast]}
     with suppress(Exception):
         if types.isdisjoint((NoneType, str)):  # Blank text may give None.
-            return list(map(convert, values)), result - NONE
-        return [None if value is None else convert(value) for value in values], result
+            return Column(list(map(convert, values)), result - NONE, column.blanks)
+        return Column([None if value is None else convert(value) for value in values], result, column.blanks)
     converted: list[Any] = []
     for position, value in enumerate(values):
         try:
@@ -116,7 +117,7 @@ def cast(run: Run, item: SourceField, batch: Batch, values: list[Any], types: Ty
                 else f"correct the value in source {item.source!r}, or change the field's value_cast",
                 cause=error,
             )
-    return converted, result
+    return Column(converted, result, column.blanks)
 
 
 def check_required(run: Run, subject: Subject, batch: Batch, hits: Sequence[bool] | None = None) -> None:
@@ -124,7 +125,11 @@ def check_required(run: Run, subject: Subject, batch: Batch, hits: Sequence[bool
     if subject.id not in run.job.policy.guardrails.required_fields or NoneType not in batch.types(subject.id):
         return
     code = "loader_required_field_missing"
-    gaps = [at for at, value in enumerate(batch[subject.id]) if value is None and (hits is None or hits[at])]
+    gaps = [
+        at
+        for at, value in enumerate(batch[subject.id].to_list())
+        if value is None and (hits is None or hits[at])
+    ]
     if gaps and (code, subject.id) not in run.breaches:
         message = f"{subject.label} is required, but it is empty in {batch.describe(gaps[0])}"
         hint = "correct the data, or take the field out of guardrails.required_fields"

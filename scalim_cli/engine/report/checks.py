@@ -51,7 +51,7 @@ class OutputChecker:
         check = self._check
         if check.unique:
             columns = [
-                batch.keys(name) if batch.types(name) <= FIELD_TYPES else map(repr, batch[name])
+                batch[name].keys() if batch.types(name) <= FIELD_TYPES else map(repr, batch[name].to_list())
                 for name in check.unique
             ]
             seen, repeats = self._seen[part], []

@@ -74,7 +74,7 @@ class RowLayout:
         for sink in self._sinks:
             if isinstance(sink, ColumnSink):
                 with calling(sink):
-                    sink.write_column(field, list(batch.plain(field)[0]))
+                    sink.write_column(field, list(batch[field].plain().to_list()))
 
     def _write(self, batch: Batch) -> None:
         for feed in self._feeds:
@@ -117,7 +117,7 @@ class ColumnLayout(RowLayout):
 
     def _take(self, batch: Batch, field: str) -> None:
         if field in self._wanted:
-            self._held[-1].put(field, batch[field], batch.types(field), batch.blanks.get(field))
+            self._held[-1].put(field, batch[field])
             self._write_column(batch, field)
             if self._hub.wants(EventType.COLUMN_WRITE):
                 self._hub.emit(ColumnWrite(field, len(batch), batch.number))

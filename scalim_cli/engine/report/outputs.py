@@ -115,13 +115,17 @@ class OutputFeed(ABC):
         names = [column.field for column in self.output.columns]
         colors = self._colors(batch)
         fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
-        columns, types = zip(*map(batch.plain, names), strict=True)
-        writer.write(Block(columns, types, fills))
+        columns = [batch[name].plain() for name in names]
+        writer.write(
+            Block([column.to_list() for column in columns], [column.types for column in columns], fills)
+        )
         self._rows[key] += len(batch)
 
     def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:
         names = [column.field for column in self.output.columns[1:]]
-        writer.write_totals([label, *(totals[name][0] if name in totals.columns else None for name in names)])
+        writer.write_totals(
+            [label, *(totals[name].at(0) if name in totals.columns else None for name in names)]
+        )
 
 
 def _title_text(value: Any) -> str:
@@ -152,11 +156,11 @@ class DetailFeed(OutputFeed):
 
     def _route(self, batch: Batch) -> None:
         field, limit = self._parts.field, self.output.limit
-        shares = self._parts.divide(batch[field]).items() if field else [(None, None)]
+        shares = self._parts.divide(batch[field].to_list()).items() if field else [(None, None)]
         for key, positions in shares:
             rows = batch if positions is None else batch.take(positions)
             if limit is not None:
-                rows = rows.take(slice(limit - self._rows[key]))
+                rows = rows.slice(0, limit - self._rows[key])
             if rows:
                 writer, sums = self._table(key)
                 self._write(writer, rows, key)
@@ -243,7 +247,7 @@ class AggregateFeed(OutputFeed):
     def _write_groups(self, summary: Summary, key: Any) -> None:
         writer = self._open(self.output, key)
         for start in range(0, len(summary.shown), _WRITTEN_AT_ONCE):
-            self._write(writer, summary.shown.take(slice(start, start + _WRITTEN_AT_ONCE)), key)
+            self._write(writer, summary.shown.slice(start, start + _WRITTEN_AT_ONCE), key)
         if totals := self.output.totals:
             self._write_totals(writer, totals.label, summary.totals((), totalled_fields(self.output))[0])
         writer.close()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Block, block_of
@@ -42,7 +43,9 @@ class PivotTable:
             down = down.take(_positions(down.row_ids, list(dict.fromkeys(went_to))))
         self._down, self._row_of = down, _positions(down.row_ids, went_to)
 
-        headers = _headers(self._across[pivot.columns], pivot.header_format if output.sheet else None)
+        headers = _headers(
+            self._across[pivot.columns].to_list(), pivot.header_format if output.sheet else None
+        )
         new = [
             replace(pivot.values, field=f"{pivot.values.field}[{n}]", header=text)
             for n, text in enumerate(headers)
@@ -67,9 +70,10 @@ class PivotTable:
     def block(self, colors: dict[str, list[Color | None]]) -> Block:
         """`colors` holds, for each highlighted field, a color per shown group."""
         field = self._pivot.values.field
-        columns = [*map(self._down.__getitem__, self._leading), *self._spread(self._shown[field])]
+        columns = [self._down[name].to_list() for name in self._leading]
+        columns += self._spread(self._shown[field].to_list())
         if self._pivot.total:
-            columns.append(self._down.columns.get(field, [None] * len(self)))
+            columns.append(_values(self._down, field))
         fills = dict(enumerate(self._spread(colors[field]), len(self._leading))) if field in colors else {}
         for position, name in enumerate(self._leading):
             if name in colors:
@@ -81,9 +85,10 @@ class PivotTable:
     def totals_row(self, label: str) -> list[Any]:
         field = self._pivot.values.field
         cells: list[Any] = [label, *[None] * len(self._leading)][: len(self._leading)]
-        cells += self._across.columns.get(field, [None] * len(self._across))
+        cells += _values(self._across, field)
         if self._pivot.total:
-            cells += self._summary.totals((), [field])[0].columns.get(field, [None])
+            grand = self._summary.totals((), [field])[0]
+            cells += grand[field].to_list() if field in grand.columns else [None]
         return cells
 
 
@@ -100,3 +105,7 @@ def _headers(keys: list[Any], number_format: str | None) -> list[str]:
 def _positions(row_ids: Any, wanted: list[int]) -> list[int]:
     position_of = {row_id: position for position, row_id in enumerate(row_ids)}
     return [position_of[row_id] for row_id in wanted]
+
+
+def _values(batch: Batch, field: str) -> list[Any]:
+    return batch[field].to_list() if field in batch.columns else [None] * len(batch)

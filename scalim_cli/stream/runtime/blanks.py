@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from scalim_cli.expr.columns import Blank, Blanks
+from scalim_cli.columns.column import Blank, Blanks
 from scalim_cli.values.types import types_of
 
 TAP = "^stream"  # The id of the sink that gives a stream's records to a demand.

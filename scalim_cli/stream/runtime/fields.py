@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.operators.rows import (
     ABSENT,
     NotARow,
@@ -93,7 +94,9 @@ class FieldNode(Node):
     def read(self, parcel: Parcel, name: str, batch: Batch) -> None:
         """Put a field of the records into a batch, with the reasons for its blanks."""
         values, types = self.column(parcel, (name,))
-        batch.put(name, values, types, blanks_in(parcel.records, name, values) if types >= NONE else None)
+        batch.put(
+            name, Column(values, types, blanks_in(parcel.records, name, values) if types >= NONE else None)
+        )
 
     def warn(self, code: str, subject: str, message: str, parcel: Parcel, positions: list[int]) -> None:
         if positions:

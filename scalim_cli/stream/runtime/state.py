@@ -10,8 +10,8 @@ from functools import lru_cache
 from math import isfinite
 from typing import Any
 
+from scalim_cli.columns.column import Blank
 from scalim_cli.errors import RunError
-from scalim_cli.expr.columns import Blank
 from scalim_cli.stream.functions import Router
 from scalim_cli.stream.runtime.blanks import Explained
 from scalim_cli.values.quotients import Quotient, quotient

@@ -7,10 +7,11 @@ from decimal import DecimalException, localcontext
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.metrics import EXACT, BadValue, numbers
 from scalim_cli.errors import RunError, shown
 from scalim_cli.guards.blanks import lineage_of, lost_number
-from scalim_cli.guards.evaluator import Evaluated, Evaluator, Misread
+from scalim_cli.guards.evaluator import Evaluator, Misread
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import MapField, StreamStep
 from scalim_cli.stream.runtime.blanks import TAP, blanks_of, explained, has_explained
@@ -35,7 +36,7 @@ class ExpressionNode(FieldNode):
 
     def apply(self, parcel: Parcel) -> Parcel:
         batch = Batch(parcel.ticks)
-        parts = [self.evaluate(item, parcel, batch).values for item in self.step.expressions]
+        parts = [self.evaluate(item, parcel, batch).to_list() for item in self.step.expressions]
         if self.step.kind == "filter":
             return parcel.holding(parcel.records).only(parts[0])
         values = joined_keys(parts)
@@ -46,7 +47,7 @@ class ExpressionNode(FieldNode):
 
     def evaluate(
         self, expression: Expression, parcel: Parcel, batch: Batch, field: str | None = None
-    ) -> Evaluated:
+    ) -> Column:
         """`batch` holds the columns that have been read or made so far."""
         subject = str(self.step) if field is None else f"field {field!r} of {self.step}"
         for name in expression.needs:
@@ -64,7 +65,7 @@ class ExpressionNode(FieldNode):
             raise BadRecord(fault.position, Failure.saying(problem, fault.hint))
         for code, message, positions in result.warnings:
             self.warn(code, subject, message, parcel, positions)
-        return result
+        return result.column
 
     def _evaluator(self, expression: Expression, field: str | None) -> Evaluator:
         """Made on first use, when the sources have told their columns."""
@@ -101,17 +102,18 @@ class FieldsNode(ExpressionNode):
         new_sums: dict[str, dict[Any, Any]] = {name: {} for name in self._sums}
         for item in self.step.fields:
             if isinstance(item.formula, Expression):
-                batch.put(item.id, *self.evaluate(item.formula, parcel, batch, item.id)[:3])
+                batch.put(item.id, self.evaluate(item.formula, parcel, batch, item.id))
             else:
-                batch.put(item.id, *self.column(parcel.holding(records), item.formula))
+                batch.put(item.id, Column(*self.column(parcel.holding(records), item.formula)))
             if item.running:
-                batch.put(item.id, self._running_sum(item, batch, parcel, new_sums[item.id]))
-            for record, value in zip(records, batch[item.id], strict=True):
+                batch.put(item.id, Column(self._running_sum(item, batch, parcel, new_sums[item.id])))
+            for record, value in zip(records, batch[item.id].to_list(), strict=True):
                 record[item.id] = value
         for name, sums in new_sums.items():
             self._sums[name] |= sums
-        if self._feeds_a_sum and (batch.blanks or has_explained(parcel.records)):
-            made = {item.id: batch.blanks.get(item.id) for item in self.step.fields}
+        has_reasons = any(column.blanks for column in batch.columns.values())
+        if self._feeds_a_sum and (has_reasons or has_explained(parcel.records)):
+            made = {item.id: batch[item.id].blanks for item in self.step.fields}
             records = [
                 explained(
                     record, {**blanks_of(old), **{name: of[at] if of else None for name, of in made.items()}}

@@ -55,8 +55,10 @@ class TableNode(FieldNode):
         batch = Batch(parcel.ticks)
         for name in self._fields:
             self.read(parcel, name, batch)
-        columns = list(map(batch.passed_on if self.step.id == TAP else batch.plain, self._fields))
-        block = Block([values for values, _ in columns], [types for _, types in columns])
+        columns = [
+            batch[name].passed_on() if self.step.id == TAP else batch[name].plain() for name in self._fields
+        ]
+        block = Block([column.to_list() for column in columns], [column.types for column in columns])
         if self._split_by:
             for key, positions in self._parts.divide(self.column(parcel, (self._split_by,))[0]).items():
                 picked = [[values[position] for position in positions] for values in block.columns]

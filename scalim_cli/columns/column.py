@@ -1,0 +1,101 @@
+"""A column: the values of one field for some rows, with their types and the reasons for their blanks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import chain, compress
+from typing import Any, NamedTuple
+
+from scalim_cli.values.keys import keys_of
+from scalim_cli.values.quotients import Quotient, shown_digits
+from scalim_cli.values.types import Types, types_of
+
+
+class Blank(NamedTuple):
+    """Why a calculated value is None. With no `field`, a formula asked for it.
+
+    Otherwise it stands where a number was lost: in that field, `formula` met a blank and a number of the row.
+    """
+
+    field: str = ""
+    formula: str = ""
+    operand: str = ""  # The part of the formula that was blank.
+
+
+ASKED = Blank()
+# One per row. None is for a value that is not blank, and for a blank that came in with the row.
+Blanks = list[Blank | None]
+
+
+class Column:
+    """The values of one field. Columns are shared freely, so neither one nor its list is ever changed."""
+
+    __slots__ = ("_types", "_values", "blanks")
+
+    def __init__(self, values: list[Any], types: Types | None = None, blanks: Blanks | None = None) -> None:
+        self._values = values
+        self._types = types or None
+        self.blanks = blanks or None
+
+    @staticmethod
+    def concat(columns: Sequence[Column]) -> Column:
+        """The columns, end to end."""
+        if len(columns) == 1:
+            return columns[0]
+        known = [column._types for column in columns if column._types]
+        types = frozenset().union(*known) if len(known) == len(columns) else None
+        blanks = None
+        if any(column.blanks for column in columns):
+            blanks = [blank for column in columns for blank in column.blanks or [None] * len(column)]
+        return Column(list(chain.from_iterable(column._values for column in columns)), types, blanks)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @property
+    def types(self) -> Types:
+        """Every type that it holds, and perhaps more: a part of a column keeps the types of the whole."""
+        if self._types is None:
+            self._types = types_of(self._values)
+        return self._types
+
+    def to_list(self) -> list[Any]:
+        return self._values
+
+    def at(self, position: int) -> Any:
+        return self._values[position]
+
+    def distinct(self) -> list[Any]:
+        """Each value once, in the order of first appearance. Equal values, such as 1 and 1.0, are one."""
+        return list(dict.fromkeys(self._values))
+
+    def keys(self) -> list[Any]:
+        """The values in the form in which they are matched and grouped."""
+        return keys_of(self._values, self.types)
+
+    def take(self, positions: Sequence[int]) -> Column:
+        values, blanks = self._values, self.blanks
+        return Column(
+            [values[at] for at in positions], self._types, blanks and [blanks[at] for at in positions]
+        )
+
+    def filter(self, mask: Sequence[object]) -> Column:
+        blanks = self.blanks and list(compress(self.blanks, mask))
+        return Column(list(compress(self._values, mask)), self._types, blanks)
+
+    def slice(self, start: int, stop: int | None = None) -> Column:
+        return Column(self._values[start:stop], self._types, self.blanks and self.blanks[start:stop])
+
+    def plain(self) -> Column:
+        """The column as it leaves the engine, for a file or for the user's code."""
+        if Quotient not in self.types:
+            return self
+        return Column(list(map(shown_digits, self._values)), self.types - {Quotient} | {Decimal})
+
+    def passed_on(self) -> Column:
+        """The column for another demand, with each blank's reason in the place of its None."""
+        if not self.blanks:
+            return self
+        values = [blank or value for blank, value in zip(self.blanks, self._values, strict=True)]
+        return Column(values, self.types | {Blank})
