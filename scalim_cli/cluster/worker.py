@@ -23,7 +23,6 @@ from scalim_cli.engine.job import Job, Linking, link_plan
 from scalim_cli.engine.lookup.misses import Misses
 from scalim_cli.engine.lookup.operator import Lookups
 from scalim_cli.engine.operators.loaders import files_read
-from scalim_cli.engine.operators.rows import SpellingWatch
 from scalim_cli.engine.operators.scan import CHUNK_ROWS, read_chunks
 from scalim_cli.engine.pipeline import Operators, Stage
 from scalim_cli.engine.report.outputs import AggregateFeed, Gathered, output_feeds
@@ -31,6 +30,7 @@ from scalim_cli.errors import RunError, ScalimError
 from scalim_cli.events import Event, EventType, Hub, Recorder
 from scalim_cli.events.log import summarised
 from scalim_cli.expr.codegen import Scope
+from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.notices import Notice
 from scalim_cli.planner import Plan
 from scalim_cli.policy import Policy

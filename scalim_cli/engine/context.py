@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.job import Job
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
@@ -20,7 +21,7 @@ from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
 from scalim_cli.policy import GuardMode
 from scalim_cli.sources import open_reader
-from scalim_cli.sources.base import ColumnInfo, Reader, Request, Snapshots
+from scalim_cli.sources.base import Reader, Request, Snapshots
 
 if TYPE_CHECKING:
     from scalim_cli.engine.lookup.table import Table

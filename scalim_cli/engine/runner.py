@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 from scalim_cli.columns.batch import Batch, resized
-from scalim_cli.engine.column_uses import check_column_uses
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.lookup.operator import Lookups
 from scalim_cli.engine.operators.scan import MainSource
@@ -31,6 +30,7 @@ from scalim_cli.events.payloads import (
     StageSpan,
 )
 from scalim_cli.formats.base import Destination
+from scalim_cli.guards.column_uses import check_column_uses
 from scalim_cli.notices import Notice
 from scalim_cli.planner.targets import listed_orders
 from scalim_cli.publish.sinks import Sink
@@ -70,7 +70,9 @@ def _execute(
     lookups.open()
     loaded = time.perf_counter()
     main = resources.enter_context(closing(MainSource(run)))
-    check_column_uses(run)
+    run.column_info = check_column_uses(
+        run.job.demand, run.job.plan.fields, run.scope.variables, run.column_info
+    )
     hub.emit(PipelineStart(plan.targets, size, main.expected_rows))
     _report_stages(run, 0, {"loader": loaded - started, "stream": time.perf_counter() - loaded})
 

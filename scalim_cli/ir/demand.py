@@ -71,3 +71,9 @@ class Demand:
     checks: tuple[OutputCheck | RelationCheck, ...] = ()
     description: str = ""
     at: Location = place()
+
+
+def checks_of(demand: Demand, output: Output) -> list[OutputCheck]:
+    return [
+        check for check in demand.checks if isinstance(check, OutputCheck) and check.output == output.name
+    ]

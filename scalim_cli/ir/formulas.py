@@ -103,12 +103,12 @@ def directives(template: object) -> Iterator[Directive]:
             yield from directives(item)
 
 
-def fill(template: object, value_of: Callable[[Directive], Any]) -> Any:
-    """A fresh copy of a template, as dicts and lists, with each directive replaced."""
-    if isinstance(template, Directive):
+def fill(template: object, hole: type[V], value_of: Callable[[V], Any]) -> Any:
+    """A fresh copy of a template, as dicts and lists, with each value of the type `hole` replaced."""
+    if isinstance(template, hole):
         return value_of(template)
     if isinstance(template, Mapping):
-        return {key: fill(item, value_of) for key, item in template.items()}
+        return {key: fill(item, hole, value_of) for key, item in template.items()}
     if isinstance(template, tuple):
-        return [fill(item, value_of) for item in template]
+        return [fill(item, hole, value_of) for item in template]
     return template

@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from scalim_cli.ir.demand import Demand, OutputCheck
+from scalim_cli.ir.demand import Demand, checks_of
 from scalim_cli.ir.outputs import Output, Window
 from scalim_cli.ir.sources import DerivedField
-
-
-def checks_of(demand: Demand, output: Output) -> list[OutputCheck]:
-    return [
-        check for check in demand.checks if isinstance(check, OutputCheck) and check.output == output.name
-    ]
 
 
 def split_field(demand: Demand, output: Output) -> str | None:

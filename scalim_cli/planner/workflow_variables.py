@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from scalim_cli.errors import ConfigError, Location
 from scalim_cli.ir.demand import PLACEHOLDER, Demand
-from scalim_cli.ir.formulas import Directive
+from scalim_cli.ir.formulas import Directive, fill
 from scalim_cli.ir.graph import dependency_order, find_all
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.ir.workflow import CtxRef, RunSpec, Workflow
 from scalim_cli.planner.variables import resolve_variables, variables_used
-
-
-def filled(value: Any, fact_of: Callable[[CtxRef], Any]) -> Any:
-    """A fresh copy of a run's variables, as dicts and lists, with each `$ctx` replaced."""
-    if isinstance(value, CtxRef):
-        return fact_of(value)
-    if isinstance(value, Mapping):
-        return {key: filled(item, fact_of) for key, item in value.items()}
-    return [filled(item, fact_of) for item in value] if isinstance(value, tuple) else value
 
 
 def _inputs(demand: Demand, given: Collection[str] = ()) -> dict[str, tuple[str, ...]]:
@@ -43,7 +34,7 @@ def early_variables(
 ) -> tuple[dict[str, Any], set[str]]:
     """The variables that need no `$ctx`, and the names of those that do."""
     late = {name for name, value in spec.init_vars.items() if any(find_all(value, CtxRef))}
-    given = {**caller, **filled(spec.init_vars, lambda reference: None)}
+    given = {**caller, **fill(spec.init_vars, CtxRef, lambda reference: None)}
     inputs = _inputs(demand, given)
     for name in dependency_order(inputs):
         if not late.isdisjoint(inputs[name]):

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from types import NoneType
 from typing import Any
 
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import Location, RunError, shown
-from scalim_cli.sources.base import ColumnInfo, Request
+from scalim_cli.sources.base import Request
 from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
 from scalim_cli.values.types import types_of
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.sources.base import Chunk, Reader, Request, resized
 from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import Table, TableReader
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.sources import column_names, open_reader, params
-from scalim_cli.sources.base import Chunk, ColumnInfo, Request
+from scalim_cli.sources.base import Chunk, Request
 from scalim_cli.sources.names import loose
 
 Record = dict[str, Any]

@@ -8,9 +8,10 @@ from decimal import Decimal
 from types import NoneType
 from typing import Any
 
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.sources.base import Chunk, Reader, Request, resized
 from scalim_cli.sources.inference.column_types import Fractions, Survey, find_twins
 from scalim_cli.sources.inference.conversion import Cells, Column, Converter, InDoubt
 from scalim_cli.sources.layout.grid import Block, Grid, Row

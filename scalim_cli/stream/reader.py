@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import ConfigError, unknown_name
 from scalim_cli.formats.base import Block, Part
 from scalim_cli.ir.outputs import Output, OutputColumn, ResourceId
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.sources.base import Chunk, Reader, Request, resized
 from scalim_cli.stream.driver import Pump
 from scalim_cli.stream.runtime.blanks import TAP
 from scalim_cli.stream.runtime.nodes import Setting

@@ -16,14 +16,14 @@ from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import Location
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.formats.base import Destination
-from scalim_cli.ir.formulas import FrozenMap, Reference
+from scalim_cli.ir.formulas import FrozenMap, Reference, fill
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.ir.sources import Source
 from scalim_cli.ir.workflow import CtxRef, RunSpec
 from scalim_cli.planner import Plan
 from scalim_cli.planner.variables import resolve_variables, variables_used
 from scalim_cli.planner.workflow_graph import RunPlan
-from scalim_cli.planner.workflow_variables import early_variables, filled
+from scalim_cli.planner.workflow_variables import early_variables
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request
 
@@ -81,7 +81,7 @@ class Node:
         return not is_called and source.loader.builtin not in (SHEET_ROWS, MAIN_ROWS)
 
     def with_facts(self, fact_of: Callable[[CtxRef], Any]) -> Node:
-        given = {**self.job.policy.init_vars, **filled(self.spec.init_vars, fact_of)}
+        given = {**self.job.policy.init_vars, **fill(self.spec.init_vars, CtxRef, fact_of)}
         variables = resolve_variables(
             self.job.demand.variables, given, self.needed, self.scope.today, self.secrets
         )
@@ -103,7 +103,7 @@ def link_run(planned: RunPlan, runner: DemandRunner) -> Linked:
 def make_node(planned: RunPlan, linked: Linked, today: date, secrets: Secrets) -> Node:
     spec, caller = planned.spec, planned.policy.init_vars
     variables, late = early_variables(spec, linked.job.demand, caller, linked.needed, today, secrets)
-    given = {**caller, **filled(spec.init_vars, lambda reference: None)}
+    given = {**caller, **fill(spec.init_vars, CtxRef, lambda reference: None)}
     job = _given(linked.job, given)
     return Node(spec, job, Scope(variables, today), linked.needed, late, planned.passes_on, secrets)
 

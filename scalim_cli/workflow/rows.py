@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.columns.spool import Spool
-from scalim_cli.engine.operators.rows import missing_column_hint
 from scalim_cli.engine.report.layouts import Tap
 from scalim_cli.errors import ConfigError, RunError, listed, shown, unknown_name
+from scalim_cli.guards.missing_columns import missing_column_hint
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.workflow import RunSpec
 from scalim_cli.planner.variables import variables_used
 from scalim_cli.planner.workflow_graph import Ancestry
 from scalim_cli.publish.publication import Publication
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request
+from scalim_cli.sources.base import Chunk, Reader, Request
 from scalim_cli.workflow.prepared import SHEET_ROWS, Node
 
 _SPOOLED_CELLS = 50_000

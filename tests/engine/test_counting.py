@@ -3,7 +3,7 @@
 import pytest
 
 from scalim_cli import ConfigError, RunError
-from scalim_cli.engine.aggregate import double_counting as recount
+from scalim_cli.guards import double_counting
 from tests.reports import run, table, written
 
 LINES = table("invoice item qty", (1, "x", 1), (1, "y", 2), (1, "y", 3), (2, "x", 1))
@@ -164,7 +164,7 @@ def test_each_file_of_a_split_may_have_a_lookup_row_once(project):
 
 
 def test_a_repeat_is_found_among_keys_that_went_to_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(recount, "KEYS_IN_MEMORY", 50)
+    monkeypatch.setattr(double_counting, "KEYS_IN_MEMORY", 50)
     rows = table("invoice", *range(400))
     options = {"loaders": {"invoices": lambda: {n: {"billed": 1} for n in range(400)}, "buyers": dict}}
     assert written(tmp_path, rows, SUM, model(), batch_size=20, **options)[0][1] == "400"

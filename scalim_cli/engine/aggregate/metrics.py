@@ -14,7 +14,8 @@ from typing import Any
 from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import PicklableError, shown
 from scalim_cli.guards.blanks import lost_number
-from scalim_cli.ir.outputs import Grain, Metric
+from scalim_cli.guards.double_counting import lookup_rows
+from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.casts import MAX_DIGITS, to_decimal, to_duration
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.order import Listed, is_blank, is_ordered_as_is, listed_order, value_order
@@ -100,14 +101,6 @@ class Amounts:
 
     def result(self, amount: Any) -> Any:
         return timedelta(microseconds=round(amount)) if self.has_durations else amount
-
-
-def lookup_rows(batch: Batch, hops: Grain) -> list[Any]:
-    """For each row, the key or keys of the lookup rows that it joined, or None if it joined none."""
-    if len(hops) == 1:
-        return batch[hops[0]].to_list()
-    nothing = (None,) * len(hops)
-    return [None if keys == nothing else keys for keys in zip(*map(batch.__getitem__, hops), strict=True)]
 
 
 def refuse_lost_numbers(batch: Batch, field: str) -> None:

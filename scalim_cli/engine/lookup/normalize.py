@@ -6,18 +6,12 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from scalim_cli.engine.operators.rows import (
-    ABSENT,
-    NotARow,
-    missing_column_hint,
-    names_in,
-    read_path,
-    read_plainly,
-)
 from scalim_cli.errors import RunError, describe_exception, shown
+from scalim_cli.guards.missing_columns import missing_column_hint
 from scalim_cli.ir.sources import IndexByKey, Normalize, ProjectFields, Source, TakeFirst
 from scalim_cli.link import misfit
 from scalim_cli.values.keys import joined_keys, keys_of
+from scalim_cli.values.rows import ABSENT, NotARow, names_in, read_path, read_plainly
 from scalim_cli.values.types import kind_name, plain_column, types_of
 
 

@@ -11,10 +11,10 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.lookup.table import Table, table_of_chunks, table_of_result
 from scalim_cli.engine.operators.loaders import blaming, params_of, run_request, with_retry
-from scalim_cli.engine.operators.rows import SpellingWatch
 from scalim_cli.engine.operators.scan import note_columns
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import LoaderCall
+from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.ir.sources import Source
 from scalim_cli.sources.base import KeyList, Reader, Request
 

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.lookup import normalize
 from scalim_cli.engine.operators import source_fields as fields
 from scalim_cli.errors import shown
 from scalim_cli.ir.sources import Source, SourceField, TakeFirst
-from scalim_cli.sources.base import Chunk, ColumnInfo, RespeltChunk
+from scalim_cli.sources.base import Chunk, RespeltChunk
 from scalim_cli.values.keys import joined_keys, keys_of
 from scalim_cli.values.types import NONE, Types, plain_column, types_of
 

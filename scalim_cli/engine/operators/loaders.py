@@ -45,7 +45,7 @@ def params_of(source: Source, scope: Scope, bound: Callable[[], Any] = KeyList) 
             return bound()
         return _copied(scope.variables[directive.option])
 
-    return fill(source.params, value_of)  # type: ignore[no-any-return]
+    return fill(source.params, Directive, value_of)  # type: ignore[no-any-return]
 
 
 def _copied(value: Any) -> Any:

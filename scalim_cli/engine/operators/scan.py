@@ -9,13 +9,14 @@ from types import GeneratorType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.operators import source_fields as fields
 from scalim_cli.engine.operators.loaders import blaming, params_of, run_request, with_retry
-from scalim_cli.engine.operators.rows import SpellingWatch
 from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader
+from scalim_cli.guards.missing_columns import SpellingWatch
+from scalim_cli.sources.base import Chunk, Reader
 from scalim_cli.values.types import kind_name, types_of
 
 # With no batch size, a built-in source is still read this many rows at a time.

@@ -9,14 +9,14 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Blank, Column
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.operators.rows import ABSENT, NotARow, follow, read_path, read_plainly
 from scalim_cli.errors import RunError, describe_exception, shown
 from scalim_cli.guards.evaluator import NAN_WARNING
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.notices import Notice
-from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
+from scalim_cli.values.rows import ABSENT, NotARow, follow, read_path, read_plainly
 from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.engine.aggregate.double_counting import guarded
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
@@ -19,10 +18,12 @@ from scalim_cli.engine.report.parts import Parts
 from scalim_cli.engine.report.pivot import PivotTable
 from scalim_cli.formats.base import Block, Destination, TableWriter
 from scalim_cli.formats.text import scalar, scalar_text
+from scalim_cli.guards.double_counting import DoubleCountWatch
 from scalim_cli.guards.value_uses import TruthRule
-from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.demand import PLACEHOLDER, checks_of
 from scalim_cli.ir.outputs import Aggregate, Color, Metric, Output
-from scalim_cli.planner.targets import checks_of, listed_orders, output_fields, split_field
+from scalim_cli.planner.counting import counting
+from scalim_cli.planner.targets import listed_orders, output_fields, split_field
 from scalim_cli.planner.totals import totalled_fields
 
 _WRITTEN_AT_ONCE = 2000
@@ -48,7 +49,16 @@ class OutputFeed(ABC):
         self._rows: Counter[Any] = Counter()  # By part.
         self._orders = listed_orders(run.job.demand, output)
         scratch = destination.scratch if spills else None
-        self._metrics, self._watches = guarded(run.job.plan, self._owner, metrics, parts.field, scratch)
+        counted = [(metric, counting(run.job.plan, metric)) for metric in metrics]
+        source_of = {hop.id: hop.step.target for hop in run.job.plan.hops}
+        self._metrics = tuple(replace(metric, once=how.once) for metric, how in counted)
+        self._watches = [
+            DoubleCountWatch(
+                self._owner, metric, grain, map(source_of.__getitem__, grain), parts.field, scratch
+            )
+            for metric, how in counted
+            for grain in how.watched
+        ]
         grains = [
             *(watch.grain for watch in self._watches),
             *(grain for item in self._metrics for grain in item.once),
@@ -188,7 +198,7 @@ class Gathered(NamedTuple):
     """An aggregate's state after some of the rows, to be merged with that of the rows before."""
 
     groups: Groups
-    summed_keys: list[list[Any]]  # For each RecountWatch.
+    summed_keys: list[list[Any]]  # For each DoubleCountWatch.
 
 
 class AggregateFeed(OutputFeed):

@@ -15,9 +15,11 @@ from functools import lru_cache, partial
 from itertools import chain, islice, repeat
 from typing import Any
 
+from scalim_cli.columns.info import ColumnInfo, Oddity
 from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.guards.missing_columns import REMEMBERED_NAMES, NameWatch
 from scalim_cli.sources import names, params
-from scalim_cli.sources.base import Chunk, ColumnInfo, Oddity, Reader, Request, resized
+from scalim_cli.sources.base import Chunk, Reader, Request, resized
 from scalim_cli.sources.declared import as_declared, column_infos
 from scalim_cli.sources.files import DataFile, data_files
 from scalim_cli.sources.inference.dates import Dates
@@ -25,7 +27,6 @@ from scalim_cli.sources.layout.grid import DATE_LIKE
 from scalim_cli.values.casts import sized
 
 _BLOCK_CHARACTERS = 2**16
-_REMEMBERED_NAMES = 1000  # For the message about a missing column.
 _ISO_START = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 Record = dict[str, Any]
@@ -105,13 +106,13 @@ class JsonlReader(Reader):
 
     def check_types_were_met(self) -> None:
         """After `whole_records`, whose request needs every column in `types` whether it exists or not."""
-        if 0 < len(self._keys_met) < _REMEMBERED_NAMES:
+        if 0 < len(self._keys_met) < REMEMBERED_NAMES:
             names.check_typed_names(replace(self._request, needed=()), self._all_types, self._keys_met)
 
     def whole_records(self, file: DataFile, lines: Sequence[int], records: list[Record]) -> list[Record]:
         """The records with all their keys, `types` applied, and needed names beside other spellings."""
         keys = set(chain.from_iterable(records))
-        if len(self._keys_met) < _REMEMBERED_NAMES:
+        if len(self._keys_met) < REMEMBERED_NAMES:
             self._keys_met |= dict.fromkeys(sorted(keys))
         respelt = {names.loose(key) for key in keys.difference(self._request.needed)}
         if nulls := self._options.nulls - {""}:
@@ -158,22 +159,17 @@ class JsonlReader(Reader):
         """The blocks, and then a failure if there were rows and none had some needed column."""
         request = self._request
         required = [name for name in request.needed if name not in request.optional]
-        unseen = set(map(names.loose, (*required, *self._all_types))) if self._checks_names else set()
-        found: dict[str, None] = {}
-        any_rows = False
+        watch = NameWatch(map(names.loose, (*required, *self._all_types) if self._checks_names else ()))
         for file, lines, records in self.blocks():
-            if unseen:
-                keys = dict.fromkeys(chain.from_iterable(records))
-                found |= {k: None for k in keys if len(found) < _REMEMBERED_NAMES or names.loose(k) in unseen}
-                unseen -= set(map(names.loose, keys))
-            if until_all_found and not unseen:
+            if watch.unseen and records:
+                watch.see_names(dict.fromkeys(chain.from_iterable(records)), names.loose)
+            if until_all_found and not watch.unseen:
                 return
-            any_rows = any_rows or bool(records)
             yield file, lines, records
-        if any_rows and unseen:
-            if lacking := [name for name in required if names.loose(name) in unseen]:
-                raise names.missing_columns(request, lacking, found, self.files[0].at())
-            names.check_typed_names(request, self._all_types, found)
+        if watch.missing:
+            if lacking := [name for name in required if names.loose(name) in watch.missing]:
+                raise names.missing_columns(request, lacking, watch.found, self.files[0].at())
+            names.check_typed_names(request, self._all_types, watch.found)
 
 
 def parse_lines(texts: Sequence[str], file: DataFile, first: int) -> tuple[list[int], list[Record]]:

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 from uuid import UUID
 
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import RunError, missing_extra
 from scalim_cli.sources import names, params
-from scalim_cli.sources.base import Chunk, ColumnInfo, Reader, Request, resized
+from scalim_cli.sources.base import Chunk, Reader, Request, resized
 from scalim_cli.sources.declared import as_declared, column_infos
 from scalim_cli.sources.files import DataFile, data_files, shown_path
 from scalim_cli.values.casts import read_iso, read_number

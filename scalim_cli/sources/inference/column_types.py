@@ -10,8 +10,8 @@ from decimal import Decimal
 from itertools import filterfalse
 from types import NoneType
 
+from scalim_cli.columns.info import ColumnInfo, Oddity, Twins
 from scalim_cli.errors import Location
-from scalim_cli.sources.base import ColumnInfo, Oddity, Twins
 from scalim_cli.sources.inference.conversion import Cells, Column, Converter
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.inference.numbers import Numbers

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from itertools import islice
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.engine.operators.rows import (
-    ABSENT,
-    NotARow,
-    follow,
-    missing_column_hint,
-    names_in,
-    read_path,
-    read_plainly,
-)
 from scalim_cli.errors import Location, PicklableError, RunError
+from scalim_cli.guards.missing_columns import NameWatch, missing_column_hint
 from scalim_cli.ir.sources import RowPath
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice
 from scalim_cli.stream.runtime.blanks import blanks_in
 from scalim_cli.stream.runtime.nodes import Failure, Node, Setting
 from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.values.rows import ABSENT, NotARow, read_path, read_plainly
 from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
 
@@ -38,7 +30,7 @@ def missing_field(step: StreamStep, name: str, found: Collection[str], at: Locat
     return RunError(
         f"{step} uses the field {name!r}, which no record has",
         at=at,
-        hint=missing_column_hint(name, found, otherwise).replace("the rows", "the records", 1),
+        hint=missing_column_hint(name, found, otherwise, "records"),
         code="missing_column",
     )
 
@@ -46,14 +38,16 @@ def missing_field(step: StreamStep, name: str, found: Collection[str], at: Locat
 class FieldNode(Node):
     """A step that reads fields by name. A field may be absent from some records, but not from all."""
 
-    def __init__(self, step: StreamStep, setting: Setting) -> None:
+    def __init__(self, step: StreamStep, setting: Setting, also: str | None = None) -> None:
+        """`also` is a field that is read besides those that the step names."""
         super().__init__(step, setting)
-        self._unseen = {name: at for name, at in step.needs.items() if name not in step.optional}
-        self._names: dict[str, None] | None = None  # For the message; None until there has been a record.
+        self._wanted = {name: at for name, at in step.needs.items() if name not in step.optional}
+        self._wanted |= {also: step.at} if also else {}
+        self._watch = NameWatch(self._wanted)
         self.warnings: list[Notice] = []  # Those about the records in hand, which may yet be tried again.
 
     def process(self, parcel: Parcel) -> Parcel:
-        self._watch(parcel.records)
+        self._watch.see(parcel.records)
         try:
             result = self.apply(parcel)
         except BadRecord as bad:
@@ -103,23 +97,13 @@ class FieldNode(Node):
             example = self.setting.origin_of(parcel.ticks[positions[0]])
             self.warnings.append(Notice(code, subject, message, len(positions), example))
 
-    def _watch(self, records: list[Any]) -> None:
-        for name in list(self._unseen):
-            if any(follow(record, (name,)) is not ABSENT for record in records):
-                del self._unseen[name]
-        if self._unseen:
-            self._names = self._names or {}
-            for record in islice(records, 20 if len(self._names) < 1000 else 0):
-                self._names |= dict.fromkeys(names_in(record))
-
     def objection(self) -> RunError | None:
-        if self._names is None or not self._unseen:
-            return None
-        name, at = next(iter(self._unseen.items()))
-        return missing_field(self.step, name, self._names, at)
+        for name in self._watch.missing:
+            return missing_field(self.step, name, self._watch.found, self._wanted[name])
+        return None
 
     def snapshot(self) -> dict[str, Any]:
-        return {"unseen": list(self._unseen)}
+        return {"unseen": list(self._watch.unseen)}
 
     def restore(self, data: Mapping[str, Any]) -> None:
-        self._unseen = {name: at for name, at in self._unseen.items() if name in data["unseen"]}
+        self._watch.unseen = [name for name in self._watch.unseen if name in data["unseen"]]

@@ -17,9 +17,9 @@ from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
 
 if TYPE_CHECKING:
+    from scalim_cli.columns.info import ColumnInfo
     from scalim_cli.events.payloads import RelationSummary
     from scalim_cli.expr.codegen import Scope
-    from scalim_cli.sources.base import ColumnInfo
     from scalim_cli.stream.runtime.partitions import PartitionRunner
 
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from scalim_cli.engine.column_uses import ColumnUses
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.expr.usage import passed_through
+from scalim_cli.guards.column_uses import ColumnUses
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.planner.stream_graph import Wiring
-from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.sources.records import Wanted
 from scalim_cli.stream.runtime.fields import missing_field
 from scalim_cli.stream.runtime.nodes import UNKNOWN, Setting, Shape

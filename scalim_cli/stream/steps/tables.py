@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.engine.operators.rows import names_in
 from scalim_cli.engine.report.parts import Parts
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Block, Part
@@ -18,6 +17,7 @@ from scalim_cli.stream.runtime.fields import BadRecord, FieldNode
 from scalim_cli.stream.runtime.nodes import Failure, Setting
 from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
 from scalim_cli.stream.runtime.shapes import arriving
+from scalim_cli.values.rows import names_in
 
 _LIST_THEM = "list the sink's `fields`"
 
@@ -40,9 +40,7 @@ class TableNode(FieldNode):
         resource = next((item for item in setting.stream.resources if item.id == step.output.resource), None)
         self._split_by = resource.split_by if resource else None
         self._is_parquet = bool(resource and resource.format == "parquet")
-        super().__init__(step, setting)
-        if self._split_by:
-            self._unseen[self._split_by] = step.at
+        super().__init__(step, setting, also=self._split_by)
         self._output = step.output
         self._tables = tables
         self._fields = [column.field for column in step.output.columns]

@@ -10,10 +10,11 @@ from itertools import chain
 from types import NoneType
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import Location, RunError
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources import params
-from scalim_cli.sources.base import ColumnInfo, Request
+from scalim_cli.sources.base import Request
 from scalim_cli.sources.files import DataFile, data_files, matching
 from scalim_cli.sources.formats.jsonl import JsonlReader, parse_lines
 from scalim_cli.sources.records import Record, Wanted, jsonl_request, typed_columns

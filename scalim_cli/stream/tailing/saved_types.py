@@ -12,8 +12,8 @@ from dataclasses import replace
 from types import NoneType
 from typing import Any
 
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import Location, RunError, shown
-from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.sources.inference.column_types import Fractions, Survey, possible_spellings
 from scalim_cli.sources.inference.conversion import Cells, Column, Converter
 from scalim_cli.sources.inference.numbers import Numbers

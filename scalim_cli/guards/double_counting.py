@@ -4,25 +4,32 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.spool import Spool
-from scalim_cli.engine.aggregate.metrics import lookup_rows
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Grain, Metric
-from scalim_cli.planner import Plan
-from scalim_cli.planner.counting import counting
 from scalim_cli.values.order import is_blank
 
 KEYS_IN_MEMORY = 100_000
 _BUCKETS = 128
 
 
-class RecountWatch:
+def lookup_rows(batch: Batch, hops: Grain) -> list[Any]:
+    """For each row, the key or keys of the lookup rows that it joined, or None if it joined none."""
+    if len(hops) == 1:
+        return batch[hops[0]].to_list()
+    nothing = (None,) * len(hops)
+    return [
+        None if keys == nothing else keys
+        for keys in zip(*(batch[hop].to_list() for hop in hops), strict=True)
+    ]
+
+
+class DoubleCountWatch:
     """Watches one sum or average. Keys past `KEYS_IN_MEMORY` wait on disk, and are compared by `finish`.
 
     With `split_by`, each file may have a lookup row once. With no `scratch`, all keys stay in `seen`.
@@ -30,16 +37,16 @@ class RecountWatch:
 
     def __init__(
         self,
-        plan: Plan,
         owner: str,
         metric: Metric,
         grain: Grain,
+        sources: Iterable[str],
         split_by: str | None,
         scratch: Callable[[], Path] | None,
     ) -> None:
         self.grain = grain
         self.seen: set[Any] = set()
-        self._sources = [hop.step.target for name in grain for hop in plan.hops if hop.id == name]
+        self._sources = tuple(sources)
         self._owner = owner
         self._metric = metric
         self._split_by = split_by
@@ -98,20 +105,3 @@ class RecountWatch:
             "or `counted: each_row` if every main row should count",
             code="counted_twice",
         )
-
-
-def guarded(
-    plan: Plan,
-    owner: str,
-    metrics: Iterable[Metric],
-    split_by: str | None,
-    scratch: Callable[[], Path] | None,
-) -> tuple[tuple[Metric, ...], list[RecountWatch]]:
-    """The metrics, told which lookup rows to take once, and watches for those that nothing settles."""
-    found = [(metric, counting(plan, metric)) for metric in metrics]
-    watches = [
-        RecountWatch(plan, owner, metric, grain, split_by, scratch)
-        for metric, how in found
-        for grain in how.watched
-    ]
-    return tuple(replace(metric, once=how.once) for metric, how in found), watches

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from itertools import islice, repeat
+from itertools import repeat
 from operator import attrgetter
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
-from scalim_cli.errors import PicklableError, RunError, listed, near_names, shown
-from scalim_cli.ir.sources import RowPath, Source, SourceField
+from scalim_cli.errors import PicklableError, shown
+from scalim_cli.ir.sources import RowPath
 from scalim_cli.values.types import SCALARS, Types
 
 ABSENT: Any = object()
@@ -76,42 +76,3 @@ def names_in(row: Any) -> Iterable[str]:
     if isinstance(row, Mapping) or hasattr(type(row), "keys"):
         return map(str, row.keys())
     return _declared_names(type(row)) or [name for name in getattr(row, "__dict__", ()) if name[:1] != "_"]
-
-
-def missing_column_hint(name: object, found: Collection[str], otherwise: str) -> str:
-    close = near_names(str(name), found)
-    return f"the rows have {listed(found) or 'no names'}; " + (
-        f"did you mean {close[0]!r}?" if close else otherwise
-    )
-
-
-class SpellingWatch:
-    """Tells a misspelt column from a sparse one: a sparse one is in at least one row."""
-
-    def __init__(self, source: Source, wanted: Iterable[SourceField]) -> None:
-        self.source = source
-        self.unseen = {item.path[0]: item for item in wanted if not item.optional}
-        self.names: dict[str, None] | None = None  # None until there has been a row.
-
-    def see(self, rows: Collection[Any]) -> None:
-        for step in list(self.unseen):
-            with suppress(Exception):  # A row that raises is reported when it is read.
-                if any(follow(row, (step,)) is not ABSENT for row in rows):
-                    del self.unseen[step]
-        if self.unseen:
-            for row in islice((row for row in rows if row is not None), 20):
-                self.names = self.names or {}
-                self.names.update(dict.fromkeys(names_in(row) if len(self.names) < 1000 else ()))
-
-    def merge(self, other: SpellingWatch) -> None:
-        self.unseen = {step: item for step, item in self.unseen.items() if step in other.unseen}
-        self.names = other.names if self.names is None else self.names
-
-    def finish(self) -> None:
-        for step, item in self.unseen.items() if self.names is not None else ():
-            raise RunError(
-                f"field {item.id!r}: no row of source {self.source.id!r} has the column {step!r}",
-                at=item.at,
-                hint=missing_column_hint(step, self.names or (), "if it may be absent, set optional: true"),
-                code="missing_column",
-            )

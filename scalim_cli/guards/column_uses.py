@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from scalim_cli.engine.context import Run
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import RunError, shown
 from scalim_cli.expr.usage import calculated_with, compared_with_literals, paired_fields, passed_through
+from scalim_cli.ir.demand import Demand, checks_of
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.outputs import Output, Rank, Window
 from scalim_cli.ir.sources import DerivedField
-from scalim_cli.planner.targets import checks_of
-from scalim_cli.sources.base import ColumnInfo
 from scalim_cli.values.casts import clock_shape, read_duration, read_iso, read_time
 from scalim_cli.values.types import NONE, kind_name
 
@@ -22,24 +21,23 @@ _CLOCK_HINT = "in the source's params, give the column's type under types: time,
 _CALCULATING_METRICS = ("sum", "avg", "min", "max", "count_true", "count_true_gte")
 
 
-def check_column_uses(run: Run) -> None:
-    """Call this once every built-in source is open."""
-    if not run.column_info:
-        return
-    demand = run.job.demand
-    row = ColumnUses(run.scope.variables, run.column_info)
-    row.derive(
-        item for item in map(demand.fields.__getitem__, run.job.plan.fields) if isinstance(item, DerivedField)
-    )
-    run.column_info = row.info  # Now with the derived fields that pass a column's values on.
+def check_column_uses(
+    demand: Demand, fields: Iterable[str], variables: Mapping[str, Any], info: Mapping[str, ColumnInfo]
+) -> dict[str, ColumnInfo]:
+    """Check a demand's uses of `fields`. Returns `info`, with the derived fields that pass a column on."""
+    if not info:
+        return {}
+    row = ColumnUses(variables, info)
+    row.derive(item for item in map(demand.fields.__getitem__, fields) if isinstance(item, DerivedField))
     row.calculated((key.field for key in demand.order_by), "main_source.order_by")
     for resource in demand.resources:
         row.keyed(filter(None, [resource.split_by]), "split_by")
     for output in demand.outputs:
-        _check_output(run, output, row)
+        _check_output(demand, output, row)
+    return row.info
 
 
-def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
+def _check_output(demand: Demand, output: Output, row: ColumnUses) -> None:
     user = f"output {output.name!r}"
     row.expression(output.where, user, is_condition=True)
     table = row
@@ -51,7 +49,7 @@ def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
             if metric.kind in _CALCULATING_METRICS:
                 row.calculated(metric.fields, f"{metric.id!r} of {user}")
         table = ColumnUses(
-            run.scope.variables, {name: row.info[name] for name in aggregate.group_by if name in row.info}
+            row.variables, {name: row.info[name] for name in aggregate.group_by if name in row.info}
         )
         table.derive(item for item in aggregate.post if isinstance(item, DerivedField))
         for item in aggregate.post:
@@ -61,7 +59,7 @@ def _check_output(run: Run, output: Output, row: ColumnUses) -> None:
         row.calculated(output.totals.fields or (), f"the totals of {user}")
     table.calculated((key.field for key in output.order_by), f"the order_by of {user}")
     tests = [highlight.when for highlight in output.highlights]
-    for expression in (output.having, *tests, *(check.each for check in checks_of(run.job.demand, output))):
+    for expression in (output.having, *tests, *(check.each for check in checks_of(demand, output))):
         table.expression(expression, user, is_condition=True)
 
 
@@ -69,7 +67,7 @@ class ColumnUses:
     """What is known of some columns, by field id. A use that would mislead raises RunError."""
 
     def __init__(self, variables: Mapping[str, Any], info: Mapping[str, ColumnInfo]) -> None:
-        self._variables = variables
+        self.variables = variables
         self.info = dict(info)
 
     def derive(self, items: Iterable[DerivedField]) -> None:
@@ -90,7 +88,7 @@ class ColumnUses:
         clocks = {name: info.clock for name, info in self.info.items() if info.clock}
         pairs = [
             (name, shown(literal), literal)
-            for op, name, literal in compared_with_literals(expression.text, self._variables)
+            for op, name, literal in compared_with_literals(expression.text, self.variables)
             if isinstance(literal, str) and (":" in literal or op in (ast.Lt, ast.LtE, ast.Gt, ast.GtE))
         ]
         for added, one, other in paired_fields(expression.text):
@@ -130,7 +128,7 @@ class ColumnUses:
             return
         self.calculated(calculated_with(expression.text, is_condition), user)
         self._ordered_as_text(expression, user)
-        for _, name, literal in compared_with_literals(expression.text, self._variables):
+        for _, name, literal in compared_with_literals(expression.text, self.variables):
             kinds = {kind_name(kind) for kind in (self.info.get(name, ColumnInfo()).types or NONE) - NONE}
             if len(kinds) == 1 and not _comparable(kind := kinds.pop(), literal):
                 origin = self.info[name].at.file or "its source"

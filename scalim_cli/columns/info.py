@@ -1,0 +1,47 @@
+"""What a source knows about a column before its rows are read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scalim_cli.errors import NOWHERE, Location, RunError, shown
+from scalim_cli.values.types import Types
+
+
+class Twins(NamedTuple):
+    """One number that a file spells in two ways, such as `1.1` and `1.10`. As codes, they would differ."""
+
+    at: Location
+    one: str
+    other: str
+
+    def error(self, name: str, user: str) -> RunError:
+        return RunError(
+            f"{user} takes {name!r} as a key or group, but its column holds both {shown(self.one)} and "
+            f"{shown(self.other)}, which may be two codes or one number",
+            at=self.at,
+            hint="give the column's type under `types` in the source's params: `str` keeps them apart, "
+            "and `decimal` makes them one",
+            code="ambiguous_key",
+        )
+
+
+class Oddity(NamedTuple):
+    """The first cell that kept a column of mostly numbers, dates or times from being one."""
+
+    at: Location
+    value: str
+    mostly: str  # "numbers", "dates" or "times"
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnInfo:
+    """A column's types, and the signs that it may have been misread."""
+
+    types: Types | None = None  # None when only the values can tell.
+    inferred: bool = False  # The type came from the cells' text, not from `types` or the file format.
+    oddity: Oddity | None = None
+    at: Location = NOWHERE  # The header.
+    twins: Twins | None = None
+    clock: str | None = None  # A cell of a text column whose cells are all written like it, such as `08:30`.

@@ -1,0 +1,83 @@
+"""Tells a misspelt column from a sparse one, in rows that have no header: a sparse one is in some row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Self
+
+from scalim_cli.errors import RunError, listed, near_names
+from scalim_cli.ir.sources import Source, SourceField
+from scalim_cli.values.rows import ABSENT, follow, names_in
+
+REMEMBERED_NAMES = 1000
+
+
+def missing_column_hint(name: object, found: Collection[str], otherwise: str, rows: str = "rows") -> str:
+    close = near_names(str(name), found)
+    return f"the {rows} have {listed(found) or 'no names'}; " + (
+        f"did you mean {close[0]!r}?" if close else otherwise
+    )
+
+
+class NameWatch:
+    """The wanted names that no row has had so far, and some that rows did have, for the message."""
+
+    def __init__(self, wanted: Iterable[Any]) -> None:
+        self.unseen = list(dict.fromkeys(wanted))
+        self.found: dict[str, None] = {}
+        self._has_rows = False
+
+    @property
+    def missing(self) -> list[Any]:
+        """Where there were no rows, nothing is missing."""
+        return self.unseen if self._has_rows else []
+
+    def see(self, rows: Collection[Any]) -> None:
+        self.unseen = [name for name in self.unseen if not _in_any(name, rows)]
+        for row in islice(rows, 20 if self.unseen else 0):
+            self._has_rows = True
+            self.found |= dict.fromkeys(names_in(row) if len(self.found) < REMEMBERED_NAMES else ())
+
+    def see_names(self, names: Collection[str], respell: Callable[[str], str]) -> None:
+        """Take all the names in some rows, to be matched as `respell` writes them."""
+        self._has_rows = True
+        has_room = len(self.found) < REMEMBERED_NAMES
+        self.found |= {name: None for name in names if has_room or respell(name) in self.unseen}
+        seen = set(map(respell, names))
+        self.unseen = [name for name in self.unseen if name not in seen]
+
+    def merge(self, other: Self) -> None:
+        self.unseen = [name for name in self.unseen if name in other.unseen]
+        if not self._has_rows:
+            self.found, self._has_rows = other.found, other._has_rows
+
+
+def _in_any(name: str | int, rows: Iterable[Any]) -> bool:
+    with suppress(Exception):  # A row that raises is reported when it is read.
+        return any(follow(row, (name,)) is not ABSENT for row in rows)
+    return False
+
+
+class SpellingWatch(NameWatch):
+    """The watch over the rows of a demand's loader."""
+
+    def __init__(self, source: Source, wanted: Iterable[SourceField]) -> None:
+        self._source_id = source.id
+        self._fields = {item.path[0]: item for item in wanted if not item.optional}
+        super().__init__(self._fields)
+
+    def see(self, rows: Collection[Any]) -> None:
+        if self.unseen:
+            super().see([row for row in rows if row is not None])
+
+    def finish(self) -> None:
+        for name in self.missing:
+            item = self._fields[name]
+            raise RunError(
+                f"field {item.id!r}: no row of source {self._source_id!r} has the column {name!r}",
+                at=item.at,
+                hint=missing_column_hint(name, self.found, "if it may be absent, set optional: true"),
+                code="missing_column",
+            )
