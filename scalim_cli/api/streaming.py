@@ -38,8 +38,8 @@ from scalim_cli.stream import runner
 from scalim_cli.stream.linking import link_step
 from scalim_cli.stream.reader import StreamReader, leading_to
 from scalim_cli.stream.runner import Options, StreamResult
-from scalim_cli.stream.runtime.nodes import Setting
 from scalim_cli.stream.runtime.partitions import steps_in_partitions
+from scalim_cli.stream.runtime.processors import Setting
 from scalim_cli.stream.steps.file_inputs import builtin_loader, builtin_sources
 
 __all__ = ["StreamResult", "open_stream_reader", "run_stream", "stream_inputs", "stream_variables"]

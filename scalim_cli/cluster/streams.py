@@ -19,8 +19,8 @@ from scalim_cli.link import Builtins
 from scalim_cli.policy import Security
 from scalim_cli.stream.functions import FunctionFactory
 from scalim_cli.stream.linking import link_step
-from scalim_cli.stream.runtime.nodes import Setting
 from scalim_cli.stream.runtime.partitions import Done, PartitionRunner, Task, perform, steps_in_partitions
+from scalim_cli.stream.runtime.processors import Setting
 
 
 class _Setup(NamedTuple):

@@ -10,7 +10,7 @@ from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import TYPE_CHECKING, Any
 
 from scalim_cli.errors import ConfigError, RunError
-from scalim_cli.events.payloads.demand import RelationSummary
+from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.link import misfit
 from scalim_cli.notices import Notice, Notices
@@ -18,11 +18,11 @@ from scalim_cli.stream.copies import detached
 from scalim_cli.stream.functions import FunctionFactory, Operator
 from scalim_cli.stream.runtime.calls import GIVE_MANY, TELL_INPUTS, keeps_state
 from scalim_cli.stream.runtime.network import Network
-from scalim_cli.stream.runtime.nodes import Node, Setting, Shape
-from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.stream.runtime.processors import Processor, Setting, Shape
+from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.state import class_containers, refuse_class_state
-from scalim_cli.stream.steps.inputs import Feed, FunctionFeed, Taken
-from scalim_cli.stream.steps.operators import BatchNode, CustomNode, FunctionNode
+from scalim_cli.stream.steps.inputs import FunctionInput, Input, Taken
+from scalim_cli.stream.steps.operators import BatchProcessor, CustomProcessor, FunctionProcessor
 
 
 def check_function(step: StreamStep, factory: FunctionFactory) -> None:
@@ -74,33 +74,35 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
 
 
 # Sources, expressions and writers are imported only for a stream that has them, as start-up time counts.
-def _feed(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
+def _input(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Input:
     if step.id in setting.factories:
-        return FunctionFeed(step, setting)
-    from scalim_cli.stream.steps.file_inputs import builtin_feed
+        return FunctionInput(step, setting)
+    from scalim_cli.stream.steps.file_inputs import builtin_input
 
-    return builtin_feed(step, setting, checkpointed, follow)
+    return builtin_input(step, setting, checkpointed, follow)
 
 
-def _node(step: StreamStep, setting: Setting, tables: Tables | None) -> Node:
+def _processor(step: StreamStep, setting: Setting, tables: Tables | None) -> Processor:
     if step.function:
-        kinds: dict[str, type[Node]] = {"batch": BatchNode, "operator": CustomNode}
-        return kinds.get(step.kind, FunctionNode)(step, setting)
+        kinds: dict[str, type[Processor]] = {"batch": BatchProcessor, "operator": CustomProcessor}
+        return kinds.get(step.kind, FunctionProcessor)(step, setting)
     if not step.reads_fields:
-        return Node(step, setting)
+        return Processor(step, setting)
     if step.output and tables:
-        from scalim_cli.stream.steps.tables import TableNode
+        from scalim_cli.stream.steps.tables import TableProcessor
 
-        return TableNode(step, setting, tables)
-    from scalim_cli.stream.steps.formulas import ExplodeNode, ExpressionNode, FieldsNode
-    from scalim_cli.stream.steps.join import JoinNode
+        return TableProcessor(step, setting, tables)
+    from scalim_cli.stream.steps.formulas import ExplodeProcessor, ExpressionProcessor, SetFieldsProcessor
+    from scalim_cli.stream.steps.join import JoinProcessor
 
     if step.kind == "join":
-        return JoinNode(step, setting)
-    return (FieldsNode if step.fields else ExplodeNode if step.explode else ExpressionNode)(step, setting)
+        return JoinProcessor(step, setting)
+    return (SetFieldsProcessor if step.fields else ExplodeProcessor if step.explode else ExpressionProcessor)(
+        step, setting
+    )
 
 
-class Pump:
+class Driver:
     """A record's tick is its slot in the round times the number of sources, plus its source's place.
 
     No result depends on the size of a round, so rounds start small and grow for as long as they stay quick.
@@ -116,11 +118,11 @@ class Pump:
         follow: bool = False,
     ) -> None:
         self.setting = setting
-        sources = [step for step in setting.stream.steps if step.kind == "source"]
-        self.feeds = [_feed(step, setting, checkpointed, follow) for step in sources]
-        self.records_read = dict.fromkeys((step.id for step in sources), 0)
+        steps = [step for step in setting.stream.steps if step.kind == "source"]
+        self.sources = [_input(step, setting, checkpointed, follow) for step in steps]
+        self.records_read = dict.fromkeys((step.id for step in steps), 0)
         self.seconds_reading = dict.fromkeys(self.records_read, 0.0)
-        self.nodes: dict[str, Node] = {}
+        self.processors: dict[str, Processor] = {}
         self._tables = tables
         self._most, self._size = batch_size or _LARGEST_ROUND, 1
         self._round: dict[int, tuple[Taken, int]] = {}  # By the source's place, with its count before that.
@@ -138,36 +140,38 @@ class Pump:
         setting = self.setting
         for step in map(setting.wiring.steps.__getitem__, setting.wiring.order):
             if step.kind != "source":
-                node = self.nodes[step.id] = _node(step, setting, self._tables)
-                stack.push(_closer(node))
+                processor = self.processors[step.id] = _processor(step, setting, self._tables)
+                stack.push(_closer(processor))
                 if saved:
-                    node.restore(saved["operators"][step.id])
-                    node.has_stopped = step.id in saved["stopped"]
-                node.open()
-        self.network = Network(self.nodes, setting)
+                    processor.restore(saved["operators"][step.id])
+                    processor.has_stopped = step.id in saved["stopped"]
+                processor.open()
+        self.network = Network(self.processors, setting)
         self.network.flushed.update(saved["flushed"] if saved else ())
-        for feed in self.feeds:
+        for source in self.sources:
             started = time.perf_counter()
-            stack.push(_closer(feed))
+            stack.push(_closer(source))
             if saved:
-                feed.restore(saved["sources"][feed.step.id])
-            feed.open()
-            self.seconds_reading[feed.step.id] += time.perf_counter() - started
-            if feed.has_ended and not feed.is_vouched_for:
+                source.restore(saved["sources"][source.step.id])
+            source.open()
+            self.seconds_reading[source.step.id] += time.perf_counter() - started
+            if source.has_ended and not source.is_vouched_for:
                 message = "an earlier run read it to its end, so it is not read again without --reset"
-                setting.notices.add(Notice("source_finished", f"source {feed.step.id!r}", message))
+                setting.notices.add(Notice("source_finished", f"source {source.step.id!r}", message))
         self._settle_shapes()
 
     def _settle_shapes(self) -> None:
-        is_new = any(self._source_shapes.get(feed.step.id) is not feed.shape for feed in self.feeds)
+        is_new = any(self._source_shapes.get(source.step.id) is not source.shape for source in self.sources)
         if is_new and any(step.reads_fields for step in self.setting.stream.steps):
             from scalim_cli.stream.runtime.shapes import settle_shapes
 
-            self._source_shapes = {feed.step.id: feed.shape for feed in self.feeds}
+            self._source_shapes = {source.step.id: source.shape for source in self.sources}
             settle_shapes(self._source_shapes, self.setting)
 
-    def _active(self) -> list[Feed]:
-        return [feed for feed in self.feeds if not feed.has_ended and self.network.is_read(feed.step.id)]
+    def _active(self) -> list[Input]:
+        return [
+            source for source in self.sources if not source.has_ended and self.network.is_read(source.step.id)
+        ]
 
     @property
     def has_ended(self) -> bool:
@@ -175,48 +179,48 @@ class Pump:
 
     def read(self) -> int:
         """Read a round, and say how many records it has. `send` must follow."""
-        return self._read(self._active(), lambda feed: feed.take(self._size))
+        return self._read(self._active(), lambda source: source.take(self._size))
 
     def send_provisional(self) -> None:
         """Send the records that a source may yet take back. No snapshot may follow."""
-        feeds = [feed for feed in self.feeds if self.network.is_read(feed.step.id)]
-        if self._read(feeds, lambda feed: feed.take_provisional()):
+        sources = [source for source in self.sources if self.network.is_read(source.step.id)]
+        if self._read(sources, lambda source: source.take_provisional()):
             self.send()
 
-    def _read(self, feeds: list[Feed], take: Callable[[Feed], Taken]) -> int:
+    def _read(self, sources: list[Input], take: Callable[[Input], Taken]) -> int:
         self._round, self._started = {}, time.perf_counter()
-        for feed in feeds:
-            started, count = time.perf_counter(), feed.count
-            self._round[self.feeds.index(feed)] = take(feed), count
-            self.records_read[feed.step.id] += feed.count - count
-            self.seconds_reading[feed.step.id] += time.perf_counter() - started
+        for source in sources:
+            started, count = time.perf_counter(), source.count
+            self._round[self.sources.index(source)] = take(source), count
+            self.records_read[source.step.id] += source.count - count
+            self.seconds_reading[source.step.id] += time.perf_counter() - started
         self._settle_shapes()
         return sum(len(taken.records) for taken, _ in self._round.values())
 
     def send(self) -> None:
-        width, network = len(self.feeds), self.network
-        parcels = {}
+        width, network = len(self.sources), self.network
+        batches = {}
         for place, (taken, _) in self._round.items():
             ticks = taken.slots if width == 1 else [slot * width + place for slot in taken.slots]
-            parcels[self.feeds[place].step.id] = Parcel(taken.records, ticks).without_none()
+            batches[self.sources[place].step.id] = RecordBatch(taken.records, ticks).without_none()
         # A polled source may go on for ever, so what an ended source has left waiting cannot wait for it.
         ends = sorted(
-            (taken.end * width + place, self.feeds[place].step.id)
+            (taken.end * width + place, self.sources[place].step.id)
             for place, (taken, _) in self._round.items()
-            if taken.end is not None and any(feed.is_polled for feed in self.feeds)
+            if taken.end is not None and any(source.is_polled for source in self.sources)
         )
-        final = {feed.step.id for feed in self.feeds if feed.has_ended and not feed.may_grow}
+        final = {source.step.id for source in self.sources if source.has_ended and not source.may_grow}
         first = 0
         network.widest = 0
         for index, (tick, name) in enumerate(ends):
             if name in final:
-                network.push({source: parcel.between(first, tick) for source, parcel in parcels.items()})
+                network.push({name: batch.between(first, tick) for name, batch in batches.items()})
                 network.flush(final.difference(later for _, later in ends[index + 1 :]), tick)
                 first = tick
         network.push(
-            {name: item.between(first, _LAST_TICK) if first else item for name, item in parcels.items()}
+            {name: item.between(first, _LAST_TICK) if first else item for name, item in batches.items()}
         )
-        if any(parcel.records for parcel in parcels.values()):
+        if any(batch.records for batch in batches.values()):
             self._resize()
         else:
             self._skip_rests()
@@ -231,10 +235,10 @@ class Pump:
 
     def _skip_rests(self) -> None:
         """Slots in which every source rests need not be counted out one round at a time."""
-        polled = [feed for feed in self._active() if feed.is_polled]
-        shortest = min((feed.rest for feed in polled), default=0)
-        for feed in polled:
-            feed.rest -= shortest
+        polled = [source for source in self._active() if source.is_polled]
+        shortest = min((source.rest for source in polled), default=0)
+        for source in polled:
+            source.rest -= shortest
 
     def pause(self, is_waiting: bool) -> None:
         """Wait longer and longer while the sources have nothing."""
@@ -244,9 +248,9 @@ class Pump:
 
     def report_joins(self, notices: Notices, where: str = "") -> tuple[RelationSummary, ...]:
         """The summary of each join, after a warning for each one whose misses are not expected."""
-        joins = tuple(filter(None, (node.summary() for node in self.nodes.values())))
+        joins = tuple(filter(None, (processor.summary() for processor in self.processors.values())))
         for join in joins:
-            if self.nodes[join.relation].step.misses == "warn":
+            if self.processors[join.relation].step.misses == "warn":
                 join.warn_of_misses(notices, f"join {join.relation!r}{where}")
         return joins
 
@@ -254,9 +258,11 @@ class Pump:
         self.network.flush(self.records_read, _LAST_TICK)
 
     def objection(self) -> RunError | None:
-        joins = [name for name, node in self.nodes.items() if node.is_blind]
+        joins = [name for name, processor in self.processors.items() if processor.is_blind]
         excused = self.setting.wiring.downstream(joins)
-        objections = (node.objection() for name, node in self.nodes.items() if name not in excused)
+        objections = (
+            processor.objection() for name, processor in self.processors.items() if name not in excused
+        )
         return next(filter(None, objections), None)
 
     def raise_objection(self) -> None:
@@ -266,34 +272,36 @@ class Pump:
     def finish(self) -> None:
         """Judge what had to wait for the last record, complete the files, and warn of dead letters."""
         self.raise_objection()
-        for node in self.nodes.values():
-            node.finish()
-            if node.errors:
-                target = node.step.send_to
+        for processor in self.processors.values():
+            processor.finish()
+            if processor.errors:
+                target = processor.step.send_to
                 message = f"failed records were sent to step {target!r}"
-                if target not in self.nodes:
+                if target not in self.processors:
                     message = f"failed records were left out, as step {target!r} does not run for a demand"
-                self.setting.notices.add(Notice("dead_letters", str(node.step), message, node.errors))
+                self.setting.notices.add(
+                    Notice("dead_letters", str(processor.step), message, processor.errors)
+                )
 
     def snapshot(self) -> dict[str, Any]:
         for kind, at_start in self._class_data.items():
             refuse_class_state(kind, at_start)
         return {
-            "sources": {feed.step.id: feed.snapshot() for feed in self.feeds},
-            "operators": {name: node.snapshot() for name, node in self.nodes.items()},
-            "stopped": [name for name, node in self.nodes.items() if node.has_stopped],
+            "sources": {source.step.id: source.snapshot() for source in self.sources},
+            "operators": {name: processor.snapshot() for name, processor in self.processors.items()},
+            "stopped": [name for name, processor in self.processors.items() if processor.has_stopped],
             "flushed": sorted(self.network.flushed),
         }
 
     def _origin_of(self, tick: int) -> str:
-        slot, place = divmod(tick, len(self.feeds))
+        slot, place = divmod(tick, len(self.sources))
         taken, count = self._round.get(place, (None, 0))
         if not taken or slot not in taken.slots:
             return "at the end of the input"
-        return f"record {count + bisect_left(taken.slots, slot) + 1:,} of {self.feeds[place].step.id!r}"
+        return f"record {count + bisect_left(taken.slots, slot) + 1:,} of {self.sources[place].step.id!r}"
 
 
-def _closer(part: Node | Feed) -> Any:
+def _closer(part: Processor | Input) -> Any:
     """An exit callback. If the run has failed already, its own error is the one to report."""
 
     def close(kind: object, error: BaseException | None, trace: object) -> None:

@@ -71,7 +71,7 @@ class Flow:
         from scalim_cli.events import Hub
         from scalim_cli.planner.stream_graph import Wiring
         from scalim_cli.stream.runner import Options, run
-        from scalim_cli.stream.runtime.nodes import Setting
+        from scalim_cli.stream.runtime.processors import Setting
 
         _check_counts(batch_size=batch_size)
         stream = Stream(self.name, os.getcwd(), tuple(self._steps), tuple(self._resources.values()))

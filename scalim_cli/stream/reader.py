@@ -13,9 +13,9 @@ from scalim_cli.ir.outputs import Output, OutputColumn, ResourceId
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.sources.base import Chunk, Reader, Request, resized
-from scalim_cli.stream.driver import Pump
+from scalim_cli.stream.driver import Driver
 from scalim_cli.stream.runtime.blanks import TAP
-from scalim_cli.stream.runtime.nodes import Setting
+from scalim_cli.stream.runtime.processors import Setting
 from scalim_cli.stream.steps.tables import Table
 from scalim_cli.values.types import NONE
 
@@ -59,9 +59,9 @@ class StreamReader(Reader):
         self._needed = request.needed
         self._notices, self._source_id = request.notices, request.source_id
         self._tap = _Tap()
-        self._pump = Pump(setting, self._tap, batch_size)
+        self._driver = Driver(setting, self._tap, batch_size)
         with ExitStack() as stack:
-            self._pump.open(stack, None)
+            self._driver.open(stack, None)
             self._stack = stack.pop_all()
         known = setting.shapes[TAP].columns
         infos = {name: known.get(name, ColumnInfo()) for name in request.needed}
@@ -73,16 +73,16 @@ class StreamReader(Reader):
         return resized(self._as_they_come(), size)
 
     def _as_they_come(self) -> Iterator[Chunk]:
-        pump = self._pump
+        driver = self._driver
         with self._stack:
-            while not pump.has_ended:
-                count = pump.read()
-                pump.send()
+            while not driver.has_ended:
+                count = driver.read()
+                driver.send()
                 yield from self._taken()
-                pump.pause(not (count or pump.has_ended))
-            pump.flush()
-            pump.finish()
-        pump.report_joins(self._notices, f" behind source {self._source_id!r}")
+                driver.pause(not (count or driver.has_ended))
+            driver.flush()
+            driver.finish()
+        driver.report_joins(self._notices, f" behind source {self._source_id!r}")
         yield from self._taken()
 
     def _taken(self) -> Iterator[Chunk]:

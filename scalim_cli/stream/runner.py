@@ -24,8 +24,8 @@ from scalim_cli.events.payloads import (
     StreamStepEnd,
 )
 from scalim_cli.publish.paths import path_mistake
-from scalim_cli.stream.driver import Pump
-from scalim_cli.stream.runtime.nodes import Setting
+from scalim_cli.stream.driver import Driver
+from scalim_cli.stream.runtime.processors import Setting
 
 if TYPE_CHECKING:
     from scalim_cli.engine.results import OutputResult
@@ -119,17 +119,17 @@ class Run:
 
     def _run_through(self, tables: Tables | None) -> None:
         follow = self._options.follow
-        pump = self._pump = Pump(self._setting, tables, self._options.batch_size, follow=follow)
+        driver = self._driver = Driver(self._setting, tables, self._options.batch_size, follow=follow)
         with stop_on_signal(follow) as stop, ExitStack() as stack:
-            pump.open(stack, None)
-            self._pump_all(stop)
+            driver.open(stack, None)
+            self._drive(stop)
             self._flush()
-            pump.finish()
+            driver.finish()
 
     def _flush(self) -> None:
         """Send on all that waited for more input."""
-        self._pump.send_provisional()
-        self._pump.flush()
+        self._driver.send_provisional()
+        self._driver.flush()
 
     def _is_input(self, path: Path) -> bool:
         from scalim_cli.sources import would_read
@@ -147,28 +147,28 @@ class Run:
 
     @property
     def _records_read(self) -> int:
-        return sum(self._pump.records_read.values())
+        return sum(self._driver.records_read.values())
 
-    def _pump_all(self, stop: threading.Event) -> None:
-        pump = self._pump
+    def _drive(self, stop: threading.Event) -> None:
+        driver = self._driver
         self._hub.emit(
             PipelineStart(
                 [output.name for output in self._setting.stream.outputs], self._options.batch_size, None
             )
         )
-        while not (pump.has_ended or stop.is_set()):
-            count = pump.read()
+        while not (driver.has_ended or stop.is_set()):
+            count = driver.read()
             self._before_round(count)
-            pump.send()
+            driver.send()
             self._rounds += bool(count)
-            is_waiting = not (count or pump.has_ended)
+            is_waiting = not (count or driver.has_ended)
             if is_waiting and self._options.follow:
-                pump.raise_objection()  # There will be no end at which to judge.
+                driver.raise_objection()  # There will be no end at which to judge.
             self._after_round(is_waiting)
             if time.perf_counter() - self._last_report >= _SECONDS_BETWEEN_REPORTS:
                 self._last_report = time.perf_counter()
                 self._hub.emit(StreamProgress(self._records_read, is_waiting))
-            pump.pause(is_waiting)
+            driver.pause(is_waiting)
 
     def _before_round(self, records: int) -> None:
         pass
@@ -177,16 +177,16 @@ class Run:
         pass
 
     def _conclude(self, outputs: list[OutputResult]) -> StreamResult:
-        pump, hub = self._pump, self._hub
+        driver, hub = self._driver, self._hub
         duration = time.perf_counter() - self._started
         steps = {}
         for step in self._setting.stream.steps:
-            if node := pump.nodes.get(step.id):
-                figures = node.records_in, node.records_out, node.errors, node.seconds
+            if processor := driver.processors.get(step.id):
+                figures = processor.records_in, processor.records_out, processor.errors, processor.seconds
             else:
-                figures = 0, pump.records_read[step.id], 0, pump.seconds_reading[step.id]
+                figures = 0, driver.records_read[step.id], 0, driver.seconds_reading[step.id]
             steps[step.id] = StreamStepEnd(step.id, step.kind, *figures)
-        joins = pump.report_joins(hub.notices)
+        joins = driver.report_joins(hub.notices)
         ends = [
             OutputTargetEnd(name, str(path) if path else None, sheet, rows, duration)
             for name, path, sheet, rows in outputs

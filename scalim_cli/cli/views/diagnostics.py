@@ -19,7 +19,7 @@ from scalim_cli.dsl.yaml.shape import schema_path
 from scalim_cli.errors import ConfigErrors, Location, ScalimError, counted
 from scalim_cli.redaction import mask_source, redacted
 
-Piece = tuple[str, str]  # Text, and its style on a terminal.
+StyledText = tuple[str, str]  # Text, and its style on a terminal.
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINE_WIDTH = 160
@@ -82,7 +82,7 @@ def _indented(text: str) -> str:
     return "\n  ".join(map(printable, redacted(text).split("\n")))
 
 
-def _pieces(error: ScalimError, context: int, sources: dict[str, list[str]]) -> Iterator[Piece]:
+def _pieces(error: ScalimError, context: int, sources: dict[str, list[str]]) -> Iterator[StyledText]:
     at = error.at
     if at.file or (at.path and at.path not in error.message):
         yield printable(str(at)) + ": ", "bold"
@@ -105,7 +105,7 @@ def _source_lines(file: str) -> list[str]:
         return []
 
 
-def _excerpt(lines: list[str], at: Location, context: int) -> Iterator[Piece]:
+def _excerpt(lines: list[str], at: Location, context: int) -> Iterator[StyledText]:
     if at.line > len(lines):
         return
     last = min(at.line + context, len(lines))

@@ -14,7 +14,7 @@ from scalim_cli.events.payloads import StreamCheckpoint
 from scalim_cli.publish.commit import signals_held
 from scalim_cli.stream.checkpoint.appending import Appending
 from scalim_cli.stream.checkpoint.folder import Checkpoint, Draft, signatures
-from scalim_cli.stream.driver import Pump
+from scalim_cli.stream.driver import Driver
 from scalim_cli.stream.runner import Run, StreamResult, stop_on_signal
 
 # A checkpoint holds all the state, so taking them at a fixed pace would make the time grow with its square.
@@ -43,7 +43,7 @@ class CheckpointedRun(Run):
         files.refuse_inputs(self._is_input)
         self._checkpoint, self._files, self._steps = checkpoint, files, signatures(stream)
         self._has_begun = self._has_news = False
-        self._pump = Pump(setting, files, options.batch_size, checkpointed=True, follow=options.follow)
+        self._driver = Driver(setting, files, options.batch_size, checkpointed=True, follow=options.follow)
         with checkpoint, files, stop_on_signal(options.follow) as stop:
             try:
                 extents = self._run_on(stop)
@@ -58,24 +58,24 @@ class CheckpointedRun(Run):
 
     def _run_on(self, stop: threading.Event) -> Mapping[str, Any]:
         """Gives the extents of the files as the run leaves them."""
-        pump, files = self._pump, self._files
+        driver, files = self._driver, self._files
         with ExitStack() as stack:
             finished = self._open(stack)
             if finished is None or not files.are_exactly(finished):
                 self._begin()
             self._last_save = self._not_before = time.monotonic()
-            self._pump_all(stop)
-            if pump.has_ended and any(feed.has_provisional_news for feed in pump.feeds):
+            self._drive(stop)
+            if driver.has_ended and any(source.has_provisional_news for source in driver.sources):
                 self._begin()
             if not self._has_begun:
                 files.note_owner()
                 return finished or {}
             draft, sinks = self._snapshot(), files.extents()
-            if pump.has_ended:
+            if driver.has_ended:
                 self._flush()
-            pump.finish()
+            driver.finish()
         extents = files.extents()
-        self._save(draft, sinks, extents if pump.has_ended else None, is_closed=True)
+        self._save(draft, sinks, extents if driver.has_ended else None, is_closed=True)
         return extents
 
     def _open(self, stack: ExitStack) -> Mapping[str, Any] | None:
@@ -84,7 +84,7 @@ class CheckpointedRun(Run):
         if not self._options.reset:
             saved = self._checkpoint.load(self._setting.stream.name, self._steps)
             self._files.take_over(saved)
-        self._pump.open(stack, saved)
+        self._driver.open(stack, saved)
         return saved["finished"] if saved else None
 
     def _begin(self) -> None:
@@ -104,17 +104,17 @@ class CheckpointedRun(Run):
         if not has_caught_up and (time.monotonic() < self._not_before or files.is_catching_up()):
             return
         has_time_come = time.monotonic() - self._last_save >= self._options.checkpoint_every
-        is_due = self._has_news and has_time_come and not self._pump.has_ended
+        is_due = self._has_news and has_time_come and not self._driver.has_ended
         is_wanted = self._has_begun and self._setting.checkpoint_wanted.is_set()
         # Rows with a field that may prove to be misspelt must not become final.
-        if (is_due or is_wanted or has_caught_up) and not self._pump.objection():
+        if (is_due or is_wanted or has_caught_up) and not self._driver.objection():
             self._save(self._snapshot(), files.extents(), None, is_closed=False)
 
     def _snapshot(self) -> Draft:
         self._snapshot_started, self._processor_time = time.perf_counter(), time.thread_time()
         self._setting.checkpoint_wanted.clear()
         stream = self._setting.stream.name
-        return self._checkpoint.draft({"stream": stream, "steps": self._steps, **self._pump.snapshot()})
+        return self._checkpoint.draft({"stream": stream, "steps": self._steps, **self._driver.snapshot()})
 
     def _save(
         self, draft: Draft, sinks: Mapping[str, Any], finished: Mapping[str, Any] | None, *, is_closed: bool

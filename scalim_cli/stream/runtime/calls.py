@@ -12,8 +12,8 @@ from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import could_hold_records, detached, may_remember
 from scalim_cli.stream.functions import Context, Function, FunctionFactory, StopSignal
 from scalim_cli.stream.runtime.keys import Dealer, key_value
-from scalim_cli.stream.runtime.nodes import Failure, blaming
-from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.stream.runtime.processors import RecordFailure, blaming
+from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.state import attributes, class_containers, set_state, state_of
 
 Method = Callable[[Any], Any]
@@ -28,7 +28,7 @@ class Called(NamedTuple):
     """A result for each record, None where it failed. The list ends early after a stop or a fatal failure."""
 
     results: list[Any]
-    failures: dict[int, Failure]
+    failures: dict[int, RecordFailure]
     has_stopped: bool
 
 
@@ -63,15 +63,15 @@ class Caller:
         if slot not in self._methods:
             self._methods[slot] = self._method(self._build(slot))
 
-    def call(self, parcel: Parcel) -> Called:
-        records = parcel.records
+    def call(self, batch: RecordBatch) -> Called:
+        records = batch.records
         if self._step.kind in TELL_INPUTS:
-            records = list(zip(records, parcel.each_port(), strict=True))
-        slots = parcel.keys if self._by_key else None
+            records = list(zip(records, batch.each_port(), strict=True))
+        slots = batch.keys if self._by_key else None
         if self._by_partition:
-            slots = self._dealer.deal(parcel.each_key())
+            slots = self._dealer.deal(batch.each_key())
         results: list[Any] = []
-        failures: dict[int, Failure] = {}
+        failures: dict[int, RecordFailure] = {}
         methods = self._methods
         remaining, pairs = iter(records), zip(slots or (), records, strict=False)
         while len(results) < len(records):  # After a failure, the loops take up where they were.
@@ -90,7 +90,7 @@ class Caller:
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                failures[len(results)] = Failure.of(error)
+                failures[len(results)] = RecordFailure.of(error)
                 results.append(None)
                 if not self._step.send_to:
                     break

@@ -13,14 +13,14 @@ from scalim_cli.ir.sources import RowPath
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice
 from scalim_cli.stream.runtime.blanks import blanks_in
-from scalim_cli.stream.runtime.nodes import Failure, Node, Setting
-from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.stream.runtime.processors import Processor, RecordFailure, Setting
+from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.values.rows import ABSENT, NotARow, read_path, read_plainly
 from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
 
 class BadRecord(PicklableError):
-    def __init__(self, position: int, failure: Failure) -> None:
+    def __init__(self, position: int, failure: RecordFailure) -> None:
         self.position = position
         self.failure = failure
 
@@ -35,7 +35,7 @@ def missing_field(step: StreamStep, name: str, found: Collection[str], at: Locat
     )
 
 
-class FieldNode(Node):
+class FieldProcessor(Processor):
     """A step that reads fields by name. A field may be absent from some records, but not from all."""
 
     def __init__(self, step: StreamStep, setting: Setting, also: str | None = None) -> None:
@@ -46,55 +46,59 @@ class FieldNode(Node):
         self._watch = NameWatch(self._wanted)
         self.warnings: list[Notice] = []  # Those about the records in hand, which may yet be tried again.
 
-    def process(self, parcel: Parcel) -> Parcel:
-        self._watch.see(parcel.records)
+    def process(self, incoming: RecordBatch) -> RecordBatch:
+        self._watch.see(incoming.records)
         try:
-            result = self.apply(parcel)
+            result = self.apply(incoming)
         except BadRecord as bad:
             self.warnings.clear()
-            if len(parcel.records) > 1 and self.step.send_to:
-                return self._in_halves(parcel)
-            self.fail(parcel.records[bad.position], parcel.ticks[bad.position], bad.failure)
-            return parcel.cut(0, 0)
+            if len(incoming.records) > 1 and self.step.send_to:
+                return self._in_halves(incoming)
+            self.fail(incoming.records[bad.position], incoming.ticks[bad.position], bad.failure)
+            return incoming.cut(0, 0)
         while self.warnings:
             self.setting.notices.add(self.warnings.pop())
         return result
 
-    def _in_halves(self, parcel: Parcel) -> Parcel:
+    def _in_halves(self, incoming: RecordBatch) -> RecordBatch:
         """No user code runs here, so records can be tried again until the bad ones stand alone."""
-        half = len(parcel.records) // 2
-        one, other = self.process(parcel.cut(0, half)), self.process(parcel.cut(half))
+        half = len(incoming.records) // 2
+        one, other = self.process(incoming.cut(0, half)), self.process(incoming.cut(half))
         keys = [*one.each_key(), *other.each_key()] if one.keys or other.keys else None
-        return Parcel(one.records + other.records, [*one.ticks, *other.ticks], keys)
+        return RecordBatch(one.records + other.records, [*one.ticks, *other.ticks], keys)
 
-    def apply(self, parcel: Parcel) -> Parcel:
+    def apply(self, incoming: RecordBatch) -> RecordBatch:
         """Do the step's work. If that raises BadRecord, it must have changed nothing."""
         raise NotImplementedError
 
-    def column(self, parcel: Parcel, path: RowPath) -> tuple[list[Any], Types]:
-        values = read_plainly(parcel.records, types_of(parcel.records), path)
+    def column(self, incoming: RecordBatch, path: RowPath) -> tuple[list[Any], Types]:
+        values = read_plainly(incoming.records, types_of(incoming.records), path)
         if values is None:
             values = []
             try:
-                for record in parcel.records:
+                for record in incoming.records:
                     values.append(None if (value := read_path(record, path)) is ABSENT else value)
             except NotARow:
                 problem = f"the record is a {type(record).__name__}, which has no field {path[0]!r}"
-                raise BadRecord(len(values), Failure.saying(problem, "make each record a dict")) from None
+                raise BadRecord(
+                    len(values), RecordFailure.saying(problem, "make each record a dict")
+                ) from None
         values, types, gaps = plain_column(values)
-        self.warn("nan", f"field {path[0]!r} of {self.step}", "NaN was read as empty", parcel, gaps)
+        self.warn("nan", f"field {path[0]!r} of {self.step}", "NaN was read as empty", incoming, gaps)
         return values, types
 
-    def read(self, parcel: Parcel, name: str, batch: Batch) -> None:
+    def read(self, incoming: RecordBatch, name: str, batch: Batch) -> None:
         """Put a field of the records into a batch, with the reasons for its blanks."""
-        values, types = self.column(parcel, (name,))
+        values, types = self.column(incoming, (name,))
         batch.put(
-            name, Column(values, types, blanks_in(parcel.records, name, values) if types >= NONE else None)
+            name, Column(values, types, blanks_in(incoming.records, name, values) if types >= NONE else None)
         )
 
-    def warn(self, code: str, subject: str, message: str, parcel: Parcel, positions: list[int]) -> None:
+    def warn(
+        self, code: str, subject: str, message: str, incoming: RecordBatch, positions: list[int]
+    ) -> None:
         if positions:
-            example = self.setting.origin_of(parcel.ticks[positions[0]])
+            example = self.setting.origin_of(incoming.ticks[positions[0]])
             self.warnings.append(Notice(code, subject, message, len(positions), example))
 
     def objection(self) -> RunError | None:

@@ -1,4 +1,4 @@
-"""Moves parcels through the steps. Nothing waits between two steps, so a slow step holds up its sources."""
+"""Moves batches through the steps. Nothing waits between two steps, so a slow step holds up its sources."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from time import perf_counter
 
 from scalim_cli.errors import RunError
 from scalim_cli.stream.copies import cloned
-from scalim_cli.stream.runtime.nodes import Node, Setting
-from scalim_cli.stream.runtime.record_batch import Parcel, merged
+from scalim_cli.stream.runtime.processors import Processor, Setting
+from scalim_cli.stream.runtime.record_batch import RecordBatch, merged
 
 _MOST_FED_BACK = 1_000_000
 
-Arrivals = list[tuple[int, Parcel]]  # Each with the port that it came through.
+Arrivals = list[tuple[int, RecordBatch]]  # Each with the port that it came through.
 
 
 class Network:
-    def __init__(self, nodes: Mapping[str, Node], setting: Setting) -> None:
-        self.nodes = nodes  # In the order in which they run. Sources are not among them.
-        self.widest = 0  # The most records in one parcel, since this was last set to 0.
+    def __init__(self, processors: Mapping[str, Processor], setting: Setting) -> None:
+        self.processors = processors  # In the order in which they run. Sources are not among them.
+        self.widest = 0  # The most records in one batch, since this was last set to 0.
         self.flushed: set[str] = set()  # The steps that have had no record since they were flushed.
         self._setting = setting
         self._wiring = wiring = setting.wiring
@@ -37,13 +37,15 @@ class Network:
 
     def note_stops(self) -> None:
         """Work out which steps still matter, given those that have stopped."""
-        stopped = {name for name, node in self.nodes.items() if node.has_stopped}
+        stopped = {name for name, processor in self.processors.items() if processor.has_stopped}
         live = {name for name, readers in self._readers.items() if not readers} - stopped
         while True:
             reading = {
                 name for name, readers in self._readers.items() if any(to in live for to, _ in readers)
             }
-            lettering = {name for name, node in self.nodes.items() if node.step.send_to in live}
+            lettering = {
+                name for name, processor in self.processors.items() if processor.step.send_to in live
+            }
             if (reading | lettering) - stopped <= live:
                 break
             live |= (reading | lettering) - stopped
@@ -54,25 +56,25 @@ class Network:
     def is_read(self, source: str) -> bool:
         return source in self._live
 
-    def push(self, parcels: Mapping[str, Parcel]) -> None:
+    def push(self, batches: Mapping[str, RecordBatch]) -> None:
         """Take what the sources have read all the way through."""
-        for name, parcel in parcels.items():
-            self._send(name, parcel)
+        for name, batch in batches.items():
+            self._send(name, batch)
         self._drain()
 
     def flush(self, ended: Collection[str], tick: int) -> None:
         """Flush, upstream first, each step that only `ended` sources feed."""
-        sources = {name for name in self._wiring.steps if name not in self.nodes}
+        sources = {name for name in self._wiring.steps if name not in self.processors}
         waiting = self._wiring.downstream(sources.difference(ended))
-        ready = [name for name in self.nodes if name not in waiting]
+        ready = [name for name in self.processors if name not in waiting]
         turns: Counter[str] = Counter()
         while name := next((name for name in ready if name not in self.flushed), None):
-            node = self.nodes[name]
+            processor = self.processors[name]
             self.flushed.add(name)
             if name in self._live:
                 started = perf_counter()
-                result = node.flush(tick)
-                self._finish(node, result, started)
+                result = processor.flush(tick)
+                self._finish(processor, result, started)
                 turns[name] += bool(result.records)
                 if name in self._wiring.in_loops:
                     self._refuse_runaway(self._wiring.in_loops, turns[name] - 1, tick)
@@ -85,8 +87,8 @@ class Network:
         # Each source record goes round until it is done before the next one enters.
         for tick in sorted({tick for items in entering.values() for _, item in items for tick in item.ticks}):
             for name, arrivals in entering.items():
-                for port, parcel in arrivals:
-                    self._deliver(name, port, parcel.between(tick, tick + 1))
+                for port, batch in arrivals:
+                    self._deliver(name, port, batch.between(tick, tick + 1))
             self._go_round(tick)
         self._run(wiring.after_loops)
 
@@ -99,8 +101,8 @@ class Network:
             self._run(names)
 
     def _refuse_runaway(self, names: Iterable[str], iterations: int, tick: int) -> None:
-        for step in (self.nodes[name].step for name in names):
-            records = sum(len(parcel.records) for _, parcel in self._inbox.get(step.id, ()))
+        for step in (self.processors[name].step for name in names):
+            records = sum(len(batch.records) for _, batch in self._inbox.get(step.id, ()))
             if step.kind == "future" and (iterations > step.max_iterations or records > _MOST_FED_BACK):
                 problem = f"has gone round more than max_iterations ({step.max_iterations:,}) times"
                 if records > _MOST_FED_BACK:
@@ -115,36 +117,36 @@ class Network:
     def _run(self, names: Iterable[str]) -> None:
         for name in names:
             if (arrivals := self._inbox.pop(name, None)) and name in self._live:
-                node, started = self.nodes[name], perf_counter()
-                parcel = merged(arrivals)
-                node.records_in += len(parcel.records)
+                processor, started = self.processors[name], perf_counter()
+                batch = merged(arrivals)
+                processor.records_in += len(batch.records)
                 self.flushed.discard(name)
-                self._finish(node, node.process(parcel), started)
+                self._finish(processor, processor.process(batch), started)
 
-    def _finish(self, node: Node, result: Parcel, started: float) -> None:
-        node.records_out += len(result.records)
+    def _finish(self, processor: Processor, result: RecordBatch, started: float) -> None:
+        processor.records_out += len(result.records)
         self.widest = max(self.widest, len(result.records))
-        self._send(node.step.id, result, node.shares_values)
-        if node.dead_letters:
-            ticks, letters = zip(*node.dead_letters, strict=True)
-            node.dead_letters.clear()
-            if target := self.nodes.get(node.step.send_to or ""):
-                parcel = Parcel(list(map(cloned, letters)), ticks)
-                self._deliver(target.step.id, len(target.step.inputs), parcel)
-        if node.has_stopped:
+        self._send(processor.step.id, result, processor.shares_values)
+        if processor.dead_letters:
+            ticks, letters = zip(*processor.dead_letters, strict=True)
+            processor.dead_letters.clear()
+            if target := self.processors.get(processor.step.send_to or ""):
+                batch = RecordBatch(list(map(cloned, letters)), ticks)
+                self._deliver(target.step.id, len(target.step.inputs), batch)
+        if processor.has_stopped:
             self.note_stops()
-        node.seconds += perf_counter() - started
+        processor.seconds += perf_counter() - started
 
-    def _send(self, name: str, parcel: Parcel, shares_values: bool = False) -> None:
+    def _send(self, name: str, batch: RecordBatch, shares_values: bool = False) -> None:
         readers = [reader for reader in self._readers[name] if reader[0] in self._live]
         all_change = all(reader in self._may_change for reader, _ in readers)
         for index, (reader, port) in enumerate(readers):
             takes_originals = all_change and index == 0 and not shares_values
             if reader in self._may_change and not takes_originals:
-                self._deliver(reader, port, parcel.holding(list(map(cloned, parcel.records))))
+                self._deliver(reader, port, batch.holding(list(map(cloned, batch.records))))
             else:
-                self._deliver(reader, port, parcel)
+                self._deliver(reader, port, batch)
 
-    def _deliver(self, name: str, port: int, parcel: Parcel) -> None:
-        if parcel.records:
-            self._inbox.setdefault(name, []).append((port, parcel))
+    def _deliver(self, name: str, port: int, batch: RecordBatch) -> None:
+        if batch.records:
+            self._inbox.setdefault(name, []).append((port, batch))

@@ -17,16 +17,16 @@ from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.runtime.calls import Called, Caller, States, is_stop
 from scalim_cli.stream.runtime.keys import Dealer
-from scalim_cli.stream.runtime.nodes import Failure
-from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.stream.runtime.processors import RecordFailure
+from scalim_cli.stream.runtime.record_batch import RecordBatch
 
 
 class Task(NamedTuple):
-    """One partition's share of a parcel."""
+    """One partition's share of a batch."""
 
     step: StreamStep
     partition: int
-    parcel: Parcel
+    batch: RecordBatch
     states: States
 
 
@@ -62,7 +62,7 @@ def perform(task: Task, factory: FunctionFactory, stream: str, variables: Mappin
     caller = Caller(task.step, factory, ctx, _OnePartition(task.partition))
     try:
         caller.restore(task.states)
-        results, failures, has_stopped = caller.call(task.parcel)
+        results, failures, has_stopped = caller.call(task.batch)
         states = caller.states()
     except BaseException:
         with suppress(ScalimError):
@@ -83,13 +83,13 @@ class RemoteCaller:
         self._step, self._ctx, self._dealer, self._run = step, ctx, dealer, run
         self._states: States = {}
 
-    def call(self, parcel: Parcel) -> Called:
+    def call(self, batch: RecordBatch) -> Called:
         shares: dict[int, list[int]] = {}
-        for position, partition in enumerate(self._dealer.deal(parcel.each_key())):
+        for position, partition in enumerate(self._dealer.deal(batch.each_key())):
             shares.setdefault(partition, []).append(position)
-        tasks = [self._task(partition, parcel.picked(positions)) for partition, positions in shares.items()]
-        results: list[Any] = [None] * len(parcel.records)
-        failures: dict[int, Failure] = {}
+        tasks = [self._task(partition, batch.picked(positions)) for partition, positions in shares.items()]
+        results: list[Any] = [None] * len(batch.records)
+        failures: dict[int, RecordFailure] = {}
         stop = len(results)
         for positions, (called, states, wants_checkpoint) in zip(
             shares.values(), self._run(tasks), strict=True
@@ -105,9 +105,9 @@ class RemoteCaller:
         failures = {position: failures[position] for position in sorted(failures) if position < stop}
         return Called(results[:stop], failures, stop < len(results))
 
-    def _task(self, partition: int, parcel: Parcel) -> Task:
-        states = {key: self._states[key] for key in parcel.each_key() if key in self._states}
-        return Task(self._step, partition, parcel, states)
+    def _task(self, partition: int, batch: RecordBatch) -> Task:
+        states = {key: self._states[key] for key in batch.each_key() if key in self._states}
+        return Task(self._step, partition, batch, states)
 
     def states(self) -> States:
         return self._states

@@ -13,7 +13,7 @@ from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 
-class Parcel(NamedTuple):
+class RecordBatch(NamedTuple):
     """Lists of one length, which are never changed in place. `ticks` never fall."""
 
     records: list[Any]
@@ -21,26 +21,26 @@ class Parcel(NamedTuple):
     keys: list[Any] | None = None
     ports: list[int] | None = None  # The input that each record came through, for a step that has several.
 
-    def _each(self, change: Callable[[Any], Any]) -> Parcel:
-        return Parcel._make(None if part is None else change(part) for part in self)
+    def _each(self, change: Callable[[Any], Any]) -> RecordBatch:
+        return RecordBatch._make(None if part is None else change(part) for part in self)
 
-    def only(self, keep: Sequence[object]) -> Parcel:
+    def only(self, keep: Sequence[object]) -> RecordBatch:
         return self._each(lambda part: list(compress(part, keep)))
 
-    def picked(self, positions: Sequence[int]) -> Parcel:
+    def picked(self, positions: Sequence[int]) -> RecordBatch:
         return self._each(lambda part: list(map(part.__getitem__, positions)))
 
-    def cut(self, start: int, stop: int | None = None) -> Parcel:
+    def cut(self, start: int, stop: int | None = None) -> RecordBatch:
         return self._each(lambda part: part[start:stop])
 
-    def between(self, first_tick: int, stop_tick: int) -> Parcel:
+    def between(self, first_tick: int, stop_tick: int) -> RecordBatch:
         return self.cut(bisect_left(self.ticks, first_tick), bisect_left(self.ticks, stop_tick))
 
-    def holding(self, results: list[Any]) -> Parcel:
+    def holding(self, results: list[Any]) -> RecordBatch:
         """One result in place of each record."""
-        return Parcel(results, self.ticks, self.keys)
+        return RecordBatch(results, self.ticks, self.keys)
 
-    def spread(self, results: Sequence[list[Any]]) -> Parcel:
+    def spread(self, results: Sequence[list[Any]]) -> RecordBatch:
         """Any number of results in place of each record."""
         counts = list(map(len, results))
 
@@ -48,9 +48,9 @@ class Parcel(NamedTuple):
             return list(chain.from_iterable(map(repeat, values, counts)))
 
         keys = None if self.keys is None else repeated(self.keys)
-        return Parcel(list(chain.from_iterable(results)), repeated(self.ticks), keys)
+        return RecordBatch(list(chain.from_iterable(results)), repeated(self.ticks), keys)
 
-    def without_none(self) -> Parcel:
+    def without_none(self) -> RecordBatch:
         with suppress(Exception):  # An array has no truth value.
             if all(self.records):
                 return self
@@ -63,23 +63,23 @@ class Parcel(NamedTuple):
         return self.ports or [0] * len(self.records)
 
 
-EMPTY = Parcel([], ())
+EMPTY = RecordBatch([], ())
 
 
-def merged(arrivals: Sequence[tuple[int, Parcel]]) -> Parcel:
-    """(Port, parcel) pairs as one parcel: by tick, then by port, then as they arrived."""
+def merged(arrivals: Sequence[tuple[int, RecordBatch]]) -> RecordBatch:
+    """(Port, batch) pairs as one batch: by tick, then by port, then as they arrived."""
     if len(arrivals) == 1:
-        [(port, parcel)] = arrivals
-        return parcel._replace(ports=[port] * len(parcel.records)) if port else parcel
+        [(port, batch)] = arrivals
+        return batch._replace(ports=[port] * len(batch.records)) if port else batch
     records: list[Any] = []
     ticks: list[int] = []
     keys: list[Any] = []
     ports: list[int] = []
-    for port, parcel in sorted(arrivals, key=lambda arrival: arrival[0]):
-        records += parcel.records
-        ticks += parcel.ticks
-        keys += parcel.each_key()
-        ports += repeat(port, len(parcel.records))
-    is_keyed = any(parcel.keys for _, parcel in arrivals)
-    whole = Parcel(records, ticks, keys if is_keyed else None, ports)
+    for port, batch in sorted(arrivals, key=lambda arrival: arrival[0]):
+        records += batch.records
+        ticks += batch.ticks
+        keys += batch.each_key()
+        ports += repeat(port, len(batch.records))
+    is_keyed = any(batch.keys for _, batch in arrivals)
+    whole = RecordBatch(records, ticks, keys if is_keyed else None, ports)
     return whole.picked(sorted(range(len(ticks)), key=ticks.__getitem__))

@@ -14,7 +14,7 @@ from scalim_cli.ir.stream import StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.sources.records import Wanted
 from scalim_cli.stream.runtime.fields import missing_field
-from scalim_cli.stream.runtime.nodes import UNKNOWN, Setting, Shape
+from scalim_cli.stream.runtime.processors import UNKNOWN, Setting, Shape
 
 RIGHT_SUFFIX = "_right"
 

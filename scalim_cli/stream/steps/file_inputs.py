@@ -19,15 +19,15 @@ from scalim_cli.sources import LOADERS
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.files import data_files
 from scalim_cli.sources.records import open_records
-from scalim_cli.stream.runtime.nodes import Setting, Shape
+from scalim_cli.stream.runtime.processors import Setting, Shape
 from scalim_cli.stream.runtime.shapes import wanted_of
-from scalim_cli.stream.steps.inputs import Feed, Taken
+from scalim_cli.stream.steps.inputs import Input, Taken
 from scalim_cli.stream.tailing.csv_log import CsvLog
 from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
 from scalim_cli.stream.tailing.logs import JsonlLog, Stretch
 
 
-class LogFeed(Feed):
+class LogInput(Input):
     """Reads on from a byte offset in each file."""
 
     may_grow = True
@@ -122,17 +122,17 @@ def builtin_sources(stream: Stream, scope: Scope) -> dict[str, tuple[str, Reques
     }
 
 
-def builtin_feed(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Feed:
+def builtin_input(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Input:
     loader, request = builtin_sources(setting.stream, setting.scope)[step.id]
     if checkpointed or follow:
         from scalim_cli.stream.tailing.logs import can_grow
 
         if can_grow(loader, request):
-            return LogFeed(step, setting, loader, request, follow)
-    return ReaderFeed(step, setting, loader, request, checkpointed)
+            return LogInput(step, setting, loader, request, follow)
+    return ReaderInput(step, setting, loader, request, checkpointed)
 
 
-class ReaderFeed(Feed):
+class ReaderInput(Input):
     """Is read from the start each time. A checkpoint holds a count, and a checksum of each file."""
 
     def __init__(

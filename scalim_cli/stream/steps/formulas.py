@@ -15,10 +15,10 @@ from scalim_cli.guards.evaluator import Evaluator, Misread
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import MapField, StreamStep
 from scalim_cli.stream.runtime.blanks import TAP, blanks_of, explained, has_explained
-from scalim_cli.stream.runtime.fields import BadRecord, FieldNode
+from scalim_cli.stream.runtime.fields import BadRecord, FieldProcessor
 from scalim_cli.stream.runtime.keys import restored_key, saved_key
-from scalim_cli.stream.runtime.nodes import Failure, Setting
-from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.stream.runtime.processors import RecordFailure, Setting
+from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.shapes import arriving
 from scalim_cli.stream.runtime.state import decode, encode
 from scalim_cli.stream.steps.operators import checked_keys, keyed
@@ -26,7 +26,7 @@ from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.types import kind_name, types_of
 
 
-class ExpressionNode(FieldNode):
+class ExpressionProcessor(FieldProcessor):
     """A filter or a key_by."""
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
@@ -34,25 +34,25 @@ class ExpressionNode(FieldNode):
         self._lineage = lineage_of(setting.stream)
         self._evaluators: dict[tuple[str | None, str], Evaluator] = {}
 
-    def apply(self, parcel: Parcel) -> Parcel:
-        batch = Batch(parcel.ticks)
-        parts = [self.evaluate(item, parcel, batch).to_list() for item in self.step.expressions]
+    def apply(self, incoming: RecordBatch) -> RecordBatch:
+        batch = Batch(incoming.ticks)
+        parts = [self.evaluate(item, incoming, batch).to_list() for item in self.step.expressions]
         if self.step.kind == "filter":
-            return parcel.holding(parcel.records).only(parts[0])
+            return incoming.holding(incoming.records).only(parts[0])
         values = joined_keys(parts)
         keys, failures = checked_keys(values, types_of(values))
         if failures:
             raise BadRecord(*min(failures.items()))
-        return keyed(self, parcel, keys)
+        return keyed(self, incoming, keys)
 
     def evaluate(
-        self, expression: Expression, parcel: Parcel, batch: Batch, field: str | None = None
+        self, expression: Expression, incoming: RecordBatch, batch: Batch, field: str | None = None
     ) -> Column:
         """`batch` holds the columns that have been read or made so far."""
         subject = str(self.step) if field is None else f"field {field!r} of {self.step}"
         for name in expression.needs:
             if name not in batch.columns:
-                self.read(parcel, name, batch)
+                self.read(incoming, name, batch)
         try:
             result = self._evaluator(expression, field).run(batch)
         except Misread as misread:  # The fault is in the stream, not in one record, so it is no dead letter.
@@ -62,9 +62,9 @@ class ExpressionNode(FieldNode):
             ) from None
         for fault in result.faults:
             problem = f"{shown(expression.text)} failed: {fault.problem}"
-            raise BadRecord(fault.position, Failure.saying(problem, fault.hint))
+            raise BadRecord(fault.position, RecordFailure.saying(problem, fault.hint))
         for code, message, positions in result.warnings:
-            self.warn(code, subject, message, parcel, positions)
+            self.warn(code, subject, message, incoming, positions)
         return result.column
 
     def _evaluator(self, expression: Expression, field: str | None) -> Evaluator:
@@ -83,7 +83,7 @@ class ExpressionNode(FieldNode):
         return self._evaluators[field, expression.text]
 
 
-class FieldsNode(ExpressionNode):
+class SetFieldsProcessor(ExpressionProcessor):
     """A map that sets fields, each of which sees those before it."""
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
@@ -96,50 +96,54 @@ class FieldsNode(ExpressionNode):
             if other.id in later and other is not step
         )
 
-    def apply(self, parcel: Parcel) -> Parcel:
-        records = _fresh_dicts(parcel.records)
-        batch = Batch(parcel.ticks)
+    def apply(self, incoming: RecordBatch) -> RecordBatch:
+        records = _fresh_dicts(incoming.records)
+        batch = Batch(incoming.ticks)
         new_sums: dict[str, dict[Any, Any]] = {name: {} for name in self._sums}
         for item in self.step.fields:
             if isinstance(item.formula, Expression):
-                batch.put(item.id, self.evaluate(item.formula, parcel, batch, item.id))
+                batch.put(item.id, self.evaluate(item.formula, incoming, batch, item.id))
             else:
-                batch.put(item.id, Column(*self.column(parcel.holding(records), item.formula)))
+                batch.put(item.id, Column(*self.column(incoming.holding(records), item.formula)))
             if item.running:
-                batch.put(item.id, Column(self._running_sum(item, batch, parcel, new_sums[item.id])))
+                batch.put(item.id, Column(self._running_sum(item, batch, incoming, new_sums[item.id])))
             for record, value in zip(records, batch[item.id].to_list(), strict=True):
                 record[item.id] = value
         for name, sums in new_sums.items():
             self._sums[name] |= sums
         has_reasons = any(column.blanks for column in batch.columns.values())
-        if self._feeds_a_sum and (has_reasons or has_explained(parcel.records)):
+        if self._feeds_a_sum and (has_reasons or has_explained(incoming.records)):
             made = {item.id: batch[item.id].blanks for item in self.step.fields}
             records = [
                 explained(
                     record, {**blanks_of(old), **{name: of[at] if of else None for name, of in made.items()}}
                 )
-                for at, (record, old) in enumerate(zip(records, parcel.records, strict=True))
+                for at, (record, old) in enumerate(zip(records, incoming.records, strict=True))
             ]
-        return parcel.holding(records)
+        return incoming.holding(records)
 
-    def _running_sum(self, item: MapField, terms: Batch, parcel: Parcel, sums: dict[Any, Any]) -> list[Any]:
+    def _running_sum(
+        self, item: MapField, terms: Batch, incoming: RecordBatch, sums: dict[Any, Any]
+    ) -> list[Any]:
         if lost := lost_number(terms, item.id):
             position, problem, hint = lost
             raise BadRecord(
-                position, Failure.saying(f"the running sum {item.id!r} failed, as {problem}", hint)
+                position, RecordFailure.saying(f"the running sum {item.id!r} failed, as {problem}", hint)
             )
         earlier, results = self._sums[item.id], []
         try:
             with localcontext(EXACT):
-                for key, term in zip(parcel.each_key(), numbers(terms, item.id)[0], strict=True):
+                for key, term in zip(incoming.each_key(), numbers(terms, item.id)[0], strict=True):
                     total = sums[key] if key in sums else earlier.get(key, 0)
                     sums[key] = total = total if term is None else total + term
                     results.append(total)
         except BadValue as error:
-            raise BadRecord(error.position, Failure.saying(f"the running sum {item.id!r} {error}")) from None
+            raise BadRecord(
+                error.position, RecordFailure.saying(f"the running sum {item.id!r} {error}")
+            ) from None
         except DecimalException:
             problem = f"the running sum {item.id!r} has no exact result"
-            raise BadRecord(len(results), Failure.saying(problem)) from None
+            raise BadRecord(len(results), RecordFailure.saying(problem)) from None
         return results
 
     def snapshot(self) -> dict[str, Any]:
@@ -155,23 +159,25 @@ class FieldsNode(ExpressionNode):
             self._sums[name] = {restored_key(key): decode(total) for key, total in totals}
 
 
-class ExplodeNode(FieldNode):
+class ExplodeProcessor(FieldProcessor):
     """Gives a record for each item of a list, with that item in the list's place."""
 
     shares_values = True
 
-    def apply(self, parcel: Parcel) -> Parcel:
+    def apply(self, incoming: RecordBatch) -> RecordBatch:
         name = self.step.explode or ""
         results: list[list[Any]] = []
-        for record, items in zip(_fresh_dicts(parcel.records), self.column(parcel, (name,))[0], strict=True):
+        for record, items in zip(
+            _fresh_dicts(incoming.records), self.column(incoming, (name,))[0], strict=True
+        ):
             if not isinstance(items, list | tuple | None):
                 problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"
-                raise BadRecord(len(results), Failure.saying(problem, "the field must hold a list"))
+                raise BadRecord(len(results), RecordFailure.saying(problem, "the field must hold a list"))
             results.append([{**record, name: item} for item in items or () if item is not None])
-        if has_explained(parcel.records):
-            pairs = zip(results, map(blanks_of, parcel.records), strict=True)
+        if has_explained(incoming.records):
+            pairs = zip(results, map(blanks_of, incoming.records), strict=True)
             results = [[explained(record, blanks) for record in group] for group, blanks in pairs]
-        return parcel.spread(results)
+        return incoming.spread(results)
 
 
 def _fresh_dicts(records: list[Any]) -> list[dict[str, Any]]:
@@ -180,5 +186,5 @@ def _fresh_dicts(records: list[Any]) -> list[dict[str, Any]]:
     for position, record in enumerate(records):
         if not isinstance(record, Mapping):
             problem = f"the record is a {type(record).__name__}, so no field can be set in it"
-            raise BadRecord(position, Failure.saying(problem, "make each record a dict"))
+            raise BadRecord(position, RecordFailure.saying(problem, "make each record a dict"))
     return list(map(dict, records))

@@ -17,7 +17,7 @@ from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import detached, told_apart
 from scalim_cli.stream.functions import StopSignal
 from scalim_cli.stream.runtime.calls import build, is_stop
-from scalim_cli.stream.runtime.nodes import UNKNOWN, Setting, Shape, blaming
+from scalim_cli.stream.runtime.processors import UNKNOWN, Setting, Shape, blaming
 from scalim_cli.stream.runtime.state import decode, saved_state, set_state, state_of
 from scalim_cli.values.types import types_of
 
@@ -33,7 +33,7 @@ class Taken(NamedTuple):
     end: int | None
 
 
-class Feed:
+class Input:
     """Restore it, open it, and take from it until it `has_ended`."""
 
     may_grow = False  # A later run may find more, so its end is not final.
@@ -93,7 +93,7 @@ class Feed:
             )
 
 
-class FunctionFeed(Feed):
+class FunctionInput(Input):
     """A function that gives all its records, or one that is polled for each."""
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:

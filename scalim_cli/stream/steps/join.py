@@ -13,8 +13,8 @@ from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import Explained, blanks_of, explained
 from scalim_cli.stream.runtime.keys import key_value, restored_key, saved_key
-from scalim_cli.stream.runtime.nodes import Failure, Node, Setting
-from scalim_cli.stream.runtime.record_batch import Parcel
+from scalim_cli.stream.runtime.processors import Processor, RecordFailure, Setting
+from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.shapes import RIGHT_SUFFIX, shared_key_fields
 from scalim_cli.stream.runtime.state import decode, saved
 from scalim_cli.values.types import kind_name
@@ -48,7 +48,7 @@ class _Side:
         return held
 
 
-class JoinNode(Node):
+class JoinProcessor(Processor):
     shares_values = True
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
@@ -64,15 +64,15 @@ class JoinNode(Node):
         """Until the right input has shown which fields it adds."""
         return not self._right.count and not self.setting.shapes[self.step.inputs[1]].is_complete
 
-    def process(self, parcel: Parcel) -> Parcel:
+    def process(self, incoming: RecordBatch) -> RecordBatch:
         self._learn_declared_names()
         results: list[Any] = []
         ticks: list[int] = []
         keys: list[Any] = []
-        parts = (parcel.records, parcel.ticks, parcel.each_key(), parcel.each_port())
+        parts = (incoming.records, incoming.ticks, incoming.each_key(), incoming.each_port())
         for record, tick, key, port in zip(*parts, strict=True):
             if key is None:
-                self.fail(record, tick, Failure.saying("it has no key", "put a key_by on each input"))
+                self.fail(record, tick, RecordFailure.saying("it has no key", "put a key_by on each input"))
                 continue
             side = self._sides[port]
             if isinstance(record, Mapping) and not record.keys() <= side.names.keys():
@@ -92,13 +92,13 @@ class JoinNode(Node):
                     results.append(self._pair(oldest.record, None))
                     keys.append(oldest.key)
             ticks += [tick] * (len(results) - len(ticks))
-        return Parcel(results, ticks, keys)
+        return RecordBatch(results, ticks, keys)
 
-    def flush(self, tick: int) -> Parcel:
+    def flush(self, tick: int) -> RecordBatch:
         self._learn_declared_names()
         alone = list(filter(self._gives_up_on, self._left.in_order))
         records = [self._pair(held.record, None) for held in alone]
-        return Parcel(records, [tick] * len(alone), [held.key for held in alone])
+        return RecordBatch(records, [tick] * len(alone), [held.key for held in alone])
 
     def _gives_up_on(self, held: _Held) -> bool:
         """Count a left record that found no partner, and say whether it goes on alone."""

@@ -22,9 +22,9 @@ from scalim_cli.stream.runtime.calls import (
     keeps_state,
 )
 from scalim_cli.stream.runtime.keys import Dealer, Replica, checked_key, key_value, restored_key, saved_key
-from scalim_cli.stream.runtime.nodes import Failure, Node, Setting, blaming
 from scalim_cli.stream.runtime.partitions import RemoteCaller, steps_in_partitions
-from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
+from scalim_cli.stream.runtime.processors import Processor, RecordFailure, Setting, blaming
+from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
 from scalim_cli.stream.runtime.state import decode, saved, saved_state, set_state, state_of
 from scalim_cli.values.types import Types, types_of
 
@@ -32,7 +32,7 @@ _OWN_KEYS = {str, int}
 _NO_KEY = "filter such records out first, or give them a key such as coalesce(customer, '')"
 
 
-class FunctionNode(Node):
+class FunctionProcessor(Processor):
     """A map, filter, flat_map, key_by, join, comap or sink that has a function."""
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
@@ -51,10 +51,10 @@ class FunctionNode(Node):
         if not (self._keeps_state and any(self.setting.wiring.key_origins(self.step.inputs))):
             self._caller.open()
 
-    def process(self, parcel: Parcel) -> Parcel:
+    def process(self, incoming: RecordBatch) -> RecordBatch:
         # A dead letter shows the record as it came, whatever the function did to it before failing.
-        originals = list(map(detached, parcel.records)) if self.step.send_to else parcel.records
-        results, failures, self.has_stopped = self._caller.call(parcel)
+        originals = list(map(detached, incoming.records)) if self.step.send_to else incoming.records
+        results, failures, self.has_stopped = self._caller.call(incoming)
         kind = self._kind
         is_cleared = kind in GIVE_MANY or (kind in ("filter", "sink") and _are_verdicts(results))
         types = frozenset() if is_cleared else self._checked_types(results)
@@ -62,23 +62,23 @@ class FunctionNode(Node):
             results, bad_keys = checked_keys(results, types)
             failures = bad_keys | failures
         for position, failure in sorted(failures.items()):
-            self._fail_all(originals[position], parcel.ticks[position], failure)
+            self._fail_all(originals[position], incoming.ticks[position], failure)
         if failures or self.has_stopped:
             passed = [position for position in range(len(results)) if position not in failures]
-            parcel, results = parcel.picked(passed), [results[position] for position in passed]
+            incoming, results = incoming.picked(passed), [results[position] for position in passed]
 
         if kind == "sink":
             return EMPTY
         if kind == "key_by":
-            return keyed(self, parcel, results)
+            return keyed(self, incoming, results)
         if kind == "filter":
             with blaming(self.step, "to read its function's result as true or false"):  # An array is neither.
-                return parcel.holding(parcel.records).only(results)
+                return incoming.holding(incoming.records).only(results)
         if kind in GIVE_MANY:
-            parcel = parcel.spread(results)
-            self._checked_types(parcel.records)
-            return parcel
-        return parcel.holding(results).without_none() if NoneType in types else parcel.holding(results)
+            incoming = incoming.spread(results)
+            self._checked_types(incoming.records)
+            return incoming
+        return incoming.holding(results).without_none() if NoneType in types else incoming.holding(results)
 
     def _checked_types(self, results: list[Any]) -> Types:
         """Refuse results that would pass for a record, a key or a yes, though none was meant."""
@@ -91,7 +91,7 @@ class FunctionNode(Node):
             return types
         raise RunError(f"{self.step} returned {problem}", at=self.step.at, hint=hint, code="step_failed")
 
-    def _fail_all(self, argument: Any, tick: int, failure: Failure) -> None:
+    def _fail_all(self, argument: Any, tick: int, failure: RecordFailure) -> None:
         self.fail(argument, tick, failure)
 
     def snapshot(self) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def _are_verdicts(results: list[Any]) -> bool:
     return False
 
 
-def checked_keys(values: list[Any], types: Types) -> tuple[list[Any], dict[int, Failure]]:
+def checked_keys(values: list[Any], types: Types) -> tuple[list[Any], dict[int, RecordFailure]]:
     """The key for each value, and by position why some cannot be keys."""
     if types <= _OWN_KEYS:
         return values, {}
@@ -128,44 +128,44 @@ def checked_keys(values: list[Any], types: Types) -> tuple[list[Any], dict[int, 
             keys.append(checked_key(value))
         except ValueError as error:
             keys.append(None)
-            failures[position] = Failure.saying(str(error), _NO_KEY if value is None else None)
+            failures[position] = RecordFailure.saying(str(error), _NO_KEY if value is None else None)
     return keys, failures
 
 
-def keyed(node: Node, parcel: Parcel, keys: list[Any]) -> Parcel:
+def keyed(processor: Processor, incoming: RecordBatch, keys: list[Any]) -> RecordBatch:
     """The records with these keys, once for each partition if the step broadcasts."""
-    parcel = Parcel(parcel.records, parcel.ticks, keys)
-    if (copies := node.setting.wiring.copies(node.step)) == 1:
-        return parcel
-    replicas = [Replica(key, partition) for key in parcel.each_key() for partition in range(copies)]
-    records = [[cloned(record) for _ in range(copies)] for record in parcel.records]
-    return parcel.spread(records)._replace(keys=replicas)
+    incoming = RecordBatch(incoming.records, incoming.ticks, keys)
+    if (copies := processor.setting.wiring.copies(processor.step)) == 1:
+        return incoming
+    replicas = [Replica(key, partition) for key in incoming.each_key() for partition in range(copies)]
+    records = [[cloned(record) for _ in range(copies)] for record in incoming.records]
+    return incoming.spread(records)._replace(keys=replicas)
 
 
-class BatchNode(FunctionNode):
+class BatchProcessor(FunctionProcessor):
     def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._waiting: dict[Any, list[Any]] = {}  # By key, the oldest batch first.
 
-    def process(self, parcel: Parcel) -> Parcel:
+    def process(self, incoming: RecordBatch) -> RecordBatch:
         batches, positions = [], []
         waiting, size = self._waiting, self.step.size
-        for position, (key, record) in enumerate(zip(parcel.each_key(), parcel.records, strict=True)):
+        for position, (key, record) in enumerate(zip(incoming.each_key(), incoming.records, strict=True)):
             batch = waiting.setdefault(key, [])
             batch.append(record)
             if len(batch) == size:
                 batches.append(waiting.pop(key))
                 positions.append(position)
-        return super().process(parcel.picked(positions).holding(batches)) if batches else EMPTY
+        return super().process(incoming.picked(positions).holding(batches)) if batches else EMPTY
 
-    def flush(self, tick: int) -> Parcel:
+    def flush(self, tick: int) -> RecordBatch:
         waiting, self._waiting = self._waiting, {}
         if not waiting:
             return EMPTY
         keys = None if list(waiting) == [None] else list(waiting)
-        return super().process(Parcel(list(waiting.values()), [tick] * len(waiting), keys))
+        return super().process(RecordBatch(list(waiting.values()), [tick] * len(waiting), keys))
 
-    def _fail_all(self, argument: Any, tick: int, failure: Failure) -> None:
+    def _fail_all(self, argument: Any, tick: int, failure: RecordFailure) -> None:
         for record in argument if self.step.send_to else argument[-1:]:
             self.fail(record, tick, failure)
 
@@ -179,7 +179,7 @@ class BatchNode(FunctionNode):
         self._waiting = {restored_key(key): decode(batch) for key, batch in data["waiting"]}
 
 
-class CustomNode(Node):
+class CustomProcessor(Processor):
     """Runs an `Operator`, a packet at a time."""
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
@@ -195,9 +195,9 @@ class CustomNode(Node):
             self._sent.append((detached(packet.payload), key))
         return self.step.id in self.setting.reading
 
-    def process(self, parcel: Parcel) -> Parcel:
+    def process(self, incoming: RecordBatch) -> RecordBatch:
         ticks: list[int] = []
-        parts = (parcel.records, parcel.ticks, parcel.each_key(), parcel.each_port())
+        parts = (incoming.records, incoming.ticks, incoming.each_key(), incoming.each_port())
         for record, tick, key, port in zip(*parts, strict=True):
             original = detached(record) if self.step.send_to else record
             try:
@@ -209,20 +209,22 @@ class CustomNode(Node):
                 raise
             except BaseException as error:
                 del self._sent[len(ticks) :]
-                self.fail(original, tick, Failure.of(error))
+                self.fail(original, tick, RecordFailure.of(error))
             ticks += [tick] * (len(self._sent) - len(ticks))
             if self.has_stopped:
                 break
         return self._gathered(ticks)
 
-    def flush(self, tick: int) -> Parcel:
+    def flush(self, tick: int) -> RecordBatch:
         self._tell("flush")
         return self._gathered([tick] * len(self._sent))
 
-    def _gathered(self, ticks: list[int]) -> Parcel:
+    def _gathered(self, ticks: list[int]) -> RecordBatch:
         sent, self._sent = self._sent, []
         keys = [key for _, key in sent]
-        return Parcel([record for record, _ in sent], ticks, keys if keys.count(None) < len(keys) else None)
+        return RecordBatch(
+            [record for record, _ in sent], ticks, keys if keys.count(None) < len(keys) else None
+        )
 
     def snapshot(self) -> dict[str, Any]:
         return {"state": saved_state(state_of(self._operator), self.step)}

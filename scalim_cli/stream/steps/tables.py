@@ -13,9 +13,9 @@ from scalim_cli.formats.base import Block, Part
 from scalim_cli.ir.outputs import Output, OutputColumn
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import TAP
-from scalim_cli.stream.runtime.fields import BadRecord, FieldNode
-from scalim_cli.stream.runtime.nodes import Failure, Setting
-from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
+from scalim_cli.stream.runtime.fields import BadRecord, FieldProcessor
+from scalim_cli.stream.runtime.processors import RecordFailure, Setting
+from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
 from scalim_cli.stream.runtime.shapes import arriving
 from scalim_cli.values.rows import names_in
 
@@ -32,7 +32,7 @@ class Tables(Protocol):
     def open(self, output: Output, part: Part | None = None) -> Table: ...
 
 
-class TableNode(FieldNode):
+class TableProcessor(FieldProcessor):
     """With no `fields`, the columns are the source's or the first record's, and no record may have more."""
 
     def __init__(self, step: StreamStep, setting: Setting, tables: Tables) -> None:
@@ -47,18 +47,18 @@ class TableNode(FieldNode):
         self._parts = Parts(step.output.resource, self._split_by)
         self._writers: dict[Any, Table] = {}
 
-    def apply(self, parcel: Parcel) -> Parcel:
+    def apply(self, incoming: RecordBatch) -> RecordBatch:
         if not self._output.columns:
-            self._check_fields(parcel.records)
-        batch = Batch(parcel.ticks)
+            self._check_fields(incoming.records)
+        batch = Batch(incoming.ticks)
         for name in self._fields:
-            self.read(parcel, name, batch)
+            self.read(incoming, name, batch)
         columns = [
             batch[name].passed_on() if self.step.id == TAP else batch[name].plain() for name in self._fields
         ]
         block = Block([column.to_list() for column in columns], [column.types for column in columns])
         if self._split_by:
-            for key, positions in self._parts.divide(self.column(parcel, (self._split_by,))[0]).items():
+            for key, positions in self._parts.divide(self.column(incoming, (self._split_by,))[0]).items():
                 picked = [[values[position] for position in positions] for values in block.columns]
                 self._writer(key).write(Block(picked, block.types))
         else:
@@ -69,12 +69,14 @@ class TableNode(FieldNode):
         self._fields = self._fields or self._declared_fields() or list(names_in(records[0]))
         known = set(self._fields)
         if not known:
-            raise BadRecord(0, Failure.saying("the record has no fields to write", "make each record a dict"))
+            raise BadRecord(
+                0, RecordFailure.saying("the record has no fields to write", "make each record a dict")
+            )
         for position, record in enumerate(records):
             if not known.issuperset(record if type(record) is dict else names_in(record)):
                 extra = next(name for name in (*names_in(record), None) if name not in known)
                 problem = f"the record has a field that the first one lacked, {extra!r}"
-                raise BadRecord(position, Failure.saying(problem, _LIST_THEM))
+                raise BadRecord(position, RecordFailure.saying(problem, _LIST_THEM))
 
     def _declared_fields(self) -> list[str]:
         shape = arriving(self.step, self.setting)

@@ -14,7 +14,7 @@ from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.notices import Notices
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
-from scalim_cli.stream.runtime.record_batch import EMPTY, Parcel
+from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
 
 if TYPE_CHECKING:
     from scalim_cli.columns.info import ColumnInfo
@@ -59,7 +59,7 @@ class Setting:
         return Context(self.stream.name, step.id, self.variables, self.checkpoint_wanted)
 
 
-class Failure(NamedTuple):
+class RecordFailure(NamedTuple):
     """Why a record failed."""
 
     text: str  # As a dead letter has it.
@@ -68,17 +68,17 @@ class Failure(NamedTuple):
     hint: str | None = None
 
     @classmethod
-    def of(cls, error: BaseException) -> Failure:
+    def of(cls, error: BaseException) -> RecordFailure:
         """For an exception from user code."""
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
         return cls(text, f"its function raised {describe_exception(error)}", error)
 
     @classmethod
-    def saying(cls, text: str, hint: str | None = None) -> Failure:
+    def saying(cls, text: str, hint: str | None = None) -> RecordFailure:
         return cls(text, text, None, hint)
 
 
-class Node:
+class Processor:
     """A step at work. As it stands, it passes records on unchanged, as a future and a fill do."""
 
     shares_values = False  # Its results may share lists and dicts with each other, or with what it holds.
@@ -95,10 +95,10 @@ class Node:
     def open(self) -> None:
         """Start the user's code. `close` follows even if this fails."""
 
-    def process(self, parcel: Parcel) -> Parcel:
-        return parcel.holding(parcel.records)
+    def process(self, batch: RecordBatch) -> RecordBatch:
+        return batch.holding(batch.records)
 
-    def flush(self, tick: int) -> Parcel:
+    def flush(self, tick: int) -> RecordBatch:
         """Give up whatever was held back, as the inputs have ended."""
         return EMPTY
 
@@ -123,7 +123,7 @@ class Node:
     def close(self) -> None:
         """Runs however the run ends."""
 
-    def fail(self, record: Any, tick: int, failure: Failure) -> None:
+    def fail(self, record: Any, tick: int, failure: RecordFailure) -> None:
         """Make a dead letter of the record or, if the step has nowhere to send one, fail the run."""
         if not self.step.send_to:
             raise RunError(
