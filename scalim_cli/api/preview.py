@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.api.running import DemandRun
+from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.results import conclude
-from scalim_cli.formats.base import Block, Part
+from scalim_cli.formats.base import Part, Role, cells_of
 from scalim_cli.ir.outputs import Output
 
 PREVIEW_ROWS = 10
@@ -24,13 +25,13 @@ class PreviewTable:
     totals: Sequence[Any] | None = None
     rows: int = 0
 
-    def write(self, block: Block) -> None:
-        room = PREVIEW_ROWS - len(self.first_rows)
-        self.first_rows += zip(*(column[:room] for column in block.columns), strict=True)
-        self.rows += len(block.columns[0])
-
-    def write_totals(self, cells: Sequence[Any]) -> None:
-        self.totals = cells
+    def write(self, batch: Batch, role: Role = "data") -> None:
+        if role == "data":
+            head = batch.slice(0, PREVIEW_ROWS - len(self.first_rows))
+            self.first_rows += zip(*(column.to_list() for column in cells_of(head)), strict=True)
+            self.rows += len(batch)
+        elif role == "total":
+            self.totals = [column.at(0) for column in cells_of(batch)]
 
     def close(self) -> None:
         """There is no file."""

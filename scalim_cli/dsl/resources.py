@@ -11,6 +11,7 @@ from typing import Any, Literal
 from scalim_cli.dsl.params import check_encoding
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node
 from scalim_cli.errors import ConfigError, Location, shown
+from scalim_cli.formats.registry import FORMATS, Format, formats_of
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource, ResourceId
@@ -18,12 +19,6 @@ from scalim_cli.publish.paths import filename_mistake, resource_path_mistake
 
 KINDS: tuple[Literal["file", "book"], ...] = ("file", "book")
 
-_FORMATS: dict[str, Literal["csv", "xlsx", "jsonl", "parquet"]] = {
-    "csv_file": "csv",
-    "jsonl_file": "jsonl",
-    "parquet_file": "parquet",
-    "xlsx": "xlsx",
-}
 _NOT_IN_SHEET_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|_x[0-9A-Fa-f]{4}_")
 _MAX_SHEET_NAME = 31
 
@@ -47,11 +42,15 @@ def resource_names(parent: Node, others: Collection[ResourceId] = ()) -> dict[st
     }
 
 
+def _format_of(node: Node) -> Format:
+    kind = "book" if any(item.key in node for item in formats_of("book")) else "file"
+    by_key = {item.key: item for item in formats_of(kind)}
+    return by_key[node.one_of(*by_key)]
+
+
 def settings_of(node: Node) -> Node:
     """The mapping under a resource's format."""
-    return node[
-        node.one_of("xlsx") if "xlsx" in node else node.one_of("csv_file", "jsonl_file", "parquet_file")
-    ]
+    return node[_format_of(node).key]
 
 
 def read_resources(parent: Node, folder: str, faults: Faults) -> dict[ResourceId, Resource]:
@@ -74,7 +73,7 @@ def _resource(resource_id: ResourceId, node: Node, folder: str, faults: Faults) 
     path = settings["path"].plain() if "path" in settings else None
     resource = Resource(
         resource_id,
-        next(_FORMATS[key] for key in node.value if key in _FORMATS),
+        _format_of(node).name,
         _path(path, settings["path"].at) if path else None,
         folder,
         settings.option("filename"),
@@ -103,7 +102,7 @@ def _path(path: str | Mapping[str, str], at: Location) -> str | Directive:
 
 
 def _names_the_file(resource: Resource) -> bool:
-    return isinstance(resource.path, str) and resource.path.lower().endswith("." + resource.format)
+    return isinstance(resource.path, str) and FORMATS[resource.format].names_file(resource.path)
 
 
 def _placement_problem(resource: Resource) -> tuple[str, str, str] | None:
@@ -115,10 +114,11 @@ def _placement_problem(resource: Resource) -> tuple[str, str, str] | None:
         return "path", *mistake
     if filename and (mistake := filename_mistake(filename)):
         return "filename", *mistake
-    if path == "-" and resource.format not in ("csv", "jsonl"):
+    if path == "-" and not FORMATS[resource.format].standard_output:
         return "path", f"{resource.format} cannot go to standard output", "give a folder or a file"
     if split_by and split_by not in PLACEHOLDER.findall(filename or ""):
-        hint = f'add, for example, filename: "{resource.id.name}-{{{split_by}}}.{resource.format}"'
+        example = FORMATS[resource.format].with_suffix(f"{resource.id.name}-{{{split_by}}}")
+        hint = f'add, for example, filename: "{example}"'
         return "split_by", f"filename must hold {{{split_by}}}, so that each value has a file", hint
     if filename and (path in (None, "-") or _names_the_file(resource)):
         return "filename", "a filename needs a `path` that is a folder", "make `path` the folder"
@@ -133,8 +133,7 @@ def fixed_path(resource: Resource) -> str | None:
         return None
     path = os.path.expanduser(resource.path)
     if not _names_the_file(resource):
-        name, suffix = resource.filename or resource.id.name, f".{resource.format}"
-        path = os.path.join(path, name if name.lower().endswith(suffix) else name + suffix)
+        path = os.path.join(path, FORMATS[resource.format].with_suffix(resource.filename or resource.id.name))
     return os.path.join(resource.folder, path)
 
 
@@ -154,12 +153,11 @@ def override_resource(
     changes = dict(overrides[resource_id.kind + "s"][resource_id.name])
     if "path" in changes:
         changes["path"] = _path(changes["path"], at)
-    is_book = resource_id.kind == "book"
-    base = declared or Resource(resource_id, "xlsx" if is_book else "csv", None, folder, at=at)
+    base = declared or Resource(resource_id, formats_of(resource_id.kind)[0].name, None, folder, at=at)
     resource = replace(base, **changes)
     if "path" in changes and not resource.split_by and (resource.path == "-" or _names_the_file(resource)):
         resource = replace(resource, filename=None)
-    if resource.path is None and not is_book:
+    if resource.path is None and resource_id.kind == "file":
         raise ConfigError(f"the new {resource_id} needs a path", at=at, code="missing_key")
     if "path" in changes and (problem := _placement_problem(resource)):
         raise ConfigError(f"{resource_id}: {problem[1]}", at=at, hint=problem[2], code="bad_resource")

@@ -1,25 +1,67 @@
-"""What the engine hands to a writer, and where it gets one."""
+"""What the engine hands to a writer, and what a format's writer must do with it."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
+from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.column import Column
 from scalim_cli.formats.origin import Origin
-from scalim_cli.ir.outputs import Color, Output
-from scalim_cli.values.types import Types, types_of
+from scalim_cli.ir.outputs import Chart, Color, Output, OutputColumn, Resource
+
+Role = Literal["data", "subtotal", "total"]
 
 _PIECE_CELLS = 36_000
 
 
-class Block(NamedTuple):
-    """One or more rows of a table, a list per column. Writers never change the lists. No value is NaN."""
+@dataclass(frozen=True, slots=True)
+class TableDescription:
+    """A table as it is shown. How its rows were made is no concern of a writer."""
 
-    columns: Sequence[list[Any]]
-    types: Sequence[Types]
-    fills: Mapping[int, Sequence[Color | None]] = {}  # Highlights: column position -> a color per row.
+    columns: tuple[OutputColumn, ...]
+    header: bool  # Whether a header row comes before these rows.
+    sheet: str | None
+    position: int  # Sheets stand in this order, whichever is begun first.
+    title: str | None
+    chart: Chart | None
+
+    @staticmethod
+    def of(output: Output, position: int, header: bool) -> TableDescription:
+        return TableDescription(output.columns, header, output.sheet, position, output.title, output.chart)
+
+    @property
+    def headers(self) -> list[str]:
+        return [column.header for column in self.columns]
+
+
+class Section(Protocol):
+    """The rows of one output in a file."""
+
+    def write(self, batch: Batch, role: Role, origin: Origin) -> None:
+        """Take a small `table_batch` of at least one row. `origin` names its cells in messages."""
+
+
+class FileWriter(ABC):
+    """Writes one file in one format. It may keep no file open between calls, as a run may have thousands."""
+
+    def __init__(self, resource: Resource, path: Path, scratch: Path, name: object) -> None:
+        self.resource = resource
+        self.path = path  # An empty file in staging.
+        self.scratch = scratch  # A folder that is removed when the run ends.
+        self.name = name  # What messages call the file.
+
+    @abstractmethod
+    def begin(self, table: TableDescription, origin: Origin) -> Section:
+        """Start a section. One that is appended follows the last row of the one before, in its columns."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Complete the file."""
 
 
 class Part(NamedTuple):
@@ -29,11 +71,9 @@ class Part(NamedTuple):
 
 
 class TableWriter(Protocol):
-    """Takes one table: its rows, then perhaps a totals row."""
+    """Takes one output's rows to their file, as batches that `table_batch` has made."""
 
-    def write(self, block: Block) -> None: ...
-
-    def write_totals(self, cells: Sequence[Any]) -> None: ...
+    def write(self, batch: Batch, role: Role = "data") -> None: ...
 
     def close(self) -> None: ...
 
@@ -52,45 +92,33 @@ class Destination(Protocol):
         """A folder for spilled rows, which is removed when the run ends."""
 
 
-class Table(Protocol):
-    """A sheet, or the one table of a file. Several outputs may fill it, one after another."""
+def table_batch(cells: Sequence[Column], colors: Mapping[int, list[Color | None]] | None = None) -> Batch:
+    """Rows of a table. Columns are named by position, since a field may be shown twice. No value is NaN.
 
-    def begin(self, origin: Origin, header: bool) -> None:
-        """The rows that follow come from `origin`, below a header row if `header`."""
-
-    def write(self, block: Block) -> None: ...
-
-    def write_totals(self, cells: Sequence[Any]) -> None: ...
-
-
-class File(Protocol):
-    """A file in staging, in one format."""
-
-    def table(self, output: Output, position: int) -> Table:
-        """Add a table that looks like `output`. Tables stand in order of `position`."""
-
-    def finish(self) -> None: ...
+    The `colors` of a highlighted column ride along as one more column, so that they are cut with it.
+    """
+    columns = {str(position): column for position, column in enumerate(cells)}
+    columns |= {f"color {position}": Column(values) for position, values in (colors or {}).items()}
+    return Batch(range(len(cells[0])), columns=columns)
 
 
-def block_of(columns: Sequence[list[Any]]) -> Block:
-    return Block(columns, [types_of(column) for column in columns])
+def rows_batch(rows: Sequence[Sequence[Any]]) -> Batch:
+    """A `table_batch` from a few rows."""
+    return table_batch([Column(list(values)) for values in zip(*rows, strict=True)])
 
 
-def row_block(cells: Sequence[Any]) -> Block:
-    return block_of([[cell] for cell in cells])
+def cells_of(batch: Batch) -> list[Column]:
+    """The columns of a `table_batch`, from left to right."""
+    return [column for name, column in batch.columns.items() if name.isdigit()]
 
 
-def rows_between(block: Block, start: int, stop: int) -> Block:
-    if start == 0 and stop >= len(block.columns[0]):
-        return block
-    fills = {position: colors[start:stop] for position, colors in block.fills.items()}
-    return Block([column[start:stop] for column in block.columns], block.types, fills)
+def colors_of(batch: Batch, position: int) -> list[Color | None]:
+    """A color per row for a highlighted column of a `table_batch`, and nothing for any other."""
+    colors = batch.columns.get(f"color {position}")
+    return colors.to_list() if colors else []
 
 
-def pieces_of(block: Block) -> Iterator[Block]:
-    """Cut a block so that the text made from it stays small, whatever the batch size."""
-    rows = len(block.columns[0])
-    pieces = ceil(rows / max(_PIECE_CELLS // len(block.columns), 32))
-    step = ceil(rows / pieces) if rows else 1
-    for start in range(0, rows, step):
-        yield rows_between(block, start, start + step)
+def pieces_of(batch: Batch) -> Iterator[Batch]:
+    """A `table_batch` in even pieces, so that the text made from each is small, whatever the batch size."""
+    pieces = ceil(len(batch) / max(_PIECE_CELLS // len(cells_of(batch)), 32))
+    return resized([batch], pieces and ceil(len(batch) / pieces))

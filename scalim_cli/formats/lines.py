@@ -8,12 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from types import NoneType
 from typing import Any
 
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.spool import append_bytes
-from scalim_cli.formats.base import Block, Table, pieces_of, row_block
+from scalim_cli.formats.base import FileWriter, Role, Section, TableDescription, cells_of
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import (
     check_encodable,
@@ -25,8 +26,8 @@ from scalim_cli.formats.text import (
     scalar_text,
     warn_of_infinities,
 )
-from scalim_cli.ir.outputs import Output, Resource
-from scalim_cli.values.types import NUMBERS, SCALARS, Types
+from scalim_cli.ir.outputs import Resource
+from scalim_cli.values.types import NUMBERS, SCALARS
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _FORMULA_AFTER_NUL = re.compile(r"\0[=+\-@\t\r]")
@@ -48,15 +49,10 @@ class LineEncoder(ABC):
     @abstractmethod
     def header(self, origin: Origin) -> bytes: ...
 
-    def encode(self, block: Block, origin: Origin) -> bytes:
-        """The lines of a block that has at least one row. They are counted in `origin`."""
-        columns = [
-            self._column(position, values, types, origin)
-            for position, (values, types) in enumerate(zip(block.columns, block.types, strict=True))
-        ]
-        data = self._bytes(columns, origin)
-        origin.rows += len(columns[0])
-        return data
+    def encode(self, batch: Batch, origin: Origin) -> bytes:
+        """The lines of a `table_batch` that has at least one row."""
+        cells = enumerate(cells_of(batch))
+        return self._bytes([self.texts(column, position, origin) for position, column in cells], origin)
 
     def _bytes(self, columns: list[list[str]], origin: Origin) -> bytes:
         try:
@@ -71,20 +67,21 @@ class LineEncoder(ABC):
             origin.convert(position, lambda text: check_encodable(text, self._resource.encoding), texts)
 
     @abstractmethod
-    def _column(self, position: int, values: list[Any], types: Types, origin: Origin) -> list[str]: ...
+    def texts(self, column: Column, position: int, origin: Origin) -> list[str]:
+        """Each cell as it stands in a line. This is the one place where a column becomes text."""
 
     @abstractmethod
     def _lines(self, columns: list[list[str]]) -> str: ...
 
 
 class CsvEncoder(LineEncoder):
-    """Minimal quoting and CRLF, as `csv.writer` gives, but decided a column at a time."""
+    """Rows as CSV: minimal quoting and CRLF, as `csv.writer` gives, but decided a column at a time."""
 
     def header(self, origin: Origin) -> bytes:
         return self._bytes([self._text_column([text]) for text in self._headers], origin.at_row("header"))
 
-    def _column(self, position: int, values: list[Any], types: Types, origin: Origin) -> list[str]:
-        kinds = kinds_in(values, types)
+    def texts(self, column: Column, position: int, origin: Origin) -> list[str]:
+        values, types, kinds = column.to_list(), column.types, kinds_in(column)
         if kinds <= {str}:
             return self._text_column([value or "" for value in values] if NoneType in types else values)
         texts = plain_texts(values, types, kinds, "") if kinds <= _NOT_TEXT else None
@@ -132,13 +129,13 @@ def _guarded(text: str) -> str:
 
 
 class JsonlEncoder(LineEncoder):
-    """One object per row, keyed by header."""
+    """Rows as JSON Lines: one object per row, keyed by header."""
 
     def header(self, origin: Origin) -> bytes:
         return b""
 
-    def _column(self, position: int, values: list[Any], types: Types, origin: Origin) -> list[str]:
-        kinds = kinds_in(values, types)
+    def texts(self, column: Column, position: int, origin: Origin) -> list[str]:
+        values, types, kinds = column.to_list(), column.types, kinds_in(column)
         if kinds <= {str}:
             if NoneType in types:
                 return ["null" if value is None else json_string(value) for value in values]
@@ -156,33 +153,29 @@ class JsonlEncoder(LineEncoder):
         return "".join(map(template.__mod__, zip(*columns, strict=True)))
 
 
-def line_encoder(resource: Resource, headers: Sequence[str], *, appending: bool = False) -> LineEncoder:
-    kind = CsvEncoder if resource.format == "csv" else JsonlEncoder
-    return kind(resource, headers, appending=appending)
+class LineFile(FileWriter):
+    """A file of lines, each written as it comes."""
 
+    encoder: type[LineEncoder]
+    _lines: LineEncoder | None = None
 
-class TextFile:
-    """Both the file and its one table."""
-
-    def __init__(self, resource: Resource, path: Path) -> None:
-        self._resource = resource
-        self._path = path
-
-    def table(self, output: Output, position: int) -> Table:
-        self._encoder = line_encoder(self._resource, [column.header for column in output.columns])
+    def begin(self, table: TableDescription, origin: Origin) -> Section:
+        self._lines = self._lines or self.encoder(self.resource, table.headers)
+        if table.header:
+            append_bytes(self.path, self._lines.header(origin))
         return self
 
-    def begin(self, origin: Origin, header: bool) -> None:
-        self._origin = origin
-        if header:
-            append_bytes(self._path, self._encoder.header(origin))
-
-    def write(self, block: Block) -> None:
-        for piece in pieces_of(block):
-            append_bytes(self._path, self._encoder.encode(piece, self._origin))
-
-    def write_totals(self, cells: Sequence[Any]) -> None:
-        append_bytes(self._path, self._encoder.encode(row_block(cells), self._origin.at_row("totals row")))
+    def write(self, batch: Batch, role: Role, origin: Origin) -> None:
+        assert self._lines
+        append_bytes(self.path, self._lines.encode(batch, origin))
 
     def finish(self) -> None:
         """Every line is already in the file."""
+
+
+class CsvFile(LineFile):
+    encoder = CsvEncoder
+
+
+class JsonlFile(LineFile):
+    encoder = JsonlEncoder

@@ -29,7 +29,7 @@ class Origin:
     notices: Notices
     at: Location = NOWHERE
     part: str = ""  # The file's name, when the output is split.
-    rows: int = 0  # Those before the block in hand.
+    rows: int = 0  # Those before the batch in hand.
     special_row: str = ""
 
     def at_row(self, name: str) -> Origin:
@@ -54,7 +54,7 @@ class Origin:
     def warn(
         self, code: str, message: str, position: int, index: int | None = None, value: Any = None
     ) -> None:
-        """Warn about the cell at `index` in the block, or about the whole column."""
+        """Warn about the cell at `index` in the batch, or about the whole column."""
         field = self.fields[position]
         count, example = (0, "") if index is None else (1, f"{shown(value)} in {self._row(index)}")
         self.notices.add(Notice(code, f"field {field!r} of {self.name}", message, count, example, field))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Context, Decimal, localcontext
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.spool import Spool
-from scalim_cli.formats.base import Block, Table, pieces_of, row_block
+from scalim_cli.formats.base import FileWriter, Role, Section, TableDescription, cells_of
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import check_encodable, has_zone, kinds_in, scalar, scalar_text
-from scalim_cli.ir.outputs import Output
+from scalim_cli.ir.outputs import Resource
 from scalim_cli.values.types import NONE, SCALARS, Types, types_of
 
 _GROUP_CELLS = 1_000_000
@@ -23,32 +24,23 @@ _MAX_PRECISION = 76
 _LONGEST_SPAN = timedelta(microseconds=2**63 - 1)
 
 
-class ParquetFile:
-    """Both the file and its one table."""
+class ParquetFile(FileWriter):
+    """A Parquet file, whose rows wait on disk until each column's type is known."""
 
-    def __init__(self, path: Path, scratch: Path, name: object) -> None:
-        self._path = path
+    def __init__(self, resource: Resource, path: Path, scratch: Path, name: object) -> None:
+        super().__init__(resource, path, scratch, name)
         self._waiting: Spool[list[list[Any]]] = Spool(scratch, name)
+        self._profiles: list[_Profile] = []
 
-    def table(self, output: Output, position: int) -> Table:
-        self._headers = [column.header for column in output.columns]
-        self._profiles = [_Profile() for _ in output.columns]
+    def begin(self, table: TableDescription, origin: Origin) -> Section:
+        self._headers, self._origin = table.headers, origin
+        self._profiles = self._profiles or [_Profile() for _ in table.columns]
         return self
 
-    def begin(self, origin: Origin, header: bool) -> None:
-        self._origin = origin
-
-    def write(self, block: Block) -> None:
-        for piece in pieces_of(block):
-            self._take(piece, self._origin)
-
-    def write_totals(self, cells: Sequence[Any]) -> None:
-        self._take(row_block(cells), self._origin.at_row("totals row"))
-
-    def _take(self, block: Block, origin: Origin) -> None:
+    def write(self, batch: Batch, role: Role, origin: Origin) -> None:
         columns = []
-        for position, (values, types) in enumerate(zip(block.columns, block.types, strict=True)):
-            kinds = kinds_in(values, types)
+        for position, column in enumerate(cells_of(batch)):
+            values, kinds = column.to_list(), kinds_in(column)
             if not kinds <= SCALARS or (str in kinds and not (len(kinds) == 1 and _is_utf8(values))):
                 values = origin.convert(position, _storable, values)
                 kinds = types_of(values) - NONE
@@ -57,7 +49,6 @@ class ParquetFile:
                 origin.convert(position, scalar_text, values)
             columns.append(values)
         self._waiting.append(columns)
-        origin.rows += len(columns[0])
 
     def finish(self) -> None:
         # Only now is it known which ints and floats will be decimals, and need their digits counted.
@@ -72,7 +63,7 @@ class ParquetFile:
                     "column_as_text", "no Parquet type holds all its values, so it is text", position
                 )
         schema = pa.schema(list(zip(self._headers, types, strict=True)))
-        with self._path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+        with self.path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
             for group in self._row_groups(schema):
                 writer.write_table(group)
         self._waiting.discard()

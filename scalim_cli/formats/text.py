@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
-from numbers import Integral
 from operator import attrgetter
 from types import NoneType
 from typing import Any
 
+from scalim_cli.columns.column import Column
 from scalim_cli.formats.origin import Origin, Unwritable
-from scalim_cli.values.types import NONE, SCALARS, Types, plain_column, types_of
+from scalim_cli.values.types import NONE, SCALARS, Types, as_base_type, plain_column, types_of
 
 _MAX_EXPONENT = 100_000
 _HOUR = timedelta(hours=1)
@@ -22,17 +22,6 @@ INFINITY_WARNING = ("infinity", "infinity is written as text")
 
 json_string: Callable[[str], str] = json.encoder.encode_basestring
 
-# A subclass may print itself in any way, so it is rebuilt as its base type.
-_REBUILDERS: tuple[tuple[type, Callable[[Any], Any]], ...] = (
-    (str, str.__str__),
-    (Integral, int),
-    (float, float),
-    (Decimal, Decimal),
-    (datetime, lambda v: datetime.combine(v.date(), v.timetz())),
-    (date, lambda v: date(v.year, v.month, v.day)),
-    (time, lambda v: time(v.hour, v.minute, v.second, v.microsecond, v.tzinfo)),
-    (timedelta, lambda v: timedelta(v.days, v.seconds, v.microseconds)),
-)
 _SPELLERS: dict[type, Callable[[Any], str]] = {int: repr, float: repr, Decimal: Decimal.__str__}
 
 
@@ -42,9 +31,8 @@ def scalar(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple | Mapping):
         return json_text(value)
-    for kind, rebuild in _REBUILDERS:
-        if isinstance(value, kind):
-            return rebuild(value)
+    if type(plain := as_base_type(value)) in SCALARS:
+        return plain
     # Nobody can have made a UUID without importing its module, which is slow to import.
     if "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID):
         return str(value)
@@ -103,10 +91,10 @@ def _json(value: Any) -> str:
     return json_string(value.isoformat() if isinstance(value, datetime) else scalar_text(value))
 
 
-def kinds_in(values: Sequence[Any], types: Types) -> Types:
-    """A column's types besides None. `types` may name too many, which matters if it names several."""
-    kinds = types - NONE
-    return kinds if len(kinds) < 2 else types_of(values) - NONE
+def kinds_in(column: Column) -> Types:
+    """A column's types besides None. Its `types` may be too many, which matters if there are several."""
+    kinds = column.types - NONE
+    return kinds if len(kinds) < 2 else types_of(column.to_list()) - NONE
 
 
 def has_zone(values: Sequence[Any]) -> bool:

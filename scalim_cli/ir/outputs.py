@@ -29,7 +29,7 @@ class Resource:
     """A file or book. `path` starts at `folder`; "-" is standard output, and None a book in memory."""
 
     id: ResourceId
-    format: Literal["csv", "xlsx", "jsonl", "parquet"]
+    format: str  # Its name in the registry of formats.
     path: str | Directive | None
     folder: str
     filename: str | None = None

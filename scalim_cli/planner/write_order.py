@@ -8,17 +8,21 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from scalim_cli.errors import ConfigError, listed
+from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
 from scalim_cli.notices import Notice
 from scalim_cli.policy import BookPolicy
 
 Action = Literal["write", "append", "overwrite", "skip"]
+# Why two outputs cannot share: their sheets differ only by letter case, or the policy forbids it.
+Clash = Literal["case", "conflict"]
 
-MAX_SHEET_COLUMNS = 16_384
 _FILE_POLICY = BookPolicy(mode="append")
 
 
 class Write(NamedTuple):
+    """One output of one run."""
+
     run_id: str
     output: Output
 
@@ -27,8 +31,8 @@ class Write(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """One write's fate. `picks` has, for each column of the table, the write's own column, if any."""
+class WriteStep:
+    """What becomes of one write. `picks` has, for each column of the table, the write's own, if any."""
 
     write: Write
     action: Action
@@ -43,10 +47,10 @@ class TablePlan:
     resource: ResourceId
     sheet: str | None
     appends: bool
-    steps: tuple[Step, ...]
+    steps: tuple[WriteStep, ...]
 
     @property
-    def shown(self) -> tuple[Step, ...]:
+    def shown(self) -> tuple[WriteStep, ...]:
         """The steps whose rows end up in the table. The first fixes its columns and looks."""
         kept = tuple(step for step in self.steps if step.action != "skip")
         return kept if self.appends else kept[-1:]
@@ -56,10 +60,36 @@ class TablePlan:
 
 
 class WriteOrder(NamedTuple):
-    steps: tuple[Step, ...]  # One for each write, in the same order.
+    """All the writes of a publication, with the faults found among them."""
+
+    steps: tuple[WriteStep, ...]  # One for each write, in the same order.
     tables: tuple[TablePlan, ...]  # In order of first write.
     errors: tuple[ConfigError, ...]
     warnings: tuple[Notice, ...]
+
+
+def policy_of(resource: ResourceId, books: Mapping[str, BookPolicy]) -> BookPolicy:
+    return books.get(resource.name, BookPolicy()) if resource.kind == "book" else _FILE_POLICY
+
+
+def place_of(output: Output) -> tuple[ResourceId, str]:
+    """Equal for outputs that want the same file or sheet. Spreadsheet programs ignore letter case."""
+    return output.resource, (output.sheet or "").casefold()
+
+
+def sharing(first: Output, later: Output, policy: BookPolicy) -> Action | Clash:
+    """What becomes of an output that wants the place of an earlier one."""
+    if first.sheet != later.sheet:
+        return "case"
+    if policy.mode == "append":
+        return "append"
+    return "conflict" if policy.on_conflict == "error" else policy.on_conflict
+
+
+def keys_against_appending(outputs: Sequence[Output], resource: Resource | None) -> list[str]:
+    """The keys in use that need a table to themselves."""
+    keys = [key for key in ("pivot", "totals", "title", "chart") if any(getattr(o, key) for o in outputs)]
+    return [*keys, "split_by"] if resource and resource.split_by else keys
 
 
 def derive_write_order(
@@ -73,14 +103,20 @@ def derive_write_order(
 
     tables: list[TablePlan] = []
     faults: list[ConfigError | Notice] = []
-    for (resource_id, sheet), group in rivals.items():
-        policy = books.get(resource_id.name, BookPolicy()) if resource_id.kind == "book" else _FILE_POLICY
+    case_clashes: list[ConfigError] = []
+    owners: dict[tuple[ResourceId, str], Write] = {}
+    for (resource_id, sheet), (first, *others) in rivals.items():
+        policy = policy_of(resource_id, books)
         table = TablePlan(resource_id, sheet, policy.mode == "append", ())
-        steps = (_appended if table.appends else _contested)(table, group, policy, faults)
-        tables.append(replace(table, steps=tuple(steps)))
+        header = first.output.include_header and not (table.appends and policy.header_policy == "never")
+        later = [_later_step(table, first, write, policy, faults) for write in others]
+        tables.append(replace(table, steps=(WriteStep(first, "write", header), *later)))
         if resource := declared.get(resource_id):
             faults += _misfits(tables[-1], resource, policy)
-    faults += _case_clashes(tables)
+        owner = owners.setdefault(place_of(first.output), first)
+        if sharing(owner.output, first.output, policy) == "case":
+            case_clashes.append(_case_clash(table, first, owner))
+    faults += case_clashes
 
     step_of = {(step.write.run_id, step.write.output.name): step for table in tables for step in table.steps}
     return WriteOrder(
@@ -91,54 +127,45 @@ def derive_write_order(
     )
 
 
-def _contested(
-    table: TablePlan, writes: list[Write], policy: BookPolicy, faults: list[ConfigError | Notice]
-) -> Iterator[Step]:
-    first, *others = writes
-    yield Step(first, "write", first.output.include_header)
-    for write in others:
-        if policy.on_conflict == "error":
-            faults.append(
-                ConfigError(
-                    f"sheet conflict: {table} is written by both {first} and {write}",
-                    at=write.output.at,
-                    hint=f"give one another sheet, or in the policy set books.{table.resource.name}.mode "
-                    "to append, or its on_conflict to overwrite or skip",
-                    code="sheet_conflict",
-                )
-            )
-        action: Action = "overwrite" if policy.on_conflict == "overwrite" else "skip"
-        yield Step(write, action, write.output.include_header)
+def _later_step(
+    table: TablePlan, first: Write, write: Write, policy: BookPolicy, faults: list[ConfigError | Notice]
+) -> WriteStep:
+    outcome = sharing(first.output, write.output, policy)
+    if outcome == "append":
+        return _appended(table, first, write, policy, faults)
+    if outcome == "conflict":
+        message = f"sheet conflict: {table} is written by both {first} and {write}"
+        hint = (
+            f"give one another sheet, or in the policy set books.{table.resource.name}.mode "
+            "to append, or its on_conflict to overwrite or skip"
+        )
+        faults.append(ConfigError(message, at=write.output.at, hint=hint, code="sheet_conflict"))
+    return WriteStep(write, "overwrite" if outcome == "overwrite" else "skip", write.output.include_header)
 
 
 def _appended(
-    table: TablePlan, writes: list[Write], policy: BookPolicy, faults: list[ConfigError | Notice]
-) -> Iterator[Step]:
-    first, *others = writes
-    yield Step(first, "write", first.output.include_header and policy.header_policy != "never")
-    wanted = _column_keys(first.output, policy)
-    for write in others:
-        given = _column_keys(write.output, policy)
-        action: Action = "append"
-        if given.keys() != wanted.keys():
-            missing = listed(key[0] for key in wanted if key not in given) or "none"
-            extra = listed(key[0] for key in given if key not in wanted) or "none"
-            message = f"column mismatch with {first} in {table} (missing: {missing}; extra: {extra})"
-            if policy.on_mismatch == "error":
-                hint = "list the same fields in both outputs"
-                if table.sheet is not None:
-                    hint += f", or set books.{table.resource.name}.on_mismatch in the policy"
-                error = ConfigError(
-                    f"{write}: {message}", at=write.output.at, hint=hint, code="column_mismatch"
-                )
-                faults.append(error)
-            elif policy.on_mismatch == "warn":
-                outcome = "missing cells stay empty and extra columns are dropped"
-                faults.append(Notice("column_mismatch", str(write), f"{message}; {outcome}"))
-            else:
-                action = "skip"
-        picks = None if list(given) == list(wanted) else tuple(map(given.get, wanted))
-        yield Step(write, action, write.output.include_header and policy.header_policy == "always", picks)
+    table: TablePlan, first: Write, write: Write, policy: BookPolicy, faults: list[ConfigError | Notice]
+) -> WriteStep:
+    wanted, given = _column_keys(first.output, policy), _column_keys(write.output, policy)
+    action: Action = "append"
+    if given.keys() != wanted.keys():
+        missing = listed(key[0] for key in wanted if key not in given) or "none"
+        extra = listed(key[0] for key in given if key not in wanted) or "none"
+        message = f"column mismatch with {first} in {table} (missing: {missing}; extra: {extra})"
+        if policy.on_mismatch == "error":
+            hint = "list the same fields in both outputs"
+            if table.sheet is not None:
+                hint += f", or set books.{table.resource.name}.on_mismatch in the policy"
+            faults.append(
+                ConfigError(f"{write}: {message}", at=write.output.at, hint=hint, code="column_mismatch")
+            )
+        elif policy.on_mismatch == "warn":
+            outcome = "missing cells stay empty and extra columns are dropped"
+            faults.append(Notice("column_mismatch", str(write), f"{message}; {outcome}"))
+        else:
+            action = "skip"
+    picks = None if list(given) == list(wanted) else tuple(map(given.get, wanted))
+    return WriteStep(write, action, write.output.include_header and policy.header_policy == "always", picks)
 
 
 def _column_keys(output: Output, policy: BookPolicy) -> dict[tuple[str, int], int]:
@@ -162,24 +189,24 @@ def _misfits(table: TablePlan, resource: Resource, policy: BookPolicy) -> Iterat
         )
     for step in table.steps:
         output = step.write.output
-        if table.appends and len(table.steps) > 1:
-            looks = [key for key in ("pivot", "totals", "title", "chart") if getattr(output, key)]
-            if refused := looks + ["split_by"] * bool(resource.split_by and step.action == "write"):
-                yield ConfigError(
-                    f"{step.write} cannot use {listed(refused)}, because several outputs append to {table}",
-                    at=output.at,
-                    hint="give the output a sheet or file of its own",
-                )
+        refused = keys_against_appending([output], resource if step.action == "write" else None)
+        if refused and table.appends and len(table.steps) > 1:
+            yield ConfigError(
+                f"{step.write} cannot use {listed(refused)}, because several outputs append to {table}",
+                at=output.at,
+                hint="give the output a sheet or file of its own",
+            )
         if fault := column_fault(output, resource):
             yield ConfigError(f"{step.write} {fault[0]}", at=output.at, hint=fault[1])
 
 
 def column_fault(output: Output, resource: Resource) -> tuple[str, str] | None:
     """Why the format cannot hold these columns, and a hint."""
-    if resource.format == "xlsx" and resource.path is not None and len(output.columns) > MAX_SHEET_COLUMNS:
-        fault = f"has {len(output.columns):,} columns, but a sheet holds {MAX_SHEET_COLUMNS:,}"
+    format = FORMATS[resource.format]
+    if format.max_columns and resource.path is not None and len(output.columns) > format.max_columns:
+        fault = f"has {len(output.columns):,} columns, but a sheet holds {format.max_columns:,}"
         return fault, "write it to a CSV file"
-    if resource.format in ("jsonl", "parquet"):
+    if format.unique_headers:
         for header, count in Counter(column.header for column in output.columns).items():
             if count > 1:
                 fault = f"has {count} columns named {header!r}, but {resource.format} needs a name for each"
@@ -187,16 +214,10 @@ def column_fault(output: Output, resource: Resource) -> tuple[str, str] | None:
     return None
 
 
-def _case_clashes(tables: Iterable[TablePlan]) -> Iterator[ConfigError]:
-    first_of: dict[tuple[ResourceId, str], TablePlan] = {}
-    for table in tables:
-        first = first_of.setdefault((table.resource, (table.sheet or "").casefold()), table)
-        if first is not table:
-            write = table.steps[0].write
-            yield ConfigError(
-                f"{table} ({write}) differs only by letter case from sheet {first.sheet!r} "
-                f"({first.steps[0].write})",
-                at=write.output.at,
-                hint="spreadsheet programs ignore case in sheet names; rename one",
-                code="sheet_conflict",
-            )
+def _case_clash(table: TablePlan, write: Write, owner: Write) -> ConfigError:
+    return ConfigError(
+        f"{table} ({write}) differs only by letter case from sheet {owner.output.sheet!r} ({owner})",
+        at=write.output.at,
+        hint="spreadsheet programs ignore case in sheet names; rename one",
+        code="sheet_conflict",
+    )

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, listed, missing_extra, shown, writing
-from scalim_cli.formats.base import File, Part, Table
-from scalim_cli.formats.lines import TextFile
+from scalim_cli.formats.base import FileWriter, Part, TableDescription
+from scalim_cli.formats.registry import FORMATS
 from scalim_cli.formats.text import scalar
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.notices import Notice, Notices
@@ -38,9 +38,9 @@ class StagedFile:
     resource: Resource
     final: Path | None  # None for standard output.
     staged: Path
-    writer: File
+    writer: FileWriter
     part: Part | None
-    tables: dict[int, Table] = field(default_factory=dict)
+    tables: dict[int, TableDescription] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return str(self.final or f"{self.staged}, which holds standard output")
@@ -203,16 +203,9 @@ class Files:
                 message = f"files named like its parts are not from this run, and stay: {listed(older)}"
                 self._notices.add(Notice("older_parts", str(resource_id), message))
 
-    def _writer(self, resource: Resource, staged: Path, final: Path | None) -> File:
-        if resource.format == "xlsx":
-            from scalim_cli.formats.xlsx.book import Book
-
-            return Book(resource, staged, self.scratch)
-        if resource.format == "parquet":
-            from scalim_cli.formats.parquet import ParquetFile
-
-            return ParquetFile(staged, self.scratch, final)
-        return TextFile(resource, staged)
+    def _writer(self, resource: Resource, staged: Path, final: Path | None) -> FileWriter:
+        writer: FileWriter = FORMATS[resource.format].writer_class()(resource, staged, self.scratch, final)
+        return writer
 
     def moves(self) -> list[commit.Move]:
         """Every rename that publishes these files, in order."""
@@ -258,8 +251,9 @@ class Files:
 
 
 def _check_format(resource: Resource) -> None:
-    if resource.format == "parquet" and not find_spec("pyarrow"):
-        error = missing_extra(f"the Parquet {resource.id}", "parquet")
+    format = FORMATS[resource.format]
+    if format.library and not find_spec(format.library):
+        error = missing_extra(f"the {format.label} {resource.id}", format.name)
         raise ConfigError(error.message, at=resource.at, hint=error.hint, code=error.code)
     try:
         codecs.getincrementalencoder(resource.encoding)

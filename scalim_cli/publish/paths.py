@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from scalim_cli.errors import ConfigError, shown
 from scalim_cli.formats.origin import Unwritable
+from scalim_cli.formats.registry import FORMATS, labels_of
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
@@ -70,11 +71,12 @@ def resource_path_mistake(path: str, format: str, has_filename: bool) -> Mistake
     if mistake := path_mistake(path):
         return mistake
     stem, suffix = os.path.splitext(path.rstrip().lower())
-    if has_filename or path.lower().endswith(f".{format}") or suffix not in _FILE_SUFFIXES:
+    if has_filename or FORMATS[format].names_file(path) or suffix not in _FILE_SUFFIXES:
         return None
     return Mistake(
         f"the path {shown(path)} ends in {path[len(stem) :]!r}, but the file's format is {format}",
-        f"end it in .{format}, change the resource's format, or add a / if it is a folder",
+        f"end it in {FORMATS[format].suffixes[0]}, change the resource's format, "
+        "or add a / if it is a folder",
     )
 
 
@@ -119,16 +121,17 @@ def locate(resource: Resource, variables: Mapping[str, Any], version: str | None
     text = path_text(resource, variables)
     if text is None:
         return None
+    format = FORMATS[resource.format]
     if text == STANDARD_OUTPUT:
-        if resource.format not in ("csv", "jsonl") or resource.filename or resource.split_by:
-            raise _fault(resource, "cannot go to standard output", "only a single CSV or JSONL file can")
+        if not format.standard_output or resource.filename or resource.split_by:
+            hint = f"only a single {labels_of(lambda item: item.standard_output)} file can"
+            raise _fault(resource, "cannot go to standard output", hint)
         return None
     if mistake := resource_path_mistake(text, resource.format, bool(resource.filename)):
         message = f"{resource.id}: {mistake.problem}"
         raise ConfigError(message, at=resource.at, hint=mistake.hint, code="bad_resource")
-    suffix = "." + resource.format
     path = Path(resource.folder, os.path.expanduser(text))
-    if text.lower().endswith(suffix):
+    if format.names_file(text):
         if version:
             raise _fault(resource, f"names a file, {text}", "the versioned layout needs a folder as path")
         if resource.filename or resource.split_by:
@@ -137,8 +140,7 @@ def locate(resource: Resource, variables: Mapping[str, Any], version: str | None
             )
         root, name = path.parent, path.name
     else:
-        root, name = path, _file_name(resource, variables)
-        name += "" if name.lower().endswith(suffix) else suffix
+        root, name = path, format.with_suffix(_file_name(resource, variables))
     root = real(root)
     return Place(root, root / "versions" / version / f"{resource.id.kind}s" if version else root, name)
 

@@ -11,14 +11,14 @@ from types import TracebackType
 from typing import Any, NamedTuple, Self
 
 from scalim_cli.errors import ConfigError, ConfigErrors, RunError, ScalimError, Terminated, writing
-from scalim_cli.formats.base import Destination, block_of
+from scalim_cli.formats.base import Destination, TableDescription, rows_batch
 from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 from scalim_cli.notices import Notices
 from scalim_cli.planner.write_order import Action, Write, derive_write_order
 from scalim_cli.policy import Policy
 from scalim_cli.publish import commit
 from scalim_cli.publish.files import Files, StagedFile
-from scalim_cli.publish.routes import Routes, RunDestination, origin_of
+from scalim_cli.publish.routes import Direct, Routes, RunDestination, origin_of
 
 __all__ = ["Publication", "Write", "WrittenFile", "WrittenTable"]
 
@@ -174,10 +174,10 @@ class Publication:
         with writing(file):
             for position, (output, rows) in enumerate(self._last_sheets, len(self.order.tables)):
                 if output.resource == file.resource.id:
-                    table = file.writer.table(output, position)
-                    table.begin(origin_of(f"sheet {output.sheet!r}", output, self._notices, file), True)
+                    origin = origin_of(f"sheet {output.sheet!r}", output, self._notices, file)
+                    section = file.writer.begin(TableDescription.of(output, position, True), origin)
                     if rows:
-                        table.write(block_of([list(column) for column in zip(*rows, strict=True)]))
+                        Direct(section, origin, file).write(rows_batch(rows))
             file.writer.finish()
 
     def _report(self, resource_id: ResourceId, file: StagedFile | None) -> WrittenFile:

@@ -7,116 +7,112 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.spool import Spool
 from scalim_cli.errors import RunError, writing
-from scalim_cli.formats.base import Block, Part, Table, TableWriter, pieces_of
+from scalim_cli.formats.base import (
+    Part,
+    Role,
+    Section,
+    TableDescription,
+    TableWriter,
+    cells_of,
+    colors_of,
+    pieces_of,
+    table_batch,
+)
 from scalim_cli.formats.origin import Origin
-from scalim_cli.ir.outputs import Color, Output, Resource, ResourceId
+from scalim_cli.ir.outputs import Output, Resource, ResourceId
 from scalim_cli.notices import Notices
-from scalim_cli.planner.write_order import Step, TablePlan, WriteOrder, column_fault
+from scalim_cli.planner.write_order import TablePlan, WriteOrder, WriteStep, column_fault
 from scalim_cli.publish.files import Files, StagedFile, part_key
-from scalim_cli.values.types import NONE, Types
 
 _GATHERED_CELLS = 250_000
 
 
-def aligned(block: Block, picks: Sequence[int | None] | None) -> Block:
-    """The block with the columns of the table that it is appended to."""
+def aligned(batch: Batch, picks: Sequence[int | None] | None) -> Batch:
+    """The batch with the columns of the table that it is appended to."""
     if picks is None:
-        return block
-    empty = [None] * len(block.columns[0])
-    return Block(
-        [empty if pick is None else block.columns[pick] for pick in picks],
-        [NONE if pick is None else block.types[pick] for pick in picks],
-        {at: block.fills[pick] for at, pick in enumerate(picks) if pick is not None and pick in block.fills},
-    )
+        return batch
+    cells, empty = cells_of(batch), Column([None] * len(batch))
+    colors = {
+        at: found for at, pick in enumerate(picks) if pick is not None and (found := colors_of(batch, pick))
+    }
+    return table_batch([empty if pick is None else cells[pick] for pick in picks], colors)
 
 
 class Direct:
-    """Writes into a file in staging."""
+    """A table writer that writes into a file in staging, a piece at a time, and counts the data rows."""
 
-    def __init__(self, table: Table, origin: Origin, file: object) -> None:
+    def __init__(self, section: Section, origin: Origin, file: object) -> None:
         self.origin = origin
-        self._table = table
+        self._section = section
         self._file = file
 
-    def write(self, block: Block) -> None:
+    def write(self, batch: Batch, role: Role = "data") -> None:
+        origin = self.origin if role == "data" else self.origin.at_row(f"{role}s row")
         with writing(self._file):
-            self._table.write(block)
-
-    def write_totals(self, cells: Sequence[Any]) -> None:
-        with writing(self._file):
-            self._table.write_totals(cells)
+            for piece in pieces_of(batch):
+                self._section.write(piece, role, origin)
+                origin.rows += len(piece)
 
     def close(self) -> None:
         """The file is completed with all the others."""
 
 
 class Waiting:
-    """Keeps typed rows on disk, until their turn comes or a later run reads them back."""
+    """A table writer that keeps rows on disk, until their turn comes or a later run reads them back."""
 
-    def __init__(self, output: Output, part: Part | None, blocks: Spool[Block]) -> None:
+    def __init__(self, output: Output, part: Part | None, batches: Spool[tuple[Batch, Role]]) -> None:
         self.output = output
         self.part = part
-        self.blocks = blocks
+        self.batches = batches
         self.rows = 0
-        self._totals: Sequence[Any] | None = None
 
-    def write(self, block: Block) -> None:
-        for piece in pieces_of(block):
-            self.blocks.append(piece._replace(fills=dict(piece.fills)))
-        self.rows += len(block.columns[0])
-
-    def write_totals(self, cells: Sequence[Any]) -> None:
-        self._totals = cells
+    def write(self, batch: Batch, role: Role = "data") -> None:
+        for piece in pieces_of(batch):
+            self.batches.append((piece, role))
+        self.rows += len(batch) if role == "data" else 0
 
     def close(self) -> None:
         """The rows are already on disk."""
 
     def replay(self, writer: TableWriter, picks: Sequence[int | None] | None) -> None:
-        for block in self.blocks:
-            writer.write(aligned(block, picks))
-        if self._totals is not None:
-            writer.write_totals(self._totals)
+        for batch, role in self.batches:
+            writer.write(aligned(batch, picks), role)
 
 
 class Gathering:
-    """Joins small blocks. A batch spread over 1,000 files would otherwise be written a row at a time."""
+    """A table writer that joins small batches, or one spread over 1,000 files would go a row at a time.
+
+    It holds bare lists, because a Column for each cell would take many times the memory.
+    """
 
     def __init__(self, writer: TableWriter, pool: Pool) -> None:
         self._writer = writer
         self._pool = pool
-        self._columns: list[list[Any]] = []
-        self._types: list[Types] = []
-        self._fills: dict[int, list[Color | None]] = {}
+        self._lists: dict[str, list[Any]] = {}
 
-    def write(self, block: Block) -> None:
-        if self._columns and block.fills.keys() != self._fills.keys():
+    def write(self, batch: Batch, role: Role = "data") -> None:
+        if role != "data" or batch.columns.keys() != self._lists.keys():
             self.flush()
-        if not self._columns:
-            self._columns = [[] for _ in block.columns]
-            self._types = list(block.types)
-            self._fills = {position: [] for position in block.fills}
-        for column, values in zip(self._columns, block.columns, strict=True):
-            column += values
-        for position, colors in block.fills.items():
-            self._fills[position] += colors
-        if self._types != block.types:
-            self._types = list(map(frozenset.union, self._types, block.types))
-        self._pool.note(self, len(block.columns) * len(block.columns[0]))
-
-    def write_totals(self, cells: Sequence[Any]) -> None:
-        self.flush()
-        self._writer.write_totals(cells)
+        if role != "data":
+            self._writer.write(batch, role)
+            return
+        self._lists = self._lists or {name: [] for name in batch.columns}
+        for name, column in batch.columns.items():
+            self._lists[name] += column.to_list()
+        self._pool.note(self, len(batch.columns) * len(batch))
 
     def close(self) -> None:
         self.flush()
         self._writer.close()
 
     def flush(self) -> None:
-        if columns := self._columns:
-            self._columns = []
-            self._writer.write(Block(columns, self._types, self._fills))
+        if columns := {name: Column(values) for name, values in self._lists.items()}:
+            self._lists = {}
+            self._writer.write(Batch(range(len(columns["0"])), columns=columns))
 
 
 class Pool:
@@ -142,7 +138,7 @@ class Pool:
 class Route:
     """One write, with its writers by part."""
 
-    step: Step
+    step: WriteStep
     plan: TablePlan
     position: int  # The table's place among all tables.
     resource: Resource
@@ -165,6 +161,8 @@ class Route:
 
 
 class Routes:
+    """The routes of all the writes of one publication."""
+
     def __init__(self, order: WriteOrder, files: Files, notices: Notices, shared: bool) -> None:
         self.files = files
         self.to: dict[ResourceId, list[Route]] = {resource_id: [] for resource_id in files.resources}
@@ -191,19 +189,18 @@ class Routes:
         if not self._shared and len(route.plan.steps) == 1:
             return self.begin(route, output, self.files.file(route.resource, part))
         place = self.files.places.get(output.resource)
-        blocks = Spool[Any](self.files.scratch, place.path if place else output.resource)
-        waiting = route.waiting[part_key(part)] = Waiting(output, part, blocks)
+        batches = Spool[Any](self.files.scratch, place.path if place else output.resource)
+        waiting = route.waiting[part_key(part)] = Waiting(output, part, batches)
         return waiting
 
     def begin(self, route: Route, output: Output, file: StagedFile) -> Direct:
         name = str(route.step.write) if self._shared else f"output {output.name!r}"
         origin = origin_of(name, route.shape(output), route.notices, file)
+        table = TableDescription.of(output, route.position, route.step.header)
+        first = file.tables.setdefault(route.position, table)  # It fixes the columns and looks.
         with writing(file):
-            if route.position not in file.tables:
-                file.tables[route.position] = file.writer.table(output, route.position)
-            table = file.tables[route.position]
-            table.begin(origin, route.step.header)
-        direct = route.direct[part_key(file.part)] = Direct(table, origin, file)
+            section = file.writer.begin(replace(first, header=table.header), origin)
+        direct = route.direct[part_key(file.part)] = Direct(section, origin, file)
         return direct
 
     def flush(self) -> None:
@@ -216,7 +213,7 @@ class Routes:
                 for waiting in route.waiting.values():
                     file = self.files.file(route.resource, waiting.part)
                     waiting.replay(self.begin(route, waiting.output, file), route.step.picks)
-                    waiting.blocks.discard()
+                    waiting.batches.discard()
 
     def read_back(self, run_id: str, book: ResourceId, sheet: str) -> Iterator[dict[str, list[Any]]]:
         routes = [route for route in self.to[book] if route.plan.sheet == sheet]
@@ -228,8 +225,10 @@ class Routes:
         for route in chosen:
             for waiting in route.waiting.values():
                 fields = [column.field for column in route.shape(waiting.output).columns]
-                for block in waiting.blocks:
-                    yield dict(zip(fields, aligned(block, route.step.picks).columns, strict=True))
+                for batch, role in waiting.batches:
+                    if role == "data":
+                        cells = cells_of(aligned(batch, route.step.picks))
+                        yield {name: column.to_list() for name, column in zip(fields, cells, strict=True)}
 
     def copy(self, resource_id: ResourceId, *, guarded: bool) -> Path:
         """A whole file of the rows that wait for a resource, which stay where they are."""
@@ -245,6 +244,8 @@ class Routes:
 
 
 class RunDestination:
+    """The destination of one run's outputs."""
+
     def __init__(self, routes: Routes, run_id: str, notices: Notices) -> None:
         self._routes, self._run_id, self._notices = routes, run_id, notices
         self._pool = Pool()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from scalim_cli.errors import ConfigError, shown, unknown_name
 from scalim_cli.ir.formulas import Expression, FrozenMap, Reference
@@ -22,12 +22,6 @@ if TYPE_CHECKING:
 Args = Mapping[str, Any] | None
 
 _OPTIONS = ("id", "args", "on_error", "parallelism", "optional")
-_FORMATS: dict[str, Literal["csv", "xlsx", "jsonl", "parquet"]] = {
-    ".csv": "csv",
-    ".xlsx": "xlsx",
-    ".jsonl": "jsonl",
-    ".parquet": "parquet",
-}
 
 
 class Flow:
@@ -118,18 +112,20 @@ class Flow:
         return records.ids
 
     def _output(self, name: str, path: Path, fields: Sequence[str], sheet: str | None) -> Output:
+        from scalim_cli.formats.registry import FORMATS
         from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 
-        if (format := _FORMATS.get(path.suffix.lower())) is None:
-            raise ConfigError(f"cannot write {path}", hint=f"end the name with one of {', '.join(_FORMATS)}")
-        if sheet and format != "xlsx":
+        by_suffix = {suffix: item for item in FORMATS.values() for suffix in item.suffixes}
+        if (format := by_suffix.get(path.suffix.lower())) is None:
+            raise ConfigError(f"cannot write {path}", hint=f"end the name with one of {', '.join(by_suffix)}")
+        if sheet and not format.several_tables:
             raise ConfigError(f"{path} cannot have a sheet", hint="end the name with .xlsx")
-        resource_id = ResourceId("book" if format == "xlsx" else "file", str(path))
-        if format != "xlsx" and str(path) in self._resources:
+        resource_id = ResourceId(format.kind, str(path))
+        if not format.several_tables and str(path) in self._resources:
             raise ConfigError(f"two sinks write {path}", hint="merge their records, and use one sink")
-        self._resources[str(path)] = Resource(resource_id, format, str(path), os.getcwd())
+        self._resources[str(path)] = Resource(resource_id, format.name, str(path), os.getcwd())
         columns = tuple(OutputColumn(field, field) for field in _names(fields))
-        return Output(name, resource_id, columns, (sheet or name) if format == "xlsx" else None)
+        return Output(name, resource_id, columns, (sheet or name) if format.several_tables else None)
 
 
 class Records:

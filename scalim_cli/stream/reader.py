@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import ConfigError, unknown_name
-from scalim_cli.formats.base import Block, Part
+from scalim_cli.formats.base import Part, Role, TableWriter, cells_of
 from scalim_cli.ir.outputs import Output, OutputColumn, ResourceId
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
@@ -16,7 +17,6 @@ from scalim_cli.sources.base import Chunk, Reader, Request, resized
 from scalim_cli.stream.driver import Driver
 from scalim_cli.stream.runtime.blanks import TAP
 from scalim_cli.stream.runtime.processors import Setting
-from scalim_cli.stream.steps.tables import Table
 from scalim_cli.values.types import NONE
 
 
@@ -37,16 +37,16 @@ def leading_to(stream: Stream, name: str, request: Request) -> Stream:
 
 
 class _Tap:
-    """The table that the stream's one sink writes. Its blocks wait there for the demand."""
+    """The table that the stream's one sink writes. Its batches wait there for the demand."""
 
     def __init__(self) -> None:
-        self.blocks: list[Block] = []
+        self.batches: list[Batch] = []
 
-    def open(self, output: Output, part: Part | None = None) -> Table:
+    def open(self, output: Output, part: Part | None = None) -> TableWriter:
         return self
 
-    def write(self, block: Block) -> None:
-        self.blocks.append(block)
+    def write(self, batch: Batch, role: Role = "data") -> None:
+        self.batches.append(batch)
 
     def close(self) -> None:
         """There is nothing to complete."""
@@ -86,9 +86,10 @@ class StreamReader(Reader):
         yield from self._taken()
 
     def _taken(self) -> Iterator[Chunk]:
-        blocks, self._tap.blocks = self._tap.blocks, []
-        for block in blocks:
-            yield Chunk(len(block.columns[0]), dict(zip(self._needed, block.columns, strict=False)))
+        batches, self._tap.batches = self._tap.batches, []
+        for batch in batches:
+            lists = (column.to_list() for column in cells_of(batch))
+            yield Chunk(len(batch), dict(zip(self._needed, lists, strict=False)))
 
     def close(self) -> None:
         self._stack.close()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from numbers import Integral
 from operator import ne
 from types import NoneType
 from typing import Any
@@ -33,6 +34,16 @@ _WORDS: dict[type, str] = {
     datetime: "date",
     timedelta: "duration",
 }
+_REBUILDERS: tuple[tuple[type, Callable[[Any], Any]], ...] = (
+    (str, str.__str__),
+    (Integral, int),
+    (float, float),
+    (Decimal, Decimal),
+    (datetime, lambda v: datetime.combine(v.date(), v.timetz())),
+    (date, lambda v: date(v.year, v.month, v.day)),
+    (time, lambda v: time(v.hour, v.minute, v.second, v.microsecond, v.tzinfo)),
+    (timedelta, lambda v: timedelta(v.days, v.seconds, v.microseconds)),
+)
 
 
 def types_of(values: Iterable[object]) -> Types:
@@ -44,11 +55,19 @@ def kind_name(kind: type) -> str:
     return _WORDS.get(kind, kind.__name__)
 
 
+def as_base_type(value: Any) -> Any:
+    """An instance of a subclass, which may print itself in any way, as the type that it derives from."""
+    for kind, rebuild in _REBUILDERS:
+        if isinstance(value, kind):
+            return rebuild(value)
+    return value
+
+
 def _plain(value: Any) -> Any:
     if type(value) in FIELD_TYPES or isinstance(value, Enum):
         return value
     if isinstance(value, datetime):  # Such as a pandas Timestamp, or NaT, which is not equal to itself.
-        return None if value != value else datetime.combine(value.date(), value.timetz())
+        return None if value != value else as_base_type(value)
     if isinstance(value, str):
         return str.__str__(value)
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
@@ -57,7 +76,7 @@ def _plain(value: Any) -> Any:
         return float(str(value)) if value.dtype.kind == "f" else value.item()
     if type(value).__name__ == "NAType":
         return None
-    return next((kind(value) for kind in (int, float, Decimal) if isinstance(value, kind)), value)
+    return as_base_type(value) if isinstance(value, int | float | Decimal) else value
 
 
 def _is_nan(value: Any) -> bool:

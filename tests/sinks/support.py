@@ -5,7 +5,7 @@ import uuid
 import openpyxl
 from python_calamine import CalamineWorkbook
 
-from scalim_cli.formats.base import block_of
+from scalim_cli.formats.base import rows_batch
 from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 from scalim_cli.notices import Notices
 from scalim_cli.policy import Policy
@@ -37,9 +37,9 @@ def publication(resources, writes, *, notices=None, variables=(), shared=False, 
 
 def feed(writer, rows, batch=1000, totals=None):
     for start in range(0, len(rows), batch):
-        writer.write(block_of([list(column) for column in zip(*rows[start : start + batch], strict=True)]))
+        writer.write(rows_batch(rows[start : start + batch]))
     if totals:
-        writer.write_totals(totals)
+        writer.write(rows_batch([totals]), "total")
     writer.close()
 
 

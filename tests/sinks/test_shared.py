@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from scalim_cli.errors import ConfigError, RunError
-from scalim_cli.formats.base import Part, block_of
+from scalim_cli.formats.base import Part, rows_batch
 from scalim_cli.ir.outputs import OutputColumn, Totals
 from scalim_cli.notices import Notices
 from scalim_cli.policy import BookPolicy
@@ -126,7 +126,7 @@ def split(to, values, rounds=1, **options):
         writers = [destination.open(table, Part(value)) for value in values]
         for _ in range(rounds):
             for number, writer in enumerate(writers):
-                writer.write(block_of([[number]]))
+                writer.write(rows_batch([[number]]))
         written = staged.finish()
         staged.publish()
     return [file.path for file in written]

@@ -14,8 +14,8 @@ from decimal import Decimal
 import pytest
 
 from scalim_cli.errors import RunError
-from scalim_cli.formats.base import block_of
-from scalim_cli.formats.lines import line_encoder
+from scalim_cli.formats.base import rows_batch
+from scalim_cli.formats.lines import CsvEncoder
 from scalim_cli.formats.origin import Origin
 from scalim_cli.ir.outputs import OutputColumn
 from scalim_cli.notices import Notices
@@ -109,7 +109,7 @@ def test_an_int_too_long_for_str_keeps_its_digits(tmp_path):
 def test_a_byte_order_mark_is_written_once(tmp_path, encoding):
     to = resource(tmp_path, encoding=encoding)
     path, _ = publish(to, output(to, ["名"]), [["東"], ["京"]], batch=1, totals=["計"])
-    more = line_encoder(to, ["名"], appending=True).encode(block_of([["都"]]), Origin("", ["名"], Notices()))
+    more = CsvEncoder(to, ["名"], appending=True).encode(rows_batch([["都"]]), Origin("", ["名"], Notices()))
     assert path.read_bytes() + more == "名\r\n東\r\n京\r\n計\r\n都\r\n".encode(encoding)
 
 
@@ -169,5 +169,5 @@ def test_jsonl_is_exact_and_unguarded(tmp_path, batch):
 
 
 def test_publishing_imports_no_heavy_library():
-    code = "import sys, scalim_cli.sinks.publication; print({'xlsxwriter', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, scalim_cli.publish.publication; print({'xlsxwriter', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -9,7 +9,7 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from scalim_cli.formats.base import block_of
+from scalim_cli.formats.base import cells_of, rows_batch, table_batch
 from scalim_cli.formats.xlsx.number_formats import format_fault
 from scalim_cli.ir.outputs import Chart, OutputColumn
 from tests.conftest import require
@@ -79,9 +79,9 @@ def test_highlights_fill_single_cells_and_keep_their_format(tmp_path):
     to = resource(tmp_path, "xlsx")
     table = output(to, ["a", OutputColumn("b", "b", "0.0%")])
     with publication([to], [table]) as staged:
-        block = block_of([["x", "", "z", "w"], [0.5, None, 0.1, 0.2]])
+        cells = cells_of(rows_batch([["x", 0.5], ["", None], ["z", 0.1], ["w", 0.2]]))
         fills = {0: [None, None, "amber", None], 1: ["red", "green", None, "red"]}
-        staged.destination("main").open(table).write(block._replace(fills=fills))
+        staged.destination("main").open(table).write(table_batch(cells, fills))
         staged.publish()
     rows = list(openpyxl.load_workbook(tmp_path / "out/report.xlsx").active.iter_rows(min_row=2))
     assert [[cell.value for cell in row] for row in rows] == [

@@ -9,13 +9,18 @@ from scalim_cli.dsl.demand.finishing import Layout, read_pivot
 from scalim_cli.dsl.resources import check_sheet_name
 from scalim_cli.dsl.scope import Scope
 from scalim_cli.dsl.yaml.nodes import Names, Node, Reported
+from scalim_cli.formats.registry import LOOKS, formats_of
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
 from scalim_cli.planner.totals import TOTAL_HINT, TotalRules, totalled_fields
-from scalim_cli.policy import BookPolicy, Policy
+from scalim_cli.planner.write_order import keys_against_appending, place_of, policy_of, sharing
+from scalim_cli.policy import Policy
 
 
 class Outputs:
-    """`found` are the outputs whose place is known; `tables` say, by name, which fields each one offers."""
+    """The outputs of a demand, as read from its YAML.
+
+    `found` are those whose place is known; `tables` say, by name, which fields each one offers.
+    """
 
     def __init__(self, holder: Node, rows: Scope, resources: Mapping[str, Names], policy: Policy) -> None:
         self.rows = rows
@@ -135,13 +140,13 @@ class Outputs:
             if key in ("having", "pivot") and "aggregate" not in node:
                 hint = "use `where` to filter rows" if key == "having" else "add `aggregate`"
                 self.faults.add(child.key_fault(f"{key} needs an aggregate", hint))
-            if key in ("title", "chart", "highlight") and resource.kind == "file":
+            if key in LOOKS and not any(key in item.looks for item in formats_of(resource.kind)):
                 self.faults.add(child.key_fault(f"only an output to a book can have a {key}", "delete it"))
 
     def check_sharing(self, resources: Mapping[ResourceId, Resource]) -> None:
         firsts: dict[tuple[ResourceId, str], Output] = {}
         for output in self.found:
-            first = firsts.setdefault((output.resource, (output.sheet or "").casefold()), output)
+            first = firsts.setdefault(place_of(output), output)
             if first is not output:
                 self.faults.attempt(self._check_pair, first, output, resources.get(output.resource))
 
@@ -149,26 +154,22 @@ class Outputs:
         node = self.nodes[second.name]
         at = (node.get("to") or node).use_at
         both = f"the outputs {first.name!r} and {second.name!r}"
-        if second.sheet is None:
-            hint = "give each its own file, or use a book with two sheets"
-            raise node.fault(f"{both} both write {second.resource}", hint, code="shared_target", at=at)
-        if first.sheet != second.sheet:
-            message = f"the sheets {first.sheet!r} and {second.sheet!r} of {both} differ only by case"
-            raise node.fault(message, "rename one", code="shared_target", at=at)
-        book = self.policy.books.get(second.resource.name, BookPolicy())
         target = f"the sheet {second.sheet!r} of {second.resource}"
-        if book.mode == "sheet" and book.on_conflict == "error":
+        outcome = sharing(first, second, policy_of(second.resource, self.policy.books))
+        if second.sheet is None:  # Only the runs of a workflow may append to one file.
+            message = f"{both} both write {second.resource}"
+            hint = "give each its own file, or use a book with two sheets"
+        elif outcome == "case":
+            message = f"the sheets {first.sheet!r} and {second.sheet!r} of {both} differ only by case"
+            hint = "rename one"
+        elif outcome == "conflict":
+            message = f"{both} both write {target}"
             hint = (
                 f"give each its own sheet, or set books.{second.resource.name}.mode to append in the policy"
             )
-            raise node.fault(f"{both} both write {target}", hint, code="shared_target", at=at)
-        if book.mode == "append":
-            keys = [
-                key
-                for key in ("pivot", "totals", "title", "chart")
-                if getattr(first, key) or getattr(second, key)
-            ]
-            keys += ["split_by"] if resource and resource.split_by else []
-            if keys:
-                message = f"{both} append to {target}, which rules out {' and '.join(keys)}"
-                raise node.fault(message, "give each its own sheet", code="shared_target", at=at)
+        elif outcome == "append" and (keys := keys_against_appending([first, second], resource)):
+            message = f"{both} append to {target}, which rules out {' and '.join(keys)}"
+            hint = "give each its own sheet"
+        else:
+            return
+        raise node.fault(message, hint, code="shared_target", at=at)

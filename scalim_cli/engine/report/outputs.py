@@ -16,7 +16,7 @@ from scalim_cli.engine.operators.sort import Sorter, SortRules
 from scalim_cli.engine.report.checks import Failure, OutputChecker
 from scalim_cli.engine.report.parts import Parts
 from scalim_cli.engine.report.pivot import PivotTable
-from scalim_cli.formats.base import Block, Destination, TableWriter
+from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.guards.double_counting import DoubleCountWatch
 from scalim_cli.guards.value_uses import TruthRule
@@ -125,17 +125,13 @@ class OutputFeed(ABC):
         names = [column.field for column in self.output.columns]
         colors = self._colors(batch)
         fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
-        columns = [batch[name].plain() for name in names]
-        writer.write(
-            Block([column.to_list() for column in columns], [column.types for column in columns], fills)
-        )
+        writer.write(table_batch([batch[name].plain() for name in names], fills))
         self._rows[key] += len(batch)
 
     def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:
         names = [column.field for column in self.output.columns[1:]]
-        writer.write_totals(
-            [label, *(totals[name].at(0) if name in totals.columns else None for name in names)]
-        )
+        cells = [totals[name].at(0) if name in totals.columns else None for name in names]
+        writer.write(rows_batch([[label, *cells]]), "total")
 
 
 def _title_text(value: Any) -> str:
@@ -269,10 +265,10 @@ class AggregateFeed(OutputFeed):
         if table:
             for checker in self._checkers:
                 checker.see(summary.shown, key)
-            writer.write(table.block(self._colors(summary.shown)))
+            writer.write(table.batch(self._colors(summary.shown)))
             self._rows[key] = len(table)
         if self.output.totals:
-            writer.write_totals(table.totals_row(self.output.totals.label))
+            writer.write(rows_batch([table.totals_row(self.output.totals.label)]), "total")
         writer.close()
 
 

@@ -7,9 +7,10 @@ from datetime import date
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.errors import RunError
-from scalim_cli.formats.base import Block, block_of
+from scalim_cli.formats.base import table_batch
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.formats.xlsx.number_formats import date_text
 from scalim_cli.ir.outputs import Color, Output, Pivot
@@ -67,7 +68,7 @@ class PivotTable:
             columns[column][row] = value
         return columns
 
-    def block(self, colors: dict[str, list[Color | None]]) -> Block:
+    def batch(self, colors: dict[str, list[Color | None]]) -> Batch:
         """`colors` holds, for each highlighted field, a color per shown group."""
         field = self._pivot.values.field
         columns = [self._down[name].to_list() for name in self._leading]
@@ -80,7 +81,7 @@ class PivotTable:
                 fills[position] = [
                     next(filter(None, row), None) for row in zip(*self._spread(colors[name]), strict=True)
                 ]
-        return block_of(columns)._replace(fills=fills)
+        return table_batch(list(map(Column, columns)), fills)
 
     def totals_row(self, label: str) -> list[Any]:
         field = self._pivot.values.field

@@ -16,13 +16,14 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from xlsxwriter import Workbook
 
 from scalim_cli.errors import listed
-from scalim_cli.formats.base import Table
+from scalim_cli.formats.base import FileWriter, Section, TableDescription
+from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.xlsx.cells import column_letters
 from scalim_cli.formats.xlsx.chart import CHART_COLUMNS, add_chart
 from scalim_cli.formats.xlsx.sheet import Page, Sheet
 from scalim_cli.formats.xlsx.strings import SharedStrings
 from scalim_cli.formats.xlsx.styles import Style, Styles
-from scalim_cli.ir.outputs import Output, Resource
+from scalim_cli.ir.outputs import Resource
 from scalim_cli.notices import Notice
 
 # In characters: what an upright page holds, and what a page on its side holds while still legible.
@@ -31,6 +32,8 @@ _LANDSCAPE_WIDTH = 260
 
 
 class Tab(NamedTuple):
+    """A page of a sheet, under the name that it has in the workbook."""
+
     name: str
     sheet: Sheet
     page: Page
@@ -55,19 +58,15 @@ def _lay_out(workbook: Any, worksheet: Any, tab: Tab) -> None:
     widths = sheet.widths()
     for position, width in enumerate(widths):
         worksheet.set_column(position, position, width)
-    if sheet.has_header:
+    if sheet.first.table.header:
         worksheet.freeze_panes(top, 0)
         worksheet.autofilter(top - 1, 0, tab.page.last_data_row - 1, len(widths) - 1)
         worksheet.repeat_rows(top - 1)
 
     total_width = sum(widths)
-    if (
-        sheet.chart_values
-        and sheet.output.chart
-        and tab.page is sheet.pages[0]
-        and tab.page.last_data_row > top
-    ):
-        add_chart(workbook, worksheet, sheet, sheet.output.chart)
+    chart = sheet.first.table.chart
+    if chart and chart.y and tab.page is sheet.pages[0] and tab.page.last_data_row > top:
+        add_chart(workbook, worksheet, sheet, chart)
         total_width += CHART_COLUMNS
     if total_width > _PORTRAIT_WIDTH:
         worksheet.set_landscape()
@@ -90,7 +89,7 @@ def splice(
             xml = source.read(name)
             if tab := tab_of.get(name):
                 head, tail = _SHEET_DATA.split(xml)
-                corner = f"{column_letters(len(tab.sheet.columns) - 1)}{max(tab.page.last_row, 1)}"
+                corner = f"{column_letters(len(tab.sheet.first.cells) - 1)}{max(tab.page.last_row, 1)}"
                 head = re.sub(rb"<dimension [^>]*>", f'<dimension ref="A1:{corner}"/>'.encode(), head)
                 tab.page.body.add_to(book, name, head + b"<sheetData>" + tab.top, b"</sheetData>" + tail)
             elif name == "xl/sharedStrings.xml":
@@ -122,40 +121,42 @@ _STRING_MEMORY = 2_000_000
 _STRING_MEMORY_OF_A_PART = 8_000  # There may be a thousand of them.
 
 
-class Book:
-    def __init__(self, resource: Resource, path: Path, scratch: Path) -> None:
-        self._resource = resource
-        self._path = path
-        self._scratch = Path(tempfile.mkdtemp(dir=scratch))
+class Book(FileWriter):
+    """An Excel workbook."""
+
+    def __init__(self, resource: Resource, path: Path, scratch: Path, name: object) -> None:
+        super().__init__(resource, path, scratch, name)
+        self._folder = Path(tempfile.mkdtemp(dir=scratch))
         memory = _STRING_MEMORY_OF_A_PART if resource.split_by else _STRING_MEMORY
-        self._strings = SharedStrings(self._scratch / "strings", memory)
+        self._strings = SharedStrings(self._folder / "strings", memory)
         self._styles = Styles()
         self._sheets: dict[int, Sheet] = {}
 
-    def table(self, output: Output, position: int) -> Table:
-        scratch = self._scratch / str(position)
-        sheet = Sheet(output, scratch, self._strings, self._styles, self._resource.allow_formulas)
-        self._sheets[position] = sheet
-        return sheet
+    def begin(self, table: TableDescription, origin: Origin) -> Section:
+        if table.position not in self._sheets:
+            scratch, formulas = self._folder / str(table.position), self.resource.allow_formulas
+            self._sheets[table.position] = Sheet(scratch, self._strings, self._styles, formulas)
+        return self._sheets[table.position].begin(table, origin)
 
     def finish(self) -> None:
         tabs = list(_tabs([self._sheets[position] for position in sorted(self._sheets)]))
         styles = self._styles.settled()
-        splice(build_frame(tabs, styles), tabs, styles, self._strings, self._path)
+        splice(build_frame(tabs, styles), tabs, styles, self._strings, self.path)
         self._strings.forget()
-        shutil.rmtree(self._scratch)
+        shutil.rmtree(self._folder)
 
 
 def _tabs(sheets: Sequence[Sheet]) -> Iterator[Tab]:
-    taken = {str(sheet.output.sheet).casefold() for sheet in sheets}
+    taken = {str(sheet.first.table.sheet).casefold() for sheet in sheets}
     for sheet in sheets:
-        base = str(sheet.output.sheet)
+        base = str(sheet.first.table.sheet)
         free = (name for name in _continuations(base) if name.casefold() not in taken)
         names = [base, *(next(free) for _ in sheet.pages[1:])]
         taken.update(map(str.casefold, names))
         if names[1:]:
             message = f"sheet {base!r} is full, so its rows continue on {listed(map(repr, names[1:]))}"
-            sheet.origin.notices.add(Notice("sheet_continued", sheet.origin.name, message))
+            origin = sheet.sections[-1].origin
+            origin.notices.add(Notice("sheet_continued", origin.name, message))
         top = sheet.top()
         for name, page in zip(names, sheet.pages, strict=True):
             yield Tab(name, sheet, page, top)

@@ -13,10 +13,12 @@ from typing import Any
 
 from xlsxwriter.worksheet import FUTURE_FUNCTIONS
 
+from scalim_cli.columns.column import Column
+from scalim_cli.formats.base import Role
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import kinds_in
 from scalim_cli.formats.xlsx.strings import SharedStrings, coded, escaped
-from scalim_cli.formats.xlsx.styles import Role, Style, Styles
+from scalim_cli.formats.xlsx.styles import CellRole, Style, Styles
 from scalim_cli.formats.xlsx.values import (
     DATE_FORMATS,
     EXACT_CENTS,
@@ -143,19 +145,14 @@ class ColumnCells:
         return max(self._text_width + _INDENT, self._numbers.width(self._format), *dates) * 1.1 + 1.5
 
     def strands(
-        self,
-        values: list[Any],
-        types: Types,
-        fills: Sequence[Color | None],
-        rows: list[str],
-        role: Role,
-        origin: Origin,
+        self, column: Column, fills: Sequence[Color | None], rows: list[str], role: Role, origin: Origin
     ) -> list[Strand]:
-        kinds = kinds_in(values, types)
+        """The XML of the cells in these `rows`. This is the one place where a column becomes text."""
+        values, kinds = column.to_list(), kinds_in(column)
         present = values
         if kinds == {str}:
             present = values if all(values) else list(filter(None, values))
-        elif NoneType in types:
+        elif NoneType in column.types:
             present = [value for value in values if value is not None]
         uniform = self._uniform(present, kinds) if present else ("blank", [])
         if uniform is None:
@@ -169,7 +166,7 @@ class ColumnCells:
             cell_kinds = [kind if text else "blank" for text in texts]
         return [list(map(self._cell, rows, cell_kinds, texts, fills or repeat(None), repeat(role)))]
 
-    def label(self, text: str, row: int, role: Role) -> str:
+    def label(self, text: str, row: int, role: CellRole) -> str:
         """A header or title cell, which is text whatever it looks like."""
         number = self._styles.number(Style(role=role, indented=role == "header" and self._position > 0))
         style = f'{self._start}{row}" s="{number}"'

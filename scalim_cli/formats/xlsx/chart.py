@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from scalim_cli.formats.registry import MAX_SHEET_COLUMNS
 from scalim_cli.formats.text import scalar_text
 from scalim_cli.formats.xlsx.sheet import MAX_CHART_CACHE, Sheet
 from scalim_cli.formats.xlsx.strings import printable
 from scalim_cli.formats.xlsx.values import SERIALS, classify
 from scalim_cli.ir.outputs import Chart
 from scalim_cli.notices import Notice
-from scalim_cli.planner.write_order import MAX_SHEET_COLUMNS
 
 _WIDTH, _HEIGHT, _MAX_HEIGHT, _BAR_HEIGHT = 640, 360, 900, 18  # Pixels.
 _GAP = 2  # Characters.
@@ -20,21 +20,21 @@ _GRID = {"visible": True, "line": {"color": "#E0E0E0"}}
 
 
 def add_chart(workbook: Any, worksheet: Any, sheet: Sheet, spec: Chart) -> None:
-    columns = sheet.output.columns
+    columns = sheet.first.table.columns
     fields = [column.field for column in columns]
     x, ys = fields.index(spec.x), [fields.index(field) for field in spec.y]
     first, last = sheet.top_rows, sheet.pages[0].last_data_row - 1
     chart = workbook.add_chart({"type": spec.type})
     if len(ys) > _MAX_SERIES:
         message = f"the chart shows only the first {_MAX_SERIES} of its {len(ys):,} series"
-        sheet.origin.notices.add(Notice("chart_cut", sheet.origin.name, message))
+        sheet.first.origin.notices.add(Notice("chart_cut", sheet.first.origin.name, message))
     for y in ys[:_MAX_SERIES]:
         series = {
             "name": _label(columns[y].header),
             "categories": [worksheet.name, first, x, last, x],
             "values": [worksheet.name, first, y, last, y],
-            "categories_data": _cached(sheet.chart_values[x], keep_text=True),
-            "values_data": _cached(sheet.chart_values[y], keep_text=False),
+            "categories_data": _cached(sheet.first.chart_values[x], keep_text=True),
+            "values_data": _cached(sheet.first.chart_values[y], keep_text=False),
         }
         chart.add_series(series | _series_looks(spec, last - first + 1))
 
@@ -67,7 +67,7 @@ def _series_looks(spec: Chart, points: int) -> dict[str, Any]:
 
 
 def _axis_format(sheet: Sheet, position: int) -> dict[str, str]:
-    number_format = sheet.columns[position].shown_format
+    number_format = sheet.first.cells[position].shown_format
     return {"num_format": printable(number_format)} if number_format else {}
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
+from scalim_cli.formats.base import Role
 from scalim_cli.formats.xlsx.strings import printable
 from scalim_cli.formats.xlsx.widths import Numbers
 from scalim_cli.ir.outputs import Color
 
-Role = Literal["data", "totals", "header", "number header", "title"]
+CellRole = Role | Literal["header", "number header", "title"]
 
 _HEADER = {"bold": True, "bottom": 1, "bg_color": "#E8EDF4", "text_wrap": True, "valign": "vcenter"}
-_ROLES: dict[Role, dict[str, Any]] = {
+_ROLES: dict[CellRole, dict[str, Any]] = {
     "data": {},
-    "totals": {"bold": True, "top": 1},
+    "subtotal": {"bold": True, "top": 1},
+    "total": {"bold": True, "top": 1},
     "header": _HEADER,
     "number header": {**_HEADER, "align": "right", "indent": 2},  # The indent clears the filter button.
     "title": {"bold": True, "font_size": 14, "valign": "vcenter"},
@@ -27,10 +29,10 @@ _MAX_OPEN_STYLES = 50_000  # Excel refuses a book with over 65,490 styles.
 
 
 class Style(NamedTuple):
-    """A `Numbers` as the format leaves it open until the column's last row has been seen."""
+    """The look of a cell. A `Numbers` leaves its format open until the column's last row has been seen."""
 
     number_format: str | Numbers | None = None
-    role: Role = "data"
+    role: CellRole = "data"
     fill: Color | None = None
     indented: bool = False  # Keeps text clear of a number in the column before it.
 
@@ -47,6 +49,8 @@ class Style(NamedTuple):
 
 
 class Styles:
+    """A workbook's styles, numbered in order of first use."""
+
     def __init__(self) -> None:
         self._numbers = {Style(): 0}
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.spool import append_bytes, open_to_append
 from scalim_cli.errors import Location, RunError, short_path, writing
-from scalim_cli.formats.base import Block, pieces_of
-from scalim_cli.formats.lines import line_encoder
+from scalim_cli.formats.base import Role, TableWriter, pieces_of
 from scalim_cli.formats.origin import Origin
+from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.outputs import Output, Resource
 from scalim_cli.notices import Notices
 from scalim_cli.publish.commit import sync
-from scalim_cli.stream.steps.tables import Table
 from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
 
 _ATTRIBUTE = "user.scalim.checkpoint"
@@ -171,20 +171,22 @@ class AppendedFile:
         with writing(self.path), open_to_append(self.path) as file:
             file.truncate(self.saved.length)
 
-    def begin(self, output: Output) -> Table:
+    def begin(self, output: Output) -> TableWriter:
         headers = [column.header for column in output.columns]
         rows = self._origin.rows
         self._origin = Origin(f"step {output.name!r}", headers, self._notices, output.at, rows=rows)
         with writing(self.path):
-            self._encoder = line_encoder(self.resource, headers, appending=bool(self._length))
+            encoder = FORMATS[self.resource.format].writer_class().encoder
+            self._encoder = encoder(self.resource, headers, appending=bool(self._length))
             if not self._length and headers and output.include_header:
                 self._append(self._encoder.header(self._origin))
         return self
 
-    def write(self, block: Block) -> None:
+    def write(self, batch: Batch, role: Role = "data") -> None:
         with writing(self.path):
-            for piece in pieces_of(block):
+            for piece in pieces_of(batch):
                 self._append(self._encoder.encode(piece, self._origin))
+                self._origin.rows += len(piece)
 
     def close(self) -> None:
         """Every line is already in the file."""

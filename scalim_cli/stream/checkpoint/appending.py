@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.errors import ConfigError, ConfigErrors, Location, RunError, ScalimError, short_path
-from scalim_cli.formats.base import Part
+from scalim_cli.formats.base import Part, TableWriter
+from scalim_cli.formats.registry import FORMATS, labels_of
 from scalim_cli.ir.outputs import Output, Resource
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import Policy
@@ -17,7 +18,6 @@ from scalim_cli.publish.files import Files
 from scalim_cli.publish.paths import real
 from scalim_cli.stream.checkpoint.appended_file import AppendedFile, Extent, note_owner, owner_of
 from scalim_cli.stream.checkpoint.folder import Checkpoint
-from scalim_cli.stream.steps.tables import Table
 
 
 class Appending:
@@ -53,7 +53,7 @@ class Appending:
         }
 
     def _problem_with(self, resource: Resource, policy: Policy) -> str | None:
-        if resource.format not in ("csv", "jsonl"):
+        if not FORMATS[resource.format].appendable:
             return f"it is {resource.format}"
         if resource.id not in self._files.places:
             return "it is standard output"
@@ -75,7 +75,7 @@ class Appending:
     def __exit__(self, *exception: object) -> None:
         self._files.close(published=not any(exception), keep=False)
 
-    def open(self, output: Output, part: Part | None = None) -> Table:
+    def open(self, output: Output, part: Part | None = None) -> TableWriter:
         return self.by_step[output.name].begin(output)
 
     def extents(self) -> dict[str, Any]:
@@ -166,9 +166,10 @@ def _owned(file: AppendedFile, owner: Path, problem: str, remedy: str) -> RunErr
 
 
 def _not_appendable(resource: Resource, problem: str) -> ConfigError:
+    formats = labels_of(lambda item: item.appendable)
     return ConfigError(
-        f"with --checkpoint, sinks append to one CSV or JSONL file each, and {resource.id} cannot: {problem}",
+        f"with --checkpoint, sinks append to one {formats} file each, and {resource.id} cannot: {problem}",
         at=resource.at,
-        hint="write a CSV or JSONL file and let a demand read that, or run without --checkpoint",
+        hint=f"write a {formats} file and let a demand read that, or run without --checkpoint",
         code="not_appendable",
     )

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.report.parts import Parts
 from scalim_cli.errors import RunError
-from scalim_cli.formats.base import Block, Part
+from scalim_cli.formats.base import Part, TableWriter, table_batch
+from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.outputs import Output, OutputColumn
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import TAP
@@ -22,14 +23,8 @@ from scalim_cli.values.rows import names_in
 _LIST_THEM = "list the sink's `fields`"
 
 
-class Table(Protocol):
-    def write(self, block: Block) -> None: ...
-
-    def close(self) -> None: ...
-
-
 class Tables(Protocol):
-    def open(self, output: Output, part: Part | None = None) -> Table: ...
+    def open(self, output: Output, part: Part | None = None) -> TableWriter: ...
 
 
 class TableProcessor(FieldProcessor):
@@ -39,13 +34,13 @@ class TableProcessor(FieldProcessor):
         assert step.output
         resource = next((item for item in setting.stream.resources if item.id == step.output.resource), None)
         self._split_by = resource.split_by if resource else None
-        self._is_parquet = bool(resource and resource.format == "parquet")
+        self._format = FORMATS[resource.format] if resource else None
         super().__init__(step, setting, also=self._split_by)
         self._output = step.output
         self._tables = tables
         self._fields = [column.field for column in step.output.columns]
         self._parts = Parts(step.output.resource, self._split_by)
-        self._writers: dict[Any, Table] = {}
+        self._writers: dict[Any, TableWriter] = {}
 
     def apply(self, incoming: RecordBatch) -> RecordBatch:
         if not self._output.columns:
@@ -56,13 +51,12 @@ class TableProcessor(FieldProcessor):
         columns = [
             batch[name].passed_on() if self.step.id == TAP else batch[name].plain() for name in self._fields
         ]
-        block = Block([column.to_list() for column in columns], [column.types for column in columns])
+        rows = table_batch(columns)
         if self._split_by:
             for key, positions in self._parts.divide(self.column(incoming, (self._split_by,))[0]).items():
-                picked = [[values[position] for position in positions] for values in block.columns]
-                self._writer(key).write(Block(picked, block.types))
+                self._writer(key).write(rows.take(positions))
         else:
-            self._writer(None).write(block)
+            self._writer(None).write(rows)
         return EMPTY
 
     def _check_fields(self, records: list[Any]) -> None:
@@ -82,7 +76,7 @@ class TableProcessor(FieldProcessor):
         shape = arriving(self.step, self.setting)
         return list(shape.columns) if shape.is_complete else []
 
-    def _writer(self, key: Any) -> Table:
+    def _writer(self, key: Any) -> TableWriter:
         if key not in self._writers:
             columns = self._output.columns or tuple(OutputColumn(name, name) for name in self._fields)
             self._writers[key] = self._tables.open(
@@ -93,8 +87,9 @@ class TableProcessor(FieldProcessor):
     def finish(self) -> None:
         """Complete the table, which has a header even if no record came."""
         self._fields = self._fields or self._declared_fields()
-        if not self._fields and self._is_parquet:
-            message = f"{self.step} got no record, and a Parquet file cannot be written without columns"
+        if not self._fields and self._format and self._format.needs_columns:
+            label = self._format.label
+            message = f"{self.step} got no record, and a {label} file cannot be written without columns"
             raise RunError(message, at=self.step.at, hint=_LIST_THEM, code="no_columns")
         if not self._split_by:
             self._writer(None)
