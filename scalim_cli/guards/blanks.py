@@ -23,14 +23,17 @@ from scalim_cli.values.types import NUMBERS
 
 
 class Lineage(NamedTuple):
-    """Fields go by their ids alone, so what holds for a row's field holds for a metric with the same id."""
+    """What the formulas of a file say about its fields.
+
+    Fields go by their ids alone, so what holds for a row's field holds for a metric with the same id.
+    """
 
     rounded: frozenset[str] = frozenset()  # Those whose values some formula rounds, at any remove.
     constants: frozenset[str] = frozenset()  # Those made of literals and variables, like `0.2 if a else 0`.
 
 
 def lineage_of(file: object) -> Lineage:
-    """For a demand or a stream."""
+    """The lineage of a demand or a stream."""
     made_of: dict[str, set[str]] = defaultdict(set)
     of_rows = {item.id for item in find_all(file, SourceField)}
     calculated: list[DerivedField | MapField] = [*find_all(file, DerivedField), *find_all(file, MapField)]
@@ -101,13 +104,13 @@ class BlankTracer:
 
     def _values(self, node: ast.expr, batch: Batch, rows: Sequence[int]) -> list[Any]:
         if isinstance(node, ast.Name):
-            return list(map(batch[node.id].to_list().__getitem__, rows))
+            return batch[node.id].take(rows).to_list()
         if isinstance(node, ast.Constant):
             return [node.value] * len(rows)
         if node not in self._parts:
             self._parts[node] = self._kernel.of_part(node)
         fields = tuple(self._kernel.analysis.fields)
-        inputs = list(map(batch.rows(fields).__getitem__, rows))
+        inputs = batch.select(fields).take(rows).rows(fields)
         return self._parts[node].run(inputs, tuple(map(batch.types, fields)), keep_going=True).values
 
     def _reasons(self, node: ast.expr, batch: Batch, rows: Sequence[int]) -> Blanks:
@@ -147,14 +150,15 @@ class BlankTracer:
         self, node: ast.expr, operand: ast.expr, batch: Batch, rows: Sequence[int], values: list[Any]
     ) -> list[bool]:
         """Whether an operand of arithmetic is a number from the row, rather than from the formula."""
-        fields = [batch[name].to_list() for name in usage.ingredients(operand) if name not in self._constants]
+        fields = [batch[name] for name in usage.ingredients(operand) if name not in self._constants]
         if not fields or not (isinstance(node, ast.BinOp) or usage.called(node) in (*_ADDING, *_SCALING)):
             return [False] * len(rows)
         if isinstance(operand, ast.Name):
             return [type(value) in _AMOUNTS for value in values]
+        made_of = zip(*(column.take(rows).to_list() for column in fields), strict=True)
         return [
-            type(value) in _AMOUNTS and any(column[row] is not None for column in fields)
-            for row, value in zip(rows, values, strict=True)
+            type(value) in _AMOUNTS and any(part is not None for part in parts)
+            for value, parts in zip(values, made_of, strict=True)
         ]
 
     def _reason(

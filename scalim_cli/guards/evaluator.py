@@ -29,6 +29,8 @@ class Fault(NamedTuple):
 
 
 class Evaluated(NamedTuple):
+    """An expression's results for one batch."""
+
     column: Column
     faults: list[Fault]
     warnings: list[tuple[str, str, list[int]]]  # A code, a message, and the rows that it is about.
@@ -42,8 +44,9 @@ class Misread(Exception):
 
 
 class Evaluator:
-    """`field` is the id that the results get; without one, they are a condition or a key.
+    """One expression with its guards.
 
+    `field` is the id that the results get; without one, they are a condition or a key.
     The guards on values cover the fields in `guarded`, of which `untyped` have no type known in advance.
     """
 

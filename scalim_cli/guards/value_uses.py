@@ -1,19 +1,21 @@
 """Catches, in the values themselves, uses of a column that Python would accept and a reader would not.
 
-`column_rules` needs a column's type before any row is read. JSONL and SQL tell none, and no type says that a
-text column holds `yes` and `no`.
+`column_uses` needs a column's type before any row is read. JSONL and SQL tell none, and no type says that a
+text column holds `yes` and `no`. Each rule looks at a column's types, then at its distinct values, and at its
+rows only when those give cause.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.errors import shown
 from scalim_cli.expr import usage
 from scalim_cli.values.casts import read_number
-from scalim_cli.values.types import NUMBERS
+from scalim_cli.values.types import FIELD_TYPES, NONE, NUMBERS
 
 _FALSE_WORDS = {"no", "false", "nein", "non", "nee", "0", "否"}
 # These may be a country, a direction or a grade, unless their opposite turns up too.
@@ -22,13 +24,15 @@ _TYPES_HINT = "give the column its type under the source's params.types"
 
 
 class Misuse(NamedTuple):
+    """A row in which an expression takes a value for what it is not."""
+
     position: int
     problem: str
     hint: str
 
 
 class TruthRule:
-    """All text is true, `no` included."""
+    """The rule for a field that is tested for truth. To Python all text is true, `no` included."""
 
     def __init__(self, field: str) -> None:
         self.field = field
@@ -37,8 +41,8 @@ class TruthRule:
     def misuses(self, batch: Batch) -> Iterator[Misuse]:
         if str not in batch.types(self.field):
             return
-        values = batch[self.field].to_list()
-        short = {value: value.strip() for value in values if type(value) is str and len(value) < 8}
+        column = batch[self.field]
+        short = {value: value.strip() for value in _distinct(column) if type(value) is str and len(value) < 8}
         self._seen.update(word for word in short.values() if len(word) == 1 or word.lower() in ("yes", "no"))
         folded = {word.lower() for word in self._seen}
         doubtful = {
@@ -49,7 +53,7 @@ class TruthRule:
                 false = min(doubtful) if doubtful else word
                 hint = f"{_TYPES_HINT} (bool); or compare it, as in `{self.field} != {false!r}`"
                 yield Misuse(
-                    values.index(value),
+                    column.to_list().index(value),
                     f"{self.field!r} holds the text {false!r}, which counts as true",
                     hint,
                 )
@@ -84,13 +88,32 @@ class ValueRules:
             yield from rule.misuses(batch)
         for name, literal in self._literals:
             unlike = NUMBERS - {bool} if isinstance(literal, str) else {str}
-            for position, value in enumerate(batch[name].to_list() if batch.types(name) & unlike else ()):
+            for position, value in enumerate(
+                batch[name].to_list() if _has_number(batch[name], unlike) else ()
+            ):
                 if type(value) in unlike and _spelt_number(value) is not None:
                     problem = f"{name!r} holds {shown(value)}, and text never equals a number"
                     yield Misuse(position, problem, f"add or drop the quotes; or {_TYPES_HINT}")
         for is_sum, left, right in self._pairs:
-            if str in batch.types(left) and str in batch.types(right):
+            if (
+                str in batch.types(right)
+                and _has_number(batch[left], {str})
+                and _has_number(batch[right], {str})
+            ):
                 yield from _numbers_as_text(batch, left, right, is_sum)
+
+
+def _distinct(column: Column) -> list[Any]:
+    """Every value, if `distinct` would fail on a list or take a 1 for a True before it."""
+    is_safe = column.types <= FIELD_TYPES - {bool} or column.types <= NONE | {bool, str}
+    return column.distinct() if is_safe else column.to_list()
+
+
+def _has_number(column: Column, types: Set[type]) -> bool:
+    """Whether some value of one of these types is a number, or spells one."""
+    return not column.types.isdisjoint(types) and any(
+        type(value) in types and _spelt_number(value) is not None for value in _distinct(column)
+    )
 
 
 def _spelt_number(value: Any) -> Any:
