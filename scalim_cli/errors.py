@@ -114,6 +114,11 @@ def near_names(name: str, known: Iterable[str]) -> list[str]:
     return [by_folded[match] for match in get_close_matches(name.casefold(), by_folded, n=3)]
 
 
+def did_you_mean(close: Sequence[str], otherwise: str) -> str:
+    """A hint that offers the best of some `near_names`, or `otherwise` if there are none."""
+    return f"did you mean {close[0]!r}?" if close else otherwise
+
+
 def listed(names: Iterable[object]) -> str:
     """Names for a message, cut short when there are many."""
     texts = list(map(str, names))
@@ -126,10 +131,7 @@ def unknown_name(
 ) -> ConfigError:
     """`unknown field 'amout' in output 'detail'`, with the nearest name or the choices."""
     close = near_names(name, known)
-    if close:
-        hint = f"did you mean {close[0]!r}?"
-    else:
-        hint = f"choose from {listed(sorted(known))}" if known else f"no {kind} is declared"
+    hint = did_you_mean(close, f"choose from {listed(sorted(known))}" if known else f"no {kind} is declared")
     message = f"unknown {kind} {name!r}" + (f" in {owner}" if owner else "")
     return ConfigError(message, at=at, hint=hint, code="unknown_" + kind.replace(" ", "_"), suggestions=close)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.errors import ConfigError, describe_exception, near_names, short_path
+from scalim_cli.errors import ConfigError, describe_exception, did_you_mean, near_names, short_path
 from scalim_cli.ir.formulas import Reference
 
 _lock = threading.RLock()
@@ -125,7 +125,7 @@ class Linker:
             if reference.builtin not in self._builtins:
                 known = [f"^{name}" for name in self._builtins]
                 close = near_names(reference.text, known)
-                hint = f"did you mean {close[0]!r}?" if close else "a program adds its own through `builtins`"
+                hint = did_you_mean(close, "a program adds its own through `builtins`")
                 raise _fault(reference, "is not a built-in that can be used here", hint)
             return self._builtins[reference.builtin]
         module, attributes = self._split(reference)
@@ -134,7 +134,7 @@ class Linker:
         for position, name in enumerate(attributes, 1):
             if not hasattr(found, name):
                 close = near_names(name, [other for other in dir(found) if not other.startswith("_")])
-                hint = f"did you mean {close[0]!r}?" if close else f"define {name} in {module}"
+                hint = did_you_mean(close, f"define {name} in {module}")
                 raise _fault(reference, f"was not found: {module} has no {name!r}", hint)
             found = getattr(found, name)
             self._check_reached(reference, found, is_last=position == len(attributes))

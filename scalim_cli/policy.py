@@ -11,6 +11,8 @@ GuardMode = Literal["fast_fail", "quiet"]
 
 @dataclass(frozen=True, slots=True)
 class Security:
+    """The code that a YAML file may call, and the folders that it may import from."""
+
     allowed_modules: tuple[str, ...] = ()
     allowed_functions: tuple[str, ...] = ()
     allowed_yaml_roots: tuple[str, ...] = ()
@@ -18,6 +20,8 @@ class Security:
 
 @dataclass(frozen=True, slots=True)
 class Retry:
+    """How often, and how soon, a loader that fails is called again."""
+
     max_attempts: int = 1
     should_retry: str | None = None
     backoff: Literal["exponential", "fixed"] = "exponential"
@@ -29,7 +33,10 @@ class Retry:
 
 @dataclass(frozen=True, slots=True)
 class SourcePolicy:
-    """None means as declared. `loader_retry` already holds the run's settings where it gave none."""
+    """How one source is loaded and cached.
+
+    None means as declared. `loader_retry` already holds the run's settings where it gave none.
+    """
 
     cache_mode: Literal["none", "preload_forever"] | None = None
     rows_reuse: Literal["batch", "none"] | None = None
@@ -40,6 +47,8 @@ class SourcePolicy:
 
 @dataclass(frozen=True, slots=True)
 class Guardrails:
+    """Which faults in the data stop a run, and which only leave a blank."""
+
     mode: GuardMode = "fast_fail"
     compute: GuardMode | None = None
     cast: GuardMode | None = None
@@ -59,6 +68,8 @@ class Overrides:
 
 @dataclass(frozen=True, slots=True)
 class BookPolicy:
+    """What a workbook does when several outputs write to one sheet."""
+
     mode: Literal["sheet", "append"] = "sheet"
     on_conflict: Literal["error", "overwrite", "skip"] = "error"
     align_by: Literal["field_id", "header"] = "field_id"
@@ -68,6 +79,8 @@ class BookPolicy:
 
 @dataclass(frozen=True, slots=True)
 class StagingPolicy:
+    """Where files wait until they are published, and how they are then laid out."""
+
     layout: Literal["flat", "versioned"] = "flat"
     dir_name: str = ".scalim-staging"
     keep_on_success: bool = False
@@ -76,6 +89,8 @@ class StagingPolicy:
 
 @dataclass(frozen=True, slots=True)
 class CachePoolPolicy:
+    """How a workflow's runs share the lookups that they preload."""
+
     enabled: bool = False
     conflict_policy: Literal["error", "separate", "warn"] = "error"
     release_policy: Literal["dag_refcount", "workflow_end"] = "dag_refcount"
@@ -86,6 +101,8 @@ class CachePoolPolicy:
 
 @dataclass(frozen=True, slots=True)
 class WaitPolicy:
+    """How long a run waits for a file that another holds, and what it says meanwhile."""
+
     max_wait_s: float = 600
     diagnostics: bool = False
     warn_after_s: float = 30

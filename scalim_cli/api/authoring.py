@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.demand.compiler import compile_document
-from scalim_cli.dsl.file_types import FILE_TYPES, Found, Validation, find_files
+from scalim_cli.dsl.file_types import FILE_TYPES, FoundFile, Validation, find_files
 from scalim_cli.dsl.resources import resource_nodes
 from scalim_cli.dsl.yaml.modelines import modelines, with_modelines
 from scalim_cli.dsl.yaml.reader import open_document
@@ -84,7 +84,7 @@ def validate(
     return ValidationReport(files, tuple(passed_over))
 
 
-def _find(paths: Collection[str | Path], type: str) -> tuple[list[Found], list[Path]]:
+def _find(paths: Collection[str | Path], type: str) -> tuple[list[FoundFile], list[Path]]:
     found, passed_over = find_files(paths, type)
     if not found:
         raise ConfigError(
@@ -96,7 +96,11 @@ def _find(paths: Collection[str | Path], type: str) -> tuple[list[Found], list[P
 
 
 def _verdict(
-    item: Found, policy: Policy, shared: Collection[ResourceId], custom: CustomSchema | None, shape_only: bool
+    item: FoundFile,
+    policy: Policy,
+    shared: Collection[ResourceId],
+    custom: CustomSchema | None,
+    shape_only: bool,
 ) -> Validation:
     document, faults = item.document, item.document.faults
     parts: tuple[Validation, ...] = ()
@@ -201,7 +205,7 @@ def upsert_modelines(
     return edits, passed_over
 
 
-def _upsert(item: Found, comments: list[str], check: bool) -> bool:
+def _upsert(item: FoundFile, comments: list[str], check: bool) -> bool:
     item.document.faults.raise_any()
     at = Location(str(item.path))
     if not isinstance(item.document.root.content, dict | None):

@@ -37,8 +37,9 @@ class Validation:
 
 @dataclass(frozen=True, slots=True)
 class FileType:
-    """`check` raises the file's own faults or adds them to the document's, and returns a Validation's parts.
+    """One type of YAML file, and how to check it.
 
+    `check` raises the file's own faults or adds them to the document's, and returns a Validation's parts.
     `marker` is the top-level key that gives the type away. `shape` is what the schema is applied to.
     """
 
@@ -56,10 +57,7 @@ def _check_demand(document: Document, policy: Policy, shared: Collection[Resourc
 def _check_workflow(
     document: Document, policy: Policy, shared: Collection[ResourceId]
 ) -> Sequence[Validation]:
-    from scalim_cli.dsl.workflow.compiler import (
-        Demands,
-        read_workflow,  # It brings in the planner, which a demand does without.
-    )
+    from scalim_cli.dsl.workflow.compiler import Demands, read_workflow  # A demand does without it.
 
     demands = Demands(document.folder, policy)
     document.faults.attempt(read_workflow, document, policy, demands)
@@ -101,23 +99,25 @@ def file_type(name: str) -> FileType:
     return types[name]
 
 
-class Found(NamedTuple):
+class FoundFile(NamedTuple):
+    """A YAML file that is taken for one of scalim's."""
+
     path: Path
     type: FileType
     document: Document
     named: bool  # By the caller, rather than met in a folder.
 
 
-def find_files(paths: Iterable[str | Path], type_name: str = "auto") -> tuple[list[Found], list[Path]]:
+def find_files(paths: Iterable[str | Path], type_name: str = "auto") -> tuple[list[FoundFile], list[Path]]:
     """The files named and scalim's files in the folders named, then the YAML files that were passed over."""
     wanted = None if type_name == "auto" else file_type(type_name)
-    found: dict[str, Found] = {}
+    found: dict[str, FoundFile] = {}
     passed_over: list[Path] = []
     for path in map(Path, paths):
         if not os.path.isdir(path):
             document = open_document(path)
             kind = wanted or _declared_type(path, document) or _marked_type(document) or DEMAND
-            found[os.path.abspath(path)] = Found(path, kind, document, named=True)
+            found[os.path.abspath(path)] = FoundFile(path, kind, document, named=True)
             continue
         for file in _yaml_files(path):
             if (item := _recognise(file)) and wanted in (None, item.type):
@@ -175,12 +175,14 @@ def _is_foreign(section: Node) -> bool:
     return bool(section.get("rules") or section.get("name")) and not section.get("runs")
 
 
-def _recognise(path: Path) -> Found | None:
+def _recognise(path: Path) -> FoundFile | None:
     """A folder's file, if it is scalim's. In doubt it is, so that a broken file cannot slip through."""
     try:
         text = read_text(path)
     except ConfigError as error:
-        return None if error.code == "too_large" else Found(path, DEMAND, open_document(path), named=False)
+        return (
+            None if error.code == "too_large" else FoundFile(path, DEMAND, open_document(path), named=False)
+        )
     clues = [item.marker for item in FILE_TYPES if item.marker] + ["source_id"]
     hinted = re.search(
         rf"(?:^|[{{,]\s*)['\"]?({'|'.join(clues)})['\"]?\s*:|^\s+source_id:", text, re.MULTILINE
@@ -198,4 +200,4 @@ def _recognise(path: Path) -> Found | None:
         kind = None
     elif kind is STREAM and not any(map(root["stream"].get, ("name", "steps", "resources"))):
         kind = None  # Such as a logging handler's `stream: stdout`.
-    return Found(path, kind, document, named=False) if kind else None
+    return FoundFile(path, kind, document, named=False) if kind else None

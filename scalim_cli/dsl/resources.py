@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 from scalim_cli.dsl.params import check_encoding
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node
-from scalim_cli.errors import ConfigError, Location, shown
+from scalim_cli.errors import ConfigError, Location, shown, unknown_name
 from scalim_cli.formats.registry import FORMATS, Format, formats_of
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
@@ -143,6 +143,11 @@ def overridden_ids(overrides: Mapping[str, Any]) -> list[ResourceId]:
 
 def override_place(resource_id: ResourceId) -> Location:
     return Location(path=f"overrides.resources.{resource_id.kind}s.{resource_id.name}")
+
+
+def unknown_override(resource_id: ResourceId, known: Iterable[ResourceId]) -> ConfigError:
+    names = [other.name for other in known if other.kind == resource_id.kind]
+    return unknown_name(*resource_id, names, override_place(resource_id), owner="overrides.resources")
 
 
 def override_resource(

@@ -17,8 +17,11 @@ _YAML_WORDS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 
 
 @dataclass(frozen=True)
-class Scope:
-    """`fields` maps each id to its definition. Those `outside` cannot be used here, for `reason`."""
+class FieldScope:
+    """The fields and variables that one place in a file may use.
+
+    `fields` maps each id to its definition. Those `outside` cannot be used here, for `reason`.
+    """
 
     faults: Faults
     fields: Mapping[str, Node]
@@ -26,6 +29,11 @@ class Scope:
     complete: bool = True
     outside: Mapping[str, Node] = field(default_factory=dict)
     reason: str = ""
+
+    def narrowed(self, names: Iterable[str], reason: str, complete: bool = True) -> FieldScope:
+        """The scope in which only these of the fields can be used."""
+        fields, outside = {name: self.fields[name] for name in names}, {**self.outside, **self.fields}
+        return FieldScope(self.faults, fields, self.variables, self.complete and complete, outside, reason)
 
     def require(self, name: str, node: Node, at: Location | None = None) -> str:
         if name not in self.fields and name in self.outside and self.complete:

@@ -12,17 +12,17 @@ from scalim_cli.dsl.references import read_reference, read_row_path
 from scalim_cli.dsl.resources import (
     check_sheet_name,
     overridden_ids,
-    override_place,
     override_resource,
     read_resources,
     resource_names,
+    unknown_override,
 )
-from scalim_cli.dsl.scope import Scope, check_field_id
+from scalim_cli.dsl.scope import FieldScope, check_field_id
 from scalim_cli.dsl.variables import read_variables
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported, literal_value
 from scalim_cli.dsl.yaml.reader import Document
 from scalim_cli.dsl.yaml.shape import check_shape
-from scalim_cli.errors import ConfigError, unknown_name
+from scalim_cli.errors import ConfigError
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 from scalim_cli.ir.stream import Kind, MapField, Stream, StreamStep
@@ -42,6 +42,8 @@ _PLAIN_OPTIONS = ("explode", "strategy", "size", "how", "within", "misses", "max
 
 @dataclass(frozen=True, slots=True)
 class StepReader:
+    """Compiles a stream's steps, against the names that its file declares."""
+
     faults: Faults
     variables: Collection[str]
     resources: Mapping[str, Names]
@@ -101,7 +103,7 @@ class StepReader:
             node = node.copy()
             node.content = node.spelling or repr(node.content)
         # Which fields there are is known only once the sources are open.
-        return Scope(self.faults, {}, self.variables, complete=False).expression(node)
+        return FieldScope(self.faults, {}, self.variables, complete=False).expression(node)
 
     def _field(self, name: str, node: Node) -> MapField:
         check_field_id(name, node)
@@ -183,8 +185,7 @@ def _with_overrides(
     changes = policy.overrides.resources
     for changed in overridden_ids(changes):
         if changed not in resources:
-            known = [other.name for other in resources if other.kind == changed.kind]
-            raise unknown_name(*changed, known, override_place(changed), owner="overrides.resources")
+            raise unknown_override(changed, resources)
         resources[changed] = override_resource(changed, resources[changed], changes, folder)
     return resources
 

@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.scope import FieldScope
 from scalim_cli.dsl.yaml.nodes import Faults, Node, exact_number, literal_value
 from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.dsl.yaml.shape import wrong_type
@@ -21,7 +21,7 @@ from scalim_cli.redaction import hide, hide_values_of, is_secret_key
 
 def read_variables(root: Node, fields: Mapping[str, Node], faults: Faults) -> tuple[Variable, ...]:
     nodes = root.entries("vars")
-    scope = Scope(faults, {}, nodes, outside=fields, reason="variables are set before any row is read")
+    scope = FieldScope(faults, {}, nodes, outside=fields, reason="variables are set before any row is read")
     found = [faults.attempt(_variable, name, node, scope) for name, node in nodes.items()]
     variables = tuple(filter(None, found))
     faults.cycles(
@@ -30,7 +30,7 @@ def read_variables(root: Node, fields: Mapping[str, Node], faults: Faults) -> tu
     return variables
 
 
-def _variable(name: str, node: Node, scope: Scope) -> Variable:
+def _variable(name: str, node: Node, scope: FieldScope) -> Variable:
     required = "default" not in node and "compute" not in node
     kind, default, env, secret = node.option("type"), None, node.option("env"), node.option("secret")
     is_secret = (is_secret_key(name) or is_secret_key(env)) if secret is None else secret

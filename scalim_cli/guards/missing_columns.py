@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, Self
 
-from scalim_cli.errors import RunError, listed, near_names
+from scalim_cli.errors import RunError, did_you_mean, listed, near_names
 from scalim_cli.ir.sources import Source, SourceField
 from scalim_cli.values.rows import ABSENT, follow, names_in
 
@@ -15,10 +15,8 @@ REMEMBERED_NAMES = 1000
 
 
 def missing_column_hint(name: object, found: Collection[str], otherwise: str, rows: str = "rows") -> str:
-    close = near_names(str(name), found)
-    return f"the {rows} have {listed(found) or 'no names'}; " + (
-        f"did you mean {close[0]!r}?" if close else otherwise
-    )
+    guess = did_you_mean(near_names(str(name), found), otherwise)
+    return f"the {rows} have {listed(found) or 'no names'}; {guess}"
 
 
 class NameWatch:

@@ -8,12 +8,13 @@ from functools import reduce
 from typing import NamedTuple
 
 from scalim_cli.expr.syntax import analyse
+from scalim_cli.expr.usage import called
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Grain, Metric
 from scalim_cli.ir.sources import Counted, DerivedField, Field
 from scalim_cli.planner.model import Plan
-from scalim_cli.planner.totals import called, operands
+from scalim_cli.planner.totals import value_parts
 
 
 class Counting(NamedTuple):
@@ -82,7 +83,7 @@ def _as_declared(terms: _Terms, counted: Counted | None, read: frozenset[str]) -
 def _terms(node: ast.expr, of_field: Mapping[str, _Terms]) -> _Terms:
     if isinstance(node, ast.Name):
         return of_field[node.id]
-    parts = [_terms(part, of_field) for part in operands(node)]
+    parts = [_terms(part, of_field) for part in value_parts(node)]
     if isinstance(node, ast.BinOp):
         is_product = not isinstance(node.op, ast.Add | ast.Sub)
     else:

@@ -13,7 +13,10 @@ _KEEP_KEYS = ("map", "filter", "flat_map", "batch", "join", "comap", "fill", "fu
 
 
 class Wiring:
-    """Making one raises ConfigErrors unless the steps can run."""
+    """The graph of a stream's steps.
+
+    Making one raises ConfigErrors unless the steps can run.
+    """
 
     def __init__(self, steps: Sequence[StreamStep]) -> None:
         self.steps = {step.id: step for step in steps}

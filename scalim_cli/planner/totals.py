@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
 from scalim_cli.expr.syntax import analyse
+from scalim_cli.expr.usage import called
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Aggregate, Output, Window
@@ -16,11 +17,8 @@ TESTS = {"bool", "all", "any", "isinstance", "startswith", "endswith"}
 _FIRST_ARGUMENT_ONLY = {"nullif", "round", "round_half_up"}
 
 
-def called(node: ast.expr) -> str | None:
-    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
-
-
-def operands(node: ast.expr) -> list[ast.expr]:
+def value_parts(node: ast.expr) -> list[ast.expr]:
+    """The operands whose values reach the result, unlike conditions and numbers of digits."""
     match node:
         case ast.BinOp():
             return [node.left, node.right]
@@ -41,7 +39,7 @@ def value_fields(node: ast.expr) -> Iterator[str]:
     """`a` and `b` in `a if c > 0 else b`."""
     if isinstance(node, ast.Name):
         yield node.id
-    for part in operands(node):
+    for part in value_parts(node):
         yield from value_fields(part)
 
 
@@ -62,7 +60,10 @@ _Kinds = set[Literal["label", "number", "unknown"]]
 
 
 class TotalRules:
-    """`overlapping` are sums that turned out not to add up, as one lookup row counts in several groups."""
+    """The rule by which each field of an aggregate totals.
+
+    `overlapping` are sums that turned out not to add up, as one lookup row counts in several groups.
+    """
 
     def __init__(self, aggregate: Aggregate, overlapping: Collection[str] = ()) -> None:
         self._declared = aggregate.totals

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from scalim_cli.errors import ConfigError, listed, near_names
+from scalim_cli.errors import ConfigError, did_you_mean, listed, near_names
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Resource, ResourceId
@@ -18,7 +18,10 @@ from scalim_cli.policy import Policy
 
 
 class Ancestry:
-    """A closure for every run would make a long chain quadratic, so only what is asked for is worked out."""
+    """Which runs depend on which, at any remove.
+
+    A closure for every run would make a long chain quadratic, so only what is asked for is worked out.
+    """
 
     def __init__(self, needs: Mapping[str, Collection[str]]) -> None:
         self._needs = needs
@@ -42,7 +45,10 @@ class Ancestry:
 
 
 class RunPlan(NamedTuple):
-    """Runs that do the same work share one `plan` object."""
+    """One run of a workflow, planned.
+
+    Runs that do the same work share one `plan` object.
+    """
 
     spec: RunSpec
     policy: Policy
@@ -94,7 +100,7 @@ def unreadable_fields(plans: dict[str, RunPlan]) -> Iterator[ConfigError]:
                     f"run {name!r} reads {column!r}, which is not a main, lookup or derived field of run "
                     f"{consumer.spec.main_rows_from!r}, whose rows it takes",
                     at=item.at,
-                    hint=(f"did you mean {close[0]!r}?" if close else f"its field ids are {listed(offered)}")
+                    hint=(did_you_mean(close, f"its field ids are {listed(offered)}"))
                     + " (aggregated rows are passed through a book)",
                     code="unknown_field",
                     suggestions=close,

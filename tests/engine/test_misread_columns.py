@@ -76,3 +76,19 @@ def test_a_nested_path_that_no_row_has_warns(tmp_path, path, warnings):
         tmp_path, rows, "fields: [x]", f"main_source: {{fields: {{x: {{extract: {path}}}}}}}", batch_size=1
     )
     assert len(result.warnings) == warnings
+
+
+@pytest.mark.parametrize(
+    ("values", "where", "problem"),
+    [
+        ([["a"], "no"], "x", "counts as true"),
+        ([{"a": 1}, "7"], "x == 7", "never equals a number"),
+        ([True, 1], "x == '1'", "never equals a number"),
+    ],
+)
+def test_a_misread_value_is_found_behind_lists_and_booleans_in_its_batch(project, values, where, problem):
+    rows = [{"id": 1, "x": value} for value in values]
+    path = project.write("in.jsonl", "\n".join(map(json.dumps, rows)))
+    source = f"main_source: {{loader: ^jsonl, params: {{path: '{path}'}}}}"
+    with pytest.raises(RunError, match=problem):
+        written(project / "out", rows, f"fields: [id]\nwhere: {where}", source)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scalim_cli.dsl.demand.fields import check_format, read_order
-from scalim_cli.dsl.scope import Scope, check_field_id
+from scalim_cli.dsl.scope import FieldScope, check_field_id
 from scalim_cli.dsl.yaml.nodes import Node, exact_number, flatten
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.outputs import Aggregate, Metric, OutputColumn, PostField, Rank, Window
@@ -17,10 +17,10 @@ RANKS = ("row_number", "rank", "dense_rank")
 WINDOWS = ("share", "running_sum", "lag")
 
 
-class Table(NamedTuple):
+class OutputFields(NamedTuple):
     """What an output's rows offer: the fields in scope and, for an aggregate, its default columns."""
 
-    scope: Scope
+    scope: FieldScope
     aggregate: Aggregate | None = None
     columns: dict[str, OutputColumn] | None = None
 
@@ -34,7 +34,7 @@ def column_of(name: str, definition: Node) -> OutputColumn:
     )
 
 
-def read_aggregate(node: Node, rows: Scope) -> Table:
+def read_aggregate(node: Node, rows: FieldScope) -> OutputFields:
     faults = rows.faults
     groups: dict[str, Node] = {}
     named = rows.field_nodes(node, "group_by")
@@ -89,7 +89,7 @@ def read_aggregate(node: Node, rows: Scope) -> Table:
     default_order = [*groups, *sorted(columns.keys() - groups, key=lambda name: (_tier(found[name]), name))]
     totals = FrozenMap({name: rule for name in found if (rule := entries[name].option("total"))})
     aggregate = Aggregate(tuple(groups), metrics, post, totals)
-    return Table(scope, aggregate, {name: columns[name] for name in default_order})
+    return OutputFields(scope, aggregate, {name: columns[name] for name in default_order})
 
 
 def _refuse_misplaced_keys(kind: str, entry: Node) -> None:
@@ -107,7 +107,7 @@ def _tier(item: Metric | PostField) -> int:
 
 
 def _column(
-    item: Metric | PostField, entry: Node, rows: Scope, earlier: dict[str, OutputColumn]
+    item: Metric | PostField, entry: Node, rows: FieldScope, earlier: dict[str, OutputColumn]
 ) -> OutputColumn:
     inherited = None
     if isinstance(item, Metric) and item.kind in ("sum", "avg", "min", "max"):
@@ -122,7 +122,7 @@ def _column(
     )
 
 
-def _metric(name: str, kind: Any, entry: Node, rows: Scope) -> Metric:
+def _metric(name: str, kind: Any, entry: Node, rows: FieldScope) -> Metric:
     options = entry[kind]
     if kind == "count_distinct" and options.one_of("field", "fields") == "fields":
         return Metric(name, kind, rows.field_ids(options, "fields"), at=options.key_at)
@@ -134,7 +134,7 @@ def _metric(name: str, kind: Any, entry: Node, rows: Scope) -> Metric:
     return Metric(name, kind, fields, threshold, counted, at=options.key_at)
 
 
-def _rank(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple[str, ...]) -> Rank:
+def _rank(name: str, kind: Any, options: Node, scope: FieldScope, partition_by: tuple[str, ...]) -> Rank:
     order_by = scope.field_ids(options, "order_by")
     mode = options.option("top_k_mode", "rank")
     if mode == "rows" and "order_by" not in options:
@@ -145,7 +145,7 @@ def _rank(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple
     return Rank(name, kind, by, descending, order_by, partition_by, top_k, mode, at=options.key_at)
 
 
-def _window(name: str, kind: Any, options: Node, scope: Scope, partition_by: tuple[str, ...]) -> Window:
+def _window(name: str, kind: Any, options: Node, scope: FieldScope, partition_by: tuple[str, ...]) -> Window:
     order_by = scope.sort_keys(options)
     field = scope.field_id(options["of" if kind == "share" else "field"])
     offset, every = options.option("offset", 1), options.option("every")

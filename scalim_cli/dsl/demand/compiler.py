@@ -15,20 +15,19 @@ from scalim_cli.dsl.demand.source_fields import read_source_fields
 from scalim_cli.dsl.demand.sources import read_lookup_source, read_main_source
 from scalim_cli.dsl.resources import (
     overridden_ids,
-    override_place,
     override_resource,
     read_resources,
     resource_names,
     resource_nodes,
     settings_of,
+    unknown_override,
 )
-from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.scope import FieldScope
 from scalim_cli.dsl.variables import read_variables
 from scalim_cli.dsl.yaml.imports import expand_imports
 from scalim_cli.dsl.yaml.nodes import Faults, Node, Reported, from_python
 from scalim_cli.dsl.yaml.reader import Document, open_document
 from scalim_cli.dsl.yaml.shape import check_shape
-from scalim_cli.errors import unknown_name
 from scalim_cli.ir.demand import Demand, OutputCheck, RelationCheck
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.graph import find_all
@@ -149,7 +148,7 @@ def _lookup_sources(root: Node, main: str, faults: Faults) -> dict[str, Source]:
 
 
 def _resources_and_outputs(
-    root: Node, folder: str, rows: Scope, policy: Policy, shared: Collection[ResourceId]
+    root: Node, folder: str, rows: FieldScope, policy: Policy, shared: Collection[ResourceId]
 ) -> tuple[dict[ResourceId, Resource], Outputs]:
     faults, overrides = rows.faults, policy.overrides
     resources = read_resources(root, folder, faults)
@@ -176,10 +175,6 @@ def _resources_and_outputs(
                 base = resources.get(resource_id)
                 resources[resource_id] = override_resource(resource_id, base, overrides.resources, folder)
             elif sound and resource_id not in shared:
-                kind, name = resource_id
-                known = [other.name for other in (*declared, *shared) if other.kind == kind]
-                raise unknown_name(
-                    kind, name, known, override_place(resource_id), owner="overrides.resources"
-                )
+                raise unknown_override(resource_id, (*declared, *shared))
     outputs.check_sharing(resources)
     return resources, outputs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from scalim_cli.dsl.scope import Scope, check_field_id
+from scalim_cli.dsl.scope import FieldScope, check_field_id
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import ConfigError, Location, shown
 from scalim_cli.formats.xlsx.number_formats import format_fault
@@ -55,7 +55,7 @@ class Fields:
                     faults.add(node.key_fault(message, hint, code="repeated_name"))
         complete = root.intact("sources") and root.intact("fields")
         complete = complete and all(node.intact("fields") for _, node in sources)
-        self.scope = Scope(faults, definitions, variables, complete)
+        self.scope = FieldScope(faults, definitions, variables, complete)
 
         self.derived: dict[str, DerivedField] = {}
         for name, node in self.derived_nodes.items():

@@ -4,31 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from scalim_cli.dsl.demand.aggregates import Table
-from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.demand.aggregates import OutputFields
 from scalim_cli.dsl.yaml.nodes import Node, Reported, flatten
 from scalim_cli.ir.outputs import Chart, Highlight, OutputColumn, Pivot, Totals
 
 
-def _narrowed(scope: Scope, names: list[str], reason: str, complete: bool = True) -> Scope:
-    return replace(
-        scope,
-        fields={name: scope.fields[name] for name in names},
-        outside={**scope.outside, **scope.fields},
-        reason=reason,
-        complete=scope.complete and complete,
-    )
-
-
-def read_pivot(node: Node, table: Table) -> Pivot:
+def read_pivot(node: Node, table: OutputFields) -> Pivot:
     if node.broken or table.aggregate is None:
         raise Reported
     scope, groups = table.scope, list(table.aggregate.group_by)
     others = [name for name in scope.fields if name not in groups]
-    columns = scope.faults.attempt(
-        _narrowed(scope, groups, "it is not in group_by").field_id, node["columns"]
-    )
-    values = _narrowed(scope, others, "it is not an aggregate field").field_id(node["values"])
+    columns = scope.faults.attempt(scope.narrowed(groups, "it is not in group_by").field_id, node["columns"])
+    values = scope.narrowed(others, "it is not an aggregate field").field_id(node["values"])
     if columns is None:
         raise Reported
     return Pivot(
@@ -36,10 +23,10 @@ def read_pivot(node: Node, table: Table) -> Pivot:
     )
 
 
-class Layout:
+class ShownColumns:
     """The columns that an output shows. `listing` is the output that holds its `fields`, if any does."""
 
-    def __init__(self, output: Node, listing: Node | None, table: Table, pivot: Pivot | None) -> None:
+    def __init__(self, output: Node, listing: Node | None, table: OutputFields, pivot: Pivot | None) -> None:
         self.table = table
         self.pivot = pivot
         scope = table.scope
@@ -60,8 +47,8 @@ class Layout:
         self.complete = complete and (pivot is not None or "pivot" not in output)
         names = [name for name, _ in listed]
         reason = "the output does not show it"
-        self.leading = _narrowed(scope, names, reason, self.complete)
-        self.shown = _narrowed(scope, names + ([pivot.values.field] if pivot else []), reason, self.complete)
+        self.leading = scope.narrowed(names, reason, self.complete)
+        self.shown = scope.narrowed(names + ([pivot.values.field] if pivot else []), reason, self.complete)
 
     def columns(self, *, by_id: bool) -> tuple[OutputColumn, ...]:
         columns = [self.table.column(name) for name, _ in self.listed]

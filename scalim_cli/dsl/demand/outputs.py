@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from scalim_cli.dsl.demand.aggregates import Table, read_aggregate
-from scalim_cli.dsl.demand.finishing import Layout, read_pivot
+from scalim_cli.dsl.demand.aggregates import OutputFields, read_aggregate
+from scalim_cli.dsl.demand.finishing import ShownColumns, read_pivot
 from scalim_cli.dsl.resources import check_sheet_name
-from scalim_cli.dsl.scope import Scope
+from scalim_cli.dsl.scope import FieldScope
 from scalim_cli.dsl.yaml.nodes import Names, Node, Reported
 from scalim_cli.formats.registry import LOOKS, formats_of
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
@@ -22,7 +22,9 @@ class Outputs:
     `found` are those whose place is known; `tables` say, by name, which fields each one offers.
     """
 
-    def __init__(self, holder: Node, rows: Scope, resources: Mapping[str, Names], policy: Policy) -> None:
+    def __init__(
+        self, holder: Node, rows: FieldScope, resources: Mapping[str, Names], policy: Policy
+    ) -> None:
         self.rows = rows
         self.faults = faults = rows.faults
         self.resources = resources
@@ -37,7 +39,7 @@ class Outputs:
         self.names = Names("output", self.nodes, complete)
         parents = {name: [node.option("from", "")] for name, node in self.nodes.items()}
         self._acyclic = set(faults.cycles(parents, self.nodes, "through `from`, outputs"))
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, OutputFields] = {}
         self.found = [output for node in items if (output := faults.attempt(self._output, node))]
 
     def _holder(self, node: Node, key: str) -> Node | None:
@@ -55,14 +57,16 @@ class Outputs:
         faults, name = self.faults, node.option("name", "")
         if "from" in node:
             faults.attempt(self.names.read, node["from"])
-        table = read_aggregate(node["aggregate"], self.rows) if "aggregate" in node else Table(self.rows)
+        table = (
+            read_aggregate(node["aggregate"], self.rows) if "aggregate" in node else OutputFields(self.rows)
+        )
         self.tables.setdefault(name, table)
         place = faults.attempt(self._destination, node)
         resource, sheet = place or (ResourceId("book", ""), None)
         self._refuse_misplaced_keys(node, resource)
 
         pivot = faults.attempt(read_pivot, node["pivot"], table) if "pivot" in node else None
-        layout = Layout(node, faults.attempt(self._listing, node), table, pivot)
+        layout = ShownColumns(node, faults.attempt(self._listing, node), table, pivot)
         writer = faults.attempt(self._holder, node, "write")
         write = writer["write"] if writer else Node({})
         include_header = write.option("include_header", True)

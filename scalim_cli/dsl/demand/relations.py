@@ -32,6 +32,8 @@ class _Part(NamedTuple):
 
 
 class Relations:
+    """A demand's relations, and the routes that they make from the main source."""
+
     def __init__(self, root: Node, sources: Mapping[str, Source], fields: Fields, faults: Faults) -> None:
         self.sources = sources
         self.fields = fields

@@ -15,10 +15,19 @@ from scalim_cli.dsl.demand.compiler import compile_demand
 from scalim_cli.dsl.resources import overridden_ids, read_resources, resource_nodes
 from scalim_cli.dsl.workflow.resources import check_resources, effective_resources, joined_overrides
 from scalim_cli.dsl.workflow.runs import read_runs
+from scalim_cli.dsl.yaml.imports import lies_within
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.dsl.yaml.reader import Document, open_document
 from scalim_cli.dsl.yaml.shape import check_shape
-from scalim_cli.errors import ConfigError, ConfigErrors, Location, listed, near_names, short_path
+from scalim_cli.errors import (
+    ConfigError,
+    ConfigErrors,
+    Location,
+    did_you_mean,
+    listed,
+    near_names,
+    short_path,
+)
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.outputs import ResourceId
@@ -32,7 +41,10 @@ _ALIASED = re.compile(r"(?:(@)|([A-Za-z_]\w*):)/+(.*)", re.ASCII | re.DOTALL)
 
 
 class Demands:
-    """`compiled` is keyed by the path as the workflow spells it."""
+    """The demands of a workflow's runs, each compiled once.
+
+    `compiled` is keyed by the path as the workflow spells it.
+    """
 
     def __init__(self, folder: Path, policy: Policy) -> None:
         self.compiled: dict[str, Demand] = {}
@@ -93,13 +105,12 @@ class Demands:
                 raise node.fault(f"unknown path alias {alias!r} in {text!r}", hint, code="unknown_alias")
             folder = Path(aliases[alias])
         path = folder / relative
-        real = Path(os.path.realpath(path))
-        if not any(real.is_relative_to(os.path.realpath(root)) for root in self._roots):
+        if not lies_within(path, self._roots):
             hint = "give its folder a --path-alias, or list it in the policy's security.allowed_yaml_roots"
             raise node.fault(f"{text!r} lies outside the allowed folders", hint, code="bad_demand_path")
-        if not os.path.isfile(real):
+        if not os.path.isfile(real := Path(os.path.realpath(path))):
             close = near_names(real.name, glob.glob("*", root_dir=real.parent))
-            hint = f"did you mean {close[0]!r}?" if close else f"looked for {real}"
+            hint = did_you_mean(close, f"looked for {real}")
             raise node.fault(f"there is no demand file {text!r}", hint, code="missing_demand")
         tidy = os.path.abspath(path)
         return Path(short_path(tidy if os.path.realpath(tidy) == str(real) else real))

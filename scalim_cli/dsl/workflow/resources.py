@@ -7,7 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
-from scalim_cli.dsl.resources import fixed_path, overridden_ids, override_place, override_resource
+from scalim_cli.dsl.resources import (
+    fixed_path,
+    overridden_ids,
+    override_place,
+    override_resource,
+    unknown_override,
+)
 from scalim_cli.dsl.yaml.nodes import Faults
 from scalim_cli.errors import ConfigError, listed, unknown_name
 from scalim_cli.ir.outputs import Resource, ResourceId
@@ -19,12 +25,12 @@ from scalim_cli.planner.write_order import derive_write_order
 from scalim_cli.policy import BookPolicy, Policy
 from scalim_cli.publish.paths import identity, locate
 
-Overrides = dict[str, dict[str, dict[str, Any]]]
+ResourceChanges = dict[str, dict[str, dict[str, Any]]]
 
 
-def joined_overrides(policies: Mapping[str, Policy], faults: Faults) -> Overrides:
+def joined_overrides(policies: Mapping[str, Policy], faults: Faults) -> ResourceChanges:
     """The `overrides.resources` of every run's policy, which must agree."""
-    joined: Overrides = {}
+    joined: ResourceChanges = {}
     setters: dict[tuple[ResourceId, str], str] = {}
     for run_id, policy in {
         id(policy): (name, policy) for name, policy in reversed(list(policies.items()))
@@ -49,7 +55,7 @@ def joined_overrides(policies: Mapping[str, Policy], faults: Faults) -> Override
 def effective_resources(
     workflow: Workflow,
     declared: Mapping[ResourceId, Resource],
-    overrides: Overrides,
+    overrides: ResourceChanges,
     faults: Faults,
     *,
     complete: bool,
@@ -81,8 +87,7 @@ def effective_resources(
             if name not in effective and name in written:
                 effective[name] = override_resource(name, None, overrides, workflow.folder)
             elif name not in effective and complete:
-                known = [other.name for other in effective if other.kind == name.kind]
-                raise unknown_name(*name, known, override_place(name), owner="overrides.resources")
+                raise unknown_override(name, effective)
     return tuple(effective.values())
 
 

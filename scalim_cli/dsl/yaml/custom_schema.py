@@ -30,6 +30,8 @@ class _NoFetching(dict[str, Callable[[str], NoReturn]]):
 
 
 class CustomSchema:
+    """A caller's JSON Schema, compiled."""
+
     def __init__(self, path: Path) -> None:
         text = read_text(path)
         try:

@@ -11,14 +11,22 @@ from typing import NamedTuple
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported
 from scalim_cli.dsl.yaml.reader import Document, open_document
 from scalim_cli.dsl.yaml.shape import check_shape, wrong_type
-from scalim_cli.errors import near_names, shown
+from scalim_cli.errors import did_you_mean, near_names, shown
 
 PROJECT_FILE = "scalim.yaml"
 
 
 class ImportRoot(NamedTuple):
+    """A folder from which the project file allows imports."""
+
     path: Path
     alias: str | None
+
+
+def lies_within(path: Path, roots: Iterable[str | Path]) -> bool:
+    """Whether a path is in one of these folders, once links are followed."""
+    real = Path(os.path.realpath(path))
+    return any(real.is_relative_to(os.path.realpath(root)) for root in roots)
 
 
 def import_roots(folder: Path) -> list[ImportRoot]:
@@ -43,7 +51,7 @@ def read_project(document: Document) -> list[ImportRoot]:
                 path = document.folder / text
                 if not os.path.isdir(path):
                     raise entry["path"].fault(f"there is no folder {text!r}", code="bad_import")
-                if not path.resolve().is_relative_to(document.folder.resolve()):
+                if not lies_within(path, [document.folder]):
                     raise entry["path"].fault(f"{text!r} lies outside the project", code="bad_import")
                 if alias and any(alias == other.alias for other in roots):
                     raise entry["alias"].fault(f"the alias {alias!r} is used twice", code="repeated_name")
@@ -66,6 +74,8 @@ def expand_imports(document: Document, allowed_roots: Iterable[str]) -> Node:
 
 
 class _Expander:
+    """Expands one document's imports, reading each fragment once."""
+
     def __init__(self, folder: Path, allowed_roots: Iterable[str], faults: Faults) -> None:
         self.folder = folder
         self.allowed_roots = [folder, *map(Path, allowed_roots)]
@@ -145,13 +155,12 @@ class _Expander:
             hint = "give a relative path with / between folders, ending in .yaml or .yml"
             raise declared.fault(f"cannot import {shown(text)}", hint, code="bad_import")
         path = folder / relative
-        real = Path(os.path.realpath(path))
-        if not any(real.is_relative_to(os.path.realpath(root)) for root in self.allowed_roots):
+        if not lies_within(path, self.allowed_roots):
             hint = "add its folder to yaml_dsl.import_roots in scalim.yaml, or pass --allowed-yaml-root"
             raise declared.fault(f"{text!r} lies outside the allowed folders", hint, code="bad_import")
-        if not os.path.isfile(real):
+        if not os.path.isfile(real := Path(os.path.realpath(path))):
             close = near_names(real.name, os.listdir(real.parent) if os.path.isdir(real.parent) else [])
-            hint = f"did you mean {close[0]!r}?" if close else f"looked for {real}"
+            hint = did_you_mean(close, f"looked for {real}")
             raise declared.fault(f"there is no file {text!r}", hint, code="bad_import")
         tidy = Path(os.path.normpath(path))
         return tidy if os.path.realpath(tidy) == str(real) else real

@@ -131,6 +131,8 @@ def _plain_scalar(text: str) -> Any:
 
 
 class _Builder:
+    """Builds Nodes from the parser's events."""
+
     def __init__(self, text: str, file: str, faults: Faults) -> None:
         self.text = text
         self.file = file

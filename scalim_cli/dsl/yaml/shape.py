@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scalim_cli.dsl.yaml.nodes import Faults, Node
-from scalim_cli.errors import ConfigError, counted, listed, near_names, shown
+from scalim_cli.errors import ConfigError, counted, did_you_mean, listed, near_names, shown
 
 _TYPE_WORDS = {
     "object": "a mapping",
@@ -83,7 +83,7 @@ def wrong_type(node: Node, types: Sequence[str], keys: Sequence[str] = ()) -> Co
 def wrong_choice(node: Node, choices: Sequence[object]) -> ConfigError:
     words = list(dict.fromkeys(item if isinstance(item, str) else json.dumps(item) for item in choices))
     close = near_names(node.content, words) if isinstance(node.content, str) else []
-    hint = f"did you mean {close[0]!r}?" if close else f"choose from {listed(map(repr, words))}"
+    hint = did_you_mean(close, f"choose from {listed(map(repr, words))}")
     at = node.key_at if node.content is None and not node.written else node.at
     error = node.fault(f"{_found(node)} is not a valid choice", hint, code="wrong_choice", at=at)
     error.suggestions = tuple(close)
@@ -104,10 +104,9 @@ def unknown_key(
             hint = "put a space after the colon"
         elif not key.isidentifier() or not close:
             hint = "inside { }, a comma ends a value: put text that holds one in quotes"
-    if hint is None and close:
-        hint = f"did you mean {close[0]!r}?"
     if hint is None:
-        hint = f"the keys here are {listed(known)}" if known else "this takes no options; write {}"
+        others = f"the keys here are {listed(known)}" if known else "this takes no options; write {}"
+        hint = did_you_mean(close, others)
     message = f"unknown key {shown(key)}" + (f" in {node.label}" if node.label else "")
     return ConfigError(message, at=child.key_at, hint=hint, code="unknown_key", suggestions=close)
 
@@ -177,6 +176,8 @@ def _among(value: object, choices: list[Any]) -> bool:
 
 
 class _Walk:
+    """A walk down Nodes and a schema together."""
+
     def __init__(self, definitions: dict[str, Schema]) -> None:
         self.definitions = definitions
 
