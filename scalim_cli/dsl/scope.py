@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from scalim_cli.dsl.references import likely_meant, read_call
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported, flatten
 from scalim_cli.errors import Location, listed, near_names, unknown_name
+from scalim_cli.expr.functions import FUNCTIONS
 from scalim_cli.expr.syntax import ExpressionFault, analyse
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Call, Expression
@@ -128,8 +129,6 @@ class FieldScope:
                 self.require(name, node, node.inside(offset))
 
     def _other_meaning(self, name: str) -> str | None:
-        from scalim_cli.expr.functions import FUNCTIONS
-
         if name.lower() in _YAML_WORDS:
             return f"write {_YAML_WORDS[name.lower()]}, as in Python"
         if name in self.variables:

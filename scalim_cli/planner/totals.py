@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
+from scalim_cli.expr.functions import FUNCTIONS
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.expr.usage import called
 from scalim_cli.ir.formulas import Expression
@@ -13,7 +14,8 @@ from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Aggregate, Output, Window
 from scalim_cli.ir.sources import DerivedField
 
-TESTS = {"bool", "all", "any", "isinstance", "startswith", "endswith"}
+_TESTS = {name for name, function in FUNCTIONS.items() if function.returns is bool}
+_TEXT_FUNCTIONS = {name for name, function in FUNCTIONS.items() if function.returns is str}
 _FIRST_ARGUMENT_ONLY = {"nullif", "round", "round_half_up"}
 
 
@@ -30,7 +32,7 @@ def value_parts(node: ast.expr) -> list[ast.expr]:
             return node.values if isinstance(node.op, ast.Or) else node.values[-1:]
         case ast.List() | ast.Tuple():
             return node.elts
-        case ast.Call() if called(node) not in TESTS:
+        case ast.Call() if called(node) not in _TESTS:
             return node.args[:1] if called(node) in _FIRST_ARGUMENT_ONLY else node.args
     return []
 
@@ -53,9 +55,6 @@ TOTAL_HINT = (
 
 _ADDITIVE_METRICS = {"sum", "count", "count_true", "count_true_gte"}
 _PLAIN_FUNCTIONS = {"round", "round_half_up", "floor", "ceil", "int", "float", "dec", "Decimal", "pow"}
-_TEXT_FUNCTIONS = {"str", "repr", "format", "chr", "concat", "upper", "lower", "trim"}
-_TEXT_FUNCTIONS |= {"left", "right", "substr", "replace"}
-
 _Kinds = set[Literal["label", "number", "unknown"]]
 
 
@@ -246,7 +245,7 @@ def _kinds(node: ast.expr, of_field: Mapping[str, _Kinds]) -> _Kinds:
             return either(node.values if isinstance(node.op, ast.Or) else node.values[-1:])
         case ast.Call() if called(node) in ("coalesce", "nullif", "min", "max"):
             return either(node.args[:1] if called(node) == "nullif" else node.args)
-        case ast.Call() if called(node) in _TEXT_FUNCTIONS | TESTS:
+        case ast.Call() if called(node) in _TEXT_FUNCTIONS | _TESTS:
             return {"label"}
         case ast.BinOp() if _is_text(node):
             return {"label"}
