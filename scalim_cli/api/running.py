@@ -9,13 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.api.services import READERS, is_input, services_for, variables_of_streams
+from scalim_cli.api.services import services_for, source_kind
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
+from scalim_cli.engine.operators.loaders import reads_file, variables_read
 from scalim_cli.engine.report.layouts import calling, check_layout
 from scalim_cli.engine.results import META_HEADER, OutputResult, RunResult, conclude, meta_book, meta_rows
 from scalim_cli.engine.runner import Outcome, execute
@@ -31,6 +33,7 @@ from scalim_cli.planner.variables import refuse_unknown_variables, resolve_varia
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.publish.publication import Publication, Write
 from scalim_cli.publish.sinks import MemoryRowSink, Sink
+from scalim_cli.sources.registry import have_variables
 
 DemandSource = str | Path | Mapping[str, Any] | Demand
 
@@ -105,19 +108,25 @@ class DemandRun:
             policy, [demand], [item.id.name for item in demand.resources if item.id.kind == "book"]
         )
         known = variables_known(demand)
-        has_streams = any(item.loader.builtin == "stream" for item in (demand.main, *demand.sources.values()))
+        has_streams = have_variables((demand.main, *demand.sources.values()))
         if not has_streams:  # Now, as a misspelling explains a missing value.
             refuse_unknown_variables(policy.init_vars, known)
         hub = Hub(components, new_id("run"))
         everything = demand.fields if self._sinks and not demand.outputs else ()
-        job = prepare(demand, policy, extra_targets=everything, builtins=builtins, readers=READERS)
+        job = prepare(
+            demand,
+            policy,
+            extra_targets=everything,
+            builtins=builtins,
+            kind_of=partial(source_kind, builtins, {}),
+        )
         check_layout(job, self._sinks)
         today = date.today()
         needed, self._secrets = job.needed_variables(), secrets_of(demand)
         variables = resolve_variables(demand.variables, policy.init_vars, needed, today, self._secrets)
         self.run = Run(job, Scope(variables, today), hub)
         if has_streams:  # Their own variables are known only once their paths are.
-            refuse_unknown_variables(policy.init_vars, known | variables_of_streams(job, self.run.scope))
+            refuse_unknown_variables(policy.init_vars, known | variables_read(job, self.run.scope))
         self._meta_book = meta_book(job)
         self.publication = Publication(
             demand.resources,
@@ -127,11 +136,11 @@ class DemandRun:
             exec_id=hub.run_id,
             notices=hub.notices,
         )
-        self.publication.refuse_inputs(lambda path: is_input(job, self.run.scope, path))
+        self.publication.refuse_inputs(lambda path: reads_file(job, self.run.scope, path))
 
     def execute(self, destination: Destination) -> Outcome:
         job = self.run.job
-        with services_for(job.policy, job.linking.folders, job.linking.builtins) as self.run.services:
+        with services_for(job.policy, job.linking.folders) as self.run.services:
             return execute(self.run, destination, self._sinks)
 
     def publish(self) -> RunResult:

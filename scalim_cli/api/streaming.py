@@ -1,48 +1,35 @@
-"""Runs a stream file, by itself or as a demand's source."""
+"""Runs a stream file."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 from scalim_cli.api.running import listeners, new_id
 from scalim_cli.api.services import linked_modules
+from scalim_cli.api.stream_source import link_stream
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.stream import compile_stream
 from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.engine.job import refuse_unknown_ids
-from scalim_cli.errors import ConfigError, short_path
+from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component, Hub
-from scalim_cli.expr.codegen import Scope
-from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.ir.stream import Stream
-from scalim_cli.link import Builtins, by_id
-from scalim_cli.notices import Notices
-from scalim_cli.planner.stream_graph import Wiring
+from scalim_cli.link import Builtins
 from scalim_cli.planner.variables import (
     refuse_unknown_variables,
-    resolve_variables,
     variables_known,
-    variables_used,
 )
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.publish.paths import STANDARD_OUTPUT, path_text
-from scalim_cli.sources import input_files, params
-from scalim_cli.sources.base import Reader, Request
 from scalim_cli.stream import runner
-from scalim_cli.stream.linking import link_step
-from scalim_cli.stream.reader import StreamReader, leading_to
 from scalim_cli.stream.runner import Options, StreamResult
 from scalim_cli.stream.runtime.partitions import steps_in_partitions
-from scalim_cli.stream.runtime.processors import Setting
-from scalim_cli.stream.steps.file_inputs import builtin_loader, builtin_sources
 
-__all__ = ["StreamResult", "open_stream_reader", "run_stream", "stream_inputs", "stream_variables"]
+__all__ = ["StreamResult", "run_stream"]
 
 StreamSource = str | Path | Mapping[str, Any]
 
@@ -87,7 +74,7 @@ class StreamRun:
         _refuse_demand_options(policy, stream)
         refuse_unknown_variables(policy.init_vars, variables_known(stream))
         self._hub = Hub(components, new_id("run"))
-        self._setting = _linked(stream, policy, self._builtins, self._hub.notices)
+        self._setting = link_stream(stream, policy, self._builtins, self._hub.notices)
 
     @property
     def uses_standard_output(self) -> bool:
@@ -127,60 +114,3 @@ def _refuse_demand_options(policy: Policy, stream: Stream) -> None:
     if given:
         hint = "remove it; a stream sets failing records aside with on_error"
         raise ConfigError(f"the policy sets {given[0]}, which does not apply to a stream", hint=hint)
-
-
-def _scope(stream: Stream, policy: Policy) -> Scope:
-    written = {output.resource for output in stream.outputs}
-    needed = variables_used([stream.steps, [item for item in stream.resources if item.id in written]])
-    today = date.today()
-    variables = resolve_variables(stream.variables, policy.init_vars, needed, today, secrets_of(stream))
-    return Scope(variables, today)
-
-
-def _with_supplied(stream: Stream, builtins: Builtins | None) -> Stream:
-    supplied = by_id(builtins)
-    steps = (replace(step, is_supplied=builtin_loader(step) in supplied) for step in stream.steps)
-    return replace(stream, steps=tuple(steps))
-
-
-def _linked(stream: Stream, policy: Policy, builtins: Builtins, notices: Notices) -> Setting:
-    stream = _with_supplied(stream, builtins)
-    scope = _scope(stream, policy)
-    with redirect_stdout(sys.stderr):  # A module may print as it is imported.
-        factories = {
-            step.id: link_step(step, stream.folder, scope, policy.security, builtins)
-            for step in stream.steps
-            if step.function and not builtin_loader(step)
-        }
-    return Setting(stream, Wiring(stream.steps), scope.variables, scope.today, factories, notices)
-
-
-def _stream_file(request: Request) -> Path:
-    return request.folder / Path(params.text(request, "path") or "").expanduser()
-
-
-def _whole_stream(request: Request, policy: Policy) -> Stream:
-    """The policy's overrides are the demand's."""
-    document = open_document(Path(short_path(_stream_file(request))))
-    return compile_stream(document, replace(policy, overrides=Overrides()))
-
-
-def _requested_part(request: Request, policy: Policy) -> Stream:
-    return leading_to(_whole_stream(request, policy), params.text(request, "step") or "", request)
-
-
-def open_stream_reader(request: Request, policy: Policy, builtins: Builtins | None = None) -> Reader:
-    """`^stream`: the records of one step, with none of the stream's sinks run."""
-    setting = _linked(_requested_part(request, policy), policy, builtins or {}, request.notices)
-    return StreamReader(setting, request, policy.batch_size)
-
-
-def stream_inputs(request: Request, policy: Policy, builtins: Builtins | None) -> list[Path]:
-    """The files that `^stream` would read, the stream's own among them."""
-    stream = _with_supplied(_requested_part(request, policy), builtins)
-    sources = builtin_sources(stream, _scope(stream, policy)).values()
-    return [_stream_file(request), *(path for source in sources for path in input_files(*source))]
-
-
-def stream_variables(request: Request, policy: Policy) -> set[str]:
-    return variables_known(_whole_stream(request, policy))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scalim_cli import sources
 from scalim_cli.api.running import listeners
-from scalim_cli.api.services import READERS, services_for
+from scalim_cli.api.services import services_for, source_kind
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.workflow.compiler import compile_workflow
 from scalim_cli.engine.context import Run, Services
@@ -26,7 +26,7 @@ from scalim_cli.ir.workflow import Workflow
 from scalim_cli.link import Builtins
 from scalim_cli.planner import Plan
 from scalim_cli.policy import Policy
-from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.registry import Kinds
 from scalim_cli.workflow.execution import Execution
 from scalim_cli.workflow.outcomes import RunOutcome, WorkflowError, WorkflowResult
 
@@ -40,39 +40,21 @@ class Runner:
         self._demand_folders: dict[str, None] = {}
         self._shared = Services()
 
-    def link(self, plan: Plan, policy: Policy, readers: Collection[str]) -> Job:
+    def link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
         self._demand_folders[plan.demand.folder] = None
-        linking = Linking([plan.demand.folder, *self._folders], self._builtins, (*READERS, *readers))
+        kind_of = partial(source_kind, self._builtins, supplied)
+        linking = Linking([plan.demand.folder, *self._folders], self._builtins, kind_of)
         return link_plan(plan, policy, linking)
 
     @contextmanager
     def connected(self, policy: Policy) -> Iterator[None]:
         """The runs inside share the policy's cluster, if it names one."""
-        with services_for(policy, [*self._demand_folders, *self._folders], self._builtins) as self._shared:
+        with services_for(policy, [*self._demand_folders, *self._folders]) as self._shared:
             yield
 
     def execute(self, run: Run, destination: Destination, taps: Sequence[Tap]) -> Outcome:
         run.services = replace(run.services, work=self._shared.work)
         return execute(run, destination, taps=taps)
-
-    def open_reader(self, policy: Policy, loader: str, request: Request) -> Reader:
-        # A stream takes its variables from the run's own policy.
-        with services_for(replace(policy, cluster=None), (), self._builtins) as services:
-            return services.open_reader(loader, request)
-
-    def input_files(self, policy: Policy, loader: str, request: Request) -> Sequence[Path]:
-        if loader != "stream":
-            return sources.input_files(loader, request)
-        from scalim_cli.api.streaming import stream_inputs
-
-        return list(stream_inputs(request, policy, self._builtins))
-
-    def variables_read(self, policy: Policy, loader: str, request: Request) -> Collection[str]:
-        if loader != "stream":
-            return ()
-        from scalim_cli.api.streaming import stream_variables
-
-        return stream_variables(request, policy)
 
 
 __all__ = ["RunOutcome", "WorkflowError", "WorkflowResult", "WorkflowRun", "run_workflow"]

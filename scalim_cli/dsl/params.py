@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from scalim_cli.dsl.references import LOADERS, likely_meant, read_reference
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, literal_value
-from scalim_cli.errors import RunError, shown, unknown_name
+from scalim_cli.errors import shown, unknown_name
 from scalim_cli.ir.formulas import Directive, FrozenMap, Reference, Template, directives
+from scalim_cli.sources.params import ENCODING, Param, Unfit
+from scalim_cli.sources.registry import KINDS
 
 _DIRECTIVES = ("$init_var", "$keys", "$rows")
 _OPTIONS = {"$keys": ("as", ("set", "list")), "$rows": ("cache_mode", ("batch", "none"))}
@@ -21,10 +22,10 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
     node = source.get("params")
     if node is None or node.broken:
         return loader, FrozenMap()
-    if loader.text in LOADERS:
-        for key in ("null_values", "sheet", "columns", "skip_rows"):
-            for name in node.items(key):
-                _keep_as_written(name)
+    kind = KINDS.get(loader.builtin or "")
+    if kind:
+        for name in (name for param in kind.params if param.holds_names for name in node.items(param.name)):
+            _keep_as_written(name)
         for child in node.content.values():
             if type(child.content) is int:  # The schema takes only a number here, so `03` is no code.
                 child.written = str(child.content)
@@ -39,13 +40,11 @@ def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tup
             faults.add(child.key_fault(f"the key {shown(name)} must be text", "put it in quotes"))
     with faults:
         _check_bindings(node, params, loader, per_batch)
-    if loader.text == "^sql":
-        faults.attempt(node.one_of, "url", "url_env")
-        faults.attempt(node.one_of, "query", "query_file")
-    if loader.text in LOADERS and isinstance(node.option("encoding"), str):
-        faults.attempt(check_encoding, node["encoding"])
-    if loader.text in LOADERS and isinstance(node.option("date_format"), str):
-        faults.attempt(_check_date_format, node["date_format"])
+    for pair in kind.one_of if kind else ():
+        faults.attempt(node.one_of, *pair)
+    for param in kind.params if kind else ():
+        if isinstance(node.option(param.name), str):
+            faults.attempt(_check_value, param, node[param.name])
     return loader, params
 
 
@@ -55,23 +54,17 @@ def _keep_as_written(node: Node) -> None:
         node.content = node.spelling or str(node.content)
 
 
-def _check_date_format(node: Node) -> None:
-    from scalim_cli.sources.base import Request
-    from scalim_cli.sources.params import table_options
-
-    try:
-        table_options(Request("", {"date_format": node.value}, Path(), ()))
-    except RunError:
-        message = f"{shown(node.value)} is not a strptime format with a year"
-        raise node.fault(message, 'write, for example, "%d/%m/%Y"', code="bad_date_format") from None
+def _check_value(param: Param[Any], node: Node) -> None:
+    if param.refusal:
+        message, hint, code = param.refusal
+        try:
+            param.parse(node.value)
+        except Unfit:
+            raise node.fault(message.format(shown(node.value)), hint, code=code) from None
 
 
 def check_encoding(node: Node) -> None:
-    try:
-        "a".encode(node.value)
-    except (LookupError, ValueError):
-        hint = "use a name such as utf-8, utf-8-sig, cp1252 or gb18030"
-        raise node.fault(f"unknown encoding {shown(node.value)}", hint, code="wrong_choice") from None
+    _check_value(ENCODING, node)
 
 
 def _template(node: Node, faults: Faults) -> Any:
@@ -117,12 +110,13 @@ def _directive(node: Node, key: str) -> Directive:
 
 def _check_bindings(node: Node, params: Mapping[Any, Any], loader: Reference, per_batch: bool) -> None:
     bindings = [item for item in directives(params) if item.kind != "init_var"]
+    kind = KINDS.get(loader.builtin or "")
     for item in bindings:
         message = None
         if not per_batch:
             message = f"${item.kind} needs a batch, so it cannot stand in a main source or a preloaded one"
-        elif loader.text in LOADERS and item.kind == "rows":
-            message = f"{loader.text} cannot take $rows"
+        elif kind and not (kind.takes_keys and item.kind == "keys"):
+            message = f"{loader.text} cannot take ${item.kind}"
         elif item.kind != bindings[0].kind:
             message = "$keys and $rows cannot be mixed"
         elif item.option != bindings[0].option:

@@ -12,8 +12,9 @@ from scalim_cli.dsl.yaml.nodes import Node
 from scalim_cli.errors import ConfigError, shown, unknown_name
 from scalim_cli.ir.formulas import Argument, Call, Reference
 from scalim_cli.ir.sources import RowPath
+from scalim_cli.sources.registry import KINDS
 
-LOADERS = ("^csv", "^xlsx", "^jsonl", "^parquet", "^sql", "^workflow/book_sheet_rows", "^stream")
+LOADERS = tuple(f"^{name}" for name in KINDS)
 DEFAULTS = ("^defaults/default", "^defaults/default_of_value_cast")
 
 _BUILTIN = re.compile(r"\^[\w-]+(?:[/.][\w-]+)*", re.ASCII)

@@ -28,6 +28,7 @@ from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 from scalim_cli.ir.stream import Kind, MapField, Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.policy import Policy
+from scalim_cli.sources.registry import KINDS, STANDALONE
 
 # For each operator that has several forms, the keys that choose one and the keys that go with each.
 _FORMS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -82,7 +83,7 @@ class StepReader:
     def _with_function(self, step: StreamStep, body: Node) -> StreamStep:
         if "loader" in body:
             loader, params = read_loader(body, self.faults)
-            if loader.text in ("^stream", "^workflow/book_sheet_rows"):
+            if loader.builtin in KINDS.keys() - STANDALONE.keys():
                 raise body["loader"].fault(
                     f"{loader.text} can only be a source of a demand", code="bad_reference"
                 )

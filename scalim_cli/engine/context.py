@@ -20,7 +20,6 @@ from scalim_cli.ir.outputs import Output
 from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
 from scalim_cli.policy import GuardMode
-from scalim_cli.sources import open_reader
 from scalim_cli.sources.base import Reader, Request, Snapshots
 
 if TYPE_CHECKING:
@@ -32,8 +31,7 @@ if TYPE_CHECKING:
 class Services:
     """What a workflow, or the API, may supply in place of the usual."""
 
-    open_reader: Callable[[str, Request], Reader] = open_reader
-    main_rows: Callable[[Request], Reader] | None = None  # Stands in for the main loader.
+    open_reader: Callable[[Source, Request], Reader] | None = None  # In place of `Job.open_reader`.
     # Given a preloaded source, its request, and a function that loads it for a request.
     preload: Callable[[Source, Request, Callable[[Request], Table]], Table] | None = None
     work: Callable[[Workload], Work] | None = None
@@ -73,6 +71,9 @@ class Run:
 
     def __post_init__(self) -> None:
         self.lineage = lineage_of(self.job.demand)
+
+    def open_reader(self, source: Source, request: Request) -> Reader:
+        return (self.services.open_reader or self.job.open_reader)(source, request)
 
     def mode(self, stage_mode: GuardMode | None = None) -> GuardMode:
         return stage_mode or self.job.policy.guardrails.mode

@@ -16,10 +16,14 @@ from scalim_cli.link import Builtins, Linker, by_id
 from scalim_cli.planner import Plan, build_plan
 from scalim_cli.planner.variables import variables_used
 from scalim_cli.policy import Policy, Retry, SourcePolicy
-from scalim_cli.sources import LOADERS
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.registry import KINDS, SourceKind
 
 # Defaults that stand for the zero of the field's cast; they are never called.
 ZERO_DEFAULTS = ("defaults/default", "defaults/default_of_value_cast")
+
+# Gives the kind of source that a `^id` stands for, or None for a function. It is pickled for a cluster.
+KindFinder = Callable[[Policy, str], SourceKind | None]
 
 
 class Linking(NamedTuple):
@@ -27,7 +31,7 @@ class Linking(NamedTuple):
 
     folders: Sequence[str]
     builtins: Builtins | None
-    readers: Collection[str]
+    kind_of: KindFinder
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,15 @@ class Job:
     @property
     def sources(self) -> tuple[Source, ...]:
         return (self.demand.main, *self.plan.sources.values())
+
+    def kind(self, source: Source) -> SourceKind | None:
+        """None if the source's loader is a function."""
+        return self.linking.kind_of(self.policy, source.loader.builtin or "")
+
+    def open_reader(self, source: Source, request: Request) -> Reader:
+        kind = self.kind(source)
+        assert kind
+        return kind.open(request)
 
     def settings(self, source: Source) -> SourcePolicy:
         return self.policy.of_source(source.id)
@@ -69,11 +82,10 @@ def prepare(
     *,
     extra_targets: Iterable[str] = (),
     builtins: Builtins | None = None,
-    readers: Collection[str] = LOADERS,
-    module_folders: Sequence[str] = (),
+    kind_of: KindFinder,
 ) -> Job:
-    """Plan and link. `readers` are the `^ids` that the run will open as sources rather than call."""
-    linking = Linking([demand.folder, *module_folders, os.getcwd()], builtins, readers)
+    """Plan and link."""
+    linking = Linking([demand.folder, os.getcwd()], builtins, kind_of)
     return link_plan(build_plan(demand, policy, extra_targets), policy, linking)
 
 
@@ -89,15 +101,12 @@ def link_plan(plan: Plan, policy: Policy, linking: Linking) -> Job:
                 at=source.binding.at,
                 hint=f"remove sources.{source.id}.cache_mode from the policy",
             )
-        if source.loader.builtin == "workflow/book_sheet_rows" and source.loader.builtin not in (
-            *linking.readers,
-            *supplied,
-        ):
-            hint = "run the workflow that writes the sheet: scalim workflow FILE"
-            raise ConfigError(
-                f"{source.loader.text} works only within a workflow", at=source.loader.at, hint=hint
-            )
-        if source.loader.builtin not in linking.readers or source.loader.builtin in supplied:
+        if not job.kind(source):
+            if source.loader.builtin in KINDS.keys() - supplied.keys():
+                hint = "run the workflow that writes the sheet: scalim workflow FILE"
+                raise ConfigError(
+                    f"{source.loader.text} works only within a workflow", at=source.loader.at, hint=hint
+                )
             callables[source.loader.text] = linker.link(source.loader, 0, map(str, source.params))
         if source.normalize and (reshape := source.normalize.call_by):
             callables[reshape.text] = linker.link_either(reshape, [(1, ()), (2, ()), (1, ("ctx",))])

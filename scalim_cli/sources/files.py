@@ -225,9 +225,9 @@ def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
 
 
 def _pattern(request: Request) -> str:
-    pattern = params.text(request, "path")
+    pattern = params.PATH(request)
     if pattern is None:
-        raise params.bad_param(request, "path", "given")
+        raise params.PATH.error(request, "given")
     return os.path.expanduser(pattern)
 
 

@@ -1,82 +1,300 @@
-"""A source's `params`, checked again here because `$init_var` fills them in after validation."""
+"""The params of the built-in sources. The schema, the compiler and the readers all take them from here."""
 
 from __future__ import annotations
 
 import codecs
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from scalim_cli.errors import RunError, listed, shown
 from scalim_cli.sources.base import Request
 
+T = TypeVar("T")
+
 TYPE_NAMES = ("str", "int", "decimal", "float", "bool", "date", "datetime", "time", "duration")
-_MOST_HEADER_ROWS = 10
+_TEXT = {"$ref": "text"}
+_NAME: dict[str, Any] = {"type": ["string", "integer"]}  # Text that YAML may have taken for a number.
 
 
-def bad_param(request: Request, key: str, expected: str) -> RunError:
-    found = f", not {shown(request.params[key])}" if key in request.params else ""
-    message = f"`{key}` of source {request.source_id!r} must be {expected}{found}"
-    return RunError(message, at=request.at, code="invalid_param")
+class Unfit(Exception):
+    """A param's value is not what the argument says that it must be."""
 
 
-def text(request: Request, key: str) -> str | None:
-    value = request.params.get(key)
+class Refusal(NamedTuple):
+    """How the compiler words an unfit value that the schema cannot catch. `{}` stands for the value."""
+
+    message: str
+    hint: str
+    code: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Param(Generic[T]):
+    """One key of a source's `params`. Calling it gives its value in a request.
+
+    `schema` judges what a YAML file spells out, and `parse` also what `$init_var` fills in later.
+    """
+
+    name: str
+    parse: Callable[[Any], T]  # Raises Unfit. An absent param comes as the schema's default, or None.
+    schema: Mapping[str, Any]
+    description: str
+    is_required: bool = False
+    refusal: Refusal | None = None
+
+    def __call__(self, request: Request) -> T:
+        try:
+            return self.parse(request.params.get(self.name, self.schema.get("default")))
+        except Unfit as expected:
+            raise self.error(request, str(expected)) from None
+
+    def error(self, request: Request, expected: str) -> RunError:
+        found = f", not {shown(request.params[self.name])}" if self.name in request.params else ""
+        message = f"`{self.name}` of source {request.source_id!r} must be {expected}{found}"
+        return RunError(message, at=request.at, code="invalid_param")
+
+    @property
+    def holds_names(self) -> bool:
+        """Whether a number in it stands for text, as `sheet: 01` does."""
+        return bool(self.schema.get("items", {}).get("type") == _NAME["type"])
+
+
+def _text(value: Any) -> str | None:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if value is not None and not (isinstance(value, str) and value and "\0" not in value):
-        raise bad_param(request, key, "text that is not empty")
+        raise Unfit("text that is not empty")
     return value
 
 
-def whole_number(request: Request, key: str, least: int) -> int | None:
-    value = request.params.get(key)
-    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value):
-        value = int(value)
-    if value is not None and not (type(value) is int and least <= value < 10**9):
-        raise bad_param(request, key, f"a whole number from {least} up")
-    return value
+def _texts(value: Any, example: str) -> tuple[str, ...]:
+    values = [value] if value and isinstance(value, str) else value or ()
+    if not isinstance(values, list | tuple | set | frozenset) or not set(map(type, values)) <= {str, int}:
+        raise Unfit(f"a list of texts, such as {example}")
+    return tuple(map(str, values))
 
 
-def encoding(request: Request) -> str:
-    name = text(request, "encoding") or "utf-8"
+def _choice(name: str, choices: list[str], expected: str, description: str) -> Param[str | None]:
+    def parse(value: Any) -> str | None:
+        if (text := _text(value)) not in (None, *choices):
+            raise Unfit(expected)
+        return text
+
+    return Param(name, parse, {"enum": choices}, description)
+
+
+def _count(name: str, least: int, description: str, most: int | None = None) -> Param[int | None]:
+    def parse(value: Any) -> int | None:
+        if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value):
+            value = int(value)
+        if value is not None and not (type(value) is int and least <= value < 10**9):
+            raise Unfit(f"a whole number from {least} up")
+        if most and (value or 0) > most:
+            raise Unfit(f"at most {most}")
+        return value
+
+    limit = {"maximum": most} if most else {}
+    return Param(name, parse, {"type": "integer", "minimum": least, **limit}, description)
+
+
+def _encoding(value: Any) -> str:
+    name = _text(value) or "utf-8"
     try:
         "".encode(name)
     except (LookupError, ValueError):
-        raise bad_param(request, "encoding", "an encoding such as utf-8, cp1252 or gb18030") from None
+        raise Unfit("an encoding such as utf-8, cp1252 or gb18030") from None
     return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
 
 
-def delimiter(request: Request) -> str | None:
-    value = text(request, "delimiter")
-    value = "\t" if value == r"\t" else value
-    if value is not None and (len(value) != 1 or value in '"\r\n'):
-        raise bad_param(request, "delimiter", 'one character, such as ";" or "\\t"')
+def _delimiter(value: Any) -> str | None:
+    mark = "\t" if (text := _text(value)) == r"\t" else text
+    if mark is not None and (len(mark) != 1 or mark in '"\r\n'):
+        raise Unfit('one character, such as ";" or "\\t"')
+    return mark
+
+
+def _types(value: Any) -> dict[str, str]:
+    types = value or {}
+    if not isinstance(types, Mapping) or not all(
+        isinstance(column, str) and name in TYPE_NAMES for column, name in types.items()
+    ):
+        raise Unfit(f"a mapping from column names to one of {listed(TYPE_NAMES)}")
+    return dict(types)
+
+
+def _date_format(value: Any) -> str | None:
+    if (pattern := _text(value)) is None:
+        return None
+    sample = datetime.fromisoformat("2025-01-31T00:00Z")
+    with suppress(ValueError, re.error):
+        if datetime.strptime(sample.strftime(pattern), pattern).year == sample.year:
+            return pattern
+    raise Unfit("a strptime format with a year, such as '%d/%m/%Y'")
+
+
+def _columns(value: Any) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in _texts(value, "[day, text, amount]"))
+    if names and not any(names):
+        raise Unfit("a list with at least one name")
+    return names
+
+
+def _skip_rows(value: Any) -> tuple[str, ...]:
+    patterns = _texts(value, '[Total, "Grand *"]')
+    if not all(pattern.replace("*", "").strip() for pattern in patterns):
+        raise Unfit("a list of texts, each with more than `*` in it")
+    return patterns
+
+
+def _switch(value: Any) -> bool:
+    if (word := str(value).lower()) not in ("true", "false"):
+        raise Unfit("true or false")
+    return word == "true"
+
+
+def _sheets(value: Any) -> list[str]:
+    if value is None:
+        return []
+    names = value if isinstance(value, list | tuple) else [value]
+    if not names or not all(type(name) is int or (isinstance(name, str) and name) for name in names):
+        raise Unfit("a sheet's name, a pattern such as '2025-*', or a list of them")
+    return list(map(str, names))
+
+
+def _as_given(value: Any) -> Any:
+    """For a param whose reader words the fault itself, as it may hold a secret or many entries."""
     return value
 
 
-def quote(request: Request) -> str | None:
-    """The mark around cells: empty for `none`, and None if the params do not say."""
-    value = text(request, "quote")
-    if value not in (None, '"', "'", "none") or (value and value == request.params.get("delimiter")):
-        raise bad_param(request, "quote", """'"', "'" or none, and not the delimiter""")
-    return "" if value == "none" else value
+PATH = Param(
+    "path",
+    _text,
+    _TEXT,
+    "The file, from this YAML file's folder. A glob reads several in name order.",
+    is_required=True,
+)
+ENCODING = Param(
+    "encoding",
+    _encoding,
+    _TEXT | {"default": "utf-8-sig"},
+    "The file's encoding, such as `cp1252`.",
+    refusal=Refusal(
+        "unknown encoding {}", "use a name such as utf-8, utf-8-sig, cp1252 or gb18030", "wrong_choice"
+    ),
+)
+DELIMITER = Param(
+    "delimiter",
+    _delimiter,
+    {"type": "string", "minLength": 1, "maxLength": 1},
+    "One character. By default whichever of `,` `;` tab `|` gives the needed columns.",
+)
+_QUOTES = """'"', "'" or none, and not the delimiter"""
+QUOTE = _choice(
+    "quote",
+    ['"', "'", "none"],
+    _QUOTES,
+    "The mark around cells, or `none`. Once given, a quoted cell may hold lines that look like rows.",
+)
+SAME_START = _choice(
+    "same_start",
+    ["new", "copy"],
+    "new or copy",
+    "Under a checkpoint: what a file is that begins with all the rows of a deleted one.",
+)
+SHEET = Param(
+    "sheet",
+    _sheets,
+    {
+        "type": ["string", "integer", "array"],
+        "minLength": 1,
+        "minItems": 1,
+        "items": _NAME | {"minLength": 1},
+    },
+    "A sheet's name, a pattern such as `2025-*`, or a list of them. "
+    "By default the one visible sheet with the needed columns.",
+)
+
+TYPES = Param(
+    "types",
+    _types,
+    {"type": "object", "additionalProperties": {"enum": TYPE_NAMES}},
+    "Column -> type, in place of the inferred one.",
+)
+NULL_VALUES = Param(
+    "null_values",
+    lambda value: frozenset({"", *_texts(value, "[NA, '-']")}),
+    {"type": "array", "items": _NAME},
+    "Texts that mean empty, such as `NA` or `-999`.",
+)
+DECIMAL = _choice("decimal", [".", ","], '"." or ","', "The decimal mark.")
+DATE_FORMAT = Param(
+    "date_format",
+    _date_format,
+    _TEXT,
+    'A strptime pattern, such as `"%d/%m/%Y"`.',
+    refusal=Refusal(
+        "{} is not a strptime format with a year", 'write, for example, "%d/%m/%Y"', "bad_date_format"
+    ),
+)
+HEADER_ROW = _count(
+    "header_row", 1, "The header's row, from 1. By default the first that holds the needed columns."
+)
+HEADER_ROWS = _count(
+    "header_rows", 1, "How many rows the header takes. A column's names are joined with a space.", most=10
+)
+COLUMNS = Param(
+    "columns",
+    _columns,
+    {"type": "array", "minItems": 1, "items": _NAME},
+    "The columns' names, from left to right, for a table with no header.",
+)
+SKIP_ROWS = Param(
+    "skip_rows",
+    _skip_rows,
+    {"type": "array", "items": _NAME | {"minLength": 1}},
+    "Drops each row in which a cell has one of these texts. `*` stands for any text.",
+)
+SKIP_FOOTER = _count(
+    "skip_footer",
+    0,
+    "Rows of totals or notes to drop from the end. 0 keeps every row that looks like a total.",
+)
+TRIM = Param("trim", _switch, {"type": "boolean", "default": True}, "Drop spaces around values.")
+
+URL = Param("url", _as_given, _TEXT, "A SQLAlchemy URL. Give this or `url_env`.")
+URL_ENV = Param("url_env", _as_given, _TEXT, "The environment variable that holds the URL.")
+QUERY = Param("query", _text, _TEXT, "The query, with `:name` for bound values. Give this or `query_file`.")
+QUERY_FILE = Param("query_file", _text, _TEXT, "A file that holds the query.")
+BIND = Param(
+    "bind",
+    _as_given,
+    {"type": "object", "propertyNames": {"type": "string"}},
+    "Name -> value for the query. A lookup may bind `$keys`.",
+)
+
+STREAM_PATH = Param("path", _text, _TEXT, "The stream file.", is_required=True)
+STREAM_STEP = Param("step", _text, _TEXT, "The step whose records are the rows.", is_required=True)
+_REF = {"node": "The workflow run that writes it.", "book": "The book's id.", "sheet": "The sheet's name."}
+SHEET_REF = Param(
+    "ref",
+    _as_given,
+    {
+        "type": "object",
+        "required": list(_REF),
+        "properties": {key: _TEXT | {"description": text} for key, text in _REF.items()},
+    },
+    "The sheet to read back.",
+    is_required=True,
+)
 
 
-def declared_types(request: Request) -> dict[str, str]:
-    value = request.params.get("types") or {}
-    if not isinstance(value, Mapping) or not all(
-        isinstance(column, str) and name in TYPE_NAMES for column, name in value.items()
-    ):
-        raise bad_param(request, "types", f"a mapping from column names to one of {listed(TYPE_NAMES)}")
-    return dict(value)
-
-
-@dataclass(frozen=True, slots=True)
-class TableOptions:
-    """The params that CSV files and sheets share."""
+class TableOptions(NamedTuple):
+    """The values of the params that CSV files and sheets share, in the order of `TABLE`."""
 
     types: Mapping[str, str]
     nulls: frozenset[str]  # The empty cell is one of them.
@@ -90,57 +308,27 @@ class TableOptions:
     trim: bool
 
 
+TABLE: tuple[Param[Any], ...] = (
+    TYPES,
+    NULL_VALUES,
+    DECIMAL,
+    DATE_FORMAT,
+    HEADER_ROW,
+    HEADER_ROWS,
+    COLUMNS,
+    SKIP_ROWS,
+    SKIP_FOOTER,
+    TRIM,
+)
+
+
 def table_options(request: Request) -> TableOptions:
-    decimal = text(request, "decimal")
-    if decimal not in (None, ".", ","):
-        raise bad_param(request, "decimal", '"." or ","')
-    trim = str(request.params.get("trim", True)).lower()
-    if trim not in ("true", "false"):
-        raise bad_param(request, "trim", "true or false")
-    header_rows = whole_number(request, "header_rows", 1)
-    if (header_rows or 1) > _MOST_HEADER_ROWS:
-        raise bad_param(request, "header_rows", f"at most {_MOST_HEADER_ROWS}")
-    skip_rows = _texts(request, "skip_rows", '[Total, "Grand *"]')
-    if not all(pattern.replace("*", "").strip() for pattern in skip_rows):
-        raise bad_param(request, "skip_rows", "a list of texts, each with more than `*` in it")
-    return TableOptions(
-        types=declared_types(request),
-        nulls=frozenset({"", *_texts(request, "null_values", "[NA, '-']")}),
-        decimal=decimal,
-        date_format=_date_format(request),
-        header_row=whole_number(request, "header_row", 1),
-        header_rows=header_rows,
-        columns=_columns(request),
-        skip_rows=skip_rows,
-        skip_footer=whole_number(request, "skip_footer", 0),
-        trim=trim == "true",
-    )
+    return TableOptions._make(param(request) for param in TABLE)
 
 
-def _texts(request: Request, key: str, example: str) -> tuple[str, ...]:
-    value = request.params.get(key) or ()
-    values = [value] if isinstance(value, str) else value
-    if not isinstance(values, list | tuple | set | frozenset) or not set(map(type, values)) <= {str, int}:
-        raise bad_param(request, key, f"a list of texts, such as {example}")
-    return tuple(map(str, values))
-
-
-def _columns(request: Request) -> tuple[str, ...]:
-    names = tuple(name.strip() for name in _texts(request, "columns", "[day, text, amount]"))
-    if names and not any(names):
-        raise bad_param(request, "columns", "a list with at least one name")
-    return names
-
-
-def _date_format(request: Request) -> str | None:
-    pattern = text(request, "date_format")
-    if pattern is None:
-        return None
-    sample = datetime.fromisoformat("2025-01-31T00:00Z")
-    try:
-        keeps_year = datetime.strptime(sample.strftime(pattern), pattern).year == sample.year
-    except (ValueError, re.error):
-        keeps_year = False
-    if not keeps_year:
-        raise bad_param(request, "date_format", "a strptime format with a year, such as '%d/%m/%Y'")
-    return pattern
+def quote(request: Request) -> str | None:
+    """The mark around cells: empty for `none`, and None if the params do not say."""
+    mark = QUOTE(request)
+    if mark and mark == request.params.get("delimiter"):
+        raise QUOTE.error(request, _QUOTES)
+    return "" if mark == "none" else mark

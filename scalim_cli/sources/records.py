@@ -9,9 +9,10 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.sources import column_names, open_reader, params
+from scalim_cli.sources import params
 from scalim_cli.sources.base import Chunk, Request
 from scalim_cli.sources.names import loose
+from scalim_cli.sources.registry import KINDS
 
 Record = dict[str, Any]
 
@@ -60,8 +61,8 @@ def open_records(loader: str, request: Request, wanted: Wanted) -> Records:
 
         jsonl = JsonlReader(jsonl_request(request, wanted))
         return Records(typed_columns(jsonl.columns), False, jsonl.record_lists())
-    needed, unread = wanted.choose(column_names(loader, wanted.probe(request)))
-    reader = open_reader(loader, replace(request, needed=needed, declared=(*needed, *unread)))
+    needed, unread = wanted.choose(KINDS[loader].column_names(wanted.probe(request)))
+    reader = KINDS[loader].open(replace(request, needed=needed, declared=(*needed, *unread)))
 
     def lists() -> Generator[list[Record], None, None]:
         with closing(reader):
@@ -74,7 +75,7 @@ def open_records(loader: str, request: Request, wanted: Wanted) -> Records:
 
 
 def jsonl_request(request: Request, wanted: Wanted) -> Request:
-    needed = tuple(dict.fromkeys([*wanted.names, *params.declared_types(request)]))
+    needed = tuple(dict.fromkeys([*wanted.names, *params.TYPES(request)]))
     return replace(request, needed=needed, optional=frozenset(needed), declared=wanted.names)
 
 

@@ -230,9 +230,9 @@ class Future(Records):
 
 
 def _builtin(name: str) -> Reference:
-    from scalim_cli.sources import LOADERS
+    from scalim_cli.sources.registry import STANDALONE
 
-    known = [f"^{loader}" for loader in LOADERS]
+    known = [f"^{loader}" for loader in STANDALONE]
     if name not in known:
         error = unknown_name("source", name, [*known, *REGISTRY])
         if not name.startswith("^") and "." in name:

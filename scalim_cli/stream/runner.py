@@ -132,11 +132,11 @@ class Run:
         self._driver.flush()
 
     def _is_input(self, path: Path) -> bool:
-        from scalim_cli.sources import would_read
+        from scalim_cli.sources.registry import STANDALONE
         from scalim_cli.stream.steps.file_inputs import builtin_sources
 
         sources = builtin_sources(self._setting.stream, self._setting.scope).values()
-        return any(would_read(loader, request, path) for loader, request in sources)
+        return any(STANDALONE[loader].would_read(request, path) for loader, request in sources)
 
     @property
     def _policy(self) -> Policy:

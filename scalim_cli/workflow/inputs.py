@@ -18,23 +18,15 @@ from scalim_cli.publish.paths import real
 from scalim_cli.publish.publication import Publication
 from scalim_cli.sources import files, params
 from scalim_cli.sources.base import Request
-from scalim_cli.workflow.prepared import DemandRunner, Node
+from scalim_cli.sources.registry import SourceKind
+from scalim_cli.workflow.prepared import Node
 from scalim_cli.workflow.scheduler import Pending
-
-_BY_PATH = ("csv", "xlsx", "jsonl", "parquet")
 
 
 class Inputs:
-    def __init__(
-        self,
-        publication: Publication,
-        resources: Iterable[Resource],
-        ancestry: Ancestry,
-        runner: DemandRunner,
-    ) -> None:
+    def __init__(self, publication: Publication, resources: Iterable[Resource], ancestry: Ancestry) -> None:
         self._publication = publication
         self._ancestry = ancestry
-        self._runner = runner
         paths = ((publication.path_of(resource.id), resource) for resource in resources)
         self._published = {real(path): resource for path, resource in paths if path}
         self._writers: dict[ResourceId, dict[str, None]] = {}
@@ -55,23 +47,20 @@ class Inputs:
         """The sources that read a staged file, by id."""
         staged = {}
         for source, request in node.requests():
-            loader = source.loader.builtin or ""
-            is_known = node.is_read(source) and not self._awaits_facts(node, loader, request)
-            if is_known and (path := self._published_input(node, loader, request)):
-                staged[source.id] = self._staged_resource(node.id, loader, request, path)
+            kind = node.job.kind(source)
+            if not kind or (node.late and any(name in node.late for name in kind.variables_read(request))):
+                continue
+            if path := self._published_input(kind, request):
+                staged[source.id] = self._staged_resource(node.id, source.loader.builtin or "", request, path)
         return staged
 
-    def _awaits_facts(self, node: Node, loader: str, request: Request) -> bool:
-        names = self._runner.variables_read(node.job.policy, loader, request) if node.late else ()
-        return any(name in node.late for name in names)
-
-    def _published_input(self, node: Node, loader: str, request: Request) -> Path | None:
-        pattern = os.path.expanduser(params.text(request, "path") or "") if loader in _BY_PATH else ""
+    def _published_input(self, kind: SourceKind, request: Request) -> Path | None:
+        pattern = os.path.expanduser(params.PATH(request) or "") if kind.by_path else ""
         if pattern and (path := real(request.folder / pattern)) in self._published:
             return path
         if (request.folder, pattern) in self._patterns:
             return None
-        paths = list(map(real, self._runner.input_files(node.job.policy, loader, request)))
+        paths = list(map(real, kind.input_files(request)))
         is_pattern = glob.has_magic(pattern)
         if is_pattern:
             paths += [path for path in self._published if files.would_match(request, path)]

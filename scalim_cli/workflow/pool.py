@@ -20,8 +20,9 @@ from scalim_cli.policy import Policy
 from scalim_cli.publish.paths import real
 from scalim_cli.redaction import is_secret_key, redacted
 from scalim_cli.sources.base import Request
+from scalim_cli.sources.params import URL
 from scalim_cli.values.types import SCALARS
-from scalim_cli.workflow.prepared import DemandRunner, Node
+from scalim_cli.workflow.prepared import Node
 from scalim_cli.workflow.scheduler import Pending
 
 
@@ -71,31 +72,31 @@ def _function(node: Node, reference: Reference | None) -> Hashable:
     return function if isinstance(function, Hashable) else _Same(function)
 
 
-def _resolved_params(node: Node, source: Source, request: Request, runner: DemandRunner) -> dict[str, Any]:
-    params, loader, policy = dict(request.params), source.loader.builtin or "", node.job.policy
-    if not node.is_read(source):
+def _resolved_params(node: Node, source: Source, request: Request) -> dict[str, Any]:
+    params, kind, policy = dict(request.params), node.job.kind(source), node.job.policy
+    if not kind:
         return params
     for key in ("path", "query_file"):
         if isinstance(params.get(key), str | os.PathLike):
             params[key] = real(request.folder / os.path.expanduser(params[key]))
-    if loader == "sql":
-        found = [real(path) for path in runner.input_files(policy, loader, request)]
+    if URL in kind.params:
+        found = [real(path) for path in kind.input_files(request)]
         if database := [path for path in found if path != params.get("query_file")]:
             params["url"] = database
-    names = runner.variables_read(policy, loader, request)
+    names = kind.variables_read(request)
     return {
         **params,
         **{f"vars.{name}": policy.init_vars[name] for name in names if name in policy.init_vars},
     }
 
 
-def signature_of(node: Node, source: Source, request: Request, runner: DemandRunner) -> Signature:
+def signature_of(node: Node, source: Source, request: Request) -> Signature:
     normalize = source.normalize
     return Signature(
         source.cache_mode,
         source.id,
         _function(node, source.loader),
-        _canonical(_resolved_params(node, source, request, runner)),
+        _canonical(_resolved_params(node, source, request)),
         normalize and (replace(normalize, call_by=None), _function(node, normalize.call_by)),
         source.key,
         source.lookup_cast,
@@ -163,11 +164,8 @@ def _preloads(node: Node) -> list[str]:
 
 
 class CachePool:
-    def __init__(
-        self, policy: Policy, nodes: Iterable[Node], runner: DemandRunner, ids: tuple[str, str]
-    ) -> None:
+    def __init__(self, policy: Policy, nodes: Iterable[Node], ids: tuple[str, str]) -> None:
         self._policy, self._wait = policy.cache_pool, policy.resources_wait
-        self._runner = runner
         self._ids = ids
         self._lock = threading.Lock()
         self._entries: dict[Signature, _Entry] = {}  # Least recently used first.
@@ -179,13 +177,13 @@ class CachePool:
             self._consumers.update(preloads := _preloads(node))
             for source, request in node.requests() if preloads else ():
                 if source.id in preloads and source.loader.text not in node.job.callables:
-                    signature = signature_of(node, source, request, runner)
+                    signature = signature_of(node, source, request)
                     self._columns[signature] = widened(self._columns.get(signature, request), request)
 
     def acquire(
         self, node: Node, hub: Hub, source: Source, request: Request, load: Callable[[Request], Table]
     ) -> Table:
-        signature = signature_of(node, source, request, self._runner)
+        signature = signature_of(node, source, request)
         table = None
         while table is None:  # If the run that we wait for fails to load it, we try for ourselves.
             with self._lock:

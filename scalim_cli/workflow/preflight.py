@@ -19,6 +19,7 @@ from scalim_cli.planner.workflow_graph import Ancestry, RunPlan, plan_runs, writ
 from scalim_cli.planner.workflow_variables import named_resources
 from scalim_cli.policy import Guardrails, Policy
 from scalim_cli.publish.publication import Publication
+from scalim_cli.sources.registry import have_variables
 from scalim_cli.workflow.inputs import Inputs
 from scalim_cli.workflow.meta import MetaSheets
 from scalim_cli.workflow.prepared import DemandRunner, Linked, Node, link_run, make_node
@@ -50,13 +51,14 @@ def prepare_workflow(
     all_known = set(variables_used(workflow.resources)).union(*known.values())
     plans = plan_runs(workflow, policy)
     sources = (item for run in plans.values() for item in (run.plan.demand.main, *run.plan.sources.values()))
-    has_streams = any(source.loader.builtin == "stream" for source in sources)
+    has_streams = have_variables(sources)
     if not has_streams:  # Now, as a misspelling explains a missing value.
         refuse_unknown_variables(policy.init_vars, all_known)
     secrets = secrets_of(workflow)
     nodes = _nodes(plans, runner, today, secrets)
     for node in nodes.values():
-        of_streams = _variables_of_sources(node, runner) if has_streams else set()
+        requests = node.requests() if has_streams else ()
+        of_streams = {name for source, request in requests for name in node.variables_read(source, request)}
         all_known |= of_streams
         _warn_of_unused(node, known[node.spec.demand] | of_streams, notices)
     refuse_unknown_variables(policy.init_vars, all_known)
@@ -77,7 +79,7 @@ def prepare_workflow(
         nodes, lambda node: tuple(dict.fromkeys([*node.spec.depends_on, *sheets.awaited(node)]))
     )
     _refuse_waiting_cycles(needs, nodes)
-    inputs = Inputs(publication, resources, ancestry, runner)
+    inputs = Inputs(publication, resources, ancestry)
     meta = MetaSheets(publication, resources, nodes.values(), secrets)
     return Prepared(nodes, needs, _for_each(nodes, inputs.check), publication, sheets, inputs, meta)
 
@@ -146,15 +148,6 @@ def _refuse_unknown_ids(workflow: Workflow, policy: Policy) -> None:
 
     keys = {run.id: run.demand for run in workflow.runs}
     _for_each({name: name for name in policy.runs}, check_patch)
-
-
-def _variables_of_sources(node: Node, runner: DemandRunner) -> set[str]:
-    return {
-        name
-        for source, request in node.requests()
-        if node.is_read(source)
-        for name in runner.variables_read(node.job.policy, source.loader.builtin or "", request)
-    }
 
 
 def _warn_of_unused(node: Node, known: set[str], notices: Notices) -> None:

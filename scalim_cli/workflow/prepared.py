@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from scalim_cli.engine.context import Run
@@ -25,23 +24,17 @@ from scalim_cli.planner.variables import resolve_variables, variables_used
 from scalim_cli.planner.workflow_graph import RunPlan
 from scalim_cli.planner.workflow_variables import early_variables
 from scalim_cli.policy import Policy
-from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.base import Request
+from scalim_cli.sources.registry import Kinds, SourceKind
 
 
 class DemandRunner(Protocol):
-    """Links and executes demands, and opens their built-in sources. Threads share it."""
+    """Links and executes demands. Threads share it."""
 
-    def link(self, plan: Plan, policy: Policy, readers: Collection[str]) -> Job:
-        """`readers` are the `^ids` that the workflow itself will open."""
+    def link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
+        """`supplied` are the kinds of source that the workflow itself will open."""
 
     def execute(self, run: Run, destination: Destination, taps: Sequence[Tap]) -> Outcome: ...
-
-    def open_reader(self, policy: Policy, loader: str, request: Request) -> Reader: ...
-
-    def input_files(self, policy: Policy, loader: str, request: Request) -> Sequence[Path]: ...
-
-    def variables_read(self, policy: Policy, loader: str, request: Request) -> Collection[str]:
-        """The variables that a source takes from the policy rather than through its params."""
 
 
 SHEET_ROWS = "workflow/book_sheet_rows"
@@ -75,10 +68,9 @@ class Node:
             if not self.late or not any(name in self.late for name in variables_used(source.params)):
                 yield source, request_for(self.job, source, self.scope)
 
-    def is_read(self, source: Source) -> bool:
-        """Whether the runner opens the source, so that it is neither user code nor the workflow's own."""
-        is_called = source.loader.text in self.job.callables
-        return not is_called and source.loader.builtin not in (SHEET_ROWS, MAIN_ROWS)
+    def variables_read(self, source: Source, request: Request) -> Collection[str]:
+        kind = self.job.kind(source)
+        return kind.variables_read(request) if kind else ()
 
     def with_facts(self, fact_of: Callable[[CtxRef], Any]) -> Node:
         given = {**self.job.policy.init_vars, **fill(self.spec.init_vars, CtxRef, fact_of)}
@@ -90,13 +82,13 @@ class Node:
 
 def link_run(planned: RunPlan, runner: DemandRunner) -> Linked:
     plan, policy = planned.plan, planned.policy
-    job = runner.link(plan, policy, [SHEET_ROWS])
+    job = runner.link(plan, policy, {SHEET_ROWS: SourceKind()})
     check_layout(job, (), shared=True)
     if planned.spec.main_rows_from:  # The main loader had to link, but it is not called and needs no params.
         main = plan.demand.main
         main = replace(main, loader=Reference("^" + MAIN_ROWS, at=main.loader.at), params=FrozenMap())
         plan = replace(plan, demand=replace(plan.demand, main=main))
-        job = runner.link(plan, policy, [SHEET_ROWS, MAIN_ROWS])
+        job = runner.link(plan, policy, dict.fromkeys((SHEET_ROWS, MAIN_ROWS), SourceKind()))
     return Linked(job, job.needed_variables())
 
 

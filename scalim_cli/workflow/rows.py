@@ -20,6 +20,7 @@ from scalim_cli.planner.variables import variables_used
 from scalim_cli.planner.workflow_graph import Ancestry
 from scalim_cli.publish.publication import Publication
 from scalim_cli.sources.base import Chunk, Reader, Request
+from scalim_cli.sources.params import SHEET_REF
 from scalim_cli.workflow.prepared import SHEET_ROWS, Node
 
 _SPOOLED_CELLS = 50_000
@@ -109,7 +110,7 @@ class SheetRef(NamedTuple):
 
 
 def _reference(request: Request) -> SheetRef:
-    given = request.params["ref"]
+    given = SHEET_REF(request)
     parts = [given.get(key) for key in SheetRef._fields] if isinstance(given, dict) else [None]
     if not all(isinstance(part, str) for part in parts):
         message = (

@@ -16,13 +16,14 @@ from scalim_cli.engine.results import OutputResult, RunResult, conclude
 from scalim_cli.errors import RunError, ScalimError, describe_exception
 from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, WorkflowNodeStart
+from scalim_cli.ir.sources import Source
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.workflow.facts import Facts, for_loaders, with_copies
 from scalim_cli.workflow.outcomes import Failure, RunOutcome
 from scalim_cli.workflow.pool import CachePool
 from scalim_cli.workflow.preflight import Prepared
-from scalim_cli.workflow.prepared import SHEET_ROWS, DemandRunner, Node
+from scalim_cli.workflow.prepared import MAIN_ROWS, SHEET_ROWS, DemandRunner, Node
 from scalim_cli.workflow.relay import Relay
 from scalim_cli.workflow.rows import PassedRows
 from scalim_cli.workflow.scheduler import Reason, Scheduler
@@ -46,7 +47,7 @@ class Runs:
         self._outcomes = {node.id: RunOutcome(node.id, _demand_path(node)) for node in nodes}
         self._facts = Facts(node.spec for node in nodes)
         self._rows = PassedRows(node.spec for node in nodes)
-        self._pool = CachePool(policy, nodes, runner, ids) if policy.cache_pool.enabled else None
+        self._pool = CachePool(policy, nodes, ids) if policy.cache_pool.enabled else None
         self._relays: dict[str, Relay] = {}
         self._turn = threading.Lock()
         self._stopping = threading.Event()
@@ -170,21 +171,19 @@ class Runs:
         prepared, producer = self._prepared, node.spec.main_rows_from
         staged = prepared.inputs.check(node) if waiting else prepared.staged_reads[node.id]
 
-        def open_reader(loader: str, request: Request) -> Reader:
-            if loader == SHEET_ROWS:
+        def open_reader(source: Source, request: Request) -> Reader:
+            if source.loader.builtin == SHEET_ROWS:
                 return prepared.sheets.reader(request)
+            if producer and source.loader.builtin == MAIN_ROWS:
+                return self._rows.reader(producer, request)
             if resource := staged.get(request.source_id):
                 request = prepared.inputs.redirected(request, resource, self._policy.resources_wait, hub)
-            policy = node.job.policy
-            if waiting and (names := self._runner.variables_read(policy, loader, request)):
-                policy = with_copies(waiting, names, self._facts.value_of, self._copier(hub)).job.policy
-            return self._runner.open_reader(policy, loader, request)
+            job = node.job
+            if waiting and (names := node.variables_read(source, request)):
+                job = with_copies(waiting, names, self._facts.value_of, self._copier(hub)).job
+            return job.open_reader(source, request)
 
-        return Services(
-            open_reader,
-            partial(self._rows.reader, producer) if producer else None,
-            partial(self._pool.acquire, node, hub) if self._pool else None,
-        )
+        return Services(open_reader, partial(self._pool.acquire, node, hub) if self._pool else None)
 
 
 def _demand_path(node: Node) -> Path:

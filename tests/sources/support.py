@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from scalim_cli.errors import RunError
-from scalim_cli.sources import open_reader
 from scalim_cli.sources.base import Request
+from scalim_cli.sources.registry import KINDS
 
 
 def request(folder, columns, /, optional=(), declared=(), **params):
@@ -19,7 +19,7 @@ def rows_of(chunks):
 
 
 def read(loader, folder, columns, /, **params):
-    with closing(open_reader(loader, request(folder, columns, **params))) as reader:
+    with closing(KINDS[loader].open(request(folder, columns, **params))) as reader:
         return rows_of(reader.chunks(1000))
 
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scalim_cli.errors import RunError
-from scalim_cli.sources import input_files, open_reader, would_read
+from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
 COLUMNS = "id name day unit_price"
@@ -183,14 +183,14 @@ def test_a_detail_row_that_could_be_the_header(tmp_path):
 
 def test_rows_are_counted_when_no_column_is_needed(tmp_path):
     save(tmp_path, "Orders\n" + CLEAN)
-    reader = open_reader("csv", request(tmp_path, [], declared=["id"], path="t.csv"))
+    reader = KINDS["csv"].open(request(tmp_path, [], declared=["id"], path="t.csv"))
     assert [chunk.size for chunk in reader.chunks(10)] == [2]
 
 
 def test_long_files_keep_their_lines_and_their_footer(tmp_path):
     body = "".join(f'{n},"a\r\nb"\r\n' if n % 7 == 0 else f"{n},x\r\n" for n in range(20_000))
     save(tmp_path, "n,text\r\n" + body + "A note\r\n" * 9000)
-    reader = open_reader("csv", request(tmp_path, "n text", path="t.csv", skip_footer=9000))
+    reader = KINDS["csv"].open(request(tmp_path, "n text", path="t.csv", skip_footer=9000))
     chunks = list(reader.chunks(3000))
     assert (reader.row_count, [chunk.size for chunk in chunks]) == (20_000, [3000] * 6 + [2000])
     assert rows_of(chunks) == [(n, "a\r\nb" if n % 7 == 0 else "x") for n in range(20_000)]
@@ -231,7 +231,7 @@ def test_a_glob_is_one_table_in_name_order(tmp_path):
     save(tmp_path, "Price;ID;note\n2.5;2;x\n", "b.csv")
     save(tmp_path, "id,price\n1,7\n", "a.csv")
     expected = [(1, Decimal(7), None), (2, Decimal("2.5"), "x")]
-    reader = open_reader("csv", request(tmp_path, "id price note", optional=["note"], path="*.csv"))
+    reader = KINDS["csv"].open(request(tmp_path, "id price note", optional=["note"], path="*.csv"))
     assert exactly(rows_of(reader.chunks(5))) == exactly(expected)
     parts = pickle.loads(pickle.dumps(reader.parts()))
     assert [(part.row_count, rows_of(part.chunks(5))) for part in parts] == [(1, [row]) for row in expected]
@@ -242,7 +242,7 @@ def test_a_glob_is_one_table_in_name_order(tmp_path):
 def test_parts_share_what_one_file_tells_about_a_declared_column(tmp_path):
     save(tmp_path, "day,x\n03/04/2025,1\n", "a.csv")
     save(tmp_path, "day,x\n13/04/2025,1\n", "b.csv")
-    reader = open_reader("csv", request(tmp_path, "day", path="*.csv", types={"day": "date"}))
+    reader = KINDS["csv"].open(request(tmp_path, "day", path="*.csv", types={"day": "date"}))
     first = pickle.loads(pickle.dumps(reader.parts()[0]))
     assert (first.row_count, rows_of(first.chunks(5))) == (1, [(date(2025, 4, 3),)])
 
@@ -256,7 +256,7 @@ def test_a_comma_file_does_not_vouch_for_a_semicolon_file(tmp_path, types):
 
 def test_a_file_that_changes_between_the_passes(tmp_path):
     save(tmp_path, CLEAN)
-    reader = open_reader("csv", request(tmp_path, COLUMNS, path="t.csv"))
+    reader = KINDS["csv"].open(request(tmp_path, COLUMNS, path="t.csv"))
     save(tmp_path, CLEAN + TWO)
     with pytest.raises(RunError, match="changed while"):
         list(reader.chunks(10))
@@ -264,7 +264,7 @@ def test_a_file_that_changes_between_the_passes(tmp_path):
 
 def test_which_files_a_source_reads(tmp_path):
     save(tmp_path, CLEAN, "t [1].csv")
-    assert input_files("csv", request(tmp_path, "id", path="t [1].csv")) == [tmp_path / "t [1].csv"]
+    assert KINDS["csv"].input_files(request(tmp_path, "id", path="t [1].csv")) == [tmp_path / "t [1].csv"]
     for pattern, name, expected in [
         ("*.csv", "new.csv", True),
         ("*.csv", "out/new.csv", False),
@@ -273,7 +273,9 @@ def test_which_files_a_source_reads(tmp_path):
         ("later.csv", "later.csv", True),
         ("*.csv", "new.xlsx", False),
     ]:
-        assert would_read("csv", request(tmp_path, "id", path=pattern), tmp_path / name) == expected, pattern
+        assert KINDS["csv"].would_read(request(tmp_path, "id", path=pattern), tmp_path / name) == expected, (
+            pattern
+        )
 
 
 @pytest.mark.parametrize(

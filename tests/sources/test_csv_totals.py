@@ -6,7 +6,7 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from scalim_cli.sources import open_reader
+from scalim_cli.sources.registry import KINDS
 from tests.sources.support import mentions, read, refusal, request, rows_of
 
 MANY = "|".join(f"n{n},York,{n % 89 + 1}" for n in range(5000))
@@ -128,7 +128,7 @@ def test_only_a_last_row_is_offered_skip_footer(tmp_path):
 def test_a_last_row_that_adds_up_many_under_an_ordinary_label_is_kept_with_a_warning(tmp_path):
     save(tmp_path, "x,sales|a,11|b,23|c,5|d,8|Payout,47")
     asked = request(tmp_path, "sales", path="t.csv")
-    assert len(rows_of(open_reader("csv", asked).chunks(10))) == 5
+    assert len(rows_of(KINDS["csv"].open(asked).chunks(10))) == 5
     assert [(notice.code, notice.subject[-7:]) for notice in asked.notices] == [("possible_total", "t.csv:6")]
 
 

@@ -7,7 +7,7 @@ from types import NoneType
 
 import pytest
 
-from scalim_cli.sources import open_reader
+from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, mentions, refusal, request, rows_of
 
 MANY = [str(n) for n in range(12_000)]  # More than a block holds, and more than a column remembers.
@@ -20,7 +20,7 @@ def save(folder, cells, delimiter=";"):
 
 def column(folder, cells, delimiter=";", **params):
     save(folder, cells, delimiter)
-    reader = open_reader("csv", request(folder, "x", path="t.csv", **params))
+    reader = KINDS["csv"].open(request(folder, "x", path="t.csv", **params))
     return reader.columns["x"], [value for (value,) in rows_of(reader.chunks(1000))]
 
 
@@ -165,6 +165,6 @@ def test_a_cell_of_another_type_than_declared(tmp_path, cells, kind):
 
 def test_declared_columns_need_no_first_pass(tmp_path):
     save(tmp_path, [*MANY, "oops"])
-    reader = open_reader("csv", request(tmp_path, "x", path="t.csv", types={"x": "int"}))
+    reader = KINDS["csv"].open(request(tmp_path, "x", path="t.csv", types={"x": "int"}))
     assert (reader.row_count, reader.columns["x"].types) == (None, {int, NoneType})
     assert next(reader.chunks(2)).columns == {"x": [0, 1]}

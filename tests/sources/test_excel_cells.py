@@ -9,9 +9,9 @@ from decimal import Decimal as D
 import pytest
 import xlsxwriter
 
-from scalim_cli.sources import open_reader
 from scalim_cli.sources.excel import shared_texts
 from scalim_cli.sources.excel.xlsx import WorksheetParser
+from scalim_cli.sources.registry import KINDS
 from tests import reports
 from tests.sources.support import exactly, mentions, read, refusal, request
 from tests.sources.workbooks import column_xml, links, save_parts, xml_parts
@@ -276,7 +276,7 @@ def peak_while_reading(folder, parts, **params):
     asked = request(folder, "x", path="t.xlsx", **params)
     tracemalloc.start()
     try:
-        rows = sum(chunk.size for chunk in open_reader("xlsx", asked).chunks(1000))
+        rows = sum(chunk.size for chunk in KINDS["xlsx"].open(asked).chunks(1000))
         return rows, tracemalloc.get_traced_memory()[1] / 2**20
     finally:
         tracemalloc.stop()

@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 import scalim_cli
-from scalim_cli.sources import open_reader
 from scalim_cli.sources.formats.xlsx import sheet_names
+from scalim_cli.sources.registry import KINDS
 from tests.sources.support import mentions, read, refusal, request, rows_of
 from tests.sources.workbooks import save_sheets
 
@@ -65,7 +65,7 @@ def test_lists_and_patterns_read_each_sheet_once(folder, sheet, names):
 
 def test_a_pattern_says_what_it_passes_over(folder):
     asked = request(folder, "shop amount", path="t.xlsx", sheet="*")
-    open_reader("xlsx", asked)
+    KINDS["xlsx"].open(asked)
     told = list(map(str, asked.notices))
     assert len(told) == 3
     mentions("\n".join(told), "'Cover', which has none", "'2025-old', which is hidden", "'Empty'")
@@ -81,7 +81,7 @@ def test_a_sheet_with_only_some_columns_fails_and_so_does_a_named_one_with_none(
 
 
 def test_sheets_travel_to_other_processes(folder):
-    reader = open_reader("xlsx", request(folder, "$sheet shop", path="t.xlsx", sheet="*"))
+    reader = KINDS["xlsx"].open(request(folder, "$sheet shop", path="t.xlsx", sheet="*"))
     parts = [pickle.loads(pickle.dumps(part)) for part in reader.parts()]
     assert [rows_of(part.chunks(10)) for part in parts] == [[("2025-01", "N")], [("2025-02", "S")]]
 
@@ -120,7 +120,7 @@ def test_an_empty_sheet_never_fits(tmp_path):
     save_sheets(tmp_path / "t.xlsx", {"Sheet1": [], "Sheet2": [["N", 1]], "Sheet3": []})
     asked = request(tmp_path, "amount", path="t.xlsx")
     asked.params["columns"] = ["shop", "amount"]
-    assert rows_of(open_reader("xlsx", asked).chunks(10)) == [(1,)]
+    assert rows_of(KINDS["xlsx"].open(asked).chunks(10)) == [(1,)]
 
 
 def test_a_sheet_with_only_a_declared_column_that_no_output_uses_fails(tmp_path):

@@ -6,7 +6,7 @@ from decimal import Decimal as D
 import pytest
 
 from scalim_cli.errors import RunError
-from scalim_cli.sources import open_reader
+from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
 
@@ -61,12 +61,12 @@ def test_a_column_is_missing_only_if_no_row_of_any_file_has_it(tmp_path):
     save(tmp_path, '{"id": 1}\n\n', "a.jsonl")
     save(tmp_path, '{"id": 2, "amount": 5}\n', "b.jsonl")
     parts = pickle.loads(
-        pickle.dumps(open_reader("jsonl", request(tmp_path, "amount", path="*.jsonl")).parts())
+        pickle.dumps(KINDS["jsonl"].open(request(tmp_path, "amount", path="*.jsonl")).parts())
     )
     assert [(part.row_count, rows_of(part.chunks(5))) for part in parts] == [(1, [(None,)]), (1, [(5,)])]
     mentions(refusal("jsonl", tmp_path, "amout", path="*.jsonl"), "'id', 'amount'", "did you mean 'amount'")
     with pytest.raises(RunError, match="amout"):
-        open_reader("jsonl", request(tmp_path, "amout", path="*.jsonl")).parts()
+        KINDS["jsonl"].open(request(tmp_path, "amout", path="*.jsonl")).parts()
     assert read("jsonl", tmp_path, "note", optional=["note"], path="*.jsonl") == [(None,), (None,)]
 
 
@@ -88,5 +88,5 @@ def test_dates_in_other_spellings_and_texts_for_no_value(tmp_path):
 )
 def test_dates_that_would_sort_as_text_make_an_odd_column(tmp_path, values, types, odd):
     save(tmp_path, "".join(json.dumps({"day": value}) + "\n" for value in values))
-    oddity = open_reader("jsonl", request(tmp_path, "day", path="t.jsonl", types=types)).columns["day"].oddity
+    oddity = KINDS["jsonl"].open(request(tmp_path, "day", path="t.jsonl", types=types)).columns["day"].oddity
     assert (oddity and oddity.value) == odd

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scalim_cli.sources import column_names, open_reader
+from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
 
@@ -32,11 +32,11 @@ def test_values_arrive_as_plain_python(tmp_path):
 def test_row_groups_are_the_parts(tmp_path):
     pq.write_table(pa.table({"n": range(5)}), tmp_path / "a.parquet", row_group_size=2)
     pq.write_table(pa.table({"n": [5]}), tmp_path / "b.parquet")
-    reader = open_reader("parquet", request(tmp_path, "n", path="*.parquet"))
+    reader = KINDS["parquet"].open(request(tmp_path, "n", path="*.parquet"))
     parts = pickle.loads(pickle.dumps(reader.parts()))
     assert [part.row_count for part in parts] == [2, 2, 1, 1]
     assert [row for part in parts for row in rows_of(part.chunks(9))] == [(n,) for n in range(6)]
-    counting = open_reader("parquet", request(tmp_path, [], path="*.parquet"))
+    counting = KINDS["parquet"].open(request(tmp_path, [], path="*.parquet"))
     assert [chunk.size for chunk in counting.chunks(4)] == [4, 2]
 
 
@@ -109,7 +109,7 @@ def test_a_date_out_of_range_fails_only_where_it_is_needed(tmp_path):
 def test_folders_are_columns(tmp_path, texts, values):
     for text in texts:
         save(tmp_path / f"data/Part={text}/a.parquet", n=[1])
-    reader = open_reader("parquet", request(tmp_path, "part", path="data/**/*.parquet"))
+    reader = KINDS["parquet"].open(request(tmp_path, "part", path="data/**/*.parquet"))
     parts = pickle.loads(pickle.dumps(reader.parts()))
     assert exactly(row[0] for part in parts for row in rows_of(part.chunks(9))) == exactly(values)
 
@@ -119,7 +119,7 @@ def test_which_folders_count(tmp_path):
     save(home / "year=2024/month=01/a.parquet", n=[1], Year=[1999])
     save(home / "b.parquet", n=[2])
     path = "year=2024/*/*.parquet"
-    assert column_names("parquet", request(home, [], path=path)) == ["n", "Year", "month"]
+    assert KINDS["parquet"].column_names(request(home, [], path=path)) == ["n", "Year", "month"]
     assert read("parquet", home, "year month", path=path, types={"month": "int"}) == [(1999, 1)]
     mentions(refusal("parquet", home, "n", path=path, types={"mnth": "int"}), "did you mean 'month'")
     mentions(refusal("parquet", home, "month", path="**/*.parquet"), "b.parquet", "no column 'month'")

@@ -11,8 +11,8 @@ from decimal import Decimal as D
 import pytest
 
 from scalim_cli.errors import RunError
-from scalim_cli.sources import input_files, open_reader
 from scalim_cli.sources.base import KeyList
+from scalim_cli.sources.registry import KINDS
 from tests.sources.conftest import PASSWORD, free_port
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
@@ -43,7 +43,7 @@ def url(request, tmp_path):
 
 def lookup(folder, url, columns, query):
     return closing(
-        open_reader("sql", request(folder, columns, url=url, query=query, bind={"keys": KeyList()}))
+        KINDS["sql"].open(request(folder, columns, url=url, query=query, bind={"keys": KeyList()}))
     )
 
 
@@ -135,7 +135,10 @@ def test_sqlite_takes_no_misspelt_name_for_a_text(tmp_path):
 def test_a_missing_sqlite_file_is_not_created(tmp_path):
     params = {"url": "sqlite:///shop.db", "query_file": "q.sql"}
     (tmp_path / "q.sql").write_text("select 1 as id")
-    assert input_files("sql", request(tmp_path, "id", **params)) == [tmp_path / "shop.db", tmp_path / "q.sql"]
+    assert KINDS["sql"].input_files(request(tmp_path, "id", **params)) == [
+        tmp_path / "shop.db",
+        tmp_path / "q.sql",
+    ]
     mentions(refusal("sql", tmp_path, "id", **params), "shop.db", "missing")
     assert not (tmp_path / "shop.db").exists()
 
@@ -143,7 +146,7 @@ def test_a_missing_sqlite_file_is_not_created(tmp_path):
 def test_the_main_query_streams_and_a_dropped_connection_fails(tmp_path, postgres):
     # The last row divides by zero, so a first chunk arrives only if the rest has not been asked for.
     query = "select 1 / (100000 - n) as streamed from generate_series(1, 100000) n"
-    with closing(open_reader("sql", request(tmp_path, "streamed", url=postgres.url, query=query))) as reader:
+    with closing(KINDS["sql"].open(request(tmp_path, "streamed", url=postgres.url, query=query))) as reader:
         chunks = reader.chunks(10)
         assert next(chunks).size == 10
         postgres.execute(

@@ -14,7 +14,7 @@ from scalim_cli import api
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType, Hook
 from scalim_cli.redaction import mask_passwords
-from scalim_cli.sources import open_reader
+from scalim_cli.sources.registry import KINDS
 from tests.conftest import free_port, require
 from tests.sources.conftest import PASSWORD
 from tests.sources.support import mentions, read, refusal, request
@@ -315,7 +315,7 @@ def test_a_mysql_result_is_left_without_reading_the_rest(tmp_path, mariadb):
     params = {"url": mariadb.url, "query": "select 'x' as n from seq_1_to_1000000000000"}  # It never ends.
     mentions(refusal("sql", tmp_path, "n", types={"n": "int"}, **params), "row 1")
     mentions(refusal("sql", tmp_path, "m", **params), "no column 'm'")
-    with closing(open_reader("sql", request(tmp_path, "n", **params))) as reader:
+    with closing(KINDS["sql"].open(request(tmp_path, "n", **params))) as reader:
         assert next(reader.chunks(5)).size == 5
 
 
@@ -323,7 +323,7 @@ def test_mysql_waits_for_a_slow_reader(tmp_path, mariadb):
     query = "select repeat('x', 1000) as text from seq_1_to_30000"
     mariadb.execute("set global net_write_timeout = 1")
     try:
-        with closing(open_reader("sql", request(tmp_path, "text", url=mariadb.url, query=query))) as reader:
+        with closing(KINDS["sql"].open(request(tmp_path, "text", url=mariadb.url, query=query))) as reader:
             time.sleep(2.5)
             assert sum(chunk.size for chunk in reader.chunks(1000)) == 30_000
     finally:

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from scalim_cli.sources import open_reader
+from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, mentions, read, refusal, request
 
 
@@ -119,7 +119,7 @@ def test_a_wrong_stated_size_loses_nothing(tmp_path):
 
 def test_an_odd_cell_among_stored_numbers(tmp_path):
     save(tmp_path, [["x"], [1.5], ["n/a"], [2]])
-    oddity = open_reader("xlsx", request(tmp_path, "x", path="t.xlsx")).columns["x"].oddity
+    oddity = KINDS["xlsx"].open(request(tmp_path, "x", path="t.xlsx")).columns["x"].oddity
     assert (oddity.at.line, oddity.value) == (3, "n/a")
     mentions(refusal("xlsx", tmp_path, "x", path="t.xlsx", types={"x": "int"}), "t.xlsx[Data]:2", "'1.5'")
 

@@ -13,21 +13,16 @@ from types import NoneType
 from typing import Any
 from urllib.parse import quote
 
-from scalim_cli import sources
 from scalim_cli.api.starter.draft import Draft, demand_lines, printable
 from scalim_cli.api.starter.table import layout_of, settle_header
 from scalim_cli.api.starter.trial import try_on_file
 from scalim_cli.errors import Location, RunError, listed
 from scalim_cli.sources.files import other_encodings
+from scalim_cli.sources.params import ENCODING, HEADER_ROW, QUERY, SHEET
+from scalim_cli.sources.registry import KINDS
 
-_LOADERS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".psv"), "csv"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "xlsx"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".sqlite", ".sqlite3", ".db"), "sql"),
-}
-_OPTIONS = {"encoding": ("csv", "jsonl"), "sheet": ("xlsx",), "table": ("sql",)}
+_LOADERS = {suffix: name for name, kind in KINDS.items() for suffix in kind.suffixes}
+_PARAM_OF = {"encoding": ENCODING, "sheet": SHEET, "table": QUERY}  # What each option of `init` sets.
 _TABLES_QUERY = (
     "select name from sqlite_master where type in ('table', 'view') "
     "and name not glob 'sqlite_*' order by rowid"
@@ -58,7 +53,7 @@ def write_starter(
         raise RunError("there is no such file", at=Location(str(data)), code="missing_file")
     draft = _first_draft(data, plain_name.suffix, {"encoding": encoding, "sheet": sheet, "table": table})
     try:
-        draft = _study_table(draft, at) if draft.loader in ("csv", "xlsx") else _study_records(draft)
+        draft = _study_table(draft, at) if HEADER_ROW in draft.kind.params else _study_records(draft)
     except RunError as error:
         if error.code == "wrong_encoding":
             error.hint = "name its encoding, such as --encoding " + ", ".join(
@@ -94,13 +89,13 @@ def _first_draft(data: Path, suffix: str, options: dict[str, str | None]) -> Dra
         )
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
-        if loader not in _OPTIONS[name]:
+        if _PARAM_OF[name] not in KINDS[loader].params:
             raise RunError(f"--{name} does not apply to this kind of file", at=Location(str(data)))
     draft = Draft(loader, _location(loader, data))
     if loader != "sql":
         draft.params |= given
         return draft
-    with closing(sources.open_reader(loader, draft.request(["name"], query=_TABLES_QUERY))) as reader:
+    with closing(draft.kind.open(draft.request(["name"], query=_TABLES_QUERY))) as reader:
         tables = [name for chunk in reader.chunks(1000) for name in chunk.columns["name"]]
     table = given.get("table") or next(iter(tables), None)
     if table is None:
@@ -123,7 +118,7 @@ def _study_table(draft: Draft, at: Location) -> Draft:
     plain = deepcopy(draft)
     settle_header(draft, layout, keep_unnamed=True)
     try_on_file(draft)
-    empty = [name for name in draft.unnamed if draft.kinds[name] <= {NoneType}]
+    empty = [name for name in draft.unnamed if draft.value_types[name] <= {NoneType}]
     if empty and empty == draft.unnamed and layout.header:
         settle_header(plain, layout, keep_unnamed=False)
         try_on_file(plain)
@@ -133,7 +128,7 @@ def _study_table(draft: Draft, at: Location) -> Draft:
 
 
 def _study_records(draft: Draft) -> Draft:
-    found = Counter(filter(None, sources.column_names(draft.loader, draft.request())))
+    found = Counter(filter(None, draft.kind.column_names(draft.request())))
     draft.columns = [name for name, count in found.items() if count == 1]
     draft.left_out = {name: "several columns have this name" for name, count in found.items() if count > 1}
     if draft.columns:

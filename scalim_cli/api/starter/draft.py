@@ -16,6 +16,7 @@ from scalim_cli.dsl.yaml.modelines import modelines
 from scalim_cli.dsl.yaml.shape import SCHEMA_FOLDER
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.names import loose
+from scalim_cli.sources.registry import KINDS, SourceKind
 from scalim_cli.values.types import kind_name
 
 
@@ -28,10 +29,14 @@ class Draft:
     choices: dict[str, str] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)
     unnamed: list[str] = field(default_factory=list)  # Those of `columns` whose header cell is empty.
-    kinds: dict[str, set[type]] = field(default_factory=dict)
+    value_types: dict[str, set[type]] = field(default_factory=dict)
     encoded: set[str] = field(default_factory=set)  # Columns of bytes that are text.
     column_remarks: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # Columns, each with the reason.
+
+    @property
+    def kind(self) -> SourceKind:
+        return KINDS[self.loader]
 
     def request(self, needed: Sequence[str] = (), **params: Any) -> Request:
         return Request("data", self.params | params, Path.cwd(), tuple(needed))
@@ -61,7 +66,7 @@ def demand_lines(draft: Draft, stem: str, target: Path) -> Iterator[str]:
             yield f"    {key}: {_flow(draft.params[key])}"
     yield "  fields:  # `name` is the header in the report, and `extract` the column in the data."
     for column, field_id in ids.items():
-        kinds = sorted({kind_name(kind) for kind in draft.kinds[column]} - {"empty"})
+        kinds = sorted({kind_name(kind) for kind in draft.value_types[column]} - {"empty"})
         remark = "; ".join(filter(None, (" or ".join(kinds) or "empty", draft.column_remarks.get(column))))
         cast = {"value_cast": "auto"} if column in draft.encoded else {}
         yield f"    {field_id}: {_flow(_definition(field_id, column, draft) | cast)}  {_comment(remark)}"

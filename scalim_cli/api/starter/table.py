@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from scalim_cli import sources
 from scalim_cli.api.starter.draft import Draft
 from scalim_cli.api.starter.layout import Layout, find_layout
 from scalim_cli.errors import Location, RunError, counted, listed, shown
@@ -124,7 +123,7 @@ def _settle_what_is_not_found(draft: Draft, layout: Layout, names: list[str]) ->
     for more in ({}, {"header_row": first.line}, {"header_row": first.line, **delimiter}):
         with suppress(RunError):
             request = draft.request(names, **{"header_rows": len(layout.header), **more})
-            if list(filter(None, sources.column_names(draft.loader, request))) == names:
+            if list(filter(None, draft.kind.column_names(request))) == names:
                 break
     draft.params |= more
 

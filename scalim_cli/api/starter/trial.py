@@ -8,7 +8,6 @@ from copy import deepcopy
 from types import NoneType
 from typing import Any
 
-from scalim_cli import sources
 from scalim_cli.api.starter.draft import Draft
 from scalim_cli.errors import RunError, counted, listed, shown
 from scalim_cli.sources.base import NeedsParams, Reader
@@ -27,7 +26,7 @@ def try_on_file(draft: Draft) -> None:
     for tries_left in reversed(range(_MOST_TRIES + len(draft.columns))):
         request = draft.request(draft.columns)
         try:
-            with closing(sources.open_reader(draft.loader, request)) as reader:
+            with closing(draft.kind.open(request)) as reader:
                 if _read_through(draft, reader):
                     draft.choices |= {str(notice): f"{notice}" for notice in request.notices}
                     return
@@ -87,7 +86,7 @@ def _typed_columns(draft: Draft, quote: str) -> int:
         try_on_file(trial)
     except RunError:
         return -1
-    return sum(str not in kinds and bool(kinds - {NoneType}) for kinds in trial.kinds.values())
+    return sum(str not in kinds and bool(kinds - {NoneType}) for kinds in trial.value_types.values())
 
 
 def _keep_as_text(draft: Draft, column: str, why: str) -> None:
@@ -104,12 +103,12 @@ def _read_as_empty(draft: Draft, texts: set[str]) -> None:
 
 def _read_through(draft: Draft, reader: Reader) -> bool:
     """Note what each column holds. False if that has changed the params."""
-    draft.kinds = {name: set() for name in draft.columns}
+    draft.value_types = {name: set() for name in draft.columns}
     gaps: dict[str, set[str]] = {name: set() for name in draft.columns}  # Texts such as NA.
     binary = set()
     for chunk in reader.chunks(1000):
         for name, values in chunk.columns.items():
-            draft.kinds[name] |= (kinds := set(map(type, values)))
+            draft.value_types[name] |= (kinds := set(map(type, values)))
             if str in kinds:
                 gaps[name].update(
                     filter(_NO_VALUE.fullmatch, {v for v in values if type(v) is str and len(v) < 8})
@@ -143,13 +142,13 @@ def _read_through(draft: Draft, reader: Reader) -> bool:
     if odd:
         why = "though they look like numbers or dates. The comments under `fields` say why"
         draft.choices["oddities"] = f"Read as text: the values of {listed(map(repr, odd))}, {why}."
-    for name in [name for name in draft.columns if bytes in draft.kinds[name]]:
+    for name in [name for name in draft.columns if bytes in draft.value_types[name]]:
         if name in binary:
             draft.columns.remove(name)
             draft.left_out[name] = "it holds bytes"
         else:
             draft.encoded.add(name)
-            draft.kinds[name] = {str}
+            draft.value_types[name] = {str}
     return True
 
 

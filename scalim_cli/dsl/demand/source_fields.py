@@ -7,7 +7,7 @@ from scalim_cli.dsl.demand.relations import Relations, Steps
 from scalim_cli.dsl.references import DEFAULTS, read_row_path
 from scalim_cli.dsl.yaml.nodes import Faults, Node, literal_value
 from scalim_cli.ir.sources import Default, RowPath, SourceField
-from scalim_cli.sources import ORIGIN_LOADERS
+from scalim_cli.sources.registry import KINDS
 
 
 def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> dict[str, SourceField]:
@@ -43,10 +43,11 @@ def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> 
 
 
 def _path(extract: Node, loader: str | None) -> RowPath:
-    if extract.value not in ORIGIN_LOADERS:
+    loaders = [f"^{name}" for name, kind in KINDS.items() if extract.value in kind.origins]
+    if not loaders:
         return read_row_path(extract)
-    if loader and loader not in ORIGIN_LOADERS[extract.value]:
-        message = f"only a source read by {' or '.join(ORIGIN_LOADERS[extract.value])} has a {extract.value}"
+    if loader and loader not in loaders:
+        message = f"only a source read by {' or '.join(loaders)} has a {extract.value}"
         raise extract.fault(message, "name one of the source's columns", code="bad_path")
     return (extract.value,)
 

@@ -52,7 +52,7 @@ class LookupSource:
             note_columns(run, source.id, self._reader.columns)
 
     def _open_reader(self, request: Request) -> Reader:
-        return self._run.services.open_reader(self.source.loader.builtin or "", request)
+        return self._run.open_reader(self.source, request)
 
     def _read_all(self, request: Request) -> Table:
         with closing(self._open_reader(request)) as reader:

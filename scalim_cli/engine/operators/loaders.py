@@ -19,8 +19,8 @@ from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import Directive, fill
 from scalim_cli.ir.sources import ProjectFields, Source, SourceField
 from scalim_cli.policy import Retry
-from scalim_cli.sources import LOADERS, input_files, would_read
 from scalim_cli.sources.base import KeyList, Request
+from scalim_cli.sources.registry import SourceKind
 
 T = TypeVar("T")
 
@@ -85,19 +85,23 @@ def run_request(run: Run, source: Source) -> Request:
     return replace(request_for(run.job, source, run.scope), notices=run.hub.notices, snapshots=run.snapshots)
 
 
-def _file_requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[str, Request]]:
-    for source in sources:
-        if (loader := source.loader.builtin or "") in LOADERS and source.loader.text not in job.callables:
-            yield loader, request_for(job, source, scope)
+def _requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[SourceKind, Request]]:
+    return ((kind, request_for(job, source, scope)) for source in sources if (kind := job.kind(source)))
 
 
 def reads_file(job: Job, scope: Scope, path: Path) -> bool:
     """Whether one of the run's built-in sources reads this file, or would once it exists."""
-    return any(would_read(*request, path) for request in _file_requests(job, scope, job.sources))
+    return any(kind.would_read(request, path) for kind, request in _requests(job, scope, job.sources))
 
 
 def files_read(job: Job, scope: Scope, sources: Iterable[Source]) -> list[Path]:
-    return [file for request in _file_requests(job, scope, sources) for file in input_files(*request)]
+    return [file for kind, request in _requests(job, scope, sources) for file in kind.input_files(request)]
+
+
+def variables_read(job: Job, scope: Scope) -> set[str]:
+    """The variables that the run's sources take from the policy rather than through their params."""
+    requests = _requests(job, scope, job.sources)
+    return {name for kind, request in requests for name in kind.variables_read(request)}
 
 
 @contextmanager

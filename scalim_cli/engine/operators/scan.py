@@ -32,7 +32,7 @@ class MainSource:
         self.reader: Reader | None = None
         started = time.perf_counter()
         function = run.job.callables.get(source.loader.text)
-        if function and not run.services.main_rows:
+        if function:
             rows = with_retry(
                 run, run.hub, source, "main_source", None, lambda: function(**params_of(source, run.scope))
             )
@@ -49,12 +49,7 @@ class MainSource:
     def _open(self) -> Reader:
         run, source = self._run, self._source
         request = run_request(run, source)
-        if run.services.main_rows:
-            return run.services.main_rows(request)
-        loader = source.loader.builtin or ""
-        return with_retry(
-            run, run.hub, source, "main_source", None, lambda: run.services.open_reader(loader, request)
-        )
+        return with_retry(run, run.hub, source, "main_source", None, lambda: run.open_reader(source, request))
 
     def _iterable(self, rows: Any) -> Iterable[Any]:
         if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):

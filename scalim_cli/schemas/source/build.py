@@ -7,8 +7,7 @@ A source is JSON Schema with a few short cuts:
 - `$ref: name` is a definition of the same file, and `$ref: demand.name` one of another, which is copied in.
 - A schema with `properties` refuses other keys unless it says otherwise.
 - `x-importable` lists the top-level keys in which `$import` may stand.
-- `x-variables` lets `{$init_var: name}` stand for any value below it.
-- `x-params-of` maps each built-in loader to the definition of its params.
+- `builtin_params` is a definition that comes from the registry of source kinds.
 - `x-hints` stays in the result: advice for keys that people put in the wrong place.
 """
 
@@ -23,6 +22,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from scalim_cli.schemas.source.reference import key_reference
+from scalim_cli.sources.registry import KINDS
 
 Schema = dict[str, Any]
 
@@ -38,7 +38,23 @@ IMPORT = {
 @cache
 def source(name: str) -> Schema:
     schema: Schema = YAML(typ="safe", pure=True).load(SOURCES / f"{name}.yaml")
+    if name == "demand":
+        schema["definitions"] |= params_definitions()
     return schema
+
+
+def params_definitions() -> dict[str, Schema]:
+    """The params of each kind of source, in any of which `{$init_var: name}` may stand."""
+    definitions: dict[str, Schema] = {"builtin_params": {"allOf": []}}
+    for loader, kind in KINDS.items():
+        required = [param.name for param in kind.params if param.is_required]
+        properties = {param.name: {**param.schema, "description": param.description} for param in kind.params}
+        schema = {"type": "object", **({"required": required} if required else {}), "properties": properties}
+        name = f"{loader.rpartition('/')[2]}_params"
+        definitions[name] = json.loads(json.dumps(schema))
+        allow_variables(definitions[name])
+        definitions["builtin_params"]["allOf"].append(params_rule(f"^{loader}", name))
+    return definitions
 
 
 def subschemas(schema: Schema) -> Iterator[Schema]:
@@ -71,10 +87,6 @@ def params_rule(loader: str, definition: str) -> Schema:
 
 def expand(schema: Schema, home: str, definitions: dict[str, Schema]) -> Schema:
     """Spell out the short cuts in place, and gather the definitions that the schema refers to."""
-    if schema.pop("x-variables", False):
-        allow_variables(schema)
-    if "x-params-of" in schema:
-        schema["allOf"] = [params_rule(*pair) for pair in schema.pop("x-params-of").items()]
     if "properties" in schema:
         schema.setdefault("additionalProperties", False)
     for inner in subschemas(schema):

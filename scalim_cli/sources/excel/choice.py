@@ -25,19 +25,6 @@ class _Fit(NamedTuple):
     has_near_name: bool = False
 
 
-def asked_sheets(request: Request) -> list[str]:
-    """The names and patterns in `sheet`."""
-    value = request.params.get("sheet")
-    if value is None:
-        return []
-    names = value if isinstance(value, list | tuple) else [value]
-    if not names or not all(type(name) is int or (isinstance(name, str) and name) for name in names):
-        raise params.bad_param(
-            request, "sheet", "a sheet's name, a pattern such as '2025-*', or a list of them"
-        )
-    return list(map(str, names))
-
-
 class Chooser:
     """Picks and parses the sheets of one open book."""
 
@@ -48,7 +35,7 @@ class Chooser:
         self._visible = [name for name, is_visible in book.sheets.items() if is_visible]
 
     def sheets(self) -> list[Sheet]:
-        asked = asked_sheets(self._request)
+        asked = params.SHEET(self._request)
         names = [name for entry in asked for name in self._named(entry)] if asked else [self._only_one()]
         return [self._sheet(name) for name in dict.fromkeys(names)]
 
@@ -101,7 +88,7 @@ class Chooser:
 
     def _with_columns(self, pattern: str, matching: list[str]) -> list[str]:
         """A sheet with only some of the needed columns is kept, so that it fails the run."""
-        asked = set(map(_folded, asked_sheets(self._request)))
+        asked = set(map(_folded, params.SHEET(self._request)))
         visible = [name for name in matching if name in self._visible]
         kept = [name for name in visible if (fit := self._fit(name)).has_all or fit.names_held]
         if not visible:

@@ -33,7 +33,7 @@ def column_names(request: Request) -> list[str]:
 
 
 def grids(request: Request) -> list[CsvFile]:
-    encoding, delimiter = params.encoding(request), params.delimiter(request)
+    encoding, delimiter = params.ENCODING(request), params.DELIMITER(request)
     trim, quote = params.table_options(request).trim, params.quote(request)
     return [CsvFile(file, encoding, delimiter, trim, quote) for file in data_files(request)]
 

@@ -45,8 +45,8 @@ class JsonlReader(Reader):
     def __init__(self, request: Request) -> None:
         self.files = data_files(request)
         self._request = request
-        self._encoding = params.encoding(request)
-        self._all_types = params.declared_types(request)
+        self._encoding = params.ENCODING(request)
+        self._all_types = params.TYPES(request)
         self._types = names.types_by_column(request, self._all_types)
         self._options = params.table_options(request)
         self._checks_names = True

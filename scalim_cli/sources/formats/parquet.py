@@ -175,7 +175,7 @@ class ParquetReader(Reader):
 
 
 def open_source(request: Request) -> ParquetReader:
-    all_types = params.declared_types(request)
+    all_types = params.TYPES(request)
     types = names.types_by_column(request, all_types)
     files = table_files(request)
     pieces, everything = [], set[str]()

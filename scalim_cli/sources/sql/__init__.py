@@ -22,7 +22,7 @@ def column_names(request: Request) -> list[str]:
         return reader.column_names
 
 
-def local_files(request: Request) -> list[Path]:
-    query_file = params.text(request, "query_file")
+def input_files(request: Request) -> list[Path]:
+    query_file = params.QUERY_FILE(request)
     database = sqlite_path(request, database_url(request))
     return list(filter(None, (database, request.folder / query_file if query_file else None)))

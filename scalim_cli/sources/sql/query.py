@@ -59,7 +59,7 @@ def database_url(request: Request) -> sa.URL:
 
 
 def _url_text(request: Request) -> str:
-    url, variable = request.params.get("url"), request.params.get("url_env")
+    url, variable = params.URL(request), params.URL_ENV(request)
     source = f"source {request.source_id!r}"
     if (url is None) == (variable is None):
         raise RunError(f"{source} needs either `url` or `url_env`", at=request.at, code="invalid_param")
@@ -114,7 +114,7 @@ def read_query(request: Request) -> Query:
 
 
 def _text(request: Request) -> str:
-    query, name = params.text(request, "query"), params.text(request, "query_file")
+    query, name = params.QUERY(request), params.QUERY_FILE(request)
     if query and not name:
         return query
     if query or not name:
@@ -131,7 +131,7 @@ def _text(request: Request) -> str:
 
 def _bind(request: Request) -> dict[str, Any]:
     """The values to bind. Any collection becomes a list, for `in :name`."""
-    bind = request.params.get("bind") or {}
+    bind = params.BIND(request) or {}
     if not isinstance(bind, Mapping) or not all(
         isinstance(name, str) and name.isidentifier() for name in bind
     ):

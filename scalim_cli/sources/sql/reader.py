@@ -29,7 +29,7 @@ class SqlReader(Reader):
 
     def __init__(self, request: Request, query: Query) -> None:
         self._request = request
-        self._all_types = params.declared_types(request)
+        self._all_types = params.TYPES(request)
         self._types = names.types_by_column(request, self._all_types)
         self.columns = column_infos(request, self._types, request.at)
         url = database_url(request)

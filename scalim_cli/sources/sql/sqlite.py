@@ -177,7 +177,7 @@ class Sqlite(Database):
 
     def describe(self, result: sa.CursorResult[Any]) -> Sequence[Column]:
         found = list(result.keys())
-        types = {names.loose(name): kind for name, kind in params.declared_types(self._request).items()}
+        types = {names.loose(name): kind for name, kind in params.TYPES(self._request).items()}
         return [
             column(declared, types.get(names.loose(name)) == "decimal")
             for name, declared in zip(found, self._declared_types or [""] * len(found), strict=False)

@@ -15,10 +15,10 @@ from scalim_cli.errors import RunError
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.sources import Source
 from scalim_cli.ir.stream import Stream, StreamStep
-from scalim_cli.sources import LOADERS
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.files import data_files
 from scalim_cli.sources.records import open_records
+from scalim_cli.sources.registry import STANDALONE
 from scalim_cli.stream.runtime.processors import Setting, Shape
 from scalim_cli.stream.runtime.shapes import wanted_of
 from scalim_cli.stream.steps.inputs import Input, Taken
@@ -104,7 +104,7 @@ class LogInput(Input):
 
 def builtin_loader(step: StreamStep) -> str | None:
     loader = step.function.builtin if step.function and step.kind == "source" else None
-    return loader if loader in LOADERS and not step.is_supplied else None
+    return loader if loader in STANDALONE and not step.is_supplied else None
 
 
 def arguments_of(step: StreamStep, scope: Scope) -> dict[str, Any]:
@@ -140,9 +140,9 @@ class ReaderInput(Input):
     ) -> None:
         super().__init__(step, setting)
         self._loader, self._request = loader, request
-        self.is_vouched_for = checkpointed and loader != "sql"
+        self.is_vouched_for = checkpointed and STANDALONE[loader].by_path
         # Of a query's counted rows, in any order: skipping others than those would lose some and repeat some.
-        self._rows_sum: int | None = 0 if checkpointed and loader == "sql" else None
+        self._rows_sum: int | None = 0 if checkpointed and not self.is_vouched_for else None
         self._checksums: dict[str, int | None] | None = None
         self._lists: Generator[list[Any], None, None] | None = None
 

@@ -87,7 +87,7 @@ class CsvLog(Log):
         self._witnesses: dict[str, list[str]] = {}
 
     def _source(self, file: DataFile) -> CsvFile:
-        delimiter, quote = params.delimiter(self._request), params.quote(self._request)
+        delimiter, quote = params.DELIMITER(self._request), params.quote(self._request)
         return CsvFile(file, self._encoding, delimiter, self._options.trim, quote)
 
     def _read(self, files: list[tuple[DataFile, Position]]) -> Iterator[Stretch]:

@@ -37,7 +37,7 @@ def can_grow(loader: str, request: Request) -> bool:
     """A footer would not stay the last row, and a compressed file has no byte to start from."""
     return (
         loader in ("csv", "jsonl")
-        and not params.whole_number(request, "skip_footer", 0)
+        and not params.SKIP_FOOTER(request)
         and not any(path.suffix.lower() == ".gz" for path in matching(request))
     )
 
@@ -68,13 +68,11 @@ class Log:
         self.columns: Mapping[str, ColumnInfo] = {}
         self.is_complete = False
         self._request, self._wanted, self._notices = request, wanted, notices
-        self._encoding = params.encoding(request)
+        self._encoding = params.ENCODING(request)
         self._positions: dict[str, Position] = {}
         self._files: dict[str, DataFile] = {}
         self._stamps: dict[str, object] = {}
-        self._same_start = params.text(request, "same_start")
-        if self._same_start not in (None, "new", "copy"):
-            raise params.bad_param(request, "same_start", "new or copy")
+        self._same_start = params.SAME_START(request)
         self._open_lines_saved: dict[str, str] = {}
         self._unreadable: dict[str, RunError] = {}  # By file: why its open line is no row.
 

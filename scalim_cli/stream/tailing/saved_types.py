@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 from types import NoneType
 from typing import Any
 
@@ -34,7 +33,7 @@ class KnownColumn:
         self._spellings = self._learn_witnesses()
         if column.comma_separated and self._doubted_dot():
             # Only a checkpoint of 1.0.0 holds `4.210` beside `870`. They have been used as 4.21 and 870.
-            self._column = column._replace(options=replace(column.options, decimal="."))
+            self._column = column._replace(options=column.options._replace(decimal="."))
             self._spellings = self._learn_witnesses()
         self._survey = Survey(self._column)
         if not declared:
