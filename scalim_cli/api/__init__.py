@@ -8,12 +8,19 @@ if TYPE_CHECKING:
     from scalim_cli.api.running import run
     from scalim_cli.api.streaming import StreamResult, run_stream
     from scalim_cli.api.workflows import RunOutcome, WorkflowError, WorkflowResult, run_workflow
-    from scalim_cli.engine.results import OutputResult, RunResult
+    from scalim_cli.engine.results import RunResult
     from scalim_cli.errors import ConfigError, RunError, ScalimError
     from scalim_cli.events import Event, EventType, Hook, Observer, Recorder, replay
     from scalim_cli.events.log import read_events
     from scalim_cli.events.profile import Profile
-    from scalim_cli.publish.sinks import BatchSink, ColumnSink, MemoryColumnSink, MemoryRowSink, RowSink
+    from scalim_cli.publish.closing import OutputResult
+    from scalim_cli.publish.targets.sinks import (
+        BatchSink,
+        ColumnSink,
+        MemoryColumnSink,
+        MemoryRowSink,
+        RowSink,
+    )
 
 __all__ = [
     "BatchSink",
@@ -52,7 +59,8 @@ _HOMES = (
     "events",
     "events.log",
     "events.profile",
-    "publish.sinks",
+    "publish.targets.sinks",
+    "publish.closing",
     "engine.results",
     "api.running",
     "api.authoring",

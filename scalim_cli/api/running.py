@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext, redirect_stdout, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -18,12 +16,11 @@ from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
 from scalim_cli.engine.operators.loaders import reads_file, variables_read
-from scalim_cli.engine.report.layouts import calling, check_layout
-from scalim_cli.engine.results import META_HEADER, OutputResult, RunResult, conclude, meta_book, meta_rows
+from scalim_cli.engine.report.layouts import check_layout
+from scalim_cli.engine.results import META_HEADER, RunResult, conclude, meta_book, meta_rows
 from scalim_cli.engine.runner import Outcome, execute
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component, Hub
-from scalim_cli.events.payloads import StageSpan
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.formats.base import Destination
 from scalim_cli.ir.demand import Demand
@@ -31,8 +28,8 @@ from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.link import Builtins
 from scalim_cli.planner.variables import refuse_unknown_variables, resolve_variables, variables_known
 from scalim_cli.policy import Overrides, Policy
-from scalim_cli.publish.publication import Publication, Write
-from scalim_cli.publish.sinks import MemoryRowSink, Sink
+from scalim_cli.publish.publication import Publication, Write, WrittenFile, outputs_by_run
+from scalim_cli.publish.targets.sinks import CallerSinks, MemoryRowSink, Sink
 from scalim_cli.sources.registry import have_variables
 
 DemandSource = str | Path | Mapping[str, Any] | Demand
@@ -54,8 +51,7 @@ def run(
     `options` are policy keys that override it. Raises ScalimError, in which case nothing was published.
     """
     captured = MemoryRowSink() if capture_rows else None
-    sinks = [item for item in (sink, captured) if item is not None]
-    with _discarding(sinks):
+    with CallerSinks([item for item in (sink, captured) if item is not None]) as sinks:
         settings = load_policy(policy, options)
         with listeners(settings, components) as listening:
             result = DemandRun(demand, settings, listening, sinks, builtins).publish()
@@ -74,33 +70,22 @@ def listeners(policy: Policy, components: Iterable[Component]) -> Iterator[list[
         yield listening
 
 
-@contextmanager
-def _discarding(open_sinks: list[Sink]) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        for sink in open_sinks:
-            with suppress(Exception):  # The run's own error is the one to report.
-                sink.discard()
-        raise
-
-
 def new_id(prefix: str) -> str:
     return f"{prefix}_{os.urandom(16).hex()}"
 
 
 class DemandRun:
-    """Making one does every check that needs no data. A sink leaves `sinks` once it has been closed."""
+    """One run of a demand. Making it does every check that needs no data."""
 
     def __init__(
         self,
         source: DemandSource,
         policy: Policy,
         components: Sequence[Component] = (),
-        sinks: list[Sink] | None = None,
+        sinks: CallerSinks | None = None,
         builtins: Builtins | None = None,
     ) -> None:
-        self._sinks = sinks if sinks is not None else []
+        self._sinks = sinks or CallerSinks()
         demand = _compiled(source, policy)
         if policy.runs:
             raise ConfigError("the policy patches runs, but only a workflow has runs", hint="remove `runs`")
@@ -112,7 +97,7 @@ class DemandRun:
         if not has_streams:  # Now, as a misspelling explains a missing value.
             refuse_unknown_variables(policy.init_vars, known)
         hub = Hub(components, new_id("run"))
-        everything = demand.fields if self._sinks and not demand.outputs else ()
+        everything = demand.fields if self._sinks.open and not demand.outputs else ()
         job = prepare(
             demand,
             policy,
@@ -120,7 +105,7 @@ class DemandRun:
             builtins=builtins,
             kind_of=partial(source_kind, builtins, {}),
         )
-        check_layout(job, self._sinks)
+        check_layout(job, self._sinks.open)
         today = date.today()
         needed, self._secrets = job.needed_variables(), secrets_of(demand)
         variables = resolve_variables(demand.variables, policy.init_vars, needed, today, self._secrets)
@@ -141,36 +126,23 @@ class DemandRun:
     def execute(self, destination: Destination) -> Outcome:
         job = self.run.job
         with services_for(job.policy, job.linking.folders) as self.run.services:
-            return execute(self.run, destination, self._sinks)
+            return execute(self.run, destination, self._sinks.open)
 
     def publish(self) -> RunResult:
+        return self.publication.run(self._write, self._conclude, self._sinks, timed_on=self.run.hub)
+
+    def _write(self) -> Outcome:
         run, publication = self.run, self.publication
-        with publication:
-            # What a loader prints must not end up among the rows.
-            with redirect_stdout(sys.stderr) if publication.uses_standard_output else nullcontext():
-                outcome = self.execute(publication.destination(run.hub.run_id))
-                if self._meta_book and (name := run.job.policy.meta_sheet):
-                    publication.add_sheet(
-                        self._meta_book,
-                        name,
-                        META_HEADER,
-                        meta_rows(run, outcome, publication, self._secrets),
-                    )
-                started = time.perf_counter()
-                files = publication.finish()
-                run.hub.emit(StageSpan("write", 0, time.perf_counter() - started))
-                order = [output.name for output in run.job.demand.outputs]
-                outputs = [
-                    OutputResult(table.output, file.path, table.sheet, table.rows)
-                    for file in files
-                    for table in file.tables
-                ]
-                result = conclude(run, outcome, sorted(outputs, key=lambda output: order.index(output.name)))
-                while self._sinks:
-                    with calling(self._sinks[0]):
-                        self._sinks.pop(0).close()
-            publication.publish()
-        return result
+        outcome = self.execute(publication.destination(run.hub.run_id))
+        if self._meta_book and (name := run.job.policy.meta_sheet):
+            rows = meta_rows(run, outcome, publication, self._secrets)
+            publication.add_sheet(self._meta_book, name, META_HEADER, rows)
+        return outcome
+
+    def _conclude(self, outcome: Outcome, files: list[WrittenFile]) -> RunResult:
+        order = [output.name for output in self.run.job.demand.outputs]
+        outputs = outputs_by_run(files).get(self.run.hub.run_id, [])
+        return conclude(self.run, outcome, sorted(outputs, key=lambda output: order.index(output.name)))
 
 
 def _compiled(source: DemandSource, policy: Policy) -> Demand:

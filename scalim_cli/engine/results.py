@@ -7,30 +7,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from scalim_cli import __version__
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job
 from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import ConfigError
-from scalim_cli.events.payloads import OutputTargetEnd, PipelineEnd, RelationSummary
+from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.planner import Plan
+from scalim_cli.publish.closing import OutputResult, announce_end
 from scalim_cli.publish.publication import Publication
 from scalim_cli.redaction import MASK, mask_passwords, redacted
 
 META_HEADER = ("key", "value")
-
-
-class OutputResult(NamedTuple):
-    """One table of one file. `path` is None for standard output and for a book in memory."""
-
-    name: str
-    path: Path | None
-    sheet: str | None
-    rows: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +46,7 @@ def conclude(run: Run, outcome: Outcome, outputs: Sequence[OutputResult]) -> Run
     """Send the run's last events. This comes before publishing, so that a hook can still stop that."""
     hub = run.hub
     duration = time.perf_counter() - outcome.started
-    for name, path, sheet, rows in outputs:
-        hub.emit(OutputTargetEnd(name, str(path) if path else None, sheet, rows, duration))
-    notices = hub.announce_warnings()
-    hub.emit(PipelineEnd(outcome.total_batches, duration, outcome.total_rows))
+    warnings = announce_end(hub, outputs, outcome.total_batches, outcome.total_rows, duration)
     return RunResult(
         hub.run_id,
         outcome.total_rows,
@@ -65,7 +54,7 @@ def conclude(run: Run, outcome: Outcome, outputs: Sequence[OutputResult]) -> Run
         tuple(outputs),
         tuple(outcome.relations),
         dict(run.error_counts),
-        tuple(dict.fromkeys(map(str, [*notices, *hub.notices.drain()]))),
+        tuple(dict.fromkeys(warnings)),
         run.job.plan,
     )
 

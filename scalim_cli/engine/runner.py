@@ -33,7 +33,7 @@ from scalim_cli.formats.base import Destination
 from scalim_cli.guards.column_uses import check_column_uses
 from scalim_cli.notices import Notice
 from scalim_cli.planner.targets import listed_orders
-from scalim_cli.publish.sinks import Sink
+from scalim_cli.publish.targets.sinks import Sink
 
 
 class Outcome(NamedTuple):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, listed, missing_extra, shown, writing
 from scalim_cli.formats.base import FileWriter, Part, TableDescription
@@ -20,9 +20,13 @@ from scalim_cli.formats.text import scalar
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import StagingPolicy
-from scalim_cli.publish import commit
+from scalim_cli.publish.locks import make_room_for_locks
 from scalim_cli.publish.paths import STANDARD_OUTPUT, Place, identity, locate, path_text, real
-from scalim_cli.publish.staging import Staging, make_room_for_locks
+from scalim_cli.publish.publisher import Target
+from scalim_cli.publish.staging import Staging
+from scalim_cli.publish.targets.local import LocalFiles, Move, check_replaceable
+from scalim_cli.publish.targets.stdout import StandardOutput
+from scalim_cli.publish.targets.versioned import Manifests
 from scalim_cli.values.keys import key_of
 
 MAX_PARTS = 1_000
@@ -35,6 +39,8 @@ def too_many_parts(resource: ResourceId, field: str | None, at: Location = NOWHE
 
 @dataclass(slots=True)
 class StagedFile:
+    """A file that is being written in staging."""
+
     resource: Resource
     final: Path | None  # None for standard output.
     staged: Path
@@ -52,7 +58,7 @@ def part_key(part: Part | None) -> Hashable:
 
 
 class Files:
-    """Knows every final path from the start, and touches the disk only from `open` on."""
+    """The files of one execution. It knows their paths at once, and touches no disk before `open`."""
 
     def __init__(
         self,
@@ -123,10 +129,17 @@ class Files:
             )
 
     def open(self) -> None:
-        """Make the staging folders and take the locks."""
+        """Make the staging folders and take the locks, or leave nothing behind."""
+        try:
+            self._open()
+        except BaseException:
+            self.close(published=False, keep=False)
+            raise
+
+    def _open(self) -> None:
         claims: dict[Path, list[Path]] = {}
         for place in self.places.values():
-            commit.check_replaceable(real(place.path))
+            check_replaceable(real(place.path))
             claims.setdefault(self._home(place, place.path), []).append(place.path)
         make_room_for_locks(len(claims))
         for folder, paths in claims.items():
@@ -191,7 +204,7 @@ class Files:
             self._notices.add(Notice("split_name_taken", str(resource.id), message))
         self._own(identity(path), path, resource)
         self._refuse_input(resource, path)
-        commit.check_replaceable(real(path))
+        check_replaceable(real(path))
         self._claim(self._home(place, path), [path])
         return path
 
@@ -207,32 +220,28 @@ class Files:
         writer: FileWriter = FORMATS[resource.format].writer_class()(resource, staged, self.scratch, final)
         return writer
 
-    def moves(self) -> list[commit.Move]:
-        """Every rename that publishes these files, in order."""
-        moves = []
-        for file in self:
-            if file.final:
-                staged = file.staged
-                if self._policy.keep_on_success:
-                    with writing(file):
-                        staged = Path(shutil.copy(staged, staged.parent / self.scratch.name))
-                moves.append(commit.Move(staged, real(file.final)))
-        return moves + (self._manifests() if self._policy.layout == "versioned" else [])
-
-    def _manifests(self) -> list[commit.Move]:
-        roots: dict[Path, dict[str, dict[str, str]]] = {
-            place.root: {"books": {}, "files": {}} for place in self.places.values()
-        }
-        for file in self:
-            if file.final:
-                kind, name = file.resource.id
-                key = f"{name}/{file.final.name}" if file.part else name
-                roots[self.places[file.resource.id].root][f"{kind}s"][key] = f"{kind}s/{file.final.name}"
-        pairs = [
-            commit.manifests(root, self._exec_id, files, self._stagings[root].scratch)
-            for root, files in roots.items()
+    def targets(self, stdout: TextIO | None) -> list[Target]:
+        """Where the finished files go, in order."""
+        targets: list[Target] = [
+            StandardOutput(file.staged, file.resource.encoding, stdout) for file in self if not file.final
         ]
-        return [pair[0] for pair in pairs] + [pair[1] for pair in pairs]
+        targets.append(LocalFiles(Move(self._movable(file), real(file.final)) for file in self if file.final))
+        if self._policy.layout == "versioned":
+            roots = {place.root: self._stagings[place.root].scratch for place in self.places.values()}
+            targets.append(manifests := Manifests(self._exec_id, roots))
+            for file in self:
+                if file.final:
+                    kind, name = file.resource.id
+                    key = f"{name}/{file.final.name}" if file.part else name
+                    manifests.add(self.places[file.resource.id].root, kind, key, file.final.name)
+        return targets
+
+    def _movable(self, file: StagedFile) -> Path:
+        """The staged file or, if that is to be kept, a copy."""
+        if not self._policy.keep_on_success:
+            return file.staged
+        with writing(file):
+            return Path(shutil.copy(file.staged, file.staged.parent / self.scratch.name))
 
     def close(self, *, published: bool, keep: bool) -> None:
         for file in self if keep and not published else ():

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from scalim_cli.errors import ConfigError, ConfigErrors, RunError, ScalimError, Terminated, writing
+from scalim_cli.events import Hub
+from scalim_cli.events.payloads import StageSpan
 from scalim_cli.formats.base import Destination, TableDescription, rows_batch
 from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 from scalim_cli.notices import Notices
 from scalim_cli.planner.write_order import Action, Write, derive_write_order
 from scalim_cli.policy import Policy
-from scalim_cli.publish import commit
+from scalim_cli.publish import publisher
+from scalim_cli.publish.closing import OutputResult
 from scalim_cli.publish.files import Files, StagedFile
 from scalim_cli.publish.routes import Direct, Routes, RunDestination, origin_of
 
-__all__ = ["Publication", "Write", "WrittenFile", "WrittenTable"]
+__all__ = ["Publication", "Write", "WrittenFile", "WrittenTable", "outputs_by_run"]
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class WrittenTable(NamedTuple):
+    """What one output of one run put in a file."""
+
     run_id: str
     output: str
     sheet: str | None
@@ -32,13 +42,23 @@ class WrittenTable(NamedTuple):
 
 
 class WrittenFile(NamedTuple):
+    """A finished file with its tables."""
+
     resource: ResourceId
     path: Path | None  # None for a book in memory and for standard output.
     tables: tuple[WrittenTable, ...]
 
 
+def outputs_by_run(files: Iterable[WrittenFile]) -> dict[str, list[OutputResult]]:
+    outputs: dict[str, list[OutputResult]] = {}
+    for file in files:
+        for run_id, name, sheet, rows, _ in file.tables:
+            outputs.setdefault(run_id, []).append(OutputResult(name, file.path, sheet, rows))
+    return outputs
+
+
 class Publication:
-    """A context manager. Inside it: write through `destination`, then `finish`, then `publish`.
+    """All that one demand, workflow or stream writes. `run` stages it, finishes it and publishes it.
 
     With `shared`, runs may write from threads and in any order, and their rows are applied by `finish`.
     """
@@ -93,13 +113,31 @@ class Publication:
         """Fail if a final path is also read by this run. Split files are checked as they appear."""
         self._files.refuse_inputs(is_input)
 
+    def run(
+        self,
+        write: Callable[[], T],
+        conclude: Callable[[T, list[WrittenFile]], R],
+        *others: publisher.Target,
+        timed_on: Hub | None = None,
+    ) -> R:
+        """Publish what `write` sends to `destination`, together with the `others`.
+
+        `conclude` comes between finishing and publishing, so a hook that it calls can still stop that.
+        """
+        # What user code prints must not end up among the rows.
+        with self, redirect_stdout(sys.stderr) if self.uses_standard_output else nullcontext():
+            outcome = write()
+            started = time.perf_counter()
+            files = self.finish()
+            if timed_on:
+                timed_on.emit(StageSpan("write", 0, time.perf_counter() - started))
+            result = conclude(outcome, files)
+            self.publish(*others)
+        return result
+
     def __enter__(self) -> Self:
-        self._process = os.getpid()
-        try:
-            self._files.open()
-        except BaseException:
-            self._files.close(published=False, keep=False)
-            raise
+        self._process, self._stdout = os.getpid(), sys.stdout
+        self._files.open()
         return self
 
     def __exit__(
@@ -112,7 +150,7 @@ class Publication:
             if keep and not self._finishing and not isinstance(error, KeyboardInterrupt):
                 self._salvage()
         finally:
-            with commit.signals_held():
+            with publisher.signals_held():
                 keep = keep and (self._published or self._has_rows())
                 self._files.close(published=self._published, keep=keep)
 
@@ -189,18 +227,13 @@ class Publication:
             )
         return WrittenFile(resource_id, file.final if file else None, tuple(tables))
 
-    def publish(self) -> None:
-        """Move every file into place. Standard output goes first, so that its failure replaces nothing."""
+    def publish(self, *others: publisher.Target) -> None:
         Terminated.raise_if_asked()
         self.finish()
-        moves = self._files.moves()
-        commit.prepare(moves)
-        for file in self._files:
-            if file.final is None:
-                commit.copy_to_standard_output(file.staged, file.resource.encoding)
-        with commit.signals_held():
-            commit.replace_all(moves)
-            self._published = True
+        publisher.publish([*others, *self._files.targets(self._stdout)], self._note_published)
+
+    def _note_published(self) -> None:
+        self._published = True
 
     def _salvage(self) -> None:
         """Turn a failed run's rows into files that can be inspected. Its own error is the one to report."""

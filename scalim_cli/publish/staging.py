@@ -2,53 +2,31 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import re
-import resource
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import TextIO
-from weakref import WeakSet
 
 from scalim_cli.errors import RunError
 from scalim_cli.publish.access import inherit_access, inherit_defaults
+from scalim_cli.publish.locks import Lock, lines_while_held
 from scalim_cli.publish.paths import identity
 
 # The staging folder's name is the user's choice, so only what has a name like ours is ever removed.
 _OURS = re.compile(r"([a-z]+_[0-9a-f]{32})(\.lock)?")
 _KEPT = ".published"
 _ATTEMPTS = 20
-_SPARE_DESCRIPTORS = 128
-_open_locks: WeakSet[TextIO] = WeakSet()
-
-
-def _leave_locks_to_the_parent() -> None:
-    """A loader's forked worker shares them, and would hold them on after the run was killed."""
-    for lock in _open_locks:
-        lock.close()
-
-
-os.register_at_fork(after_in_child=_leave_locks_to_the_parent)
-
-
-def make_room_for_locks(folders: int) -> None:
-    """Each folder's lock stays open, and a workflow may have more folders than the usual limit allows."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 < soft < folders + _SPARE_DESCRIPTORS:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (folders + soft, hard))
 
 
 class Staging:
-    """`<folder>/<dir name>/<exec id>/`, beside `<exec id>.lock`, which lists the files this run will publish.
+    """One run's private folder, `<folder>/<dir name>/<exec id>/`, and its claim on the final paths.
 
-    The run is alive for as long as that file is locked. One lock serves any number of files.
+    The run is alive for as long as `<exec id>.lock` beside it is locked. That file lists the paths.
     """
 
     def __init__(self, folder: Path, dir_name: str, exec_id: str) -> None:
@@ -56,15 +34,13 @@ class Staging:
         self._exec_id = exec_id
         self._own = self._shared / exec_id
         self._lock_path = self._shared / f"{exec_id}.lock"
-        self._lock: TextIO | None = None
+        self._lock: Lock | None = None
         self._created = list(takewhile(lambda path: not path.exists(), (folder, *folder.parents)))
         self.scratch = self._own / ".scratch"
 
     def open(self) -> None:
         with self._turn():
-            self._lock = self._lock_path.open("x", encoding="ascii")
-            _open_locks.add(self._lock)
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            self._lock = Lock(self._lock_path, create=True)
             self._own.mkdir(0o700)
         inherit_defaults(self._own, self._shared.parent)
         self.scratch.mkdir()
@@ -82,8 +58,7 @@ class Staging:
                         hint="wait for that run to end, or write to another path",
                         code="output_locked",
                     )
-            self._lock.writelines(key + "\n" for key in wanted)
-            self._lock.flush()
+            self._lock.add_lines(wanted)
 
     def create(self, target: Path) -> Path:
         """An empty file that will replace `target`, and that nobody can read who cannot read that."""
@@ -103,8 +78,7 @@ class Staging:
         if self._lock:
             with suppress(OSError):
                 self._lock_path.unlink()
-            with suppress(OSError):
-                self._lock.close()
+            self._lock.release()
         with suppress(OSError):
             self._shared.stat()  # If it has gone, taking a turn would only make it again.
             with self._turn():
@@ -128,17 +102,7 @@ class Staging:
 
     def _claims_of(self, exec_id: str) -> list[str] | None:
         """The paths that a run has reserved, or None if it has ended."""
-        try:
-            with open(self._shared / f"{exec_id}.lock", encoding="ascii") as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return file.read().splitlines()
-        except FileNotFoundError:
-            pass
-        except PermissionError:  # Another user's: it may be alive, and it is not ours to remove.
-            return []
-        return None
+        return lines_while_held(self._shared / f"{exec_id}.lock")
 
     def _make_shared(self) -> None:
         """It outlasts a failed run, so everyone who may publish beside it must be able to stage in it."""
@@ -151,13 +115,12 @@ class Staging:
     def _turn(self) -> Iterator[None]:
         """Have the shared folder to ourselves for a moment. A run that ends may remove it until we do."""
         for attempts_left in reversed(range(_ATTEMPTS)):
-            descriptor = None
-            try:
+            with ExitStack() as turn:
                 try:
                     self._make_shared()
-                    descriptor = os.open(self._shared, os.O_RDONLY)
-                    fcntl.flock(descriptor, fcntl.LOCK_EX)
-                    if not os.path.samestat(os.fstat(descriptor), self._shared.stat()):
+                    lock = Lock(self._shared)
+                    turn.callback(lock.release)
+                    if not lock.is_on(self._shared):
                         raise FileNotFoundError("its staging folder keeps being removed")
                 except (FileNotFoundError, FileExistsError):
                     if attempts_left:
@@ -165,6 +128,3 @@ class Staging:
                     raise
                 yield
                 return
-            finally:
-                if descriptor is not None:
-                    os.close(descriptor)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,20 +15,19 @@ from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.events import Hub
 from scalim_cli.events.payloads import (
     Error,
-    OutputTargetEnd,
-    PipelineEnd,
     PipelineStart,
     RelationSummary,
     StreamProgress,
     StreamStepEnd,
 )
+from scalim_cli.publish.closing import OutputResult, announce_end
 from scalim_cli.publish.paths import path_mistake
 from scalim_cli.stream.driver import Driver
 from scalim_cli.stream.runtime.processors import Setting
 
 if TYPE_CHECKING:
-    from scalim_cli.engine.results import OutputResult
     from scalim_cli.policy import Policy
+    from scalim_cli.stream.checkpoint.resuming import Checkpointing
     from scalim_cli.stream.steps.tables import Tables
 
 _SECONDS_BETWEEN_REPORTS = 0.2
@@ -37,6 +35,8 @@ _SECONDS_BETWEEN_REPORTS = 0.2
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """How a stream is to be run."""
+
     checkpoint: str | Path | None = None
     checkpoint_every: float = 10
     follow: bool = False
@@ -54,7 +54,7 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class StreamResult:
-    """Counts are of this run, but `outputs` give all the rows in each file."""
+    """What a stream's run did. Counts are of this run, but `outputs` give all the rows in each file."""
 
     run_id: str
     records_read: int
@@ -67,11 +67,7 @@ class StreamResult:
 
 def run(setting: Setting, options: Options, hub: Hub, policy: Policy | None = None) -> StreamResult:
     try:
-        if options.checkpoint is None:
-            return Run(setting, options, hub, policy).run()
-        from scalim_cli.stream.checkpoint.resuming import CheckpointedRun
-
-        return CheckpointedRun(setting, options, hub, policy).run()
+        return _Run(setting, options, hub, policy).run()
     except RunError as error:
         hub.emit(
             Error(
@@ -81,8 +77,8 @@ def run(setting: Setting, options: Options, hub: Hub, policy: Policy | None = No
         raise
 
 
-class Run:
-    """A run with no checkpoint. Its files are staged, and published like any report."""
+class _Run:
+    """One run of a stream. Its files are published like any report's, or grow with a checkpoint."""
 
     def __init__(self, setting: Setting, options: Options, hub: Hub, policy: Policy | None) -> None:
         self._setting, self._options, self._hub, self._given_policy = setting, options, hub, policy
@@ -91,11 +87,12 @@ class Run:
 
     def run(self) -> StreamResult:
         stream, hub = self._setting.stream, self._hub
+        if self._options.checkpoint is not None:
+            return self._conclude(self._run_checkpointed(self._options.checkpoint))
         if not stream.resources:
             self._run_through(None)
             return self._conclude([])
-        from scalim_cli.engine.results import OutputResult
-        from scalim_cli.publish.publication import Publication, Write
+        from scalim_cli.publish.publication import Publication, Write, outputs_by_run
 
         publication = Publication(
             stream.resources,
@@ -106,16 +103,10 @@ class Run:
             notices=hub.notices,
         )
         publication.refuse_inputs(self._is_input)
-        with publication:
-            # What a function prints must not end up among the rows.
-            with redirect_stdout(sys.stderr) if publication.uses_standard_output else nullcontext():
-                self._run_through(publication.destination(hub.run_id))
-            files = publication.finish()
-            result = self._conclude(
-                [OutputResult(t.output, file.path, t.sheet, t.rows) for file in files for t in file.tables]
-            )
-            publication.publish()
-        return result
+        return publication.run(
+            lambda: self._run_through(publication.destination(hub.run_id)),
+            lambda _, files: self._conclude(outputs_by_run(files).get(hub.run_id, [])),
+        )
 
     def _run_through(self, tables: Tables | None) -> None:
         follow = self._options.follow
@@ -123,13 +114,29 @@ class Run:
         with stop_on_signal(follow) as stop, ExitStack() as stack:
             driver.open(stack, None)
             self._drive(stop)
-            self._flush()
+            driver.send_provisional()
+            driver.flush()
             driver.finish()
 
-    def _flush(self) -> None:
-        """Send on all that waited for more input."""
-        self._driver.send_provisional()
-        self._driver.flush()
+    def _run_checkpointed(self, folder: str | Path) -> list[OutputResult]:
+        from scalim_cli.stream.checkpoint.resuming import Checkpointing
+
+        options, follow = self._options, self._options.follow
+        saving = Checkpointing(
+            self._setting,
+            self._hub,
+            self._policy,
+            folder,
+            options.checkpoint_every,
+            follow=follow,
+            reset=options.reset,
+        )
+        saving.files.refuse_inputs(self._is_input)
+        self._driver = Driver(
+            self._setting, saving.files, options.batch_size, checkpointed=True, follow=follow
+        )
+        with saving.checkpoint, saving.files, stop_on_signal(follow) as stop:
+            return saving.run(self._driver, lambda: self._drive(stop, saving))
 
     def _is_input(self, path: Path) -> bool:
         from scalim_cli.sources.registry import STANDALONE
@@ -149,7 +156,7 @@ class Run:
     def _records_read(self) -> int:
         return sum(self._driver.records_read.values())
 
-    def _drive(self, stop: threading.Event) -> None:
+    def _drive(self, stop: threading.Event, saving: Checkpointing | None = None) -> None:
         driver = self._driver
         self._hub.emit(
             PipelineStart(
@@ -158,23 +165,19 @@ class Run:
         )
         while not (driver.has_ended or stop.is_set()):
             count = driver.read()
-            self._before_round(count)
+            if saving and count:
+                saving.note_news()
             driver.send()
             self._rounds += bool(count)
             is_waiting = not (count or driver.has_ended)
             if is_waiting and self._options.follow:
                 driver.raise_objection()  # There will be no end at which to judge.
-            self._after_round(is_waiting)
+            if saving:
+                saving.save_if_due(is_waiting)
             if time.perf_counter() - self._last_report >= _SECONDS_BETWEEN_REPORTS:
                 self._last_report = time.perf_counter()
                 self._hub.emit(StreamProgress(self._records_read, is_waiting))
             driver.pause(is_waiting)
-
-    def _before_round(self, records: int) -> None:
-        pass
-
-    def _after_round(self, is_waiting: bool) -> None:
-        pass
 
     def _conclude(self, outputs: list[OutputResult]) -> StreamResult:
         driver, hub = self._driver, self._hub
@@ -187,15 +190,9 @@ class Run:
                 figures = 0, driver.records_read[step.id], 0, driver.seconds_reading[step.id]
             steps[step.id] = StreamStepEnd(step.id, step.kind, *figures)
         joins = driver.report_joins(hub.notices)
-        ends = [
-            OutputTargetEnd(name, str(path) if path else None, sheet, rows, duration)
-            for name, path, sheet, rows in outputs
-        ]
-        for payload in (*steps.values(), *joins, *ends):
+        for payload in (*steps.values(), *joins):
             hub.emit(payload)
-        notices = hub.announce_warnings()
-        hub.emit(PipelineEnd(self._rounds, duration, self._records_read))
-        warnings = tuple(map(str, [*notices, *hub.notices.drain()]))
+        warnings = tuple(announce_end(hub, outputs, self._rounds, self._records_read, duration))
         return StreamResult(hub.run_id, self._records_read, duration, tuple(outputs), steps, joins, warnings)
 
 

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, redirect_stdout, suppress
-from dataclasses import replace
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
-from scalim_cli.engine.results import OutputResult
 from scalim_cli.errors import ScalimError
 from scalim_cli.events import Component, Hub, payloads
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.notices import Notice
 from scalim_cli.policy import Policy
-from scalim_cli.publish.publication import WrittenFile
-from scalim_cli.workflow.outcomes import RunOutcome, WorkflowResult
+from scalim_cli.publish.publication import WrittenFile, outputs_by_run
+from scalim_cli.workflow.outcomes import WorkflowResult
 from scalim_cli.workflow.preflight import prepare_workflow
 from scalim_cli.workflow.prepared import DemandRunner
 from scalim_cli.workflow.runs import Runs
 
 
+class _RunFailed(Exception):
+    """Leaves the publication unpublished. The outcomes say why."""
+
+
 class Execution:
-    """Making one does every check that needs no data. `components_of` gives the listeners of one run."""
+    """One execution of a workflow. Making it does every check that needs no data.
+
+    `components_of` gives the listeners of one run.
+    """
 
     def __init__(
         self,
@@ -46,52 +51,31 @@ class Execution:
     def publish(self) -> WorkflowResult:
         """Nothing is published unless every run succeeds. Other faults, and interrupts, are raised."""
         started = time.perf_counter()
+        hub, published = self._hub, None
         try:
-            outcomes, files = self._stage_and_publish()
+            hub.emit(payloads.WorkflowStarted(*self._ids, self._policy.max_concurrency))
+            with suppress(_RunFailed):
+                published = self._publication.run(self._write, self._conclude, timed_on=hub)
         except BaseException as error:
             self._close(started, "interrupted" if isinstance(error, KeyboardInterrupt) else "workflow_failed")
             raise
-        self._close(started, "workflow_failed" if files is None else None)
-        warnings = tuple(dict.fromkeys(map(str, [*self._warnings, *self._hub.notices.drain()])))
-        published = tuple(file.path for file in files or () if file.path)
+        self._close(started, "workflow_failed" if published is None else None)
+        warnings = tuple(dict.fromkeys(map(str, [*self._warnings, *hub.notices.drain()])))
+        outcomes = tuple(self._runs.outcomes.values())
         return WorkflowResult(
-            self._ids[1], tuple(outcomes), published, warnings, time.perf_counter() - started
+            self._ids[1], outcomes, published or (), warnings, time.perf_counter() - started
         )
 
-    def _stage_and_publish(self) -> tuple[list[RunOutcome], list[WrittenFile] | None]:
-        hub, publication = self._hub, self._publication
-        hub.emit(payloads.WorkflowStarted(*self._ids, self._policy.max_concurrency))
-        with publication:
-            # What a loader prints must not end up among the rows.
-            with redirect_stdout(sys.stderr) if publication.uses_standard_output else nullcontext():
-                outcomes = self._runs.execute_all(hub)
-                if any(outcome.error for outcome in outcomes):
-                    return outcomes, None
-                self.prepared.meta.write()
-                writing = time.perf_counter()
-                files = publication.finish()
-                hub.emit(payloads.StageSpan("write", 0, time.perf_counter() - writing))
-                outcomes = self._as_written(outcomes, files)
-                self._warnings += hub.announce_warnings()
-                self._announce_files(files)
-            publication.publish()
-        return outcomes, files
+    def _write(self) -> None:
+        if not self._runs.execute_all(self._hub):
+            raise _RunFailed
+        self.prepared.meta.write()
 
-    def _as_written(self, outcomes: list[RunOutcome], files: list[WrittenFile]) -> list[RunOutcome]:
-        """Only now are the parts of a split, the skipped rows and the warnings about cells known."""
-        tables: dict[tuple[str, str], list[OutputResult]] = {}
-        for file in files:
-            for table in file.tables:
-                found = OutputResult(table.output, file.path, table.sheet, table.rows)
-                tables.setdefault((table.run_id, table.output), []).append(found)
-        updated = []
-        for outcome in outcomes:
-            assert outcome.result
-            name, result = outcome.run_id, outcome.result
-            outputs = tuple(found for item in result.outputs for found in tables.get((name, item.name), ()))
-            warnings = (*result.warnings, *map(str, self._runs.hubs[name].announce_warnings()))
-            updated.append(replace(outcome, result=replace(result, outputs=outputs, warnings=warnings)))
-        return updated
+    def _conclude(self, _: None, files: list[WrittenFile]) -> tuple[Path, ...]:
+        self._runs.note_written(outputs_by_run(files))
+        self._warnings += self._hub.announce_warnings()
+        self._announce_files(files)
+        return tuple(file.path for file in files if file.path)
 
     def _names(self, resource: ResourceId) -> tuple[str, str, Literal["file", "book"], str, str | None]:
         path = self._publication.path_of(resource)

@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from scalim_cli.engine.context import Run, Services
-from scalim_cli.engine.results import OutputResult, RunResult, conclude
+from scalim_cli.engine.results import RunResult, conclude
 from scalim_cli.errors import RunError, ScalimError, describe_exception
 from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, WorkflowNodeStart
 from scalim_cli.ir.sources import Source
 from scalim_cli.policy import Policy
+from scalim_cli.publish.closing import OutputResult
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.workflow.facts import Facts, for_loaders, with_copies
 from scalim_cli.workflow.outcomes import Failure, RunOutcome
@@ -40,11 +41,11 @@ class Runs:
         ids: tuple[str, str],
         components_of: Callable[[str], Sequence[Component]],
     ) -> None:
-        self.hubs: dict[str, Hub] = {}
+        self._hubs: dict[str, Hub] = {}
         self._prepared, self._policy, self._runner, self._ids = prepared, policy, runner, ids
         self._components_of = components_of
         nodes = prepared.nodes.values()
-        self._outcomes = {node.id: RunOutcome(node.id, _demand_path(node)) for node in nodes}
+        self.outcomes = {node.id: RunOutcome(node.id, _demand_path(node)) for node in nodes}
         self._facts = Facts(node.spec for node in nodes)
         self._rows = PassedRows(node.spec for node in nodes)
         self._pool = CachePool(policy, nodes, ids) if policy.cache_pool.enabled else None
@@ -52,22 +53,31 @@ class Runs:
         self._turn = threading.Lock()
         self._stopping = threading.Event()
 
-    def execute_all(self, hub: Hub) -> list[RunOutcome]:
-        """The outcomes in listed order, once every run has ended and its events have been delivered."""
+    def execute_all(self, hub: Hub) -> bool:
+        """Whether all succeeded, once every run has ended and its events have been delivered."""
         try:
             Scheduler(self._prepared.needs, self._policy, self._execute, self._cancel, self._stopping).run()
         finally:
             with self._turn:  # From here on, no thread that was left behind calls a component.
                 self._stopping.set()
-        for name in self._outcomes if self._relays else ():
+        for name in self.outcomes if self._relays else ():
             relay = self._relays.pop(name)
-            if (error := relay.replay()) and self._outcomes[name].status == "ok":
+            if (error := relay.replay()) and self.outcomes[name].status == "ok":
                 self._fail(name, error)
             for notice in (*relay.live.notices, *relay.later.notices):
                 hub.notices.add(notice)
         if self._pool:
             self._pool.close(hub)
-        return list(self._outcomes.values())
+        return not any(outcome.error for outcome in self.outcomes.values())
+
+    def note_written(self, written: Mapping[str, list[OutputResult]]) -> None:
+        """Only with the files finished are the parts of a split, skipped rows and warnings on cells known."""
+        for name, outcome in self.outcomes.items():
+            assert outcome.result
+            result, order = outcome.result, [output.name for output in outcome.result.outputs]
+            outputs = tuple(sorted(written.get(name, ()), key=lambda output: order.index(output.name)))
+            warnings = (*result.warnings, *map(str, self._hubs[name].announce_warnings()))
+            self.outcomes[name] = replace(outcome, result=replace(result, outputs=outputs, warnings=warnings))
 
     def _hub(self, name: str) -> Hub:
         components = self._components_of(name)
@@ -75,13 +85,13 @@ class Runs:
             scratch = self._prepared.publication.scratch
             self._relays[name] = Relay(components, self._turn, self._stopping, scratch)
             components = [self._relays[name]]
-        hub = self.hubs[name] = Hub(
+        hub = self._hubs[name] = Hub(
             components, name, {"workflow_exec_id": self._ids[1], "workflow_node_id": name}
         )
         return hub
 
     def _names(self, name: str) -> tuple[str, str, str, str]:
-        return *self._ids, name, str(self._outcomes[name].demand_path)
+        return *self._ids, name, str(self.outcomes[name].demand_path)
 
     def _fail(self, name: str, error: Exception) -> None:
         if not isinstance(error, ScalimError):
@@ -91,18 +101,18 @@ class Runs:
             )
             error.__cause__ = cause
         self._prepared.inputs.explain(name, error)
-        if not self._outcomes[name].error:
-            self._outcomes[name] = replace(self._outcomes[name], result=None, error=Failure.of(error))
+        if not self.outcomes[name].error:
+            self.outcomes[name] = replace(self.outcomes[name], result=None, error=Failure.of(error))
 
     def _execute(self, name: str) -> bool:
         node, hub = self._prepared.nodes[name], self._hub(name)
 
         def start() -> None:
             hub.emit(WorkflowNodeStart(*self._names(name)))
-            self._outcomes[name] = replace(self._outcomes[name], result=self._result(node, hub))
+            self.outcomes[name] = replace(self.outcomes[name], result=self._result(node, hub))
 
         def end() -> None:
-            if error := self._outcomes[name].error:
+            if error := self.outcomes[name].error:
                 hub.emit(WorkflowNodeEnd(*self._names(name), "error", error.exc_type, error.message))
             else:
                 hub.emit(WorkflowNodeEnd(*self._names(name), "ok"))
@@ -112,7 +122,7 @@ class Runs:
                 step()
             except Exception as error:
                 self._fail(name, error)
-        succeeded = self._outcomes[name].error is None
+        succeeded = self.outcomes[name].error is None
         if succeeded and name in self._relays:
             self._relays[name].rest()
         return succeeded
@@ -124,9 +134,7 @@ class Runs:
             if reason == "policy_all_fail"
             else f"it needs run {failed!r}, which failed"
         )
-        self._outcomes[name] = replace(
-            self._outcomes[name], error=Failure("Cancelled", message, None, reason)
-        )
+        self.outcomes[name] = replace(self.outcomes[name], error=Failure("Cancelled", message, None, reason))
         with suppress(ScalimError):  # A hook has nothing left to stop.
             self._release(node, hub)
         with suppress(ScalimError):

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job
 from scalim_cli.engine.report.outputs import OutputFeed
-from scalim_cli.errors import ConfigError, RunError, ScalimError, describe_exception
+from scalim_cli.errors import ConfigError
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import ColumnWrite, RowRelease, RowWrite
-from scalim_cli.publish.sinks import BatchSink, ColumnSink, Sink
+from scalim_cli.publish.targets.sinks import BatchSink, ColumnSink, Sink, calling
 
 # Gets each finished batch as it is. A workflow keeps a producer's rows this way.
 Tap = Callable[[Batch], None]
@@ -37,17 +36,6 @@ def check_layout(job: Job, sinks: Sequence[Sink], *, shared: bool = False) -> No
     for obstacle, is_present in obstacles.items():
         if is_present and layout != "row_stream":
             raise ConfigError(f"write_layout {layout} cannot be used with {obstacle}", hint="use row_stream")
-
-
-@contextmanager
-def calling(sink: Sink) -> Iterator[None]:
-    try:
-        yield
-    except ScalimError:
-        raise
-    except Exception as error:
-        message = f"the sink {type(sink).__name__} raised {describe_exception(error)}"
-        raise RunError(message, code="sink_failed") from error
 
 
 class RowLayout:

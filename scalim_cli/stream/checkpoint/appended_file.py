@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
@@ -18,7 +18,8 @@ from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.outputs import Output, Resource
 from scalim_cli.notices import Notices
-from scalim_cli.publish.commit import sync
+from scalim_cli.publish.publisher import Target
+from scalim_cli.publish.targets.local import sync
 from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
 
 _ATTRIBUTE = "user.scalim.checkpoint"
@@ -62,8 +63,11 @@ class Extent(NamedTuple):
     tail_crc: int | None = 0
 
 
-class AppendedFile:
-    """Until a run's first checkpoint, its rows wait in the file `staged`. Later ones go straight in."""
+class AppendedFile(Target):
+    """A sink's file that grows. What lies past the saved length counts only once a checkpoint says so.
+
+    Until a run's first checkpoint, its rows wait in the file `staged`. Later ones go straight in.
+    """
 
     def __init__(self, resource: Resource, path: Path, notices: Notices) -> None:
         self.resource, self.path = resource, path
@@ -71,6 +75,7 @@ class AppendedFile:
         self.staged: Path | None = None
         self._length, self._tail = 0, b""  # With what has been written since.
         self._size_found = 0
+        self._old_end: Path | None = None  # What `prepare` has cut off.
         self._notices = notices
         self._origin = Origin("", (), notices)
 
@@ -142,24 +147,31 @@ class AppendedFile:
             file.seek(offset)
             shutil.copyfileobj(file, target)
 
-    def complete(self, undo: ExitStack, spare: Path) -> Path | None:
-        """Put the rows on disk, and give the staged file if it is to replace the whole of the old one.
+    @property
+    def replacement(self) -> Path | None:
+        """The staged file, if it is to replace the whole of the old one."""
+        return None if self.saved.length else self.staged
 
-        Other staged rows take the place of what lay past the saved length, which `undo` would put back.
-        """
+    def prepare(self, *, is_last: bool) -> None:
+        """Put the rows on disk. Staged ones take the place of what lay past the saved length."""
         with writing(self.path):
             place = self._checked_place()
-            if self.staged and not self.saved.length:
-                return self.staged
+            if self.replacement:
+                return
             if self.staged:
                 if self.size != self._size_found:
                     raise self._changed()
-                with spare.open("wb") as copy:
+                spare = place.with_name(f".old-end-{os.urandom(8).hex()}")
+                with open(spare, "xb") as copy:
                     self.copy_from(self.saved.length, copy)
-                undo.callback(self._end_with, spare)
+                self._old_end = spare
                 self._end_with(place)
             sync(self.path)
-        return None
+
+    def tidy_up(self, *, published: bool) -> None:
+        old_end, self._old_end = self._old_end, None
+        if old_end and not published:
+            self._end_with(old_end)
 
     def _end_with(self, rows: Path) -> None:
         self.cut_back()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,16 @@ from scalim_cli.formats.registry import FORMATS, labels_of
 from scalim_cli.ir.outputs import Output, Resource
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import Policy
-from scalim_cli.publish import commit
 from scalim_cli.publish.files import Files
 from scalim_cli.publish.paths import real
+from scalim_cli.publish.publisher import publish
+from scalim_cli.publish.targets.local import Move
 from scalim_cli.stream.checkpoint.appended_file import AppendedFile, Extent, note_owner, owner_of
 from scalim_cli.stream.checkpoint.folder import Checkpoint
 
 
 class Appending:
-    """A context manager that holds the same locks on its files as a publication does."""
+    """All the sinks' files of a checkpointed run. As a context manager, it locks them as any run does."""
 
     def __init__(
         self,
@@ -65,11 +66,7 @@ class Appending:
         self._files.refuse_inputs(is_input)
 
     def __enter__(self) -> Appending:
-        try:
-            self._files.open()
-        except BaseException:
-            self.__exit__()
-            raise
+        self._files.open()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -117,14 +114,11 @@ class Appending:
     def commit(self, extents: Mapping[str, Any], *, is_reset: bool) -> None:
         """Put the rows and the checkpoint's draft in place. On failure, staged rows change nothing."""
         self._keep_what_others_wrote()
-        with ExitStack() as undo:
-            moves = [
-                commit.Move(whole, file.path)
-                for number, file in enumerate(self.by_step.values())
-                if (whole := file.complete(undo, self._files.scratch / f"old-end-{number}"))
-            ]
-            self._checkpoint.replace(moves, is_reset=is_reset)
-            undo.pop_all()
+        files = self.by_step.values()
+        moves = [Move(file.replacement, file.path) for file in files if file.replacement]
+        publish([*files, *self._checkpoint.targets(moves, is_reset=is_reset)], lambda: self._settle(extents))
+
+    def _settle(self, extents: Mapping[str, Any]) -> None:
         self._note_saved(extents)
         if self.is_staging:
             self.is_staging, self._orphans, self._added_to = False, {}, {}

@@ -6,7 +6,6 @@ which are parsed only as their step takes them. The checksum leaves that white s
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import re
@@ -21,8 +20,10 @@ from scalim_cli.errors import Location, RunError, short_path, writing
 from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import Stream, StreamStep
-from scalim_cli.publish import commit
+from scalim_cli.publish.locks import Lock
 from scalim_cli.publish.paths import real
+from scalim_cli.publish.publisher import Target
+from scalim_cli.publish.targets.local import LocalFiles, Move, sync
 from scalim_cli.redaction import ends_like_a_secret
 from scalim_cli.stream.tailing.growing import RESET_HINT
 
@@ -139,20 +140,31 @@ def _items_at(path: Path, offsets: Sequence[int]) -> Iterator[Any]:
 
 _PLAIN_OPTIONS = ("kind", "inputs", "explode", "size", "how", "within", "fills", "send_to")
 _NOT_DATA = ("url", "url_env", "same_start")  # These change no record that was already read.
-_locks: set[int] = set()
 
 
-def _leave_locks_to_the_parent() -> None:
-    """A function's forked worker shares them, and would hold them on after the run was killed."""
-    while _locks:
-        os.close(_locks.pop())
+class _SetAside(Target):
+    """The checkpoint that a reset gives up. It goes first: a crash must not leave it beside the new files."""
 
+    def __init__(self, path: Path, aside: Path) -> None:
+        self._path, self._aside = path, aside
 
-os.register_at_fork(after_in_child=_leave_locks_to_the_parent)
+    def commit(self) -> None:
+        with writing(self._path):
+            self._path.rename(self._aside)
+            sync(self._path.parent)
+
+    def roll_back(self) -> Sequence[Path]:
+        with writing(self._path), suppress(FileNotFoundError):
+            self._aside.rename(self._path)
+        return ()
+
+    def tidy_up(self, *, published: bool) -> None:
+        with suppress(OSError):
+            self._aside.unlink()
 
 
 class Checkpoint:
-    """A context manager that has the folder to itself."""
+    """A checkpoint folder. As a context manager, it has the folder to itself."""
 
     def __init__(self, folder: str | Path) -> None:
         self.path = Path(folder).absolute() / "checkpoint.json"
@@ -171,17 +183,14 @@ class Checkpoint:
         folder = self.path.parent
         with writing(f"the checkpoint folder {short_path(folder)}"):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._lock = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(self._lock)
-            raise RunError(
-                f"another run is using the checkpoint {short_path(folder)} and holds its lock",
-                hint="wait for that run to end, or give this stream a folder of its own",
-                code="checkpoint_locked",
-            ) from None
-        _locks.add(self._lock)
+            try:
+                self._lock = Lock(folder, wait=False)
+            except BlockingIOError:
+                raise RunError(
+                    f"another run is using the checkpoint {short_path(folder)} and holds its lock",
+                    hint="wait for that run to end, or give this stream a folder of its own",
+                    code="checkpoint_locked",
+                ) from None
         self._remove_leftovers()
         with suppress(OSError):
             if self.path.stat().st_mode & 0o007:  # Access for a group alone was somebody's choice, and stays.
@@ -194,10 +203,9 @@ class Checkpoint:
                 path.unlink()
 
     def __exit__(self, *exception: object) -> None:
-        if self._lock in _locks:
+        if self._lock.is_held:
             self._remove_leftovers()
-            _locks.remove(self._lock)
-            os.close(self._lock)
+            self._lock.release()
 
     def load(self, name: str, steps: Mapping[str, Any]) -> dict[str, Any] | None:
         """What was saved, if anything. `steps` are the signatures of the stream that will use it."""
@@ -236,22 +244,10 @@ class Checkpoint:
         with self.creating(self._new) as file:
             return Draft(self._new, file, content)
 
-    def replace(self, sinks: Sequence[commit.Move], *, is_reset: bool) -> None:
-        """Rename the sinks' new files into place, and then the finished draft."""
-        moves = [*sinks, commit.Move(self._new, self.path)]
-        commit.prepare(moves)
-        if not (is_reset and self.path.exists()):
-            commit.replace_all(moves)
-            return
-        with writing(self.path):  # A crash must not leave the old state beside the new files.
-            self.path.rename(self._old)
-            try:
-                commit.sync(self.folder)
-                commit.replace_all(moves)
-            except BaseException:
-                self._old.rename(self.path)
-                raise
-            self._old.unlink()
+    def targets(self, sinks: Sequence[Move], *, is_reset: bool) -> list[Target]:
+        """What renames the sinks' new files into place, and then the finished draft."""
+        files = LocalFiles([*sinks, Move(self._new, self.path)])
+        return [_SetAside(self.path, self._old), files] if is_reset and self.path.exists() else [files]
 
 
 def signatures(stream: Stream) -> dict[str, Any]:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
+
+from scalim_cli.errors import RunError, ScalimError, Terminated, describe_exception
+from scalim_cli.publish.publisher import Target
 
 
 class Sink:
@@ -65,3 +69,39 @@ class MemoryColumnSink(ColumnSink):
 
     def discard(self) -> None:
         self.row_ids, self.columns = [], {}
+
+
+@contextmanager
+def calling(sink: Sink) -> Iterator[None]:
+    """Turns an exception of the sink into an error that names it."""
+    try:
+        yield
+    except ScalimError:
+        raise
+    except Exception as error:
+        message = f"the sink {type(sink).__name__} raised {describe_exception(error)}"
+        raise RunError(message, code="sink_failed") from error
+
+
+class CallerSinks(Target):
+    """The caller's sinks as a target. They close before anything is published, so each can still stop that.
+
+    As a context manager around the whole run, it discards those that were never closed.
+    """
+
+    def __init__(self, sinks: Sequence[Sink] = ()) -> None:
+        self.open = list(sinks)
+
+    def prepare(self, *, is_last: bool) -> None:
+        while self.open:
+            with calling(self.open[0]):
+                self.open.pop(0).close()
+        Terminated.raise_if_asked()
+
+    def __enter__(self) -> CallerSinks:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for sink in self.open:
+            with suppress(Exception):  # The run's own error is the one to report.
+                sink.discard()

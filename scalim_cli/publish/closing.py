@@ -1,0 +1,31 @@
+"""The closing events of a demand or a stream, which say what it wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from scalim_cli.events import Hub
+from scalim_cli.events.payloads import OutputTargetEnd, PipelineEnd
+
+
+class OutputResult(NamedTuple):
+    """One table of one file. `path` is None for standard output and for a book in memory."""
+
+    name: str
+    path: Path | None
+    sheet: str | None
+    rows: int
+
+
+def announce_end(
+    hub: Hub, outputs: Iterable[OutputResult], batches: int, rows: int, duration: float
+) -> list[str]:
+    """Send a run's last events, and give all its warnings."""
+    for output in outputs:
+        path = str(output.path) if output.path else None
+        hub.emit(OutputTargetEnd(output.name, path, output.sheet, output.rows, duration))
+    notices = hub.announce_warnings()
+    hub.emit(PipelineEnd(batches, duration, rows))
+    return list(map(str, [*notices, *hub.notices.drain()]))
