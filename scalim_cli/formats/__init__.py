@@ -1,1 +1,1 @@
-"""Output formats: what a writer is given, and a writer for each format."""
+"""Output formats: their registry, what a writer is given, and a writer for each format."""

@@ -37,7 +37,7 @@ _NOT_TEXT = SCALARS - {str}
 
 
 class LineEncoder(ABC):
-    """Encodes one file's rows in order. With `appending`, the file already has its byte order mark."""
+    """One file's rows as bytes, in order. With `appending`, the file already has its byte order mark."""
 
     def __init__(self, resource: Resource, headers: Sequence[str], *, appending: bool = False) -> None:
         self._resource = resource

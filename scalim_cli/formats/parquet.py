@@ -1,4 +1,4 @@
-"""A Parquet file in staging. A column's type depends on all its values, so rows wait until the end."""
+"""The Parquet writer. A column's type depends on all its values, so it is chosen at the end."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which output goes where, and what becomes of it when several want the same sheet or file."""
+"""The write order: which output goes where, and what becomes of it when several want one sheet or file."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from scalim_cli.errors import ConfigError, listed
-from scalim_cli.formats.registry import FORMATS
+from scalim_cli.formats.registry import FORMATS, LOOKS
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
 from scalim_cli.notices import Notice
 from scalim_cli.policy import BookPolicy
@@ -196,6 +196,10 @@ def _misfits(table: TablePlan, resource: Resource, policy: BookPolicy) -> Iterat
                 at=output.at,
                 hint="give the output a sheet or file of its own",
             )
+        used = zip(LOOKS, (output.title, output.chart, output.highlights), strict=True)
+        if unshown := [key for key, value in used if value and key not in FORMATS[resource.format].looks]:
+            message = f"{step.write} cannot use {listed(unshown)}, which {resource.format} does not show"
+            yield ConfigError(message, at=output.at, hint="delete it, or write to another format")
         if fault := column_fault(output, resource):
             yield ConfigError(f"{step.write} {fault[0]}", at=output.at, hint=fault[1])
 

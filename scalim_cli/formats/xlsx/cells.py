@@ -112,7 +112,7 @@ def weave(strands: Sequence[Strand], rows: int) -> bytes:
 
 
 class ColumnCells:
-    """Serialises one column of a sheet, and measures it on the way."""
+    """The cells of one column of a sheet: it makes their XML, and measures them on the way."""
 
     def __init__(
         self, column: OutputColumn, position: int, strings: SharedStrings, styles: Styles, formulas: bool

@@ -21,6 +21,8 @@ _ALL_ONES = 0xFFFFFFFF
 
 
 class Deflated:
+    """Bytes on disk, compressed as they come, that end as the middle of a zip member."""
+
     def __init__(self, path: Path) -> None:
         self._packed = path
         self._loose = path.with_name(path.name + ".loose")  # Too few bytes, so far, to compress well.

@@ -18,7 +18,10 @@ _ENTRY_BYTES = 150
 
 
 class SharedStrings:
-    """Only recent texts are remembered. One that returns later is stored again, as the format allows."""
+    """A workbook's table of texts, which cells refer to by number.
+
+    Only recent texts are remembered. One that returns later is stored again, as the format allows.
+    """
 
     def __init__(self, path: Path, memory: int) -> None:
         self.body = Deflated(path)

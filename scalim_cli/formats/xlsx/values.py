@@ -48,6 +48,8 @@ _ODD_DATE = ("date_as_text", "a date or duration outside Excel's range is writte
 
 
 class Cell(NamedTuple):
+    """A value as a sheet will hold it, with the code and message of any warning."""
+
     kind: Kind
     value: Any
     warning: tuple[str, str] | None = None
