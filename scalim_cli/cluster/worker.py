@@ -176,5 +176,5 @@ def _batches(run: Run, partition: OwnPart | list[Batch], size: int | None) -> It
         yield from partition
         return
     reader, first_row = partition
-    batches = read_chunks(run, reader.chunks(size or CHUNK_ROWS), reader.columns, first_row)
+    batches = read_chunks(run, reader.batches(size or CHUNK_ROWS), reader.columns, first_row)
     yield from resized(batches, size, first_row)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import RLock
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import NOWHERE, Location, RunError
 from scalim_cli.notices import Notices
@@ -55,14 +57,11 @@ class NeedsParams(RunError):
         return self
 
 
-class Chunk(NamedTuple):
-    """Some rows: a fresh list per needed column, keyed as the request spells them."""
-
-    size: int
-    columns: dict[str, list[Any]]
+def batch_of(size: int, lists: Mapping[str, list[Any]]) -> Batch:
+    return Batch(range(size), columns={name: Column(values) for name, values in lists.items()})
 
 
-class RespeltChunk(Chunk):
+class RespeltBatch(Batch):
     """Rows that were fetched for keys which they spell another way, as `AB` may be for `ab`."""
 
     keys: list[Any]  # The one that each row answers.
@@ -75,10 +74,17 @@ class Reader(ABC):
     row_count: int | None = None
 
     @abstractmethod
-    def chunks(self, size: int) -> Iterator[Chunk]:
-        """Every row, in order, in chunks of 1 to `size` rows."""
+    def read(self) -> Iterator[Batch]:
+        """Every row, in order, in batches of any size, with a column for each name that the request needs.
 
-    def fetch(self, keys: Sequence[Any]) -> Iterator[Chunk]:
+        Their row ids mean nothing: the engine numbers the rows.
+        """
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        """Every row, in batches of exactly `size`, but for the last."""
+        return resized(self.read(), size)
+
+    def fetch(self, keys: Sequence[Any]) -> Iterator[Batch]:
         """The rows for these keys. Only a source that takes `$keys` offers it; threads may share it."""
         raise NotImplementedError
 
@@ -90,22 +96,4 @@ class Reader(ABC):
         return ()
 
     def close(self) -> None:  # noqa: B027
-        """Release connections. Files are open only while `chunks` runs."""
-
-
-def resized(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
-    """The same rows in chunks of exactly `size`, but for the last."""
-    held: dict[str, list[Any]] = {}
-    rows = 0
-    for chunk in chunks:
-        for name, values in chunk.columns.items():
-            held.setdefault(name, []).extend(values)
-        rows += chunk.size
-        ready = rows - rows % size
-        for start in range(0, ready, size):
-            yield Chunk(size, {name: values[start : start + size] for name, values in held.items()})
-        for values in held.values():
-            del values[:ready]
-        rows -= ready
-    if rows:
-        yield Chunk(rows, held)
+        """Release connections. Files are open only while `read` runs."""

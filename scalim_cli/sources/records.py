@@ -8,15 +8,16 @@ from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.sources import params
-from scalim_cli.sources.base import Chunk, Request
+from scalim_cli.sources.base import Request
 from scalim_cli.sources.names import loose
 from scalim_cli.sources.registry import KINDS
 
 Record = dict[str, Any]
 
-_CHUNK_ROWS = 1000
+_BATCH_ROWS = 1000
 
 
 class Wanted(NamedTuple):
@@ -67,7 +68,7 @@ def open_records(loader: str, request: Request, wanted: Wanted) -> Records:
     def lists() -> Generator[list[Record], None, None]:
         with closing(reader):
             yield []
-            yield from map(as_records, reader.chunks(_CHUNK_ROWS))
+            yield from map(as_records, reader.batches(_BATCH_ROWS))
 
     opened = lists()
     next(opened)  # From here on, closing the generator closes the reader.
@@ -87,6 +88,7 @@ def with_unread(columns: Mapping[str, ColumnInfo], unread: Sequence[str]) -> dic
     return {**columns, **dict.fromkeys(unread, ColumnInfo())}
 
 
-def as_records(chunk: Chunk) -> list[Record]:
-    rows = zip(*chunk.columns.values(), strict=True) if chunk.columns else repeat((), chunk.size)
-    return list(map(dict, map(zip, repeat(list(chunk.columns)), rows)))
+def as_records(batch: Batch) -> list[Record]:
+    lists = [column.to_list() for column in batch.columns.values()]
+    rows = zip(*lists, strict=True) if lists else repeat((), len(batch))
+    return list(map(dict, map(zip, repeat(list(batch.columns)), rows)))

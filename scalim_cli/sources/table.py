@@ -1,19 +1,20 @@
-"""The reader for CSV files and sheets: find each header, survey the undeclared columns, then convert."""
+"""The reader for CSV files and sheets: find each header, infer the undeclared types, then convert."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names
-from scalim_cli.sources.base import Chunk, Reader, Request, resized
-from scalim_cli.sources.inference.column_types import Fractions, Survey, find_twins
-from scalim_cli.sources.inference.conversion import Cells, Column, Converter, InDoubt
+from scalim_cli.sources.base import Reader, Request, batch_of
+from scalim_cli.sources.inference.column_types import Fractions, Inference, find_twins
+from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter, InDoubt
 from scalim_cli.sources.layout.grid import Block, Grid, Row
 from scalim_cli.sources.layout.header import find_header
 from scalim_cli.sources.layout.rows import data_blocks
@@ -21,9 +22,13 @@ from scalim_cli.sources.params import TableOptions, table_options
 
 _REMEMBERED_TEXTS = 40_000  # Shared among a source's columns.
 
+# Columns that no file holds, such as `$sheet`, each with what gives its text for a grid.
+Origins = Mapping[str, Callable[[Any], str]]
+_NO_ORIGINS: Origins = {}
+
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class FileTable:
     """One file or sheet whose header has been found."""
 
     grid: Grid
@@ -48,46 +53,60 @@ class Table:
         return Cells(texts, lambda row: self.grid.at(block.lines[row]), stored)
 
 
+_Settled = tuple[list[FileTable], dict[str, ColumnInfo], dict[str, Converter]]
+
+
 class TableReader(Reader):
+    """The reader of tables whose headers and types are settled."""
+
     def __init__(
-        self, tables: Sequence[Table], columns: Mapping[str, ColumnInfo], converters: Mapping[str, Converter]
+        self,
+        tables: Sequence[FileTable],
+        columns: Mapping[str, ColumnInfo],
+        converters: Mapping[str, Converter],
+        origins: Origins = _NO_ORIGINS,
     ) -> None:
         self.tables = tables
         self.columns = columns
-        self.converters = converters
+        self._converters, self._origins = converters, origins
         counts = [table.row_count for table in tables if table.row_count is not None]
         self.row_count = sum(counts) if counts else None
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
-        return resized(
-            (self.convert(table, block) for table in self.tables for block in table.blocks()), size
-        )
+    def read(self) -> Iterator[Batch]:
+        return (self.convert(table, block) for table in self.tables for block in table.blocks())
 
-    def convert(self, table: Table, block: Block) -> Chunk:
-        columns = {name: self._values(name, table.cells(block, name)) for name in self.converters}
-        return Chunk(len(block.lines), columns)
+    def convert(self, table: FileTable, block: Block) -> Batch:
+        """A block's values. This is the only way from a table's cells to columns."""
+        size = len(block.lines)
+        lists = {
+            name: [self._origins[name](table.grid)] * size
+            if name in self._origins
+            else self._values(name, table.cells(block, name))
+            for name in self.columns
+        }
+        return batch_of(size, lists)
 
     def parts(self) -> Sequence[Reader]:
         if len(self.tables) < 2:
             return ()
         tables = self.tables
-        if not all(info.inferred for info in self.columns.values()) or self.row_count is None:
+        if not all(self.columns[name].inferred for name in self._converters) or self.row_count is None:
             tables = [self._studied(table) for table in tables]
-        return [TableReader([table], self.columns, self.converters) for table in tables]
+        return [TableReader([table], self.columns, self._converters, self._origins) for table in tables]
 
-    def _studied(self, table: Table) -> Table:
+    def _studied(self, table: FileTable) -> FileTable:
         """Count a file's rows, and learn the spelling of declared columns, which no part can do alone."""
         rows = 0
-        undecided = [name for name, info in self.columns.items() if not info.inferred]
+        undecided = [name for name in self._converters if not self.columns[name].inferred]
         for block in table.blocks():
             rows += len(block.lines)
             undecided = [
-                name for name in undecided if not self.converters[name].study(table.cells(block, name))
+                name for name in undecided if not self._converters[name].study(table.cells(block, name))
             ]
         return replace(table, row_count=rows, notices=None)
 
     def _values(self, name: str, cells: Cells) -> list[Any]:
-        converter = self.converters[name]
+        converter = self._converters[name]
         try:
             return converter.convert(cells)
         except InDoubt as doubt:
@@ -97,29 +116,40 @@ class TableReader(Reader):
         return converter.convert(cells)
 
 
-def open_table(request: Request, grids: Sequence[Grid]) -> TableReader:
+def open_table(
+    request: Request, grids_of: Callable[[Request], Sequence[Grid]], origins: Origins = _NO_ORIGINS
+) -> TableReader:
+    held = replace(
+        request,
+        needed=tuple(name for name in request.needed if name not in origins),
+        declared=tuple(name for name in request.declared if name not in origins),
+    )
+    tables, infos, converters = _opened(held, grids_of(held))
+    columns = {name: infos.get(name, ColumnInfo(frozenset({str}))) for name in request.needed}
+    return TableReader(tables, columns, converters, origins)
+
+
+def _opened(request: Request, grids: Sequence[Grid]) -> _Settled:
     options = table_options(request)
     tables = [_table(grid, request, options) for grid in grids]
     names.check_typed_names(
         request, options.types, dict.fromkeys(name for table in tables for name in table.header.cells)
     )
-    by_delimiter: dict[str, list[Table]] = {}
+    by_delimiter: dict[str, list[FileTable]] = {}
     for table in tables:
         by_delimiter.setdefault(table.header.delimiter, []).append(table)
-    if len(by_delimiter) == 1:
-        return _settled(request, options, tables, "," in by_delimiter)
     # Files with different delimiters were saved under different customs. One cannot vouch for another.
-    for delimiter, alike in by_delimiter.items():
-        reader = _settled(request, options, alike, delimiter == ",")
+    for delimiter, alike in by_delimiter.items() if len(by_delimiter) > 1 else ():
+        reader = TableReader(*_settled(request, options, alike, delimiter == ","))
         if options.types:
-            for _ in reader.chunks(1000):
+            for _ in reader.read():
                 pass
     return _settled(request, options, tables, "," in by_delimiter)
 
 
-def _table(grid: Grid, request: Request, options: TableOptions) -> Table:
-    header = find_header(grid, request, options.header_row)
-    return Table(
+def _table(grid: Grid, request: Request, options: TableOptions) -> FileTable:
+    header = find_header(grid, request)
+    return FileTable(
         grid,
         header,
         names.positions(request, header.cells, grid.at(header.line)),
@@ -128,31 +158,31 @@ def _table(grid: Grid, request: Request, options: TableOptions) -> Table:
     )
 
 
-def columns_of(request: Request, options: TableOptions, commas: bool) -> dict[str, Column]:
+def cell_rules(request: Request, options: TableOptions, commas: bool) -> dict[str, CellRules]:
     memory = _REMEMBERED_TEXTS // max(len(request.needed), 4)
-    return {name: Column(name, options, commas, memory) for name in request.needed}
+    return {name: CellRules(name, options, commas, memory) for name in request.needed}
 
 
-def _settled(request: Request, options: TableOptions, tables: list[Table], commas: bool) -> TableReader:
+def _settled(request: Request, options: TableOptions, tables: list[FileTable], commas: bool) -> _Settled:
     declared = names.types_by_column(request, options.types)
-    columns = columns_of(request, options, commas)
-    surveys = {name: Survey(column) for name, column in columns.items() if name not in declared}
-    if surveys:
-        tables = [_surveyed(table, surveys) for table in tables]
+    columns = cell_rules(request, options, commas)
+    inferences = {name: Inference(column) for name, column in columns.items() if name not in declared}
+    if inferences:
+        tables = [_inferred_from(table, inferences) for table in tables]
     header = tables[0].grid.at(tables[0].header.line)
     infos, converters = {}, {}
     for name, column in columns.items():
-        if name in surveys:
-            infos[name], converters[name] = surveys[name].result(header)
-            infos[name] = with_twins(infos[name], converters[name], surveys[name].fractions, tables, name)
+        if name in inferences:
+            infos[name], converters[name] = inferences[name].result(header)
+            infos[name] = with_twins(infos[name], converters[name], inferences[name].fractions, tables, name)
         else:
             converters[name] = Converter.declared(column, declared[name])
             infos[name] = ColumnInfo(frozenset({converters[name].kind, NoneType}), at=header)
-    return TableReader(tables, infos, converters)
+    return tables, infos, converters
 
 
 def with_twins(
-    info: ColumnInfo, converter: Converter, fractions: Fractions, tables: Sequence[Table], name: str
+    info: ColumnInfo, converter: Converter, fractions: Fractions, tables: Sequence[FileTable], name: str
 ) -> ColumnInfo:
     if converter.kind is not Decimal or not fractions.may_have_twins:
         return info
@@ -160,10 +190,10 @@ def with_twins(
     return replace(info, twins=next(filter(None, found), None))
 
 
-def _surveyed(table: Table, surveys: Mapping[str, Survey]) -> Table:
+def _inferred_from(table: FileTable, inferences: Mapping[str, Inference]) -> FileTable:
     rows = 0
     for block in table.blocks():
         rows += len(block.lines)
-        for name, survey in surveys.items():
-            survey.add(table.cells(block, name))
+        for name, inference in inferences.items():
+            inference.add(table.cells(block, name))
     return replace(table, row_count=rows, notices=None)

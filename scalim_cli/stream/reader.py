@@ -13,7 +13,7 @@ from scalim_cli.formats.base import Part, Role, TableWriter, cells_of
 from scalim_cli.ir.outputs import Output, OutputColumn, ResourceId
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
-from scalim_cli.sources.base import Chunk, Reader, Request, resized
+from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.stream.driver import Driver
 from scalim_cli.stream.runtime.blanks import TAP
 from scalim_cli.stream.runtime.processors import Setting
@@ -69,10 +69,7 @@ class StreamReader(Reader):
             name: replace(info, types=info.types and info.types | NONE) for name, info in infos.items()
         }
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
-        return resized(self._as_they_come(), size)
-
-    def _as_they_come(self) -> Iterator[Chunk]:
+    def read(self) -> Iterator[Batch]:
         driver = self._driver
         with self._stack:
             while not driver.has_ended:
@@ -85,11 +82,11 @@ class StreamReader(Reader):
         driver.report_joins(self._notices, f" behind source {self._source_id!r}")
         yield from self._taken()
 
-    def _taken(self) -> Iterator[Chunk]:
+    def _taken(self) -> Iterator[Batch]:
         batches, self._tap.batches = self._tap.batches, []
         for batch in batches:
             lists = (column.to_list() for column in cells_of(batch))
-            yield Chunk(len(batch), dict(zip(self._needed, lists, strict=False)))
+            yield batch_of(len(batch), dict(zip(self._needed, lists, strict=False)))
 
     def close(self) -> None:
         self._stack.close()

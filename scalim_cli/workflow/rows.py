@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.columns.spool import Spool
 from scalim_cli.engine.report.layouts import Tap
@@ -19,7 +20,7 @@ from scalim_cli.ir.workflow import RunSpec
 from scalim_cli.planner.variables import variables_used
 from scalim_cli.planner.workflow_graph import Ancestry
 from scalim_cli.publish.publication import Publication
-from scalim_cli.sources.base import Chunk, Reader, Request
+from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.params import SHEET_REF
 from scalim_cli.workflow.prepared import SHEET_ROWS, Node
 
@@ -30,7 +31,7 @@ class TypedRows(Reader):
     """Reads an earlier run's rows, which are keyed by field id. `origin` says whose they are."""
 
     def __init__(
-        self, pieces: Iterable[Chunk], request: Request, origin: str, row_count: int | None = None
+        self, pieces: Iterable[Batch], request: Request, origin: str, row_count: int | None = None
     ) -> None:
         self.columns = {name: ColumnInfo(at=request.at) for name in request.needed}
         self.row_count = row_count
@@ -38,16 +39,12 @@ class TypedRows(Reader):
         self._request = request
         self._origin = origin
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
-        for count, columns in self._pieces:
-            refuse_missing_columns(self._request, list(columns), self._origin)
-            for start in range(0, count, size):
-                rows = min(size, count - start)
-                cut = {
-                    name: columns[name][start : start + rows] if name in columns else [None] * rows
-                    for name in self.columns
-                }
-                yield Chunk(rows, cut)
+    def read(self) -> Iterator[Batch]:
+        for batch in self._pieces:
+            refuse_missing_columns(self._request, list(batch.columns), self._origin)
+            for name in self.columns.keys() - batch.columns.keys():
+                batch.put(name, Column([None] * len(batch)))
+            yield batch.select(self.columns)
 
 
 def refuse_missing_columns(request: Request, found: Sequence[str], origin: str) -> None:
@@ -66,14 +63,14 @@ class PassedRows:
 
     def __init__(self, runs: Iterable[RunSpec]) -> None:
         self._consumers = Counter(run.main_rows_from for run in runs if run.main_rows_from)
-        self._spools: dict[str, Spool[Chunk]] = {}
+        self._spools: dict[str, Spool[Batch]] = {}
         self._counts: dict[str, int] = {}
         self._lock = threading.Lock()
 
     def taps(self, run_id: str, fields: Sequence[str], folder: Path) -> list[Tap]:
         if not self._consumers[run_id]:
             return []
-        spool = self._spools[run_id] = Spool[Chunk](folder, f"the rows that run {run_id!r} passes on")
+        spool = self._spools[run_id] = Spool[Batch](folder, f"the rows that run {run_id!r} passes on")
         self._counts[run_id] = 0
         step = max(_SPOOLED_CELLS // max(len(fields), 1), 32)
 
@@ -83,7 +80,7 @@ class PassedRows:
                 columns = {name: values[start : start + step] for name, values in whole.items()}
                 with self._lock:
                     if self._consumers[run_id]:  # Another run's failure may have cancelled them all.
-                        spool.append(Chunk(min(step, len(batch) - start), columns))
+                        spool.append(batch_of(min(step, len(batch) - start), columns))
             self._counts[run_id] += len(batch)
 
         return [keep]
@@ -178,5 +175,5 @@ class Sheets:
         ref = _reference(request)
         blocks = self._publication.read_back(*ref)
         return TypedRows(
-            (Chunk(len(next(iter(block.values()))), block) for block in blocks), request, str(ref)
+            (batch_of(len(next(iter(block.values()))), block) for block in blocks), request, str(ref)
         )

@@ -14,13 +14,13 @@ def request(folder, columns, /, optional=(), declared=(), **params):
     return Request("data", params, folder, needed, frozenset(optional), (*needed, *declared))
 
 
-def rows_of(chunks):
-    return [row for chunk in chunks for row in zip(*chunk.columns.values(), strict=True)]
+def rows_of(batches):
+    return [tuple(record.values()) for batch in batches for record in batch.records(list(batch.columns))]
 
 
 def read(loader, folder, columns, /, **params):
     with closing(KINDS[loader].open(request(folder, columns, **params))) as reader:
-        return rows_of(reader.chunks(1000))
+        return rows_of(reader.batches(1000))
 
 
 def refusal(loader, folder, columns, /, **params):

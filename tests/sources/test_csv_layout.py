@@ -184,15 +184,15 @@ def test_a_detail_row_that_could_be_the_header(tmp_path):
 def test_rows_are_counted_when_no_column_is_needed(tmp_path):
     save(tmp_path, "Orders\n" + CLEAN)
     reader = KINDS["csv"].open(request(tmp_path, [], declared=["id"], path="t.csv"))
-    assert [chunk.size for chunk in reader.chunks(10)] == [2]
+    assert [len(chunk) for chunk in reader.batches(10)] == [2]
 
 
 def test_long_files_keep_their_lines_and_their_footer(tmp_path):
     body = "".join(f'{n},"a\r\nb"\r\n' if n % 7 == 0 else f"{n},x\r\n" for n in range(20_000))
     save(tmp_path, "n,text\r\n" + body + "A note\r\n" * 9000)
     reader = KINDS["csv"].open(request(tmp_path, "n text", path="t.csv", skip_footer=9000))
-    chunks = list(reader.chunks(3000))
-    assert (reader.row_count, [chunk.size for chunk in chunks]) == (20_000, [3000] * 6 + [2000])
+    chunks = list(reader.batches(3000))
+    assert (reader.row_count, [len(chunk) for chunk in chunks]) == (20_000, [3000] * 6 + [2000])
     assert rows_of(chunks) == [(n, "a\r\nb" if n % 7 == 0 else "x") for n in range(20_000)]
     save(tmp_path, "n,text\r\n" + body + "1,2,3\r\n")
     mentions(refusal("csv", tmp_path, "n", path="t.csv"), f"t.csv:{body.count(chr(10)) + 2}:")
@@ -232,9 +232,9 @@ def test_a_glob_is_one_table_in_name_order(tmp_path):
     save(tmp_path, "id,price\n1,7\n", "a.csv")
     expected = [(1, Decimal(7), None), (2, Decimal("2.5"), "x")]
     reader = KINDS["csv"].open(request(tmp_path, "id price note", optional=["note"], path="*.csv"))
-    assert exactly(rows_of(reader.chunks(5))) == exactly(expected)
+    assert exactly(rows_of(reader.batches(5))) == exactly(expected)
     parts = pickle.loads(pickle.dumps(reader.parts()))
-    assert [(part.row_count, rows_of(part.chunks(5))) for part in parts] == [(1, [row]) for row in expected]
+    assert [(part.row_count, rows_of(part.batches(5))) for part in parts] == [(1, [row]) for row in expected]
     mentions(refusal("csv", tmp_path, "id note", path="*.csv"), "a.csv:1", "'note'")
     mentions(refusal("csv", tmp_path, "id", path="*.tsv"), "no file matches", "*.tsv")
 
@@ -244,7 +244,7 @@ def test_parts_share_what_one_file_tells_about_a_declared_column(tmp_path):
     save(tmp_path, "day,x\n13/04/2025,1\n", "b.csv")
     reader = KINDS["csv"].open(request(tmp_path, "day", path="*.csv", types={"day": "date"}))
     first = pickle.loads(pickle.dumps(reader.parts()[0]))
-    assert (first.row_count, rows_of(first.chunks(5))) == (1, [(date(2025, 4, 3),)])
+    assert (first.row_count, rows_of(first.batches(5))) == (1, [(date(2025, 4, 3),)])
 
 
 @pytest.mark.parametrize("types", [{}, {"price": "decimal"}])
@@ -259,7 +259,7 @@ def test_a_file_that_changes_between_the_passes(tmp_path):
     reader = KINDS["csv"].open(request(tmp_path, COLUMNS, path="t.csv"))
     save(tmp_path, CLEAN + TWO)
     with pytest.raises(RunError, match="changed while"):
-        list(reader.chunks(10))
+        list(reader.batches(10))
 
 
 def test_which_files_a_source_reads(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from scalim_cli import api
 from scalim_cli.errors import NOWHERE, RunError
-from scalim_cli.sources.inference.conversion import Cells, Column
+from scalim_cli.sources.inference.conversion import CellRules, Cells
 from scalim_cli.sources.params import table_options
 from scalim_cli.stream.tailing.saved_types import KnownColumn
 from scalim_cli.values.casts import CASTS
@@ -374,7 +374,7 @@ def test_many_commas_within_the_limit(tmp_path):
 
 @pytest.mark.parametrize("declared", [None, "decimal"])
 def test_saved_cells_that_were_used_as_fractions_stay_fractions(tmp_path, declared):
-    column = Column("x", table_options(request(tmp_path, "x")), comma_separated=True, memory=10)
+    column = CellRules("x", table_options(request(tmp_path, "x")), comma_separated=True, memory=10)
     fresh, resumed = (KnownColumn(column, declared, saved, NOWHERE) for saved in ([], ["870", "4.210"]))
     cells = Cells(["95", "1.500"], lambda _: NOWHERE)
     fresh.add(cells)

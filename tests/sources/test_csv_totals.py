@@ -128,7 +128,7 @@ def test_only_a_last_row_is_offered_skip_footer(tmp_path):
 def test_a_last_row_that_adds_up_many_under_an_ordinary_label_is_kept_with_a_warning(tmp_path):
     save(tmp_path, "x,sales|a,11|b,23|c,5|d,8|Payout,47")
     asked = request(tmp_path, "sales", path="t.csv")
-    assert len(rows_of(KINDS["csv"].open(asked).chunks(10))) == 5
+    assert len(rows_of(KINDS["csv"].open(asked).batches(10))) == 5
     assert [(notice.code, notice.subject[-7:]) for notice in asked.notices] == [("possible_total", "t.csv:6")]
 
 

@@ -21,7 +21,7 @@ def save(folder, cells, delimiter=";"):
 def column(folder, cells, delimiter=";", **params):
     save(folder, cells, delimiter)
     reader = KINDS["csv"].open(request(folder, "x", path="t.csv", **params))
-    return reader.columns["x"], [value for (value,) in rows_of(reader.chunks(1000))]
+    return reader.columns["x"], [value for (value,) in rows_of(reader.batches(1000))]
 
 
 @pytest.mark.parametrize(
@@ -167,4 +167,4 @@ def test_declared_columns_need_no_first_pass(tmp_path):
     save(tmp_path, [*MANY, "oops"])
     reader = KINDS["csv"].open(request(tmp_path, "x", path="t.csv", types={"x": "int"}))
     assert (reader.row_count, reader.columns["x"].types) == (None, {int, NoneType})
-    assert next(reader.chunks(2)).columns == {"x": [0, 1]}
+    assert next(reader.batches(2))["x"].to_list() == [0, 1]

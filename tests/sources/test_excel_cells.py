@@ -276,7 +276,7 @@ def peak_while_reading(folder, parts, **params):
     asked = request(folder, "x", path="t.xlsx", **params)
     tracemalloc.start()
     try:
-        rows = sum(chunk.size for chunk in KINDS["xlsx"].open(asked).chunks(1000))
+        rows = sum(len(chunk) for chunk in KINDS["xlsx"].open(asked).batches(1000))
         return rows, tracemalloc.get_traced_memory()[1] / 2**20
     finally:
         tracemalloc.stop()

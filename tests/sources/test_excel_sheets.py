@@ -83,7 +83,7 @@ def test_a_sheet_with_only_some_columns_fails_and_so_does_a_named_one_with_none(
 def test_sheets_travel_to_other_processes(folder):
     reader = KINDS["xlsx"].open(request(folder, "$sheet shop", path="t.xlsx", sheet="*"))
     parts = [pickle.loads(pickle.dumps(part)) for part in reader.parts()]
-    assert [rows_of(part.chunks(10)) for part in parts] == [[("2025-01", "N")], [("2025-02", "S")]]
+    assert [rows_of(part.batches(10)) for part in parts] == [[("2025-01", "N")], [("2025-02", "S")]]
 
 
 def demand(folder, loader="^xlsx", **params):
@@ -120,7 +120,7 @@ def test_an_empty_sheet_never_fits(tmp_path):
     save_sheets(tmp_path / "t.xlsx", {"Sheet1": [], "Sheet2": [["N", 1]], "Sheet3": []})
     asked = request(tmp_path, "amount", path="t.xlsx")
     asked.params["columns"] = ["shop", "amount"]
-    assert rows_of(KINDS["xlsx"].open(asked).chunks(10)) == [(1,)]
+    assert rows_of(KINDS["xlsx"].open(asked).batches(10)) == [(1,)]
 
 
 def test_a_sheet_with_only_a_declared_column_that_no_output_uses_fails(tmp_path):

@@ -63,7 +63,7 @@ def test_a_column_is_missing_only_if_no_row_of_any_file_has_it(tmp_path):
     parts = pickle.loads(
         pickle.dumps(KINDS["jsonl"].open(request(tmp_path, "amount", path="*.jsonl")).parts())
     )
-    assert [(part.row_count, rows_of(part.chunks(5))) for part in parts] == [(1, [(None,)]), (1, [(5,)])]
+    assert [(part.row_count, rows_of(part.batches(5))) for part in parts] == [(1, [(None,)]), (1, [(5,)])]
     mentions(refusal("jsonl", tmp_path, "amout", path="*.jsonl"), "'id', 'amount'", "did you mean 'amount'")
     with pytest.raises(RunError, match="amout"):
         KINDS["jsonl"].open(request(tmp_path, "amout", path="*.jsonl")).parts()

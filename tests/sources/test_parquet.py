@@ -35,9 +35,9 @@ def test_row_groups_are_the_parts(tmp_path):
     reader = KINDS["parquet"].open(request(tmp_path, "n", path="*.parquet"))
     parts = pickle.loads(pickle.dumps(reader.parts()))
     assert [part.row_count for part in parts] == [2, 2, 1, 1]
-    assert [row for part in parts for row in rows_of(part.chunks(9))] == [(n,) for n in range(6)]
+    assert [row for part in parts for row in rows_of(part.batches(9))] == [(n,) for n in range(6)]
     counting = KINDS["parquet"].open(request(tmp_path, [], path="*.parquet"))
-    assert [chunk.size for chunk in counting.chunks(4)] == [4, 2]
+    assert [len(chunk) for chunk in counting.batches(4)] == [4, 2]
 
 
 def test_faults(tmp_path):
@@ -111,7 +111,7 @@ def test_folders_are_columns(tmp_path, texts, values):
         save(tmp_path / f"data/Part={text}/a.parquet", n=[1])
     reader = KINDS["parquet"].open(request(tmp_path, "part", path="data/**/*.parquet"))
     parts = pickle.loads(pickle.dumps(reader.parts()))
-    assert exactly(row[0] for part in parts for row in rows_of(part.chunks(9))) == exactly(values)
+    assert exactly(row[0] for part in parts for row in rows_of(part.batches(9))) == exactly(values)
 
 
 def test_which_folders_count(tmp_path):

@@ -147,8 +147,8 @@ def test_the_main_query_streams_and_a_dropped_connection_fails(tmp_path, postgre
     # The last row divides by zero, so a first chunk arrives only if the rest has not been asked for.
     query = "select 1 / (100000 - n) as streamed from generate_series(1, 100000) n"
     with closing(KINDS["sql"].open(request(tmp_path, "streamed", url=postgres.url, query=query))) as reader:
-        chunks = reader.chunks(10)
-        assert next(chunks).size == 10
+        chunks = reader.batches(10)
+        assert len(next(chunks)) == 10
         postgres.execute(
             "select pg_terminate_backend(pid, 5000) from pg_stat_activity where query like 'FETCH%'"
         )

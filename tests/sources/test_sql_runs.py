@@ -316,7 +316,7 @@ def test_a_mysql_result_is_left_without_reading_the_rest(tmp_path, mariadb):
     mentions(refusal("sql", tmp_path, "n", types={"n": "int"}, **params), "row 1")
     mentions(refusal("sql", tmp_path, "m", **params), "no column 'm'")
     with closing(KINDS["sql"].open(request(tmp_path, "n", **params))) as reader:
-        assert next(reader.chunks(5)).size == 5
+        assert len(next(reader.batches(5))) == 5
 
 
 def test_mysql_waits_for_a_slow_reader(tmp_path, mariadb):
@@ -325,7 +325,7 @@ def test_mysql_waits_for_a_slow_reader(tmp_path, mariadb):
     try:
         with closing(KINDS["sql"].open(request(tmp_path, "text", url=mariadb.url, query=query))) as reader:
             time.sleep(2.5)
-            assert sum(chunk.size for chunk in reader.chunks(1000)) == 30_000
+            assert sum(len(chunk) for chunk in reader.batches(1000)) == 30_000
     finally:
         mariadb.execute("set global net_write_timeout = default")
 

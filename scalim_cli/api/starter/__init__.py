@@ -96,7 +96,7 @@ def _first_draft(data: Path, suffix: str, options: dict[str, str | None]) -> Dra
         draft.params |= given
         return draft
     with closing(draft.kind.open(draft.request(["name"], query=_TABLES_QUERY))) as reader:
-        tables = [name for chunk in reader.chunks(1000) for name in chunk.columns["name"]]
+        tables = [name for batch in reader.read() for name in batch["name"].to_list()]
     table = given.get("table") or next(iter(tables), None)
     if table is None:
         raise RunError("the database has no tables", at=Location(str(data)))

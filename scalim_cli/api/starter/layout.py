@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
-from scalim_cli.sources.layout.grid import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, Row
+from scalim_cli.sources.layout.grid import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, YEAR_LIKE, Row
 from scalim_cli.sources.layout.header import spanning_name
 
 _KINDS = {
@@ -22,7 +22,6 @@ _KINDS = {
     "truth": re.compile("true|false", re.IGNORECASE),
 }
 WORD = "word"
-YEAR = re.compile(r"(?:19|20)\d\d")
 _USUAL_NAME = re.compile(
     r"(?:.*[\s_])?(?:id|name|date|day|time|year|month|type|kind|code|status|title|description|category|amount"
     r"|price|value|quantity|qty|count|city|country|region|customer|product|item|e-?mail|address|key|label"
@@ -49,7 +48,7 @@ def is_detail(row: Row) -> bool:
 def holds_names(row: Row) -> bool:
     """Whether each cell could name a column: it is no amount, and no label such as `Account:`."""
     return not is_detail(row) and not any(
-        kind_of(cell) == "number" and not YEAR.fullmatch(cell) for cell in row.cells
+        kind_of(cell) == "number" and not YEAR_LIKE.fullmatch(cell) for cell in row.cells
     )
 
 
@@ -99,7 +98,7 @@ def find_layout(top: Sequence[Row]) -> Layout | None:
         return None
     rows = max(readings, key=lambda rows: (_evenness(rows), rows[0].delimiter != ","))
     whole = next((other for other in readings if all(len(row.cells) == 1 for row in other)), None)
-    return _Table(whole if whole and _is_one_column(rows, whole) else rows).layout()
+    return _Sample(whole if whole and _is_one_column(rows, whole) else rows).layout()
 
 
 def _in_turn(rows: Sequence[Row]) -> list[Row]:
@@ -129,7 +128,7 @@ def _is_one_column(split: Sequence[Row], whole: Sequence[Row]) -> bool:
     )
 
 
-class _Table:
+class _Sample:
     """The filled rows near the top of a file, and what those that are surely data have in their columns."""
 
     def __init__(self, rows: list[Row]) -> None:
@@ -235,7 +234,7 @@ class _Table:
         years = [
             cell
             for at, cell in cells.items()
-            if YEAR.fullmatch(cell) and not all(map(YEAR.fullmatch, self._columns[at]))
+            if YEAR_LIKE.fullmatch(cell) and not all(map(YEAR_LIKE.fullmatch, self._columns[at]))
         ]
         steps = {int(b) - int(a) for a, b in pairwise(years)}
         is_series = bool(steps) and all(0 < abs(step) <= 25 for step in steps)

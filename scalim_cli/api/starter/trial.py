@@ -106,8 +106,9 @@ def _read_through(draft: Draft, reader: Reader) -> bool:
     draft.value_types = {name: set() for name in draft.columns}
     gaps: dict[str, set[str]] = {name: set() for name in draft.columns}  # Texts such as NA.
     binary = set()
-    for chunk in reader.chunks(1000):
-        for name, values in chunk.columns.items():
+    for batch in reader.read():
+        for name, column in batch.columns.items():
+            values = column.to_list()
             draft.value_types[name] |= (kinds := set(map(type, values)))
             if str in kinds:
                 gaps[name].update(

@@ -56,7 +56,7 @@ class LookupSource:
 
     def _read_all(self, request: Request) -> Table:
         with closing(self._open_reader(request)) as reader:
-            return table_of_chunks(self._run, self.source, reader.chunks(_CHUNK_ROWS), reader.columns)
+            return table_of_chunks(self._run, self.source, reader.batches(_CHUNK_ROWS), reader.columns)
 
     def _preload(self, request: Request) -> Table:
         run, source = self._run, self.source

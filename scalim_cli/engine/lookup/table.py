@@ -16,7 +16,7 @@ from scalim_cli.engine.lookup import normalize
 from scalim_cli.engine.operators import source_fields as fields
 from scalim_cli.errors import shown
 from scalim_cli.ir.sources import Source, SourceField, TakeFirst
-from scalim_cli.sources.base import Chunk, RespeltChunk
+from scalim_cli.sources.base import RespeltBatch
 from scalim_cli.values.keys import joined_keys, keys_of
 from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
@@ -119,7 +119,7 @@ def table_of_result(
 
 
 def table_of_chunks(
-    run: Run, source: Source, chunks: Iterable[Chunk], info: Mapping[str, ColumnInfo]
+    run: Run, source: Source, chunks: Iterable[Batch], info: Mapping[str, ColumnInfo]
 ) -> Table:
     for name in source.key:
         if twins := info[name].twins:
@@ -128,12 +128,12 @@ def table_of_chunks(
     keys: list[list[Any]] = [[] for _ in source.key]
     for chunk in chunks:
         for name, values in columns.items():
-            values += chunk.columns[name]
+            values += chunk[name].to_list()
         for part, name in enumerate(source.key):
-            if isinstance(chunk, RespeltChunk):
+            if isinstance(chunk, RespeltBatch):
                 keys[part] += chunk.keys if len(keys) == 1 else map(itemgetter(part), chunk.keys)
             else:
-                keys[part] += chunk.columns[name]
+                keys[part] += chunk[name].to_list()
     rows: list[Any] = list(zip(*columns.values(), strict=True))
     if source.normalize is None or not (source.normalize.steps or source.normalize.call_by):
         return Table(source, normalize.indexed(source, keys, rows), info)

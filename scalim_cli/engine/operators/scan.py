@@ -16,7 +16,7 @@ from scalim_cli.engine.operators.loaders import blaming, params_of, run_request,
 from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.guards.missing_columns import SpellingWatch
-from scalim_cli.sources.base import Chunk, Reader
+from scalim_cli.sources.base import Reader
 from scalim_cli.values.types import kind_name, types_of
 
 # With no batch size, a built-in source is still read this many rows at a time.
@@ -66,7 +66,7 @@ class MainSource:
         if self.reader is None:
             return self._from_rows(size)
         return resized(
-            read_chunks(self._run, self.reader.chunks(size or CHUNK_ROWS), self.reader.columns), size
+            read_chunks(self._run, self.reader.batches(size or CHUNK_ROWS), self.reader.columns), size
         )
 
     def _from_rows(self, size: int | None) -> Iterator[Batch]:
@@ -107,15 +107,15 @@ def load_rows(run: Run, batch: Batch, rows: list[Any]) -> None:
 
 
 def read_chunks(
-    run: Run, chunks: Iterable[Chunk], info: Mapping[str, ColumnInfo], start: int = 0
+    run: Run, chunks: Iterable[Batch], info: Mapping[str, ColumnInfo], start: int = 0
 ) -> Iterator[Batch]:
     """The Load operator, for a built-in source whose first row is number `start`."""
     for chunk in chunks:
-        batch = Batch(range(start, start + chunk.size))
-        start += chunk.size
+        batch = Batch(range(start, start + len(chunk)))
+        start += len(chunk)
         for item in run.job.plan.load:
             name = str(item.path[0])
-            batch.put(item.id, fields.from_column(run, item, batch, chunk.columns[name], info[name]))
+            batch.put(item.id, fields.from_column(run, item, batch, chunk[name].to_list(), info[name]))
             fields.check_required(run, Subject.of_field(item.id, item.at), batch)
         yield batch
 

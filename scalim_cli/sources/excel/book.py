@@ -220,7 +220,7 @@ class Merge(NamedTuple):
 
 
 @dataclass(slots=True)
-class Batch:
+class SheetRows:
     """Some rows of a sheet, by column. A column with no filled cell in them may be left out."""
 
     lines: list[int] = field(default_factory=list)
@@ -244,18 +244,18 @@ class Book(Protocol):
 
     sheets: dict[str, bool]  # In order, each with whether it is visible.
 
-    def batches(self, sheet: str) -> Iterator[Batch]: ...
+    def batches(self, sheet: str) -> Iterator[SheetRows]: ...
 
 
 class Batcher:
     """Gathers cells that come one by one, row after row."""
 
     def __init__(self) -> None:
-        self.batch = Batch()
+        self.batch = SheetRows()
         self.line = 0
         self._cells: dict[int, dict[int, Cell]] = {}  # By column and line.
         self._characters = 0
-        self._ready: list[Batch] = []
+        self._ready: list[SheetRows] = []
 
     def add(self, line: int, column: int, cell: Cell) -> None:
         if cell == BLANK:
@@ -281,14 +281,14 @@ class Batcher:
 
     def cut(self) -> None:
         """End the batch. The last row must be whole."""
-        batch, self.batch = self.batch, Batch()
+        batch, self.batch = self.batch, SheetRows()
         for column, cells in self._cells.items():
             texts, kinds = zip(*[cells.get(line, BLANK) for line in batch.lines], strict=True)
             batch.columns[column] = list(texts), "".join(kinds)
         self._cells, self._characters = {}, 0
         self._ready.append(batch)
 
-    def take(self) -> list[Batch]:
+    def take(self) -> list[SheetRows]:
         """The batches that have ended since the last call."""
         ready, self._ready = self._ready, []
         return ready
@@ -334,7 +334,7 @@ def _sums_column(formula: str, letters: str) -> bool:
 _IN_MEMORY = 2**20
 
 
-class Spool:
+class ByteStore:
     """Pieces of bytes, numbered from 0. All the sheets of a source share one, and so one descriptor."""
 
     def __init__(self) -> None:
@@ -367,24 +367,24 @@ class Spool:
             return self._file.read(stop - start)
 
 
-class SpooledBatches:
+class StoredRows:
     """One sheet's batches. When pickled for another process, they travel along."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: ByteStore) -> None:
         self._spool = spool
         self._numbers: list[int] = []
 
-    def append(self, batch: Batch) -> None:
+    def append(self, batch: SheetRows) -> None:
         self._numbers.append(self._spool.extend([pickle.dumps(batch)]))
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[SheetRows]:
         return (pickle.loads(self._spool[number]) for number in self._numbers)
 
     def __getstate__(self) -> tuple[list[bytes]]:
         return ([self._spool[number] for number in self._numbers],)
 
     def __setstate__(self, state: tuple[list[bytes]]) -> None:
-        self._spool = Spool()
+        self._spool = ByteStore()
         self._numbers = [self._spool.extend([piece]) for piece in state[0]]
 
 

@@ -10,7 +10,7 @@ from scalim_cli.errors import RunError, listed, near_names
 from scalim_cli.notices import Notice
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
-from scalim_cli.sources.excel.book import Book, Spool
+from scalim_cli.sources.excel.book import Book, ByteStore
 from scalim_cli.sources.excel.sheet import Sheet
 from scalim_cli.sources.files import DataFile
 from scalim_cli.sources.layout.header import TOP_ROWS, find_header, joined_rows
@@ -28,7 +28,7 @@ class _Fit(NamedTuple):
 class Chooser:
     """Picks and parses the sheets of one open book."""
 
-    def __init__(self, request: Request, file: DataFile, book: Book, spool: Spool) -> None:
+    def __init__(self, request: Request, file: DataFile, book: Book, spool: ByteStore) -> None:
         self._request, self._file, self._book, self._spool = request, file, book, spool
         self._options = params.table_options(request)
         self._parsed: dict[str, Sheet] = {}
@@ -118,7 +118,7 @@ class Chooser:
         known = needed.union(map(loose, request.declared))
         held = max(len(known & row) for row in rows)
         try:
-            header = find_header(sheet, request, options.header_row)
+            header = find_header(sheet, request)
         except RunError as error:
             return _Fit(error.code not in ("missing_column", "no_header"), held, bool(error.suggestions))
         return _Fit(not needed or not needed.isdisjoint(map(loose, header.cells)), held)

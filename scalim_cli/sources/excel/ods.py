@@ -12,13 +12,13 @@ from scalim_cli.sources.excel.book import (
     GENERAL,
     LONGEST_TEXT,
     UNCALCULATED,
-    Batch,
     Batcher,
+    ByteStore,
     Cell,
     Merge,
     OverLimit,
-    Spool,
-    SpooledBatches,
+    SheetRows,
+    StoredRows,
     Style,
 )
 from scalim_cli.sources.excel.markup import MOST_SHEET_MIB, Attributes, Package, Parser, local_keys
@@ -48,7 +48,7 @@ class OdsBook:
         self.sheets = parser.sheets
         self._batches = parser.batches
 
-    def batches(self, sheet: str) -> Iterator[Batch]:
+    def batches(self, sheet: str) -> Iterator[SheetRows]:
         return iter(self._batches[sheet])
 
 
@@ -94,8 +94,8 @@ class _ContentParser(Parser):
         super().__init__()
         self.styles = _Styles()
         self.sheets: dict[str, bool] = {}
-        self.batches: dict[str, SpooledBatches] = {}
-        self._spool = Spool()
+        self.batches: dict[str, StoredRows] = {}
+        self._spool = ByteStore()
         self._sheet = ""
         self._batcher = Batcher()
         self._column_ends: list[int] = []
@@ -130,7 +130,7 @@ class _ContentParser(Parser):
         elif name == "table":
             self._sheet = attributes["name"]
             self.sheets[self._sheet] = attributes.get("style-name") not in self.styles.hidden
-            self.batches[self._sheet] = SpooledBatches(self._spool)
+            self.batches[self._sheet] = StoredRows(self._spool)
             self._batcher, self._line, self._column_ends, self._column_styles = Batcher(), 1, [], []
         else:
             self.styles.see(name, attributes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from scalim_cli.sources.excel.book import OverLimit, Spool, checked_text
+from scalim_cli.sources.excel.book import ByteStore, OverLimit, checked_text
 from scalim_cli.sources.excel.markup import Attributes, Parser, decoded, without_entities
 
 MOST_TEXTS = 2**24
@@ -21,7 +21,7 @@ class SharedTexts:
         self.longest = 0
         self._first: list[str] = []
         self._room = _IN_MEMORY
-        self._rest = Spool()
+        self._rest = ByteStore()
         self._count = 0
 
     def extend(self, texts: list[str]) -> None:

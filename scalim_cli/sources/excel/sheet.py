@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from scalim_cli.errors import Location
 from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import (
-    Batch,
     Book,
+    ByteStore,
     Merge,
-    Spool,
-    SpooledBatches,
+    SheetRows,
+    StoredRows,
     blank_column,
     column_letters,
 )
@@ -32,13 +32,19 @@ class Sheet:
     """With `last_line`, only the top is parsed, which is enough to see what columns the sheet has."""
 
     def __init__(
-        self, file: DataFile, book: Book, name: str, nulls: frozenset[str], spool: Spool, last_line: int = 0
+        self,
+        file: DataFile,
+        book: Book,
+        name: str,
+        nulls: frozenset[str],
+        spool: ByteStore,
+        last_line: int = 0,
     ) -> None:
         self.file = file
         self.name = name
         self.is_whole = False
         self._nulls = nulls
-        self._batches = SpooledBatches(spool)
+        self._batches = StoredRows(spool)
         self._merges: list[Merge] = []
         self._is_calculated = False
         with refusing_damage(self.at()):
@@ -97,7 +103,7 @@ class Sheet:
                 faults = merged.fill(batch)
                 yield self._block(batch, header.cells[:width], used, faults)
 
-    def _block(self, batch: Batch, names: list[str], used: Sequence[int], faults: _Faults) -> Block:
+    def _block(self, batch: SheetRows, names: list[str], used: Sequence[int], faults: _Faults) -> Block:
         blank = blank_column(len(batch.lines))
         columns = [batch.columns.get(column, blank) for column in range(len(names))]
         block = Block(batch.lines, [texts for texts, _ in columns], [[None] * len(batch.lines)] * len(names))
@@ -132,7 +138,7 @@ class _MergedDown:
         )
         self._open: list[tuple[Merge, cells.Cell]] = []
 
-    def fill(self, batch: Batch) -> _Faults:
+    def fill(self, batch: SheetRows) -> _Faults:
         """Copy the labels down. Batches must come in order."""
         lines, faults = batch.lines, {}
         while self._waiting and self._waiting[-1].first_line <= lines[-1]:
@@ -155,13 +161,13 @@ class _MergedDown:
         return faults
 
 
-def _filled_rows(batch: Batch) -> list[bool]:
+def _filled_rows(batch: SheetRows) -> list[bool]:
     rows = zip(*(zip(*column, strict=True) for column in batch.columns.values()), strict=True)
     return [row.count(cells.BLANK) < len(row) for row in rows]
 
 
-def _rows_of(batch: Batch, start: int, stop: int) -> Batch:
+def _rows_of(batch: SheetRows, start: int, stop: int) -> SheetRows:
     if start == 0 and stop >= len(batch.lines):
         return batch
     columns = {at: (texts[start:stop], kinds[start:stop]) for at, (texts, kinds) in batch.columns.items()}
-    return Batch(batch.lines[start:stop], columns, sums=batch.sums, zeros=batch.zeros)
+    return SheetRows(batch.lines[start:stop], columns, sums=batch.sums, zeros=batch.zeros)

@@ -10,7 +10,7 @@ from typing import Any
 import xlrd
 
 from scalim_cli.sources.excel import book as cells
-from scalim_cli.sources.excel.book import BLANK, GENERAL, Batch, Batcher, Cell, Merge
+from scalim_cli.sources.excel.book import BLANK, GENERAL, Batcher, Cell, Merge, SheetRows
 from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
 
 _FORMULA, _START, _END = 0x06, 0x809, 0x0A  # Record types.
@@ -32,7 +32,7 @@ class XlsBook:
         codes = {number: found.format_str for number, found in book.format_map.items() if found.format_str}
         self._styles = [cells.style_of(style.format_key, codes) for style in book.xf_list]
 
-    def batches(self, sheet: str) -> Iterator[Batch]:
+    def batches(self, sheet: str) -> Iterator[SheetRows]:
         loaded = self._book.sheet_by_name(sheet)
         batcher = Batcher()
         batcher.batch.merges = [

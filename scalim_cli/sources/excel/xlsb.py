@@ -12,10 +12,10 @@ from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import (
     GENERAL,
     LONGEST_TEXT,
-    Batch,
     Batcher,
     Cell,
     Merge,
+    SheetRows,
     Style,
     text_too_long,
 )
@@ -53,7 +53,7 @@ class XlsbBook:
                     name = _text(data, end)[0]
                     self.sheets[name], self._parts[name] = not data[0], self._links[link_id].part
 
-    def batches(self, sheet: str) -> Iterator[Batch]:
+    def batches(self, sheet: str) -> Iterator[SheetRows]:
         batcher, line, is_whole = Batcher(), 0, False
         for record, data in _records(self._package.open(self._parts[sheet], MOST_SHEET_MIB)):
             if record in _CELLS:

@@ -21,10 +21,10 @@ from scalim_cli.sources.excel.book import (
     GENERAL,
     MOST_ROWS,
     UNCALCULATED,
-    Batch,
     Batcher,
     Cell,
     Merge,
+    SheetRows,
     Style,
     column_index,
     column_letters,
@@ -160,7 +160,7 @@ class WorksheetParser(TextParser):
         return _unzipped(list(map(_value_reader(self._context, kind, style), raws)))
 
     def _with_formulas(
-        self, batch: Batch, column: int, tags: list[str | None], formulas: list[Any], raws: list[Any]
+        self, batch: SheetRows, column: int, tags: list[str | None], formulas: list[Any], raws: list[Any]
     ) -> tuple[list[str], str]:
         read = list(map(call, map(self._plain_reader, tags), raws))
         is_formula = [formula is not None for formula in formulas]
@@ -174,7 +174,7 @@ class WorksheetParser(TextParser):
         return _unzipped(read)
 
     def _note_formulas(
-        self, batch: Batch, column: int, lines: list[int], formulas: list[str], results: list[Any]
+        self, batch: SheetRows, column: int, lines: list[int], formulas: list[str], results: list[Any]
     ) -> None:
         for line, formula in zip(lines, formulas, strict=True):
             if "(" in formula:
@@ -252,7 +252,7 @@ class XlsxBook:
         with package.open(part) as stream:
             each_element(stream, self._see)
 
-    def batches(self, sheet: str) -> Iterator[Batch]:
+    def batches(self, sheet: str) -> Iterator[SheetRows]:
         has_zeros = is_calculated = False
         for batch in self._parse(sheet):
             has_zeros |= any(batch.zeros.values())
@@ -260,7 +260,7 @@ class XlsxBook:
             yield batch
         self._calculated[sheet] = is_calculated
         if has_zeros and not is_calculated:
-            yield Batch(is_calculated=any(map(self._is_calculated, self.sheets)))
+            yield SheetRows(is_calculated=any(map(self._is_calculated, self.sheets)))
 
     def _is_calculated(self, sheet: str) -> bool:
         """Whether a formula of the sheet has a result other than 0. That vouches for the whole file."""
@@ -270,7 +270,7 @@ class XlsxBook:
                 self._calculated[sheet] = any(batch.is_calculated for batch in self._parse(sheet))
         return self._calculated[sheet]
 
-    def _parse(self, sheet: str) -> Iterator[Batch]:
+    def _parse(self, sheet: str) -> Iterator[SheetRows]:
         parser = WorksheetParser(self._context, sheet)
         # Each cell of a piece may refer to the longest text.
         size = PIECE_BYTES * _LONG_TEXT // max(self._context.texts.longest, _LONG_TEXT)

@@ -25,11 +25,11 @@ _HEADER_LINES = 100  # A header spans lines where its cells hold line breaks.
 
 
 def open_source(request: Request) -> Reader:
-    return open_table(request, grids(request))
+    return open_table(request, grids)
 
 
 def column_names(request: Request) -> list[str]:
-    return find_header(grids(request)[0], request, params.table_options(request).header_row).cells
+    return find_header(grids(request)[0], request).cells
 
 
 def grids(request: Request) -> list[CsvFile]:

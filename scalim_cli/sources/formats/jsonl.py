@@ -15,11 +15,12 @@ from functools import lru_cache, partial
 from itertools import chain, islice, repeat
 from typing import Any
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo, Oddity
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.guards.missing_columns import REMEMBERED_NAMES, NameWatch
 from scalim_cli.sources import names, params
-from scalim_cli.sources.base import Chunk, Reader, Request, resized
+from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import as_declared, column_infos
 from scalim_cli.sources.files import DataFile, data_files
 from scalim_cli.sources.inference.dates import Dates
@@ -61,7 +62,7 @@ class JsonlReader(Reader):
     ) -> dict[str, ColumnInfo]:
         """The columns that hold text such as 14/01/2025, which would compare and sort letter by letter."""
         found = {}
-        for name, values in self.convert(file, lines, records).columns.items():
+        for name, values in self._lists(file, lines, records).items():
             filled = {
                 line: value for line, value in zip(lines, values, strict=True) if value not in (None, "")
             }
@@ -74,10 +75,10 @@ class JsonlReader(Reader):
                         break
         return found
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
-        return resized((self.convert(*block) for block in self._checked_blocks()), size)
+    def read(self) -> Iterator[Batch]:
+        return (batch_of(len(block[2]), self._lists(*block)) for block in self._checked_blocks())
 
-    def convert(self, file: DataFile, lines: Sequence[int], records: Sequence[Record]) -> Chunk:
+    def _lists(self, file: DataFile, lines: Sequence[int], records: Sequence[Record]) -> dict[str, list[Any]]:
         spellings: dict[str, list[str]] = {}
         for key in dict.fromkeys(chain.from_iterable(records)):
             spellings.setdefault(names.loose(key), []).append(key)
@@ -98,7 +99,7 @@ class JsonlReader(Reader):
                     error.hint = f"if it stands for no value, add it to `null_values`; else {error.hint}"
                     raise
             columns[name] = values
-        return Chunk(len(records), columns)
+        return columns
 
     def record_lists(self) -> Generator[list[Record], None, None]:
         yield from (self.whole_records(*block) for block in self.blocks())
@@ -119,7 +120,7 @@ class JsonlReader(Reader):
             for record in records:
                 record.update(zip(record, _without(nulls, record.values()), strict=True))
         if changed := [n for n in self._request.needed if n in self._types or names.loose(n) in respelt]:
-            columns = self.convert(file, lines, records).columns
+            columns = self._lists(file, lines, records)
             for name in changed:
                 spellings = {key for key in keys if names.loose(key) == names.loose(name)}
                 for record, value in zip(records, columns[name], strict=True):

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 from uuid import UUID
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import RunError, missing_extra
 from scalim_cli.sources import names, params
-from scalim_cli.sources.base import Chunk, Reader, Request, resized
+from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import as_declared, column_infos
 from scalim_cli.sources.files import DataFile, data_files, shown_path
 from scalim_cli.values.casts import read_iso, read_number
@@ -122,7 +123,7 @@ _KINDS = (
 )
 
 
-class Piece(NamedTuple):
+class RowGroups(NamedTuple):
     """Some row groups of one file."""
 
     file: DataFile
@@ -133,14 +134,14 @@ class Piece(NamedTuple):
 
 class ParquetReader(Reader):
     def __init__(
-        self, pieces: Sequence[Piece], columns: Mapping[str, ColumnInfo], types: Mapping[str, str]
+        self, pieces: Sequence[RowGroups], columns: Mapping[str, ColumnInfo], types: Mapping[str, str]
     ) -> None:
         self._pieces, self._types = pieces, types
         self.columns = columns
         self.row_count = sum(sum(piece.groups.values()) for piece in pieces)
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
-        return resized((chunk for piece in self._pieces for chunk in self._read(piece)), size)
+    def read(self) -> Iterator[Batch]:
+        return (batch for piece in self._pieces for batch in self._read(piece))
 
     def parts(self) -> Sequence[Reader]:
         return [
@@ -149,15 +150,15 @@ class ParquetReader(Reader):
             for group, rows in piece.groups.items()
         ]
 
-    def _read(self, piece: Piece) -> Iterator[Chunk]:
+    def _read(self, piece: RowGroups) -> Iterator[Batch]:
         wanted = list(dict.fromkeys(piece.spelled.values()))
         with _opened(piece.file) as parquet:
             for group in piece.groups:
                 for batch in parquet.iter_batches(_BATCH_ROWS, [group], wanted, use_threads=False):
                     columns = {name: self._column(piece, batch, name) for name in self.columns}
-                    yield Chunk(batch.num_rows, columns)
+                    yield batch_of(batch.num_rows, columns)
 
-    def _column(self, piece: Piece, batch: Any, name: str) -> list[Any]:
+    def _column(self, piece: RowGroups, batch: Any, name: str) -> list[Any]:
         at = piece.file.at()
         try:
             own = piece.spelled.get(name)
@@ -195,7 +196,7 @@ def open_source(request: Request) -> ParquetReader:
                 kind = type(constants[name])
             kinds[name].setdefault(kind, file)
         groups = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
-        pieces.append(Piece(file, spelled, constants, groups))
+        pieces.append(RowGroups(file, spelled, constants, groups))
     names.check_typed_names(request, all_types, sorted(everything))
     columns = column_infos(request, types, files[0].at())
     for name in kinds.keys() - types:

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from scalim_cli.sources import params
+from operator import attrgetter
+
 from scalim_cli.sources.base import Reader, Request
-from scalim_cli.sources.excel.book import Spool
+from scalim_cli.sources.excel.book import ByteStore
 from scalim_cli.sources.excel.choice import Chooser
 from scalim_cli.sources.excel.opening import open_book
 from scalim_cli.sources.excel.sheet import Sheet
 from scalim_cli.sources.files import data_files
 from scalim_cli.sources.layout.header import find_header
-from scalim_cli.sources.origins import with_origins, without_origins
 from scalim_cli.sources.table import open_table
 
 
 def open_source(request: Request) -> Reader:
-    plain = without_origins(request)
-    return with_origins(request, open_table(plain, grids(plain)))
+    return open_table(request, grids, {"$sheet": attrgetter("name")})
 
 
 def column_names(request: Request) -> list[str]:
-    return find_header(grids(request)[0], request, params.table_options(request).header_row).cells
+    return find_header(grids(request)[0], request).cells
 
 
 def sheet_names(request: Request) -> list[str]:
@@ -30,7 +29,7 @@ def sheet_names(request: Request) -> list[str]:
 
 
 def grids(request: Request) -> list[Sheet]:
-    sheets, spool = [], Spool()
+    sheets, spool = [], ByteStore()
     for file in data_files(request):
         with open_book(file) as book:
             sheets += Chooser(request, file, book, spool).sheets()

@@ -12,10 +12,10 @@ from types import NoneType
 
 from scalim_cli.columns.info import ColumnInfo, Oddity, Twins
 from scalim_cli.errors import Location
-from scalim_cli.sources.inference.conversion import Cells, Column, Converter
+from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.inference.numbers import Numbers
-from scalim_cli.sources.inference.parsers import Booleans, Clocks, Spelling, Text, every_line
+from scalim_cli.sources.inference.parsers import Booleans, CellParser, Clocks, Text, every_line
 from scalim_cli.sources.layout.grid import CLOCK_LIKE, DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, maybe_alike
 from scalim_cli.values.casts import clock_shape
 
@@ -77,17 +77,17 @@ _CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
 _Locate = Callable[[str], Location]
 
 
-def possible_spellings(column: Column) -> list[Spelling]:
+def possible_parsers(column: CellRules) -> list[CellParser]:
     """The ways in which an undeclared column may be spelt, the preferred one first."""
     numbers = Numbers(column.options.decimal, column.comma_separated)
     dates = Dates(column.options.date_format)
     return [*([dates, numbers] if column.options.date_format else [numbers, dates]), Booleans(), Clocks()]
 
 
-class Survey:
-    def __init__(self, column: Column) -> None:
+class Inference:
+    def __init__(self, column: CellRules) -> None:
         self._column = column
-        self._spellings = possible_spellings(column)  # Those that every cell so far fits.
+        self._parsers = possible_parsers(column)  # Those that every cell so far fits.
         self._familiar: set[str] = set()  # Texts that have nothing more to tell.
         self._stored_kinds: set[type] = set()
         self._doubt_at: dict[str, Location] = {}
@@ -114,7 +114,7 @@ class Survey:
             return cells.at(texts.index(text))
 
         self._first = self._first or (locate(filled[0]), filled[0])
-        if self._spellings:
+        if self._parsers:
             written = filled
             kinds = set(map(type, cells.stored or ()))
             if kinds and NoneType not in kinds and len(filled) == len(texts):
@@ -126,12 +126,9 @@ class Survey:
                 nulls = self._column.options.nulls
                 self._stored_kinds |= {type(value) for text, value in pairs if text not in nulls} - {NoneType}
             self._narrow(filled, written, locate)
-        if self._spellings:
+        if self._parsers:
             alike = set()
-            if (
-                any(spelling.kind is Decimal or spelling.doubt for spelling in self._spellings)
-                or cells.stored
-            ):
+            if any(parser.kind is Decimal or parser.doubt for parser in self._parsers) or cells.stored:
                 self.fractions.add(filled)
         else:
             alike = self._count_lookalikes(filled)
@@ -141,20 +138,20 @@ class Survey:
 
     def result(self, header: Location) -> tuple[ColumnInfo, Converter]:
         """What the column holds, and how to read it. Raises RunError if it can be read in two ways."""
-        spelling = self._spellings[0] if self._spellings and self._filled else Text()
-        if isinstance(spelling, Numbers) and spelling.only_codes and not self._stored_kinds:
-            spelling, self._alike["numbers"] = Text(), self._filled
-        spelling.settle()
-        if spelling.doubt:
-            raise self._column.ambiguous(spelling, self._doubt_at[spelling.doubt])
-        kind = spelling.kind
+        parser = self._parsers[0] if self._parsers and self._filled else Text()
+        if isinstance(parser, Numbers) and parser.only_codes and not self._stored_kinds:
+            parser, self._alike["numbers"] = Text(), self._filled
+        parser.settle()
+        if parser.doubt:
+            raise self._column.ambiguous(parser, self._doubt_at[parser.doubt])
+        kind = parser.kind
         if kind is not str:
             kind = next(iter(self._stored_kinds & {Decimal, datetime, timedelta}), kind)
         types = {kind} if self._filled else set()
         if self._has_empty or not self._filled:
             types.add(NoneType)
         oddity = self._oddity() if kind is str else None
-        converter = Converter(self._column, spelling, kind, tidy=not (self._has_empty or self._padded))
+        converter = Converter(self._column, parser, kind, tidy=not (self._has_empty or self._padded))
         clock = None
         if oddity and self._alike["times"] == self._filled and len(self._clock_shapes) == 1:
             # As text, such times are in the right order among themselves.
@@ -162,32 +159,32 @@ class Survey:
         return ColumnInfo(frozenset(types), True, oddity, header, clock=clock), converter
 
     def _narrow(self, filled: list[str], written: list[str], locate: _Locate) -> None:
-        before = list(map(copy, self._spellings))
+        before = list(map(copy, self._parsers))
         families = set(map(_FAMILIES.__getitem__, self._stored_kinds))
-        self._spellings = [
-            spelling
-            for spelling in self._spellings
-            if families <= {type(spelling)} and (not written or spelling.accepts(written))
+        self._parsers = [
+            parser
+            for parser in self._parsers
+            if families <= {type(parser)} and (not written or parser.accepts(written))
         ]
-        for spelling in self._spellings:
-            if spelling.doubt and spelling.doubt not in self._doubt_at:
-                self._doubt_at[spelling.doubt] = locate(spelling.doubt)
-        if not self._spellings:
+        for parser in self._parsers:
+            if parser.doubt and parser.doubt not in self._doubt_at:
+                self._doubt_at[parser.doubt] = locate(parser.doubt)
+        if not self._parsers:
             self._turn_to_text(before, filled, set(written), locate)
 
     def _turn_to_text(
-        self, before: list[Spelling], filled: list[str], written: set[str], at: _Locate
+        self, before: list[CellParser], filled: list[str], written: set[str], at: _Locate
     ) -> None:
-        """Find the cell that is to blame. Every cell above this block fitted the spellings `before`."""
+        """Find the cell that is to blame. Every cell above this block fitted the parsers `before`."""
         self._familiar.clear()
         for mostly, family, alike in _LOOKALIKES:
-            for spelling in before:
-                if type(spelling) is family:
+            for parser in before:
+                if type(parser) is family:
                     self._alike[mostly] = self._filled
                     if family is Clocks and self._filled:
                         self._clock_shapes.add("")
                     for text in filled:
-                        if not (spelling.accepts([text]) if text in written else alike.fullmatch(text)):
+                        if not (parser.accepts([text]) if text in written else alike.fullmatch(text)):
                             self._first_odd[mostly] = (at(text), text)
                             break
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from scalim_cli.errors import Location, PicklableError, RunError, shown
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.inference.numbers import Amounts
-from scalim_cli.sources.inference.parsers import Booleans, Clocks, Spelling, Text
+from scalim_cli.sources.inference.parsers import Booleans, CellParser, Clocks, Text
 from scalim_cli.sources.layout.grid import unwrapped
 from scalim_cli.sources.layout.labels import is_total_like
 from scalim_cli.sources.params import TYPE_NAMES, TableOptions
@@ -42,7 +42,7 @@ class Cells(NamedTuple):
     stored: list[Any] | None = None  # As in `Block`.
 
 
-class Column(NamedTuple):
+class CellRules(NamedTuple):
     """How the cells of a column are to be taken, whatever their type."""
 
     name: str
@@ -69,10 +69,10 @@ class Column(NamedTuple):
         """Those of the trimmed texts that have to be read: no nulls, and none of a sheet's own values."""
         return self.without_nulls(list(compress(texts, [v is None for v in stored])) if stored else texts)
 
-    def ambiguous(self, spelling: Spelling, at: Location) -> AmbiguousColumn:
-        readings, hint = spelling.describe_doubt()
+    def ambiguous(self, parser: CellParser, at: Location) -> AmbiguousColumn:
+        readings, hint = parser.describe_doubt()
         error = AmbiguousColumn(
-            f"{shown(spelling.doubt)} in column {self.name!r} could be {readings}, "
+            f"{shown(parser.doubt)} in column {self.name!r} could be {readings}, "
             "and no other cell of the column tells which",
             at=at,
             hint=f"{hint}; or keep the column as text with `types`",
@@ -89,29 +89,29 @@ class InDoubt(PicklableError):
 
 
 class Converter:
-    def __init__(self, column: Column, spelling: Spelling, kind: type, tidy: bool = False) -> None:
+    def __init__(self, column: CellRules, parser: CellParser, kind: type, tidy: bool = False) -> None:
         self.kind = kind
-        # A survey found every cell filled, unpadded and in this spelling. Unset it for cells added since.
-        self.tidy = tidy and spelling.kind is kind
+        # Inference found every cell filled, unpadded and fit for the parser. Unset it for cells added since.
+        self.tidy = tidy and parser.kind is kind
         self._column = column
-        self.spelling = spelling
+        self.parser = parser
         self._values: dict[str, Any] = {}
 
     @classmethod
-    def declared(cls, column: Column, type_name: str) -> Converter:
+    def declared(cls, column: CellRules, type_name: str) -> Converter:
         kind = CAST_TYPES[type_name]
-        spelling: Spelling
+        parser: CellParser
         if kind is str:
-            spelling = Text()
+            parser = Text()
         elif kind is bool:
-            spelling = Booleans(declared=True)
+            parser = Booleans(declared=True)
         elif kind in (date, datetime):
-            spelling = Dates(column.options.date_format, kind)
+            parser = Dates(column.options.date_format, kind)
         elif kind in (time, timedelta):
-            spelling = Clocks(kind)
+            parser = Clocks(kind)
         else:
-            spelling = Amounts(column.options.decimal, column.comma_separated, kind)
-        return cls(column, spelling, kind)
+            parser = Amounts(column.options.decimal, column.comma_separated, kind)
+        return cls(column, parser, kind)
 
     def convert(self, cells: Cells) -> list[Any]:
         """The cells' values. A cell of another type raises RunError."""
@@ -128,10 +128,10 @@ class Converter:
     def study(self, cells: Cells) -> bool:
         """Learn from cells without converting them. True once only one reading is left."""
         written = self._column.written(self._column.trimmed(cells.texts), cells.stored)
-        if written and not self.spelling.accepts(written):
+        if written and not self.parser.accepts(written):
             for text in written:
-                self.spelling.accepts([text])
-        return self.spelling.has_one_reading
+                self.parser.accepts([text])
+        return self.parser.has_one_reading
 
     def _cached(self, texts: list[str]) -> list[Any]:
         if self.kind is str:
@@ -148,27 +148,27 @@ class Converter:
 
     def _read(self, texts: list[str]) -> list[Any]:
         if self.tidy:
-            return self.spelling.values(texts)
+            return self.parser.values(texts)
         texts = self._column.trimmed(texts)
         filled = self._column.without_nulls(texts)
         if not filled:
             return [None] * len(texts)
-        spelling = self._having_learnt(filled)
-        if spelling.doubt or (spelling.kind is not self.kind and self.kind in (int, date)):
+        parser = self._having_learnt(filled)
+        if parser.doubt or (parser.kind is not self.kind and self.kind in (int, date)):
             raise ValueError
-        values = spelling.values(filled)
-        if spelling.kind is not self.kind:
+        values = parser.values(filled)
+        if parser.kind is not self.kind:
             values = [_as_kind(value, self.kind) for value in values]
-        self.spelling = spelling
+        self.parser = parser
         if len(filled) == len(texts):
             return values
         return list(map(dict(zip(filled, values, strict=True)).get, texts))
 
-    def _having_learnt(self, texts: list[str]) -> Spelling:
-        spelling = copy(self.spelling)
-        spelling.learn(texts)
-        spelling.settle()
-        return spelling
+    def _having_learnt(self, texts: list[str]) -> CellParser:
+        parser = copy(self.parser)
+        parser.learn(texts)
+        parser.settle()
+        return parser
 
     def _with_stored(self, texts: list[str], stored: list[Any]) -> list[Any]:
         if self.kind in (str, bool):
@@ -184,10 +184,10 @@ class Converter:
         ]
 
     def _refusal(self, cell: Cells) -> RunError | InDoubt:
-        spelling = copy(self.spelling)
+        parser = copy(self.parser)
         written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
-        if written and spelling.accepts(written) and spelling.doubt:
-            return InDoubt(self._column.ambiguous(spelling, cell.at(0)))
+        if written and parser.accepts(written) and parser.doubt:
+            return InDoubt(self._column.ambiguous(parser, cell.at(0)))
         fix = "check `types` and " + _TO_CHECK.get(self.kind, "`decimal`, and that it has one currency")
         if self.kind in (date, datetime):
             fix = date_advice(cell.texts[0], as_param=True) or fix

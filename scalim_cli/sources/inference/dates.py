@@ -9,14 +9,14 @@ from datetime import date, datetime, time
 from functools import cache
 from typing import Any
 
-from scalim_cli.sources.inference.parsers import Spelling, as_lines, every_line
+from scalim_cli.sources.inference.parsers import CellParser, as_lines, every_line
 from scalim_cli.values.casts import at_midnight
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
-    spelling: number
+    parser: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4] if name == "september" else name)
+    for parser in (name, name[:3], name[:4] if name == "september" else name)
 }
 _ALL_ISO = every_line(
     r"[0-9]{4}-[0-9][0-9]-[0-9][0-9]"
@@ -36,7 +36,7 @@ _SHAPES = (
 )
 
 
-class Dates(Spelling):
+class Dates(CellParser):
     """`date_format` is tried first. Its order of day and month also holds for the other spellings."""
 
     def __init__(self, date_format: str | None, declared: type | None = None) -> None:

@@ -9,7 +9,7 @@ from functools import cache
 from math import isfinite
 from typing import Any
 
-from scalim_cli.sources.inference.parsers import Spelling, as_lines, every_line
+from scalim_cli.sources.inference.parsers import CellParser, as_lines, every_line
 from scalim_cli.sources.layout.grid import CURRENCY
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -31,7 +31,7 @@ _SIGNS = {
 _ALL_CODES = every_line(r"\([0-9]+\)|[0-9]{3}(?: [0-9]{3}){2,}|[0-9]{1,3}(?:\.[0-9]{3}){3}")
 
 
-class Numbers(Spelling):
+class Numbers(CellParser):
     """`declared` is the type that `types` gave. It also admits `007`, `+5` and `1E5`."""
 
     def __init__(self, mark: str | None, comma_separated: bool, declared: type | None = None) -> None:

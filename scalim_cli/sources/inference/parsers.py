@@ -11,7 +11,7 @@ from typing import Any
 from scalim_cli.values.casts import read_duration, read_time
 
 
-class Spelling(ABC):
+class CellParser(ABC):
     """Learns from the texts that it is shown, many at a time. None of them is empty."""
 
     kind: type
@@ -46,7 +46,7 @@ class Spelling(ABC):
         raise NotImplementedError
 
 
-class Text(Spelling):
+class Text(CellParser):
     kind = str
 
     def learn(self, texts: Sequence[str]) -> None:
@@ -56,7 +56,7 @@ class Text(Spelling):
         return list(texts)
 
 
-class Booleans(Spelling):
+class Booleans(CellParser):
     kind = bool
 
     def __init__(self, declared: bool = False) -> None:
@@ -85,7 +85,7 @@ def every_line(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(?:{pattern})\n)*+")
 
 
-class Clocks(Spelling):
+class Clocks(CellParser):
     """Text is read so only where `types` says, as `8:30` may be a time, hours and minutes, or a score.
 
     Undeclared, it stands for the times and durations that a sheet stores, and takes no text.

@@ -148,9 +148,10 @@ def _refuse_own_header(grid: Grid, rows: list[list[str]], line: int) -> None:
 TOP_ROWS = 50
 
 
-def find_header(grid: Grid, request: Request, header_row: int | None) -> Row:
-    """The header of a table. `header_row` is its first line, if the params give that."""
+def find_header(grid: Grid, request: Request) -> Row:
+    """The row that names a table's columns, or the one that the param `columns` stands for."""
     options = table_options(request)
+    header_row = options.header_row
     height, first = options.header_rows or 1, header_row or 1
     top = grid.top(first, first + TOP_ROWS - 1)
     if options.columns:

@@ -22,7 +22,7 @@ _EXTRAS = {"psycopg": "postgres", "pymysql": "mysql"}
 logging.getLogger("sqlalchemy").addHandler(logging.NullHandler())
 
 
-class Column(NamedTuple):
+class ResultColumn(NamedTuple):
     """What the database says of a result's column."""
 
     convert: Callable[[Any], Any] | None = None  # From the driver's value, which is not None, to ours.
@@ -82,8 +82,8 @@ class Database:
         if self._request.snapshots is None:
             self._snapshots.close()
 
-    def describe(self, result: sa.CursorResult[Any]) -> Sequence[Column]:
-        return [Column()] * len(result.keys())
+    def describe(self, result: sa.CursorResult[Any]) -> Sequence[ResultColumn]:
+        return [ResultColumn()] * len(result.keys())
 
     def bindable(self, value: Any) -> Any:
         """A value, or a list of them, as it is sent."""

@@ -14,21 +14,23 @@ from unicodedata import normalize
 
 import sqlalchemy as sa
 
+from scalim_cli.columns.batch import Batch, joined
+from scalim_cli.columns.column import Column
 from scalim_cli.errors import RunError
-from scalim_cli.sources.base import Chunk, RespeltChunk
-from scalim_cli.sources.sql.database import Column
+from scalim_cli.sources.base import RespeltBatch
+from scalim_cli.sources.sql.database import ResultColumn
 from scalim_cli.sources.sql.reader import SqlReader
-from scalim_cli.values.keys import as_written, joined_keys, key_of, keys_of
+from scalim_cli.values.keys import as_written, joined_keys, key_of
 from scalim_cli.values.types import types_of
 
 
 def found_under_other_spellings(
     asked: Sequence[Any],
-    found: Chunk,
-    ask: Callable[[list[Any]], Chunk],
-    keys_in: Callable[[Chunk], list[Any]],
+    found: Batch,
+    ask: Callable[[list[Any]], Batch],
+    keys_in: Callable[[Batch], list[Any]],
     unasked: Collection[Any],
-) -> list[Chunk]:
+) -> list[Batch]:
     """Rows for the text keys that `found` lacks as they are spelt. `unasked` keys come with every answer."""
     stored = set(keys_in(found))
     if not any(map(_has_text, stored)):
@@ -38,7 +40,7 @@ def found_under_other_spellings(
         if key not in stored and _has_text(key) and key_of(key) not in stored:
             alike.setdefault(_folded(key_of(key)), []).append(key)
 
-    def traced(keys: list[Any]) -> Iterator[Chunk]:
+    def traced(keys: list[Any]) -> Iterator[Batch]:
         """No two of `keys` look alike, so a row that looks like one of them was found by that one."""
         rows = ask(keys)
         theirs = {at: key for at, key in enumerate(keys_in(rows)) if key not in unasked}
@@ -48,7 +50,7 @@ def found_under_other_spellings(
         owners = {at: by_look[look] for at, key in theirs.items() if (look := _folded(key)) in by_look}
         if not owners and len(keys) == 1:
             owners = {at: keys[0] for at, key in theirs.items() if _differ_in_text(key_of(keys[0]), key)}
-        answers = RespeltChunk(*rows_at(rows, list(owners)))
+        answers = RespeltBatch(range(len(owners)), columns=rows.take(list(owners)).columns)
         answers.keys = list(owners.values())
         yield answers
         settled = set(owners.values())
@@ -58,12 +60,7 @@ def found_under_other_spellings(
                 yield from traced(part)
 
     rounds = ([key for key in keys if key is not None] for keys in zip_longest(*alike.values()))
-    return [chunk for keys in rounds for chunk in traced(keys)]
-
-
-def rows_at(chunk: Chunk, positions: Sequence[int]) -> Chunk:
-    columns = {name: [values[at] for at in positions] for name, values in chunk.columns.items()}
-    return Chunk(len(positions), columns)
+    return [batch for keys in rounds for batch in traced(keys)]
 
 
 def _has_text(key: Any) -> bool:
@@ -94,7 +91,7 @@ _WHOLE = re.compile(r"\s*[+-]?[0-9]{1,30}\s*")
 
 
 class LookupReader(SqlReader):
-    _described: dict[str, tuple[int, Column]] | None = None
+    _described: dict[str, tuple[int, ResultColumn]] | None = None
 
     def _open(self) -> None:
         text = self._query.text
@@ -103,10 +100,10 @@ class LookupReader(SqlReader):
         with self._database.connection():
             pass
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
+    def read(self) -> Iterator[Batch]:
         raise NotImplementedError("a query with $keys has rows only for keys")
 
-    def fetch(self, keys: Sequence[Any]) -> Iterator[Chunk]:
+    def fetch(self, keys: Sequence[Any]) -> Iterator[Batch]:
         if not keys:
             return
         with self._database.connection() as connection:
@@ -114,48 +111,45 @@ class LookupReader(SqlReader):
                 self._describe(connection, keys[0])
             asked = list(keys)
             found = self._rows_for(connection, asked)
-            if found.size and len(asked) > 1 and (self._may_cut or self._may_combine):
+            if len(found) and len(asked) > 1 and (self._may_cut or self._may_combine):
                 self._check_keys_are_independent(connection, asked, found)
             others = found_under_other_spellings(
                 asked, found, lambda some: self._rows_for(connection, some), self._keys_in, self._unasked
             )
-        yield from (chunk for chunk in (found, *others) if chunk.size)
+        yield from (batch for batch in (found, *others) if len(batch))
 
     def _describe(self, connection: sa.Connection, key: Any) -> None:
         """Ask for no key, to learn the columns' types, and the rows that come whatever is asked for."""
         nothing = (None,) * len(key) if isinstance(key, tuple) else None
         with self._execute(connection, [nothing]) as result:
             layout = self._layout(result)
-            self._unasked = set(self._keys_in(self._chunk(result.all(), layout, None)))
+            self._unasked = set(self._keys_in(self._batch(result.all(), layout, None)))
         self._described = layout
 
     def _execute(self, connection: sa.Connection, keys: list[Any]) -> sa.CursorResult[Any]:
         return connection.execute(self._statement, self._bind | dict.fromkeys(self._query.key_names, keys))
 
-    def _rows_for(self, connection: sa.Connection, keys: list[Any]) -> Chunk:
+    def _rows_for(self, connection: sa.Connection, keys: list[Any]) -> Batch:
         assert self._described is not None
         sent = self._database.bindable(self._as_stored(keys))
         taken = sum(len(value) if isinstance(value, list) else 1 for value in self._bind.values())
         each = self._key_uses * (len(keys[0]) if isinstance(keys[0], tuple) else 1)
         step = max(_MOST_PARAMETERS - taken, 100) // each or 1
-        columns: dict[str, list[Any]] = {name: [] for name in self._request.needed}
-        size, seen = 0, set[Any]()
+        batches, seen = [], set[Any]()
         for start in range(0, len(sent), step):
             rows = self._execute(connection, sent[start : start + step]).all()
-            chunk = self._chunk(rows, self._described, None)
+            batch = self._batch(rows, self._described, None)
             if len(sent) > step:  # Two statements may find one row, under two spellings of its key.
-                found = self._keys_in(chunk)
+                found = self._keys_in(batch)
                 if not seen.isdisjoint(found):
-                    chunk = rows_at(chunk, [at for at, key in enumerate(found) if key not in seen])
+                    batch = batch.keep([key not in seen for key in found])
                 seen.update(found)
-            size += chunk.size
-            for name, values in columns.items():
-                values += chunk.columns[name]
-        return Chunk(size, columns)
+            batches.append(batch)
+        return joined(batches or [self._batch([], self._described, None)])
 
-    def _keys_in(self, chunk: Chunk) -> list[Any]:
-        parts = [chunk.columns[name] for name in self._request.key]
-        return joined_keys([keys_of(part, types_of(part)) for part in parts]) if parts else []
+    def _keys_in(self, batch: Batch) -> list[Any]:
+        parts = [batch[name].keys() for name in self._request.key]
+        return joined_keys(parts) if parts else []
 
     def _as_stored(self, keys: list[Any]) -> list[Any]:
         """The keys in the types of the key's columns, without those that such a column cannot hold."""
@@ -167,14 +161,14 @@ class LookupReader(SqlReader):
             return keys
         return [form for key in keys for form in _forms(holds[0], key)]
 
-    def _check_keys_are_independent(self, connection: sa.Connection, keys: list[Any], whole: Chunk) -> None:
+    def _check_keys_are_independent(self, connection: sa.Connection, keys: list[Any], whole: Batch) -> None:
         """The keys must get the same rows in two halves, or the report would depend on the batch size."""
         hits = set(self._keys_in(whole))
         ordered = sorted(keys, key=lambda key: key not in hits)  # So that each half has some of the hits.
         halves = [self._rows_for(connection, ordered[start::2]) for start in (0, 1)]
         figures = self._figures(whole)
         if figures == self._figures(*halves):
-            self._may_combine &= not all(half.size for half in halves)
+            self._may_combine &= not all(map(len, halves))
             return
         if hits == {key for half in halves for key in self._keys_in(half)}:
             again = self._rows_for(connection, keys)
@@ -188,7 +182,7 @@ class LookupReader(SqlReader):
             code="query_mixes_keys",
         )
 
-    def _figures(self, *chunks: Chunk) -> set[Any]:
+    def _figures(self, *batches: Batch) -> set[Any]:
         """The rows' keys and numbers. The database may sum floats, and join texts, in any order."""
         return {
             (
@@ -199,8 +193,10 @@ class LookupReader(SqlReader):
                     if _is_number(value)
                 ),
             )
-            for chunk in chunks
-            for key, *row in zip(self._keys_in(chunk), *chunk.columns.values(), strict=False)
+            for batch in batches
+            for key, *row in zip(
+                self._keys_in(batch), *map(Column.to_list, batch.columns.values()), strict=False
+            )
         }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from scalim_cli.sources.sql.database import Column, Database, Unreadable, connect_timeout
+from scalim_cli.sources.sql.database import Database, ResultColumn, Unreadable, connect_timeout
 
 _BIT = 16
 _BINARY_FLAG = 128
@@ -22,12 +22,14 @@ _SETTINGS = (
 
 
 class MySql(Database):
-    def describe(self, result: sa.CursorResult[Any]) -> Sequence[Column]:
+    def describe(self, result: sa.CursorResult[Any]) -> Sequence[ResultColumn]:
         fields = getattr(getattr(result.cursor, "_result", None), "fields", None)
-        columns = [_COLUMNS.get(entry[1], Column()) for entry in result.cursor.description]
+        columns = [_COLUMNS.get(entry[1], ResultColumn()) for entry in result.cursor.description]
         for index, field in enumerate(fields or ()):
             if field.type_code == _BIT and field.flags & _BINARY_FLAG:
-                columns[index] = Column(int)  # The bits of an expression, such as max(), come as digits.
+                columns[index] = ResultColumn(
+                    int
+                )  # The bits of an expression, such as max(), come as digits.
         return columns
 
     def _engine_options(self, url: sa.URL) -> Mapping[str, Any]:
@@ -76,9 +78,9 @@ def _moment(value: Any) -> Any:
     return None
 
 
-_COLUMNS: dict[Any, Column] = {  # By the protocol's type code.
-    **dict.fromkeys((1, 2, 3, 8, 9), Column(holds="integers")),
-    **dict.fromkeys((7, 10, 12), Column(_moment)),
-    **dict.fromkeys((15, 249, 250, 251, 252, 253, 254), Column(holds="text")),
-    _BIT: Column(lambda bits: int.from_bytes(bits) if isinstance(bits, bytes) else bits),
+_COLUMNS: dict[Any, ResultColumn] = {  # By the protocol's type code.
+    **dict.fromkeys((1, 2, 3, 8, 9), ResultColumn(holds="integers")),
+    **dict.fromkeys((7, 10, 12), ResultColumn(_moment)),
+    **dict.fromkeys((15, 249, 250, 251, 252, 253, 254), ResultColumn(holds="text")),
+    _BIT: ResultColumn(lambda bits: int.from_bytes(bits) if isinstance(bits, bytes) else bits),
 }

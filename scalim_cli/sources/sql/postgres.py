@@ -12,17 +12,17 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
-from scalim_cli.sources.sql.database import Column, Database, Unreadable, connect_timeout
+from scalim_cli.sources.sql.database import Database, ResultColumn, Unreadable, connect_timeout
 from scalim_cli.sources.sql.query import Query
 
 _MONEY, _INTERVAL = 790, 1186
 _COLUMNS = {  # By type OID.
-    **dict.fromkeys((20, 21, 23), Column(holds="integers")),
-    **dict.fromkeys((19, 25, 1043), Column(holds="text")),
-    **dict.fromkeys((650, 869), Column(str)),  # cidr, inet
-    1042: Column(lambda text: text.rstrip(" "), "text"),  # char(n), whose padding means nothing.
-    1560: Column(lambda bits: int(bits) if len(bits) == 1 else bits),  # As text, "0" would be true.
-    2950: Column(str, "uuids"),
+    **dict.fromkeys((20, 21, 23), ResultColumn(holds="integers")),
+    **dict.fromkeys((19, 25, 1043), ResultColumn(holds="text")),
+    **dict.fromkeys((650, 869), ResultColumn(str)),  # cidr, inet
+    1042: ResultColumn(lambda text: text.rstrip(" "), "text"),  # char(n), whose padding means nothing.
+    1560: ResultColumn(lambda bits: int(bits) if len(bits) == 1 else bits),  # As text, "0" would be true.
+    2950: ResultColumn(str, "uuids"),
 }
 _FIRST_EXTENSION_OID = 16384
 _SERVER = "select extract(epoch from pg_postmaster_start_time()) || current_database()"
@@ -38,17 +38,21 @@ _NO_OPERATOR = re.compile(r"operator does not exist: (text|character( varying)?|
 class Postgres(Database):
     _money_places: int | None = None
 
-    def describe(self, result: sa.CursorResult[Any]) -> Sequence[Column]:
+    def describe(self, result: sa.CursorResult[Any]) -> Sequence[ResultColumn]:
         return [self._column(entry[1]) for entry in result.cursor.description]
 
-    def _column(self, oid: Any) -> Column:
+    def _column(self, oid: Any) -> ResultColumn:
         if oid == _MONEY and self._money_places is not None:
-            return Column(partial(_money, self._money_places))
+            return ResultColumn(partial(_money, self._money_places))
         if oid == _INTERVAL and self._engine.driver != "psycopg":
             problem = "may have had months, which this driver takes for 30 days"
-            return Column(lambda span: Unreadable(str(span), problem, "start the URL with postgresql://"))
+            return ResultColumn(
+                lambda span: Unreadable(str(span), problem, "start the URL with postgresql://")
+            )
         # Such as citext or an enum. The server reads text as whatever type it is compared with.
-        return Column(holds="text") if oid >= _FIRST_EXTENSION_OID else _COLUMNS.get(oid, Column())
+        return (
+            ResultColumn(holds="text") if oid >= _FIRST_EXTENSION_OID else _COLUMNS.get(oid, ResultColumn())
+        )
 
     def _adapted(self, query: Query) -> Query:
         return query.with_empty_lists_as("= any('{}')", "<> all('{}')")  # These fit a column of any type.

@@ -1,4 +1,4 @@
-"""Runs a source's query and turns its result into chunks."""
+"""Runs a source's query and turns its result into batches."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.sources import names, params
-from scalim_cli.sources.base import Chunk, Reader, Request, resized
+from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import as_declared, column_infos
-from scalim_cli.sources.sql.database import Column, Database, Unreadable
+from scalim_cli.sources.sql.database import Database, ResultColumn, Unreadable
 from scalim_cli.sources.sql.mysql import MySql
 from scalim_cli.sources.sql.postgres import Postgres
 from scalim_cli.sources.sql.query import Query, database_url
@@ -58,7 +59,7 @@ class SqlReader(Reader):
             raise RunError(message, at=self._request.at, hint=hint, code="query_failed")
         return list(result.keys())
 
-    def _layout(self, result: sa.CursorResult[Any]) -> dict[str, tuple[int, Column]]:
+    def _layout(self, result: sa.CursorResult[Any]) -> dict[str, tuple[int, ResultColumn]]:
         """The place and the description of each needed column that the result has."""
         found = self._names_of(result)
         places = names.positions(self._request, found, self._request.at)
@@ -66,7 +67,9 @@ class SqlReader(Reader):
         described = self._database.describe(result)
         return {name: (index, described[index]) for name, index in places.items()}
 
-    def _chunk(self, rows: Sequence[Any], layout: dict[str, tuple[int, Column]], before: int | None) -> Chunk:
+    def _batch(
+        self, rows: Sequence[Any], layout: dict[str, tuple[int, ResultColumn]], before: int | None
+    ) -> Batch:
         """`before` counts the rows that came earlier, if their order means anything."""
 
         def place(index: int) -> tuple[Location, str]:
@@ -90,28 +93,28 @@ class SqlReader(Reader):
                     if odd := _unreadable(value):
                         raise _refusal(odd, name, *place(position))
             columns[name] = as_declared(name, kind, values, place) if kind else values
-        return Chunk(len(rows), columns)
+        return batch_of(len(rows), columns)
 
 
 class StreamingReader(SqlReader):
     """A query that is run once, as the reader opens, and read as its rows are asked for."""
 
-    _stream: Generator[Chunk, None, None] | None = None
+    _stream: Generator[Batch, None, None] | None = None
 
     def _open(self) -> None:
         self._stream = self._streamed()
         next(self._stream)
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
+    def read(self) -> Iterator[Batch]:
         assert self._stream
-        return resized(self._stream, size)
+        return self._stream
 
     def close(self) -> None:
         if self._stream:
             self._stream.close()
         super().close()
 
-    def _streamed(self) -> Generator[Chunk, None, None]:
+    def _streamed(self) -> Generator[Batch, None, None]:
         # Only as an execution option does this open a server-side cursor.
         statement = self._statement.execution_options(yield_per=_FETCHED_ROWS)
         # The result is closed last: by then a connection that was left midway has stopped sending.
@@ -120,10 +123,10 @@ class StreamingReader(SqlReader):
             results.callback(self._database.discard, result)
             self.column_names = self._names_of(result)
             layout = self._layout(result)
-            yield Chunk(0, {})
+            yield batch_of(0, {})
             done = 0
             for rows in result.partitions(_FETCHED_ROWS):
-                yield self._chunk(rows, layout, done)
+                yield self._batch(rows, layout, done)
                 done += len(rows)
 
 

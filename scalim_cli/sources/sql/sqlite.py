@@ -20,7 +20,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.files import shown_path
-from scalim_cli.sources.sql.database import Column, Database
+from scalim_cli.sources.sql.database import Database, ResultColumn
 from scalim_cli.sources.sql.query import PARAMETER, Query, sqlite_path
 from scalim_cli.values.casts import at_midnight, read_iso, read_number
 from scalim_cli.values.types import types_of
@@ -31,14 +31,14 @@ _SURE_DIGITS = 15  # A float keeps this many of any number, and up to 17 of some
 _USUAL_PLACES = 6
 
 
-def column(declared: str, as_decimal: bool) -> Column:
+def column(declared: str, as_decimal: bool) -> ResultColumn:
     """Any column may hold any value. One that is not of the column's type stays what it is."""
     match = _DECLARED.match(declared.upper())
     assert match
     holds: Any = "anything" if match[1] in ("", "BLOB", "ANY") else None
     if as_decimal or match[1] in ("DECIMAL", "NUMERIC"):
-        return Column(partial(_decimal, int(match[2] or _USUAL_PLACES)), holds)
-    return Column(_CONVERTERS.get(match[1]), holds)
+        return ResultColumn(partial(_decimal, int(match[2] or _USUAL_PLACES)), holds)
+    return ResultColumn(_CONVERTERS.get(match[1]), holds)
 
 
 def _decimal(places: int, value: Any) -> Any:
@@ -175,7 +175,7 @@ class Sqlite(Database):
         next(watch)
         driver.set_progress_handler(watch.__next__, _STEPS_UNWATCHED)
 
-    def describe(self, result: sa.CursorResult[Any]) -> Sequence[Column]:
+    def describe(self, result: sa.CursorResult[Any]) -> Sequence[ResultColumn]:
         found = list(result.keys())
         types = {names.loose(name): kind for name, kind in params.TYPES(self._request).items()}
         return [

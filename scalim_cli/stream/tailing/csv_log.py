@@ -17,7 +17,7 @@ from scalim_cli.sources.formats.csv import CsvFile
 from scalim_cli.sources.layout.grid import Block, Row
 from scalim_cli.sources.layout.header import find_header
 from scalim_cli.sources.records import Record, Wanted, as_records, with_unread
-from scalim_cli.sources.table import Table, TableReader, columns_of, with_twins
+from scalim_cli.sources.table import FileTable, TableReader, cell_rules, with_twins
 from scalim_cli.stream.tailing.growing import Mark, OpenLine, Position, lines_of, open_line, pieces
 from scalim_cli.stream.tailing.logs import Log, Stretch
 from scalim_cli.stream.tailing.saved_types import KnownColumn
@@ -95,10 +95,10 @@ class CsvLog(Log):
         grids = [_NewRows(self._source(file), position) for file, position in files]
         for grid in grids:
             if not grid.position.header and any(map(str.strip, grid.whole_lines())):
-                grid.position.header = find_header(grid, probe, self._options.header_row)
+                grid.position.header = find_header(grid, probe)
             elif not grid.position.header and self._options.columns:  # Its only row may be on an open line.
                 with suppress(RunError):
-                    grid.position.header = find_header(grid.source, probe, self._options.header_row)
+                    grid.position.header = find_header(grid.source, probe)
         headed = [(grid, grid.position.header) for grid in grids if grid.position.header]
         if not headed:
             return iter(())
@@ -128,16 +128,16 @@ class CsvLog(Log):
         names.check_typed_names(self._chosen, self._options.types, cells)
         self._has_commas = any(header.delimiter == "," for header in headers)
 
-    def _table(self, grid: _NewRows, header: Row) -> Table:
+    def _table(self, grid: _NewRows, header: Row) -> FileTable:
         places = names.positions(self._chosen, header.cells, grid.at(header.line))
-        return Table(grid, header, places, self._options, notices=self._chosen.notices)
+        return FileTable(grid, header, places, self._options, notices=self._chosen.notices)
 
-    def _known_columns(self, first: Table) -> dict[str, KnownColumn]:
+    def _known_columns(self, first: FileTable) -> dict[str, KnownColumn]:
         declared = names.types_by_column(self._chosen, self._options.types)
         at = first.grid.at(first.header.line)
         return {
             name: KnownColumn(column, declared.get(name), self._witnesses.get(name, ()), at)
-            for name, column in columns_of(self._chosen, self._options, self._has_commas).items()
+            for name, column in cell_rules(self._chosen, self._options, self._has_commas).items()
         }
 
     def _foresee(self, grid: _NewRows, header: Row, known: Mapping[str, KnownColumn]) -> None:
@@ -150,7 +150,7 @@ class CsvLog(Log):
                 (column.add if is_whole else column.add_unless_text)(table.cells(block, name))
 
     def _settled(
-        self, tables: list[Table], known: Mapping[str, KnownColumn], *, are_used: bool
+        self, tables: list[FileTable], known: Mapping[str, KnownColumn], *, are_used: bool
     ) -> TableReader:
         results = {name: column.result() for name, column in known.items()}
         infos = {name: with_twins(*results[name], known[name].fractions, tables, name) for name in results}
@@ -190,7 +190,7 @@ class CsvLog(Log):
         self._witnesses = data["witnesses"]
 
 
-def _csv_stretches(reader: TableReader, table: Table, grid: _NewRows) -> Iterator[Stretch]:
+def _csv_stretches(reader: TableReader, table: FileTable, grid: _NewRows) -> Iterator[Stretch]:
     index = 0
     for block in table.blocks():
         while grid.marks[index + 1].line <= block.lines[0]:

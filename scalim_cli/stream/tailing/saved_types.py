@@ -13,10 +13,10 @@ from typing import Any
 
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import Location, RunError, shown
-from scalim_cli.sources.inference.column_types import Fractions, Survey, possible_spellings
-from scalim_cli.sources.inference.conversion import Cells, Column, Converter
+from scalim_cli.sources.inference.column_types import Fractions, Inference, possible_parsers
+from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter
 from scalim_cli.sources.inference.numbers import Numbers
-from scalim_cli.sources.inference.parsers import Spelling
+from scalim_cli.sources.inference.parsers import CellParser
 from scalim_cli.stream.tailing.growing import RESET_HINT
 
 
@@ -24,47 +24,45 @@ class KnownColumn:
     """Show it the new cells, then ask for the `result`. `witnesses` then include the new ones."""
 
     def __init__(
-        self, column: Column, declared: str | None, witnesses: Sequence[str], header: Location
+        self, column: CellRules, declared: str | None, witnesses: Sequence[str], header: Location
     ) -> None:
         self.witnesses = list(witnesses)
         self._column, self._declared, self._header = column, declared, header
         self._earlier = Cells(list(witnesses), lambda _: header)
         self._first_new: list[tuple[str, Location]] = []
-        self._spellings = self._learn_witnesses()
+        self._parsers = self._learn_witnesses()
         if column.comma_separated and self._doubted_dot():
             # Only a checkpoint of 1.0.0 holds `4.210` beside `870`. They have been used as 4.21 and 870.
             self._column = column._replace(options=column.options._replace(decimal="."))
-            self._spellings = self._learn_witnesses()
-        self._survey = Survey(self._column)
+            self._parsers = self._learn_witnesses()
+        self._survey = Inference(self._column)
         if not declared:
             self._survey.add(self._earlier)
 
-    def _learn_witnesses(self) -> list[Spelling]:
+    def _learn_witnesses(self) -> list[CellParser]:
         column, declared = self._column, self._declared
-        spellings = (
-            [Converter.declared(column, declared).spelling] if declared else possible_spellings(column)
-        )
-        return _having_learnt(spellings, self.witnesses) if self.witnesses else spellings
+        parsers = [Converter.declared(column, declared).parser] if declared else possible_parsers(column)
+        return _having_learnt(parsers, self.witnesses) if self.witnesses else parsers
 
     def _doubted_dot(self) -> Numbers | None:
         """The spelling, if the column is one of numbers whose dots may mark fractions or thousands."""
-        for spelling in map(copy, self._spellings):
-            spelling.settle()
-            if isinstance(spelling, Numbers) and spelling.doubt and "," not in spelling.doubt:
-                return spelling
+        for parser in map(copy, self._parsers):
+            parser.settle()
+            if isinstance(parser, Numbers) and parser.doubt and "," not in parser.doubt:
+                return parser
         return None
 
     def add(self, cells: Cells) -> None:
         if not self._declared:
             self._survey.add(cells)
-        if not self._spellings:
+        if not self._parsers:
             return
         texts = self._column.trimmed(cells.texts, unwrap=bool(self._declared))
         distinct = self._column.without_nulls(list(dict.fromkeys(texts)))
         if distinct and (not self.witnesses or self._teaches(distinct)):
             for text in distinct:
                 if not self.witnesses or self._teaches([text]):
-                    self._spellings = _having_learnt(self._spellings, [text])
+                    self._parsers = _having_learnt(self._parsers, [text])
                     self.witnesses.append(text)
                     self._first_new.append((text, cells.at(texts.index(text))))
 
@@ -78,9 +76,7 @@ class KnownColumn:
             self.add(cells)
 
     def _teaches(self, texts: list[str]) -> bool:
-        return list(map(_lessons, _having_learnt(self._spellings, texts))) != list(
-            map(_lessons, self._spellings)
-        )
+        return list(map(_lessons, _having_learnt(self._parsers, texts))) != list(map(_lessons, self._parsers))
 
     def result(self) -> tuple[ColumnInfo, Converter]:
         if self._declared:
@@ -117,18 +113,18 @@ class KnownColumn:
 
     def _reading(self, texts: list[str]) -> tuple[str, list[Any]]:
         """The type that these texts give the column, and what the earlier witnesses then mean."""
-        survey = Survey(self._column)
-        survey.add(Cells(texts, self._earlier.at))
+        inference = Inference(self._column)
+        inference.add(Cells(texts, self._earlier.at))
         try:
-            converter = survey.result(self._header)[1]
+            converter = inference.result(self._header)[1]
         except RunError:
             return "ambiguous", []
         return converter.kind.__name__.lower(), converter.convert(self._earlier)
 
 
-def _having_learnt(spellings: list[Spelling], texts: list[str]) -> list[Spelling]:
-    return [spelling for spelling in map(copy, spellings) if spelling.accepts(texts)]
+def _having_learnt(parsers: list[CellParser], texts: list[str]) -> list[CellParser]:
+    return [parser for parser in map(copy, parsers) if parser.accepts(texts)]
 
 
-def _lessons(spelling: Spelling) -> tuple[type, dict[str, Any]]:
-    return type(spelling), {"doubt": None, **vars(spelling)}
+def _lessons(parser: CellParser) -> tuple[type, dict[str, Any]]:
+    return type(parser), {"doubt": None, **vars(parser)}
