@@ -88,6 +88,11 @@ class ConfigErrors(ConfigError):
         return "\n".join(map(str, self.errors))
 
 
+def raise_any(errors: Sequence[ConfigError]) -> None:
+    if errors:
+        raise errors[0] if len(errors) == 1 else ConfigErrors(errors)
+
+
 class RunError(ScalimError):
     """A fault met while running. Nothing is published."""
 

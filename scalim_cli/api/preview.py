@@ -19,6 +19,8 @@ PREVIEW_ROWS = 10
 
 @dataclass
 class PreviewTable:
+    """A table's writer that keeps only the first rows, the totals and the count."""
+
     output: Output
     part: Part | None
     first_rows: list[Sequence[Any]] = field(default_factory=list)

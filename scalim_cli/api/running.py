@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -21,6 +20,7 @@ from scalim_cli.engine.results import META_HEADER, RunResult, conclude, meta_boo
 from scalim_cli.engine.runner import Outcome, execute
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component, Hub
+from scalim_cli.events.hub import new_id
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.formats.base import Destination
 from scalim_cli.ir.demand import Demand
@@ -70,10 +70,6 @@ def listeners(policy: Policy, components: Iterable[Component]) -> Iterator[list[
         yield listening
 
 
-def new_id(prefix: str) -> str:
-    return f"{prefix}_{os.urandom(16).hex()}"
-
-
 class DemandRun:
     """One run of a demand. Making it does every check that needs no data."""
 
@@ -121,6 +117,8 @@ class DemandRun:
             exec_id=hub.run_id,
             notices=hub.notices,
         )
+        if self._meta_book and policy.meta_sheet:
+            self.publication.refuse_sheet_clash(self._meta_book, policy.meta_sheet)
         self.publication.refuse_inputs(lambda path: reads_file(job, self.run.scope, path))
 
     def execute(self, destination: Destination) -> Outcome:

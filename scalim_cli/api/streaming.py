@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.api.running import listeners, new_id
+from scalim_cli.api.running import listeners
 from scalim_cli.api.services import linked_modules
 from scalim_cli.api.stream_source import link_stream
 from scalim_cli.dsl import load_policy
@@ -17,6 +17,7 @@ from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.engine.job import refuse_unknown_ids
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component, Hub
+from scalim_cli.events.hub import new_id
 from scalim_cli.ir.stream import Stream
 from scalim_cli.link import Builtins
 from scalim_cli.planner.variables import (

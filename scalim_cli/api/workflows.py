@@ -1,11 +1,9 @@
-"""Runs a workflow: wires compiler, demand runner and workflow engine together."""
+"""Runs a workflow for the API and the command."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +12,10 @@ from scalim_cli.api.running import listeners
 from scalim_cli.api.services import services_for, source_kind
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.workflow.compiler import compile_workflow
-from scalim_cli.engine.context import Run, Services
 from scalim_cli.engine.job import Job, Linking, link_plan
-from scalim_cli.engine.report.layouts import Tap
-from scalim_cli.engine.runner import Outcome, execute
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component
 from scalim_cli.events.hub import subscriptions
-from scalim_cli.formats.base import Destination
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.link import Builtins
 from scalim_cli.planner import Plan
@@ -29,33 +23,6 @@ from scalim_cli.policy import Policy
 from scalim_cli.sources.registry import Kinds
 from scalim_cli.workflow.execution import Execution
 from scalim_cli.workflow.outcomes import RunOutcome, WorkflowError, WorkflowResult
-
-
-class Runner:
-    """Modules are found in a demand's own folder, and then in `folders`."""
-
-    def __init__(self, folders: Sequence[str], builtins: Builtins | None) -> None:
-        self._folders = folders
-        self._builtins = builtins
-        self._demand_folders: dict[str, None] = {}
-        self._shared = Services()
-
-    def link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
-        self._demand_folders[plan.demand.folder] = None
-        kind_of = partial(source_kind, self._builtins, supplied)
-        linking = Linking([plan.demand.folder, *self._folders], self._builtins, kind_of)
-        return link_plan(plan, policy, linking)
-
-    @contextmanager
-    def connected(self, policy: Policy) -> Iterator[None]:
-        """The runs inside share the policy's cluster, if it names one."""
-        with services_for(policy, [*self._demand_folders, *self._folders]) as self._shared:
-            yield
-
-    def execute(self, run: Run, destination: Destination, taps: Sequence[Tap]) -> Outcome:
-        run.services = replace(run.services, work=self._shared.work)
-        return execute(run, destination, taps=taps)
-
 
 __all__ = ["RunOutcome", "WorkflowError", "WorkflowResult", "WorkflowRun", "run_workflow"]
 
@@ -87,7 +54,10 @@ def run_workflow(
 
 
 class WorkflowRun:
-    """Making one does every check that needs no data. `own` replaces the components of some runs."""
+    """One run of a workflow. Making it does every check that needs no data.
+
+    `own` replaces the components of some runs.
+    """
 
     def __init__(
         self,
@@ -97,19 +67,19 @@ class WorkflowRun:
         own: Mapping[str, Sequence[Component]] | None = None,
         builtins: Builtins | None = None,
     ) -> None:
-        self._policy = policy
-        self._runner = Runner([workflow.folder, os.getcwd()], builtins)
-        self._execution = Execution(
-            workflow, policy, self._runner, components, lambda name: (own or {}).get(name, components)
-        )
+        self._policy, self._builtins, self._folders = policy, builtins, [workflow.folder, os.getcwd()]
+        self._execution = Execution(workflow, policy, self._link, components, own or {})
+        self.uses_standard_output = self._execution.prepared.publication.uses_standard_output
 
-    @property
-    def uses_standard_output(self) -> bool:
-        return self._execution.prepared.publication.uses_standard_output
+    def _link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
+        """Modules are found in the demand's folder, then in the workflow's, and then in the current one."""
+        kind_of = partial(source_kind, self._builtins, supplied)
+        return link_plan(plan, policy, Linking([plan.demand.folder, *self._folders], self._builtins, kind_of))
 
     def publish(self) -> WorkflowResult:
-        with self._runner.connected(self._policy):
-            return self._execution.publish()
+        folders = dict.fromkeys(run.job.demand.folder for run in self._execution.prepared.nodes.values())
+        with services_for(self._policy, [*folders, *self._folders]) as shared:
+            return self._execution.publish(shared)
 
 
 def _patched_components(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -57,6 +58,11 @@ def subscriptions(component: Component) -> frozenset[EventType]:
             hint="write it as {EventType.BATCH_END}",
         )
     return wanted if isinstance(component, Hook) else wanted - {EventType.PRE_USE_BATCH_SIZE}
+
+
+def new_id(prefix: str) -> str:
+    """The id of a run or a workflow's execution. Staging folders are recognised by this form."""
+    return f"{prefix}_{os.urandom(16).hex()}"
 
 
 class Hub:

@@ -35,6 +35,8 @@ _REALLY = "; if a folder really has this name, make it first and give its absolu
 
 
 class Mistake(NamedTuple):
+    """What is wrong with a path, and how to mend it."""
+
     problem: str
     hint: str
 
@@ -96,7 +98,7 @@ _MAX_VALUE_BYTES = 120
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """`root` is the folder that the user named; `folder` lies below it in the versioned layout."""
+    """Where a resource's files go. The user named `root`; `folder` lies below it in the versioned layout."""
 
     root: Path
     folder: Path

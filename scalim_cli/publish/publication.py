@@ -12,7 +12,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Self, TypeVar
 
-from scalim_cli.errors import ConfigError, ConfigErrors, RunError, ScalimError, Terminated, writing
+from scalim_cli.errors import ConfigError, RunError, ScalimError, Terminated, raise_any, writing
 from scalim_cli.events import Hub
 from scalim_cli.events.payloads import StageSpan
 from scalim_cli.formats.base import Destination, TableDescription, rows_batch
@@ -80,8 +80,7 @@ class Publication:
         self._files = Files(used, variables, policy.output_staging, exec_id, notices)
         errors = [*self._files.errors, *self.order.errors]
         errors += [_pathless(resource) for resource in used if resource.path is None and not shared]
-        if errors:
-            raise errors[0] if len(errors) == 1 else ConfigErrors(errors)
+        raise_any(errors)
         for warning in self.order.warnings:
             notices.add(warning)
 
@@ -91,9 +90,6 @@ class Publication:
         self._last_sheets: list[tuple[Output, list[Sequence[Any]]]] = []
         self._finishing = self._published = False
         self._written: list[WrittenFile] | None = None
-        books = [resource.id for resource in used if resource.id.kind == "book"]
-        if policy.meta_sheet and books:
-            self.refuse_sheet_clash(books[0], policy.meta_sheet)
 
     @property
     def uses_standard_output(self) -> bool:

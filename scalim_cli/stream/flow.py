@@ -62,14 +62,14 @@ class Flow:
         components: Iterable[Component] = (),
     ) -> StreamResult:
         """Run until the sources end. Raises ScalimError, in which case no file was published."""
-        from scalim_cli.events import Hub
+        from scalim_cli.events.hub import Hub, new_id
         from scalim_cli.planner.stream_graph import Wiring
         from scalim_cli.stream.runner import Options, run
         from scalim_cli.stream.runtime.processors import Setting
 
         _check_counts(batch_size=batch_size)
         stream = Stream(self.name, os.getcwd(), tuple(self._steps), tuple(self._resources.values()))
-        hub, today = Hub(components, f"run_{os.urandom(16).hex()}"), date.today()
+        hub, today = Hub(components, new_id("run")), date.today()
         values = dict(variables or {})
         if any(step.reads_fields for step in stream.steps):
             from scalim_cli.planner.variables import resolve_variables, variables_used

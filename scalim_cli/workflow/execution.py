@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from scalim_cli.engine.context import Services
 from scalim_cli.errors import ScalimError
 from scalim_cli.events import Component, Hub, payloads
+from scalim_cli.events.hub import new_id
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.notices import Notice
@@ -18,7 +20,7 @@ from scalim_cli.policy import Policy
 from scalim_cli.publish.publication import WrittenFile, outputs_by_run
 from scalim_cli.workflow.outcomes import WorkflowResult
 from scalim_cli.workflow.preflight import prepare_workflow
-from scalim_cli.workflow.prepared import DemandRunner
+from scalim_cli.workflow.prepared import Link
 from scalim_cli.workflow.runs import Runs
 
 
@@ -29,33 +31,33 @@ class _RunFailed(Exception):
 class Execution:
     """One execution of a workflow. Making it does every check that needs no data.
 
-    `components_of` gives the listeners of one run.
+    `own` replaces the components of some runs.
     """
 
     def __init__(
         self,
         workflow: Workflow,
         policy: Policy,
-        runner: DemandRunner,
+        link: Link,
         components: Sequence[Component],
-        components_of: Callable[[str], Sequence[Component]],
+        own: Mapping[str, Sequence[Component]],
     ) -> None:
-        self._ids = workflow.name, f"wf_{os.urandom(16).hex()}"
+        self._ids = workflow.name, new_id("wf")
         self._policy = policy
         self._hub = Hub(components, self._ids[1], {"workflow_exec_id": self._ids[1]})
-        self.prepared = prepare_workflow(workflow, policy, runner, self._ids[1], self._hub.notices)
+        self.prepared = prepare_workflow(workflow, policy, link, self._ids[1], self._hub.notices)
         self._publication = self.prepared.publication
-        self._runs = Runs(self.prepared, policy, runner, self._ids, components_of)
+        self._runs = Runs(self.prepared, policy, self._ids, lambda name: own.get(name, components))
         self._warnings: list[Notice] = []
 
-    def publish(self) -> WorkflowResult:
+    def publish(self, shared: Services) -> WorkflowResult:
         """Nothing is published unless every run succeeds. Other faults, and interrupts, are raised."""
         started = time.perf_counter()
         hub, published = self._hub, None
         try:
             hub.emit(payloads.WorkflowStarted(*self._ids, self._policy.max_concurrency))
             with suppress(_RunFailed):
-                published = self._publication.run(self._write, self._conclude, timed_on=hub)
+                published = self._publication.run(partial(self._write, shared), self._conclude, timed_on=hub)
         except BaseException as error:
             self._close(started, "interrupted" if isinstance(error, KeyboardInterrupt) else "workflow_failed")
             raise
@@ -66,8 +68,8 @@ class Execution:
             self._ids[1], outcomes, published or (), warnings, time.perf_counter() - started
         )
 
-    def _write(self) -> None:
-        if not self._runs.execute_all(self._hub):
+    def _write(self, shared: Services) -> None:
+        if not self._runs.execute_all(self._hub, shared):
             raise _RunFailed
         self.prepared.meta.write()
 
@@ -105,8 +107,8 @@ class Execution:
         hub = self._hub
         with suppress(ScalimError):
             self._warnings += hub.announce_warnings()
-            for resource in sorted({table.resource for table in self._publication.order.tables}):
-                if fault:
+            if fault:
+                for resource in sorted({table.resource for table in self._publication.order.tables}):
                     hub.emit(payloads.WorkflowResourceDiscard(*self._names(resource), fault))
         milliseconds = round(1000 * (time.perf_counter() - started))
         try:

@@ -18,14 +18,14 @@ from scalim_cli.ir.sources import Source
 from scalim_cli.ir.workflow import CtxRef, RunSpec
 from scalim_cli.planner.variables import variables_used
 from scalim_cli.planner.workflow_variables import with_inputs
-from scalim_cli.workflow.prepared import Node
+from scalim_cli.workflow.prepared import PreparedRun
 
 _MAX_VALUE_BYTES = 64 * 1024
 _MAX_STORE_BYTES = 1024 * 1024
 
 
 class Facts:
-    """Keeps only what some run asks for, so that the size of a workflow alone never fills it."""
+    """The `$ctx` values of finished runs. It keeps only those asked for, so size alone never fills it."""
 
     def __init__(self, runs: Iterable[RunSpec]) -> None:
         self._wanted = {(item.run, item.key) for run in runs for item in find_all(run.init_vars, CtxRef)}
@@ -54,7 +54,9 @@ class Facts:
 FactOf = Callable[[CtxRef], Any]
 
 
-def with_copies(waiting: Node, names: Iterable[str], fact_of: FactOf, copy_of: Callable[[str], str]) -> Node:
+def with_copies(
+    waiting: PreparedRun, names: Iterable[str], fact_of: FactOf, copy_of: Callable[[str], str]
+) -> PreparedRun:
     """The node with its facts, where each `output_path` that these variables come from names a copy."""
     given = waiting.spec.init_vars
     values = [given.get(name) for name in with_inputs(names, waiting.job.demand, given)]
@@ -62,7 +64,7 @@ def with_copies(waiting: Node, names: Iterable[str], fact_of: FactOf, copy_of: C
     return waiting.with_facts(lambda item: copy_of(fact_of(item)) if item in paths else fact_of(item))
 
 
-def for_loaders(waiting: Node, fact_of: FactOf, copy_of: Callable[[str], str]) -> Node:
+def for_loaders(waiting: PreparedRun, fact_of: FactOf, copy_of: Callable[[str], str]) -> PreparedRun:
     """The node with its facts. Only its Python loaders get copies; titles and fields keep the final path."""
     node = waiting.with_facts(fact_of)
     job, final = node.job, node.scope.variables

@@ -19,11 +19,13 @@ from scalim_cli.publish.publication import Publication
 from scalim_cli.sources import files, params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.registry import SourceKind
-from scalim_cli.workflow.prepared import Node
+from scalim_cli.workflow.prepared import PreparedRun
 from scalim_cli.workflow.scheduler import Pending
 
 
 class Inputs:
+    """The files that a workflow's runs read, held against those that it will publish."""
+
     def __init__(self, publication: Publication, resources: Iterable[Resource], ancestry: Ancestry) -> None:
         self._publication = publication
         self._ancestry = ancestry
@@ -43,7 +45,7 @@ class Inputs:
     def _is_read(self, path: Path) -> bool:
         return path in self._files or any(files.would_match(item, path) for item in self._patterns.values())
 
-    def check(self, node: Node) -> dict[str, Resource]:
+    def check(self, node: PreparedRun) -> dict[str, Resource]:
         """The sources that read a staged file, by id."""
         staged = {}
         for source, request in node.requests():

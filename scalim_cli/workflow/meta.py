@@ -12,14 +12,18 @@ from scalim_cli.errors import ConfigError
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.publish.publication import Publication
-from scalim_cli.workflow.prepared import Node
+from scalim_cli.workflow.prepared import PreparedRun
 
 
 class MetaSheets:
-    """A run's rows go to the first published book that it writes or, if there is none, to the workflow's."""
+    """A workflow's meta sheets. A run's rows go to its first published book, or else to the workflow's."""
 
     def __init__(
-        self, publication: Publication, resources: Iterable[Resource], nodes: Iterable[Node], secrets: Secrets
+        self,
+        publication: Publication,
+        resources: Iterable[Resource],
+        nodes: Iterable[PreparedRun],
+        secrets: Secrets,
     ) -> None:
         self._publication, self._secrets = publication, secrets
         self._homes: dict[str, tuple[ResourceId, str]] = {}

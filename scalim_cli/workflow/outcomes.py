@@ -9,17 +9,19 @@ from typing import Literal, NamedTuple
 from scalim_cli.engine.results import RunResult
 from scalim_cli.errors import RunError, ScalimError, short_path
 
+CancelReason = Literal["policy_all_fail", "dependency_failed"]
 
-class Failure(NamedTuple):
+
+class RunFailure(NamedTuple):
     """Why a run has no result. A cancelled one has the type "Cancelled", a `reason`, and no `exception`."""
 
     exc_type: str
     message: str
     exception: ScalimError | None = None
-    reason: Literal["policy_all_fail", "dependency_failed"] | None = None
+    reason: CancelReason | None = None
 
     @classmethod
-    def of(cls, error: ScalimError) -> Failure:
+    def of(cls, error: ScalimError) -> RunFailure:
         return cls(type(error.__cause__ or error).__name__, error.message, error)
 
     def __str__(self) -> str:
@@ -28,10 +30,12 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RunOutcome:
+    """What became of one run: a result, or an error."""
+
     run_id: str
     demand_path: Path
     result: RunResult | None = None
-    error: Failure | None = None
+    error: RunFailure | None = None
 
     @property
     def status(self) -> Literal["ok", "failed", "cancelled"]:
@@ -40,7 +44,7 @@ class RunOutcome:
 
 @dataclass(frozen=True, slots=True)
 class WorkflowResult:
-    """`outcomes` are in listed order. `published` is empty unless every run succeeded."""
+    """What became of a workflow. `outcomes` are in listed order; `published` is empty unless all is ok."""
 
     exec_id: str
     outcomes: tuple[RunOutcome, ...]

@@ -22,12 +22,12 @@ from scalim_cli.redaction import is_secret_key, redacted
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.params import URL
 from scalim_cli.values.types import SCALARS
-from scalim_cli.workflow.prepared import Node
+from scalim_cli.workflow.prepared import PreparedRun
 from scalim_cli.workflow.scheduler import Pending
 
 
 class Signature(NamedTuple):
-    """Functions stand for themselves, since two folders may each have a `loaders:rates`."""
+    """What makes two preloads the same. It holds functions, as two folders may each have a `loaders:f`."""
 
     kind: str
     source_id: str
@@ -65,14 +65,14 @@ def _canonical(value: Any) -> Hashable:
     return repr(value) if type(value) in SCALARS or isinstance(value, os.PathLike) else _Same(value)
 
 
-def _function(node: Node, reference: Reference | None) -> Hashable:
+def _function(node: PreparedRun, reference: Reference | None) -> Hashable:
     if reference is None or reference.text not in node.job.callables:
         return reference
     function = node.job.callables[reference.text]
     return function if isinstance(function, Hashable) else _Same(function)
 
 
-def _resolved_params(node: Node, source: Source, request: Request) -> dict[str, Any]:
+def _resolved_params(node: PreparedRun, source: Source, request: Request) -> dict[str, Any]:
     params, kind, policy = dict(request.params), node.job.kind(source), node.job.policy
     if not kind:
         return params
@@ -90,7 +90,7 @@ def _resolved_params(node: Node, source: Source, request: Request) -> dict[str, 
     }
 
 
-def signature_of(node: Node, source: Source, request: Request) -> Signature:
+def signature_of(node: PreparedRun, source: Source, request: Request) -> Signature:
     normalize = source.normalize
     return Signature(
         source.cache_mode,
@@ -132,11 +132,13 @@ def widened(request: Request, other: Request) -> Request:
     )
 
 
-Reason = Literal["refcount_zero", "budget_lru", "workflow_end"]
+EvictionReason = Literal["refcount_zero", "budget_lru", "workflow_end"]
 
 
 @dataclass(slots=True, eq=False)
 class _Entry:
+    """One preloaded source, which may still be loading."""
+
     signature: Signature
     digest: str
     first_user: str
@@ -159,12 +161,14 @@ class _Claim:
     evicted: list[_Entry] = field(default_factory=list)
 
 
-def _preloads(node: Node) -> list[str]:
+def _preloads(node: PreparedRun) -> list[str]:
     return [name for name, item in node.job.plan.sources.items() if item.cache_mode == "preload_forever"]
 
 
 class CachePool:
-    def __init__(self, policy: Policy, nodes: Iterable[Node], ids: tuple[str, str]) -> None:
+    """The preloaded sources that a workflow's runs share. The first run to ask for one loads it."""
+
+    def __init__(self, policy: Policy, nodes: Iterable[PreparedRun], ids: tuple[str, str]) -> None:
         self._policy, self._wait = policy.cache_pool, policy.resources_wait
         self._ids = ids
         self._lock = threading.Lock()
@@ -181,7 +185,7 @@ class CachePool:
                     self._columns[signature] = widened(self._columns.get(signature, request), request)
 
     def acquire(
-        self, node: Node, hub: Hub, source: Source, request: Request, load: Callable[[Request], Table]
+        self, node: PreparedRun, hub: Hub, source: Source, request: Request, load: Callable[[Request], Table]
     ) -> Table:
         signature = signature_of(node, source, request)
         table = None
@@ -201,7 +205,7 @@ class CachePool:
         self._held.setdefault(node.id, {})[source.id] = claim.entry
         return table
 
-    def _claim(self, node: Node, signature: Signature, source: Source, request: Request) -> _Claim:
+    def _claim(self, node: PreparedRun, signature: Signature, source: Source, request: Request) -> _Claim:
         namesakes = self._by_source.setdefault(source.id, {})
         rival = next((entry for entry in namesakes.values() if entry.signature != signature), None)
         differences = signature.differences(rival.signature) if rival else []
@@ -264,7 +268,7 @@ class CachePool:
         names, policy = (*self._ids, hub.run_id, *claim.entry.names), self._policy.conflict_policy
         hub.emit(WorkflowCacheAcquire(*names, status, policy, bool(differences), tuple(differences)))
 
-    def release(self, node: Node, hub: Hub) -> None:
+    def release(self, node: PreparedRun, hub: Hub) -> None:
         """The run has ended, or will never start."""
         policy, held = self._policy, self._held.pop(node.id, {})
         evicted: list[_Entry] = []
@@ -287,6 +291,8 @@ class CachePool:
             self._drop(entry)
         self._report_evictions(entries, "workflow_end", hub, None)
 
-    def _report_evictions(self, entries: list[_Entry], reason: Reason, hub: Hub, run_id: str | None) -> None:
+    def _report_evictions(
+        self, entries: list[_Entry], reason: EvictionReason, hub: Hub, run_id: str | None
+    ) -> None:
         for entry in entries:
             hub.emit(WorkflowCacheEvict(*self._ids, run_id, *entry.names, reason))

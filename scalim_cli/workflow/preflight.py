@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import TypeVar
 
 from scalim_cli.engine.job import refuse_unknown_ids
-from scalim_cli.errors import ConfigError, ConfigErrors, ScalimError, listed, near_names
+from scalim_cli.errors import ConfigError, ScalimError, listed, near_names, raise_any
 from scalim_cli.ir.graph import Cycle, dependency_order
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.ir.secrets import Secrets, secrets_of
@@ -22,7 +22,7 @@ from scalim_cli.publish.publication import Publication
 from scalim_cli.sources.registry import have_variables
 from scalim_cli.workflow.inputs import Inputs
 from scalim_cli.workflow.meta import MetaSheets
-from scalim_cli.workflow.prepared import DemandRunner, Linked, Node, link_run, make_node
+from scalim_cli.workflow.prepared import Link, Linked, PreparedRun, link_run, prepare_run
 from scalim_cli.workflow.rows import Sheets
 
 T = TypeVar("T")
@@ -30,10 +30,13 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
-    """`needs` are each run's dependencies, and the writers of the sheets that it reads back."""
+class PreparedWorkflow:
+    """A workflow that has passed its checks.
 
-    nodes: Mapping[str, Node]
+    `needs` are each run's dependencies, and the writers of the sheets that it reads back.
+    """
+
+    nodes: Mapping[str, PreparedRun]
     needs: Mapping[str, tuple[str, ...]]
     staged_reads: Mapping[str, Mapping[str, Resource]]
     publication: Publication
@@ -43,8 +46,8 @@ class Prepared:
 
 
 def prepare_workflow(
-    workflow: Workflow, policy: Policy, runner: DemandRunner, exec_id: str, notices: Notices
-) -> Prepared:
+    workflow: Workflow, policy: Policy, link: Link, exec_id: str, notices: Notices
+) -> PreparedWorkflow:
     today = date.today()
     _refuse_unknown_ids(workflow, policy)
     known = {key: variables_known(demand) for key, demand in workflow.demands.items()}
@@ -55,7 +58,7 @@ def prepare_workflow(
     if not has_streams:  # Now, as a misspelling explains a missing value.
         refuse_unknown_variables(policy.init_vars, all_known)
     secrets = secrets_of(workflow)
-    nodes = _nodes(plans, runner, today, secrets)
+    nodes = _nodes(plans, link, today, secrets)
     for node in nodes.values():
         requests = node.requests() if has_streams else ()
         of_streams = {name for source, request in requests for name in node.variables_read(source, request)}
@@ -68,7 +71,7 @@ def prepare_workflow(
         resources,
         writes_of(workflow),
         variables=variables,
-        policy=replace(policy, meta_sheet=None),  # MetaSheets knows which books get one.
+        policy=policy,
         exec_id=exec_id,
         notices=notices,
         shared=True,
@@ -81,7 +84,7 @@ def prepare_workflow(
     _refuse_waiting_cycles(needs, nodes)
     inputs = Inputs(publication, resources, ancestry)
     meta = MetaSheets(publication, resources, nodes.values(), secrets)
-    return Prepared(nodes, needs, _for_each(nodes, inputs.check), publication, sheets, inputs, meta)
+    return PreparedWorkflow(nodes, needs, _for_each(nodes, inputs.check), publication, sheets, inputs, meta)
 
 
 def _for_each(items: Mapping[str, T], step: Callable[[T], R]) -> dict[str, R]:
@@ -94,8 +97,7 @@ def _for_each(items: Mapping[str, T], step: Callable[[T], R]) -> dict[str, R]:
         except ScalimError as error:
             faults.setdefault(str(error), (error, []))[1].append(name)
     errors = [_naming(names, error) for error, names in faults.values()]
-    if errors:
-        raise errors[0] if len(errors) == 1 else ConfigErrors(errors)
+    raise_any(errors)
     return results
 
 
@@ -112,21 +114,19 @@ def _naming(runs: Iterable[str], error: ScalimError) -> ConfigError:
     return named
 
 
-def _nodes(
-    plans: Mapping[str, RunPlan], runner: DemandRunner, today: date, secrets: Secrets
-) -> dict[str, Node]:
+def _nodes(plans: Mapping[str, RunPlan], link: Link, today: date, secrets: Secrets) -> dict[str, PreparedRun]:
     linked: dict[tuple[int, bool], Linked | ScalimError] = {}
 
-    def node_of(planned: RunPlan) -> Node:
+    def node_of(planned: RunPlan) -> PreparedRun:
         key = id(planned.plan), bool(planned.spec.main_rows_from)
         if key not in linked:
             try:
-                linked[key] = link_run(planned, runner)
+                linked[key] = link_run(planned, link)
             except ScalimError as error:  # A module that fails to import is not run again for each run.
                 linked[key] = error
         if isinstance(found := linked[key], ScalimError):
             raise found.with_traceback(None)
-        return make_node(planned, found, today, secrets)
+        return prepare_run(planned, found, today, secrets)
 
     return _for_each(plans, node_of)
 
@@ -150,7 +150,7 @@ def _refuse_unknown_ids(workflow: Workflow, policy: Policy) -> None:
     _for_each({name: name for name in policy.runs}, check_patch)
 
 
-def _warn_of_unused(node: Node, known: set[str], notices: Notices) -> None:
+def _warn_of_unused(node: PreparedRun, known: set[str], notices: Notices) -> None:
     for name in node.spec.init_vars:
         if name not in known:
             close = near_names(name, known)
@@ -159,7 +159,7 @@ def _warn_of_unused(node: Node, known: set[str], notices: Notices) -> None:
             notices.add(Notice("unused_variable", f"variable {name!r} of {node.spec.demand}", message))
 
 
-def _refuse_waiting_cycles(needs: Mapping[str, tuple[str, ...]], nodes: Mapping[str, Node]) -> None:
+def _refuse_waiting_cycles(needs: Mapping[str, tuple[str, ...]], nodes: Mapping[str, PreparedRun]) -> None:
     try:
         dependency_order(needs)
     except Cycle as cycle:

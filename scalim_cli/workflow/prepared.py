@@ -1,20 +1,17 @@
-"""A run made ready to execute, and what a workflow needs from whoever runs it."""
+"""One run of a workflow, made ready to execute."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job
 from scalim_cli.engine.operators.loaders import request_for
-from scalim_cli.engine.report.layouts import Tap, check_layout
-from scalim_cli.engine.runner import Outcome
+from scalim_cli.engine.report.layouts import check_layout
 from scalim_cli.errors import Location
 from scalim_cli.expr.codegen import Scope
-from scalim_cli.formats.base import Destination
 from scalim_cli.ir.formulas import FrozenMap, Reference, fill
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.ir.sources import Source
@@ -27,28 +24,26 @@ from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.registry import Kinds, SourceKind
 
-
-class DemandRunner(Protocol):
-    """Links and executes demands. Threads share it."""
-
-    def link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
-        """`supplied` are the kinds of source that the workflow itself will open."""
-
-    def execute(self, run: Run, destination: Destination, taps: Sequence[Tap]) -> Outcome: ...
-
+# Finds a plan's functions. It is told the kinds of source that the workflow itself will open.
+Link = Callable[[Plan, Policy, Kinds], Job]
 
 SHEET_ROWS = "workflow/book_sheet_rows"
 MAIN_ROWS = "workflow/main_rows_from"
 
 
 class Linked(NamedTuple):
+    """A run's job with its functions found, which runs of the same plan share."""
+
     job: Job
     needed: Mapping[str, Location]  # Variables.
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
-    """`late` are the variables that wait for a `$ctx` value; `scope` and the job's policy have the others."""
+class PreparedRun:
+    """One run of a workflow, linked and with the variables that are known so far.
+
+    `late` are those that wait for a `$ctx` value; `scope` and the job's policy have the others.
+    """
 
     spec: RunSpec
     job: Job
@@ -72,7 +67,7 @@ class Node:
         kind = self.job.kind(source)
         return kind.variables_read(request) if kind else ()
 
-    def with_facts(self, fact_of: Callable[[CtxRef], Any]) -> Node:
+    def with_facts(self, fact_of: Callable[[CtxRef], Any]) -> PreparedRun:
         given = {**self.job.policy.init_vars, **fill(self.spec.init_vars, CtxRef, fact_of)}
         variables = resolve_variables(
             self.job.demand.variables, given, self.needed, self.scope.today, self.secrets
@@ -80,24 +75,24 @@ class Node:
         return replace(self, job=_given(self.job, given), scope=Scope(variables, self.scope.today), late=())
 
 
-def link_run(planned: RunPlan, runner: DemandRunner) -> Linked:
+def link_run(planned: RunPlan, link: Link) -> Linked:
     plan, policy = planned.plan, planned.policy
-    job = runner.link(plan, policy, {SHEET_ROWS: SourceKind()})
+    job = link(plan, policy, {SHEET_ROWS: SourceKind()})
     check_layout(job, (), shared=True)
     if planned.spec.main_rows_from:  # The main loader had to link, but it is not called and needs no params.
         main = plan.demand.main
         main = replace(main, loader=Reference("^" + MAIN_ROWS, at=main.loader.at), params=FrozenMap())
         plan = replace(plan, demand=replace(plan.demand, main=main))
-        job = runner.link(plan, policy, dict.fromkeys((SHEET_ROWS, MAIN_ROWS), SourceKind()))
+        job = link(plan, policy, dict.fromkeys((SHEET_ROWS, MAIN_ROWS), SourceKind()))
     return Linked(job, job.needed_variables())
 
 
-def make_node(planned: RunPlan, linked: Linked, today: date, secrets: Secrets) -> Node:
+def prepare_run(planned: RunPlan, linked: Linked, today: date, secrets: Secrets) -> PreparedRun:
     spec, caller = planned.spec, planned.policy.init_vars
     variables, late = early_variables(spec, linked.job.demand, caller, linked.needed, today, secrets)
     given = {**caller, **fill(spec.init_vars, CtxRef, lambda reference: None)}
     job = _given(linked.job, given)
-    return Node(spec, job, Scope(variables, today), linked.needed, late, planned.passes_on, secrets)
+    return PreparedRun(spec, job, Scope(variables, today), linked.needed, late, planned.passes_on, secrets)
 
 
 def _given(job: Job, variables: Mapping[str, Any]) -> Job:

@@ -22,7 +22,7 @@ from scalim_cli.planner.workflow_graph import Ancestry
 from scalim_cli.publish.publication import Publication
 from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.params import SHEET_REF
-from scalim_cli.workflow.prepared import SHEET_ROWS, Node
+from scalim_cli.workflow.prepared import SHEET_ROWS, PreparedRun
 
 _SPOOLED_CELLS = 50_000
 
@@ -118,13 +118,15 @@ def _reference(request: Request) -> SheetRef:
 
 
 class Sheets:
+    """The sheets that runs read back through `^workflow/book_sheet_rows`."""
+
     def __init__(self, publication: Publication, ancestry: Ancestry, run_ids: set[str]) -> None:
         self._publication = publication
         self._ancestry = ancestry
         self._run_ids = run_ids
         self._tables = {(table.resource, table.sheet): table for table in publication.order.tables}
 
-    def awaited(self, node: Node) -> Iterator[str]:
+    def awaited(self, node: PreparedRun) -> Iterator[str]:
         """Check the run's references, and give the runs whose rows it will read."""
         for source in node.job.sources if node.late else ():
             if source.loader.builtin == SHEET_ROWS and variables_used(source.params).keys() & {*node.late}:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from scalim_cli.engine.context import Run, Services
 from scalim_cli.engine.results import RunResult, conclude
+from scalim_cli.engine.runner import execute
 from scalim_cli.errors import RunError, ScalimError, describe_exception
 from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, WorkflowNodeStart
@@ -21,28 +22,27 @@ from scalim_cli.policy import Policy
 from scalim_cli.publish.closing import OutputResult
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.workflow.facts import Facts, for_loaders, with_copies
-from scalim_cli.workflow.outcomes import Failure, RunOutcome
+from scalim_cli.workflow.outcomes import CancelReason, RunFailure, RunOutcome
 from scalim_cli.workflow.pool import CachePool
-from scalim_cli.workflow.preflight import Prepared
-from scalim_cli.workflow.prepared import MAIN_ROWS, SHEET_ROWS, DemandRunner, Node
+from scalim_cli.workflow.preflight import PreparedWorkflow
+from scalim_cli.workflow.prepared import MAIN_ROWS, SHEET_ROWS, PreparedRun
 from scalim_cli.workflow.relay import Relay
 from scalim_cli.workflow.rows import PassedRows
-from scalim_cli.workflow.scheduler import Reason, Scheduler
+from scalim_cli.workflow.scheduler import Scheduler
 
 
 class Runs:
-    """`ids` are the workflow's name and its exec id. `components_of` gives a run's listeners."""
+    """The runs of one execution, with what they share. `ids` are the workflow's name and its exec id."""
 
     def __init__(
         self,
-        prepared: Prepared,
+        prepared: PreparedWorkflow,
         policy: Policy,
-        runner: DemandRunner,
         ids: tuple[str, str],
         components_of: Callable[[str], Sequence[Component]],
     ) -> None:
         self._hubs: dict[str, Hub] = {}
-        self._prepared, self._policy, self._runner, self._ids = prepared, policy, runner, ids
+        self._prepared, self._policy, self._ids = prepared, policy, ids
         self._components_of = components_of
         nodes = prepared.nodes.values()
         self.outcomes = {node.id: RunOutcome(node.id, _demand_path(node)) for node in nodes}
@@ -53,8 +53,9 @@ class Runs:
         self._turn = threading.Lock()
         self._stopping = threading.Event()
 
-    def execute_all(self, hub: Hub) -> bool:
+    def execute_all(self, hub: Hub, shared: Services) -> bool:
         """Whether all succeeded, once every run has ended and its events have been delivered."""
+        self._work = shared.work  # The policy's cluster, if it names one.
         try:
             Scheduler(self._prepared.needs, self._policy, self._execute, self._cancel, self._stopping).run()
         finally:
@@ -102,7 +103,7 @@ class Runs:
             error.__cause__ = cause
         self._prepared.inputs.explain(name, error)
         if not self.outcomes[name].error:
-            self.outcomes[name] = replace(self.outcomes[name], result=None, error=Failure.of(error))
+            self.outcomes[name] = replace(self.outcomes[name], result=None, error=RunFailure.of(error))
 
     def _execute(self, name: str) -> bool:
         node, hub = self._prepared.nodes[name], self._hub(name)
@@ -127,32 +128,34 @@ class Runs:
             self._relays[name].rest()
         return succeeded
 
-    def _cancel(self, name: str, reason: Reason, failed: str) -> None:
+    def _cancel(self, name: str, reason: CancelReason, failed: str) -> None:
         node, hub = self._prepared.nodes[name], self._hub(name)
         message = (
             f"run {failed!r} failed"
             if reason == "policy_all_fail"
             else f"it needs run {failed!r}, which failed"
         )
-        self.outcomes[name] = replace(self.outcomes[name], error=Failure("Cancelled", message, None, reason))
+        self.outcomes[name] = replace(
+            self.outcomes[name], error=RunFailure("Cancelled", message, None, reason)
+        )
         with suppress(ScalimError):  # A hook has nothing left to stop.
             self._release(node, hub)
         with suppress(ScalimError):
             hub.emit(WorkflowNodeCancelled(*self._names(name), reason, message))
 
-    def _release(self, node: Node, hub: Hub) -> None:
+    def _release(self, node: PreparedRun, hub: Hub) -> None:
         self._rows.release(node.spec)
         if self._pool:
             self._pool.release(node, hub)
 
-    def _result(self, node: Node, hub: Hub) -> RunResult:
+    def _result(self, node: PreparedRun, hub: Hub) -> RunResult:
         started, publication = time.perf_counter(), self._prepared.publication
         waiting = node if node.late else None
         if waiting:
             node = for_loaders(waiting, self._facts.value_of, self._copier(hub))
         run = Run(node.job, node.scope, hub, self._services(node, hub, waiting))
         taps = self._rows.taps(node.id, node.passes_on, publication.scratch)
-        outcome = self._runner.execute(run, publication.destination(node.id, hub.notices), taps)
+        outcome = execute(run, publication.destination(node.id, hub.notices), taps=taps)
         self._prepared.meta.note(run, outcome)
         outputs = [
             OutputResult(
@@ -174,7 +177,7 @@ class Runs:
     def _copier(self, hub: Hub) -> Callable[[str], str]:
         return partial(self._prepared.inputs.for_python, policy=self._policy.resources_wait, hub=hub)
 
-    def _services(self, node: Node, hub: Hub, waiting: Node | None) -> Services:
+    def _services(self, node: PreparedRun, hub: Hub, waiting: PreparedRun | None) -> Services:
         """`waiting` is the node as it was before its facts came, if it needs any."""
         prepared, producer = self._prepared, node.spec.main_rows_from
         staged = prepared.inputs.check(node) if waiting else prepared.staged_reads[node.id]
@@ -191,8 +194,10 @@ class Runs:
                 job = with_copies(waiting, names, self._facts.value_of, self._copier(hub)).job
             return job.open_reader(source, request)
 
-        return Services(open_reader, partial(self._pool.acquire, node, hub) if self._pool else None)
+        return Services(
+            open_reader, partial(self._pool.acquire, node, hub) if self._pool else None, self._work
+        )
 
 
-def _demand_path(node: Node) -> Path:
+def _demand_path(node: PreparedRun) -> Path:
     return Path(os.path.abspath(node.job.demand.at.file))

@@ -10,12 +10,13 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 from scalim_cli.errors import RunError
 from scalim_cli.events import Hub
 from scalim_cli.events.payloads import DiagnosticWarning
 from scalim_cli.policy import Policy, WaitPolicy
+from scalim_cli.workflow.outcomes import CancelReason
 
 T = TypeVar("T")
 
@@ -23,7 +24,10 @@ _STACK_FRAMES = 6
 
 
 class Pending(Generic[T]):
-    """Its owner makes it on the thread that creates this, and must `settle` it, with None on failure."""
+    """A value that one run is making and others wait for.
+
+    Its owner makes it on the thread that creates this, and must `settle` it, with None on failure.
+    """
 
     def __init__(self, name: str, owner: str) -> None:
         self.value: T | None = None
@@ -59,21 +63,22 @@ class Pending(Generic[T]):
         return "".join(traceback.format_stack(frame, _STACK_FRAMES)).rstrip() if frame else "its end"
 
 
-Reason = Literal["policy_all_fail", "dependency_failed"]
-
 _SECONDS_TO_STOP = 0.5
 _SECONDS_TO_NOTICE_A_SIGNAL = 0.1
 
 
 class Scheduler:
-    """`needs` is in listed order. `execute` says if a run succeeded; `cancel` is told which one failed."""
+    """Starts each run once those that it `needs` have succeeded, earliest listed first.
+
+    `execute` says if a run succeeded; `cancel` is told which one failed.
+    """
 
     def __init__(
         self,
         needs: Mapping[str, Collection[str]],
         policy: Policy,
         execute: Callable[[str], bool],
-        cancel: Callable[[str, Reason, str], None],
+        cancel: Callable[[str, CancelReason, str], None],
         stopping: threading.Event,
     ) -> None:
         self._policy = policy

@@ -67,7 +67,6 @@ def test_final_paths(tmp_path, monkeypatch, options, expected):
         ({"encoding": "base64"}, {}, "unknown encoding"),
         ({"format": "xlsx", "path": None}, {}, "only within a workflow"),
         ({"format": "xlsx", "path": "-"}, {}, "standard output"),
-        ({"format": "xlsx"}, {"meta_sheet": "REPORT"}, "meta_sheet"),
     ],
 )
 def test_faults_known_up_front_touch_no_disk(tmp_path, options, policy, words):

@@ -36,7 +36,7 @@ class RowSink(BatchSink):
 
 
 class ColumnSink(Sink, ABC):
-    """For each batch it gets the row ids, then every column."""
+    """A sink that gets each batch's row ids, and then every column."""
 
     @abstractmethod
     def set_row_ids(self, row_ids: Sequence[int]) -> None: ...

@@ -7,7 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.errors import ConfigError, ConfigErrors, Location, RunError, ScalimError, short_path
+from scalim_cli.errors import (
+    ConfigError,
+    Location,
+    RunError,
+    ScalimError,
+    raise_any,
+    short_path,
+)
 from scalim_cli.formats.base import Part, TableWriter
 from scalim_cli.formats.registry import FORMATS, labels_of
 from scalim_cli.ir.outputs import Output, Resource
@@ -46,8 +53,7 @@ class Appending:
             for resource in used
             if (problem := self._problem_with(resource, policy))
         ]
-        if errors:
-            raise errors[0] if len(errors) == 1 else ConfigErrors(errors)
+        raise_any(errors)
         self.by_step = {
             output.name: AppendedFile(resource, real(self._files.places[resource.id].path), notices)
             for output, resource in zip(outputs, used, strict=True)
