@@ -6,61 +6,20 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.errors import ConfigError, RunError
+from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import StreamStep
-from scalim_cli.link import misfit
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.stream.copies import detached
-from scalim_cli.stream.functions import FunctionFactory, Operator
-from scalim_cli.stream.runtime.calls import GIVE_MANY, TELL_INPUTS, keeps_state
+from scalim_cli.stream.runtime.calls import check_function, keeps_state
 from scalim_cli.stream.runtime.network import Network
 from scalim_cli.stream.runtime.processors import Processor, Setting, Shape
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.state import class_containers, refuse_class_state
 from scalim_cli.stream.steps.inputs import FunctionInput, Input, Taken
 from scalim_cli.stream.steps.operators import BatchProcessor, CustomProcessor, FunctionProcessor
-
-
-def check_function(step: StreamStep, factory: FunctionFactory) -> None:
-    """Refuse a function that could not be built or called, before any record is read."""
-    if problem := _problem_with(step, factory):
-        name = getattr(factory.target, "__name__", factory.kind.__name__)
-        raise ConfigError(f"{step} cannot use {name}: {problem}", at=step.at, code="bad_function")
-
-
-def _problem_with(step: StreamStep, factory: FunctionFactory) -> str | None:
-    target = factory.target
-    if (step.kind == "operator") != issubclass(factory.kind, Operator):
-        return "only an `operator` step takes an Operator, and it takes nothing else"
-    if factory.is_plain:
-        if not callable(target):
-            return "it is not callable"
-        count = 0 if step.kind == "source" else 2 if step.kind in TELL_INPUTS else 1
-        return _why_it_would_not_run(step, target) or misfit(target, count, factory.args)
-    wanted = {"comap": [f"map{port}" for port in range(len(step.inputs))], "operator": ["process_packet"]}
-    for name in wanted.get(step.kind, ["execute"]):
-        if not hasattr(target, name):
-            return f"it has no method {name}"
-        if problem := _why_it_would_not_run(step, getattr(target, name)):
-            return problem
-    for name in ("flush", "close"):
-        if iscoroutinefunction(method := getattr(target, name, None)) or isgeneratorfunction(method):
-            return f"its {name}() is async or yields, so calling it would do nothing"
-    return misfit(target, 0, factory.args) if isinstance(target, type) else None
-
-
-def _why_it_would_not_run(step: StreamStep, function: Any) -> str | None:
-    """Calling a coroutine or a generator runs none of its code."""
-    if iscoroutinefunction(function) or isasyncgenfunction(function):
-        return "it is async; call it with asyncio.run from a plain function"
-    if isgeneratorfunction(function) and step.kind not in ("source", *GIVE_MANY):
-        return "it yields, which only a source, flat_map, batch or join may do"
-    return None
-
 
 if TYPE_CHECKING:
     from scalim_cli.stream.steps.tables import Tables
@@ -103,8 +62,9 @@ def _processor(step: StreamStep, setting: Setting, tables: Tables | None) -> Pro
 
 
 class Driver:
-    """A record's tick is its slot in the round times the number of sources, plus its source's place.
+    """Runs a stream: `open`, then `read` and `send` until it `has_ended`, then `flush` and `finish`.
 
+    A record's tick is its slot in the round times the number of sources, plus its source's place.
     No result depends on the size of a round, so rounds start small and grow for as long as they stay quick.
     """
 

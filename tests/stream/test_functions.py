@@ -174,6 +174,33 @@ def test_a_record_does_not_show_what_its_source_did_later(source, reading):
     assert results(Flow().source(source), reading) == list(range(1, 21))
 
 
+def test_a_source_may_start_to_reuse_a_record_at_any_time():
+    def source():
+        yield from ({"n": n} for n in range(1, 6))
+        record = {}
+        for record["n"] in range(6, 21):
+            yield record
+
+    assert results(Flow().source(source), lambda record: record["n"]) == list(range(1, 21))
+
+
+def test_a_function_may_return_a_flat_record_that_it_was_given_earlier():
+    class Totals(StatefulFunction):
+        def execute(self, record):
+            self.first = getattr(self, "first", None) or record
+            self.first["n"] = record["n"]
+            return self.first
+
+    records = Flow().source({"n": n} for n in range(1, 21)).map(Totals)
+    assert results(records, lambda record: record["n"]) == list(range(1, 21))
+
+
+def test_a_step_does_not_change_the_list_that_a_flow_reads():
+    given = [{"n": n} for n in range(5)]
+    Flow().source(given).sink(dict.clear).run()
+    assert given == [{"n": n} for n in range(5)]
+
+
 def test_what_a_filter_class_does_to_a_record_stays():
     class Checking(FilterFunction):
         def execute(self, record):

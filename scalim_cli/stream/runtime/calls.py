@@ -1,20 +1,22 @@
-"""Calls a step's function once for each record of a list, on the instance that the record's key selects."""
+"""Calls to user code: checking a step's function, calling it for each record, and wording its failures."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
+from itertools import repeat
 from types import AsyncGeneratorType, CoroutineType
 from typing import Any, NamedTuple
 
-from scalim_cli.errors import RunError, ScalimError
+from scalim_cli.errors import ConfigError, RunError, ScalimError, describe_exception
 from scalim_cli.ir.stream import StreamStep
-from scalim_cli.stream.copies import could_hold_records, detached, may_remember
-from scalim_cli.stream.functions import Context, Function, FunctionFactory, StopSignal
+from scalim_cli.link import misfit
+from scalim_cli.stream.copies import call_and_detach, detached
+from scalim_cli.stream.functions import Context, Function, FunctionFactory, Operator, StopSignal
 from scalim_cli.stream.runtime.keys import Dealer, key_value
-from scalim_cli.stream.runtime.processors import RecordFailure, blaming
 from scalim_cli.stream.runtime.record_batch import RecordBatch
-from scalim_cli.stream.runtime.state import attributes, class_containers, set_state, state_of
+from scalim_cli.stream.runtime.state import set_state, state_of
 
 Method = Callable[[Any], Any]
 States = dict[Any, dict[str, Any]]  # By key; the key None stands for records with no key.
@@ -22,6 +24,25 @@ States = dict[Any, dict[str, Any]]  # By key; the key None stands for records wi
 GIVE_MANY = ("flat_map", "batch", "join")
 TELL_INPUTS = ("join", "comap")
 UNAWAITED = frozenset({CoroutineType, AsyncGeneratorType})
+
+
+class RecordFailure(NamedTuple):
+    """Why a record failed."""
+
+    text: str  # As a dead letter has it.
+    detail: str  # As a message has it.
+    cause: BaseException | None = None
+    hint: str | None = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> RecordFailure:
+        """For an exception from user code."""
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+        return cls(text, f"its function raised {describe_exception(error)}", error)
+
+    @classmethod
+    def saying(cls, text: str, hint: str | None = None) -> RecordFailure:
+        return cls(text, text, None, hint)
 
 
 class Called(NamedTuple):
@@ -45,23 +66,34 @@ def keeps_state(step: StreamStep, factory: FunctionFactory) -> bool:
     return factory.is_stateful or (step.kind in TELL_INPUTS and not factory.is_plain)
 
 
+class _OnDemand(dict[Any, Method]):
+    """The method for each slot, made when it is first asked for."""
+
+    def __init__(self, make: Callable[[Any], Method]) -> None:
+        self._make = make
+
+    def __missing__(self, slot: Any) -> Method:
+        method = self[slot] = self._make(slot)
+        return method
+
+
 class Caller:
-    """A function that keeps state has an instance per key, and any other class one per partition."""
+    """Calls a step's function for each record, on the instance that the record's key selects.
+
+    A function that keeps state has an instance per key, and any other class one per partition.
+    """
 
     def __init__(self, step: StreamStep, factory: FunctionFactory, ctx: Context, dealer: Dealer) -> None:
         self._step, self._factory, self._ctx, self._dealer = step, factory, ctx, dealer
         self._by_key = keeps_state(step, factory)
         self._is_class = isinstance(factory.target, type)
         self._by_partition = not self._by_key and dealer.count > 1 and self._is_class
-        self._needs_copies: bool | None = None  # The first instance shows it.
         self.instances: dict[Any, Any] = {}
-        self._methods: dict[Any, Method] = {}
+        self._methods = _OnDemand(lambda slot: self._method(self._build(slot)))
 
     def open(self) -> None:
         """Build a lone instance now, so that it is closed even if no record comes."""
-        slot = 0 if self._by_partition else None
-        if slot not in self._methods:
-            self._methods[slot] = self._method(self._build(slot))
+        self._methods[0 if self._by_partition else None]
 
     def call(self, batch: RecordBatch) -> Called:
         records = batch.records
@@ -72,24 +104,27 @@ class Caller:
             slots = self._dealer.deal(batch.each_key())
         results: list[Any] = []
         failures: dict[int, RecordFailure] = {}
-        methods = self._methods
-        remaining, pairs = iter(records), zip(slots or (), records, strict=False)
-        while len(results) < len(records):  # After a failure, the loops take up where they were.
+        methods = map(self._methods.__getitem__, slots) if slots else repeat(self._methods[None])
+        remaining = iter(records)
+        calls = zip(methods, remaining, strict=False)
+        while len(results) < len(records):  # After a failure, the calls go on from where they were.
             try:
-                if slots is None:
-                    method = methods.get(None) or self._start(None)
-                    for record in remaining:
+                if self._step.kind == "map":
+                    call_and_detach(calls, results)
+                elif slots:
+                    for method, record in calls:
                         results.append(method(record))
                 else:
-                    for slot, record in pairs:
-                        results.append((methods.get(slot) or self._start(slot))(record))
+                    method = self._methods[None]
+                    for record in remaining:
+                        results.append(method(record))
             except StopSignal:
                 return Called(results, failures, True)
-            except _NotBuilt as error:
-                raise error.args[0] from error.__cause__
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
+                if slots and slots[len(results)] not in self._methods:
+                    raise  # Its instance could not be built, which is no record's fault.
                 failures[len(results)] = RecordFailure.of(error)
                 results.append(None)
                 if not self._step.send_to:
@@ -115,13 +150,6 @@ class Caller:
             for instance in reversed(self.instances.values()):
                 calls.callback(getattr(factory.target if factory.is_plain else instance, name))
 
-    def _start(self, slot: Any) -> Method:
-        try:
-            method = self._methods[slot] = self._method(self._build(slot))
-        except ScalimError as error:
-            raise _NotBuilt(error) from error.__cause__
-        return method
-
     def _build(self, slot: Any) -> Any:
         ctx = self._ctx
         if self._by_partition:
@@ -146,19 +174,21 @@ class Caller:
             return lambda record: _listed(execute(record))
         if filters_as_map(self._step, self._factory):
             return lambda record: _if_kept(execute(record), record)
-        if kind == "sink" or (is_plain and kind != "map"):
-            return execute
-        if self._needs_copies is None:
-            self._needs_copies = _may_hold_records(self._factory, instance)
-        if not self._needs_copies:
-            return execute
-        if kind == "map":
-            return lambda record: detached(execute(record))
-        return lambda record: execute(detached(record))
+        if kind == "key_by" and not is_plain:  # A class may keep the record, which later steps may change.
+            return lambda record: execute(detached(record))
+        return execute
 
 
-class _NotBuilt(Exception):
-    """Carries the error for an instance that could not be made, which is no record's fault."""
+@contextmanager
+def blaming(step: StreamStep, doing: str) -> Iterator[None]:
+    """Whatever user code raises with no record in hand, even SystemExit, fails the run in its step's name."""
+    try:
+        yield
+    except (ScalimError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        message = f"{step} failed {doing}: {describe_exception(error)}"
+        raise RunError(message, at=step.at, code="step_failed") from error
 
 
 def build(step: StreamStep, factory: FunctionFactory, ctx: Context) -> Any:
@@ -167,15 +197,6 @@ def build(step: StreamStep, factory: FunctionFactory, ctx: Context) -> Any:
     except BaseException:
         with blaming(step, f"to build {factory.kind.__name__}"):
             raise
-
-
-def _may_hold_records(factory: FunctionFactory, instance: Any) -> bool:
-    """Counters and totals cannot share anything with a record, which spares the copying."""
-    if factory.is_plain:
-        return may_remember(factory.target) or any(map(could_hold_records, factory.args.values()))
-    values = [*attributes(instance).values(), *class_containers(factory.kind).values()]
-    execute = getattr(factory.kind, "execute", None)
-    return not values or any(map(could_hold_records, values)) or may_remember(execute)
 
 
 def _if_kept(verdict: Any, record: Any) -> Any:
@@ -189,3 +210,40 @@ def _listed(results: Any) -> list[Any]:
     if isinstance(results, Mapping | str | bytes) or not isinstance(results, Iterable):
         results = [results]
     return [detached(result) for result in results if result is not None]
+
+
+def check_function(step: StreamStep, factory: FunctionFactory) -> None:
+    """Refuse a function that could not be built or called, before any record is read."""
+    if problem := _problem_with(step, factory):
+        name = getattr(factory.target, "__name__", factory.kind.__name__)
+        raise ConfigError(f"{step} cannot use {name}: {problem}", at=step.at, code="bad_function")
+
+
+def _problem_with(step: StreamStep, factory: FunctionFactory) -> str | None:
+    target = factory.target
+    if (step.kind == "operator") != issubclass(factory.kind, Operator):
+        return "only an `operator` step takes an Operator, and it takes nothing else"
+    if factory.is_plain:
+        if not callable(target):
+            return "it is not callable"
+        count = 0 if step.kind == "source" else 2 if step.kind in TELL_INPUTS else 1
+        return _why_it_would_not_run(step, target) or misfit(target, count, factory.args)
+    wanted = {"comap": [f"map{port}" for port in range(len(step.inputs))], "operator": ["process_packet"]}
+    for name in wanted.get(step.kind, ["execute"]):
+        if not hasattr(target, name):
+            return f"it has no method {name}"
+        if problem := _why_it_would_not_run(step, getattr(target, name)):
+            return problem
+    for name in ("flush", "close"):
+        if iscoroutinefunction(method := getattr(target, name, None)) or isgeneratorfunction(method):
+            return f"its {name}() is async or yields, so calling it would do nothing"
+    return misfit(target, 0, factory.args) if isinstance(target, type) else None
+
+
+def _why_it_would_not_run(step: StreamStep, function: Any) -> str | None:
+    """Calling a coroutine or a generator runs none of its code."""
+    if iscoroutinefunction(function) or isasyncgenfunction(function):
+        return "it is async; call it with asyncio.run from a plain function"
+    if isgeneratorfunction(function) and step.kind not in ("source", *GIVE_MANY):
+        return "it yields, which only a source, flat_map, batch or join may do"
+    return None

@@ -13,7 +13,8 @@ from scalim_cli.ir.sources import RowPath
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice
 from scalim_cli.stream.runtime.blanks import blanks_in
-from scalim_cli.stream.runtime.processors import Processor, RecordFailure, Setting
+from scalim_cli.stream.runtime.calls import RecordFailure
+from scalim_cli.stream.runtime.processors import Processor, Setting
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.values.rows import ABSENT, NotARow, read_path, read_plainly
 from scalim_cli.values.types import NONE, Types, plain_column, types_of

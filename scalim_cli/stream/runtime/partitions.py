@@ -15,9 +15,8 @@ from scalim_cli.errors import ScalimError
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
-from scalim_cli.stream.runtime.calls import Called, Caller, States, is_stop
+from scalim_cli.stream.runtime.calls import Called, Caller, RecordFailure, States, is_stop
 from scalim_cli.stream.runtime.keys import Dealer
-from scalim_cli.stream.runtime.processors import RecordFailure
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 
 

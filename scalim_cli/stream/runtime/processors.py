@@ -1,26 +1,26 @@
-"""What all running steps have in common."""
+"""The base class of running steps, and what the steps of one run share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from scalim_cli.errors import RunError, ScalimError, describe_exception, shown
+from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.notices import Notices
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
+from scalim_cli.stream.runtime.calls import RecordFailure
+from scalim_cli.stream.runtime.partitions import PartitionRunner
 from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
 
 if TYPE_CHECKING:
     from scalim_cli.columns.info import ColumnInfo
     from scalim_cli.events.payloads import RelationSummary
     from scalim_cli.expr.codegen import Scope
-    from scalim_cli.stream.runtime.partitions import PartitionRunner
 
 
 class Shape(NamedTuple):
@@ -57,25 +57,6 @@ class Setting:
 
     def context(self, step: StreamStep) -> Context:
         return Context(self.stream.name, step.id, self.variables, self.checkpoint_wanted)
-
-
-class RecordFailure(NamedTuple):
-    """Why a record failed."""
-
-    text: str  # As a dead letter has it.
-    detail: str  # As a message has it.
-    cause: BaseException | None = None
-    hint: str | None = None
-
-    @classmethod
-    def of(cls, error: BaseException) -> RecordFailure:
-        """For an exception from user code."""
-        text = f"{type(error).__name__}: {error}".removesuffix(": ")
-        return cls(text, f"its function raised {describe_exception(error)}", error)
-
-    @classmethod
-    def saying(cls, text: str, hint: str | None = None) -> RecordFailure:
-        return cls(text, text, None, hint)
 
 
 class Processor:
@@ -136,18 +117,6 @@ class Processor:
         fields = record if isinstance(record, Mapping) else {}
         letter = {**fields, "error": failure.text, "step": self.step.id, "record": record}
         self.dead_letters.append((tick, letter))
-
-
-@contextmanager
-def blaming(step: StreamStep, doing: str) -> Iterator[None]:
-    """Whatever user code raises with no record in hand, even SystemExit, fails the run in its step's name."""
-    try:
-        yield
-    except (ScalimError, KeyboardInterrupt):
-        raise
-    except BaseException as error:
-        message = f"{step} failed {doing}: {describe_exception(error)}"
-        raise RunError(message, at=step.at, code="step_failed") from error
 
 
 def _shown_record(record: Any) -> str:

@@ -15,9 +15,10 @@ from scalim_cli.guards.evaluator import Evaluator, Misread
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import MapField, StreamStep
 from scalim_cli.stream.runtime.blanks import TAP, blanks_of, explained, has_explained
+from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.fields import BadRecord, FieldProcessor
 from scalim_cli.stream.runtime.keys import restored_key, saved_key
-from scalim_cli.stream.runtime.processors import RecordFailure, Setting
+from scalim_cli.stream.runtime.processors import Setting
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.shapes import arriving
 from scalim_cli.stream.runtime.state import decode, encode

@@ -8,16 +8,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice, takewhile
+from gc import is_tracked
+from itertools import islice
 from types import GeneratorType
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.ir.stream import StreamStep
-from scalim_cli.stream.copies import detached, told_apart
+from scalim_cli.stream.copies import detached
 from scalim_cli.stream.functions import StopSignal
-from scalim_cli.stream.runtime.calls import build, is_stop
-from scalim_cli.stream.runtime.processors import UNKNOWN, Setting, Shape, blaming
+from scalim_cli.stream.runtime.calls import blaming, build, is_stop
+from scalim_cli.stream.runtime.processors import UNKNOWN, Setting, Shape
 from scalim_cli.stream.runtime.state import decode, saved_state, set_state, state_of
 from scalim_cli.values.types import types_of
 
@@ -120,7 +121,7 @@ class FunctionInput(Input):
                 self._given = [_answer(call)]
             if self._given and _is_many(self._given[0]):
                 self._refuse_lookalike(self._given[0])
-                self._records = told_apart(self._given[0])
+                self._records = iter(self._given[0])
             elif self._gives_all:
                 message = f"source {self.step.id!r} returned {shown(self._given[0])}, not records"
                 raise RunError(message, at=self.step.at, hint="return a list, or yield each record")
@@ -149,10 +150,14 @@ class FunctionInput(Input):
         """An iterable, too, may end by giving or raising StopSignal."""
         records: list[Any] = []
         with suppress(StopSignal):
-            records.extend(islice(self._records, size))
-        if types_of(records).isdisjoint((StopSignal, type)):
-            return records
-        return list(takewhile(lambda record: not is_stop(record), records))
+            for record in islice(self._records, size):
+                if type(record) is dict and not is_tracked(record):  # It holds no container.
+                    records.append(record.copy())
+                elif is_stop(record):
+                    break
+                else:
+                    records.append(detached(record))
+        return records
 
     def _poll(self, size: int) -> Taken:
         """Backing off is counted in slots and not in seconds, so that the order does not rest on timing."""

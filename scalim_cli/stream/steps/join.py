@@ -12,8 +12,9 @@ from scalim_cli.errors import RunError, listed, shown
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import Explained, blanks_of, explained
+from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.keys import key_value, restored_key, saved_key
-from scalim_cli.stream.runtime.processors import Processor, RecordFailure, Setting
+from scalim_cli.stream.runtime.processors import Processor, Setting
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.shapes import RIGHT_SUFFIX, shared_key_fields
 from scalim_cli.stream.runtime.state import decode, saved

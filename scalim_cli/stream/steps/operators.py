@@ -16,6 +16,8 @@ from scalim_cli.stream.runtime.calls import (
     GIVE_MANY,
     UNAWAITED,
     Caller,
+    RecordFailure,
+    blaming,
     build,
     filters_as_map,
     is_stop,
@@ -23,7 +25,7 @@ from scalim_cli.stream.runtime.calls import (
 )
 from scalim_cli.stream.runtime.keys import Dealer, Replica, checked_key, key_value, restored_key, saved_key
 from scalim_cli.stream.runtime.partitions import RemoteCaller, steps_in_partitions
-from scalim_cli.stream.runtime.processors import Processor, RecordFailure, Setting, blaming
+from scalim_cli.stream.runtime.processors import Processor, Setting
 from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
 from scalim_cli.stream.runtime.state import decode, saved, saved_state, set_state, state_of
 from scalim_cli.values.types import Types, types_of

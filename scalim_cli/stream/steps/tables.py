@@ -14,8 +14,9 @@ from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.outputs import Output, OutputColumn
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import TAP
+from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.fields import BadRecord, FieldProcessor
-from scalim_cli.stream.runtime.processors import RecordFailure, Setting
+from scalim_cli.stream.runtime.processors import Setting
 from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
 from scalim_cli.stream.runtime.shapes import arriving
 from scalim_cli.values.rows import names_in
