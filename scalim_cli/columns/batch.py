@@ -76,9 +76,9 @@ class Batch:
         columns = {field: self.columns[field] for field in fields}
         return Batch(self.row_ids, self.number, self.group_by, columns=columns)
 
-    def take(self, positions: Sequence[int]) -> Batch:
-        row_ids = self.row_ids
-        return self._part([row_ids[at] for at in positions], lambda column: column.take(positions))
+    def take(self, positions: Sequence[int] | Column) -> Batch:
+        row_ids, places = self.row_ids, positions.to_list() if isinstance(positions, Column) else positions
+        return self._part([row_ids[at] for at in places], lambda column: column.take(positions))
 
     def slice(self, start: int, stop: int | None = None) -> Batch:
         return self._part(self.row_ids[start:stop], lambda column: column.slice(start, stop))

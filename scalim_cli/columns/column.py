@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import chain, compress
+from types import NoneType
 from typing import Any, NamedTuple
 
 from scalim_cli.values.keys import keys_of
 from scalim_cli.values.quotients import Quotient, shown_digits
-from scalim_cli.values.types import Types, types_of
+from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
 
 class Blank(NamedTuple):
@@ -23,6 +25,7 @@ class Blank(NamedTuple):
     operand: str = ""  # The part of the formula that was blank.
 
 
+POSITIONS: Types = frozenset({int})  # The types of a column of row positions.
 ASKED = Blank()
 # One per row. None is for a value that is not blank, and for a blank that came in with the row.
 Blanks = list[Blank | None]
@@ -60,6 +63,14 @@ class Column:
             self._types = types_of(self._values)
         return self._types
 
+    def weight(self) -> int:
+        """Roughly the bytes that it takes."""
+        values = self._values
+        if self.types - NONE == {str}:
+            return 70 * len(values) + sum(map(len, filter(None, values)))
+        sample = values[:: len(values) // 4 + 1]
+        return len(values) * (16 + sum(map(sys.getsizeof, sample)) // len(sample))
+
     def to_list(self) -> list[Any]:
         return self._values
 
@@ -74,11 +85,18 @@ class Column:
         """The values in the form in which they are matched and grouped."""
         return keys_of(self._values, self.types)
 
-    def take(self, positions: Sequence[int]) -> Column:
-        values, blanks = self._values, self.blanks
-        return Column(
-            [values[at] for at in positions], self._types, blanks and [blanks[at] for at in positions]
-        )
+    def take(self, positions: Sequence[int] | Column) -> Column:
+        """The values at these positions. A blank in a column of positions gives a blank."""
+        has_gaps = isinstance(positions, Column) and NoneType in positions.types
+        places = positions._values if isinstance(positions, Column) else positions
+
+        def pick(items: list[Any]) -> list[Any]:
+            if has_gaps:
+                return [None if at is None else items[at] for at in places]
+            return [items[at] for at in places]
+
+        types = self._types | NONE if self._types and has_gaps else self._types
+        return Column(pick(self._values), types, self.blanks and pick(self.blanks))
 
     def filter(self, mask: Sequence[object]) -> Column:
         blanks = self.blanks and list(compress(self.blanks, mask))
@@ -86,6 +104,19 @@ class Column:
 
     def slice(self, start: int, stop: int | None = None) -> Column:
         return Column(self._values[start:stop], self._types, self.blanks and self.blanks[start:stop])
+
+    def typed(self, types: Types | None) -> Column:
+        """The column with the types that its source declares, which saves looking at each value."""
+        return Column(self._values, types, self.blanks)
+
+    def explained(self, blanks: Blanks | None) -> Column:
+        """The column with these reasons for its blanks."""
+        return Column(self._values, self._types, blanks)
+
+    def cleaned(self) -> tuple[Column, list[int]]:
+        """The column in Python's own types and with None for NaN, and the positions that held NaN."""
+        values, types, gaps = plain_column(self._values, self.types)
+        return self if values is self._values else Column(values, types, self.blanks), gaps
 
     def plain(self) -> Column:
         """The column as it leaves the engine, for a file or for the user's code."""
@@ -99,3 +130,11 @@ class Column:
             return self
         values = [blank or value for blank, value in zip(self.blanks, self._values, strict=True)]
         return Column(values, self.types | {Blank})
+
+    def received(self) -> Column:
+        """The reverse of `passed_on`."""
+        if Blank not in self.types:
+            return self
+        blanks = [value if type(value) is Blank else None for value in self._values]
+        values = [None if type(value) is Blank else value for value in self._values]
+        return Column(values, self.types - {Blank} | NONE, blanks)

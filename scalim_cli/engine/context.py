@@ -23,7 +23,7 @@ from scalim_cli.policy import GuardMode
 from scalim_cli.sources.base import Reader, Request, Snapshots
 
 if TYPE_CHECKING:
-    from scalim_cli.engine.lookup.table import Table
+    from scalim_cli.engine.lookup.table import LookupTable
     from scalim_cli.engine.pipeline import Work, Workload
 
 
@@ -33,7 +33,7 @@ class Services:
 
     open_reader: Callable[[Source, Request], Reader] | None = None  # In place of `Job.open_reader`.
     # Given a preloaded source, its request, and a function that loads it for a request.
-    preload: Callable[[Source, Request, Callable[[Request], Table]], Table] | None = None
+    preload: Callable[[Source, Request, Callable[[Request], LookupTable]], LookupTable] | None = None
     work: Callable[[Workload], Work] | None = None
 
 

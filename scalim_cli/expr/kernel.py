@@ -10,6 +10,8 @@ from decimal import Decimal, localcontext
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.expr.codegen import Program, Scope, generate
 from scalim_cli.expr.limits import check_bits
 from scalim_cli.expr.moments import Unlike
@@ -25,11 +27,10 @@ _SHORT.traps[decimal.Rounded] = True
 _LONG = digits(MAX_DIGITS)
 
 
-class Computed(NamedTuple):
-    """A column of results. A row that failed holds None, and its position is a key of `failures`."""
+class KernelResult(NamedTuple):
+    """A column of results, and the rows that have none. Those hold None."""
 
-    values: list[Any]
-    types: Types
+    column: Column
     divided_by_zero: list[int]
     failures: dict[int, Exception]
 
@@ -42,13 +43,6 @@ def _compiled(source: str) -> Callable[..., list[Any]]:
     return namespace["kernel"]  # type: ignore[no-any-return]
 
 
-def rows_of(columns: Sequence[list[Any]], size: int) -> Sequence[Any]:
-    """The columns of an expression's fields, in the form that `Kernel.run` reads."""
-    if len(columns) == 1:
-        return columns[0]
-    return list(zip(*columns, strict=True)) if columns else range(size)
-
-
 class Kernel:
     """One expression, with code for each combination of column types that it has met."""
 
@@ -59,14 +53,15 @@ class Kernel:
         self._programs: dict[tuple[Types | None, ...], Program] = {}
 
     def of_part(self, node: ast.expr) -> Kernel:
-        """The kernel of one part of the expression. It takes the same rows."""
+        """The kernel of one part of the expression. It takes the same columns."""
         part = copy.copy(self)
         part.analysis, part._programs = self.analysis._replace(tree=node), {}
         return part
 
-    def run(self, rows: Sequence[Any], types: tuple[Types, ...], *, keep_going: bool = False) -> Computed:
+    def run(self, batch: Batch, *, keep_going: bool = False) -> KernelResult:
         """Without `keep_going`, the first failure is the last row computed."""
-        program = self._program(types)
+        fields = tuple(self.analysis.fields)
+        rows, program = batch.rows(fields), self._program(tuple(map(batch.types, fields)))
         zeros: list[int] = []
         try:
             with localcontext(_SHORT):
@@ -77,7 +72,7 @@ class Kernel:
                 check_bits(max(max(ints), -min(ints)).bit_length())
             if program.multiplies and Decimal in found and not all(values):
                 values = _without_minus_zeros(values)
-            return Computed(values, found, sorted(set(zeros)), {})
+            return KernelResult(Column(values, found), sorted(set(zeros)), {})
         except Exception:
             pass  # The careful form meets the same fault, and knows the row.
         return self._run_carefully(rows, keep_going)
@@ -87,7 +82,7 @@ class Kernel:
             self._programs[types] = generate(self.analysis, types, self._scope, self._is_rounded)
         return self._programs[types]
 
-    def _run_carefully(self, rows: Sequence[Any], keep_going: bool) -> Computed:
+    def _run_carefully(self, rows: Sequence[Any], keep_going: bool) -> KernelResult:
         program = self._program((None,) * len(self.analysis.fields))
         kernel = _compiled(program.source)
         values: list[Any] = [None] * len(rows)
@@ -104,7 +99,7 @@ class Kernel:
             if divisions:
                 zeros.append(position)
         values = _without_minus_zeros(values) if program.multiplies else values
-        return Computed(values, types_of(values), zeros, failures)
+        return KernelResult(Column(values), zeros, failures)
 
 
 def _in_full(one_row: Callable[[], list[Any]]) -> Any:

@@ -109,9 +109,8 @@ class BlankTracer:
             return [node.value] * len(rows)
         if node not in self._parts:
             self._parts[node] = self._kernel.of_part(node)
-        fields = tuple(self._kernel.analysis.fields)
-        inputs = batch.select(fields).take(rows).rows(fields)
-        return self._parts[node].run(inputs, tuple(map(batch.types, fields)), keep_going=True).values
+        inputs = batch.select(self._kernel.analysis.fields).take(rows)
+        return self._parts[node].run(inputs, keep_going=True).column.to_list()
 
     def _reasons(self, node: ast.expr, batch: Batch, rows: Sequence[int]) -> Blanks:
         """`node` is None in all of `rows`."""

@@ -12,13 +12,13 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.expr.usage import calculated_with, compared_with_literals, paired_fields, passed_through
 from scalim_cli.ir.demand import Demand, checks_of
 from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Output, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.values.casts import clock_shape, read_duration, read_iso, read_time
 from scalim_cli.values.types import NONE, kind_name
 
 _CLOCK_HINT = "in the source's params, give the column's type under types: time, duration, or str for a code"
-_CALCULATING_METRICS = ("sum", "avg", "min", "max", "count_true", "count_true_gte")
 
 
 def check_column_uses(
@@ -44,9 +44,9 @@ def _check_output(demand: Demand, output: Output, row: ColumnUses) -> None:
     if aggregate := output.aggregate:
         row.keyed(aggregate.group_by, user)
         for metric in aggregate.metrics:
-            if metric.kind == "count_distinct":
+            if METRICS[metric.kind].compares_keys:
                 row.keyed(metric.fields, f"{metric.id!r} of {user}")
-            if metric.kind in _CALCULATING_METRICS:
+            if METRICS[metric.kind].calculates:
                 row.calculated(metric.fields, f"{metric.id!r} of {user}")
         table = ColumnUses(
             row.variables, {name: row.info[name] for name in aggregate.group_by if name in row.info}

@@ -13,7 +13,6 @@ from scalim_cli.expr.kernel import Kernel, advice_on, describe_failure
 from scalim_cli.guards.blanks import BlankTracer, Lineage
 from scalim_cli.guards.value_uses import Misuse, ValueRules
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.values.types import plain_column
 
 NAN_WARNING = ("nan", "NaN was left empty")
 ZERO_WARNING = ("division_by_zero", "division by zero gave an empty value")
@@ -70,15 +69,13 @@ class Evaluator:
         """Without `keep_going`, the first fault is the last row computed."""
         for misuse in self._rules.misuses(batch):
             raise Misread(misuse)
-        inputs = tuple(map(batch.types, self._needs))
-        result = self._kernel.run(batch.rows(self._needs), inputs, keep_going=keep_going)
+        result = self._kernel.run(batch, keep_going=keep_going)
         faults = [self._fault(batch, position, error) for position, error in result.failures.items()]
-        values, types, gaps = plain_column(result.values, result.types)
-        blanks = None
-        if self._tracer and NoneType in types and (keep_going or not faults):
-            blanks = self._tracer.trace(batch, values)
+        column, gaps = result.column.cleaned()
+        if self._tracer and NoneType in column.types and (keep_going or not faults):
+            column = column.explained(self._tracer.trace(batch, column.to_list()))
         warnings = [(*ZERO_WARNING, result.divided_by_zero), (*NAN_WARNING, gaps)]
-        return Evaluated(Column(values, types, blanks), faults, warnings)
+        return Evaluated(column, faults, warnings)
 
     def _fault(self, batch: Batch, position: int, error: Exception) -> Fault:
         inputs = f"in that row, {batch.show(position, self._needs)}" if self._needs else None

@@ -58,7 +58,7 @@ class Metric:
     """
 
     id: str
-    kind: Literal["count", "count_true", "count_true_gte", "count_distinct", "sum", "avg", "min", "max"]
+    kind: str  # A key of `METRICS`.
     fields: tuple[str, ...] = ()
     threshold: Decimal | None = None
     counted: Counted | None = None

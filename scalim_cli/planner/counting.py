@@ -11,6 +11,7 @@ from scalim_cli.expr.syntax import analyse
 from scalim_cli.expr.usage import called
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Grain, Metric
 from scalim_cli.ir.sources import Counted, DerivedField, Field
 from scalim_cli.planner.model import Plan
@@ -36,7 +37,7 @@ _MAIN = _Term(frozenset())
 
 
 def counting(plan: Plan, metric: Metric) -> Counting:
-    if metric.kind not in ("sum", "avg"):
+    if not METRICS[metric.kind].counts_repeats:
         return Counting()
     fields = plan.demand.fields
     hop_of = {item.id: hop.id for hop in plan.hops for item in hop.fields}

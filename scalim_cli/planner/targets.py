@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scalim_cli.ir.demand import Demand, checks_of
+from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Output, Window
 from scalim_cli.ir.sources import DerivedField
 
@@ -20,7 +21,7 @@ def listed_orders(demand: Demand, output: Output | None = None) -> dict[str, tup
     if output and (aggregate := output.aggregate):
         of_rows, orders = orders, {name: orders[name] for name in aggregate.group_by}
         orders |= {
-            item.id: of_rows[item.fields[0]] for item in aggregate.metrics if item.kind in ("min", "max")
+            item.id: of_rows[item.fields[0]] for item in aggregate.metrics if METRICS[item.kind].picks_a_value
         }
         orders |= {item.id: item.order for item in aggregate.post if isinstance(item, DerivedField)}
         lags = [item for item in aggregate.post if isinstance(item, Window) and item.kind == "lag"]

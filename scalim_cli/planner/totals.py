@@ -11,6 +11,7 @@ from scalim_cli.expr.syntax import analyse
 from scalim_cli.expr.usage import called
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Aggregate, Output, Window
 from scalim_cli.ir.sources import DerivedField
 
@@ -53,7 +54,6 @@ TOTAL_HINT = (
     "or `total: none`"
 )
 
-_ADDITIVE_METRICS = {"sum", "count", "count_true", "count_true_gte"}
 _PLAIN_FUNCTIONS = {"round", "round_half_up", "floor", "ceil", "int", "float", "dec", "Decimal", "pow"}
 _Kinds = set[Literal["label", "number", "unknown"]]
 
@@ -77,8 +77,8 @@ class TotalRules:
         self._doubts: dict[str, str] = {}
 
         for metric in aggregate.metrics:
-            self._kinds[metric.id] = {"unknown" if metric.kind in ("min", "max") else "number"}
-            adds_up = metric.kind in _ADDITIVE_METRICS and metric.id not in overlapping
+            self._kinds[metric.id] = {"unknown" if METRICS[metric.kind].picks_a_value else "number"}
+            adds_up = METRICS[metric.kind].adds_up and metric.id not in overlapping
             self._settle(metric.id, "recalculate", adds_up)
         post = {item.id: item for item in aggregate.post}
         for item in map(post.__getitem__, dependency_order({name: post[name].needs for name in post})):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import NOWHERE, ConfigError, Location, shown, unknown_name
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.kernel import Kernel, describe_failure
@@ -114,11 +115,11 @@ def _missing(variable: Variable) -> ConfigError:
 
 
 def _computed(name: str, expression: Expression, scope: Scope) -> Any:
-    result = Kernel(expression.text, scope).run([None], ())
+    result = Kernel(expression.text, scope).run(Batch([0]))
     if result.failures or result.divided_by_zero:
         cause = describe_failure(result.failures[0]) if result.failures else "division by zero"
         raise ConfigError(f"the variable {name!r} cannot be computed: {cause}", at=expression.at)
-    return result.values[0]
+    return result.column.at(0)
 
 
 def _typed(variable: Variable, value: Any, at: Location, is_secret: bool, origin: str) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from scalim_cli.engine.lookup.table import Table
+from scalim_cli.engine.lookup.table import LookupTable
 from scalim_cli.errors import RunError, listed
 from scalim_cli.events import Hub
 from scalim_cli.events.payloads import WorkflowCacheAcquire, WorkflowCacheEvict, WorkflowCacheRelease
@@ -143,7 +143,7 @@ class _Entry:
     digest: str
     first_user: str
     request: Request
-    table: Pending[Table]
+    table: Pending[LookupTable]
 
     @property
     def names(self) -> tuple[str, str, str]:
@@ -185,8 +185,13 @@ class CachePool:
                     self._columns[signature] = widened(self._columns.get(signature, request), request)
 
     def acquire(
-        self, node: PreparedRun, hub: Hub, source: Source, request: Request, load: Callable[[Request], Table]
-    ) -> Table:
+        self,
+        node: PreparedRun,
+        hub: Hub,
+        source: Source,
+        request: Request,
+        load: Callable[[Request], LookupTable],
+    ) -> LookupTable:
         signature = signature_of(node, source, request)
         table = None
         while table is None:  # If the run that we wait for fails to load it, we try for ourselves.
@@ -225,7 +230,7 @@ class CachePool:
         if must_load or not entry:
             wanted = widened(request, entry.request if entry else self._columns.get(signature, request))
             digest = entry.digest if entry else digest_of(source, request, len(namesakes))
-            table = Pending[Table](f"the pooled source {source.id!r}", node.id)
+            table = Pending[LookupTable](f"the pooled source {source.id!r}", node.id)
             entry = _Entry(signature, digest, node.id, wanted, table)
         self._entries[signature] = namesakes[signature] = entry
         return _Claim(entry, must_load, differences, rival.first_user if rival else "", evicted)

@@ -12,11 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scalim_cli
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.functions import FUNCTIONS, TYPES
-from scalim_cli.expr.kernel import Kernel, rows_of
+from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import ExpressionFault, analyse
-from scalim_cli.values.types import types_of
 from tests.conftest import effort
 from tests.fuzz.outcomes import OUR_FAULTS, jumbles, outcome
 from tests.reports import demand
@@ -182,9 +183,9 @@ def audited():
 
 
 def evaluate(text, row):
-    columns = [[row.get(name)] for name in analyse(text).fields]
+    columns = {name: Column([row.get(name)]) for name in analyse(text).fields}
     kernel = Kernel(text, Scope(dict.fromkeys(analyse(text).variables, row.get("v")), date.today()))
-    return kernel.run(rows_of(columns, 1), tuple(map(types_of, columns)))
+    return kernel.run(Batch(range(1), columns=columns))
 
 
 def watched(action, *arguments):

@@ -10,9 +10,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import scalim_cli
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.common_mistakes import slips_in
-from scalim_cli.expr.kernel import Kernel, rows_of
+from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.types import types_of
 from tests.conftest import effort
@@ -84,9 +86,9 @@ def sort_out(text, rows):
 
 
 def computed(text, rows):
-    columns = [[row[name] for row in rows] for name in analyse(text).fields]
+    columns = {name: Column([row[name] for row in rows]) for name in analyse(text).fields}
     kernel = Kernel(text, Scope({}, date.today()))
-    return kernel.run(rows_of(columns, len(rows)), tuple(map(types_of, columns)))
+    return kernel.run(Batch(range(len(rows)), columns=columns))
 
 
 def spelt(value, plain):
@@ -101,12 +103,12 @@ def check_kernel(text, rows):
     for batch in filter(None, [sound, *([pair] for pair in sound[:2])]):
         result = computed(text, [row for row, _ in batch])
         assert not result.failures
-        for (row, plain), value in zip(batch, result.values, strict=True):
+        for (row, plain), value in zip(batch, result.column.to_list(), strict=True):
             assert spelt(value, plain) == spelt(plain.value, plain), row
         assert result.divided_by_zero == [
             place for place, (_, plain) in enumerate(batch) if plain.divided_by_zero
         ]
-        assert types_of(result.values) <= result.types
+        assert types_of(result.column.to_list()) <= result.column.types
     for row in failing[:2]:
         assert list(computed(text, [*(row for row, _ in sound), row]).failures) == [len(sound)], row
 

@@ -9,10 +9,10 @@ from scalim_cli.dsl.demand.fields import check_format, read_order
 from scalim_cli.dsl.scope import FieldScope, check_field_id
 from scalim_cli.dsl.yaml.nodes import Node, exact_number, flatten
 from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Aggregate, Metric, OutputColumn, PostField, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 
-METRICS = ("count", "count_true", "count_true_gte", "count_distinct", "sum", "avg", "min", "max")
 RANKS = ("row_number", "rank", "dense_rank")
 WINDOWS = ("share", "running_sum", "lag")
 
@@ -93,7 +93,7 @@ def read_aggregate(node: Node, rows: FieldScope) -> OutputFields:
 
 
 def _refuse_misplaced_keys(kind: str, entry: Node) -> None:
-    if "counted" in entry and kind not in ("sum", "avg"):
+    if "counted" in entry and not (kind in METRICS and METRICS[kind].counts_repeats):
         raise entry["counted"].key_fault("only a sum or an avg can say how it counts", "delete `counted`")
     if "order" in entry and kind not in ("compute", "call_by"):
         hint = f"put it inside `{kind}`" if kind in RANKS else "put it on the field of the rows"
@@ -110,7 +110,7 @@ def _column(
     item: Metric | PostField, entry: Node, rows: FieldScope, earlier: dict[str, OutputColumn]
 ) -> OutputColumn:
     inherited = None
-    if isinstance(item, Metric) and item.kind in ("sum", "avg", "min", "max"):
+    if isinstance(item, Metric) and METRICS[item.kind].keeps_format:
         inherited = rows.fields[item.fields[0]].option("format")
     elif isinstance(item, Window) and item.kind == "share":
         inherited = "0.0%"
@@ -124,9 +124,9 @@ def _column(
 
 def _metric(name: str, kind: Any, entry: Node, rows: FieldScope) -> Metric:
     options = entry[kind]
-    if kind == "count_distinct" and options.one_of("field", "fields") == "fields":
+    if METRICS[kind].compares_keys and options.one_of("field", "fields") == "fields":
         return Metric(name, kind, rows.field_ids(options, "fields"), at=options.key_at)
-    threshold = rows.faults.attempt(exact_number, options["threshold"]) if kind == "count_true_gte" else None
+    threshold = rows.faults.attempt(exact_number, options["threshold"]) if "threshold" in options else None
     fields = (rows.field_id(options["field"]),) if "field" in options else ()
     if "counted" in entry and "counted" in options:
         raise entry["counted"].key_fault("`counted` is given twice", "keep one", code="conflicting_keys")

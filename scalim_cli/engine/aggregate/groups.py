@@ -11,14 +11,16 @@ from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.metrics import BadValue, CannotCountOnce, Once, UnclearOrder, new_state
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Metric
-from scalim_cli.values.keys import keys_of
 from scalim_cli.values.order import Orders, in_group_order, sort_positions
 from scalim_cli.values.periods import ORDER_HINT
-from scalim_cli.values.types import SCALARS, types_of
+from scalim_cli.values.types import SCALARS
 
 
 class Groups:
-    """With no `by` fields there is exactly one group, even of no rows. `owner` is for messages."""
+    """The groups met so far, with a state per metric. `owner` is for messages.
+
+    With no `by` fields there is exactly one group, even of no rows.
+    """
 
     def __init__(self, by: tuple[str, ...], metrics: Sequence[Metric], owner: str, orders: Orders) -> None:
         self.by = by
@@ -36,11 +38,7 @@ class Groups:
         for field in self.by:
             if not batch.types(field) <= SCALARS:
                 self._refuse_collections(field, batch)
-        groups = self._numbers(
-            [batch[field].to_list() for field in self.by],
-            [batch[field].keys() for field in self.by],
-            len(batch),
-        )
+        groups = self._numbers([batch[field] for field in self.by], len(batch))
         for state in self._states:
             with explaining(state.metric, self.owner, batch):
                 state.add(groups, batch)
@@ -48,10 +46,7 @@ class Groups:
     def merge(self, other: Groups, chosen: Sequence[int] | None = None) -> list[int]:
         """Take in another's groups, or those chosen, by our own fields. Returns where each one went."""
         chosen = range(len(other)) if chosen is None else chosen
-        columns = [[other.shown[field][group] for group in chosen] for field in self.by]
-        groups = self._numbers(
-            columns, [keys_of(column, types_of(column)) for column in columns], len(chosen)
-        )
+        groups = self._numbers([Column(other.shown[field]).take(chosen) for field in self.by], len(chosen))
         pairs = list(zip(groups, chosen, strict=True))
         theirs = {state.metric.id: state for state in other._states}
         for own in self._states:
@@ -90,10 +85,11 @@ class Groups:
         ]
         return table.take(sort_positions(range(len(self)), keys))
 
-    def _numbers(self, columns: Sequence[list[Any]], parts: Sequence[list[Any]], size: int) -> list[int]:
-        if not parts:
+    def _numbers(self, columns: Sequence[Column], size: int) -> list[int]:
+        """Each row's group, which is made if it is new."""
+        if not columns:
             return [0] * size
-        index = self._index
+        index, parts = self._index, [column.keys() for column in columns]
         keys = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
         try:
             return list(map(index.__getitem__, keys))
@@ -105,7 +101,7 @@ class Groups:
                 index[key] = len(index)
                 firsts.append(position)
         for values, column in zip(self.shown.values(), columns, strict=True):
-            values += map(column.__getitem__, firsts)
+            values += column.take(firsts).to_list()
         self._grow()
         return list(map(index.__getitem__, keys))
 

@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import time, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation, localcontext
 from itertools import compress
+from pkgutil import resolve_name
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import PicklableError, shown
 from scalim_cli.guards.blanks import lost_number
 from scalim_cli.guards.double_counting import lookup_rows
+from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.casts import MAX_DIGITS, to_decimal, to_duration
 from scalim_cli.values.keys import joined_keys
@@ -29,6 +31,8 @@ _TICK = timedelta(microseconds=1)
 
 
 class BadValue(PicklableError, ValueError):
+    """A value that a metric cannot use."""
+
     def __init__(self, field: str, position: int, problem: str, hint: str | None = None) -> None:
         super().__init__(problem)
         self.hint = hint or "correct the value, or make a field that gives None for it"
@@ -37,11 +41,11 @@ class BadValue(PicklableError, ValueError):
 
 
 class UnclearOrder(Exception):
-    """Its arguments are a field and words for the labels that it holds."""
+    """Labels whose order is not known. Its arguments are a field and words for what it holds."""
 
 
 class CannotCountOnce(Exception):
-    """Its arguments are the problem and a hint."""
+    """A value that has no one reading per lookup row. Its arguments are the problem and a hint."""
 
 
 def _converted(batch: Batch, field: str, convert: Callable[[Any], Any]) -> list[Any]:
@@ -114,10 +118,14 @@ def _present(values: Iterable[Any]) -> list[bool]:
 
 
 class State(ABC):
-    """In `add`, `groups` gives each row's group. In `merge`, `pairs` are (own group, the other's group)."""
+    """What one metric has gathered so far, an entry per group. `listed` is the `order` of its field.
 
-    def __init__(self, metric: Metric) -> None:
+    In `add`, `groups` gives each row's group. In `merge`, `pairs` are (own group, the other's group).
+    """
+
+    def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         self.metric = metric
+        self._listed = listed
         self.values: list[Any] = []
 
     def grow(self, size: int) -> None:
@@ -135,26 +143,33 @@ class State(ABC):
         return self.values
 
 
-class _Count(State):
+class Count(State):
     def add(self, groups: list[int], batch: Batch) -> None:
-        self.tally(compress(groups, self._counted(batch)) if self.metric.fields else groups)
+        fields = self.metric.fields
+        self.tally(compress(groups, self._counted(batch, fields[0])) if fields else groups)
 
     def tally(self, groups: Iterable[int]) -> None:
         for group, count in Counter(groups).items():
             self.values[group] += count
 
-    def _counted(self, batch: Batch) -> list[Any]:
-        [field], threshold = self.metric.fields, self.metric.threshold
-        if threshold is not None:
-            return [value is not None and value >= threshold for value in numbers(batch, field)[0]]
-        return (
-            batch[field].to_list() if self.metric.kind == "count_true" else _present(batch[field].to_list())
-        )
+    def _counted(self, batch: Batch, field: str) -> list[Any]:
+        return _present(batch[field].to_list())
 
 
-class _Sum(State):
-    def __init__(self, metric: Metric) -> None:
-        super().__init__(metric)
+class CountTrue(Count):
+    def _counted(self, batch: Batch, field: str) -> list[Any]:
+        return batch[field].to_list()
+
+
+class CountAtLeast(Count):
+    def _counted(self, batch: Batch, field: str) -> list[Any]:
+        threshold = self.metric.threshold
+        return [value is not None and value >= threshold for value in numbers(batch, field)[0]]
+
+
+class Sum(State):
+    def __init__(self, metric: Metric, listed: Listed = ()) -> None:
+        super().__init__(metric, listed)
         self.amounts = Amounts()
 
     def add(self, groups: list[int], batch: Batch) -> None:
@@ -183,10 +198,10 @@ class _Sum(State):
         return [self.amounts.result(to_decimal(total)) for total in self.values]
 
 
-class _Average(_Sum):
-    def __init__(self, metric: Metric) -> None:
-        super().__init__(metric)
-        self.counts = _Count(metric)
+class Average(Sum):
+    def __init__(self, metric: Metric, listed: Listed = ()) -> None:
+        super().__init__(metric, listed)
+        self.counts = Count(metric)
 
     def grow(self, size: int) -> None:
         super().grow(size)
@@ -205,11 +220,11 @@ class _Average(_Sum):
         return [self.amounts.result(quotient(total, count)) if count else None for total, count in pairs]
 
 
-class Once(_Average):
+class Once(Average):
     """A sum or average that takes each lookup row once. Rows that joined none are added as they come."""
 
-    def __init__(self, metric: Metric) -> None:
-        super().__init__(metric)
+    def __init__(self, metric: Metric, listed: Listed = ()) -> None:
+        super().__init__(metric, listed)
         self.rows: list[dict[Any, Any]] = []  # For each group, the value of each lookup row.
         self._hops = tuple(sorted({hop for grain in metric.once for hop in grain}))
 
@@ -274,15 +289,14 @@ class Once(_Average):
                     )
 
 
-class _Distinct(State):
+class CountDistinct(State):
     def grow(self, size: int) -> None:
         self.values += [set() for _ in range(size - len(self.values))]
 
     def add(self, groups: list[int], batch: Batch) -> None:
         seen = self.values
-        for group, key in zip(
-            groups, joined_keys([*(batch[name].keys() for name in self.metric.fields)]), strict=True
-        ):
+        keys = joined_keys([batch[name].keys() for name in self.metric.fields])
+        for group, key in zip(groups, keys, strict=True):
             seen[group].add(key)
 
     def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
@@ -294,20 +308,19 @@ class _Distinct(State):
 
 
 class _Extreme(State):
-    def __init__(self, metric: Metric, listed: Listed) -> None:
-        super().__init__(metric)
-        self._listed = listed
+    """The least or the greatest value, in the order of values."""
+
+    beats: Callable[[Any, Any], Any]
+
+    def __init__(self, metric: Metric, listed: Listed = ()) -> None:
+        super().__init__(metric, listed)
         self.sample = TextSample()
 
     def grow(self, size: int) -> None:
         self.values += [None] * (size - len(self.values))
 
-    @property
-    def _beats(self) -> Callable[[Any, Any], Any]:
-        return operator.lt if self.metric.kind == "min" else operator.gt
-
     def add(self, groups: list[int], batch: Batch) -> None:
-        [field], beats = self.metric.fields, self._beats
+        [field], beats = self.metric.fields, self.beats
         values = batch[field].to_list()
         if str in batch.types(field) and not self._listed:
             self.sample.add(values)
@@ -329,24 +342,20 @@ class _Extreme(State):
         return self.values
 
     def _offer(self, candidates: Iterable[tuple[int, Any]]) -> None:
-        beats, best, key = self._beats, self.values, listed_order(self._listed, value_order)
+        beats, best, key = self.beats, self.values, listed_order(self._listed, value_order)
         for group, value in candidates:
             if best[group] is None or beats(key(value), key(best[group])):
                 best[group] = value
 
 
-_STATES: dict[str, Callable[[Metric], State]] = {
-    "count": _Count,
-    "count_true": _Count,
-    "count_true_gte": _Count,
-    "count_distinct": _Distinct,
-    "sum": _Sum,
-    "avg": _Average,
-}
+class Minimum(_Extreme):
+    beats = staticmethod(operator.lt)
+
+
+class Maximum(_Extreme):
+    beats = staticmethod(operator.gt)
 
 
 def new_state(metric: Metric, listed: Listed = ()) -> State:
-    """`listed` is the `order` of the metric's field."""
-    if metric.kind in ("min", "max"):
-        return _Extreme(metric, listed)
-    return Once(metric) if metric.once else _STATES[metric.kind](metric)
+    kind: type[State] = resolve_name(f"{__package__}.{METRICS[metric.kind].state}")
+    return (Once if metric.once else kind)(metric, listed)

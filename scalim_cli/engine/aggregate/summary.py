@@ -23,7 +23,10 @@ from scalim_cli.values.types import NUMBERS
 
 
 class Totaller:
-    """`calculate` puts a calculated field into a table, and `shares` are those of the aggregate, by id."""
+    """The maker of an aggregate's totals.
+
+    `calculate` puts a calculated field into a table, and `shares` are those of the aggregate, by id.
+    """
 
     def __init__(
         self,
@@ -99,8 +102,9 @@ class Totaller:
 
 
 class Summary:
-    """`shown` is the table after ranks, windows, `top_k`, post fields, `having`, `order_by` and `limit`.
+    """The rows of an aggregate output.
 
+    `shown` is the table after ranks, windows, `top_k`, post fields, `having`, `order_by` and `limit`.
     `groups` are those of one file, and `whole` those of all the files of a split.
     """
 

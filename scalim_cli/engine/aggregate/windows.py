@@ -39,7 +39,7 @@ class _Timeline(NamedTuple):
 
 
 class Sequencing:
-    """`partitions` hold positions in `table`, in the window's order."""
+    """The order in which a window goes through its groups. `partitions` hold their positions in `table`."""
 
     def __init__(
         self, table: Batch, window: Window, subject: Subject, whole: Groups, partitions: Sequence[list[int]]
@@ -257,7 +257,7 @@ def sequenced(table: Batch, window: Window, subject: Subject, whole: Groups) -> 
     """A `running_sum` or a `lag`. `whole` has all the output's groups, of which `table` may be a part."""
     rules = SortRules(window.order_by, subject, whole.orders)
     rules.check(table)
-    partitions = list(_partitions(table, window.partition_by, rules.order(table), whole.orders))
+    partitions = list(_partitions(table, window.partition_by, rules.order(table).to_list(), whole.orders))
     sequencing = Sequencing(table, window, subject, whole, partitions)
     sequencing.refuse_unordered_labels()
     results: list[Any] = [None] * len(table)

@@ -15,7 +15,6 @@ from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.events.payloads import RelationLookup, RelationSummary
 from scalim_cli.notices import Notice
 from scalim_cli.planner import Hop
-from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.types import kind_name
 
 _NEVER_EQUAL = ({"text", "number"}, {"text", "date"})
@@ -24,7 +23,7 @@ _WITH_POINT = re.compile(r"-?[0-9]+\.0+")
 
 @dataclass(slots=True)
 class Misses:
-    """`rows` reached the step. Each was a hit, or had a null, unconvertible or unmatched key."""
+    """The counts of one relation step. Each row hit, or had a null, unconvertible or unmatched key."""
 
     rows: int = 0
     hits: int = 0
@@ -52,10 +51,10 @@ class Misses:
             self._note_examples(batch, keys, found.hits)
         if not self.hits:
             self.has_point = self.has_point or any(
-                _WITH_POINT.fullmatch(str(key)) for values, _ in keys.parts for key in values
+                _WITH_POINT.fullmatch(str(key)) for part in keys.parts for key in part.to_list()
             )
             for kinds, types in (
-                (self.sent_kinds, [types_of_part for _, types_of_part in keys.parts]),
+                (self.sent_kinds, [part.types for part in keys.parts]),
                 (self.returned_kinds, found.table.key_types),
             ):
                 kinds.update(
@@ -63,7 +62,7 @@ class Misses:
                 )
 
     def _note_examples(self, batch: Batch, keys: Outgoing, hits: list[bool]) -> None:
-        raw = joined_keys(keys.raw)
+        raw = keys.written
         for position in (position for position, hit in enumerate(hits) if not hit):
             if len(self.examples) < 3:
                 self.examples.append(f"{batch.describe(position)}: key {shown(raw[position])}")
@@ -161,7 +160,7 @@ def trace(
     """Send a `relation_lookup` for each row that reached the step."""
     field_key = hop.fields[0].id if hop.fields else hop.label
     expected = hop.step.cast.kind if hop.step.cast else "str" if keys.as_text else None
-    for position, (row_id, raw) in enumerate(zip(batch.row_ids, joined_keys(keys.raw), strict=True)):
+    for position, (row_id, raw) in enumerate(zip(batch.row_ids, keys.written, strict=True)):
         if reached is None or reached[position]:
             fault = keys.faults.get(position)
             is_hit = found.hits is None or found.hits[position]

@@ -6,16 +6,19 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.column import Column
 from scalim_cli.errors import RunError, describe_exception, shown
 from scalim_cli.guards.missing_columns import missing_column_hint
 from scalim_cli.ir.sources import IndexByKey, Normalize, ProjectFields, Source, TakeFirst
 from scalim_cli.link import misfit
-from scalim_cli.values.keys import joined_keys, keys_of
+from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.rows import ABSENT, NotARow, names_in, read_path, read_plainly
-from scalim_cli.values.types import kind_name, plain_column, types_of
+from scalim_cli.values.types import kind_name, types_of
 
 
 class NormalizeContext(NamedTuple):
+    """The `ctx` of a `normalize.call_by`."""
+
     source_id: str
     kind: str
     config_path: str
@@ -59,14 +62,14 @@ def _key_column(source: Source, rows: list[Any], name: str) -> list[Any]:
     return keys
 
 
-def indexed(source: Source, key_columns: Sequence[list[Any]], rows: list[Any]) -> dict[Any, Any]:
-    """Rows by key, under the source's rules for repeated and empty keys."""
+def indexed(source: Source, key_columns: Sequence[list[Any]], rows: Sequence[Any]) -> dict[Any, Any]:
+    """Rows or their positions by key, under the source's rules for repeated and empty keys."""
     options = (source.normalize and source.normalize.index) or IndexByKey()
-    parts = [plain_column(column)[:2] for column in key_columns]
-    written = joined_keys([values for values, _ in parts])
+    parts = [Column(values).cleaned()[0] for values in key_columns]
+    written = joined_keys([part.to_list() for part in parts])
     # normalize.call_by is shown the keys as they are; they are made comparable after it.
     is_shown = source.normalize and source.normalize.call_by
-    keys = written if is_shown else joined_keys([keys_of(*part) for part in parts])
+    keys = written if is_shown else joined_keys([part.keys() for part in parts])
     try:
         index = dict(zip(keys, rows, strict=True))
     except TypeError:

@@ -1,4 +1,4 @@
-"""The LoadRef operator: follows every relation for a batch, a layer at a time."""
+"""The lookup operator: follows every relation for a batch, a layer at a time."""
 
 from __future__ import annotations
 
@@ -10,22 +10,23 @@ from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.job import ZERO_DEFAULTS
 from scalim_cli.engine.lookup.misses import Misses, trace
 from scalim_cli.engine.lookup.outgoing import Outgoing
 from scalim_cli.engine.lookup.scheduler import Calls, Scheduler
 from scalim_cli.engine.lookup.source import LookupSource
-from scalim_cli.engine.lookup.table import Found, Table, find
+from scalim_cli.engine.lookup.table import Found, LookupTable
 from scalim_cli.engine.operators import source_fields as fields
 from scalim_cli.engine.operators.compute import Formula
 from scalim_cli.errors import RunError, shown
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import LoaderCall, LoaderSlim, OperatorSpan
-from scalim_cli.ir.sources import SourceField
+from scalim_cli.ir.sources import Source, SourceField
 from scalim_cli.planner import Hop
 from scalim_cli.values.casts import CAST_TYPES
-from scalim_cli.values.types import NONE, SCALARS
+from scalim_cli.values.types import SCALARS
 
 
 class _Reached(NamedTuple):
@@ -37,7 +38,9 @@ class _Reached(NamedTuple):
 
 
 class Lookups:
-    def __init__(self, run: Run, tables: Mapping[str, Table] | None = None) -> None:
+    """The lookups of one run: their sources, and the misses of each hop."""
+
+    def __init__(self, run: Run, tables: Mapping[str, LookupTable] | None = None) -> None:
         """`tables` are sources that were already loaded for this run, elsewhere."""
         self._run = run
         self._plan = plan = run.job.plan
@@ -82,8 +85,7 @@ class Lookups:
         for key in hop.step.keys:
             if isinstance(key, int):
                 assert parent
-                values, types = parent.keys.parts[key]
-                parts.append(Column(_where_hit(values, parent.found), types | NONE))
+                parts.append(parent.found.where_hit(parent.keys.parts[key]))
                 info = parent.found.table.info.get(parent.found.table.source.key[key])
             else:
                 parts.append(self._field(key, batch, parent) if parent else batch[key])
@@ -95,18 +97,13 @@ class Lookups:
             inferred.append(bool(info and info.inferred))
             if not parts[-1].types <= SCALARS and not hop.step.cast:
                 _refuse_collections(hop, batch, parts[-1].to_list())
-        return Outgoing(
-            hop.step,
-            run.job.policy.key_normalization,
-            [(part.to_list(), part.types) for part in parts],
-            inferred,
-        )
+        return Outgoing(hop.step, run.job.policy.key_normalization, parts, inferred)
 
     def _field(self, name: str, batch: Batch, at: _Reached) -> Column:
-        item = self._plan.demand.fields[name]
-        assert isinstance(item, SourceField)
         if name not in at.read:
-            at.read[name] = at.found.column(self._run, item, batch)
+            item = self._plan.demand.fields[name]
+            assert isinstance(item, SourceField)
+            at.read[name] = _looked_up(self._run, item, batch, at.found)
         return at.read[name]
 
     def _calls(self, hop: Hop, batch: Batch, keys: Outgoing) -> Calls:
@@ -131,11 +128,11 @@ class Lookups:
         ]
         return Calls(fetches, settings.parallel_chunks, lookup.source.takes_rows)
 
-    def _match(self, hop: Hop, batch: Batch, keys: Outgoing, chunks: Sequence[Table]) -> Found:
+    def _match(self, hop: Hop, batch: Batch, keys: Outgoing, chunks: Sequence[LookupTable]) -> Found:
         lookup, hub = self.sources[hop.step.target], self._run.hub
         for chunk in chunks:
             lookup.see(chunk)
-        table = lookup.table or (chunks[0] if len(chunks) == 1 else _merged(lookup, keys, chunks, self._run))
+        table = lookup.table or self._merged(lookup.source, keys, chunks)
         names = [item.id for item in hop.fields]
         if lookup.table and hub.wants(EventType.LOADER_CALL):
             count = len(keys.distinct())
@@ -145,8 +142,14 @@ class Lookups:
                 )
             )
         if chunks and hub.wants(EventType.LOADER_SLIM):
-            hub.emit(LoaderSlim(table.source.id, len(table.rows), names, batch.number))
-        return find(table, *keys.matching(table))
+            hub.emit(LoaderSlim(table.source.id, len(table.positions), names, batch.number))
+        return keys.find_in(table)
+
+    def _merged(self, source: Source, keys: Outgoing, chunks: Sequence[LookupTable]) -> LookupTable:
+        if len(chunks) < 2:
+            return chunks[0] if chunks else LookupTable(source, {}, Column([]), {})
+        asked, size = iter(keys.distinct()), self._run.job.settings(source).chunk_size
+        return LookupTable.concat(chunks, [list(islice(asked, size)) for _ in chunks])
 
     def _read(
         self, hop: Hop, batch: Batch, keys: Outgoing, found: Found, parent: _Reached | None
@@ -156,7 +159,7 @@ class Lookups:
         self.misses[hop.id].count(batch, keys, found, arrived)
         if run.hub.wants(EventType.RELATION_LOOKUP):
             trace(run, hop, batch, keys, found, arrived)
-        batch.put(hop.id, Column(_where_hit(keys.comparable, found)))
+        batch.put(hop.id, found.where_hit(Column(keys.comparable)))
         here = _Reached(keys, found, {})
         for item in hop.fields:
             column = self._field(item.id, batch, here)
@@ -195,23 +198,15 @@ class Lookups:
             lookup.close()
 
 
-def _where_hit(values: list[Any], found: Found) -> list[Any]:
-    if found.hits is None:
-        return values
-    return [value if hit else None for value, hit in zip(values, found.hits, strict=True)]
-
-
-def _merged(lookup: LookupSource, keys: Outgoing, chunks: Sequence[Table], run: Run) -> Table:
-    """Each chunk answers for its own keys first, whatever extra keys the others return."""
-    rows: dict[Any, Any] = {}
-    asked = iter(keys.distinct())
-    for chunk in reversed(chunks):
-        rows.update(chunk.rows)
-    for chunk in chunks:
-        for key in islice(asked, run.job.settings(lookup.source).chunk_size):
-            if key in chunk.rows:
-                rows[key] = chunk.rows[key]
-    return Table(lookup.source, rows, chunks[0].columns if chunks else None)
+def _looked_up(run: Run, item: SourceField, batch: Batch, found: Found) -> Column:
+    """A field of the matched rows, extracted, cleaned and cast."""
+    table, name = found.table, str(item.path[0])
+    if table.rows is None:
+        cells = table.columns[name].take(found.positions)
+        return fields.from_column(run, item, batch, cells, table.info[name])
+    if item.path == (name,) and name in table.columns:
+        return fields.from_column(run, item, batch, table.columns[name].take(found.positions), ColumnInfo())
+    return fields.from_rows(run, item, batch, found.rows.to_list(), found.rows.types)
 
 
 def _refuse_collections(hop: Hop, batch: Batch, values: Iterable[Any]) -> None:

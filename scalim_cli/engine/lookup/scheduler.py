@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from scalim_cli.engine.context import Run
-from scalim_cli.engine.lookup.table import Table
+from scalim_cli.engine.lookup.table import LookupTable
 from scalim_cli.events import EventType, Hub, Recorder
 from scalim_cli.events.payloads import AdaptiveSchedulerDecision
 from scalim_cli.notices import Notice
@@ -15,7 +15,7 @@ from scalim_cli.notices import Notice
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
-Fetch = Callable[[Hub], Table]
+Fetch = Callable[[Hub], LookupTable]
 
 
 class Calls(NamedTuple):
@@ -27,6 +27,8 @@ class Calls(NamedTuple):
 
 
 class Scheduler:
+    """The maker of a run's loader calls, which owns the threads for them."""
+
     def __init__(self, run: Run) -> None:
         self._hub = run.hub
         self._is_adaptive = run.job.policy.parallel_mode == "adaptive"
@@ -37,7 +39,7 @@ class Scheduler:
         if asked > cap:
             run.hub.notices.add(Notice("max_workers", "max_workers", f"{asked} was lowered to {cap}"))
 
-    def run(self, layer: Sequence[Calls], batch_num: int, layer_index: int) -> list[Table]:
+    def run(self, layer: Sequence[Calls], batch_num: int, layer_index: int) -> list[LookupTable]:
         """A table per fetch, in order. Events and the first error come in that order too."""
         tasks: list[Sequence[Fetch]] = []
         for calls in layer:
@@ -81,6 +83,6 @@ class Scheduler:
             self._pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _in_turn(fetches: Sequence[Fetch], recorder: Recorder) -> list[Table]:
+def _in_turn(fetches: Sequence[Fetch], recorder: Recorder) -> list[LookupTable]:
     hub = Hub([recorder])
     return [fetch(hub) for fetch in fetches]

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from operator import itemgetter
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run
-from scalim_cli.engine.lookup.table import Table, table_of_chunks, table_of_result
+from scalim_cli.engine.lookup import normalize
+from scalim_cli.engine.lookup.table import LookupTable
 from scalim_cli.engine.operators.loaders import blaming, params_of, run_request, with_retry
 from scalim_cli.engine.operators.scan import note_columns
+from scalim_cli.errors import shown
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.guards.missing_columns import SpellingWatch
-from scalim_cli.ir.sources import Source
-from scalim_cli.sources.base import KeyList, Reader, Request
-
-_CHUNK_ROWS = 5000
+from scalim_cli.ir.sources import Source, TakeFirst
+from scalim_cli.sources.base import KeyList, Reader, Request, RespeltBatch
+from scalim_cli.values.keys import joined_keys
 
 
 class LookupSource:
-    """`table` is set if the source is loaded once; otherwise ask `fetch`."""
+    """A lookup source during a run. `table` is set if it is loaded once; otherwise ask `fetch`."""
 
-    def __init__(self, run: Run, source: Source, table: Table | None = None) -> None:
+    def __init__(self, run: Run, source: Source, table: LookupTable | None = None) -> None:
         self._run = run
         self.source = source
         self.table = table
@@ -36,8 +40,10 @@ class LookupSource:
         if self.table is None:
             self._connect()
         if self.table:
-            note_columns(self._run, self.source.id, self.table.columns or {})
+            note_columns(self._run, self.source.id, self.table.info if self.table.rows is None else {})
             self.see(self.table)
+            paths = [item.path for item in self._run.job.plan.reads(self.source.id)]
+            self.table = self.table.with_columns(str(path[0]) for path in paths if len(path) == 1)
 
     def _connect(self) -> None:
         """Load the source if it is loaded once, or open its reader. A loader of each batch needs neither."""
@@ -54,24 +60,23 @@ class LookupSource:
     def _open_reader(self, request: Request) -> Reader:
         return self._run.open_reader(self.source, request)
 
-    def _read_all(self, request: Request) -> Table:
+    def _read_all(self, request: Request) -> LookupTable:
         with closing(self._open_reader(request)) as reader:
-            return table_of_chunks(self._run, self.source, reader.batches(_CHUNK_ROWS), reader.columns)
+            return _table_of_batches(self._run, self.source, reader.read(), reader.columns)
 
-    def _preload(self, request: Request) -> Table:
+    def _preload(self, request: Request) -> LookupTable:
         run, source = self._run, self.source
         started = time.perf_counter()
         if self._function:
             table = self._call(run.hub, "preload_forever", None, KeyList)
         else:
             table = with_retry(run, run.hub, source, "preload_forever", None, lambda: self._read_all(request))
-        duration = time.perf_counter() - started
-        run.hub.emit(
-            LoaderCall(source.id, request.params, table.rows, duration, cache_scope="preload_forever")
-        )
+        if run.hub.wants(EventType.LOADER_CALL):
+            duration, rows = time.perf_counter() - started, table.rows_by_key()
+            run.hub.emit(LoaderCall(source.id, request.params, rows, duration, cache_scope="preload_forever"))
         return table
 
-    def fetch(self, hub: Hub, batch: Batch, keys: list[Any], event: dict[str, Any]) -> Table:
+    def fetch(self, hub: Hub, batch: Batch, keys: list[Any], event: dict[str, Any]) -> LookupTable:
         """One loader call. It may run on any thread; `event` holds more fields of its `loader_call`."""
         run, source, reader = self._run, self.source, self._reader
         started = time.perf_counter()
@@ -83,32 +88,87 @@ class LookupSource:
 
         if reader:
             chunks = with_retry(run, hub, source, "load_ref", batch.number, lambda: list(reader.fetch(keys)))
-            table = table_of_chunks(run, source, chunks, reader.columns)
+            table = _table_of_batches(run, source, chunks, reader.columns)
         else:
             table = self._call(hub, "load_ref", batch.number, bound)
         if hub.wants(EventType.LOADER_CALL):
             duration = time.perf_counter() - started
-            params = params_of(source, run.scope, bound)
+            params, rows = params_of(source, run.scope, bound), table.rows_by_key()
             hub.emit(
                 LoaderCall(
-                    source.id, params, table.rows, duration, batch.number, "miss", "batch", len(keys), **event
+                    source.id, params, rows, duration, batch.number, "miss", "batch", len(keys), **event
                 )
             )
         return table
 
-    def _call(self, hub: Hub, callsite: str, batch_num: int | None, bound: Callable[[], Any]) -> Table:
+    def _call(self, hub: Hub, callsite: str, batch_num: int | None, bound: Callable[[], Any]) -> LookupTable:
         run, source, function = self._run, self.source, self._function
         assert function
         result = with_retry(
             run, hub, source, callsite, batch_num, lambda: function(**params_of(source, run.scope, bound))
         )
         with blaming(source):  # A generator or a lazy mapping runs user code as it is read.
-            return table_of_result(run, source, result)
+            return _table_of_result(run, source, result)
 
-    def see(self, table: Table) -> None:
-        if table.columns is None:
-            self.watch.see(table.rows.values())
+    def see(self, table: LookupTable) -> None:
+        if table.rows is not None:
+            self.watch.see(table.rows.to_list())
 
     def close(self) -> None:
         if self._reader:
             self._reader.close()
+
+
+def _table_of_result(
+    run: Run, source: Source, result: Any, info: Mapping[str, ColumnInfo] | None = None
+) -> LookupTable:
+    reshape = source.normalize and source.normalize.call_by
+    function = run.job.callables[reshape.text] if reshape else None
+    mapping = normalize.reshaped(source, normalize.as_mapping(source, result), function)
+    keys = list(mapping)
+    parts = [keys]
+    if len(source.key) > 1:
+        for key in keys:
+            if not (isinstance(key, tuple) and len(key) == len(source.key)) and key is not None:
+                hint = f"make each key a tuple: ({', '.join(source.key)})"
+                raise normalize.source_fault(
+                    source, f"has a composite key, but gave the key {shown(key)}", hint
+                )
+        parts = [[key and key[part] for key in keys] for part in range(len(source.key))]
+    comparable = joined_keys([Column(part).cleaned()[0].keys() for part in parts])
+    positions, rows = dict(zip(comparable, range(len(keys)), strict=True)), list(mapping.values())
+    positions.pop(None, None)
+    if len(positions) < len(rows):
+        rows = [rows[at] for at in positions.values()]
+        positions = dict(zip(positions, range(len(rows)), strict=True))
+    return LookupTable(source, positions, Column(rows), info or {})
+
+
+def _table_of_batches(
+    run: Run, source: Source, batches: Iterable[Batch], info: Mapping[str, ColumnInfo]
+) -> LookupTable:
+    for name in source.key:
+        if twins := info[name].twins:
+            raise twins.error(name, f"source {source.id!r}")
+    batches = list(batches)
+    columns = {
+        name: Column.concat([batch[name] for batch in batches]).typed(info[name].types) for name in info
+    }
+    keys: list[list[Any]] = [[] for _ in source.key]
+    for batch in batches:
+        for part, name in enumerate(source.key):
+            if isinstance(batch, RespeltBatch):
+                keys[part] += batch.keys if len(keys) == 1 else map(itemgetter(part), batch.keys)
+            else:
+                keys[part] += batch[name].to_list()
+    del batches
+    if source.normalize is None or not (source.normalize.steps or source.normalize.call_by):
+        return LookupTable(source, normalize.indexed(source, keys, range(len(keys[0]))), columns, info)
+    cells = zip(*(column.to_list() for column in columns.values()), strict=True)
+    rows = [dict(zip(columns, row, strict=True)) for row in cells]
+    if not any(isinstance(step, TakeFirst) for step in source.normalize.steps[:1]):
+        return _table_of_result(run, source, normalize.indexed(source, keys, rows), info)
+    candidates: dict[Any, list[Any]] = {}
+    for key, row in zip(joined_keys(keys), rows, strict=True):
+        candidates.setdefault(key, []).append(row)
+    return _table_of_result(run, source, candidates, info)

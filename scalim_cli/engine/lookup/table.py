@@ -1,146 +1,146 @@
-"""A lookup source's rows by key, whether from a loader or a built-in source."""
+"""A lookup source's rows, held as columns, and the index that finds their positions by key."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, NamedTuple
+from types import NoneType
+from typing import Any, NamedTuple, Protocol
 
-from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import Column
+from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.engine.context import Run
-from scalim_cli.engine.lookup import normalize
-from scalim_cli.engine.operators import source_fields as fields
+from scalim_cli.engine.lookup.normalize import source_fault
 from scalim_cli.errors import shown
-from scalim_cli.ir.sources import Source, SourceField, TakeFirst
-from scalim_cli.sources.base import RespeltBatch
-from scalim_cli.values.keys import joined_keys, keys_of
-from scalim_cli.values.types import NONE, Types, plain_column, types_of
+from scalim_cli.ir.sources import Source
+from scalim_cli.values.types import NONE, Types, types_of
 
 # For each part of a key, how to convert it before matching.
 Converters = tuple[Callable[[Any], Any] | None, ...]
 
 
-class Table:
-    """With `columns`, each row is a tuple in their order. Otherwise rows are as the loader made them."""
+class Index(Protocol):
+    """A way to find the rows of a lookup table."""
+
+    def find(self, keys: Column) -> Column:
+        """For each key, the position of its row, or None. A composite key is a tuple.
+
+        The result's types hold NoneType only if some key has no row.
+        """
+
+
+class HashIndex(NamedTuple):
+    """An index that finds the row whose key is equal."""
+
+    positions: Mapping[Any, int]
+
+    def find(self, keys: Column) -> Column:
+        try:
+            return Column(list(map(self.positions.__getitem__, keys.to_list())), POSITIONS)
+        except KeyError:
+            return Column(list(map(self.positions.get, keys.to_list())), POSITIONS | NONE)
+
+
+class LookupTable:
+    """The rows of a lookup source, and in `positions` the place of each key's row among them.
+
+    A reader gives `columns`. A loader gives `rows`, a column of its own dicts or objects. An object is read
+    only where it is matched, since reading it runs the user's code and a fault must name the main row.
+    """
 
     def __init__(
         self,
         source: Source,
-        rows: dict[Any, Any],
-        columns: Mapping[str, ColumnInfo] | None = None,
-        info: Mapping[str, ColumnInfo] | None = None,
+        positions: dict[Any, int],
+        content: dict[str, Column] | Column,
+        info: Mapping[str, ColumnInfo],
     ) -> None:
         self.source = source
-        self.rows = rows
-        self.columns = columns
-        self.info = info or columns or {}
-        self._views: dict[Converters, dict[Any, Any]] = {}
+        self.positions = positions
+        self.info = info
+        self.rows = content if isinstance(content, Column) else None
+        self.columns = {} if isinstance(content, Column) else content
+        self._indexes: dict[Converters, Index] = {}
+
+    @staticmethod
+    def concat(tables: Sequence[LookupTable], shares: Sequence[Sequence[Any]]) -> LookupTable:
+        """Tables as one. Each answers for its share of the keys, whatever extra keys the others have."""
+        placed, start = [], 0
+        for table in tables:
+            placed.append({key: start + at for key, at in table.positions.items()})
+            start += len(next(iter(table.columns.values())) if table.rows is None else table.rows)
+        positions = {key: at for own in reversed(placed) for key, at in own.items()}
+        for own, share in zip(placed, shares, strict=True):
+            positions.update((key, own[key]) for key in share if key in own)
+        first, rows = tables[0], [table.rows for table in tables if table.rows is not None]
+        columns = {name: Column.concat([table.columns[name] for table in tables]) for name in first.columns}
+        return LookupTable(first.source, positions, Column.concat(rows) if rows else columns, first.info)
 
     @cached_property
     def key_types(self) -> tuple[Types, ...]:
         if len(self.source.key) == 1:
-            return (types_of(self.rows),)
-        return tuple(types_of(map(itemgetter(part), self.rows)) for part in range(len(self.source.key)))
+            return (types_of(self.positions),)
+        return tuple(types_of(map(itemgetter(part), self.positions)) for part in range(len(self.source.key)))
 
-    def keyed(self, converters: Converters) -> dict[Any, Any]:
-        """The rows by converted key. A key that cannot be converted is left out, as nothing can match it."""
-        if not any(converters):
-            return self.rows
-        if converters not in self._views:
-            view: dict[Any, Any] = {}
-            for key, row in self.rows.items():
-                parts = zip(converters, key if len(converters) > 1 else [key], strict=True)
-                try:
-                    new = tuple(convert(part) if convert else part for convert, part in parts)
-                except ValueError:
-                    continue
-                if view.setdefault(new if len(new) > 1 else new[0], row) != row:
-                    problem = f"has two keys that are alike once converted; one is {shown(key)}"
-                    raise normalize.source_fault(
-                        self.source, problem, "remove one, or match keys as they are"
-                    )
-            self._views[converters] = view
-        return self._views[converters]
+    def with_columns(self, names: Iterable[str]) -> LookupTable:
+        """The table with these columns of a loader's rows, if those are plain dicts, which run no code."""
+        if self.rows is None or self.rows.types != {dict}:
+            return self
+        table, rows = copy.copy(self), self.rows.to_list()  # Other demands may share this one.
+        table.columns = {name: Column([row.get(name) for row in rows]) for name in names}
+        return table
 
+    def row(self, position: int) -> Any:
+        """A row as the loader made it, or a tuple of a reader's cells."""
+        if self.rows is not None:
+            return self.rows.at(position)
+        return tuple(column.at(position) for column in self.columns.values())
 
-class Found(NamedTuple):
-    """The row that each row of a batch matched, or a blank one. `hits` is None when every row did."""
+    def rows_by_key(self) -> dict[Any, Any]:
+        return {key: self.row(position) for key, position in self.positions.items()}
 
-    table: Table
-    rows: list[Any]
-    kinds: Types
-    hits: list[bool] | None
+    def index(self, converters: Converters) -> Index:
+        if converters not in self._indexes:
+            self._indexes[converters] = HashIndex(
+                self._converted(converters) if any(converters) else self.positions
+            )
+        return self._indexes[converters]
 
-    def column(self, run: Run, item: SourceField, batch: Batch) -> Column:
-        if self.table.columns is None:
-            return fields.from_rows(run, item, batch, self.rows, self.kinds)
-        name = str(item.path[0])
-        values = list(map(itemgetter(list(self.table.columns).index(name)), self.rows))
-        info = self.table.columns[name]
-        if self.hits and info.types:
-            info = replace(info, types=info.types | NONE)
-        return fields.from_column(run, item, batch, values, info)
-
-
-def find(table: Table, index: Mapping[Any, Any], keys: list[Any]) -> Found:
-    rows = list(map(index.get, keys))
-    kinds = types_of(rows)
-    if not kinds >= NONE:
-        return Found(table, rows, kinds, None)
-    blank = {} if table.columns is None else (None,) * len(table.columns)
-    rows = [blank if row is None else row for row in rows]
-    return Found(table, rows, kinds - NONE | {type(blank)}, list(map(index.__contains__, keys)))
+    def _converted(self, converters: Converters) -> dict[Any, int]:
+        """A key that cannot be converted is left out, as nothing can match it."""
+        positions: dict[Any, int] = {}
+        for key, position in self.positions.items():
+            parts = zip(converters, key if len(converters) > 1 else [key], strict=True)
+            try:
+                new = tuple(convert(part) if convert else part for convert, part in parts)
+            except ValueError:
+                continue
+            first = positions.setdefault(new if len(new) > 1 else new[0], position)
+            if first != position and self.row(first) != self.row(position):
+                problem = f"has two keys that are alike once converted; one is {shown(key)}"
+                raise source_fault(self.source, problem, "remove one, or match keys as they are")
+        return positions
 
 
-def table_of_result(
-    run: Run, source: Source, result: Any, info: Mapping[str, ColumnInfo] | None = None
-) -> Table:
-    reshape = source.normalize and source.normalize.call_by
-    function = run.job.callables[reshape.text] if reshape else None
-    mapping = normalize.reshaped(source, normalize.as_mapping(source, result), function)
-    keys = list(mapping)
-    parts = [keys]
-    if len(source.key) > 1:
-        for key in keys:
-            if not (isinstance(key, tuple) and len(key) == len(source.key)) and key is not None:
-                hint = f"make each key a tuple: ({', '.join(source.key)})"
-                raise normalize.source_fault(
-                    source, f"has a composite key, but gave the key {shown(key)}", hint
-                )
-        parts = [[key and key[part] for key in keys] for part in range(len(source.key))]
-    comparable = joined_keys([keys_of(*plain_column(part)[:2]) for part in parts])
-    rows = dict(zip(comparable, mapping.values(), strict=True))
-    rows.pop(None, None)
-    return Table(source, rows, info=info)
+class Found:
+    """The position in `table` that each row of a batch matched. `hits` is None when every row did."""
 
+    def __init__(self, table: LookupTable, positions: Column) -> None:
+        self.table = table
+        self.positions = positions
+        self.hits = [at is not None for at in positions.to_list()] if NoneType in positions.types else None
 
-def table_of_chunks(
-    run: Run, source: Source, chunks: Iterable[Batch], info: Mapping[str, ColumnInfo]
-) -> Table:
-    for name in source.key:
-        if twins := info[name].twins:
-            raise twins.error(name, f"source {source.id!r}")
-    columns: dict[str, list[Any]] = {name: [] for name in info}
-    keys: list[list[Any]] = [[] for _ in source.key]
-    for chunk in chunks:
-        for name, values in columns.items():
-            values += chunk[name].to_list()
-        for part, name in enumerate(source.key):
-            if isinstance(chunk, RespeltBatch):
-                keys[part] += chunk.keys if len(keys) == 1 else map(itemgetter(part), chunk.keys)
-            else:
-                keys[part] += chunk[name].to_list()
-    rows: list[Any] = list(zip(*columns.values(), strict=True))
-    if source.normalize is None or not (source.normalize.steps or source.normalize.call_by):
-        return Table(source, normalize.indexed(source, keys, rows), info)
-    rows = [dict(zip(columns, row, strict=True)) for row in rows]
-    if not any(isinstance(step, TakeFirst) for step in source.normalize.steps[:1]):
-        return table_of_result(run, source, normalize.indexed(source, keys, rows), info)
-    candidates: dict[Any, list[Any]] = {}
-    for key, row in zip(joined_keys(keys), rows, strict=True):
-        candidates.setdefault(key, []).append(row)
-    return table_of_result(run, source, candidates, info)
+    @cached_property
+    def rows(self) -> Column:
+        """A loader's rows, with an empty one for each miss."""
+        assert self.table.rows is not None
+        rows = Column(self.table.rows.take(self.positions).to_list())
+        return Column([{} if row is None else row for row in rows.to_list()]) if rows.types >= NONE else rows
+
+    def where_hit(self, column: Column) -> Column:
+        """A column of the batch, blank in the rows that missed."""
+        if self.hits is None:
+            return column
+        values = [value if hit else None for value, hit in zip(column.to_list(), self.hits, strict=True)]
+        return Column(values, column.types | NONE)

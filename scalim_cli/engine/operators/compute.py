@@ -66,7 +66,7 @@ class Formula:
         run, subject, formula = self._run, self._subject, self._formula
         if isinstance(formula, Call):
             column = cleaned(run, subject, batch, Column(self._call(formula, batch)))
-            return Column(column.to_list(), column.types, inherited(batch, formula.needs, column.to_list()))
+            return column.explained(inherited(batch, formula.needs, column.to_list()))
         self._evaluator = self._evaluator or self._new_evaluator(formula, batch, is_condition)
         try:
             result = self._evaluator.run(batch, keep_going=self._mode == "quiet")

@@ -115,7 +115,9 @@ def read_chunks(
         start += len(chunk)
         for item in run.job.plan.load:
             name = str(item.path[0])
-            batch.put(item.id, fields.from_column(run, item, batch, chunk[name].to_list(), info[name]))
+            batch.put(
+                item.id, fields.from_column(run, item, batch, chunk[name].typed(info[name].types), info[name])
+            )
             fields.check_required(run, Subject.of_field(item.id, item.at), batch)
         yield batch
 

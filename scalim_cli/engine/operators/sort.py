@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, time
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.columns.batch import Batch, joined
+from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.columns.spool import Spool
 from scalim_cli.engine.context import Subject
 from scalim_cli.errors import RunError, shown
@@ -82,12 +82,13 @@ class SortRules:
                 code="incomparable",
             )
 
-    def order(self, batch: Batch, positions: Iterable[int] | None = None) -> list[int]:
+    def order(self, batch: Batch) -> Column:
+        """The positions of the rows, in order."""
         columns = [
             (in_row_order(batch[key.field].to_list(), self._orders.get(key.field, ())), key.descending)
             for key in self.keys
         ]
-        return sort_positions(range(len(batch)) if positions is None else positions, columns)
+        return Column(sort_positions(range(len(batch)), columns), POSITIONS)
 
     def compare(self, left: Sequence[Any], right: Sequence[Any]) -> int:
         for key, a, b in zip(self.keys, left, right, strict=True):
@@ -109,6 +110,8 @@ class SortRules:
 
 
 class Sorter:
+    """A sort in progress: the rows that wait in memory, and the sorted runs on disk."""
+
     def __init__(self, rules: SortRules, scratch: Callable[[], Path], limit: int | None = None) -> None:
         self.rules = rules
         self._scratch = scratch
@@ -121,7 +124,8 @@ class Sorter:
     def add(self, batch: Batch) -> None:
         self.rules.check(batch)
         self._waiting.append(batch)
-        self._bytes += _weight(batch)
+        self._bytes += 1000 + 100 * len(batch)  # What sorting it will take.
+        self._bytes += sum(column.weight() for column in batch.columns.values())
         if self._bytes >= RUN_BYTES:
             self._spill()
 
@@ -131,10 +135,10 @@ class Sorter:
             return
         whole = joined(waiting)
         del waiting
-        order = self.rules.order(whole)[: self._limit]
+        order = self.rules.order(whole).slice(0, self._limit)
         self._piece = self._piece or max(len(whole) // _FAN_IN, 16)
         for start in range(0, len(order), self._piece):
-            yield whole.take(order[start : start + self._piece])
+            yield whole.take(order.slice(start, start + self._piece))
 
     def _spill(self) -> None:
         self._runs.append(self._spooled(self._sorted_run()))
@@ -185,16 +189,3 @@ class Sorter:
     def _topped_up(self, head: Batch, rest: Iterator[Batch]) -> Batch:
         more = next(rest, None) if len(head) <= self._piece // 2 else None
         return head if more is None else joined([head, more]) if head else more
-
-
-def _weight(batch: Batch) -> int:
-    """Roughly the bytes that a batch takes, and will take while it is sorted."""
-    weight = 1000 + 100 * len(batch)
-    for column in batch.columns.values():
-        values = column.to_list()
-        if column.types - NONE == {str}:
-            weight += 70 * len(values) + sum(map(len, filter(None, values)))
-        else:
-            sample = values[:: len(values) // 4 + 1]
-            weight += len(values) * (16 + sum(map(sys.getsizeof, sample)) // len(sample))
-    return weight

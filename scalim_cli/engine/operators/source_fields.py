@@ -8,7 +8,7 @@ from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import Blank, Column
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.errors import RunError, describe_exception, shown
@@ -17,7 +17,7 @@ from scalim_cli.ir.sources import SourceField
 from scalim_cli.notices import Notice
 from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
 from scalim_cli.values.rows import ABSENT, NotARow, follow, read_path, read_plainly
-from scalim_cli.values.types import NONE, Types, plain_column, types_of
+from scalim_cli.values.types import NONE, Types
 
 
 def from_rows(run: Run, item: SourceField, batch: Batch, rows: list[Any], kinds: Types) -> Column:
@@ -28,17 +28,12 @@ def from_rows(run: Run, item: SourceField, batch: Batch, rows: list[Any], kinds:
     return cast(run, item, batch, cleaned(run, Subject.of_field(item.id, item.at), batch, Column(values)))
 
 
-def from_column(run: Run, item: SourceField, batch: Batch, values: list[Any], info: ColumnInfo) -> Column:
+def from_column(run: Run, item: SourceField, batch: Batch, column: Column, info: ColumnInfo) -> Column:
     """A field of a built-in source, given the column that its path starts at."""
-    types = info.types or types_of(values)
-    blanks = None
-    if Blank in types:  # From `Column.passed_on`.
-        blanks = [value if type(value) is Blank else None for value in values]
-        values, types = [None if type(value) is Blank else value for value in values], types - {Blank} | NONE
+    column = column.received()
     if len(item.path) > 1:
-        values = _extracted(run, item, batch, values, lambda value: follow(value, item.path[1:]))
-        types = types_of(values)
-    column = Column(values, types, blanks)
+        values = _extracted(run, item, batch, column.to_list(), lambda value: follow(value, item.path[1:]))
+        column = Column(values, blanks=column.blanks)
     if len(item.path) > 1 or not (info.types and info.inferred):  # Inference never takes a cell for NaN.
         column = cleaned(run, Subject.of_field(item.id, item.at), batch, column)
     return cast(run, item, batch, column)
@@ -82,10 +77,10 @@ def warn_of_absent_paths(run: Run) -> None:
 
 
 def cleaned(run: Run, subject: Subject, batch: Batch, column: Column) -> Column:
-    values, types, gaps = plain_column(column.to_list(), column.types)
+    column, gaps = column.cleaned()
     code, message = NAN_WARNING
     run.warn(code, subject, message, batch, gaps)
-    return Column(values, types, column.blanks)
+    return column
 
 
 def cast(run: Run, item: SourceField, batch: Batch, column: Column) -> Column:
