@@ -1,4 +1,4 @@
-"""What the engine cannot reach for itself: streams as sources, and a cluster."""
+"""What the API supplies to the engine: the kinds of source, and a cluster."""
 
 from __future__ import annotations
 

@@ -1,54 +1,79 @@
-"""`types` for sources whose values are not text to begin with: JSONL and SQL."""
+"""The param `types`: the columns that it names, and casting values that are not text to begin with."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.errors import Location, RunError, near_names, shown
 from scalim_cli.sources.base import Request
+from scalim_cli.sources.names import listed_columns, loose
+from scalim_cli.sources.params import TYPES
 from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
 from scalim_cli.values.types import types_of
 
 
-def column_infos(request: Request, types: Mapping[str, str], at: Location) -> dict[str, ColumnInfo]:
-    return {
-        name: ColumnInfo(frozenset({CAST_TYPES[types[name]], NoneType}) if name in types else None, at=at)
-        for name in request.needed
-    }
+class DeclaredTypes:
+    """The `types` of one request. Its names match columns as loosely as those in `extract` do."""
 
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self.given = types = TYPES(request)
+        by_loose = {loose(name): kind for name, kind in types.items() if name not in request.needed}
+        chosen = {name: types.get(name) or by_loose.get(loose(name)) for name in request.needed}
+        self.of = {name: kind for name, kind in chosen.items() if kind}  # By needed column.
 
-def as_declared(
-    name: str,
-    type_name: str,
-    values: list[Any],
-    place: Callable[[int], tuple[Location, str]],
-    dates: Callable[[Any], Any] | None = None,
-) -> list[Any]:
-    """The values as the declared type. `place` gives the location of a value, and words for its row.
+    def column_infos(self, at: Location) -> dict[str, ColumnInfo]:
+        types = {name: frozenset({CAST_TYPES[kind], NoneType}) for name, kind in self.of.items()}
+        return {name: ColumnInfo(types.get(name), at=at) for name in self._request.needed}
 
-    `dates` turns text in the source's other spellings into a date, if the source takes a `date_format`.
-    """
-    if types_of(values) <= {CAST_TYPES[type_name], NoneType}:
-        return values
-    cast = _STRICTER.get(type_name) or CASTS[type_name]
-    done: list[Any] = []
-    try:
-        done.extend(None if value is None else cast(dates(value) if dates else value) for value in values)
-    except ValueError as error:
-        at, row = place(len(done))
-        value = values[len(done)]
-        what = f"a {type(value).__name__}" if isinstance(value, _UNPRINTABLE) else shown(value)
-        advice = date_advice(value, as_param=dates is not None) if isinstance(error, NotADate) else None
-        raise RunError(
-            f"{what} in column {name!r}{row} cannot be read as {type_name}: {error}",
-            at=at,
-            hint=advice or "mend the value, or change the column's entry in `types`",
-            code="bad_cell",
-        ) from None
-    return done
+    def check_names(self, found: Collection[str]) -> None:
+        """Refuse a misspelt name, which would quietly leave its column with another type."""
+        request = self._request
+        known = set(map(loose, (*found, *request.needed, *request.declared)))
+        for name in self.given:
+            if loose(name) not in known:
+                close = near_names(name, found)
+                raise RunError(
+                    f"`types` names {name!r}, which is no column of source {request.source_id!r}; "
+                    f"the columns found are {listed_columns(found)}",
+                    at=request.at,
+                    hint=f"did you mean {close[0]!r}?" if close else None,
+                    code="missing_column",
+                )
+
+    def cast(
+        self,
+        name: str,
+        values: list[Any],
+        place: Callable[[int], tuple[Location, str]],
+        dates: Callable[[Any], Any] | None = None,
+    ) -> list[Any]:
+        """A column's values as its declared type, if any. `place` locates a value, and words its row.
+
+        `dates` turns text in the source's other spellings into a date, if the source takes a `date_format`.
+        """
+        type_name = self.of.get(name)
+        if not type_name or types_of(values) <= {CAST_TYPES[type_name], NoneType}:
+            return values
+        cast = _STRICTER.get(type_name) or CASTS[type_name]
+        done: list[Any] = []
+        try:
+            done.extend(None if value is None else cast(dates(value) if dates else value) for value in values)
+        except ValueError as error:
+            at, row = place(len(done))
+            value = values[len(done)]
+            what = f"a {type(value).__name__}" if isinstance(value, _UNPRINTABLE) else shown(value)
+            advice = date_advice(value, as_param=dates is not None) if isinstance(error, NotADate) else None
+            raise RunError(
+                f"{what} in column {name!r}{row} cannot be read as {type_name}: {error}",
+                at=at,
+                hint=advice or "mend the value, or change the column's entry in `types`",
+                code="bad_cell",
+            ) from None
+        return done
 
 
 def _whole(value: Any) -> int | None:

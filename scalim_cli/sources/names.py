@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from unicodedata import normalize
 
 from scalim_cli.errors import Location, RunError, listed, near_names, shown
@@ -29,7 +29,8 @@ def positions(request: Request, found: Sequence[str], at: Location) -> dict[str,
         if len(matches) > 1:
             twins = " and ".join(f"{found[index]!r} (column {index + 1})" for index in matches[:2])
             raise RunError(
-                f"column {name!r} occurs more than once: {twins}; the columns found are {_columns(found)}",
+                f"column {name!r} occurs more than once: {twins}; "
+                f"the columns found are {listed_columns(found)}",
                 at=at,
                 hint="give the columns different names, or write one's exact name in `extract`; "
                 "if a row above tells them apart, say `header_rows: 2` in params",
@@ -48,7 +49,7 @@ def missing_columns(
     close = near_names(lacking[0], found)
     return RunError(
         f"source {request.source_id!r} has no column {listed(map(repr, lacking))}; "
-        f"the columns found are {_columns(found)}",
+        f"the columns found are {listed_columns(found)}",
         at=at,
         hint=f"did you mean {close[0]!r}?"
         if close
@@ -58,27 +59,5 @@ def missing_columns(
     )
 
 
-def types_by_column(request: Request, types: Mapping[str, str]) -> dict[str, str]:
-    """The entry of `types` for each needed column that has one."""
-    by_loose = {loose(name): kind for name, kind in types.items() if name not in request.needed}
-    chosen = {name: types.get(name) or by_loose.get(loose(name)) for name in request.needed}
-    return {name: kind for name, kind in chosen.items() if kind}
-
-
-def check_typed_names(request: Request, types: Iterable[str], found: Collection[str]) -> None:
-    """A misspelt name in `types` would quietly leave its column with another type."""
-    known = set(map(loose, (*found, *request.needed, *request.declared)))
-    for name in types:
-        if loose(name) not in known:
-            close = near_names(name, found)
-            raise RunError(
-                f"`types` names {name!r}, which is no column of source {request.source_id!r}; "
-                f"the columns found are {_columns(found)}",
-                at=request.at,
-                hint=f"did you mean {close[0]!r}?" if close else None,
-                code="missing_column",
-            )
-
-
-def _columns(found: Iterable[str]) -> str:
+def listed_columns(found: Iterable[str]) -> str:
     return listed(shown(name) for name in found if name) or "none"

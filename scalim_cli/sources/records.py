@@ -49,7 +49,7 @@ class Wanted(NamedTuple):
 
 
 class Records(NamedTuple):
-    """`columns` are all that there are, if `is_complete`."""
+    """An opened source's rows as dicts. `columns` are all that there are, if `is_complete`."""
 
     columns: Mapping[str, ColumnInfo]
     is_complete: bool

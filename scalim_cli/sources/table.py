@@ -13,6 +13,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, batch_of
+from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.inference.column_types import Fractions, Inference, find_twins
 from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter, InDoubt
 from scalim_cli.sources.layout.grid import Block, Grid, Row
@@ -132,9 +133,7 @@ def open_table(
 def _opened(request: Request, grids: Sequence[Grid]) -> _Settled:
     options = table_options(request)
     tables = [_table(grid, request, options) for grid in grids]
-    names.check_typed_names(
-        request, options.types, dict.fromkeys(name for table in tables for name in table.header.cells)
-    )
+    DeclaredTypes(request).check_names(dict.fromkeys(name for table in tables for name in table.header.cells))
     by_delimiter: dict[str, list[FileTable]] = {}
     for table in tables:
         by_delimiter.setdefault(table.header.delimiter, []).append(table)
@@ -164,7 +163,7 @@ def cell_rules(request: Request, options: TableOptions, commas: bool) -> dict[st
 
 
 def _settled(request: Request, options: TableOptions, tables: list[FileTable], commas: bool) -> _Settled:
-    declared = names.types_by_column(request, options.types)
+    declared = DeclaredTypes(request).of
     columns = cell_rules(request, options, commas)
     inferences = {name: Inference(column) for name, column in columns.items() if name not in declared}
     if inferences:

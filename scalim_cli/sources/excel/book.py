@@ -1,4 +1,4 @@
-"""What the reader of each format offers: a book's sheets, their cells, and the spool in which cells wait."""
+"""What the reader of each format offers: a book's sheets, their cells, and the store in which cells wait."""
 
 from __future__ import annotations
 
@@ -207,11 +207,11 @@ _TABLE_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\((?:10)?9,)[\w.]*\[\[?(.+?)\]\]?\)",
 
 
 class OverLimit(Exception):
-    """The message says which limit."""
+    """A workbook is larger than can be read. The message says which limit it passes."""
 
 
 class Merge(NamedTuple):
-    """Lines count from 1 and columns from 0."""
+    """A range of merged cells. Lines count from 1 and columns from 0."""
 
     first_line: int
     last_line: int
@@ -240,7 +240,7 @@ class SheetRows:
 
 
 class Book(Protocol):
-    """Its methods raise OverLimit, or anything else for a damaged file."""
+    """An open workbook. Its methods raise OverLimit, or anything else for a damaged file."""
 
     sheets: dict[str, bool]  # In order, each with whether it is visible.
 
@@ -287,6 +287,10 @@ class Batcher:
             batch.columns[column] = list(texts), "".join(kinds)
         self._cells, self._characters = {}, 0
         self._ready.append(batch)
+
+    def finish(self) -> list[SheetRows]:
+        self.cut()
+        return self.take()
 
     def take(self) -> list[SheetRows]:
         """The batches that have ended since the last call."""
@@ -370,22 +374,22 @@ class ByteStore:
 class StoredRows:
     """One sheet's batches. When pickled for another process, they travel along."""
 
-    def __init__(self, spool: ByteStore) -> None:
-        self._spool = spool
+    def __init__(self, store: ByteStore) -> None:
+        self._store = store
         self._numbers: list[int] = []
 
     def append(self, batch: SheetRows) -> None:
-        self._numbers.append(self._spool.extend([pickle.dumps(batch)]))
+        self._numbers.append(self._store.extend([pickle.dumps(batch)]))
 
     def __iter__(self) -> Iterator[SheetRows]:
-        return (pickle.loads(self._spool[number]) for number in self._numbers)
+        return (pickle.loads(self._store[number]) for number in self._numbers)
 
     def __getstate__(self) -> tuple[list[bytes]]:
-        return ([self._spool[number] for number in self._numbers],)
+        return ([self._store[number] for number in self._numbers],)
 
     def __setstate__(self, state: tuple[list[bytes]]) -> None:
-        self._spool = ByteStore()
-        self._numbers = [self._spool.extend([piece]) for piece in state[0]]
+        self._store = ByteStore()
+        self._numbers = [self._store.extend([piece]) for piece in state[0]]
 
 
 def _discard(file: SpooledTemporaryFile[bytes]) -> None:

@@ -28,7 +28,7 @@ Attributes = dict[str, str]
 
 
 class Parser:
-    """Calls `start` and `end` with each element's local name, and gathers text while `capture` asks it to.
+    """An XML parser that gives `start` and `end` each element's local name, and text on `capture`.
 
     A part is mostly one `record` element after another. `take_plain` may read runs of them more quickly.
     """

@@ -95,7 +95,7 @@ class _ContentParser(Parser):
         self.styles = _Styles()
         self.sheets: dict[str, bool] = {}
         self.batches: dict[str, StoredRows] = {}
-        self._spool = ByteStore()
+        self._store = ByteStore()
         self._sheet = ""
         self._batcher = Batcher()
         self._column_ends: list[int] = []
@@ -130,7 +130,7 @@ class _ContentParser(Parser):
         elif name == "table":
             self._sheet = attributes["name"]
             self.sheets[self._sheet] = attributes.get("style-name") not in self.styles.hidden
-            self.batches[self._sheet] = StoredRows(self._spool)
+            self.batches[self._sheet] = StoredRows(self._store)
             self._batcher, self._line, self._column_ends, self._column_styles = Batcher(), 1, [], []
         else:
             self.styles.see(name, attributes)

@@ -15,7 +15,7 @@ _PLAIN = re.compile(r'\s*+<si><t(?: xml:space="preserve")?>([^<]*+)</t></si>')
 
 
 class SharedTexts:
-    """The first texts stay in memory, as those that recur come early. The rest wait on disk."""
+    """The texts by number. The first stay in memory, as those that recur come early; the rest on disk."""
 
     def __init__(self) -> None:
         self.longest = 0

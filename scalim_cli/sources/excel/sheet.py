@@ -1,4 +1,4 @@
-"""A sheet as a grid for the table code. It is parsed once, and its cells wait in a spool."""
+"""A sheet as a grid for the table code. It is parsed once, and its cells wait in a store."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _Faults = dict[tuple[int, int], str]  # By line and column: what is wrong with a
 
 
 class Sheet:
-    """With `last_line`, only the top is parsed, which is enough to see what columns the sheet has."""
+    """One sheet, as a Grid. With `last_line` only its top is parsed, which shows what columns it has."""
 
     def __init__(
         self,
@@ -37,14 +37,14 @@ class Sheet:
         book: Book,
         name: str,
         nulls: frozenset[str],
-        spool: ByteStore,
+        store: ByteStore,
         last_line: int = 0,
     ) -> None:
         self.file = file
         self.name = name
         self.is_whole = False
         self._nulls = nulls
-        self._batches = StoredRows(spool)
+        self._batches = StoredRows(store)
         self._merges: list[Merge] = []
         self._is_calculated = False
         with refusing_damage(self.at()):
@@ -130,7 +130,7 @@ class Sheet:
 
 
 class _MergedDown:
-    """A label that is merged over several rows belongs to each. An amount would count once or many times."""
+    """The cells that are merged over several rows. A label belongs to each row; an amount is a fault."""
 
     def __init__(self, merges: Iterable[Merge]) -> None:
         self._waiting = sorted(

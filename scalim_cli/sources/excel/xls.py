@@ -48,8 +48,7 @@ class XlsBook:
                 yield from batcher.take()
         finally:
             self._book.unload_sheet(sheet)
-        batcher.cut()
-        yield from batcher.take()
+        yield from batcher.finish()
 
     def _cell(self, cell: Any) -> Cell:
         if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):

@@ -70,8 +70,7 @@ class XlsbBook:
             is_whole = is_whole or record == _END_OF_CELLS
         if not is_whole:
             raise ValueError(f"sheet {sheet!r} is cut short")
-        batcher.cut()
-        yield from batcher.take()
+        yield from batcher.finish()
 
     def _cell(self, record: int, data: bytes) -> Cell:
         if record in (_REAL, _PACKED):

@@ -277,8 +277,7 @@ class XlsxBook:
         with self._package.open(self._parts[sheet], MOST_SHEET_MIB) as stream:
             for _ in parser.steps(stream, size):
                 yield from parser.batcher.take()
-        parser.batcher.cut()
-        yield from parser.batcher.take()
+        yield from parser.batcher.finish()
 
     def _see(self, element: str, attributes: Attributes, parent: str) -> None:
         if element == "sheet" and parent == "sheets":

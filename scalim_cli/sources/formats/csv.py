@@ -40,6 +40,8 @@ def grids(request: Request) -> list[CsvFile]:
 
 @dataclass(frozen=True, slots=True)
 class CsvFile:
+    """One CSV file, as a Grid."""
+
     file: DataFile
     encoding: str
     delimiter: str | None

@@ -21,7 +21,7 @@ from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.guards.missing_columns import REMEMBERED_NAMES, NameWatch
 from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Reader, Request, batch_of
-from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import DataFile, data_files
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.layout.grid import DATE_LIKE
@@ -47,12 +47,11 @@ class JsonlReader(Reader):
         self.files = data_files(request)
         self._request = request
         self._encoding = params.ENCODING(request)
-        self._all_types = params.TYPES(request)
-        self._types = names.types_by_column(request, self._all_types)
+        self._types = DeclaredTypes(request)
         self._options = params.table_options(request)
         self._checks_names = True
         self._keys_met: dict[str, None] = {}
-        self.columns = column_infos(request, self._types, self.files[0].at())
+        self.columns = self._types.column_infos(self.files[0].at())
         with suppress(RunError), closing(self.blocks()) as blocks:  # Reading the rows will report it.
             for block in islice(blocks, 1):
                 self.columns |= self._dates_as_text(*block)
@@ -66,7 +65,7 @@ class JsonlReader(Reader):
             filled = {
                 line: value for line, value in zip(lines, values, strict=True) if value not in (None, "")
             }
-            if name not in self._types and all(
+            if name not in self._types.of and all(
                 type(v) is str and DATE_LIKE.fullmatch(v) for v in filled.values()
             ):
                 for line, text in filled.items():
@@ -91,10 +90,10 @@ class JsonlReader(Reader):
                 values = [_pick(name, keys, r, file.at(line)) for line, r in zip(lines, records, strict=True)]
             if nulls := self._options.nulls - {""}:
                 values = _without(nulls, values)
-            if kind := self._types.get(name):
+            if kind := self._types.of.get(name):
                 dates = partial(_dated, self._options.date_format) if kind in ("date", "datetime") else None
                 try:
-                    values = as_declared(name, kind, values, lambda i: (file.at(lines[i]), ""), dates)
+                    values = self._types.cast(name, values, lambda i: (file.at(lines[i]), ""), dates)
                 except RunError as error:
                     error.hint = f"if it stands for no value, add it to `null_values`; else {error.hint}"
                     raise
@@ -108,7 +107,7 @@ class JsonlReader(Reader):
     def check_types_were_met(self) -> None:
         """After `whole_records`, whose request needs every column in `types` whether it exists or not."""
         if 0 < len(self._keys_met) < REMEMBERED_NAMES:
-            names.check_typed_names(replace(self._request, needed=()), self._all_types, self._keys_met)
+            DeclaredTypes(replace(self._request, needed=())).check_names(self._keys_met)
 
     def whole_records(self, file: DataFile, lines: Sequence[int], records: list[Record]) -> list[Record]:
         """The records with all their keys, `types` applied, and needed names beside other spellings."""
@@ -119,7 +118,7 @@ class JsonlReader(Reader):
         if nulls := self._options.nulls - {""}:
             for record in records:
                 record.update(zip(record, _without(nulls, record.values()), strict=True))
-        if changed := [n for n in self._request.needed if n in self._types or names.loose(n) in respelt]:
+        if changed := [n for n in self._request.needed if n in self._types.of or names.loose(n) in respelt]:
             columns = self._lists(file, lines, records)
             for name in changed:
                 spellings = {key for key in keys if names.loose(key) == names.loose(name)}
@@ -160,7 +159,7 @@ class JsonlReader(Reader):
         """The blocks, and then a failure if there were rows and none had some needed column."""
         request = self._request
         required = [name for name in request.needed if name not in request.optional]
-        watch = NameWatch(map(names.loose, (*required, *self._all_types) if self._checks_names else ()))
+        watch = NameWatch(map(names.loose, (*required, *self._types.given) if self._checks_names else ()))
         for file, lines, records in self.blocks():
             if watch.unseen and records:
                 watch.see_names(dict.fromkeys(chain.from_iterable(records)), names.loose)
@@ -170,7 +169,7 @@ class JsonlReader(Reader):
         if watch.missing:
             if lacking := [name for name in required if names.loose(name) in watch.missing]:
                 raise names.missing_columns(request, lacking, watch.found, self.files[0].at())
-            names.check_typed_names(request, self._all_types, watch.found)
+            self._types.check_names(watch.found)
 
 
 def parse_lines(texts: Sequence[str], file: DataFile, first: int) -> tuple[list[int], list[Record]]:

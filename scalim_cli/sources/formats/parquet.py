@@ -17,9 +17,9 @@ from uuid import UUID
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import RunError, missing_extra
-from scalim_cli.sources import names, params
+from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, batch_of
-from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import DataFile, data_files, shown_path
 from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.keys import as_written
@@ -134,7 +134,7 @@ class RowGroups(NamedTuple):
 
 class ParquetReader(Reader):
     def __init__(
-        self, pieces: Sequence[RowGroups], columns: Mapping[str, ColumnInfo], types: Mapping[str, str]
+        self, pieces: Sequence[RowGroups], columns: Mapping[str, ColumnInfo], types: DeclaredTypes
     ) -> None:
         self._pieces, self._types = pieces, types
         self.columns = columns
@@ -171,13 +171,11 @@ class ParquetReader(Reader):
             )
             hint = "write the file with an empty value in its place"
             raise RunError(message, at=at, hint=hint, code="bad_cell") from None
-        kind = self._types.get(name)
-        return as_declared(name, kind, values, lambda _: (at, "")) if kind else values
+        return self._types.cast(name, values, lambda _: (at, ""))
 
 
 def open_source(request: Request) -> ParquetReader:
-    all_types = params.TYPES(request)
-    types = names.types_by_column(request, all_types)
+    types = DeclaredTypes(request)
     files = table_files(request)
     pieces, everything = [], set[str]()
     kinds: dict[str, dict[type | None, DataFile]] = {name: {} for name in request.needed}
@@ -197,9 +195,9 @@ def open_source(request: Request) -> ParquetReader:
             kinds[name].setdefault(kind, file)
         groups = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
         pieces.append(RowGroups(file, spelled, constants, groups))
-    names.check_typed_names(request, all_types, sorted(everything))
-    columns = column_infos(request, types, files[0].at())
-    for name in kinds.keys() - types:
+    types.check_names(sorted(everything))
+    columns = types.column_infos(files[0].at())
+    for name in kinds.keys() - types.of:
         is_inferred = not any(name in piece.spelled for piece in pieces)
         columns[name] = replace(_info(name, kinds[name], files[0]), inferred=is_inferred)
     return ParquetReader(pieces, columns, types)

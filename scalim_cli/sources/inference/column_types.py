@@ -27,7 +27,7 @@ _MOST_REMEMBERED = 50_000
 
 
 class Fractions:
-    """Tells cheaply whether a column can hold twins. Most exports keep all trailing zeros, or none."""
+    """A cheap test of whether a column can hold twins. Most exports keep all trailing zeros, or none."""
 
     def __init__(self) -> None:
         self._unseen = _ENDINGS
@@ -85,6 +85,8 @@ def possible_parsers(column: CellRules) -> list[CellParser]:
 
 
 class Inference:
+    """The search for one column's type. `add` all of its cells, then ask for the `result`."""
+
     def __init__(self, column: CellRules) -> None:
         self._column = column
         self._parsers = possible_parsers(column)  # Those that every cell so far fits.

@@ -89,6 +89,8 @@ class InDoubt(PicklableError):
 
 
 class Converter:
+    """The conversion of one column's cells to values of its settled type."""
+
     def __init__(self, column: CellRules, parser: CellParser, kind: type, tidy: bool = False) -> None:
         self.kind = kind
         # Inference found every cell filled, unpadded and fit for the parser. Unset it for cells added since.

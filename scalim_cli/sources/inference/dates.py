@@ -37,7 +37,7 @@ _SHAPES = (
 
 
 class Dates(CellParser):
-    """`date_format` is tried first. Its order of day and month also holds for the other spellings."""
+    """The parser of dates. `date_format` is tried first; its order of day and month holds for all."""
 
     def __init__(self, date_format: str | None, declared: type | None = None) -> None:
         self.kind = declared or date

@@ -32,7 +32,7 @@ _ALL_CODES = every_line(r"\([0-9]+\)|[0-9]{3}(?: [0-9]{3}){2,}|[0-9]{1,3}(?:\.[0
 
 
 class Numbers(CellParser):
-    """`declared` is the type that `types` gave. It also admits `007`, `+5` and `1E5`."""
+    """The parser of numbers. With a type `declared` in `types`, it also admits `007`, `+5` and `1E5`."""
 
     def __init__(self, mark: str | None, comma_separated: bool, declared: type | None = None) -> None:
         self.kind = declared or int

@@ -1,4 +1,4 @@
-"""Parsers of a column's texts: what they have in common, and those of times and durations."""
+"""Parsers of a column's texts: what they have in common, and those of text, booleans and times."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from scalim_cli.values.casts import read_duration, read_time
 
 
 class CellParser(ABC):
-    """Learns from the texts that it is shown, many at a time. None of them is empty."""
+    """A parser of one column's texts. It learns from many at a time, none of which is empty."""
 
     kind: type
     # A text that can be read in two ways, for as long as nothing in the column has ruled one out.
@@ -86,7 +86,7 @@ def every_line(pattern: str) -> re.Pattern[str]:
 
 
 class Clocks(CellParser):
-    """Text is read so only where `types` says, as `8:30` may be a time, hours and minutes, or a score.
+    """Times and durations. Text is read so only where `types` says, as `8:30` may also be a score.
 
     Undeclared, it stands for the times and durations that a sheet stores, and takes no text.
     """

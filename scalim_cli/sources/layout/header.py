@@ -86,7 +86,7 @@ def _heads(cell: str, below: str) -> bool:
     return bool(cell) and not is_figure(cell) and not MISSING_LIKE.fullmatch(cell) and is_figure(below)
 
 
-def spanning_error(grid: Grid, header: Row, name: str) -> NeedsParams:
+def _spanning_error(grid: Grid, header: Row, name: str) -> NeedsParams:
     return NeedsParams(
         f"{shown(name)} in the header spans several columns or rows, so the next row may be a part of it",
         at=grid.at(header.line),
@@ -187,7 +187,7 @@ def find_header(grid: Grid, request: Request) -> Row:
         ]
     for row in () if options.header_rows else suspects:
         if name := spanning_name(row, filled):
-            raise spanning_error(grid, row, name)
+            raise _spanning_error(grid, row, name)
     if header is None:
         raise _no_header(grid, request, required, rows)
     return header

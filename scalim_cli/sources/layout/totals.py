@@ -27,13 +27,6 @@ _LOOKED_AT = 10  # Labelled rows in one block. The audit sees them all.
 _MOST_PATTERNS = 4
 
 
-class FooterError(NeedsParams):
-    """`rows` is the `skip_footer` that leaves the footer out."""
-
-    code = "total_row"
-    rows: int
-
-
 class _Total(NamedTuple):
     line: int
     label: str  # The text by which `skip_rows` can drop it, if it has any.
@@ -41,7 +34,10 @@ class _Total(NamedTuple):
 
 
 class TotalsWatch:
-    """Show it each block of one table, then call `finish`. `first` is the first column that has a name."""
+    """The search for totals in one table. Show it each block, then call `finish`.
+
+    `first` is the first column that has a name.
+    """
 
     def __init__(self, grid: Grid, first: int, options: TableOptions, notices: Notices) -> None:
         self._grid, self._first, self._options, self._notices = grid, first, options, notices
@@ -182,14 +178,13 @@ class TotalsWatch:
             rows = (self._options.skip_footer or 0) + closing_rows
             below = f", with {counted(closing_rows - 1, 'more row')} below it" if closing_rows > 1 else ""
             other_way = f"{by_text} drops rows" if first.label else "`skip_rows` drops rows"
-            footer = FooterError(
+            return NeedsParams(
                 f"this row reads as {first.what}{below}, not as data",
                 at=at,
                 hint=f"say `skip_footer: {rows}` in params to leave that out; "
                 f"{other_way} by a cell's text; {keep}",
-            )
-            footer.rows = rows
-            return footer.settled_by(skip_footer=rows)
+                code="total_row",
+            ).settled_by(skip_footer=rows)
         fix = f"say {by_text} in params to drop each row with such a cell"
         if not first.label:
             fix = "delete the row, or give it a label and list that under `skip_rows` in params"

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import Location, RunError, shown
-from scalim_cli.sources import names, params
+from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, batch_of
-from scalim_cli.sources.declared import as_declared, column_infos
+from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.sql.database import Database, ResultColumn, Unreadable
 from scalim_cli.sources.sql.mysql import MySql
 from scalim_cli.sources.sql.postgres import Postgres
@@ -30,9 +30,8 @@ class SqlReader(Reader):
 
     def __init__(self, request: Request, query: Query) -> None:
         self._request = request
-        self._all_types = params.TYPES(request)
-        self._types = names.types_by_column(request, self._all_types)
-        self.columns = column_infos(request, self._types, request.at)
+        self._types = DeclaredTypes(request)
+        self.columns = self._types.column_infos(request.at)
         url = database_url(request)
         self._database = database = _DATABASES.get(url.get_backend_name(), Database)(request, url, query)
         self._query = query = database.query
@@ -63,7 +62,7 @@ class SqlReader(Reader):
         """The place and the description of each needed column that the result has."""
         found = self._names_of(result)
         places = names.positions(self._request, found, self._request.at)
-        names.check_typed_names(self._request, self._all_types, found)
+        self._types.check_names(found)
         described = self._database.describe(result)
         return {name: (index, described[index]) for name, index in places.items()}
 
@@ -85,14 +84,13 @@ class SqlReader(Reader):
             values = list(map(itemgetter(index), rows))
             if convert:
                 values = [None if value is None else convert(value) for value in values]
-            kind = self._types.get(name)
             if not types_of(values).isdisjoint((Unreadable, list)):
-                if kind == "str":
+                if self._types.of.get(name) == "str":
                     values = [value.text if type(value) is Unreadable else value for value in values]
                 for position, value in enumerate(values):
                     if odd := _unreadable(value):
                         raise _refusal(odd, name, *place(position))
-            columns[name] = as_declared(name, kind, values, place) if kind else values
+            columns[name] = self._types.cast(name, values, place)
         return batch_of(len(rows), columns)
 
 

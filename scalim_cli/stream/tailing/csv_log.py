@@ -12,6 +12,7 @@ from scalim_cli.errors import Location, RunError
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Request
+from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import DataFile
 from scalim_cli.sources.formats.csv import CsvFile
 from scalim_cli.sources.layout.grid import Block, Row
@@ -125,7 +126,7 @@ class CsvLog(Log):
         needed, self._unread = self._wanted.choose(headers[0].cells)
         self._chosen = replace(self._request, needed=needed, declared=(*needed, *self._unread))
         cells = [cell for header in headers for cell in header.cells]
-        names.check_typed_names(self._chosen, self._options.types, cells)
+        DeclaredTypes(self._chosen).check_names(cells)
         self._has_commas = any(header.delimiter == "," for header in headers)
 
     def _table(self, grid: _NewRows, header: Row) -> FileTable:
@@ -133,7 +134,7 @@ class CsvLog(Log):
         return FileTable(grid, header, places, self._options, notices=self._chosen.notices)
 
     def _known_columns(self, first: FileTable) -> dict[str, KnownColumn]:
-        declared = names.types_by_column(self._chosen, self._options.types)
+        declared = DeclaredTypes(self._chosen).of
         at = first.grid.at(first.header.line)
         return {
             name: KnownColumn(column, declared.get(name), self._witnesses.get(name, ()), at)
