@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import ceil
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -92,13 +93,19 @@ class Destination(Protocol):
         """A folder for spilled rows, which is removed when the run ends."""
 
 
+@cache
+def _names(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
 def table_batch(cells: Sequence[Column], colors: Mapping[int, list[Color | None]] | None = None) -> Batch:
     """Rows of a table. Columns are named by position, since a field may be shown twice. No value is NaN.
 
     The `colors` of a highlighted column ride along as one more column, so that they are cut with it.
     """
-    columns = {str(position): column for position, column in enumerate(cells)}
-    columns |= {f"color {position}": Column(values) for position, values in (colors or {}).items()}
+    columns = dict(zip(_names(len(cells)), cells, strict=True))
+    if colors:
+        columns |= {f"color {position}": Column(values) for position, values in colors.items()}
     return Batch(range(len(cells[0])), columns=columns)
 
 

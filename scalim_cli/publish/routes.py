@@ -95,12 +95,12 @@ class Gathering:
         self._lists: dict[str, list[Any]] = {}
 
     def write(self, batch: Batch, role: Role = "data") -> None:
-        if role != "data" or batch.columns.keys() != self._lists.keys():
-            self.flush()
         if role != "data":
+            self.flush()
             self._writer.write(batch, role)
             return
-        self._lists = self._lists or {name: [] for name in batch.columns}
+        if not self._lists:  # All of an output's data has the same columns and highlights.
+            self._lists = {name: [] for name in batch.columns}
         for name, column in batch.columns.items():
             self._lists[name] += column.to_list()
         self._pool.note(self, len(batch.columns) * len(batch))
