@@ -11,7 +11,7 @@ import typer
 
 from scalim_cli import __version__
 from scalim_cli.cli import process
-from scalim_cli.cli.commands import authoring, init, run, stream, workflow
+from scalim_cli.cli.commands import authoring, running
 from scalim_cli.errors import ScalimError
 
 app = typer.Typer(
@@ -21,8 +21,8 @@ app = typer.Typer(
     pretty_exceptions_show_locals=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (run, workflow, stream, init, authoring):
-    commands.register(app)
+running.register(app)
+authoring.register(app)
 
 
 def _show_version(asked: bool) -> None:

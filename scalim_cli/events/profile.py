@@ -31,7 +31,7 @@ class Profile(Observer):
 
     def on_event(self, event: Event) -> None:
         payload = event.payload
-        prefix = f"{event.meta['workflow_node_id']}: " if event.meta.get("workflow_node_id") else ""
+        prefix = run_prefix(event)
         if isinstance(payload, StageSpan):
             self._stages[payload.stage] += payload.duration
         elif isinstance(payload, OperatorSpan) and payload.operator_type == "compute":
@@ -56,6 +56,11 @@ class Profile(Observer):
             "fields": dict(sorted(self._fields.items(), key=lambda item: -item[1])),
             "peak_memory_mib": peak_memory_mib(),
         }
+
+
+def run_prefix(event: Event) -> str:
+    """What goes before a name to say which of a workflow's runs it belongs to."""
+    return f"{run_id}: " if (run_id := event.meta.get("workflow_node_id")) else ""
 
 
 def peak_memory_mib() -> float | None:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from scalim_cli.cli.commands.options import policy_from
+from scalim_cli.cli.commands.options import PolicyFlags
 from scalim_cli.dsl import load_policy, load_vars_file
 from scalim_cli.errors import ConfigError
 from scalim_cli.planner.variables import resolve_variables
@@ -98,7 +98,7 @@ def test_a_declared_type_settles_it(project, kind, written, value):
 
 @pytest.mark.parametrize("text", [*CODES, "2025_01", "1.10", "null", "a #1"])
 def test_a_flag_gives_its_text(text):
-    assert policy_from(None, None, [f"a={text}"], None).init_vars == {"a": text}
+    assert PolicyFlags(var=[f"a={text}"]).load().init_vars == {"a": text}
 
 
 @pytest.mark.parametrize("text", ["Order #", "Store #12"])

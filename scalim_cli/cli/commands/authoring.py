@@ -1,21 +1,20 @@
-"""The commands that check and explain files without running them. Local imports keep --help fast."""
+"""The commands that write, check and explain files without running them. Local imports keep --help fast."""
 
 from __future__ import annotations
 
 import json
 import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from scalim_cli.cli.commands.workflow import PathAlias, path_aliases
-from scalim_cli.cli.views.diagnostics import error_json, print_error, printable
+from scalim_cli.cli.commands.options import PathAlias, path_aliases
+from scalim_cli.cli.views.diagnostics import console, error_json, print_error, printable
 from scalim_cli.errors import ConfigError, counted, unknown_name
 
 if TYPE_CHECKING:
-    from scalim_cli.explain.workflow import WorkflowPlan
-    from scalim_cli.ir.stream import Stream
     from scalim_cli.policy import Policy
 
 _FILE_TYPES = ("auto", "demand", "workflow", "stream", "policy", "scalim_yaml")
@@ -47,6 +46,33 @@ Verbose = Annotated[
 Format = Annotated[
     Literal["text", "json", "github"], typer.Option("--format", help="github prints annotations.")
 ]
+
+
+def init(
+    data_file: Annotated[
+        Path, typer.Argument(help="A CSV, TSV, Excel, JSONL, Parquet or SQLite file. Text may be gzipped.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="The demand to write. By default, the data file's name with .yaml."
+        ),
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Encoding of a text file that is not UTF-8.")] = None,
+    sheet: Annotated[
+        str | None, typer.Option(help="Sheet of a workbook. By default, the first with a table.")
+    ] = None,
+    table: Annotated[str | None, typer.Option(help="Table of a SQLite file. By default, the first.")] = None,
+) -> None:
+    """Write a working demand for a data file. It never overwrites a file. Example: scalim init orders.csv"""
+    from scalim_cli.api.starter import write_starter
+
+    def tell(choice: str) -> None:
+        typer.echo(f"note: {choice}", err=True)
+
+    written = write_starter(data_file, output, encoding=encoding, sheet=sheet, table=table, tell=tell)
+    name = shlex.quote(str(written)) if str(written).isprintable() else repr(str(written))
+    typer.echo(f"Wrote {name}. Run it with: scalim run {name}", err=True)
 
 
 def validate(
@@ -85,7 +111,7 @@ def _report(
     mode: str, paths: list[Path], schema: Path | None, format: str, verbose: bool, options: dict[str, Any]
 ) -> None:
     from scalim_cli.api import authoring
-    from scalim_cli.cli.views import diagnostics as verdicts
+    from scalim_cli.cli.views import verdicts
 
     try:
         report = authoring.validate(*paths, schema=schema, **options)
@@ -148,57 +174,29 @@ def plan_dump(
     from dataclasses import asdict
 
     from scalim_cli.api import authoring
-    from scalim_cli.explain import demand as explain
+    from scalim_cli.cli.views import plan as view
+    from scalim_cli.explain.demand import lineage
     from scalim_cli.ir.stream import Stream
     from scalim_cli.planner import Plan
 
     plan = authoring.plan(file, _load_policy(policy, roots, path_alias), workflow=workflow)
-    if isinstance(plan, Stream):
-        if field is not None:
-            raise typer.BadParameter("a stream's fields are known only when it runs", param_hint="--field")
-        _print_stream_plan(plan, format)
-        return
-    if not isinstance(plan, Plan):
-        if field is not None:
-            raise typer.BadParameter("name one demand, with --workflow if it needs it", param_hint="--field")
-        _print_workflow_plan(plan, format)
-        return
-    graph = None if field is None else explain.lineage(plan, field)
-    if format == "json":
-        vertices = {key: asdict(vertex) for key, vertex in (graph or {}).items()}
-        _print_json({"field": field, "lineage": vertices} if graph else explain.plan_data(plan))
-        return
-    from scalim_cli.cli.views import plan as plan_view
-
-    if format == "mermaid":
-        typer.echo(plan_view.mermaid(graph or explain.plan_graph(plan)))
+    if field is None:
+        subject: Any = plan
+        data, graph, tree = view.forms_of(plan)
+    elif isinstance(plan, Plan):
+        subject = lineage(plan, field)
+        vertices = {key: asdict(vertex) for key, vertex in subject.items()}
+        data, graph, tree = lambda _: {"field": field, "lineage": vertices}, dict, view.lineage_tree
+    elif isinstance(plan, Stream):
+        raise typer.BadParameter("a stream's fields are known only when it runs", param_hint="--field")
     else:
-        plan_view.print_tree(plan_view.lineage_tree(graph) if graph else plan_view.plan_tree(plan))
-
-
-def _print_stream_plan(stream: Stream, format: str) -> None:
-    from scalim_cli.cli.views import plan as plan_view
-    from scalim_cli.explain.stream import stream_data, stream_graph
-
+        raise typer.BadParameter("name one demand, with --workflow if it needs it", param_hint="--field")
     if format == "json":
-        _print_json(stream_data(stream))
+        _print_json(data(subject))
     elif format == "mermaid":
-        typer.echo(plan_view.mermaid(stream_graph(stream)))
+        typer.echo(view.mermaid(graph(subject)))
     else:
-        plan_view.print_tree(plan_view.stream_tree(stream_data(stream)))
-
-
-def _print_workflow_plan(plan: WorkflowPlan, format: str) -> None:
-    from scalim_cli.cli.views import plan as plan_view
-    from scalim_cli.cli.views import plan as workflow_plan
-    from scalim_cli.explain.workflow import workflow_data, workflow_graph
-
-    if format == "json":
-        _print_json(workflow_data(plan))
-    elif format == "mermaid":
-        typer.echo(plan_view.mermaid(workflow_graph(plan)))
-    else:
-        plan_view.print_tree(workflow_plan.workflow_tree(plan))
+        console().print(tree(subject))
 
 
 def _bundled_schema(name: str) -> Path:
@@ -261,6 +259,7 @@ def register(app: typer.Typer) -> None:
         no_args_is_help=True,
         help="The same commands, as scalim 0.20.1 spells them. Example: scalim yaml-dsl validate .",
     )
+    app.command()(init)
     for group in (app, yaml_dsl):
         group.command()(validate)
         group.command()(upsert_lsp_comment)

@@ -1,34 +1,39 @@
-"""Errors and verdicts as a compiler shows them, for people, programs and GitHub. None holds a password."""
+"""Errors as a compiler shows them, for people and programs. None holds a password."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unicodedata import combining, east_asian_width
 
-import typer
-
-from scalim_cli.api.authoring import ValidationReport
-from scalim_cli.dsl.file_types import Validation
-from scalim_cli.dsl.yaml.shape import schema_path
-from scalim_cli.errors import ConfigErrors, Location, ScalimError, counted
+from scalim_cli.errors import ConfigErrors, Location, ScalimError
 from scalim_cli.redaction import mask_source, redacted
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 StyledText = tuple[str, str]  # Text, and its style on a terminal.
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINE_WIDTH = 160
+_UNWRAPPED = 100_000
 _MAX_SOURCE = 4_000_000
 
 
 def printable(text: str) -> str:
     """Text on one line, with nothing in it that a terminal would obey."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A rich console that wraps lines only on a terminal."""
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, width=None if is_terminal else _UNWRAPPED)
 
 
 def each_error(error: ScalimError) -> Sequence[ScalimError]:
@@ -40,10 +45,9 @@ def print_error(error: ScalimError, *, context: int = 0) -> None:
     sources: dict[str, list[str]] = {}
     pieces = [piece for item in each_error(error) for piece in _pieces(item, context, sources)]
     if sys.stderr.isatty():
-        from rich.console import Console
         from rich.text import Text
 
-        Console(stderr=True).print(Text.assemble(*pieces), end="", soft_wrap=True)
+        console(stderr=True).print(Text.assemble(*pieces), end="", soft_wrap=True)
     else:
         sys.stderr.write("".join(text for text, _ in pieces))
         sys.stderr.flush()
@@ -62,19 +66,6 @@ def error_json(error: ScalimError) -> list[dict[str, Any]]:
         }
         for item in each_error(error)
     ]
-
-
-def github_annotation(error: ScalimError) -> str:
-    """A workflow command that GitHub Actions shows beside the faulty line."""
-    at = error.at
-    properties = {"file": at.file, "line": at.line, "col": at.column, "title": error.code}
-    given = ",".join(f"{key}={_escaped(str(value), '%:,')}" for key, value in properties.items() if value)
-    lines = [error.message, f"hint: {error.hint}"] if error.hint else [error.message]
-    return f"::error {given}::" + "%0A".join(_escaped(redacted(line), "%") for line in lines)
-
-
-def _escaped(text: str, characters: str) -> str:
-    return printable(text).translate({ord(item): f"%{ord(item):02X}" for item in characters})
 
 
 def _indented(text: str) -> str:
@@ -124,53 +115,3 @@ def _excerpt(lines: list[str], at: Location, context: int) -> Iterator[StyledTex
 
 def _width(text: str) -> int:
     return sum(0 if combining(item) else 2 if east_asian_width(item) in "WF" else 1 for item in text)
-
-
-def print_json(report: ValidationReport, mode: str, schema: Path | None) -> None:
-    for file in report.files:
-        data = _result(file, mode, schema)
-        if file.type == "workflow" and mode == "validate":
-            results = [data, *(_result(part, mode, schema) for part in file.parts)]
-            data = {
-                "mode": "workflow-validate",
-                "ok": file.ok,
-                "workflow_yaml_path": data["yaml_path"],
-                "results": results,
-            }
-        typer.echo(json.dumps(data))
-
-
-def _result(file: Validation, mode: str, schema: Path | None) -> dict[str, Any]:
-    return {
-        "mode": mode,
-        "ok": not file.errors,
-        "errors": [issue for error in file.errors for issue in error_json(error)],
-        "warnings": [],
-        "yaml_path": os.path.abspath(file.path),
-        "schema_path": os.path.abspath(schema or schema_path(file.type)),
-    }
-
-
-def print_text(report: ValidationReport, *, one_file: bool, context: int, github: bool) -> None:
-    verdicts = [part for file in report.files for part in (file, *file.parts)]
-    for file in verdicts:
-        if file.ok:
-            typer.echo(f"OK {printable(file.path.name if one_file else str(file.path))}")
-        elif github:
-            for error in file.errors:
-                typer.echo(github_annotation(error))
-        elif file.errors:
-            print_error(ConfigErrors(file.errors), context=context)
-    if report.ok and one_file:
-        return
-    files = counted(len(verdicts), "file")
-    if report.ok:
-        summary = f"Checked {files}: no errors."
-    else:
-        faulty = sum(bool(file.errors) for file in verdicts)
-        summary = f"Found {counted(len(report.errors), 'error')}" + (
-            "." if one_file else f" in {faulty} of {files}."
-        )
-    if report.passed_over:
-        summary += f" Passed over {counted(len(report.passed_over), 'other YAML file')}."
-    typer.echo(summary, err=not report.ok)

@@ -3,32 +3,51 @@
 from __future__ import annotations
 
 import re
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
 from scalim_cli.cli.views.diagnostics import printable
-from scalim_cli.explain.demand import Graph, destination_text, field_text, formula_text, sort_text, step_text
-from scalim_cli.explain.workflow import WorkflowPlan, place_text
+from scalim_cli.explain.demand import (
+    Graph,
+    destination_text,
+    field_text,
+    formula_text,
+    plan_data,
+    plan_graph,
+    sort_text,
+    step_text,
+)
+from scalim_cli.explain.stream import stream_data, stream_graph
+from scalim_cli.explain.workflow import WorkflowPlan, place_text, workflow_data, workflow_graph
 from scalim_cli.ir.demand import Demand, OutputCheck
 from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.outputs import Metric, Output, OutputColumn, PostField
 from scalim_cli.ir.sources import SourceField
+from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import CtxRef
 from scalim_cli.planner import Plan
 from scalim_cli.redaction import mask_passwords
 
-_UNWRAPPED = 100_000
 _SHAPES = {"source": ("[(", ")]"), "output": ("[[", "]]"), "variable": ("([", "])")}
 
 
-def print_tree(tree: Tree) -> None:
-    Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(tree)
+def forms_of(plan: object) -> tuple[Callable[[Any], object], Callable[[Any], Graph], Callable[[Any], Tree]]:
+    """The functions that give a demand's, a stream's or a workflow's plan as data, a graph and a tree."""
+    if isinstance(plan, Plan):
+        return plan_data, plan_graph, plan_tree
+    if isinstance(plan, Stream):
+        return stream_data, stream_graph, stream_tree
+    return workflow_data, workflow_graph, workflow_tree
+
+
+def _add_facts(branch: Tree, facts: Mapping[str, str], style: str = "green") -> None:
+    for name, detail in facts.items():
+        if detail:
+            branch.add(label(name, detail, style))
 
 
 def label(name: str, detail: str = "", style: str = "bold") -> Text:
@@ -65,9 +84,7 @@ def plan_tree(plan: Plan) -> Tree:
         "Pruned sources": ", ".join(name for name in demand.sources if name not in plan.sources),
         "Order by": sort_text(demand.order_by),
     }
-    for name, detail in facts.items():
-        if detail:
-            tree.add(label(name, detail))
+    _add_facts(tree, facts, "bold")
     for output in demand.outputs:
         branch = tree.add(label(f"Output {output.name}", destination_text(output)))
         for name, detail in _output_steps(demand, output):
@@ -129,8 +146,9 @@ def _output_steps(demand: Demand, output: Output) -> Iterator[tuple[str, str]]:
         yield "filename", resource.filename
 
 
-def stream_tree(plan: Mapping[str, Any]) -> Tree:
-    """A stream's steps in running order, from `stream_data`."""
+def stream_tree(stream: Stream) -> Tree:
+    """A stream's steps in running order."""
+    plan = stream_data(stream)
     tree = Tree(label(plan["name"]))
     for step in plan["steps"]:
         branch = tree.add(label(step["id"], f"{step['operator']} {step['detail']}".strip(), "cyan"))
@@ -139,9 +157,7 @@ def stream_tree(plan: Mapping[str, Any]) -> Tree:
             "on_error": step["send_to"],
             "partitions": f"{step['partitions']}, by {step['strategy']}" if step["partitions"] > 1 else "",
         }
-        for name, detail in facts.items():
-            if detail:
-                branch.add(label(name, detail, "green"))
+        _add_facts(branch, facts)
     return tree
 
 
@@ -188,9 +204,7 @@ def workflow_tree(plan: WorkflowPlan) -> Tree:
             "$ctx": [f"{item.run}.{item.key}" for item in find_all(spec.init_vars, CtxRef)],
             "passes on": passes_on,
         }
-        for key, names in facts.items():
-            if names:
-                branch.add(label(key, ", ".join(names), "green"))
+        _add_facts(branch, {key: ", ".join(names) for key, names in facts.items()})
     if plan.order.steps:
         writes = tree.add(label("Write order"))
         for number, step in enumerate(plan.order.steps, 1):

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from scalim_cli.api.preview import PreviewTable
-from scalim_cli.cli.views.diagnostics import printable
+from scalim_cli.cli.views.diagnostics import console, printable
 from scalim_cli.errors import counted, listed, shown
 from scalim_cli.formats.origin import Unwritable
 from scalim_cli.formats.text import scalar, scalar_text
@@ -24,7 +22,7 @@ _FRACTION_DIGITS = 6
 
 
 def print_preview(tables: Sequence[PreviewTable]) -> None:
-    console = Console(width=None if sys.stdout.isatty() else 100_000)
+    out = console()
     seen: dict[str, int] = {}
     for table in tables:
         name = table.output.name
@@ -32,14 +30,14 @@ def print_preview(tables: Sequence[PreviewTable]) -> None:
         if seen[name] <= _PARTS_SHOWN:
             part = f" for {shown(table.part.value)}" if table.part else ""
             first = f"first {len(table.first_rows)} of " if len(table.first_rows) < table.rows else ""
-            console.print(Text(printable(f"{name}{part}: {first}{counted(table.rows, 'row')}"), "bold"))
-            drawn = _drawn(table, console.width)
-            console.print(drawn)
+            out.print(Text(printable(f"{name}{part}: {first}{counted(table.rows, 'row')}"), "bold"))
+            drawn = _drawn(table, out.width)
+            out.print(drawn)
             if hidden := table.output.columns[len(drawn.columns) :]:
-                console.print(Text(printable(f"Too wide to show: {listed(item.header for item in hidden)}")))
+                out.print(Text(printable(f"Too wide to show: {listed(item.header for item in hidden)}")))
     for name, count in seen.items():
         if count > _PARTS_SHOWN:
-            console.print(Text(f"{name}: {counted(count - _PARTS_SHOWN, 'more file')} not shown"))
+            out.print(Text(f"{name}: {counted(count - _PARTS_SHOWN, 'more file')} not shown"))
 
 
 def _drawn(table: PreviewTable, width: int) -> Table:

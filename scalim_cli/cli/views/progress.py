@@ -6,30 +6,53 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.cli.views.diagnostics import printable
+from scalim_cli.cli.views.diagnostics import console, printable
 from scalim_cli.events import Event, EventType, Observer
 from scalim_cli.events.payloads import BatchEnd, LoaderRetry, PipelineStart
 
 if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
+    from rich.live import Live
+    from rich.progress import Progress as Bars
 
-SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_LINES = 10
 
 
-class RunProgress(Observer):
-    event_types = frozenset({EventType.PIPELINE_START, EventType.BATCH_END, EventType.LOADER_RETRY})
+class Progress(Observer):
+    """The base of the displays. On a terminal a subclass starts `_display`; elsewhere it prints lines."""
+
     live = True
 
     def __init__(self, name: str) -> None:
         self._name = printable(name)
+        self._last_line = time.monotonic()
+        self._display: Live | None = None
+
+    def _is_line_due(self) -> bool:
+        is_due = not self._display and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
+        if is_due:
+            self._last_line = time.monotonic()
+        return is_due
+
+    def close(self) -> None:
+        if self._display:
+            self._display.stop()
+
+
+class RunProgress(Progress):
+    """One bar, for the rows of a demand."""
+
+    event_types = frozenset({EventType.PIPELINE_START, EventType.BATCH_END, EventType.LOADER_RETRY})
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
         self._rows = 0
         self._expected: int | None = None
-        self._last_line, self._last_status = time.monotonic(), ""
-        self._bar: tuple[Progress, TaskID] | None = None
+        self._last_status = ""
         if sys.stderr.isatty():
-            bars = new_bars()
-            self._bar = bars, bars.add_task(self._name, total=None, status="opening sources")
-            bars.start()
+            self._bars = _new_bars()
+            self._task = self._bars.add_task(self._name, total=None, status="opening sources")
+            self._display = self._bars.live
+            self._bars.start()
 
     def on_event(self, event: Event) -> None:
         payload = event.payload
@@ -46,20 +69,23 @@ class RunProgress(Observer):
 
     def show(self, status: str, **bar: Any) -> None:
         """A status that stays the same, as a followed file's may for days, is printed only once."""
-        if self._bar:
-            self._bar[0].update(self._bar[1], status=status, **bar)
-        elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES and status != self._last_status:
-            self._last_line, self._last_status = time.monotonic(), status
+        if self._display:
+            self._bars.update(self._task, status=status, **bar)
+        elif status != self._last_status and self._is_line_due():
+            self._last_status = status
             print(f"{self._name}: {status}", file=sys.stderr)
 
-    def close(self) -> None:
-        if self._bar:
-            self._bar[0].stop()
+
+class StreamBar(RunProgress):
+    """One bar, for the records of a stream."""
+
+    event_types = frozenset({EventType.STREAM_PROGRESS})
+
+    def on_event(self, event: Event) -> None:
+        self.show(f"{event.payload.records_read:,} records" + ", waiting for more" * event.payload.is_waiting)
 
 
-def new_bars() -> Progress:
-    """A display on stderr with a line per task. Each task has a `status` text."""
-    from rich.console import Console
+def _new_bars() -> Bars:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     return Progress(
@@ -68,7 +94,7 @@ def new_bars() -> Progress:
         BarColumn(bar_width=24),
         TextColumn("{task.fields[status]}", markup=False),
         TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=console(stderr=True),
         transient=True,
         redirect_stdout=False,
         refresh_per_second=5,

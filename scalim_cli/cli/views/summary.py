@@ -14,8 +14,14 @@ import typer
 from scalim_cli.cli.views.diagnostics import error_json, printable
 from scalim_cli.errors import ScalimError, counted, short_path, working_folder
 from scalim_cli.events import Component, Event, EventType, Observer
-from scalim_cli.events.payloads import DiagnosticWarning, OutputTargetEnd, PipelineEnd, RelationSummary
-from scalim_cli.events.profile import Profile
+from scalim_cli.events.payloads import (
+    DiagnosticWarning,
+    OutputTargetEnd,
+    PipelineEnd,
+    RelationSummary,
+    StreamStepEnd,
+)
+from scalim_cli.events.profile import Profile, peak_memory_mib, run_prefix
 from scalim_cli.redaction import redacted
 
 _LISTED_FILES = 20
@@ -28,7 +34,7 @@ def say(text: str, color: str | None = None, *, lead: str = "") -> None:
 
 
 class Summary(Observer):
-    """`extra` holds whatever else a command wants in the JSON."""
+    """Gathers a run's events and reports them. `extra` holds whatever else a command wants in the JSON."""
 
     event_types = frozenset(
         {
@@ -39,7 +45,7 @@ class Summary(Observer):
         }
     )
 
-    def __init__(self, *, as_json: bool, quiet: bool, profile: bool) -> None:
+    def __init__(self, as_json: bool, quiet: bool, profile: bool) -> None:
         self.as_json = as_json
         self.quiet = quiet
         self.profile = Profile() if profile else None
@@ -57,7 +63,7 @@ class Summary(Observer):
 
     def on_event(self, event: Event) -> None:
         payload = event.payload
-        prefix = f"{event.meta['workflow_node_id']}: " if event.meta.get("workflow_node_id") else ""
+        prefix = run_prefix(event)
         if isinstance(payload, OutputTargetEnd):
             self.outputs.append(payload)
         elif isinstance(payload, RelationSummary):
@@ -68,11 +74,11 @@ class Summary(Observer):
             self.total_rows += payload.total_rows
 
     @contextmanager
-    def reporting(self) -> Iterator[None]:
+    def reporting(self) -> Iterator[Summary]:
         """Report on the run inside, however it ends. An error goes on, for `main` to print."""
         try:
             with redirect_stdout(sys.stderr) if self.as_json else nullcontext():
-                yield
+                yield self
         except (Exception, KeyboardInterrupt) as error:
             if self.as_json and not isinstance(error, typer.BadParameter):
                 known = error if isinstance(error, ScalimError) else ScalimError(str(error) or "interrupted")
@@ -116,13 +122,16 @@ class Summary(Observer):
             for step in self.lookups:
                 if step.misses and not any(text.endswith(step.misses_text) for text in self.warnings):
                     say(f"{step.relation}: {step.misses_text}", "yellow", lead="Missed ")
-        for warning in self.warnings:
-            say(warning, "yellow", lead="warning: ")
+        self.print_warnings()
         if self.profile and not self.as_json:
             _print_profile(self.profile.report())
         if not self.quiet:
             seconds = time.perf_counter() - self._started
             say(f"{counted(self.total_rows, 'row')} read in {seconds:.1f} s", "green", lead="Done: ")
+
+    def print_warnings(self) -> None:
+        for warning in self.warnings:
+            say(warning, "yellow", lead="warning: ")
 
     def _print_files(self) -> None:
         files: dict[str, dict[str | None, int]] = {}
@@ -145,7 +154,35 @@ class Summary(Observer):
             )
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+class StreamSummary(Summary):
+    """A summary whose profile is a line for each step."""
+
+    event_types = Summary.event_types | {EventType.STREAM_STEP_END}
+
+    def __init__(self, as_json: bool, quiet: bool, profile: bool) -> None:
+        super().__init__(as_json, quiet, profile=False)
+        self._shows_steps = profile and not as_json
+        self._steps: list[StreamStepEnd] = []
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event.payload, StreamStepEnd):
+            self._steps.append(event.payload)
+            self.extra.setdefault("steps", []).append(event.payload._asdict())
+        super().on_event(event)
+
+    def _print_text(self) -> None:
+        if self._shows_steps:
+            total = sum(step.duration for step in self._steps) or 1
+            rows = [
+                [name, operator, *map("{:,}".format, counts), f"{seconds:.3f}", f"{seconds / total:.0%}"]
+                for name, operator, *counts, seconds in self._steps
+            ]
+            _print_table(["Step", "Operator", "In", "Out", "Errors", "Seconds", "Share"], rows)
+            _print_memory()
+        super()._print_text()
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Names on the left and figures on the right, on stderr."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for number, (name, *figures) in enumerate([header, *rows] if rows else ()):
@@ -164,16 +201,20 @@ def _print_profile(report: dict[str, Any]) -> None:
     stages = [
         [meanings[name], f"{time:.3f}", f"{time / total:.0%}"] for name, time in report["stages"].items()
     ]
-    print_table(["Stage", "Seconds", "Share"], stages)
+    _print_table(["Stage", "Seconds", "Share"], stages)
     counts = ("calls", "retries", "keys", "misses")
     sources = [
         [name, f"{source['seconds']:.3f}", *(f"{source[count]:,}" for count in counts)]
         for name, source in report["sources"].items()
     ]
-    print_table(["Source", "Seconds", *map(str.title, counts)], sources)
+    _print_table(["Source", "Seconds", *map(str.title, counts)], sources)
     fields = [[name, f"{seconds:.3f}"] for name, seconds in report["fields"].items()]
-    print_table(
+    _print_table(
         ["Field" if len(fields) <= _LISTED_FIELDS else "Slowest fields", "Seconds"], fields[:_LISTED_FIELDS]
     )
-    if report["peak_memory_mib"]:
-        say(f"{report['peak_memory_mib']} MiB", lead="Peak memory: ")
+    _print_memory()
+
+
+def _print_memory() -> None:
+    if peak := peak_memory_mib():
+        say(f"{peak} MiB", lead="Peak memory: ")

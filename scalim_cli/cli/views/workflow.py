@@ -9,19 +9,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.cli.views.diagnostics import printable
-from scalim_cli.cli.views.progress import SECONDS_BETWEEN_LINES, retry_line, rows_status
+from scalim_cli.cli.views.diagnostics import console, printable
+from scalim_cli.cli.views.progress import Progress, retry_line, rows_status
 from scalim_cli.cli.views.summary import Summary, say
 from scalim_cli.errors import ConfigError, ConfigErrors, counted, short_path
-from scalim_cli.events import Event, EventType, Observer, payloads
+from scalim_cli.events import Event, EventType, payloads
 from scalim_cli.events.payloads import OutputTargetEnd
 from scalim_cli.redaction import redacted
 from scalim_cli.workflow.outcomes import RunOutcome, WorkflowError, WorkflowResult
 
-STYLES = {"ok": "green", "failed": "bold red", "cancelled": "yellow"}
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_STYLES = {"ok": "green", "failed": "bold red", "cancelled": "yellow"}
 
 _LISTED_RUNS = 30
-_UNWRAPPED = 100_000
+_NAME_WIDTH = 28
+_BAR_WIDTH = 20
+# When the runs do not all fit on the screen, which come first.
+_INTEREST = {"running": 0, "failed": 1, "waiting": 2, "ok": 3, "cancelled": 4}
 
 
 def report_outcomes(result: WorkflowResult, summary: Summary) -> None:
@@ -38,8 +44,7 @@ def report_outcomes(result: WorkflowResult, summary: Summary) -> None:
         _print_table(result.outcomes)
     if result.ok:
         return
-    for warning in summary.warnings:
-        say(warning, "yellow", lead="warning: ")
+    summary.print_warnings()
     cancelled: dict[str, list[str]] = {}
     for outcome in result.outcomes:
         if outcome.error and outcome.error.reason:
@@ -69,7 +74,6 @@ def _json(outcome: RunOutcome) -> dict[str, Any]:
 
 
 def _print_table(outcomes: Sequence[RunOutcome]) -> None:
-    from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
@@ -86,23 +90,13 @@ def _print_table(outcomes: Sequence[RunOutcome]) -> None:
             table.add_row(
                 Text(printable(outcome.run_id)),
                 Text(printable(short_path(outcome.demand_path))),
-                Text(outcome.status, STYLES[outcome.status]),
+                Text(outcome.status, _STYLES[outcome.status]),
                 *((f"{result.total_rows:,}", f"{result.duration:.1f}") if result else ()),
             )
-    Console(stderr=True, width=None if sys.stderr.isatty() else _UNWRAPPED).print(table)
+    console(stderr=True).print(table)
     if others := Counter(item.status for item in outcomes if item.run_id not in chosen):
         tally = ", ".join(f"{count:,} {status}" for status, count in others.items())
         say(f"and {counted(others.total(), 'more run')} ({tally}); --json lists them all")
-
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-    from rich.live import Live
-
-_NAME_WIDTH = 28
-_BAR_WIDTH = 20
-# When the runs do not all fit on the screen, which come first.
-_INTEREST = {"running": 0, "failed": 1, "waiting": 2, "ok": 3, "cancelled": 4}
 
 
 @dataclass(slots=True)
@@ -121,8 +115,8 @@ class _Line:
         return counted(self.rows or 0, "row") if self.state == "ok" else ""
 
 
-class WorkflowProgress(Observer):
-    """Events only note the state. Rich draws it on a thread of its own, a screenful at most."""
+class WorkflowProgress(Progress):
+    """A line for each run, a screenful at most. Events only note the state; rich draws on its own thread."""
 
     event_types = frozenset(
         {
@@ -135,19 +129,16 @@ class WorkflowProgress(Observer):
             EventType.DIAGNOSTIC_WARNING,
         }
     )
-    live = True
 
     def __init__(self, name: str, run_ids: Sequence[str]) -> None:
-        self._name = printable(name)
+        super().__init__(name)
         self._lines = {run_id: _Line(printable(run_id)) for run_id in run_ids}
         self._ended = 0
-        self._started = self._last_line = time.monotonic()
-        self._display: Live | None = None
+        self._started = time.monotonic()
         if sys.stderr.isatty():
-            from rich.console import Console
             from rich.live import Live
 
-            self._console = Console(stderr=True)
+            self._console = console(stderr=True)
             self._display = Live(
                 get_renderable=self._drawn,
                 console=self._console,
@@ -178,8 +169,7 @@ class WorkflowProgress(Observer):
         elif event.meta.get("scalim_waiting"):  # Other warnings can wait for the summary.
             for text in f"{line.name}: {payload.message}".split("\n"):
                 say(text)
-        if not self._display and now - self._last_line >= SECONDS_BETWEEN_LINES:
-            self._last_line = now
+        if self._is_line_due():
             say(f"{self._name}: {self._headline()}; {line.name}: {line.status or line.state}")
 
     def _headline(self) -> str:
@@ -203,7 +193,7 @@ class WorkflowProgress(Observer):
         columns = (Column(min_width=width, max_width=_NAME_WIDTH, no_wrap=True), Column(width=_BAR_WIDTH))
         table = Table.grid(*columns, Column(justify="right"), Column(no_wrap=True), padding=(0, 2))
         for line in (line for line in lines if id(line) in chosen):
-            state: RenderableType = Text(line.state, STYLES.get(line.state, "dim"))
+            state: RenderableType = Text(line.state, _STYLES.get(line.state, "dim"))
             if line.state == "running":
                 state = ProgressBar(line.expected or None, line.rows or 0, _BAR_WIDTH)
             seconds = f"{(line.ended or now) - line.started:5.1f} s" if line.started else ""
@@ -211,7 +201,3 @@ class WorkflowProgress(Observer):
         headline = Text.assemble((self._name, "bold"), f"  {self._headline()}  {now - self._started:.0f} s")
         hidden = [Text(f"and {len(lines) - room:,} more", "dim")] if len(lines) > room else []
         return Group(headline, table, *hidden)
-
-    def close(self) -> None:
-        if self._display:
-            self._display.stop()
