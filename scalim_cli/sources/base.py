@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import RLock
 from typing import Any, Self
@@ -41,6 +41,10 @@ class Request:
     notices: Notices = field(default_factory=Notices, compare=False, repr=False)  # For the run's summary.
     key: tuple[str, ...] = ()  # The needed columns that identify a lookup's row.
     snapshots: Snapshots | None = field(default=None, compare=False, repr=False)  # The run's.
+
+    def detached(self) -> Request:
+        """The request without what it shares with its run, so that it can go to another process."""
+        return replace(self, notices=Notices(), snapshots=None)
 
 
 class KeyList(list[Any]):

@@ -19,7 +19,7 @@ class DeclaredTypes:
     """The `types` of one request. Its names match columns as loosely as those in `extract` do."""
 
     def __init__(self, request: Request) -> None:
-        self._request = request
+        self._request = request.detached()
         self.given = types = TYPES(request)
         by_loose = {loose(name): kind for name, kind in types.items() if name not in request.needed}
         chosen = {name: types.get(name) or by_loose.get(loose(name)) for name in request.needed}

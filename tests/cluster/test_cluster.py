@@ -155,6 +155,20 @@ def test_workers_read_their_own_files_of_a_glob(work, address):
     assert outcome(work, cluster=address) == outcome(work)
 
 
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_workers_read_their_own_files_of_records(work, address, kind):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    for number in range(4):
+        rows = [{"n": number * 700 + n, "k": n % 3} for n in range(700)]
+        path = work.write(f"in/{number}.{kind}", "".join(json.dumps(row) + "\n" for row in rows))
+        if kind == "parquet":
+            pq.write_table(pa.Table.from_pylist(rows), path)
+    work.write("demand.yaml", DEMAND.replace('"work:rows"', f"^{kind}, params: {{path: 'in/*.{kind}'}}"))
+    assert outcome(work, cluster=address) == outcome(work)
+
+
 def test_an_edited_module_is_imported_again(work, address):
     for text in ("first", "second!"):
         work.write("work.py", WORK.replace("pass", f"return {text!r}"))

@@ -135,7 +135,7 @@ class JsonlReader(Reader):
             pass
         parts = [copy(self) for _ in self.files]
         for part, file in zip(parts, self.files, strict=True):
-            part.files, part._checks_names = [file], False
+            part.files, part._checks_names, part._request = [file], False, self._request.detached()
             part.row_count = sum(
                 sum(1 for text in texts if text.strip(_BLANK)) for texts in self._texts(file)
             )
