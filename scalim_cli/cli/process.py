@@ -89,6 +89,8 @@ class _Waker:
 
 
 class _Harmless(io.FileIO):
+    """A file whose writes cannot fail."""
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data) or len(data)

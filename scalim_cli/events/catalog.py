@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 
 class EventType(Enum):
-    """Each member's payload is the record of the same name in `payloads`: BATCH_END has a BatchEnd."""
+    """The kinds of event.
+
+    Each member's payload is the record of the same name in `payloads`: BATCH_END has a BatchEnd.
+    """
 
     PRE_USE_BATCH_SIZE = "pre_use_batch_size"
     PIPELINE_START = "pipeline_start"
@@ -55,7 +58,10 @@ class EventType(Enum):
 
 
 class Event(NamedTuple):
-    """`event_type` is text only for a type outside the catalog. `timestamp` is Unix time."""
+    """A payload with its envelope.
+
+    `event_type` is text only for a type outside the catalog. `timestamp` is Unix time.
+    """
 
     event_type: EventType | str
     timestamp: float

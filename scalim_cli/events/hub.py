@@ -1,4 +1,4 @@
-"""One hub delivers a run's events to its observers and hooks."""
+"""Observers and hooks, and the hub that delivers a run's events to them."""
 
 from __future__ import annotations
 
@@ -66,7 +66,10 @@ def new_id(prefix: str) -> str:
 
 
 class Hub:
-    """Belongs to one thread. Ask `wants` before building a payload that costs anything."""
+    """The sender of a run's events.
+
+    It belongs to one thread. Ask `wants` before building a payload that costs anything.
+    """
 
     def __init__(
         self, components: Iterable[Component] = (), run_id: str = "", meta: Mapping[str, Any] | None = None

@@ -12,6 +12,8 @@ from scalim_cli.events.payloads import LoaderCall, LoaderRetry, OperatorSpan, Re
 
 
 class Profile(Observer):
+    """An observer that adds up seconds by stage, source and field."""
+
     event_types = frozenset(
         {
             EventType.STAGE_SPAN,

@@ -28,7 +28,10 @@ def dump(node: object, is_secret: Callable[[str], bool] = is_secret_key) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class _Dumper:
-    """`is_secret` judges the keys of mappings, and `secrets` the variables of the file in hand."""
+    """A walk that turns IR into JSON data.
+
+    `is_secret` judges the keys of mappings, and `secrets` the variables of the file in hand.
+    """
 
     is_secret: Callable[[str], bool]
     secrets: Secrets = field(default_factory=Secrets)

@@ -10,7 +10,10 @@ from scalim_cli.errors import PicklableError
 
 
 class Cycle(PicklableError, ValueError):
-    """`path` starts and ends with the same name, and each name needs the next."""
+    """Names that need each other in a circle.
+
+    `path` starts and ends with the same name, and each name needs the next.
+    """
 
     def __init__(self, path: list[str]) -> None:
         super().__init__(" -> ".join(path))

@@ -17,6 +17,8 @@ Grain = tuple[str, ...]
 
 
 class ResourceId(NamedTuple):
+    """The name of a file or a book."""
+
     kind: Literal["file", "book"]
     name: str
 
@@ -68,6 +70,8 @@ class Metric:
 
 @dataclass(frozen=True, slots=True)
 class Rank:
+    """A group's place among those of its partition."""
+
     id: str
     kind: Literal["row_number", "rank", "dense_rank"]
     by: str
@@ -106,7 +110,10 @@ PostField = Rank | Window | DerivedField
 
 @dataclass(frozen=True, slots=True)
 class Aggregate:
-    """`post` holds the ranks, windows and calculated fields, in any order. `totals` are as declared."""
+    """An output's grouping and what it works out.
+
+    `post` holds the ranks, windows and calculated fields, in any order. `totals` are as declared.
+    """
 
     group_by: tuple[str, ...]
     metrics: tuple[Metric, ...]
@@ -116,7 +123,10 @@ class Aggregate:
 
 @dataclass(frozen=True, slots=True)
 class Pivot:
-    """The values of the group field `columns` become columns that hold `values`, in its format."""
+    """A cross table.
+
+    The values of the group field `columns` become columns that hold `values`, in its format.
+    """
 
     columns: str
     values: OutputColumn
@@ -136,7 +146,10 @@ class Totals:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """`x` and `y` name shown columns. On a pivot, its `values` field in `y` stands for every new column."""
+    """A chart of a table.
+
+    `x` and `y` name shown columns. On a pivot, its `values` field in `y` stands for every new column.
+    """
 
     type: Literal["column", "bar", "line", "pie"]
     x: str
@@ -146,6 +159,8 @@ class Chart:
 
 @dataclass(frozen=True, slots=True)
 class Highlight:
+    """A colour for the cells of a field whose row meets a condition."""
+
     field: str
     when: Expression
     color: Color

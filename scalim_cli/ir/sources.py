@@ -15,6 +15,8 @@ CastName = Literal["int", "str", "decimal", "auto", "float", "bool", "date", "da
 
 @dataclass(frozen=True, slots=True)
 class SortKey:
+    """One field of an ordering."""
+
     field: str
     descending: bool = False
 
@@ -29,17 +31,23 @@ class KeyCast:
 
 @dataclass(frozen=True, slots=True)
 class IndexByKey:
+    """Turns a list of rows into a mapping by key."""
+
     on_conflict: Literal["error", "first", "last"] = "error"
     on_none: Literal["raise", "skip"] = "raise"
 
 
 @dataclass(frozen=True, slots=True)
 class TakeFirst:
+    """Takes the first of each key's rows."""
+
     on_empty: Literal["miss", "null", "error"] = "miss"
 
 
 @dataclass(frozen=True, slots=True)
 class ProjectFields:
+    """Picks fields out of each value."""
+
     fields: tuple[tuple[str, RowPath | None], ...]  # A path of None takes the key.
     on_missing: Literal["error", "null"] = "error"
 

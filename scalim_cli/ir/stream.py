@@ -88,7 +88,7 @@ class StreamStep:
 
 @dataclass(frozen=True, slots=True)
 class Stream:
-    """Relative paths and references start at `folder`, which is absolute."""
+    """A whole stream file. Relative paths and references start at `folder`, which is absolute."""
 
     name: str
     folder: str

@@ -22,7 +22,10 @@ class CtxRef:
 
 @dataclass(frozen=True, slots=True)
 class RunSpec:
-    """`demand` is a key of the workflow's `demands`. `init_vars` nest FrozenMaps, tuples and CtxRefs."""
+    """One run of a workflow.
+
+    `demand` is a key of the workflow's `demands`. `init_vars` nest FrozenMaps, tuples and CtxRefs.
+    """
 
     id: str
     demand: str
@@ -34,7 +37,10 @@ class RunSpec:
 
 @dataclass(frozen=True, slots=True)
 class Workflow:
-    """`runs` are in listed order. `resources` are the ones in effect, whoever declared or changed them."""
+    """A whole workflow file.
+
+    `runs` are in listed order. `resources` are the ones in effect, whoever declared or changed them.
+    """
 
     name: str
     folder: str

@@ -81,7 +81,7 @@ class Flow:
     def _add(
         self, kind: Kind, inputs: tuple[str, ...], options: Mapping[str, Any], target: Any = None, **own: Any
     ) -> Records:
-        """`options` are those that every step takes, as the user gave them; `own` are more of Step's."""
+        """`options` are those that every step takes, as the user gave them; `own` set the rest."""
         for option in options:
             if option not in _OPTIONS or (option == "args" and target is None):
                 hint = f"a step takes {', '.join(_OPTIONS)}; a function's own arguments go in args={{...}}"
@@ -224,6 +224,8 @@ class Records:
 
 
 class Future(Records):
+    """The records that a later `fill` step feeds back."""
+
     def fill(self, records: Records, /, **options: Any) -> None:
         """`future.fill(records)` is `records.fill(future)`."""
         self.flow._add("fill", self.flow._own(records), options, fills=self.ids[0])

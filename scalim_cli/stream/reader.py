@@ -53,7 +53,7 @@ class _Tap:
 
 
 class StreamReader(Reader):
-    """For a stream that `leading_to` has made."""
+    """The reader of a `^stream` source. It takes a stream that `leading_to` has made."""
 
     def __init__(self, setting: Setting, request: Request, batch_size: int | None) -> None:
         self._needed = request.needed

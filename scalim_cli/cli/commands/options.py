@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Mode(StrEnum):
+    """The values of --parallel-mode."""
+
     seq = "seq"
     adaptive = "adaptive"
 

@@ -101,6 +101,8 @@ def _print_table(outcomes: Sequence[RunOutcome]) -> None:
 
 @dataclass(slots=True)
 class _Line:
+    """One run's line on the display."""
+
     name: str
     state: str = "waiting"
     rows: int | None = None

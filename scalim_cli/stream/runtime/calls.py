@@ -46,7 +46,11 @@ class RecordFailure(NamedTuple):
 
 
 class Called(NamedTuple):
-    """A result for each record, None where it failed. The list ends early after a stop or a fatal failure."""
+    """The outcome of calling a function for a batch.
+
+    There is a result for each record, None where it failed. The list ends early after a stop or a fatal
+    failure.
+    """
 
     results: list[Any]
     failures: dict[int, RecordFailure]

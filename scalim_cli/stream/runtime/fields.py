@@ -21,6 +21,8 @@ from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
 
 class BadRecord(PicklableError):
+    """The record at `position` cannot be processed."""
+
     def __init__(self, position: int, failure: RecordFailure) -> None:
         self.position = position
         self.failure = failure

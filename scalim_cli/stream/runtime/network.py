@@ -17,6 +17,8 @@ Arrivals = list[tuple[int, RecordBatch]]  # Each with the port that it came thro
 
 
 class Network:
+    """The steps of a run, wired to each other, with the batches that wait for each."""
+
     def __init__(self, processors: Mapping[str, Processor], setting: Setting) -> None:
         self.processors = processors  # In the order in which they run. Sources are not among them.
         self.widest = 0  # The most records in one batch, since this was last set to 0.

@@ -30,6 +30,8 @@ class Task(NamedTuple):
 
 
 class Done(NamedTuple):
+    """A task's results, with the state of its keys."""
+
     called: Called
     states: States
     wants_checkpoint: bool
@@ -48,6 +50,8 @@ def steps_in_partitions(wiring: Wiring) -> list[str]:
 
 
 class _OnePartition(Dealer):
+    """A worker's dealer, for which every key is in its task's partition."""
+
     def __init__(self, number: int) -> None:
         super().__init__(number + 1, "hash", by_key=True)
 

@@ -14,7 +14,10 @@ from typing import Any, NamedTuple
 
 
 class RecordBatch(NamedTuple):
-    """Lists of one length, which are never changed in place. `ticks` never fall."""
+    """Records that travel together, with their ticks, keys and ports.
+
+    The lists have one length, and are never changed in place. `ticks` never fall.
+    """
 
     records: list[Any]
     ticks: Sequence[int]

@@ -28,7 +28,7 @@ from scalim_cli.stream.tailing.logs import JsonlLog, Stretch
 
 
 class LogInput(Input):
-    """Reads on from a byte offset in each file."""
+    """The input for CSV or JSONL files that grow. It reads on from a byte offset in each file."""
 
     may_grow = True
 
@@ -133,7 +133,10 @@ def builtin_input(step: StreamStep, setting: Setting, checkpointed: bool, follow
 
 
 class ReaderInput(Input):
-    """Is read from the start each time. A checkpoint holds a count, and a checksum of each file."""
+    """The input for any other built-in source.
+
+    It is read from the start each time. A checkpoint holds a count, and a checksum of each file.
+    """
 
     def __init__(
         self, step: StreamStep, setting: Setting, loader: str, request: Request, checkpointed: bool

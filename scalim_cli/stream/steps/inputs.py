@@ -27,7 +27,10 @@ _READING = "to read its source"
 
 
 class Taken(NamedTuple):
-    """`end` is the slot at which the source turned out to have ended, if it did."""
+    """What a source gave in one round.
+
+    `end` is the slot at which the source turned out to have ended, if it did.
+    """
 
     records: list[Any]
     slots: Sequence[int]
@@ -35,7 +38,7 @@ class Taken(NamedTuple):
 
 
 class Input:
-    """Restore it, open it, and take from it until it `has_ended`."""
+    """A source at work. Restore it, open it, and take from it until it `has_ended`."""
 
     may_grow = False  # A later run may find more, so its end is not final.
     is_polled = False

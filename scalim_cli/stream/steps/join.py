@@ -23,6 +23,8 @@ from scalim_cli.values.types import kind_name
 
 @dataclass(slots=True)
 class _Held:
+    """A record that waits for partners."""
+
     key: Any
     record: Any
     is_matched: bool
@@ -50,6 +52,8 @@ class _Side:
 
 
 class JoinProcessor(Processor):
+    """A join with no function. It holds each side until the end, or for `within` records."""
+
     shares_values = True
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:

@@ -145,6 +145,8 @@ def keyed(processor: Processor, incoming: RecordBatch, keys: list[Any]) -> Recor
 
 
 class BatchProcessor(FunctionProcessor):
+    """Gathers records by key, and calls the function for each full list."""
+
     def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
         self._waiting: dict[Any, list[Any]] = {}  # By key, the oldest batch first.

@@ -25,11 +25,16 @@ _LIST_THEM = "list the sink's `fields`"
 
 
 class Tables(Protocol):
+    """Where sinks open their tables."""
+
     def open(self, output: Output, part: Part | None = None) -> TableWriter: ...
 
 
 class TableProcessor(FieldProcessor):
-    """With no `fields`, the columns are the source's or the first record's, and no record may have more."""
+    """A sink that writes a table.
+
+    With no `fields`, the columns are the source's or the first record's, and no record may have more.
+    """
 
     def __init__(self, step: StreamStep, setting: Setting, tables: Tables) -> None:
         assert step.output

@@ -82,6 +82,8 @@ class _OpenRow(_NewRows):
 
 
 class CsvLog(Log):
+    """The CSV files of one source."""
+
     def __init__(self, request: Request, wanted: Wanted, notices: Notices) -> None:
         super().__init__(request, wanted, notices)
         self._options = params.table_options(request)

@@ -145,7 +145,9 @@ _AT_FDCWD, _STATX_BTIME, _STATX_BYTES = -100, 0x800, 256
 
 @dataclass(slots=True)
 class Position:
-    """Reading starts at `mark`. The rows up to `last_line` have been taken, and lie before `checked`.
+    """How far one file has been read.
+
+    Reading starts at `mark`. The rows up to `last_line` have been taken, and lie before `checked`.
 
     `open_line` is a row with no line break after it. It is taken for good only once its file is gone.
     """

@@ -233,6 +233,8 @@ def _new_or_copy(file: DataFile, old: str) -> RunError:
 
 
 class JsonlLog(Log):
+    """The JSONL files of one source."""
+
     def _new_reader(self) -> JsonlReader:
         return JsonlReader(jsonl_request(self._request, self._wanted))
 

@@ -1,7 +1,7 @@
 """Keeps a column's type from run to run, without reading the cells of earlier runs again.
 
 A few cells decide a column's type: the first fraction, the first day above 12, the first word. Those cells,
-the witnesses, are all that is saved. Shown them, a new survey comes to the same conclusion.
+the witnesses, are all that is saved. Shown them, a new inference comes to the same conclusion.
 """
 
 from __future__ import annotations
@@ -21,7 +21,10 @@ from scalim_cli.stream.tailing.growing import RESET_HINT
 
 
 class KnownColumn:
-    """Show it the new cells, then ask for the `result`. `witnesses` then include the new ones."""
+    """A column whose type earlier runs may have settled.
+
+    Show it the new cells, then ask for the `result`. `witnesses` then include the new ones.
+    """
 
     def __init__(
         self, column: CellRules, declared: str | None, witnesses: Sequence[str], header: Location
@@ -35,9 +38,9 @@ class KnownColumn:
             # Only a checkpoint of 1.0.0 holds `4.210` beside `870`. They have been used as 4.21 and 870.
             self._column = column._replace(options=column.options._replace(decimal="."))
             self._parsers = self._learn_witnesses()
-        self._survey = Inference(self._column)
+        self._inference = Inference(self._column)
         if not declared:
-            self._survey.add(self._earlier)
+            self._inference.add(self._earlier)
 
     def _learn_witnesses(self) -> list[CellParser]:
         column, declared = self._column, self._declared
@@ -54,7 +57,7 @@ class KnownColumn:
 
     def add(self, cells: Cells) -> None:
         if not self._declared:
-            self._survey.add(cells)
+            self._inference.add(cells)
         if not self._parsers:
             return
         texts = self._column.trimmed(cells.texts, unwrap=bool(self._declared))
@@ -68,7 +71,7 @@ class KnownColumn:
 
     @property
     def fractions(self) -> Fractions:
-        return self._survey.fractions
+        return self._inference.fractions
 
     def add_unless_text(self, cells: Cells) -> None:
         """For cells that may be half written, and so must not turn a column of numbers or dates into text."""
@@ -88,8 +91,8 @@ class KnownColumn:
             converter.study(Cells(self.witnesses, self._earlier.at))
             return ColumnInfo(frozenset({converter.kind, NoneType}), at=self._header), converter
         if not self._earlier.texts:
-            return self._survey.result(self._header)
-        info, converter = self._survey.result(self._header)
+            return self._inference.result(self._header)
+        info, converter = self._inference.result(self._header)
         self._refuse_change()
         # Whether a column is mostly numbers was judged when it had all its cells, and not by a few new ones.
         return ColumnInfo(info.types, True, None, info.at), converter
