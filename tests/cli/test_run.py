@@ -5,6 +5,7 @@ import os
 import pty
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -196,3 +197,10 @@ def test_a_csv_run_imports_no_heavy_library(project):
     imported = {line.split("|")[-1].strip().split(".")[0] for line in said.splitlines() if "|" in line}
     assert "ruamel" in imported
     assert not imported & {"xlsxwriter", "openpyxl", "sqlalchemy", "pyarrow", "dask", "distributed", "rich"}
+
+
+def test_help_imports_neither_the_compiler_nor_rich():
+    code = "import sys, scalim_cli.cli.main; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "scalim_cli.cli.main" in loaded.split()
+    assert not {"scalim_cli.dsl", "scalim_cli.api", "ruamel.yaml", "rich"} & set(loaded.split())
