@@ -61,6 +61,8 @@ class Program(NamedTuple):
 
 
 class _Code(NamedTuple):
+    """The Python source of one part of an expression, and what is known of its result."""
+
     source: str
     types: Types | None = None  # None: any.
     factors: int = 1  # At most how many values from the data were multiplied to make an int.
@@ -141,6 +143,8 @@ def _needs_kindness(left: _Code, right: _Code) -> bool:
 
 
 class _Writer:
+    """The writer of one kernel's source, for fields of known types."""
+
     def __init__(self, fields: Mapping[str, _Code], scope: Scope, is_rounded: bool) -> None:
         self.fields = fields
         self.exact_floats = is_rounded

@@ -42,7 +42,9 @@ _GIVE_NUMBERS = ("year", "quarter", "month", "day", "weekday", "days_between")
 _GIVE_TEXT = ("format", "concat", "left", "right", "substr")
 
 
-class Slip(NamedTuple):
+class Mistake(NamedTuple):
+    """A mistake in an expression, with its place and how to mend it."""
+
     message: str
     offset: int
     hint: str
@@ -52,24 +54,24 @@ def _code_of(text: str) -> str:
     return _QUOTED.sub(lambda found: "'" * len(found[0]), text)
 
 
-def bare_date(text: str) -> Slip | None:
+def bare_date(text: str) -> Mistake | None:
     found = _BARE_DATE.search(_code_of(text))
     message = "a date without quotes is a subtraction"
-    return Slip(message, found.start(), f"write '{found[0]}'") if found else None
+    return Mistake(message, found.start(), f"write '{found[0]}'") if found else None
 
 
-def translation(text: str) -> Slip | None:
+def translation(text: str) -> Mistake | None:
     """For text that does not parse: the habit that may be why."""
     code = _code_of(text)
     for pattern, hint in _TRANSLATIONS:
         if found := pattern.search(code):
-            return Slip(
+            return Mistake(
                 f"{found[0].strip()!r} cannot be used like this in an expression", found.start(), hint
             )
     return None
 
 
-def slips_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> Iterator[Slip]:
+def mistakes_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> Iterator[Mistake]:
     """For a checked tree: what is surely not what its author meant."""
 
     def is_bracketed(node: ast.expr) -> bool:
@@ -77,19 +79,23 @@ def slips_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> It
 
     if isinstance(tree, ast.Tuple) and (tree.lineno, tree.col_offset) == (1, 0):  # Only our own brackets.
         hint = "write numbers without a thousands mark and with a decimal point, and join conditions by `and`"
-        yield Slip("a comma splits the expression in two", offset(tree.elts[-1]), hint)
+        yield Mistake("a comma splits the expression in two", offset(tree.elts[-1]), hint)
     for node in ast.walk(tree):
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
             for test, value in pairwise(node.values):
                 # Brackets around the comparison show that its result was meant to be replaced.
                 is_closed = text[: offset(value)].rstrip().removesuffix("or").rstrip().endswith(")")
                 if not is_closed and (kind := _literal_kind(value)) and kind is _equalled_kind(test):
-                    yield Slip("a lone value after `or` is always true", offset(value), "write `x in (a, b)`")
+                    yield Mistake(
+                        "a lone value after `or` is always true", offset(value), "write `x in (a, b)`"
+                    )
         elif isinstance(node, ast.Compare):
             for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
                 if isinstance(op, ast.In | ast.NotIn) and _literal_kind(right) is str and is_bracketed(right):
                     hint = "for a list of one, write ['text']; to search within the text, drop the brackets"
-                    yield Slip("('text') is no list, so `in` would match any part of it", offset(right), hint)
+                    yield Mistake(
+                        "('text') is no list, so `in` would match any part of it", offset(right), hint
+                    )
                 if isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
                     yield from _never_equal(left, right, offset)
 
@@ -106,12 +112,12 @@ def _equalled_kind(node: ast.expr) -> type | None:
     return None
 
 
-def _never_equal(left: ast.expr, right: ast.expr, offset: Callable[[ast.expr], int]) -> Iterator[Slip]:
+def _never_equal(left: ast.expr, right: ast.expr, offset: Callable[[ast.expr], int]) -> Iterator[Mistake]:
     name = left.func.id if isinstance(left, ast.Call) and isinstance(left.func, ast.Name) else None
     for item in right.elts if isinstance(right, ast.Tuple | ast.List) else [right]:
         if name in _GIVE_NUMBERS and _literal_kind(item) is str:
-            yield Slip(f"{name}() gives a number, which no text equals", offset(item), "drop the quotes")
+            yield Mistake(f"{name}() gives a number, which no text equals", offset(item), "drop the quotes")
         elif name in _GIVE_TEXT and _literal_kind(item) in (int, Decimal):
-            yield Slip(
+            yield Mistake(
                 f"{name}() gives text, which no number equals", offset(item), "put the number in quotes"
             )

@@ -20,7 +20,10 @@ MANY = MAX_NODES
 
 
 class Function(NamedTuple):
-    """`returns` is the result's type besides None, where the arguments do not decide it."""
+    """A function that expressions may call, with `least` to `most` arguments.
+
+    `returns` is the result's type besides None, where the arguments do not decide it.
+    """
 
     call: Callable[..., Any]
     least: int

@@ -12,8 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import PicklableError, counted, near_names
-from scalim_cli.expr import common_mistakes as slips
-from scalim_cli.expr import limits, moments
+from scalim_cli.expr import common_mistakes, limits, moments
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
 from scalim_cli.values.casts import MAX_DIGITS, read_number
 
@@ -61,15 +60,15 @@ class Analysis(NamedTuple):
 def analyse(text: str) -> Analysis:
     if len(text) > limits.MAX_CHARACTERS:
         raise _too_large(f"over {limits.MAX_CHARACTERS:,} characters long")
-    if slip := slips.bare_date(text):
-        raise ExpressionFault(*slip)
+    if mistake := common_mistakes.bare_date(text):
+        raise ExpressionFault(*mistake)
     tree = _parse(text)
     if sum(1 for _ in ast.walk(tree)) > limits.MAX_NODES:
         raise _too_large(f"made of over {limits.MAX_NODES:,} parts")
     checker = _Checker(text)
     tree = checker.check(tree, 1)
-    for slip in slips.slips_in(tree, text, checker.offset):
-        raise ExpressionFault(*slip)
+    for mistake in common_mistakes.mistakes_in(tree, text, checker.offset):
+        raise ExpressionFault(*mistake)
     fields, variables = (
         dict(sorted(found.items(), key=lambda item: item[1])) for found in (checker.fields, checker.variables)
     )
@@ -86,6 +85,8 @@ def written(node: ast.expr) -> str:
 
 
 class _Verbatim(str):
+    """Text whose repr is itself, without quotes."""
+
     __repr__ = str.__str__
 
 
@@ -100,8 +101,8 @@ def _parse(text: str) -> ast.expr:
             tree = ast.parse(f"({text}\n)", mode="eval").body
             listed = ast.parse(f"[{text}\n]", mode="eval").body
     except SyntaxError as error:
-        if slip := slips.translation(text):
-            raise ExpressionFault(*slip) from None
+        if mistake := common_mistakes.translation(text):
+            raise ExpressionFault(*mistake) from None
         lines = text.split("\n")[: (error.lineno or 1) - 1]
         offset = sum(len(line) + 1 for line in lines) + (error.offset or 1) - (1 if lines else 2)
         at_end = offset >= len(text.rstrip())
@@ -128,6 +129,8 @@ def _literal_int(node: ast.expr) -> int | None:
 
 
 class _Checker:
+    """The check of a tree against the whitelist, which notes the fields and variables that it reads."""
+
     def __init__(self, text: str) -> None:
         self.lines = f"({text}".encode().splitlines(keepends=True)
         self.fields: dict[str, int] = {}
@@ -256,7 +259,7 @@ class _Checker:
         if node.id not in FUNCTIONS:
             close = [name for name in near_names(node.id, FUNCTIONS) if abs(len(name) - len(node.id)) < 3]
             guess = f"did you mean {close[0]!r}?" if close else _USE_CALL_BY
-            hint = slips.OTHER_NAMES.get(node.id.lower(), guess)
+            hint = common_mistakes.OTHER_NAMES.get(node.id.lower(), guess)
             raise self.refuse(node, f"unknown function {node.id!r}", hint)
         return node.id
 

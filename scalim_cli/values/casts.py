@@ -30,7 +30,7 @@ _COUNTS = {
 
 
 class NotADate(ValueError):
-    """`value` was given where a date is needed."""
+    """A `value` that was given where a date is needed."""
 
     def __init__(self, message: str, value: object = None) -> None:
         super().__init__(message)

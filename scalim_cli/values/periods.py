@@ -57,6 +57,8 @@ _DAY_OR_MONTH_FIRST = re.compile(
 
 
 class _Label(NamedTuple):
+    """What a label such as `Oct 2023` spells."""
+
     year: int
     month: int  # Over 12 in a label that only looks like a month's, such as the week 2025-14.
     day: int | None

@@ -20,6 +20,8 @@ _NOT_ROWS = (*SCALARS, bytes, list, set, frozenset)
 
 
 class NotARow(PicklableError, TypeError):
+    """A value that has no named columns, where a row was expected."""
+
     def __init__(self, row: object, name: str) -> None:
         super().__init__(f"the row is {shown(row)}, which has no columns by name such as {name!r}")
 

@@ -69,7 +69,7 @@ def numbers(batch: Batch, field: str) -> tuple[list[Any], bool]:
 
 
 class Amounts:
-    """Reads what one sum adds, which is numbers or durations. A duration is added as its microseconds."""
+    """The reader of what one sum adds: numbers, or durations, which are added as their microseconds."""
 
     def __init__(self) -> None:
         self.has_durations = False
@@ -144,6 +144,8 @@ class State(ABC):
 
 
 class Count(State):
+    """The number of rows, or of those in which the field is not blank."""
+
     def add(self, groups: list[int], batch: Batch) -> None:
         fields = self.metric.fields
         self.tally(compress(groups, self._counted(batch, fields[0])) if fields else groups)
@@ -157,17 +159,23 @@ class Count(State):
 
 
 class CountTrue(Count):
+    """The number of rows in which the field is true."""
+
     def _counted(self, batch: Batch, field: str) -> list[Any]:
         return batch[field].to_list()
 
 
 class CountAtLeast(Count):
+    """The number of rows in which the field reaches the threshold."""
+
     def _counted(self, batch: Batch, field: str) -> list[Any]:
         threshold = self.metric.threshold
         return [value is not None and value >= threshold for value in numbers(batch, field)[0]]
 
 
 class Sum(State):
+    """The exact sum of numbers or of durations."""
+
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         super().__init__(metric, listed)
         self.amounts = Amounts()
@@ -199,6 +207,8 @@ class Sum(State):
 
 
 class Average(Sum):
+    """The exact mean of the values that are not blank."""
+
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         super().__init__(metric, listed)
         self.counts = Count(metric)
@@ -290,6 +300,8 @@ class Once(Average):
 
 
 class CountDistinct(State):
+    """The number of different keys that are not blank."""
+
     def grow(self, size: int) -> None:
         self.values += [set() for _ in range(size - len(self.values))]
 

@@ -201,12 +201,10 @@ class Lookups:
 def _looked_up(run: Run, item: SourceField, batch: Batch, found: Found) -> Column:
     """A field of the matched rows, extracted, cleaned and cast."""
     table, name = found.table, str(item.path[0])
-    if table.rows is None:
-        cells = table.columns[name].take(found.positions)
-        return fields.from_column(run, item, batch, cells, table.info[name])
-    if item.path == (name,) and name in table.columns:
-        return fields.from_column(run, item, batch, table.columns[name].take(found.positions), ColumnInfo())
-    return fields.from_rows(run, item, batch, found.rows.to_list(), found.rows.types)
+    if table.rows is not None and not (item.path == (name,) and name in table.columns):
+        return fields.from_rows(run, item, batch, found.rows.to_list(), found.rows.types)
+    info = table.info[name] if table.rows is None and table.info else ColumnInfo()
+    return fields.from_column(run, item, batch, table.columns[name].take(found.positions), info)
 
 
 def _refuse_collections(hop: Hop, batch: Batch, values: Iterable[Any]) -> None:

@@ -43,7 +43,7 @@ class LookupSource:
             note_columns(self._run, self.source.id, self.table.info if self.table.rows is None else {})
             self.see(self.table)
             paths = [item.path for item in self._run.job.plan.reads(self.source.id)]
-            self.table = self.table.with_columns(str(path[0]) for path in paths if len(path) == 1)
+            self.table = self.table.with_columns(paths)
 
     def _connect(self) -> None:
         """Load the source if it is loaded once, or open its reader. A loader of each batch needs neither."""

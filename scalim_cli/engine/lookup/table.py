@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
 from types import NoneType
@@ -13,7 +13,7 @@ from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.lookup.normalize import source_fault
 from scalim_cli.errors import shown
-from scalim_cli.ir.sources import Source
+from scalim_cli.ir.sources import RowPath, Source
 from scalim_cli.values.types import NONE, Types, types_of
 
 # For each part of a key, how to convert it before matching.
@@ -45,8 +45,8 @@ class HashIndex(NamedTuple):
 class LookupTable:
     """The rows of a lookup source, and in `positions` the place of each key's row among them.
 
-    A reader gives `columns`. A loader gives `rows`, a column of its own dicts or objects. An object is read
-    only where it is matched, since reading it runs the user's code and a fault must name the main row.
+    A reader gives `columns`. A loader gives `rows`, a column of its own dicts or objects. Plain dicts can
+    be turned into columns. An object is read only where it is matched, since that runs the user's code.
     """
 
     def __init__(
@@ -83,12 +83,16 @@ class LookupTable:
             return (types_of(self.positions),)
         return tuple(types_of(map(itemgetter(part), self.positions)) for part in range(len(self.source.key)))
 
-    def with_columns(self, names: Iterable[str]) -> LookupTable:
-        """The table with these columns of a loader's rows, if those are plain dicts, which run no code."""
+    def with_columns(self, paths: Sequence[RowPath]) -> LookupTable:
+        """The table with columns for these paths into a loader's rows, if the rows are plain dicts."""
         if self.rows is None or self.rows.types != {dict}:
             return self
+        names = [path[0] for path in paths if len(path) == 1 and isinstance(path[0], str)]
         table, rows = copy.copy(self), self.rows.to_list()  # Other demands may share this one.
         table.columns = {name: Column([row.get(name) for row in rows]) for name in names}
+        # Whole rows are compared only if two keys become alike once converted, and whole numbers never do.
+        if len(names) == len(paths) and not self.info and all(types == {int} for types in self.key_types):
+            table.rows = None
         return table
 
     def row(self, position: int) -> Any:
