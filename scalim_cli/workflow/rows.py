@@ -75,12 +75,11 @@ class PassedRows:
         step = max(_SPOOLED_CELLS // max(len(fields), 1), 32)
 
         def keep(batch: Batch) -> None:
-            whole = {name: batch[name].passed_on().to_list() for name in fields}
+            whole = Batch(range(len(batch)), columns={name: batch[name].passed_on() for name in fields})
             for start in range(0, len(batch), step):
-                columns = {name: values[start : start + step] for name, values in whole.items()}
                 with self._lock:
                     if self._consumers[run_id]:  # Another run's failure may have cancelled them all.
-                        spool.append(batch_of(min(step, len(batch) - start), columns))
+                        spool.append(whole.slice(start, start + step))
             self._counts[run_id] += len(batch)
 
         return [keep]

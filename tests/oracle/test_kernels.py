@@ -13,7 +13,7 @@ import scalim_cli
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.expr.codegen import Scope
-from scalim_cli.expr.common_mistakes import slips_in
+from scalim_cli.expr.common_mistakes import mistakes_in
 from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.types import types_of
@@ -56,7 +56,7 @@ def expressions(draw, depth=3):
     text = first + "".join(f"({draw(expressions(depth - 1))}){text}" for text in rest)
     # A slip such as `a in ('x')` is refused, so it has no value to compare.
     assume(
-        not any(slips_in(ast.parse(f"({text})", mode="eval").body, text, lambda node: node.col_offset - 1))
+        not any(mistakes_in(ast.parse(f"({text})", mode="eval").body, text, lambda node: node.col_offset - 1))
     )
     return text
 

@@ -17,7 +17,7 @@ from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.processors import Processor, Setting
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.values.rows import ABSENT, NotARow, read_path, read_plainly
-from scalim_cli.values.types import NONE, Types, plain_column, types_of
+from scalim_cli.values.types import NONE, types_of
 
 
 class BadRecord(PicklableError):
@@ -74,7 +74,7 @@ class FieldProcessor(Processor):
         """Do the step's work. If that raises BadRecord, it must have changed nothing."""
         raise NotImplementedError
 
-    def column(self, incoming: RecordBatch, path: RowPath) -> tuple[list[Any], Types]:
+    def column(self, incoming: RecordBatch, path: RowPath) -> Column:
         values = read_plainly(incoming.records, types_of(incoming.records), path)
         if values is None:
             values = []
@@ -86,16 +86,15 @@ class FieldProcessor(Processor):
                 raise BadRecord(
                     len(values), RecordFailure.saying(problem, "make each record a dict")
                 ) from None
-        values, types, gaps = plain_column(values)
+        column, gaps = Column(values).cleaned()
         self.warn("nan", f"field {path[0]!r} of {self.step}", "NaN was read as empty", incoming, gaps)
-        return values, types
+        return column
 
     def read(self, incoming: RecordBatch, name: str, batch: Batch) -> None:
         """Put a field of the records into a batch, with the reasons for its blanks."""
-        values, types = self.column(incoming, (name,))
-        batch.put(
-            name, Column(values, types, blanks_in(incoming.records, name, values) if types >= NONE else None)
-        )
+        column = self.column(incoming, (name,))
+        blanks = blanks_in(incoming.records, name, column.to_list()) if column.types >= NONE else None
+        batch.put(name, column.explained(blanks))
 
     def warn(
         self, code: str, subject: str, message: str, incoming: RecordBatch, positions: list[int]

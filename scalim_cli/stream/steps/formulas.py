@@ -105,7 +105,7 @@ class SetFieldsProcessor(ExpressionProcessor):
             if isinstance(item.formula, Expression):
                 batch.put(item.id, self.evaluate(item.formula, incoming, batch, item.id))
             else:
-                batch.put(item.id, Column(*self.column(incoming.holding(records), item.formula)))
+                batch.put(item.id, self.column(incoming.holding(records), item.formula))
             if item.running:
                 batch.put(item.id, Column(self._running_sum(item, batch, incoming, new_sums[item.id])))
             for record, value in zip(records, batch[item.id].to_list(), strict=True):
@@ -169,7 +169,7 @@ class ExplodeProcessor(FieldProcessor):
         name = self.step.explode or ""
         results: list[list[Any]] = []
         for record, items in zip(
-            _fresh_dicts(incoming.records), self.column(incoming, (name,))[0], strict=True
+            _fresh_dicts(incoming.records), self.column(incoming, (name,)).to_list(), strict=True
         ):
             if not isinstance(items, list | tuple | None):
                 problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"

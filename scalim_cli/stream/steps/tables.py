@@ -59,7 +59,9 @@ class TableProcessor(FieldProcessor):
         ]
         rows = table_batch(columns)
         if self._split_by:
-            for key, positions in self._parts.divide(self.column(incoming, (self._split_by,))[0]).items():
+            for key, positions in self._parts.divide(
+                self.column(incoming, (self._split_by,)).to_list()
+            ).items():
                 self._writer(key).write(rows.take(positions))
         else:
             self._writer(None).write(rows)
