@@ -14,6 +14,7 @@ _HELD = [
     signal.Signals[f"SIG{name}"]
     for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "TSTP")
 ]
+_holding = threading.Lock()  # A checkpoint holds them already, and swapping handlers again would slow it.
 
 
 class Target:
@@ -78,7 +79,7 @@ def _commit_together(targets: Sequence[Target]) -> None:
 @contextmanager
 def signals_held() -> Iterator[None]:
     """Put off the signals that would stop the process. A mask would not do: another thread could take one."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() or _holding.locked():
         yield
         return
     arrived: dict[int, None] = {}
@@ -88,7 +89,8 @@ def signals_held() -> Iterator[None]:
         for number in numbers:
             handler = signal.signal(number, lambda got, _: arrived.setdefault(got))
             afterwards.callback(signal.signal, number, handler)
-        yield
+        with _holding:
+            yield
 
 
 def _raise_signals(numbers: Iterable[int]) -> None:
