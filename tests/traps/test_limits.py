@@ -11,8 +11,8 @@ from scalim_cli.ir.outputs import Chart
 from scalim_cli.ir.workflow import CtxRef, RunSpec
 from scalim_cli.workflow.facts import Facts
 from tests.conftest import ROOT
+from tests.publish.support import by_calamine, output, publish, resource
 from tests.reports import column, demand
-from tests.sinks.support import by_calamine, output, publish, resource
 
 
 def test_every_row_of_the_page_names_a_test_that_exists():

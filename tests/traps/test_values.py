@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 from python_calamine import CalamineWorkbook
 
-from tests.sinks.support import by_calamine
+from tests.publish.support import by_calamine
 
 IMPORTS = """
     import enum, uuid

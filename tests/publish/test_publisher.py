@@ -9,7 +9,7 @@ from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.policy import StagingPolicy
 from scalim_cli.publish.publisher import CommitRefused, Target, publish
 from scalim_cli.publish.targets.local import LocalFiles, Move
-from tests.sinks import support
+from tests.publish import support
 
 
 class Noted(Target):

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow.parquet as pq
 import pytest
 
-from tests.sinks.support import output, publish, resource
+from tests.publish.support import output, publish, resource
 
 D = Decimal
 NOON = datetime(2025, 1, 2, 12)

@@ -19,7 +19,7 @@ from scalim_cli.formats.lines import CsvEncoder
 from scalim_cli.formats.origin import Origin
 from scalim_cli.ir.outputs import OutputColumn
 from scalim_cli.notices import Notices
-from tests.sinks.support import output, publish, resource
+from tests.publish.support import output, publish, resource
 
 AWARE = datetime(2025, 2, 3, 4, 5, 6, tzinfo=timezone(timedelta(hours=2)))
 Size = enum.IntEnum("Size", ["SMALL"])

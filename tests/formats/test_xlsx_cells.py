@@ -14,7 +14,7 @@ from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.formats.xlsx import book, deflated, sheet
 from scalim_cli.ir.outputs import Chart, OutputColumn
 from scalim_cli.notices import Notices
-from tests.sinks.support import by_calamine, by_openpyxl, feed, output, publication, publish, resource
+from tests.publish.support import by_calamine, by_openpyxl, feed, output, publication, publish, resource
 
 DATE_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd h:mm:ss", time: "h:mm:ss", timedelta: "[hh]:mm:ss"}
 

@@ -14,7 +14,7 @@ from scalim_cli.ir.outputs import OutputColumn, Totals
 from scalim_cli.notices import Notices
 from scalim_cli.policy import BookPolicy
 from scalim_cli.publish.publication import Write
-from tests.sinks.support import by_openpyxl, feed, output, publication, resource, tree
+from tests.publish.support import by_openpyxl, feed, output, publication, resource, tree
 
 
 def write_backwards(staged, writes, tables):

@@ -11,7 +11,7 @@ from scalim_cli.errors import ConfigError
 from scalim_cli.formats.base import FileWriter, rows_batch
 from scalim_cli.formats.lines import LineFile
 from scalim_cli.formats.registry import FORMATS, formats_of
-from tests.sinks.support import by_openpyxl, output, publication, publish, resource
+from tests.publish.support import by_openpyxl, output, publication, publish, resource
 
 
 @pytest.mark.parametrize("kind", ["file", "book"])

@@ -16,7 +16,7 @@ from scalim_cli.ir.formulas import Directive
 from scalim_cli.policy import StagingPolicy
 from scalim_cli.publish.publication import Write
 from tests.conftest import ROOT
-from tests.sinks.support import by_openpyxl, feed, output, publication, publish, resource, tree
+from tests.publish.support import by_openpyxl, feed, output, publication, publish, resource, tree
 
 VERSIONED = {"output_staging": StagingPolicy(layout="versioned")}
 
@@ -155,7 +155,7 @@ def test_a_full_disk_names_the_file(tmp_path, format, shared):
 
 def test_a_live_run_keeps_its_output_and_staging_but_a_killed_one_does_not(tmp_path):
     script = f"""
-from tests.sinks.test_publishing import *
+from tests.publish.test_publishing import *
 staged, outputs = start(resource({str(tmp_path)!r}))
 with staged:
     fill(staged, outputs)
