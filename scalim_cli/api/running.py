@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.api.services import services_for, source_kind
+from scalim_cli.api.services import source_kind, work_for
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
@@ -123,8 +123,8 @@ class DemandRun:
 
     def execute(self, destination: Destination) -> Outcome:
         job = self.run.job
-        with services_for(job.policy, job.linking.folders) as self.run.services:
-            return execute(self.run, destination, self._sinks.open)
+        with work_for(job.policy, job.linking.folders) as start:
+            return execute(self.run, destination, self._sinks.open, start=start)
 
     def publish(self) -> RunResult:
         return self.publication.run(self._write, self._conclude, self._sinks, timed_on=self.run.hub)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from scalim_cli.engine.context import Services
+from scalim_cli.engine.pipeline import LocalWork, StartWork
 from scalim_cli.link import Builtins, by_id
 from scalim_cli.policy import Policy
 from scalim_cli.sources.registry import STANDALONE, Kinds, SourceKind
@@ -25,17 +25,17 @@ def source_kind(builtins: Builtins | None, supplied: Kinds, policy: Policy, name
 
 
 @contextmanager
-def services_for(policy: Policy, folders: Sequence[str]) -> Iterator[Services]:
+def work_for(policy: Policy, folders: Sequence[str]) -> Iterator[StartWork]:
     """Enter this after linking. `folders` hold the user's modules. Runs on several threads may share it."""
     if not policy.cluster:
-        yield Services()
+        yield LocalWork
         return
     from scalim_cli.cluster.connection import connect  # First, as it explains a missing Dask.
 
     with connect(policy.cluster, folders, linked_modules(policy)) as cluster:
         from scalim_cli.cluster.demands import ClusterWork
 
-        yield Services(work=partial(ClusterWork, cluster))
+        yield partial(ClusterWork, cluster)
 
 
 def linked_modules(policy: Policy) -> list[str]:

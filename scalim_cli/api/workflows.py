@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.api.running import listeners
-from scalim_cli.api.services import services_for, source_kind
+from scalim_cli.api.services import source_kind, work_for
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.workflow.compiler import compile_workflow
 from scalim_cli.engine.job import Job, Linking, link_plan
@@ -78,8 +78,8 @@ class WorkflowRun:
 
     def publish(self) -> WorkflowResult:
         folders = dict.fromkeys(run.job.demand.folder for run in self._execution.prepared.nodes.values())
-        with services_for(self._policy, [*folders, *self._folders]) as shared:
-            return self._execution.publish(shared)
+        with work_for(self._policy, [*folders, *self._folders]) as start:
+            return self._execution.publish(start)
 
 
 def _patched_components(

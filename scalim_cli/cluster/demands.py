@@ -15,18 +15,19 @@ from scalim_cli.cluster.connection import Cluster
 from scalim_cli.cluster.data_copies import SAME_DATA_HINT, digests, packed_by_content
 from scalim_cli.cluster.worker import (
     OwnPart,
-    Piece,
     Result,
     RunPlugin,
     Setup,
+    WorkedBatch,
     packed,
     problem_with,
     run_partition,
 )
 from scalim_cli.columns.batch import Batch, joined
+from scalim_cli.engine.operators.columns import Stage
 from scalim_cli.engine.operators.loaders import files_read
-from scalim_cli.engine.pipeline import Stage, Workload
-from scalim_cli.engine.report.outputs import AggregateFeed, OutputFeed
+from scalim_cli.engine.pipeline import Workload
+from scalim_cli.engine.report.outputs import AggregateBranch, Branch
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType
 
@@ -38,21 +39,23 @@ _OWN_PART_CELLS = 1_000_000  # The most that a worker may send back of a file th
 
 
 class ClusterWork:
-    """Workers run the operators and gather the aggregates. Detail rows come back to be written."""
+    """A run's work on a cluster. Workers add the columns and gather the aggregates. Detail rows come back."""
 
     def __init__(self, cluster: Cluster, load: Workload) -> None:
         self._cluster = cluster
         self._load = load
         self._name = f"scalim-{os.urandom(16).hex()}"
-        self._aggregates = [feed for feed in load.feeds if isinstance(feed, AggregateFeed)]
-        self.feeds: Sequence[OutputFeed] = [feed for feed in load.feeds if feed not in self._aggregates]
+        self._aggregates = [branch for branch in load.branches if isinstance(branch, AggregateBranch)]
+        self.branches: Sequence[Branch] = [
+            branch for branch in load.branches if branch not in self._aggregates
+        ]
         plan = load.run.job.plan
-        fields = [name for feed in self.feeds for name in feed.fields]
+        fields = [name for branch in self.branches for name in branch.fields]
         self._returned = list(dict.fromkeys([*fields, *(plan.targets if load.keeps_rows else ())]))
         self._most_rows = max(1, _PARTITION_CELLS // (1 + len(plan.load) + len(self._returned)))
         self._rows = _FIRST_PARTITION_ROWS
         self._pending: deque[Any] = deque()
-        self._current: list[Piece] = []
+        self._current: list[WorkedBatch] = []
 
     def batches(self) -> Iterator[Batch]:
         own_parts = self._own_parts()
@@ -86,8 +89,8 @@ class ClusterWork:
 
     def _own_parts(self) -> list[OwnPart]:
         """The files or row groups that workers can read, if there are enough and none would flood us."""
-        reader = self._load.main.reader
-        readers = reader.parts() if reader and not self._load.run.job.demand.order_by else ()
+        trunk = self._load.trunk
+        readers = trunk.scan.reader.parts() if trunk.scan.reader and not trunk.pulled else ()
         counts = [part.row_count or 0 for part in readers]
         if (
             len(readers) < max(2, self._cluster.workers)
@@ -97,7 +100,7 @@ class ClusterWork:
         return list(map(OwnPart, readers, accumulate(counts, initial=0)))
 
     def _brief_workers(self, own_parts: Sequence[OwnPart]) -> None:
-        run, lookups = self._load.run, self._load.lookups
+        run, lookups = self._load.run, self._load.trunk.lookups
         job = run.job
         tables = {name: source.table for name, source in lookups.sources.items() if source.table}
         read_there = [source for source in job.plan.sources.values() if source.id not in tables]
@@ -105,7 +108,7 @@ class ClusterWork:
             job.plan,
             replace(job.policy, init_vars={}, runs={}),
             job.linking,
-            self._load.batch_size,
+            run.batch_size,
             self._returned,
             list(filter(run.hub.wants, EventType)),
             packed((run.scope, (run.column_info, tables, run.snapshots.ids))),
@@ -122,10 +125,10 @@ class ClusterWork:
 
     def _partitions(self) -> Iterator[list[Batch]]:
         """A batch is divided only where no loader could tell: when every lookup is already loaded."""
-        is_divisible = all(source.table for source in self._load.lookups.sources.values())
+        is_divisible = all(source.table for source in self._load.trunk.lookups.sources.values())
         partition: list[Batch] = []
         room = self._rows
-        for batch in self._load.batches():
+        for batch in self._load.trunk.batches():
             while batch:
                 count = room if is_divisible else len(batch)
                 partition.append(batch.slice(0, count))
@@ -160,7 +163,7 @@ class ClusterWork:
         return result
 
     def _merge(self, result: Result) -> None:
-        run, lookups = self._load.run, self._load.lookups
+        run, lookups = self._load.run, self._load.trunk.lookups
         for notice in result.notices:
             run.hub.notices.add(notice)
         run.error_counts.update(result.error_counts)
@@ -172,5 +175,5 @@ class ClusterWork:
             lookups.misses[name].merge(misses)
         for name, watch in result.watches.items():
             lookups.sources[name].watch.merge(watch)
-        for feed in self._aggregates:
-            feed.merge(result.gathered[feed.output.name])
+        for branch in self._aggregates:
+            branch.merge(result.gathered[branch.output.name])

@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
@@ -17,15 +17,14 @@ import cloudpickle
 import distributed
 
 from scalim_cli.cluster.data_copies import SAME_DATA_HINT, difference, digests
-from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job, Linking, link_plan
 from scalim_cli.engine.lookup.misses import Misses
-from scalim_cli.engine.lookup.operator import Lookups
+from scalim_cli.engine.operators.columns import Stage
 from scalim_cli.engine.operators.loaders import files_read
-from scalim_cli.engine.operators.scan import CHUNK_ROWS, read_chunks
-from scalim_cli.engine.pipeline import Operators, Stage
-from scalim_cli.engine.report.outputs import AggregateFeed, Gathered, output_feeds
+from scalim_cli.engine.pipeline import Trunk
+from scalim_cli.engine.report.outputs import AggregateBranch, Gathered, open_branches
 from scalim_cli.errors import RunError, ScalimError
 from scalim_cli.events import Event, EventType, Hub, Recorder
 from scalim_cli.events.log import summarised
@@ -68,7 +67,7 @@ class OwnPart(NamedTuple):
     first_row: int
 
 
-class Piece(NamedTuple):
+class WorkedBatch(NamedTuple):
     """A batch, or the part of one that fell in a partition, with what happened to it."""
 
     batch: Batch
@@ -78,7 +77,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class Result:
-    pieces: list[Piece] = field(default_factory=list)
+    pieces: list[WorkedBatch] = field(default_factory=list)
     error: ScalimError | None = None
     seconds: float = 0.0
     gathered: Mapping[str, Gathered] = field(default_factory=dict)
@@ -137,7 +136,7 @@ def run_partition(run_name: str, partition: bytes) -> bytes:
 
 
 class _NoFiles:
-    """The destination of feeds that only gather. Writing is the caller's."""
+    """The destination of branches that only gather. Writing is the caller's."""
 
     def open(self, *arguments: object, **keywords: object) -> NoReturn:
         raise AssertionError("a worker writes nothing")
@@ -149,18 +148,29 @@ def _fill(result: Result, plugin: RunPlugin, partition: bytes) -> None:
     setup, job, scope, (column_info, tables, snapshots) = plugin.linked()
     recorder = Recorder(setup.wanted)
     run = Run(job, scope, Hub([recorder]), column_info=dict(column_info), snapshots=Snapshots(snapshots))
-    feeds = [feed for feed in output_feeds(run, _NoFiles(), spills=False) if isinstance(feed, AggregateFeed)]
-    with run.snapshots, closing(Lookups(run, tables)) as lookups:
+    branches = [
+        branch
+        for branch in open_branches(run, _NoFiles(), spills=False)
+        if isinstance(branch, AggregateBranch)
+    ]
+    trunk = Trunk(run, job.plan.targets)
+    for name, table in tables.items():
+        trunk.lookups.sources[name].table = table
+    with run.snapshots, closing(trunk.lookups) as lookups:
         lookups.open()
-        operators = Operators(run, lookups, job.plan.targets)
-        for batch in _batches(run, pickle.loads(partition), setup.batch_size):
-            seconds = operators.apply(batch)
-            for feed in feeds:
-                feed.add(batch)
+        rows = pickle.loads(partition)
+        for batch in (
+            trunk.scan.read(rows.reader, setup.batch_size, rows.first_row)
+            if isinstance(rows, OwnPart)
+            else rows
+        ):
+            seconds = trunk.apply(batch)
+            for branch in branches:
+                branch.add(batch)
             events = [event._replace(payload=summarised(event.payload)) for event in recorder.events]
             recorder.events.clear()
-            result.pieces.append(Piece(batch.select(setup.returned), seconds, events))
-    result.gathered = {feed.output.name: feed.gathered() for feed in feeds}
+            result.pieces.append(WorkedBatch(batch.select(setup.returned), seconds, events))
+    result.gathered = {branch.output.name: branch.gathered() for branch in branches}
     result.misses, result.paths_found = lookups.misses, run.paths_found
     result.watches = {name: source.watch for name, source in lookups.sources.items()}
     result.notices, result.error_counts, result.breaches = (
@@ -168,13 +178,3 @@ def _fill(result: Result, plugin: RunPlugin, partition: bytes) -> None:
         run.error_counts,
         run.breaches,
     )
-
-
-def _batches(run: Run, partition: OwnPart | list[Batch], size: int | None) -> Iterator[Batch]:
-    """A part's batches end where they would if one process read all the parts in a row."""
-    if isinstance(partition, list):
-        yield from partition
-        return
-    reader, first_row = partition
-    batches = read_chunks(run, reader.batches(size or CHUNK_ROWS), reader.columns, first_row)
-    yield from resized(batches, size, first_row)

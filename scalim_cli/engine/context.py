@@ -5,36 +5,42 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.job import Job
+from scalim_cli.engine.report.parts import Parts
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import Error
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.guards.blanks import Lineage, lineage_of
 from scalim_cli.guards.value_uses import Misuse
-from scalim_cli.ir.outputs import Output
+from scalim_cli.ir.outputs import Output, ResourceId
 from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
 from scalim_cli.policy import GuardMode
 from scalim_cli.sources.base import Reader, Request, Snapshots
 
-if TYPE_CHECKING:
-    from scalim_cli.engine.lookup.table import LookupTable
-    from scalim_cli.engine.pipeline import Work, Workload
+
+class Preload(Protocol):
+    """What shares a preloaded source between runs, given the function that loads it for a request."""
+
+    def __call__(self, source: Source, request: Request, load: Callable[[Request], Any], /) -> Any: ...
+
+
+def _no_scratch() -> Path:
+    raise AssertionError("only the process that writes the outputs holds rows on disk")
 
 
 @dataclass(frozen=True, slots=True)
 class Services:
-    """What a workflow, or the API, may supply in place of the usual."""
+    """What a workflow may supply in place of the usual."""
 
     open_reader: Callable[[Source, Request], Reader] | None = None  # In place of `Job.open_reader`.
-    # Given a preloaded source, its request, and a function that loads it for a request.
-    preload: Callable[[Source, Request, Callable[[Request], LookupTable]], LookupTable] | None = None
-    work: Callable[[Workload], Work] | None = None
+    preload: Preload | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,8 @@ class Subject:
 
 @dataclass(slots=True)
 class Run:
+    """One execution of a job. A sub-plan works on a copy, whose `column_info` is that of its own columns."""
+
     job: Job
     scope: Scope
     hub: Hub
@@ -67,6 +75,10 @@ class Run:
     paths_found: dict[str, bool] = field(default_factory=dict)
     snapshots: Snapshots = field(default_factory=Snapshots)
     breaches: set[tuple[str, str]] = field(default_factory=set)
+    batch_size: int | None = None
+    scratch: Callable[[], Path] = _no_scratch
+    parts: dict[ResourceId, Parts] = field(default_factory=dict)
+    sub_plans: dict[str, Callable[[], Reader]] = field(default_factory=dict)  # What opens each, by source.
     lineage: Lineage = field(init=False)
 
     def __post_init__(self) -> None:

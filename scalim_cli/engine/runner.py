@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import NamedTuple
 
-from scalim_cli.columns.batch import Batch, resized
-from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.lookup.operator import Lookups
-from scalim_cli.engine.operators.scan import MainSource
-from scalim_cli.engine.operators.sort import Sorter, SortRules
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.operators.columns import Stage
 from scalim_cli.engine.operators.source_fields import warn_of_absent_paths
-from scalim_cli.engine.pipeline import LocalWork, Stage, Workload
+from scalim_cli.engine.pipeline import LocalWork, StartWork, Trunk, Workload
 from scalim_cli.engine.report import checks
 from scalim_cli.engine.report.layouts import ColumnLayout, RowLayout, Tap
-from scalim_cli.engine.report.outputs import output_feeds
+from scalim_cli.engine.report.outputs import open_branches
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import (
@@ -32,7 +28,6 @@ from scalim_cli.events.payloads import (
 from scalim_cli.formats.base import Destination
 from scalim_cli.guards.column_uses import check_column_uses
 from scalim_cli.notices import Notice
-from scalim_cli.planner.targets import listed_orders
 from scalim_cli.publish.targets.sinks import Sink
 
 
@@ -48,40 +43,49 @@ class Outcome(NamedTuple):
 
 
 def execute(
-    run: Run, destination: Destination, sinks: Sequence[Sink] = (), taps: Sequence[Tap] = ()
+    run: Run,
+    destination: Destination,
+    sinks: Sequence[Sink] = (),
+    taps: Sequence[Tap] = (),
+    start: StartWork = LocalWork,
 ) -> Outcome:
     """Read every row and write every output. Whoever calls this closes the sinks and publishes."""
     try:
         with ExitStack() as resources:
-            return _execute(run, destination, sinks, taps, resources)
+            return _execute(run, destination, sinks, taps, start, resources)
     except RunError as error:
         run.report(error, {})
         raise
 
 
 def _execute(
-    run: Run, destination: Destination, sinks: Sequence[Sink], taps: Sequence[Tap], resources: ExitStack
+    run: Run,
+    destination: Destination,
+    sinks: Sequence[Sink],
+    taps: Sequence[Tap],
+    start: StartWork,
+    resources: ExitStack,
 ) -> Outcome:
     hub, plan = run.hub, run.job.plan
     started = time.perf_counter()
-    size = _batch_size(run)
+    size = run.batch_size = _batch_size(run)
+    run.scratch = destination.scratch
+    is_by_row = run.job.policy.write_layout == "row_stream"
+    trunk = Trunk(run, plan.targets if is_by_row else ())
     resources.enter_context(run.snapshots)
-    lookups = resources.enter_context(closing(Lookups(run)))
+    lookups = resources.enter_context(closing(trunk.lookups))
     lookups.open()
     loaded = time.perf_counter()
-    main = resources.enter_context(closing(MainSource(run)))
+    resources.enter_context(closing(trunk.scan)).open()
     run.column_info = check_column_uses(
         run.job.demand, run.job.plan.fields, run.scope.variables, run.column_info
     )
-    hub.emit(PipelineStart(plan.targets, size, main.expected_rows))
+    hub.emit(PipelineStart(plan.targets, size, trunk.scan.expected_rows))
     _report_stages(run, 0, {"loader": loaded - started, "stream": time.perf_counter() - loaded})
 
-    feeds = output_feeds(run, destination)
-    read = partial(_in_order, run, main, size, destination)
-    load = Workload(run, main, lookups, feeds, size, read, keeps_rows=bool(sinks or taps))
-    work = resources.enter_context(closing((run.services.work or LocalWork)(load)))
-    is_by_row = run.job.policy.write_layout == "row_stream"
-    layout = (RowLayout if is_by_row else ColumnLayout)(run, work.feeds, sinks, taps)
+    branches = open_branches(run, destination)
+    work = resources.enter_context(closing(start(Workload(run, trunk, branches, bool(sinks or taps)))))
+    layout = (RowLayout if is_by_row else ColumnLayout)(run, work.branches, sinks, taps)
     rows = batches = 0
     reading = time.perf_counter()
     for batch in work.batches():
@@ -107,15 +111,17 @@ def _execute(
     lookups.finish()
     warn_of_absent_paths(run)
     layout.flush()
-    for feed in feeds:
-        feed.drain()
-    for feed in feeds:
-        feed.finish()
-    failures = [failure for feed in feeds for failure in feed.failures()]
+    for branch in branches:
+        branch.drain()
+    for branch in branches:
+        branch.finish()
+    failures = [failure for branch in branches for failure in branch.failures()]
     checks.judge(run, failures + checks.relation_failures(run, lookups.misses, rows))
     _report_stages(run, 0, {"write": time.perf_counter() - reading})
     relations = [lookups.misses[hop.id].summary(hop) for hop in plan.hops]
-    return Outcome(started, rows, batches, size, {feed.output.name: feed.rows for feed in feeds}, relations)
+    return Outcome(
+        started, rows, batches, size, {branch.output.name: branch.rows for branch in branches}, relations
+    )
 
 
 def _batch_size(run: Run) -> int | None:
@@ -127,18 +133,6 @@ def _batch_size(run: Run) -> int | None:
     if not policy.batch_size_given:
         run.hub.emit(decision)
     return decision.value
-
-
-def _in_order(run: Run, main: MainSource, size: int | None, destination: Destination) -> Iterator[Batch]:
-    demand = run.job.demand
-    batches = main.batches(size)
-    if not demand.order_by:
-        return batches
-    subject = Subject("order_by", "main_source.order_by", demand.main.at)
-    sorter = Sorter(SortRules(demand.order_by, subject, listed_orders(demand)), destination.scratch)
-    for batch in batches:
-        sorter.add(batch)
-    return resized(sorter.batches(), size)
 
 
 def _report_stages(run: Run, batch_num: int, seconds: Mapping[Stage, float]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Metric, Output, PostField, Rank
 from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, Source, SourceField
 from scalim_cli.planner import Hop, Plan
+from scalim_cli.planner.nodes import Compute, Lookup, Scan
 from scalim_cli.planner.targets import output_fields
 from scalim_cli.redaction import mask_passwords
 
@@ -20,13 +22,18 @@ from scalim_cli.redaction import mask_passwords
 def plan_data(plan: Plan) -> dict[str, Any]:
     demand = plan.demand
     numbers = {hop.id: number for number, hop in enumerate(plan.hops, 1)}
-    load = {"operator": "Load", **_source_data(demand.main), "fields": _ids(plan.load)}
-    lookups = [_hop_data(plan, hop, numbers) for hop in plan.hops]
-    early, compute = ({"operator": "Compute", "fields": _ids(part)} for part in (plan.early, plan.compute))
+    operators: list[dict[str, Any]] = []
+    for node in plan.main_chain:
+        if isinstance(node, Scan):
+            operators = [{"operator": "Load", **_source_data(plan, demand.main), "fields": _ids(node.fields)}]
+        elif isinstance(node, Lookup):
+            operators += [_hop_data(plan, hop, numbers) for hop in node.hops]
+        elif isinstance(node, Compute) and not node.is_late:
+            operators.append({"operator": "Compute", "fields": _ids(node.fields)})
     return {
         "name": demand.name,
         "targets": list(plan.targets),
-        "operators": [load, *[early] * bool(plan.early), *lookups, *[compute] * bool(plan.compute)],
+        "operators": operators,
         "lookup_layers": [[numbers[hop.id] for hop in layer] for layer in plan.layers],
         "late_fields": _ids(plan.late),
         "fusion_groups": [list(group) for group in plan.fusion_groups],
@@ -43,8 +50,16 @@ def _ids(fields: tuple[SourceField, ...] | tuple[DerivedField, ...]) -> list[str
     return [item.id for item in fields]
 
 
-def _source_data(source: Source) -> dict[str, Any]:
-    return {"source": source.id, "loader": source.loader.text, "params": dump(source.params)}
+def _source_data(plan: Plan, source: Source) -> dict[str, Any]:
+    data = {"source": source.id, "loader": source.loader.text, "params": dump(source.params)}
+    return data | ({"prepare": list(map(list, prepare_text(plan, source.id)))} if source.prepare else {})
+
+
+def prepare_text(plan: Plan, source_id: str) -> Iterator[tuple[str, str]]:
+    """The name and detail of each node of a source's sub-plan, in running order."""
+    for node in list(plan.scans(source_id)[-1].walk())[:-1]:
+        detail = ", ".join(_ids(node.fields)) if isinstance(node, Scan) else node.detail()
+        yield type(node).__name__, mask_passwords(" ".join(detail.split()))
 
 
 def _hop_data(plan: Plan, hop: Hop, numbers: dict[str, int]) -> dict[str, Any]:
@@ -53,7 +68,7 @@ def _hop_data(plan: Plan, hop: Hop, numbers: dict[str, int]) -> dict[str, Any]:
         "operator": "LoadRef",
         "lookup": numbers[hop.id],
         "after": numbers.get(hop.parent or ""),
-        **_source_data(source),
+        **_source_data(plan, source),
         "cache_mode": source.cache_mode,
         "relation": hop.step.relation,
         "step": step_text(plan.demand, hop.step),

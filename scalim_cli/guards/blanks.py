@@ -17,7 +17,7 @@ from scalim_cli.expr.syntax import analyse, written
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.outputs import Metric, Window
-from scalim_cli.ir.sources import DerivedField, SourceField
+from scalim_cli.ir.sources import DerivedField, Source, SourceField
 from scalim_cli.ir.stream import MapField
 from scalim_cli.values.types import NUMBERS
 
@@ -42,6 +42,10 @@ def lineage_of(file: object) -> Lineage:
             made_of[item.id].update(usage.ingredients(analyse(item.formula.text).tree))
         if not isinstance(item.formula, Expression) or (isinstance(item, MapField) and item.running):
             of_rows.add(item.id)
+    prepared = {source.id for source in find_all(file, Source) if source.prepare}
+    for read in find_all(file, SourceField) if prepared else ():
+        if read.source in prepared:
+            made_of[read.id].add(str(read.path[0]))  # A step may have calculated that column.
     for metric in find_all(file, Metric):
         made_of[metric.id].update(metric.fields)
         of_rows.add(metric.id)

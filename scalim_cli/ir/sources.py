@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Call, Directive, Expression, Reference, Template, directives, place
+from scalim_cli.ir.plan_node import PlanNode
 
 RowPath = tuple[str | int, ...]
 Counted = Literal["once", "each_row"]
@@ -73,6 +74,7 @@ class Source:
     lookup_cast: KeyCast | None = None
     normalize: Normalize | None = None
     cache_mode: Literal["none", "preload_forever"] = "none"
+    prepare: tuple[PlanNode, ...] = ()  # Its steps, which have no inputs until they are planned.
     at: Location = place()
 
     @property

@@ -7,47 +7,56 @@ from itertools import groupby
 
 from scalim_cli.ir.demand import Demand, RelationCheck
 from scalim_cli.ir.formulas import FrozenMap
+from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.ir.sources import DerivedField, RelationStep, Source, SourceField
-
-
-@dataclass(frozen=True, slots=True)
-class Hop:
-    """One LoadRef operator: a relation step, shared by every chain that starts with the same steps.
-
-    `id` also names a hidden column of the batch, which holds the key that each row matched.
-    """
-
-    id: str
-    steps: tuple[RelationStep, ...]  # From the main source up to and including this one.
-    parent: str | None = None
-    fields: tuple[SourceField, ...] = ()  # The fields that end here.
-
-    @property
-    def step(self) -> RelationStep:
-        return self.steps[-1]
-
-    @property
-    def label(self) -> str:
-        """The relation's name or, for inline steps, where they lead."""
-        return self.step.relation or f"{self.step.origin} -> {self.step.target}"
+from scalim_cli.planner.nodes import Compute, Hop, Lookup, Scan
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """The operators, in running order: `load`, `early`, `hops`, `compute`; then `late`, while writing."""
+    """A tree of nodes: a `trunk` that completes the main rows, and forks into a branch per output."""
 
     demand: Demand
     targets: tuple[str, ...]
     fields: tuple[str, ...] = ()  # The targets and all they need, each after its needs.
-    sources: FrozenMap[str, Source] = field(
-        default_factory=FrozenMap
-    )  # Needed lookups, as the policy has them.
-    load: tuple[SourceField, ...] = ()
-    early: tuple[DerivedField, ...] = ()
-    hops: tuple[Hop, ...] = ()
-    compute: tuple[DerivedField, ...] = ()
-    late: tuple[DerivedField, ...] = ()
+    sources: FrozenMap[str, Source] = field(default_factory=FrozenMap)  # Needed lookups, under the policy.
+    trunk: PlanNode = field(default_factory=PlanNode)
+    branches: tuple[PlanNode, ...] = field(default=(), repr=False)  # Each output's last node, or the trunk.
     fusion_groups: tuple[tuple[str, ...], ...] = ()
+
+    def source(self, name: str) -> Source:
+        return self.sources.get(name, self.demand.main)
+
+    @property
+    def main_chain(self) -> list[PlanNode]:
+        """The nodes that the main rows pass, from the scan of their fields to the fork."""
+        scan = self.scans(self.demand.main.id)[-1]
+        return [scan, *self.trunk.chain(scan)]
+
+    @property
+    def lookup(self) -> Lookup:
+        return next(node for node in self.trunk.chain() if isinstance(node, Lookup))
+
+    @property
+    def hops(self) -> tuple[Hop, ...]:
+        return self.lookup.hops
+
+    @property
+    def load(self) -> tuple[SourceField, ...]:
+        """The fields that are read with the main row."""
+        return self.reads(self.demand.main.id)
+
+    @property
+    def late(self) -> tuple[DerivedField, ...]:
+        return self.trunk.fields if isinstance(self.trunk, Compute) and self.trunk.is_late else ()
+
+    def scans(self, source_id: str) -> list[Scan]:
+        """A source's scans: first that of its loader, last that of its fields. Without steps they are one."""
+        return [node for node in self.trunk.walk() if isinstance(node, Scan) and node.source == source_id]
+
+    def reads(self, source_id: str) -> tuple[SourceField, ...]:
+        """Every field that is read from one source's rows."""
+        return next((scan.fields for scan in reversed(self.scans(source_id))), ())
 
     @property
     def layers(self) -> tuple[tuple[Hop, ...], ...]:
@@ -59,16 +68,6 @@ class Plan:
         """The declared fields that are never evaluated."""
         used = {*self.fields, *(item.id for source in self.sources for item in self.reads(source))}
         return tuple(name for name in self.demand.fields if name not in used)
-
-    def keys_of(self, hop: Hop) -> tuple[SourceField, ...]:
-        """The fields that a later step reads from the row that its parent reached."""
-        found = (self.demand.fields[key] for key in hop.step.keys if hop.parent and isinstance(key, str))
-        return tuple(item for item in found if isinstance(item, SourceField))
-
-    def reads(self, source_id: str) -> tuple[SourceField, ...]:
-        """Every field that is read from one source's rows."""
-        wanted = [*self.load, *(item for hop in self.hops for item in (*hop.fields, *self.keys_of(hop)))]
-        return tuple({item.id: item for item in wanted if item.source == source_id}.values())
 
     def covers_misses(self, hop: Hop) -> bool:
         """Whether a check limits a hop's misses, or every field that is read through it has a default."""

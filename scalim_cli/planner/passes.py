@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from scalim_cli.ir.demand import Demand, RelationCheck
 from scalim_cli.ir.formulas import Call, FrozenMap
 from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.outputs import Output
+from scalim_cli.ir.plan_node import PlanNode, stacked
 from scalim_cli.ir.sources import DerivedField, RelationStep, Source, SourceField
-from scalim_cli.planner.model import Hop, Plan, route
-from scalim_cli.planner.targets import output_fields, steering_fields
+from scalim_cli.planner.counting import counting
+from scalim_cli.planner.model import Plan, route
+from scalim_cli.planner.nodes import Aggregate, Compute, Filter, Hop, Limit, Lookup, Rebatch, Scan, Sort
+from scalim_cli.planner.sub_plans import plan_scan
+from scalim_cli.planner.targets import listed_orders, output_fields, split_field, steering_fields
 from scalim_cli.policy import Policy
 
 
@@ -65,8 +70,8 @@ def _calls_per_field(source: Source, policy: Policy) -> bool:
     return (policy.of_source(source.id).rows_reuse or source.binding.option) == "none"
 
 
-def group_lookups(plan: Plan, policy: Policy) -> Plan:
-    """Make a hop of each distinct start of a chain, so that fields share their loader calls."""
+def _hops(plan: Plan, policy: Policy) -> tuple[Hop, ...]:
+    """A hop for each distinct start of a chain, so that fields share their loader calls."""
     hops: dict[object, Hop] = {}
     for steps, item in _chains(plan):
         parent = owner = None
@@ -77,11 +82,23 @@ def group_lookups(plan: Plan, policy: Policy) -> Plan:
             parent = hops.setdefault(key, Hop(f"__hop{len(hops) + 1}", steps[:depth], parent)).id
         if item:
             hops[key] = replace(hops[key], fields=(*hops[key].fields, item))
-    return replace(plan, hops=tuple(sorted(hops.values(), key=lambda hop: len(hop.steps))))
+    return tuple(sorted(hops.values(), key=lambda hop: len(hop.steps)))
 
 
-def section_fields(plan: Plan, policy: Policy) -> Plan:
-    """Sort fields into those read with the main row, those made from them alone, and those after lookups."""
+def _lookup_scans(plan: Plan, hops: tuple[Hop, ...]) -> list[Scan]:
+    """Besides the fields that end at a source, a later hop may take its keys from there."""
+    read: dict[str, dict[str, SourceField]] = {name: {} for name in plan.sources}
+    for hop in hops:
+        keys = (plan.demand.fields[key] for key in hop.step.keys if hop.parent and isinstance(key, str))
+        for item in (*hop.fields, *keys):
+            if isinstance(item, SourceField) and item.source in read:
+                read[item.source][item.id] = item
+    return [plan_scan(plan.demand, source, read[name].values()) for name, source in plan.sources.items()]
+
+
+def lay_trunk(plan: Plan, policy: Policy) -> Plan:
+    """Scan and sort the main rows, derive what they alone give, look up, and derive the rest."""
+    demand = plan.demand
     load: list[SourceField] = []
     early: list[DerivedField] = []
     compute: list[DerivedField] = []
@@ -96,7 +113,26 @@ def section_fields(plan: Plan, policy: Policy) -> Plan:
             ready.add(item.id)
         else:
             compute.append(item)
-    return replace(plan, load=tuple(load), early=tuple(early), compute=tuple(compute))
+    sort = Sort(demand.order_by, FrozenMap(listed_orders(demand)), "main_source.order_by", at=demand.main.at)
+    ordering = [sort, Rebatch()] if demand.order_by else []
+    rows = stacked(plan_scan(demand, demand.main, load), [*ordering, Compute(tuple(early))])
+    hops = _hops(plan, policy)
+    lookup = Lookup(hops, inputs=(rows, *_lookup_scans(plan, hops)))
+    return replace(plan, trunk=Compute(tuple(compute), inputs=(lookup,)))
+
+
+def _with_computed(
+    node: PlanNode, change: Callable[[Sequence[DerivedField]], Iterable[DerivedField]]
+) -> PlanNode:
+    """The trunk with the fields of each Compute changed, in running order. One that is left empty goes."""
+    if isinstance(node, Scan):
+        return node
+    rows = _with_computed(node.inputs[0], change)
+    if isinstance(node, Compute) and not node.is_late:
+        node = replace(node, fields=tuple(change(node.fields)))
+        if not node.fields:
+            return rows
+    return replace(node, inputs=(rows, *node.inputs[1:]))
 
 
 def _is_plain(item: DerivedField) -> bool:
@@ -118,25 +154,48 @@ def defer_late_fields(plan: Plan, policy: Policy) -> Plan:
         else:
             used.update(item.needs)
     deferred = {item.id for item in late}
-    return replace(
-        plan,
-        early=tuple(item for item in plan.early if item.id not in deferred),
-        compute=tuple(item for item in plan.compute if item.id not in deferred),
-        late=tuple(reversed(late)),
-    )
+    trunk = _with_computed(plan.trunk, lambda items: (item for item in items if item.id not in deferred))
+    return replace(plan, trunk=Compute(tuple(reversed(late)), True, inputs=(trunk,)) if late else trunk)
 
 
 def fuse_fields(plan: Plan, policy: Policy) -> Plan:
     """Move fields with the same inputs next to each other, where they share one reading of those inputs."""
-    sections: list[list[list[DerivedField]]] = []
-    for section in (plan.early, plan.compute):
+    fused: list[tuple[str, ...]] = []
+
+    def grouped(items: Sequence[DerivedField]) -> list[DerivedField]:
         groups: dict[object, list[DerivedField]] = defaultdict(list)
-        for item in section:
+        for item in items:
             groups[frozenset(item.needs) if _is_plain(item) else item.id].append(item)
-        sections.append(list(groups.values()))
-    early, compute = (tuple(item for group in section for item in group) for section in sections)
-    fused = (tuple(item.id for item in group) for section in sections for group in section if len(group) > 1)
-    return replace(plan, early=early, compute=compute, fusion_groups=tuple(fused))
+        fused.extend(tuple(item.id for item in group) for group in groups.values() if len(group) > 1)
+        return [item for group in groups.values() for item in group]
+
+    trunk = _with_computed(plan.trunk, grouped)
+    return replace(plan, trunk=trunk, fusion_groups=tuple(fused))
 
 
-PASSES = (prune_fields, prune_sources, group_lookups, section_fields, defer_late_fields, fuse_fields)
+def fork_outputs(plan: Plan, policy: Policy) -> Plan:
+    """Give each output its branch. The trunk must be final."""
+    branches = (stacked(plan.trunk, _branch(plan, output)) for output in plan.demand.outputs)
+    return replace(plan, branches=tuple(branches))
+
+
+def _branch(plan: Plan, output: Output) -> Iterator[PlanNode]:
+    """What follows an aggregate runs once for each file of a split."""
+    owner, split = f"output {output.name!r}", split_field(plan.demand, output)
+    orders = FrozenMap(listed_orders(plan.demand, output))
+    if output.where:
+        yield Filter(output.where, f"{output.name}.where", f"the where of {owner}")
+    if spec := output.aggregate:
+        metrics = tuple(replace(metric, once=counting(plan, metric).once) for metric in spec.metrics)
+        by = tuple(dict.fromkeys([*spec.group_by, *filter(None, [split])]))
+        yield Aggregate(by, replace(spec, metrics=metrics), owner, orders)
+    if output.having:
+        yield Filter(output.having, f"{output.name}.having", f"the having of {owner}")
+    if output.order_by:
+        is_cut, top = output.limit is not None, None if split else output.limit
+        yield Sort(output.order_by, orders, f"the order_by of {owner}", is_cut, top, at=output.at)
+    if output.limit is not None:
+        yield Limit(output.limit, output.resource if split and not spec else None)
+
+
+PASSES = (prune_fields, prune_sources, lay_trunk, defer_late_fields, fuse_fields, fork_outputs)

@@ -76,7 +76,7 @@ def plan_runs(workflow: Workflow, policy: Policy) -> dict[str, RunPlan]:
             shared[key] = build_plan(demands[spec.demand], settings, fields)
         planned[name] = RunPlan(spec, settings, shared[key], fields)
         if spec.main_rows_from:
-            read = (str(item.path[0]) for item in shared[key].load)
+            read = (str(item.path[0]) for item in shared[key].scans(shared[key].demand.main.id)[0].fields)
             wanted.setdefault(spec.main_rows_from, {}).update(dict.fromkeys(read))
     return {name: planned[name] for name in specs}
 
@@ -93,7 +93,7 @@ def unreadable_fields(plans: dict[str, RunPlan]) -> Iterator[ConfigError]:
     for name, consumer in plans.items():
         producer = plans.get(consumer.spec.main_rows_from or "")
         offered = producer.plan.demand.fields if producer else {}
-        for item in consumer.plan.load if producer else ():
+        for item in consumer.plan.scans(consumer.plan.demand.main.id)[0].fields if producer else ():
             if (column := item.path[0]) not in offered:
                 close = near_names(str(column), offered)
                 yield ConfigError(

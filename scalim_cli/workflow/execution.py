@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from scalim_cli.engine.context import Services
+from scalim_cli.engine.pipeline import StartWork
 from scalim_cli.errors import ScalimError
 from scalim_cli.events import Component, Hub, payloads
 from scalim_cli.events.hub import new_id
@@ -50,14 +50,14 @@ class Execution:
         self._runs = Runs(self.prepared, policy, self._ids, lambda name: own.get(name, components))
         self._warnings: list[Notice] = []
 
-    def publish(self, shared: Services) -> WorkflowResult:
+    def publish(self, start: StartWork) -> WorkflowResult:
         """Nothing is published unless every run succeeds. Other faults, and interrupts, are raised."""
         started = time.perf_counter()
         hub, published = self._hub, None
         try:
             hub.emit(payloads.WorkflowStarted(*self._ids, self._policy.max_concurrency))
             with suppress(_RunFailed):
-                published = self._publication.run(partial(self._write, shared), self._conclude, timed_on=hub)
+                published = self._publication.run(partial(self._write, start), self._conclude, timed_on=hub)
         except BaseException as error:
             self._close(started, "interrupted" if isinstance(error, KeyboardInterrupt) else "workflow_failed")
             raise
@@ -68,8 +68,8 @@ class Execution:
             self._ids[1], outcomes, published or (), warnings, time.perf_counter() - started
         )
 
-    def _write(self, shared: Services) -> None:
-        if not self._runs.execute_all(self._hub, shared):
+    def _write(self, start: StartWork) -> None:
+        if not self._runs.execute_all(self._hub, start):
             raise _RunFailed
         self.prepared.meta.write()
 

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from scalim_cli.engine.context import Run, Services
+from scalim_cli.engine.pipeline import StartWork
 from scalim_cli.engine.results import RunResult, conclude
 from scalim_cli.engine.runner import execute
 from scalim_cli.errors import RunError, ScalimError, describe_exception
@@ -53,9 +54,9 @@ class Runs:
         self._turn = threading.Lock()
         self._stopping = threading.Event()
 
-    def execute_all(self, hub: Hub, shared: Services) -> bool:
+    def execute_all(self, hub: Hub, start: StartWork) -> bool:
         """Whether all succeeded, once every run has ended and its events have been delivered."""
-        self._work = shared.work  # The policy's cluster, if it names one.
+        self._start = start  # The policy's cluster, if it names one.
         try:
             Scheduler(self._prepared.needs, self._policy, self._execute, self._cancel, self._stopping).run()
         finally:
@@ -155,7 +156,7 @@ class Runs:
             node = for_loaders(waiting, self._facts.value_of, self._copier(hub))
         run = Run(node.job, node.scope, hub, self._services(node, hub, waiting))
         taps = self._rows.taps(node.id, node.passes_on, publication.scratch)
-        outcome = execute(run, publication.destination(node.id, hub.notices), taps=taps)
+        outcome = execute(run, publication.destination(node.id, hub.notices), taps=taps, start=self._start)
         self._prepared.meta.note(run, outcome)
         outputs = [
             OutputResult(
@@ -194,9 +195,7 @@ class Runs:
                 job = with_copies(waiting, names, self._facts.value_of, self._copier(hub)).job
             return job.open_reader(source, request)
 
-        return Services(
-            open_reader, partial(self._pool.acquire, node, hub) if self._pool else None, self._work
-        )
+        return Services(open_reader, partial(self._pool.acquire, node, hub) if self._pool else None)
 
 
 def _demand_path(node: PreparedRun) -> Path:

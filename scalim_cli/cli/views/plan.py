@@ -18,6 +18,7 @@ from scalim_cli.explain.demand import (
     formula_text,
     plan_data,
     plan_graph,
+    prepare_text,
     sort_text,
     step_text,
 )
@@ -30,6 +31,7 @@ from scalim_cli.ir.sources import SourceField
 from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import CtxRef
 from scalim_cli.planner import Plan
+from scalim_cli.planner.nodes import Compute, Lookup, Scan
 from scalim_cli.redaction import mask_passwords
 
 _SHAPES = {"source": ("[(", ")]"), "output": ("[[", "]]"), "variable": ("([", "])")}
@@ -61,23 +63,36 @@ def _add_fields(branch: Tree, demand: Demand, fields: tuple[SourceField | Metric
         branch.add(label(item.id, field_text(demand, plain), "cyan"))
 
 
-def plan_tree(plan: Plan) -> Tree:
-    demand = plan.demand
-    tree = Tree(label(demand.name))
-    _add_fields(tree.add(label("Load", f"{demand.main.id} ({demand.main.loader.text})")), demand, plan.load)
-    if plan.early:
-        _add_fields(tree.add(label("Compute", "from main fields")), demand, plan.early)
+def _add_source(branch: Tree, plan: Plan, source_id: str, fields: tuple[SourceField, ...]) -> None:
+    for name, detail in prepare_text(plan, source_id):
+        branch.add(label(name, detail, "green"))
+    _add_fields(branch, plan.demand, fields)
+
+
+def _add_lookups(tree: Tree, plan: Plan) -> None:
     for number, layer in enumerate(plan.layers, 1):
         branch = tree.add(label("LoadRef", f"layer {number}"))
         for hop in layer:
             source = plan.sources[hop.step.target]
             loader = source.loader.text + (", preloaded" if source.cache_mode != "none" else "")
-            lookup = branch.add(label(hop.label, f"{step_text(demand, hop.step)} ({loader})"))
-            _add_fields(lookup, demand, hop.fields)
-    if plan.compute:
-        _add_fields(tree.add(label("Compute", "after lookups")), demand, plan.compute)
-    if plan.late:
-        _add_fields(tree.add(label("Late fields", "computed while writing")), demand, plan.late)
+            lookup = branch.add(label(hop.label, f"{step_text(plan.demand, hop.step)} ({loader})"))
+            _add_source(lookup, plan, source.id, hop.fields)
+
+
+def plan_tree(plan: Plan) -> Tree:
+    demand = plan.demand
+    tree = Tree(label(demand.name))
+    when = "from main fields"
+    for node in plan.main_chain:
+        if isinstance(node, Scan):
+            load = tree.add(label("Load", f"{demand.main.id} ({demand.main.loader.text})"))
+            _add_source(load, plan, node.source, node.fields)
+        elif isinstance(node, Lookup):
+            _add_lookups(tree, plan)
+            when = "after lookups"
+        elif isinstance(node, Compute):
+            title = label("Late fields", "computed while writing") if node.is_late else label("Compute", when)
+            _add_fields(tree.add(title), demand, node.fields)
     facts = {
         "Fusion groups": "; ".join(" + ".join(group) for group in plan.fusion_groups),
         "Pruned fields": ", ".join(plan.pruned),

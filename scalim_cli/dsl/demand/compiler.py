@@ -10,6 +10,7 @@ from typing import Any
 
 from scalim_cli.dsl.demand.fields import Fields
 from scalim_cli.dsl.demand.outputs import Outputs
+from scalim_cli.dsl.demand.prepare import prepared
 from scalim_cli.dsl.demand.relations import Relations
 from scalim_cli.dsl.demand.source_fields import read_source_fields
 from scalim_cli.dsl.demand.sources import read_lookup_source, read_main_source
@@ -101,7 +102,8 @@ def _demand(
     main = faults.attempt(read_main_source, main_node, faults)
     fields = Fields(root, root.entries("vars"), faults)
     rows = fields.scope
-    sources = _lookup_sources(root, fields.main, faults)
+    main = main and prepared(main, main_node, rows)
+    sources = _lookup_sources(root, fields.main, rows)
     relations = Relations(root, sources, fields, faults)
     compiled: dict[str, Field] = {**read_source_fields(fields, relations, faults), **fields.derived}
     main_fields = replace(
@@ -136,14 +138,14 @@ def _demand(
     )
 
 
-def _lookup_sources(root: Node, main: str, faults: Faults) -> dict[str, Source]:
-    sources = {}
+def _lookup_sources(root: Node, main: str, rows: FieldScope) -> dict[str, Source]:
+    sources, faults = {}, rows.faults
     for name, node in root.entries("sources").items():
         with faults:
             if name == main:
                 hint = "to look rows up in the same data, declare it under another id"
                 raise node.key_fault(f"{name!r} is already the main source's id", hint, code="repeated_name")
-            sources[name] = read_lookup_source(name, node, faults)
+            sources[name] = prepared(read_lookup_source(name, node, faults), node, rows)
     return sources
 
 

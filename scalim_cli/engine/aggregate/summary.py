@@ -13,10 +13,9 @@ from scalim_cli.engine.aggregate.metrics import new_state
 from scalim_cli.engine.aggregate.windows import Shares, ranked, sequenced
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.operators.compute import Formula
-from scalim_cli.engine.operators.sort import SortRules
 from scalim_cli.errors import RunError
 from scalim_cli.ir.graph import dependency_order
-from scalim_cli.ir.outputs import Aggregate, Metric, Output, PostField, Rank
+from scalim_cli.ir.outputs import Aggregate, Metric, PostField, Rank
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.planner.totals import TOTAL_HINT, TotalRules
 from scalim_cli.values.types import NUMBERS
@@ -104,11 +103,11 @@ class Totaller:
 class Summary:
     """The rows of an aggregate output.
 
-    `shown` is the table after ranks, windows, `top_k`, post fields, `having`, `order_by` and `limit`.
+    `shown` is the table after ranks, windows, `top_k` and post fields. The output may then narrow it.
     `groups` are those of one file, and `whole` those of all the files of a split.
     """
 
-    def __init__(self, run: Run, output: Output, aggregate: Aggregate, groups: Groups, whole: Groups) -> None:
+    def __init__(self, run: Run, aggregate: Aggregate, groups: Groups, whole: Groups) -> None:
         self._run = run
         self._groups = groups
         self._whole = whole
@@ -128,8 +127,8 @@ class Summary:
         for name in dependency_order(self._needs):
             if name not in table.columns:
                 self._calculate(self._post[name], table)
-        self.is_in_group_order = not (ranks or output.order_by)
-        self.shown = self._narrowed(output, table)
+        self.is_in_group_order = not ranks
+        self.shown = table
 
     def _subject(self, item: PostField) -> Subject:
         return Subject(item.id, f"{item.id!r} of {self._groups.owner}", item.at)
@@ -151,20 +150,6 @@ class Summary:
                 )
             else:
                 table.put(item.id, Column(sequenced(table, item, subject, self._whole)))
-
-    def _narrowed(self, output: Output, table: Batch) -> Batch:
-        if output.having:
-            subject = Subject.of_output(output, "having", output.having.at)
-            table = table.keep(Formula(self._run, output.having, subject).test(table))
-        if output.order_by:
-            rules = SortRules(
-                output.order_by, Subject.of_output(output, "order_by", output.at), self._groups.orders
-            )
-            rules.check(table)
-            if output.limit is not None:
-                rules.refuse_unclear_cut()
-            table = table.take(rules.order(table))
-        return table if output.limit is None else table.slice(0, output.limit)
 
     def totals(self, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
         """The totals of the shown groups for each value of `by`, and the row id that each group went to."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -40,15 +40,12 @@ class _Reached(NamedTuple):
 class Lookups:
     """The lookups of one run: their sources, and the misses of each hop."""
 
-    def __init__(self, run: Run, tables: Mapping[str, LookupTable] | None = None) -> None:
-        """`tables` are sources that were already loaded for this run, elsewhere."""
+    def __init__(self, run: Run) -> None:
         self._run = run
         self._plan = plan = run.job.plan
         self._layers = plan.layers
         self._scheduler = Scheduler(run)
-        self.sources = {
-            name: LookupSource(run, item, (tables or {}).get(name)) for name, item in plan.sources.items()
-        }
+        self.sources = {name: LookupSource(run, item) for name, item in plan.sources.items()}
         self.misses = {hop.id: Misses() for hop in plan.hops}
         self._defaults = {
             item.id: Formula(

@@ -28,11 +28,12 @@ from scalim_cli.values.keys import joined_keys
 class LookupSource:
     """A lookup source during a run. `table` is set if it is loaded once; otherwise ask `fetch`."""
 
-    def __init__(self, run: Run, source: Source, table: LookupTable | None = None) -> None:
+    def __init__(self, run: Run, source: Source) -> None:
         self._run = run
         self.source = source
-        self.table = table
-        self.watch = SpellingWatch(source, run.job.plan.reads(source.id))
+        self.table: LookupTable | None = None  # A worker is handed it before `open`.
+        self._fields = run.job.plan.reads(source.id)
+        self.watch = SpellingWatch(source, self._fields)
         self._function = run.job.callables.get(source.loader.text)
         self._reader: Reader | None = None
 
@@ -40,25 +41,28 @@ class LookupSource:
         if self.table is None:
             self._connect()
         if self.table:
-            note_columns(self._run, self.source.id, self.table.info if self.table.rows is None else {})
+            note_columns(self._run, self._fields, self.table.info if self.table.rows is None else {})
             self.see(self.table)
-            paths = [item.path for item in self._run.job.plan.reads(self.source.id)]
+            paths = [item.path for item in self._fields]
             self.table = self.table.with_columns(paths)
 
     def _connect(self) -> None:
         """Load the source if it is loaded once, or open its reader. A loader of each batch needs neither."""
         run, source = self._run, self.source
         request = run_request(run, source)
-        if source.cache_mode == "preload_forever" and run.services.preload:
+        if source.prepare:  # Its steps may read variables, so runs do not share it.
+            self.table = self._preload(request)
+        elif source.cache_mode == "preload_forever" and run.services.preload:
             self.table = run.services.preload(source, request, self._preload)
         elif source.cache_mode == "preload_forever" or not (self._function or source.binding):
             self.table = self._preload(request)
         elif not self._function:
             self._reader = with_retry(run, run.hub, source, "load", None, lambda: self._open_reader(request))
-            note_columns(run, source.id, self._reader.columns)
+            note_columns(run, self._fields, self._reader.columns)
 
     def _open_reader(self, request: Request) -> Reader:
-        return self._run.open_reader(self.source, request)
+        sub_plan = self._run.sub_plans.get(self.source.id)
+        return sub_plan() if sub_plan else self._run.open_reader(self.source, request)
 
     def _read_all(self, request: Request) -> LookupTable:
         with closing(self._open_reader(request)) as reader:
@@ -67,7 +71,9 @@ class LookupSource:
     def _preload(self, request: Request) -> LookupTable:
         run, source = self._run, self.source
         started = time.perf_counter()
-        if self._function:
+        if source.prepare:
+            table = self._read_all(request)  # Its scan tries again, if need be.
+        elif self._function:
             table = self._call(run.hub, "preload_forever", None, KeyList)
         else:
             table = with_retry(run, run.hub, source, "preload_forever", None, lambda: self._read_all(request))

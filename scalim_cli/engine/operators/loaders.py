@@ -17,7 +17,8 @@ from scalim_cli.events import Hub
 from scalim_cli.events.payloads import LoaderRetry
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import Directive, fill
-from scalim_cli.ir.sources import ProjectFields, Source, SourceField
+from scalim_cli.ir.sources import Source
+from scalim_cli.planner.sub_plans import columns_for, declared_fields
 from scalim_cli.policy import Retry
 from scalim_cli.sources.base import KeyList, Request
 from scalim_cli.sources.registry import SourceKind
@@ -57,26 +58,22 @@ def _copied(value: Any) -> Any:
 
 def request_for(job: Job, source: Source, scope: Scope) -> Request:
     """What to ask of a built-in source."""
-    needed = [(item.path[0], item.optional) for item in job.plan.reads(source.id)]
-    fields = [item for item in job.demand.fields.values() if isinstance(item, SourceField)]
-    declared = [(item.path[0], item.optional) for item in fields if item.source == source.id]
-    if source.normalize and source.normalize.call_by:
-        needed = declared
-    for step in reversed(source.normalize.steps if source.normalize else ()):
-        if isinstance(step, ProjectFields):
-            needed = declared = [(path[0], step.on_missing == "null") for _, path in step.fields if path]
-    needed = [*((name, False) for name in source.key), *needed]
+    demand, fields = job.demand, job.plan.scans(source.id)[0].fields
+    declared = list(columns_for(demand, source, declared_fields(demand, source)))
+    for step in reversed(source.prepare):
+        declared = list(dict.fromkeys(step.needs(declared)))
+    needed = (
+        {item.id: item.optional for item in fields} if source.prepare else columns_for(demand, source, fields)
+    )
     return Request(
         source.id,
         params_of(source, scope),
-        Path(job.demand.folder),
-        needed=tuple(dict.fromkeys(str(name) for name, _ in needed)),
-        optional=frozenset(
-            {str(name) for name, _ in needed} - {name for name, optional in needed if not optional}
-        ),
-        declared=tuple(dict.fromkeys([*source.key, *(str(name) for name, _ in declared)])),
+        Path(demand.folder),
+        needed=tuple(needed),
+        optional=frozenset(name for name, optional in needed.items() if optional),
+        declared=tuple(declared),
         at=source.loader.at,
-        key=tuple(source.key),
+        key=tuple(name for name in source.key if name in needed),
     )
 
 

@@ -1,9 +1,10 @@
-"""Turns the main source into batches of main fields."""
+"""The operator that turns a source's rows into batches of fields."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from functools import partial
 from itertools import islice
 from types import GeneratorType
 from typing import Any
@@ -16,40 +17,51 @@ from scalim_cli.engine.operators.loaders import blaming, params_of, run_request,
 from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.guards.missing_columns import SpellingWatch
+from scalim_cli.ir.sources import SourceField
+from scalim_cli.planner.nodes import Scan
 from scalim_cli.sources.base import Reader
+from scalim_cli.steps.base import Operator
 from scalim_cli.values.types import kind_name, types_of
 
 # With no batch size, a built-in source is still read this many rows at a time.
 CHUNK_ROWS = 10_000
 
 
-class MainSource:
-    """Opening it calls the loader; rows are then read only as batches are asked for."""
+class ScanOperator(Operator):
+    """A leaf. Opening it calls the loader or opens the sub-plan; rows are read only as they are pulled."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, node: Scan) -> None:
         self._run = run
-        self._source = source = run.job.demand.main
+        self._node = node
+        self._source = run.job.plan.source(node.source)
+        self._rows: Iterable[Any] = ()
         self.reader: Reader | None = None
-        started = time.perf_counter()
-        function = run.job.callables.get(source.loader.text)
-        if function:
-            rows = with_retry(
-                run, run.hub, source, "main_source", None, lambda: function(**params_of(source, run.scope))
-            )
-            self._rows = self._iterable(rows)
-            self.expected_rows = len(rows) if isinstance(rows, Sized) else None
-        else:
-            rows = self.reader = self._open()
-            self.expected_rows = self.reader.row_count
-            note_columns(run, source.id, self.reader.columns)
-        names = [item.id for item in run.job.plan.load]
-        duration = time.perf_counter() - started
-        run.hub.emit(LoaderCall(source.id, params_of(source, run.scope), rows, duration, field_keys=names))
+        self.expected_rows: int | None = None
 
-    def _open(self) -> Reader:
+    def open(self) -> None:
         run, source = self._run, self._source
-        request = run_request(run, source)
-        return with_retry(run, run.hub, source, "main_source", None, lambda: run.open_reader(source, request))
+        is_main = source is run.job.demand.main
+        called = partial(
+            with_retry, run, run.hub, source, "main_source" if is_main else "preload_forever", None
+        )
+        started = time.perf_counter()
+        if self._node.inputs:
+            self.reader = run.sub_plans[source.id]()
+        elif function := run.job.callables.get(source.loader.text):
+            self._rows = self._iterable(called(lambda: function(**params_of(source, run.scope))))
+            self.expected_rows = len(self._rows) if isinstance(self._rows, Sized) else None
+        else:
+            request = run_request(run, source)
+            self.reader = called(lambda: run.open_reader(source, request))
+        if self.reader:
+            self.expected_rows = self.reader.row_count
+            note_columns(run, self._node.fields, self.reader.columns)
+        if is_main and not self._node.inputs:
+            names, duration = [item.id for item in self._node.fields], time.perf_counter() - started
+            rows = self.reader or self._rows
+            run.hub.emit(
+                LoaderCall(source.id, params_of(source, run.scope), rows, duration, field_keys=names)
+            )
 
     def _iterable(self, rows: Any) -> Iterable[Any]:
         if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
@@ -62,21 +74,36 @@ class MainSource:
             )
         return rows
 
-    def batches(self, size: int | None) -> Iterator[Batch]:
-        if self.reader is None:
-            return self._from_rows(size)
-        return resized(
-            read_chunks(self._run, self.reader.batches(size or CHUNK_ROWS), self.reader.columns), size
-        )
+    def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
+        """Rows are cut to `batch_size` here, which a run that nothing can observe need not do."""
+        size = self._run.batch_size if self._source is self._run.job.demand.main else CHUNK_ROWS
+        return self.read(self.reader, size) if self.reader else self._from_rows(size)
+
+    def read(self, reader: Reader, size: int | None, rows_before: int = 0) -> Iterator[Batch]:
+        """A reader's rows. The batches of a part end where they would if all parts were read in a row."""
+        return resized(self._from_columns(reader, size or CHUNK_ROWS, rows_before), size, rows_before)
+
+    def _from_columns(self, reader: Reader, size: int, start: int) -> Iterator[Batch]:
+        run = self._run
+        for chunk in reader.batches(size):
+            batch = Batch(chunk.row_ids if self._node.inputs else range(start, start + len(chunk)))
+            start += len(chunk)
+            for item in self._node.fields:
+                name = str(item.path[0])
+                batch.put(item.id, fields.from_column(run, item, batch, chunk[name], reader.columns[name]))
+                fields.check_required(run, Subject.of_field(item.id, item.at), batch)
+            yield batch
 
     def _from_rows(self, size: int | None) -> Iterator[Batch]:
         run = self._run
-        watch = SpellingWatch(self._source, run.job.plan.load)
+        watch = SpellingWatch(self._source, self._node.fields)
         start = 0
         for number, rows in enumerate(self._row_lists(size), 1):
-            batch = Batch(range(start, start + len(rows)), number)
+            batch, kinds = Batch(range(start, start + len(rows)), number), types_of(rows)
             start += len(rows)
-            load_rows(run, batch, rows)
+            for item in self._node.fields:
+                batch.put(item.id, fields.from_rows(run, item, batch, rows, kinds))
+                fields.check_required(run, Subject.of_field(item.id, item.at), batch)
             watch.see(rows)
             yield batch
         watch.finish()
@@ -98,31 +125,7 @@ class MainSource:
             self._rows.close()  # So that its `finally` runs now, not whenever it is collected.
 
 
-def load_rows(run: Run, batch: Batch, rows: list[Any]) -> None:
-    """The Load operator, for a loader's rows."""
-    kinds = types_of(rows)
-    for item in run.job.plan.load:
-        batch.put(item.id, fields.from_rows(run, item, batch, rows, kinds))
-        fields.check_required(run, Subject.of_field(item.id, item.at), batch)
-
-
-def read_chunks(
-    run: Run, chunks: Iterable[Batch], info: Mapping[str, ColumnInfo], start: int = 0
-) -> Iterator[Batch]:
-    """The Load operator, for a built-in source whose first row is number `start`."""
-    for chunk in chunks:
-        batch = Batch(range(start, start + len(chunk)))
-        start += len(chunk)
-        for item in run.job.plan.load:
-            name = str(item.path[0])
-            batch.put(
-                item.id, fields.from_column(run, item, batch, chunk[name].typed(info[name].types), info[name])
-            )
-            fields.check_required(run, Subject.of_field(item.id, item.at), batch)
-        yield batch
-
-
-def note_columns(run: Run, source_id: str, columns: Mapping[str, ColumnInfo]) -> None:
-    for item in run.job.plan.reads(source_id):
+def note_columns(run: Run, read: Iterable[SourceField], columns: Mapping[str, ColumnInfo]) -> None:
+    for item in read:
         if len(item.path) == 1 and item.cast is None and item.path[0] in columns:
             run.column_info[item.id] = columns[str(item.path[0])]

@@ -19,7 +19,7 @@ from scalim_cli.values.types import FIELD_TYPES
 
 _EXAMPLES = 5
 
-Failure = tuple[OutputCheck | RelationCheck, str]
+FailedCheck = tuple[OutputCheck | RelationCheck, str]
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class OutputChecker:
             failed = [position for position, passed in enumerate(self._test.test(batch)) if not passed]
             self._breaches.add(batch, failed, [*self._first_column, *check.each.needs])
 
-    def failures(self, rows: int) -> list[Failure]:
+    def failures(self, rows: int) -> list[FailedCheck]:
         check = self._check
         problems = []
         if check.min_rows is not None and rows < check.min_rows:
@@ -80,8 +80,8 @@ class OutputChecker:
         return [(check, problem) for problem in problems]
 
 
-def relation_failures(run: Run, misses: Mapping[str, Misses], rows: int) -> list[Failure]:
-    failures: list[Failure] = []
+def relation_failures(run: Run, misses: Mapping[str, Misses], rows: int) -> list[FailedCheck]:
+    failures: list[FailedCheck] = []
     for check in run.job.demand.checks:
         if isinstance(check, RelationCheck):
             last = misses[run.job.plan.hop_at(check.steps).id]
@@ -99,7 +99,7 @@ def _with_examples(problem: str, examples: list[str]) -> str:
     return "\n    ".join([problem, *examples])
 
 
-def judge(run: Run, failures: Iterable[Failure]) -> None:
+def judge(run: Run, failures: Iterable[FailedCheck]) -> None:
     """Warn of the failures that ask for that, and fail with all the others."""
     errors = []
     for check, problem in failures:

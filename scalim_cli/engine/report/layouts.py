@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job
-from scalim_cli.engine.report.outputs import OutputFeed
+from scalim_cli.engine.report.outputs import Branch
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import ColumnWrite, RowRelease, RowWrite
@@ -44,11 +44,11 @@ class RowLayout:
     on_column: Callable[[Batch, str], None] | None = None
 
     def __init__(
-        self, run: Run, feeds: Sequence[OutputFeed], sinks: Sequence[Sink], taps: Sequence[Tap]
+        self, run: Run, branches: Sequence[Branch], sinks: Sequence[Sink], taps: Sequence[Tap]
     ) -> None:
         self._hub = run.hub
         self._targets = run.job.plan.targets
-        self._feeds = feeds
+        self._branches = branches
         self._sinks = sinks
         self._taps = taps
 
@@ -65,8 +65,8 @@ class RowLayout:
                     sink.write_column(field, list(batch[field].plain().to_list()))
 
     def _write(self, batch: Batch) -> None:
-        for feed in self._feeds:
-            feed.add(batch)
+        for branch in self._branches:
+            branch.add(batch)
         for tap in self._taps:
             tap(batch)
 
@@ -91,9 +91,9 @@ class ColumnLayout(RowLayout):
     """A column leaves the batch once complete. It waits until the batch ends (chunked) or the run does."""
 
     def __init__(
-        self, run: Run, feeds: Sequence[OutputFeed], sinks: Sequence[Sink], taps: Sequence[Tap]
+        self, run: Run, branches: Sequence[Branch], sinks: Sequence[Sink], taps: Sequence[Tap]
     ) -> None:
-        super().__init__(run, feeds, sinks, taps)
+        super().__init__(run, branches, sinks, taps)
         self.on_column = self._take
         self._wanted = set(self._targets)
         self._is_chunked = run.job.policy.write_layout == "column_chunked"
@@ -112,7 +112,7 @@ class ColumnLayout(RowLayout):
 
     def end(self, batch: Batch) -> None:
         self._held[-1].columns.update(batch.columns)  # All that is left: the hops' hidden columns.
-        if self._is_chunked or not self._feeds:
+        if self._is_chunked or not self._branches:
             self.flush()
 
     def flush(self) -> None:

@@ -1,9 +1,10 @@
-"""Takes finished batches to one output: filter, then sort or aggregate, split, highlight, check, write."""
+"""An output's branch of the plan: its operators, and then splitting, highlighting, checking and writing."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,42 +13,45 @@ from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.operators.compute import Formula
-from scalim_cli.engine.operators.sort import Sorter, SortRules
-from scalim_cli.engine.report.checks import Failure, OutputChecker
+from scalim_cli.engine.operators.registry import operator_for
+from scalim_cli.engine.operators.rows import AggregateOperator
+from scalim_cli.engine.report.checks import FailedCheck, OutputChecker
 from scalim_cli.engine.report.parts import Parts
 from scalim_cli.engine.report.pivot import PivotTable
 from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.guards.double_counting import DoubleCountWatch
-from scalim_cli.guards.value_uses import TruthRule
 from scalim_cli.ir.demand import PLACEHOLDER, checks_of
-from scalim_cli.ir.outputs import Aggregate, Color, Metric, Output
+from scalim_cli.ir.outputs import Color, Metric, Output
+from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.planner.counting import counting
-from scalim_cli.planner.targets import listed_orders, output_fields, split_field
+from scalim_cli.planner.nodes import Aggregate
+from scalim_cli.planner.targets import output_fields, split_field
 from scalim_cli.planner.totals import totalled_fields
 
 _WRITTEN_AT_ONCE = 2000
 
 
-class OutputFeed(ABC):
-    """Give it every batch, then `drain` every feed of the run, then `finish` each."""
+class Branch(ABC):
+    """A running branch. Give it every batch, then `drain` every branch of the run, then `finish` each."""
 
     def __init__(
         self,
         run: Run,
         output: Output,
-        parts: Parts,
+        nodes: Sequence[PlanNode],
         destination: Destination,
         metrics: tuple[Metric, ...],
         spills: bool = True,
     ) -> None:
+        """`nodes` are those that rows pass before `_add` gets them."""
         self.output = output
         self._run = run
-        self._parts = parts
+        self._parts = parts = run.parts[output.resource]
+        self._operators = [operator_for(run, node) for node in nodes]
         self._destination = destination
         self._owner = f"output {output.name!r}"
         self._rows: Counter[Any] = Counter()  # By part.
-        self._orders = listed_orders(run.job.demand, output)
         scratch = destination.scratch if spills else None
         counted = [(metric, counting(run.job.plan, metric)) for metric in metrics]
         source_of = {hop.id: hop.step.target for hop in run.job.plan.hops}
@@ -65,9 +69,6 @@ class OutputFeed(ABC):
         ]
         hops = sorted({hop for grain in grains for hop in grain})
         self.fields = [*output_fields(run.job.demand, output), *hops]
-        self._where = output.where and Formula(
-            run, output.where, Subject.of_output(output, "where", output.where.at)
-        )
         self._highlights = [
             (item, Formula(run, item.when, Subject.of_output(output, "highlight", item.when.at)))
             for item in output.highlights
@@ -79,24 +80,29 @@ class OutputFeed(ABC):
         return self._rows.total()
 
     def add(self, batch: Batch) -> None:
-        batch = batch.select(self.fields)
-        if self._where:
-            batch = batch.keep(self._where.test(batch))
-        if batch:
-            self._add(batch)
+        self._push([batch.select(self.fields)], 0)
+
+    def _push(self, batches: Iterable[Batch], position: int) -> None:
+        for batch in filter(None, batches):
+            if position < len(self._operators):
+                self._push(self._operators[position].push(batch), position + 1)
+            else:
+                self._add(batch)
 
     @abstractmethod
     def _add(self, batch: Batch) -> None: ...
 
     def drain(self) -> None:
         """Work off the rows that have been waiting. After this, the resource's parts are all known."""
+        for position, operator in enumerate(self._operators, 1):
+            self._push(operator.finish(), position)
         for watch in self._watches:
             watch.finish()
 
     @abstractmethod
     def finish(self) -> None: ...
 
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[FailedCheck]:
         return [failure for checker in self._checkers for failure in checker.failures(self.rows)]
 
     def _open(self, output: Output, key: Any) -> TableWriter:
@@ -138,42 +144,24 @@ def _title_text(value: Any) -> str:
     return ", ".join(map(_title_text, value)) if isinstance(value, list) else scalar_text(scalar(value))
 
 
-class DetailFeed(OutputFeed):
-    def __init__(self, run: Run, output: Output, parts: Parts, destination: Destination) -> None:
+class DetailBranch(Branch):
+    """The branch of an output that writes rows as they are."""
+
+    def __init__(self, run: Run, output: Output, nodes: Sequence[PlanNode], destination: Destination) -> None:
         summed = (output.totals and output.totals.fields) or ()
         at = output.totals.at if output.totals else output.at
         sums = tuple(Metric(name, "sum", (name,), at=at) for name in summed)
-        super().__init__(run, output, parts, destination, sums)
+        super().__init__(run, output, nodes, destination, sums)
         self._tables: dict[Any, tuple[TableWriter, Groups]] = {}
-        self._sorter = None
-        if output.order_by:
-            rules = SortRules(output.order_by, Subject.of_output(output, "order_by", output.at), self._orders)
-            self._sorter = Sorter(rules, destination.scratch, None if parts.field else output.limit)
 
     def _add(self, batch: Batch) -> None:
-        (self._sorter.add if self._sorter else self._route)(batch)
-
-    def drain(self) -> None:
-        if self._sorter and self.output.limit is not None:
-            self._sorter.rules.refuse_unclear_cut()
-        for batch in self._sorter.batches() if self._sorter else ():
-            self._route(batch)
-        super().drain()
-
-    def _route(self, batch: Batch) -> None:
-        field, limit = self._parts.field, self.output.limit
-        shares = self._parts.divide(batch[field].to_list()).items() if field else [(None, None)]
-        for key, positions in shares:
-            rows = batch if positions is None else batch.take(positions)
-            if limit is not None:
-                rows = rows.slice(0, limit - self._rows[key])
-            if rows:
-                writer, sums = self._table(key)
-                self._write(writer, rows, key)
-                if self._metrics:
-                    sums.add(rows)
-                for watch in self._watches:
-                    watch.see(rows)
+        for key, rows in self._parts.shares(batch):
+            writer, sums = self._table(key)
+            self._write(writer, rows, key)
+            if self._metrics:
+                sums.add(rows)
+            for watch in self._watches:
+                watch.see(rows)
 
     def _table(self, key: Any) -> tuple[TableWriter, Groups]:
         if key not in self._tables:
@@ -197,32 +185,22 @@ class Gathered(NamedTuple):
     summed_keys: list[list[Any]]  # For each DoubleCountWatch.
 
 
-class AggregateFeed(OutputFeed):
+class AggregateBranch(Branch):
+    """The branch of an aggregate output. The nodes after the Aggregate run once for each file."""
+
     def __init__(
-        self,
-        run: Run,
-        output: Output,
-        parts: Parts,
-        destination: Destination,
-        aggregate: Aggregate,
-        spills: bool,
+        self, run: Run, output: Output, nodes: Sequence[PlanNode], destination: Destination, spills: bool
     ) -> None:
-        super().__init__(run, output, parts, destination, aggregate.metrics, spills)
-        self._aggregate = aggregate
-        by = tuple(dict.fromkeys([*aggregate.group_by, *filter(None, [parts.field])]))
-        self._groups = Groups(by, self._metrics, self._owner, self._orders)
+        at, node = next((at, node) for at, node in enumerate(nodes) if isinstance(node, Aggregate))
+        super().__init__(run, output, nodes[:at], destination, node.spec.metrics, spills)
+        self._aggregator = AggregateOperator(run, node)
+        self._narrowing = nodes[at + 1 :]
+        self._groups = self._aggregator.groups
         self._groups_of: dict[Any, list[int]] = {}
-        self._truths = [
-            (Subject(metric.id, f"{metric.id!r} of {self._owner}", metric.at), TruthRule(*metric.fields))
-            for metric in aggregate.metrics
-            if metric.kind == "count_true" and metric.fields[0] in run.column_info
-        ]
 
     def _add(self, batch: Batch) -> None:
-        for subject, rule in self._truths:
-            self._run.refuse(subject, batch, rule.misuses(batch))
         known = len(self._groups)
-        self._groups.add(batch)
+        self._aggregator.push(batch)
         self._assign_parts(known)
         for watch in self._watches:
             watch.see(batch)
@@ -244,10 +222,9 @@ class AggregateFeed(OutputFeed):
 
     def finish(self) -> None:
         for key in self._parts.by_key:
-            groups = self._groups
-            if self._parts.field:
-                groups = groups.regrouped(self._aggregate.group_by, self._groups_of.get(key, []))[0]
-            summary = Summary(self._run, self.output, self._aggregate, groups, self._groups)
+            summary = self._aggregator.summary(self._groups_of.get(key, []) if self._parts.field else None)
+            for node in self._narrowing:
+                summary.shown = operator_for(self._run, node).whole(summary.shown)
             (self._write_pivot if self.output.pivot else self._write_groups)(summary, key)
 
     def _write_groups(self, summary: Summary, key: Any) -> None:
@@ -272,15 +249,12 @@ class AggregateFeed(OutputFeed):
         writer.close()
 
 
-def output_feeds(run: Run, destination: Destination, *, spills: bool = True) -> list[OutputFeed]:
+def open_branches(run: Run, destination: Destination, *, spills: bool = True) -> list[Branch]:
     """An aggregate that `spills` may set what it remembers aside on disk, and so cannot be `gathered`."""
-    demand = run.job.demand
-    parts = {
-        output.resource: Parts(output.resource, split_field(demand, output)) for output in demand.outputs
-    }
-    return [
-        AggregateFeed(run, output, parts[output.resource], destination, output.aggregate, spills)
-        if output.aggregate
-        else DetailFeed(run, output, parts[output.resource], destination)
-        for output in demand.outputs
-    ]
+    plan = run.job.plan
+    branches: list[Branch] = []
+    for output, last in zip(plan.demand.outputs, plan.branches, strict=True):
+        run.parts.setdefault(output.resource, Parts(output.resource, split_field(plan.demand, output)))
+        parts = run, output, last.chain(plan.trunk), destination
+        branches.append(AggregateBranch(*parts, spills) if output.aggregate else DetailBranch(*parts))
+    return branches

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
+from scalim_cli.columns.batch import Batch
 from scalim_cli.formats.base import Part
 from scalim_cli.formats.text import scalar
 from scalim_cli.ir.outputs import ResourceId
@@ -14,12 +16,18 @@ from scalim_cli.values.types import SCALARS, types_of
 
 
 class Parts:
-    """Shared by the outputs of one resource, so that every file gets every sheet."""
+    """The files of one resource. Its outputs share them, so that every file gets every sheet."""
 
     def __init__(self, resource: ResourceId, field: str | None) -> None:
         self.field = field
         self._resource = resource
         self.by_key: dict[Any, Part | None] = {} if field else {None: None}
+
+    def shares(self, batch: Batch) -> Iterator[tuple[Any, Batch]]:
+        """The rows of each part, with the part's key."""
+        if not self.field:
+            return iter([(None, batch)])
+        return ((key, batch.take(at)) for key, at in self.divide(batch[self.field].to_list()).items())
 
     def divide(self, values: list[Any]) -> dict[Any, list[int]]:
         """The positions of each part's values, by the part's key."""

@@ -40,7 +40,7 @@ class PivotTable:
 
         by = tuple(field for field in shown.group_by or () if field != pivot.columns)
         down, went_to = summary.totals(by, value if pivot.total else [])
-        if not (summary.is_in_group_order and shown):
+        if not (summary.is_in_group_order and shown and not output.order_by):
             down = down.take(_positions(down.row_ids, list(dict.fromkeys(went_to))))
         self._down, self._row_of = down, _positions(down.row_ids, went_to)
 

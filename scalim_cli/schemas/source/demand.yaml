@@ -90,6 +90,10 @@ definitions:
       params: &params
         type: object
         description: The loader's arguments. `$init_var`, and in lookups `$keys` or `$rows`, are filled in at any depth.
+      prepare: &prepare
+        type: array
+        items: {$ref: prepare_step}
+        description: Steps that run on the source's columns, in order, before its fields are read.
       fields: {type: object, additionalProperties: {$ref: main_field}, description: Field id -> a value of the row.}
       order_by:
         type: array
@@ -106,10 +110,22 @@ definitions:
         description: The column that identifies a row, or a list of them.
         anyOf: [{$ref: identifier}, {type: array, minItems: 1, uniqueItems: true, items: {$ref: identifier}}]
       params: *params
+      prepare: *prepare
       fields: {type: object, additionalProperties: {$ref: lookup_field}, description: Field id -> a value of the matched row.}
       lookup_cast: {$ref: lookup_cast, description: Converts the keys sent to this source. One that cannot be converted is a miss.}
       normalize: {$ref: normalize, description: Reshapes what the loader returns.}
       cache_mode: {enum: [none, preload_forever], default: none, description: "`preload_forever` calls the loader once per run, not per batch."}
+
+  prepare_step:
+    type: object
+    properties:
+      where: {$ref: text, description: Keeps the rows for which this expression holds.}
+      compute:
+        type: object
+        minProperties: 1
+        propertyNames: {$ref: text}
+        additionalProperties: {$ref: text}
+        description: Column name -> an expression that adds or replaces that column. Each may use those before it.
 
   main_field:
     type: object

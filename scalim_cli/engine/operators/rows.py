@@ -1,0 +1,90 @@
+"""The operators that change the rows: they cut them into batches, sort, limit or group them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.engine.aggregate.groups import Groups
+from scalim_cli.engine.aggregate.summary import Summary
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.sort import Sorter, SortRules
+from scalim_cli.guards.value_uses import TruthRule
+from scalim_cli.planner.nodes import Aggregate, Limit, Rebatch, Sort
+from scalim_cli.steps.base import Operator
+
+
+class RebatchOperator(Operator):
+    def __init__(self, run: Run, node: Rebatch) -> None:
+        self._run = run
+
+    def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
+        return resized(inputs[0], self._run.batch_size)
+
+
+class SortOperator(Operator):
+    def __init__(self, run: Run, node: Sort) -> None:
+        self._is_cut = node.is_cut
+        self._rules = SortRules(node.keys, Subject("order_by", node.label, node.at), node.orders)
+        self._sorter = Sorter(self._rules, run.scratch, node.top)
+
+    def push(self, batch: Batch) -> list[Batch]:
+        self._sorter.add(batch)
+        return []
+
+    def finish(self) -> Iterator[Batch]:
+        if self._is_cut:
+            self._rules.refuse_unclear_cut()
+        return self._sorter.batches()
+
+    def whole(self, table: Batch) -> Batch:
+        self._rules.check(table)
+        if self._is_cut:
+            self._rules.refuse_unclear_cut()
+        return table.take(self._rules.order(table))
+
+
+class LimitOperator(Operator):
+    def __init__(self, run: Run, node: Limit) -> None:
+        self._count = node.count
+        self._parts = run.parts[node.split] if node.split else None
+        self._passed: Counter[Any] = Counter()  # By part.
+
+    def push(self, batch: Batch) -> Iterator[Batch]:
+        for key, rows in self._parts.shares(batch) if self._parts else [(None, batch)]:
+            kept = rows.slice(0, self._count - self._passed[key])
+            self._passed[key] += len(kept)
+            yield kept
+
+    def whole(self, table: Batch) -> Batch:
+        return table.slice(0, self._count)
+
+
+class AggregateOperator(Operator):
+    """It holds its `groups`, from which an output also takes its totals and the files of a split."""
+
+    def __init__(self, run: Run, node: Aggregate) -> None:
+        self._run = run
+        self._spec = node.spec
+        self.groups = Groups(node.by, node.spec.metrics, node.owner, node.orders)
+        self._truths = [
+            (Subject(metric.id, f"{metric.id!r} of {node.owner}", metric.at), TruthRule(*metric.fields))
+            for metric in node.spec.metrics
+            if metric.kind == "count_true" and metric.fields[0] in run.column_info
+        ]
+
+    def push(self, batch: Batch) -> list[Batch]:
+        for subject, rule in self._truths:
+            self._run.refuse(subject, batch, rule.misuses(batch))
+        self.groups.add(batch)
+        return []
+
+    def summary(self, chosen: list[int] | None = None) -> Summary:
+        """The table of all the groups, or of those of one file."""
+        groups = self.groups if chosen is None else self.groups.regrouped(self._spec.group_by, chosen)[0]
+        return Summary(self._run, self._spec, groups, self.groups)
+
+    def finish(self) -> list[Batch]:
+        return [self.summary().shown]

@@ -1,0 +1,47 @@
+"""The base of a plan's nodes. It is part of the IR because a source's `prepare` steps compile to nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from scalim_cli.errors import NOWHERE, Location
+
+
+@dataclass(frozen=True, slots=True)
+class PlanNode:
+    """One thing that is done to the rows of its `inputs`. An operator runs it."""
+
+    inputs: tuple[PlanNode, ...] = field(default=(), kw_only=True)
+    at: Location = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
+
+    def needs(self, wanted: Sequence[str]) -> Iterable[str]:
+        """As a step: the columns that it must be given, to yield the `wanted` ones."""
+        return wanted
+
+    def serves(self, wanted: Sequence[str]) -> bool:
+        """As a step: whether it makes any difference to the `wanted` columns. If not, it is not run."""
+        return True
+
+    def detail(self) -> str:
+        """As a step: what `plan-dump` says after its name."""
+        return ""
+
+    def walk(self) -> Iterator[PlanNode]:
+        """The nodes of its tree, each after its inputs."""
+        for node in self.inputs:
+            yield from node.walk()
+        yield self
+
+    def chain(self, after: PlanNode | None = None) -> list[PlanNode]:
+        """The nodes that lead here through first inputs, in running order, from a leaf or from `after` on."""
+        if self is after:
+            return []
+        return [*self.inputs[0].chain(after), self] if self.inputs else [self]
+
+
+def stacked(first: PlanNode, nodes: Iterable[PlanNode]) -> PlanNode:
+    """The tree in which each of `nodes` takes the rows of the one before."""
+    for node in nodes:
+        first = replace(node, inputs=(first,))
+    return first

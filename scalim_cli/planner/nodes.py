@@ -1,0 +1,109 @@
+"""The nodes that the planner makes of a demand's own keys. A `prepare` step may bring one more."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from scalim_cli.ir import outputs
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.plan_node import PlanNode
+from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, SourceField
+from scalim_cli.values.order import Orders
+
+
+@dataclass(frozen=True, slots=True)
+class Scan(PlanNode):
+    """The fields of one source: read from its loader or, if it has an input, from that sub-plan's columns.
+
+    A sub-plan ends in scans of its own, which have a field for each column that its steps need.
+    """
+
+    source: str
+    fields: tuple[SourceField, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rebatch(PlanNode):
+    """The same rows, cut to `batch_size` and numbered again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Compute(PlanNode):
+    """Derived fields, each after its needs. Late ones are only written."""
+
+    fields: tuple[DerivedField, ...]
+    is_late: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    """One relation step, shared by every chain that starts with the same steps.
+
+    `id` also names a hidden column of the batch, which holds the key that each row matched.
+    """
+
+    id: str
+    steps: tuple[RelationStep, ...]  # From the main source up to and including this one.
+    parent: str | None = None
+    fields: tuple[SourceField, ...] = ()  # The fields that end here.
+
+    @property
+    def step(self) -> RelationStep:
+        return self.steps[-1]
+
+    @property
+    def label(self) -> str:
+        """The relation's name or, for inline steps, where they lead."""
+        return self.step.relation or f"{self.step.origin} -> {self.step.target}"
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup(PlanNode):
+    """The lookup fields. Its first input is the main rows, and the others scan the lookup sources."""
+
+    hops: tuple[Hop, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Filter(PlanNode):
+    """The rows for which `test` holds. Warnings are counted under `id`, and messages say `label`."""
+
+    test: Expression
+    id: str
+    label: str
+
+    def needs(self, wanted: Sequence[str]) -> Iterable[str]:
+        return (*wanted, *self.test.needs)
+
+    def detail(self) -> str:
+        return self.test.text
+
+
+@dataclass(frozen=True, slots=True)
+class Sort(PlanNode):
+    """The rows in order. With `is_cut` a limit follows, and with `top` no more than that many are needed."""
+
+    keys: tuple[SortKey, ...]
+    orders: Orders
+    label: str
+    is_cut: bool = False
+    top: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Limit(PlanNode):
+    """The first rows: of all, or of each file of the resource that is `split`."""
+
+    count: int
+    split: outputs.ResourceId | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate(PlanNode):
+    """A row per value of `by`, with its metrics and then its ranks, windows and calculated fields."""
+
+    by: tuple[str, ...]
+    spec: outputs.Aggregate
+    owner: str  # For messages.
+    orders: Orders

@@ -1,0 +1,84 @@
+"""Operators, which run a plan's nodes, and what a step's operator is given by the compiler and the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.errors import Location
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.plan_node import PlanNode
+
+N = TypeVar("N", bound=PlanNode)
+
+
+class Operator:
+    """What runs one node, once. It takes batches and yields batches, and may drop, add or hold back rows."""
+
+    def push(self, batch: Batch) -> Iterable[Batch]:
+        """Take a batch, which is never empty, and give the rows that are ready."""
+        raise NotImplementedError
+
+    def finish(self) -> Iterable[Batch]:
+        """Give the rows that were held back, after the last batch."""
+        return ()
+
+    def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
+        """All its rows, from each input in turn. A leaf overrides this, as may a node of several inputs."""
+        for batch in chain(*inputs):
+            yield from filter(None, self.push(batch))
+        yield from filter(None, self.finish())
+
+    def whole(self, table: Batch) -> Batch:
+        """Its rows for an input that is all in one batch. Only what may follow an aggregate offers this."""
+        raise NotImplementedError
+
+
+class StepText(NamedTuple):
+    """One entry of `prepare`, which has passed the schema."""
+
+    value: Any  # What stands under the step's key, as dicts, lists and scalars.
+    source: str
+    at: Location
+    expression: Callable[..., Expression]  # Compiles the text that these keys of `value` lead to.
+
+
+class Calculation(Protocol):
+    """An expression that is ready to run over batches, under the run's guardrails."""
+
+    def test(self, batch: Batch) -> list[Any]: ...
+
+    def column(self, batch: Batch) -> Column: ...
+
+
+class StepContext(NamedTuple):
+    """What the engine lends to a step."""
+
+    variables: Mapping[str, Any]
+    columns: Mapping[str, ColumnInfo]  # What is known of the columns that come in.
+    scratch: Callable[[], Path]  # A place for a `Spool`.
+    calculation: Callable[[Expression, str, str], Calculation]  # Given an id, and a label for messages.
+
+
+class StepOperator(Operator, Generic[N]):
+    """The operator of a step, with the way from YAML to its node."""
+
+    node_type: ClassVar[type[PlanNode]]
+
+    def __init__(self, context: StepContext, node: N) -> None:
+        self.context = context
+        self.node = node
+
+    @staticmethod
+    def read(text: StepText) -> Sequence[PlanNode]:
+        """The nodes that an entry stands for, in order. A fault is a ConfigError."""
+        raise NotImplementedError
+
+    def columns(self) -> Mapping[str, ColumnInfo]:
+        """What is known of the columns that go out. A step must leave out those whose values it changes."""
+        return self.context.columns
