@@ -14,7 +14,7 @@ from scalim_cli.api.services import source_kind, work_for
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
-from scalim_cli.engine.operators.loaders import reads_file, variables_read
+from scalim_cli.engine.loaders import reads_file, variables_read
 from scalim_cli.engine.report.layouts import check_layout
 from scalim_cli.engine.results import META_HEADER, RunResult, conclude, meta_book, meta_rows
 from scalim_cli.engine.runner import Outcome, execute

@@ -24,8 +24,8 @@ from scalim_cli.cluster.worker import (
     run_partition,
 )
 from scalim_cli.columns.batch import Batch, joined
+from scalim_cli.engine.loaders import files_read
 from scalim_cli.engine.operators.columns import Stage
-from scalim_cli.engine.operators.loaders import files_read
 from scalim_cli.engine.pipeline import Workload
 from scalim_cli.engine.report.outputs import AggregateBranch, Branch
 from scalim_cli.errors import RunError

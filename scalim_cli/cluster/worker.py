@@ -20,9 +20,9 @@ from scalim_cli.cluster.data_copies import SAME_DATA_HINT, difference, digests
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job, Linking, link_plan
+from scalim_cli.engine.loaders import files_read
 from scalim_cli.engine.lookup.misses import Misses
 from scalim_cli.engine.operators.columns import Stage
-from scalim_cli.engine.operators.loaders import files_read
 from scalim_cli.engine.pipeline import Trunk
 from scalim_cli.engine.report.outputs import AggregateBranch, Gathered, open_branches
 from scalim_cli.errors import RunError, ScalimError

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.job import Job
-from scalim_cli.engine.report.parts import Parts
+from scalim_cli.engine.parts import Parts
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import Error

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.operators.columns import Stage
-from scalim_cli.engine.operators.source_fields import warn_of_absent_paths
 from scalim_cli.engine.pipeline import LocalWork, StartWork, Trunk, Workload
 from scalim_cli.engine.report import checks
 from scalim_cli.engine.report.layouts import ColumnLayout, RowLayout, Tap
 from scalim_cli.engine.report.outputs import open_branches
+from scalim_cli.engine.source_fields import warn_of_absent_paths
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import (

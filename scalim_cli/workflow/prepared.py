@@ -8,7 +8,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from scalim_cli.engine.job import Job
-from scalim_cli.engine.operators.loaders import request_for
+from scalim_cli.engine.loaders import request_for
 from scalim_cli.engine.report.layouts import check_layout
 from scalim_cli.errors import Location
 from scalim_cli.expr.codegen import Scope

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from scalim_cli import ConfigError, EventType, Recorder, RunError
-from scalim_cli.engine.operators import sort as sorting
+from scalim_cli.engine import sort as sorting
 from tests.reports import column, run, table, written
 
 

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import pytest
 
 from scalim_cli import ConfigError, RunError
-from scalim_cli.engine.operators import sort as sorting
+from scalim_cli.engine import sort as sorting
 from tests.reports import column, run, table, written
 
 

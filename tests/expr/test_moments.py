@@ -116,7 +116,7 @@ def test_times_with_a_zone_group_sort_and_join_as_instants(tmp_path):
 
 @pytest.mark.parametrize("run_bytes", [1, 2**20])
 def test_text_with_a_zone_sorts_as_instants(tmp_path, monkeypatch, run_bytes):
-    monkeypatch.setattr("scalim_cli.engine.operators.sort.RUN_BYTES", run_bytes)
+    monkeypatch.setattr("scalim_cli.engine.sort.RUN_BYTES", run_bytes)
     rows = table(
         "n at", (3, "2025-10-26T02:10+01:00"), (2, "2025-10-26T02:30+02:00"), (1, "2025-10-26T00:20Z")
     )

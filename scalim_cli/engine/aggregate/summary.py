@@ -12,7 +12,7 @@ from scalim_cli.engine.aggregate.groups import Groups, explaining
 from scalim_cli.engine.aggregate.metrics import new_state
 from scalim_cli.engine.aggregate.windows import Shares, ranked, sequenced
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.operators.compute import Formula
+from scalim_cli.engine.formula import Formula
 from scalim_cli.errors import RunError
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Aggregate, Metric, PostField, Rank

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.engine import source_fields as fields
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.job import ZERO_DEFAULTS
 from scalim_cli.engine.lookup.misses import Misses, trace
 from scalim_cli.engine.lookup.outgoing import Outgoing
 from scalim_cli.engine.lookup.scheduler import Calls, Scheduler
 from scalim_cli.engine.lookup.source import LookupSource
 from scalim_cli.engine.lookup.table import Found, LookupTable
-from scalim_cli.engine.operators import source_fields as fields
-from scalim_cli.engine.operators.compute import Formula
 from scalim_cli.errors import RunError, shown
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import LoaderCall, LoaderSlim, OperatorSpan

@@ -12,10 +12,10 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run
+from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
 from scalim_cli.engine.lookup import normalize
 from scalim_cli.engine.lookup.table import LookupTable
-from scalim_cli.engine.operators.loaders import blaming, params_of, run_request, with_retry
-from scalim_cli.engine.operators.scan import note_columns
+from scalim_cli.engine.source_fields import note_columns
 from scalim_cli.errors import shown
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import LoaderCall

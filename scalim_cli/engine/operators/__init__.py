@@ -1,1 +1,1 @@
-"""The operators that read, calculate and order rows."""
+"""The operators that run a plan's nodes, and their registry."""

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.lookup.operator import Lookups
-from scalim_cli.engine.operators.compute import Formula
-from scalim_cli.engine.operators.source_fields import check_required
+from scalim_cli.engine.source_fields import check_required
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import FieldCompute, OperatorSpan
 from scalim_cli.ir.sources import DerivedField

@@ -10,8 +10,8 @@ from typing import Any
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.operators.columns import ComputeOperator, LookupOperator
-from scalim_cli.engine.operators.compute import Formula
 from scalim_cli.engine.operators.rows import AggregateOperator, LimitOperator, RebatchOperator, SortOperator
 from scalim_cli.engine.operators.scan import ScanOperator
 from scalim_cli.ir.formulas import Expression

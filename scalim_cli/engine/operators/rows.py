@@ -10,7 +10,7 @@ from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.operators.sort import Sorter, SortRules
+from scalim_cli.engine.sort import Sorter, SortRules
 from scalim_cli.guards.value_uses import TruthRule
 from scalim_cli.planner.nodes import Aggregate, Limit, Rebatch, Sort
 from scalim_cli.steps.base import Operator

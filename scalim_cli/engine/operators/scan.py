@@ -10,14 +10,12 @@ from types import GeneratorType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch, resized
-from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.engine import source_fields as fields
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.operators import source_fields as fields
-from scalim_cli.engine.operators.loaders import blaming, params_of, run_request, with_retry
+from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
 from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.guards.missing_columns import SpellingWatch
-from scalim_cli.ir.sources import SourceField
 from scalim_cli.planner.nodes import Scan
 from scalim_cli.sources.base import Reader
 from scalim_cli.steps.base import Operator
@@ -55,7 +53,7 @@ class ScanOperator(Operator):
             self.reader = called(lambda: run.open_reader(source, request))
         if self.reader:
             self.expected_rows = self.reader.row_count
-            note_columns(run, self._node.fields, self.reader.columns)
+            fields.note_columns(run, self._node.fields, self.reader.columns)
         if is_main and not self._node.inputs:
             names, duration = [item.id for item in self._node.fields], time.perf_counter() - started
             rows = self.reader or self._rows
@@ -123,9 +121,3 @@ class ScanOperator(Operator):
             self.reader.close()
         elif isinstance(self._rows, GeneratorType):
             self._rows.close()  # So that its `finally` runs now, not whenever it is collected.
-
-
-def note_columns(run: Run, read: Iterable[SourceField], columns: Mapping[str, ColumnInfo]) -> None:
-    for item in read:
-        if len(item.path) == 1 and item.cast is None and item.path[0] in columns:
-            run.column_info[item.id] = columns[str(item.path[0])]

@@ -9,8 +9,8 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.lookup.misses import Misses
-from scalim_cli.engine.operators.compute import Formula
 from scalim_cli.errors import RunError, counted
 from scalim_cli.ir.demand import OutputCheck, RelationCheck
 from scalim_cli.ir.outputs import Output

@@ -12,11 +12,11 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.operators.compute import Formula
+from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.operators.registry import operator_for
 from scalim_cli.engine.operators.rows import AggregateOperator
+from scalim_cli.engine.parts import Parts
 from scalim_cli.engine.report.checks import FailedCheck, OutputChecker
-from scalim_cli.engine.report.parts import Parts
 from scalim_cli.engine.report.pivot import PivotTable
 from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
 from scalim_cli.formats.text import scalar, scalar_text

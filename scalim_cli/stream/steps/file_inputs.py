@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
-from scalim_cli.engine.operators.loaders import params_of
+from scalim_cli.engine.loaders import params_of
 from scalim_cli.errors import RunError
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.sources import Source

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.engine.report.parts import Parts
+from scalim_cli.engine.parts import Parts
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Part, TableWriter, table_batch
 from scalim_cli.formats.registry import FORMATS

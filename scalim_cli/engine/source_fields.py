@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Any
@@ -129,3 +129,9 @@ def check_required(run: Run, subject: Subject, batch: Batch, hits: Sequence[bool
         message = f"{subject.label} is required, but it is empty in {batch.describe(gaps[0])}"
         hint = "correct the data, or take the field out of guardrails.required_fields"
         run.breach(RunError(message, at=subject.at, hint=hint, code=code), subject.id)
+
+
+def note_columns(run: Run, read: Iterable[SourceField], columns: Mapping[str, ColumnInfo]) -> None:
+    for item in read:
+        if len(item.path) == 1 and item.cast is None and item.path[0] in columns:
+            run.column_info[item.id] = columns[str(item.path[0])]

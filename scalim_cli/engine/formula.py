@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.operators.source_fields import cleaned
+from scalim_cli.engine.source_fields import cleaned
 from scalim_cli.errors import describe_exception, shown
 from scalim_cli.guards.blanks import inherited
 from scalim_cli.guards.evaluator import Evaluator, Misread
