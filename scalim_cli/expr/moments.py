@@ -8,7 +8,7 @@ from decimal import ROUND_HALF_EVEN, Decimal
 from functools import lru_cache
 from typing import Any
 
-from scalim_cli.errors import near_names, shown
+from scalim_cli.errors import did_you_mean, near_names, shown
 from scalim_cli.values.casts import (
     at_midnight,
     at_offset,
@@ -202,5 +202,5 @@ def zone_named(name: Any) -> tzinfo:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         close = near_names(name[:100], available_timezones())
-        advice = f"did you mean {close[0]!r}?" if close else "write one such as 'Europe/Berlin' or 'UTC'"
+        advice = did_you_mean(close, "write one such as 'Europe/Berlin' or 'UTC'")
         raise ValueError(f"there is no time zone {shown(name)}; {advice}") from None

@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from scalim_cli.errors import PicklableError, counted, near_names
+from scalim_cli.errors import PicklableError, counted, did_you_mean, near_names
 from scalim_cli.expr import common_mistakes, limits, moments
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
 from scalim_cli.values.casts import MAX_DIGITS, read_number
@@ -258,7 +258,7 @@ class _Checker:
     def _function(self, node: ast.Name) -> str:
         if node.id not in FUNCTIONS:
             close = [name for name in near_names(node.id, FUNCTIONS) if abs(len(name) - len(node.id)) < 3]
-            guess = f"did you mean {close[0]!r}?" if close else _USE_CALL_BY
+            guess = did_you_mean(close, _USE_CALL_BY)
             hint = common_mistakes.OTHER_NAMES.get(node.id.lower(), guess)
             raise self.refuse(node, f"unknown function {node.id!r}", hint)
         return node.id

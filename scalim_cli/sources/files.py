@@ -17,7 +17,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TextIO
 
-from scalim_cli.errors import Location, RunError, near_names
+from scalim_cli.errors import Location, RunError, did_you_mean, near_names
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
 
@@ -245,6 +245,6 @@ def _no_match(request: Request) -> RunError:
     if os.path.exists(path):
         hint = "that is a folder or a pipe; name a file, or several with a pattern such as data/*.csv"
     else:
-        hint = f"did you mean {close[0]!r}?" if close else "a path starts at the folder of the YAML file"
+        hint = did_you_mean(close, "a path starts at the folder of the YAML file")
     message = f"no file matches {shown_path(path)!r}, the `path` of source {request.source_id!r}"
     return RunError(message, at=request.at, hint=hint, code="missing_file")
