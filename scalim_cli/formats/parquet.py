@@ -17,6 +17,7 @@ from scalim_cli.formats.base import FileWriter, Role, Section, TableDescription,
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import check_encodable, has_zone, kinds_in, scalar, scalar_text
 from scalim_cli.ir.outputs import Resource
+from scalim_cli.values.casts import at_midnight
 from scalim_cli.values.types import NONE, SCALARS, Types, types_of
 
 _GROUP_CELLS = 1_000_000
@@ -152,7 +153,7 @@ class _Profile:
         elif pa.types.is_decimal(arrow_type) and self.kinds != {Decimal}:
             convert = _decimal
         elif self.kinds == {date, datetime}:
-            convert = _moment
+            convert = at_midnight
         else:
             return values
         return [None if value is None else convert(value) for value in values]
@@ -160,10 +161,6 @@ class _Profile:
 
 def _decimal(number: float | Decimal) -> Decimal:
     return Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
-
-
-def _moment(day: date) -> datetime:
-    return day if isinstance(day, datetime) else datetime.combine(day, time())
 
 
 def _is_utf8(values: list[Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -36,18 +36,18 @@ class SourceKind:
         return p.PATH in self.params
 
     def open(self, request: Request) -> Reader:
-        reader: Reader = self._function("open_source")(request)
+        reader: Reader = self._code.open_source(request)
         return reader
 
     def column_names(self, request: Request) -> list[str]:
         """The columns that a source has, for a request that needs none yet. Some may be empty or repeated."""
-        return list(self._function("column_names")(request))
+        return list(self._code.column_names(request))
 
     def input_files(self, request: Request) -> Sequence[Path]:
         """The files that a source would read, found without reading any data."""
         if self.by_path:
             return files.matching(request)
-        return list(self._function("input_files")(request)) if self.module else ()
+        return list(self._code.input_files(request)) if self.module else ()
 
     def would_read(self, request: Request, path: Path) -> bool:
         """Whether a source reads `path`, or would once a file of that name is written."""
@@ -59,9 +59,9 @@ class SourceKind:
         """The variables that a source takes from the policy rather than through its params."""
         return ()
 
-    def _function(self, name: str) -> Callable[[Request], Any]:
-        function: Callable[[Request], Any] = getattr(import_module(f"{__package__}.{self.module}"), name)
-        return function
+    @property
+    def _code(self) -> Any:
+        return import_module(f"{__package__}.{self.module}")
 
 
 Kinds = Mapping[str, SourceKind]  # By id, without the `^`.

@@ -125,36 +125,24 @@ def open_table(
         needed=tuple(name for name in request.needed if name not in origins),
         declared=tuple(name for name in request.declared if name not in origins),
     )
-    tables, infos, converters = _opened(held, grids_of(held))
-    columns = {name: infos.get(name, ColumnInfo(frozenset({str}))) for name in request.needed}
-    return TableReader(tables, columns, converters, origins)
-
-
-def _opened(request: Request, grids: Sequence[Grid]) -> _Settled:
-    options = table_options(request)
-    tables = [_table(grid, request, options) for grid in grids]
-    DeclaredTypes(request).check_names(dict.fromkeys(name for table in tables for name in table.header.cells))
+    grids, options = grids_of(held), table_options(held)
+    tables: list[FileTable] = []
     by_delimiter: dict[str, list[FileTable]] = {}
-    for table in tables:
-        by_delimiter.setdefault(table.header.delimiter, []).append(table)
+    for grid in grids:
+        header = find_header(grid, held)
+        positions = names.positions(held, header.cells, grid.at(header.line))
+        tables.append(FileTable(grid, header, positions, options, notices=held.notices))
+        by_delimiter.setdefault(header.delimiter, []).append(tables[-1])
+    DeclaredTypes(held).check_names(dict.fromkeys(name for table in tables for name in table.header.cells))
     # Files with different delimiters were saved under different customs. One cannot vouch for another.
     for delimiter, alike in by_delimiter.items() if len(by_delimiter) > 1 else ():
-        reader = TableReader(*_settled(request, options, alike, delimiter == ","))
+        reader = TableReader(*_settled(held, options, alike, delimiter == ","))
         if options.types:
             for _ in reader.read():
                 pass
-    return _settled(request, options, tables, "," in by_delimiter)
-
-
-def _table(grid: Grid, request: Request, options: TableOptions) -> FileTable:
-    header = find_header(grid, request)
-    return FileTable(
-        grid,
-        header,
-        names.positions(request, header.cells, grid.at(header.line)),
-        options,
-        notices=request.notices,
-    )
+    tables, infos, converters = _settled(held, options, tables, "," in by_delimiter)
+    columns = {name: infos.get(name, ColumnInfo(frozenset({str}))) for name in request.needed}
+    return TableReader(tables, columns, converters, origins)
 
 
 def cell_rules(request: Request, options: TableOptions, commas: bool) -> dict[str, CellRules]:

@@ -50,15 +50,14 @@ def write_starter(
         hint = "choose another name with --output"
         raise RunError("the file exists already", at=Location(str(target)), hint=hint, code="file_exists")
     if not data.is_file():
-        raise RunError("there is no such file", at=Location(str(data)), code="missing_file")
-    draft = _first_draft(data, plain_name.suffix, {"encoding": encoding, "sheet": sheet, "table": table})
+        raise RunError("there is no such file", at=at, code="missing_file")
+    draft = _first_draft(data, plain_name.suffix, {"encoding": encoding, "sheet": sheet, "table": table}, at)
     try:
         draft = _study_table(draft, at) if HEADER_ROW in draft.kind.params else _study_records(draft)
     except RunError as error:
         if error.code == "wrong_encoding":
-            error.hint = "name its encoding, such as --encoding " + ", ".join(
-                other_encodings(encoding or "utf-8")
-            )
+            others = ", ".join(other_encodings(encoding or "utf-8"))
+            error.hint = f"name its encoding, such as --encoding {others}"
         raise
     reasons = "; ".join(f"{name!r}, as {reason}" for name, reason in draft.left_out.items())
     if not draft.columns:
@@ -80,17 +79,15 @@ def write_starter(
     return target
 
 
-def _first_draft(data: Path, suffix: str, options: dict[str, str | None]) -> Draft:
+def _first_draft(data: Path, suffix: str, options: dict[str, str | None], at: Location) -> Draft:
     loader = _LOADERS.get(suffix.lower() or ".csv")
     if loader is None:
         hint = f"the known kinds are {listed(_LOADERS)}; text files may also end in .gz"
-        raise RunError(
-            f"cannot read {suffix} files", at=Location(str(data)), hint=hint, code="unknown_format"
-        )
+        raise RunError(f"cannot read {suffix} files", at=at, hint=hint, code="unknown_format")
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
         if _PARAM_OF[name] not in KINDS[loader].params:
-            raise RunError(f"--{name} does not apply to this kind of file", at=Location(str(data)))
+            raise RunError(f"--{name} does not apply to this kind of file", at=at)
     draft = Draft(loader, _location(loader, data))
     if loader != "sql":
         draft.params |= given
@@ -99,7 +96,7 @@ def _first_draft(data: Path, suffix: str, options: dict[str, str | None]) -> Dra
         tables = [name for batch in reader.read() for name in batch["name"].to_list()]
     table = given.get("table") or next(iter(tables), None)
     if table is None:
-        raise RunError("the database has no tables", at=Location(str(data)))
+        raise RunError("the database has no tables", at=at)
     draft.params["query"] = 'select * from "{}"'.format(table.replace('"', '""').replace(":", r"\:"))
     if others := [name for name in tables if name != table]:
         draft.choices["query"] = f"Only the table {table!r} is read, and not {listed(map(repr, others))}."

@@ -52,7 +52,7 @@ def demand_lines(draft: Draft, stem: str, target: Path) -> Iterator[str]:
     ids = _field_ids(draft.columns)
     yield from modelines("demand", str(SCHEMA_FOLDER))
     yield ""
-    yield _comment(f"Run it with: scalim run {target.name}")
+    yield f"# Run it with: scalim run {printable(target.name)}"
     yield f"name: {_scalar(stem)}"
     yield ""
     yield "main_source:"
@@ -69,7 +69,7 @@ def demand_lines(draft: Draft, stem: str, target: Path) -> Iterator[str]:
         kinds = sorted({kind_name(kind) for kind in draft.value_types[column]} - {"empty"})
         remark = "; ".join(filter(None, (" or ".join(kinds) or "empty", draft.column_remarks.get(column))))
         cast = {"value_cast": "auto"} if column in draft.encoded else {}
-        yield f"    {field_id}: {_flow(_definition(field_id, column, draft) | cast)}  {_comment(remark)}"
+        yield f"    {field_id}: {_flow(_definition(field_id, column, draft) | cast)}  # {printable(remark)}"
     first = next(iter(ids.values()))
     yield _TAIL.format(
         first=first,
@@ -107,9 +107,8 @@ def _field_ids(columns: Sequence[str]) -> dict[str, str]:
     taken = set()
     for column in columns:
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", normalize("NFKC", column)).lower()
-        base = re.sub("_+", "_", "".join(c if f"_{c}".isidentifier() else "_" for c in spaced)).strip("_")[
-            :60
-        ]
+        legal = "".join(c if f"_{c}".isidentifier() else "_" for c in spaced)
+        base = re.sub("_+", "_", legal).strip("_")[:60]
         base = base if base.isidentifier() else f"column_{base}".rstrip("_")
         base += "_" if keyword.iskeyword(base) or base in _RESERVED else ""
         field_id, number = base, 1
@@ -145,10 +144,6 @@ def _scalar(value: str | int) -> str:
     if value.isprintable():
         return "'" + value.replace("'", "''") + "'"
     return printable(json.dumps(value, ensure_ascii=False))
-
-
-def _comment(text: str) -> str:
-    return "# " + printable(text)
 
 
 def printable(text: str) -> str:

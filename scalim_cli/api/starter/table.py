@@ -17,20 +17,17 @@ _SAMPLE_ROWS = 300
 
 
 def layout_of(draft: Draft, at: Location) -> Layout:
-    layout = _of_best_sheet(draft) if draft.loader == "xlsx" else _of_text(draft)
+    if draft.loader == "xlsx":
+        what, layout = "sheet", _of_best_sheet(draft)
+    else:
+        [grid] = csv.grids(draft.request())
+        top = grid.top(1, _SAMPLE_ROWS)
+        if any("\0" in cell for row in top[:8] for cell in row.cells):
+            raise RunError("the file is not plain text", at=grid.at(), code="wrong_encoding")
+        what, layout = "file", find_layout(top)
     if layout is None:
-        raise RunError(
-            f"the {'sheet' if draft.loader == 'xlsx' else 'file'} is empty", at=at, code="no_header"
-        )
+        raise RunError(f"the {what} is empty", at=at, code="no_header")
     return layout
-
-
-def _of_text(draft: Draft) -> Layout | None:
-    [grid] = csv.grids(draft.request())
-    top = grid.top(1, _SAMPLE_ROWS)
-    if top and any("\0" in cell for row in top[:8] for cell in row.cells):
-        raise RunError("the file is not plain text", at=grid.at(), code="wrong_encoding")
-    return find_layout(top)
 
 
 def _of_best_sheet(draft: Draft) -> Layout | None:

@@ -126,11 +126,8 @@ def _read_through(draft: Draft, reader: Reader) -> bool:
         )
     # `null_values` holds for every column, and among words NA may be Namibia.
     spoilt = {name for name, oddity in odd.items() if oddity.value in gaps[name]}
-    nulls = (
-        set()
-        .union(*(gaps[name] for name in spoilt))
-        .difference(*(gaps[name] for name in gaps.keys() - spoilt))
-    )
+    nulls = {text for name in spoilt for text in gaps[name]}
+    nulls -= {text for name in gaps.keys() - spoilt for text in gaps[name]}
     if nulls := nulls.difference(draft.params.get("null_values", ())):
         _read_as_empty(draft, nulls)
     if twins or nulls:

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from xlsxwriter import Workbook
+from xlsxwriter.utility import xl_col_to_name
 
 from scalim_cli.errors import listed
 from scalim_cli.formats.base import FileWriter, Section, TableDescription
 from scalim_cli.formats.origin import Origin
-from scalim_cli.formats.xlsx.cells import column_letters
 from scalim_cli.formats.xlsx.chart import CHART_COLUMNS, add_chart
 from scalim_cli.formats.xlsx.sheet import Page, Sheet
 from scalim_cli.formats.xlsx.strings import SharedStrings
@@ -89,7 +89,7 @@ def splice(
             xml = source.read(name)
             if tab := tab_of.get(name):
                 head, tail = _SHEET_DATA.split(xml)
-                corner = f"{column_letters(len(tab.sheet.first.cells) - 1)}{max(tab.page.last_row, 1)}"
+                corner = f"{xl_col_to_name(len(tab.sheet.first.cells) - 1)}{max(tab.page.last_row, 1)}"
                 head = re.sub(rb"<dimension [^>]*>", f'<dimension ref="A1:{corner}"/>'.encode(), head)
                 tab.page.body.add_to(book, name, head + b"<sheetData>" + tab.top, b"</sheetData>" + tail)
             elif name == "xl/sharedStrings.xml":

@@ -11,6 +11,7 @@ from itertools import repeat
 from types import NoneType
 from typing import Any
 
+from xlsxwriter.utility import xl_col_to_name
 from xlsxwriter.worksheet import FUTURE_FUNCTIONS
 
 from scalim_cli.columns.column import Column
@@ -88,11 +89,6 @@ _FORMULA_WIDTH = 12
 _INDENT = 1
 
 
-def column_letters(position: int) -> str:
-    before, last = divmod(position, 26)
-    return (column_letters(before - 1) if before else "") + chr(ord("A") + last)
-
-
 def weave(strands: Sequence[Strand], rows: int) -> bytes:
     """Lay the strands out in one flat list and join it once, so that no Python code runs per cell."""
     row: list[str] = []
@@ -121,7 +117,7 @@ class ColumnCells:
         self._numbers = Numbers()
         self._number_format = self._format if column.format else self._numbers
         self._position = position
-        self._start = f'<c r="{column_letters(position)}'
+        self._start = f'<c r="{xl_col_to_name(position)}'
         self._strings = strings
         self._styles = styles
         self._formulas = formulas

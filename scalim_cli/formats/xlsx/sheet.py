@@ -96,27 +96,25 @@ class Sheet:
     def begin(self, table: TableDescription, origin: Origin) -> SheetSection:
         if not table.columns:  # A pivot over no rows may have none, but a title needs a cell to stand in.
             table = replace(table, columns=(OutputColumn("", ""),))
-        (self._append if self.sections else self._start)(table, origin)
-        return self.sections[-1]
-
-    def _start(self, table: TableDescription, origin: Origin) -> None:
+        if self.sections:
+            section = SheetSection(self, table, origin, self.first.cells)
+            self.sections.append(section)
+            if table.header:
+                page = self.page_with_room()
+                if page is self.pages[0] or page.last_row > self.top_rows or not self.first.table.header:
+                    page.last_row += 1
+                    page.body.append(section.header_row(page.last_row).encode())
+            return section
         cells = [
             ColumnCells(column, position, self._strings, self._styles, self._formulas)
             for position, column in enumerate(table.columns)
         ]
         self.sections.append(SheetSection(self, table, origin, cells))
-        self._add_page()
+        self.page_with_room()
         origin.at_row("title").convert(0, lambda text: classify(text, False), [table.title])
         for position, header in enumerate(table.headers):
             origin.at_row("header").convert(position, lambda text: classify(text, False), [header])
-
-    def _append(self, table: TableDescription, origin: Origin) -> None:
-        self.sections.append(SheetSection(self, table, origin, self.first.cells))
-        if table.header:
-            page = self.page_with_room()
-            if page is self.pages[0] or page.last_row > self.top_rows or not self.first.table.header:
-                page.last_row += 1
-                page.body.append(self.sections[-1].header_row(page.last_row).encode())
+        return self.first
 
     def top(self) -> bytes:
         """The title and header rows. They are made last, when it is known which columns hold numbers."""
@@ -134,13 +132,10 @@ class Sheet:
         return widths
 
     def page_with_room(self) -> Page:
-        if self.pages[-1].last_row >= MAX_ROWS:
-            self._add_page()
+        if not self.pages or self.pages[-1].last_row >= MAX_ROWS:
+            body = Deflated(self._scratch.with_suffix(f".{len(self.pages)}"))
+            self.pages.append(Page(body, self.top_rows, self.top_rows))
         return self.pages[-1]
-
-    def _add_page(self) -> None:
-        body = Deflated(self._scratch.with_suffix(f".{len(self.pages)}"))
-        self.pages.append(Page(body, self.top_rows, self.top_rows))
 
 
 def _lines(header: str, room: float) -> int:

@@ -65,7 +65,10 @@ def classify(value: Any, formulas: bool) -> Cell:
     if kind is bool:
         return Cell("boolean", value)
     if kind in _TEMPORAL:
-        return _temporal(value)
+        if fitting := temporal_kind([value], kind):
+            return Cell(fitting, value)
+        text = scalar_text(value) if kind is timedelta else value.isoformat()
+        return Cell("text", text, None if getattr(value, "tzinfo", None) else _ODD_DATE)
     if -EXACT_CENTS < value < EXACT_CENTS or _survives(value):
         return Cell("number", value)
     warning = INFINITY_WARNING if value in INFINITIES else _LONG_NUMBER
@@ -95,14 +98,6 @@ def _text(text: str, formulas: bool) -> Cell:
             "write this output to a CSV file, which keeps it whole",
         )
     return Cell(kind, text)
-
-
-def _temporal(value: Any) -> Cell:
-    if kind := temporal_kind([value], type(value)):
-        return Cell(kind, value)
-    if isinstance(value, timedelta):
-        return Cell("text", scalar_text(value), _ODD_DATE)
-    return Cell("text", value.isoformat(), None if getattr(value, "tzinfo", None) else _ODD_DATE)
 
 
 def temporal_kind(values: list[Any], of: type) -> Kind | None:

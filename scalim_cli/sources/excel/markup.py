@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import IO, NamedTuple
 from urllib.parse import unquote
@@ -87,8 +88,8 @@ class Parser:
         yield
 
     def parse(self, stream: IO[bytes]) -> None:
-        for _ in self.steps(stream):
-            pass
+        with stream:
+            deque(self.steps(stream), maxlen=0)
 
     def _end(self, name: str) -> None:
         if name == self.record:
@@ -100,22 +101,17 @@ class Parser:
 
 
 class _Starts(Parser):
-    def __init__(self, see: Callable[[str, Attributes, str], None]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._see = see
+        self.found: list[tuple[str, Attributes, str]] = []
         self._open = [""]
 
     def start(self, name: str, attributes: Attributes) -> None:
-        self._see(name, local_keys(attributes), self._open[-1])
+        self.found.append((name, local_keys(attributes), self._open[-1]))
         self._open.append(name)
 
     def end(self, name: str) -> None:
         self._open.pop()
-
-
-def each_element(stream: IO[bytes], see: Callable[[str, Attributes, str], None]) -> None:
-    """Call `see` with each element's name, its attributes and its parent's name."""
-    _Starts(see).parse(stream)
 
 
 @lru_cache(1024)
@@ -155,6 +151,8 @@ class Link(NamedTuple):
 
 
 class Package:
+    """A zip file of parts, whose names match in any letter case."""
+
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
         self._entries = {_folded(entry.filename): entry for entry in archive.infolist()}
@@ -170,20 +168,26 @@ class Package:
             raise OverLimit(f"the part {part} unpacks to more than the limit of {most_mib:,} MiB")
         return self._archive.open(entry)
 
+    def elements(self, part: str) -> Iterator[tuple[str, Attributes, str]]:
+        """Each element of a part: its name, its attributes and its parent's name."""
+        parser = _Starts()
+        with self.open(part) as stream:
+            for _ in parser.steps(stream):
+                yield from parser.found
+                parser.found.clear()
+
+    def is_empty(self, part: str) -> bool:
+        return not self._entries[_folded(part)].file_size
+
     def links(self, part: str) -> dict[str, Link]:
         """What a part refers to, by id. The package itself is the part with no name."""
         folder, name = posixpath.split(part)
-        found = {}
-
-        def see(element: str, attributes: Attributes, parent: str) -> None:
+        listing, found = posixpath.join(folder, "_rels", f"{name}.rels"), {}
+        for element, attributes, _ in self.elements(listing) if listing in self else ():
             if element == "Relationship":
                 target = posixpath.join("/", folder, attributes.get("Target", "").replace("\\", "/"))
                 kind = attributes.get("Type", "").rpartition("/")[2]
                 found[attributes.get("Id", "")] = Link(kind, posixpath.normpath(target).lstrip("/"))
-
-        if (listing := posixpath.join(folder, "_rels", f"{name}.rels")) in self:
-            with self.open(listing) as stream:
-                each_element(stream, see)
         return found
 
     def find(self, links: dict[str, Link], kind: str, usual_name: str) -> str | None:

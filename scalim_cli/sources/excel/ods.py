@@ -7,20 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from scalim_cli.sources.excel import book as cells
-from scalim_cli.sources.excel.book import (
-    BLANK,
-    GENERAL,
-    LONGEST_TEXT,
-    UNCALCULATED,
-    Batcher,
-    ByteStore,
-    Cell,
-    Merge,
-    OverLimit,
-    SheetRows,
-    StoredRows,
-    Style,
-)
+from scalim_cli.sources.excel.book import BLANK, GENERAL, Batcher, Cell, SheetRows, StoredRows, Style
 from scalim_cli.sources.excel.markup import MOST_SHEET_MIB, Attributes, Package, Parser, local_keys
 
 MOST_REPEATS = 2**24
@@ -39,12 +26,10 @@ class OdsBook:
     def __init__(self, package: Package) -> None:
         parser = _ContentParser()
         if "styles.xml" in package:
-            with package.open("styles.xml") as stream:
-                styles = _ContentParser()
-                styles.parse(stream)
-                parser.styles = styles.styles
-        with package.open("content.xml", MOST_SHEET_MIB) as stream:
-            parser.parse(stream)
+            styles = _ContentParser()
+            styles.parse(package.open("styles.xml"))
+            parser.styles = styles.styles
+        parser.parse(package.open("content.xml", MOST_SHEET_MIB))
         self.sheets = parser.sheets
         self._batches = parser.batches
 
@@ -95,7 +80,7 @@ class _ContentParser(Parser):
         self.styles = _Styles()
         self.sheets: dict[str, bool] = {}
         self.batches: dict[str, StoredRows] = {}
-        self._store = ByteStore()
+        self._store = cells.ByteStore()
         self._sheet = ""
         self._batcher = Batcher()
         self._column_ends: list[int] = []
@@ -120,7 +105,7 @@ class _ContentParser(Parser):
             self.characters("\n" if self._paragraphs else "")
             self._paragraphs += 1
         elif name in _SPACES:
-            self.characters(_SPACES[name] * min(int(attributes.get("c", 1)), LONGEST_TEXT + 1))
+            self.characters(_SPACES[name] * min(int(attributes.get("c", 1)), cells.LONGEST_TEXT + 1))
         elif name == "table-row":
             self._row, self._column, self._filled = attributes, 0, []
         elif name == "table-column":
@@ -158,7 +143,7 @@ class _ContentParser(Parser):
         rows, columns = int(cell.get("number-rows-spanned", 1)), int(cell.get("number-columns-spanned", 1))
         if rows * columns > 1:
             self._batcher.batch.merges.append(
-                Merge(self._line, self._line + rows - 1, first, first + columns - 1)
+                cells.Merge(self._line, self._line + rows - 1, first, first + columns - 1)
             )
         if not (self.text or "value-type" in cell or "formula" in cell):
             return
@@ -185,7 +170,7 @@ class _ContentParser(Parser):
         if kind == "error":
             return self.text, cells.ERROR
         if kind is None and "formula" in cell and not self._paragraphs:
-            return UNCALCULATED
+            return cells.UNCALCULATED
         return cell.get("string-value") or self.text, cells.TEXT
 
     def _end_row(self) -> None:
@@ -196,7 +181,7 @@ class _ContentParser(Parser):
         made = sum(len(columns) for columns, _, _ in self._filled) * (self._line - first)
         self._repeats += made - len(self._filled)
         if self._repeats > MOST_REPEATS:
-            raise OverLimit(f"filled cells are repeated more than the limit of {MOST_REPEATS:,} times")
+            raise cells.OverLimit(f"filled cells are repeated more than the limit of {MOST_REPEATS:,} times")
         for line in range(first, self._line):
             for columns, cell, formula in self._filled:
                 for column in columns:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import IO
 
 from scalim_cli.sources.excel.book import ByteStore, OverLimit, checked_text
 from scalim_cli.sources.excel.markup import Attributes, Parser, decoded, without_entities
@@ -97,6 +98,8 @@ class SharedTextsParser(TextParser):
         self._pending += map(decoded, texts) if "_x" in records or "&#" in records else texts
         return True
 
-    def after_piece(self) -> None:
-        self.texts.extend(self._pending)
-        self._pending = []
+    def read(self, stream: IO[bytes]) -> None:
+        with stream:
+            for _ in self.steps(stream):
+                self.texts.extend(self._pending)
+                self._pending = []

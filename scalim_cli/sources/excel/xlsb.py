@@ -9,16 +9,7 @@ from struct import pack, unpack, unpack_from
 from typing import IO, Any, cast
 
 from scalim_cli.sources.excel import book as cells
-from scalim_cli.sources.excel.book import (
-    GENERAL,
-    LONGEST_TEXT,
-    Batcher,
-    Cell,
-    Merge,
-    SheetRows,
-    Style,
-    text_too_long,
-)
+from scalim_cli.sources.excel.book import GENERAL, Batcher, Cell, Merge, SheetRows, Style
 from scalim_cli.sources.excel.markup import MOST_SHEET_MIB, MOST_TEXTS_MIB, Package
 from scalim_cli.sources.excel.shared_texts import SharedTexts
 from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
@@ -27,12 +18,8 @@ from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
 _ROW, _PACKED, _ERROR, _BOOLEAN, _REAL, _TEXT, _SHARED = 0, 2, 3, 4, 5, 6, 7
 _SHARED_TEXT, _FORMAT, _STYLE, _RICH_TEXT, _END_OF_CELLS = 19, 44, 47, 62, 146
 _PROPERTIES, _SHEET, _MERGE, _CELL_STYLES, _END_OF_CELL_STYLES = 153, 156, 176, 617, 618
-_RESULTS = {
-    8: _TEXT,
-    9: _REAL,
-    10: _BOOLEAN,
-    11: _ERROR,
-}  # A formula's record starts like that of its result.
+# A formula's record starts like that of its result.
+_RESULTS = {8: _TEXT, 9: _REAL, 10: _BOOLEAN, 11: _ERROR}
 _CELLS = {_PACKED, _ERROR, _BOOLEAN, _REAL, _TEXT, _SHARED, _RICH_TEXT, *_RESULTS}
 _NO_TEXT = 0xFFFFFFFF
 
@@ -118,8 +105,8 @@ def _records(part: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     with BufferedReader(cast(Any, part)) as stream:
         while stream.peek(1):
             record, size = _varint(stream), _varint(stream)
-            if size > 4 * LONGEST_TEXT:
-                raise text_too_long()
+            if size > 4 * cells.LONGEST_TEXT:
+                raise cells.text_too_long()
             yield record, stream.read(size)
 
 

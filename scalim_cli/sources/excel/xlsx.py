@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import compress
 from operator import call, lt
 from typing import Any
@@ -37,7 +37,6 @@ from scalim_cli.sources.excel.markup import (
     Attributes,
     Package,
     decoded,
-    each_element,
     without_entities,
 )
 from scalim_cli.sources.excel.shared_texts import SharedTexts, SharedTextsParser, TextParser
@@ -63,6 +62,25 @@ class Context:
     from_1904: bool
     asks_to_calculate: bool
 
+    def style(self, attribute: str) -> Style:
+        number = int(attribute or 0)
+        return self.styles[number] if 0 <= number < len(self.styles) else GENERAL
+
+    def value_reader(self, kind: str, style: str) -> Callable[[str], Cell]:
+        """Reads the values of cells that have these `t` and `s` attributes."""
+        readers: dict[str, Callable[[str], Cell]] = {
+            "n": cells.number_reader(self.style(style), self.from_1904),
+            "s": lambda raw: (self.texts[int(raw)], cells.TEXT),
+            "b": _boolean,
+            "e": lambda raw: (raw, cells.ERROR),
+            "d": lambda raw: cells.iso_cell(raw.strip(), self.style(style)),
+        }
+        return readers.get(kind or "n", lambda raw: (decoded(raw), cells.TEXT))
+
+    def cell_reader(self, kind: str, style: str) -> Callable[[str | None], Cell]:
+        read = self.value_reader(kind, style)
+        return lambda raw: read(raw) if raw else BLANK
+
 
 class WorksheetParser(TextParser):
     record = "row"
@@ -73,8 +91,8 @@ class WorksheetParser(TextParser):
         self._own_sheet = re.compile(rf"(?<=[(,+])(?:{'|'.join(names)})!")  # As in SUM(Sales!B2:B9).
         self.batcher = Batcher()
         self._context = context
-        self._reader = lru_cache(4096)(partial(_reader, context))
-        self._plain_reader = lru_cache(4096)(partial(_plain_reader, context))
+        self._reader = lru_cache(4096)(context.cell_reader)
+        self._plain_reader = lru_cache(4096)(lambda tag: context.cell_reader(*_kind_and_style(tag)))
         self._columns: dict[str, int] = {}  # All that have been seen, by their letters.
         self._line, self._column = 0, -1
         self._cell: Attributes = {}
@@ -153,11 +171,11 @@ class WorksheetParser(TextParser):
             return self._context.texts.take(map(int, raws)), cells.TEXT * len(raws)
         if (
             kind == "n"
-            and _style(self._context, style) == GENERAL
+            and self._context.style(style) == GENERAL
             and _INTEGERS.fullmatch(" ".join([*raws, ""]))
         ):
             return raws, cells.INTEGER * len(raws)
-        return _unzipped(list(map(_value_reader(self._context, kind, style), raws)))
+        return _unzipped(list(map(self._context.value_reader(kind, style), raws)))
 
     def _with_formulas(
         self, batch: SheetRows, column: int, tags: list[str | None], formulas: list[Any], raws: list[Any]
@@ -206,32 +224,6 @@ def _kind_and_style(tag: str | None) -> tuple[str, str]:
     return attributes.get("t", "n"), attributes.get("s", "0")
 
 
-def _style(context: Context, style: str) -> Style:
-    number = int(style or 0)
-    return context.styles[number] if 0 <= number < len(context.styles) else GENERAL
-
-
-def _plain_reader(context: Context, tag: str | None) -> Callable[[str | None], Cell]:
-    return _reader(context, *_kind_and_style(tag))
-
-
-def _reader(context: Context, kind: str, style: str) -> Callable[[str | None], Cell]:
-    read = _value_reader(context, kind, style)
-    return lambda raw: read(raw) if raw else BLANK
-
-
-def _value_reader(context: Context, kind: str, style: str) -> Callable[[str], Cell]:
-    """Reads the values of cells that have these `t` and `s` attributes."""
-    readers: dict[str, Callable[[str], Cell]] = {
-        "n": cells.number_reader(_style(context, style), context.from_1904),
-        "s": lambda raw: (context.texts[int(raw)], cells.TEXT),
-        "b": _boolean,
-        "e": lambda raw: (raw, cells.ERROR),
-        "d": lambda raw: cells.iso_cell(raw.strip(), _style(context, style)),
-    }
-    return readers.get(kind or "n", lambda raw: (decoded(raw), cells.TEXT))
-
-
 @lru_cache(16)
 def _boolean(raw: str) -> Cell:
     return cells.boolean_cell(raw.strip().lower() not in ("0", "false"))
@@ -249,8 +241,16 @@ class XlsxBook:
         self._parts: dict[str, str] = {}
         self._calculated: dict[str, bool] = {}
         self._from_1904 = self._asks_to_calculate = False
-        with package.open(part) as stream:
-            each_element(stream, self._see)
+        for element, attributes, parent in package.elements(part):
+            if element == "sheet" and parent == "sheets" and attributes.get("id"):  # A macro module has none.
+                if (link := self._links[attributes["id"]]).kind == "worksheet":
+                    name = decoded(attributes["name"])
+                    self.sheets[name] = attributes.get("state") not in ("hidden", "veryHidden")
+                    self._parts[name] = link.part
+            elif element == "workbookPr" and parent == "workbook":
+                self._from_1904 = attributes.get("date1904") in _TRUE
+            elif element == "calcPr":
+                self._asks_to_calculate = attributes.get("fullCalcOnLoad") in _TRUE
 
     def batches(self, sheet: str) -> Iterator[SheetRows]:
         has_zeros = is_calculated = False
@@ -279,43 +279,22 @@ class XlsxBook:
                 yield from parser.batcher.take()
         yield from parser.batcher.finish()
 
-    def _see(self, element: str, attributes: Attributes, parent: str) -> None:
-        if element == "sheet" and parent == "sheets":
-            link = self._links[attributes["id"]] if attributes.get("id") else None  # A macro module has none.
-            if link and link.kind == "worksheet":
-                name = decoded(attributes["name"])
-                self.sheets[name] = attributes.get("state") not in ("hidden", "veryHidden")
-                self._parts[name] = link.part
-        elif element == "workbookPr" and parent == "workbook":
-            self._from_1904 = attributes.get("date1904") in _TRUE
-        elif element == "calcPr":
-            self._asks_to_calculate = attributes.get("fullCalcOnLoad") in _TRUE
-
     @cached_property
     def _context(self) -> Context:
-        return Context(self._texts(), self._styles(), self._from_1904, self._asks_to_calculate)
-
-    def _texts(self) -> SharedTexts:
         parser = SharedTextsParser()
         if part := self._package.find(self._links, "sharedStrings", "xl/sharedStrings.xml"):
-            with self._package.open(part, MOST_TEXTS_MIB) as stream:
-                for _ in parser.steps(stream):
-                    parser.after_piece()
-        return parser.texts
+            parser.read(self._package.open(part, MOST_TEXTS_MIB))
+        return Context(parser.texts, self._styles(), self._from_1904, self._asks_to_calculate)
 
     def _styles(self) -> list[Style]:
         codes: dict[int, str] = {}
         formats: list[int] = []
-
-        def see(element: str, attributes: Attributes, parent: str) -> None:
+        part = self._package.find(self._links, "styles", "xl/styles.xml")
+        if not part or self._package.is_empty(part):
+            return []
+        for element, attributes, parent in self._package.elements(part):
             if element == "numFmt" and parent == "numFmts" and attributes.get("formatCode"):
                 codes[int(attributes["numFmtId"])] = attributes["formatCode"]
             elif element == "xf" and parent == "cellXfs":
                 formats.append(int(attributes.get("numFmtId") or 0))
-
-        if part := self._package.find(self._links, "styles", "xl/styles.xml"):
-            with self._package.open(part) as stream:
-                if stream.read(1):
-                    stream.seek(0)
-                    each_element(stream, see)
         return [style_of(number, codes) for number in formats]

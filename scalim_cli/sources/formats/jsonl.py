@@ -31,6 +31,7 @@ _BLOCK_CHARACTERS = 2**16
 _ISO_START = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 Record = dict[str, Any]
+_Block = tuple[DataFile, list[int], list[Record]]  # Some records of a file, and the line of each.
 
 
 def open_source(request: Request) -> JsonlReader:
@@ -48,7 +49,8 @@ class JsonlReader(Reader):
         self._request = request
         self._encoding = params.ENCODING(request)
         self._types = DeclaredTypes(request)
-        self._options = params.table_options(request)
+        options = params.table_options(request)
+        self._nulls, self._dated = options.nulls - {""}, partial(_dated, options.date_format)
         self._checks_names = True
         self._keys_met: dict[str, None] = {}
         self.columns = self._types.column_infos(self.files[0].at())
@@ -62,16 +64,12 @@ class JsonlReader(Reader):
         """The columns that hold text such as 14/01/2025, which would compare and sort letter by letter."""
         found = {}
         for name, values in self._lists(file, lines, records).items():
-            filled = {
-                line: value for line, value in zip(lines, values, strict=True) if value not in (None, "")
-            }
-            if name not in self._types.of and all(
-                type(v) is str and DATE_LIKE.fullmatch(v) for v in filled.values()
-            ):
-                for line, text in filled.items():
-                    if not _ISO_START.match(text):
-                        found[name] = replace(self.columns[name], oddity=Oddity(file.at(line), text, "dates"))
-                        break
+            filled = [pair for pair in zip(lines, values, strict=True) if pair[1] not in (None, "")]
+            are_dates = all(type(value) is str and DATE_LIKE.fullmatch(value) for _, value in filled)
+            for line, text in filled if are_dates and name not in self._types.of else ():
+                if not _ISO_START.match(text):
+                    found[name] = replace(self.columns[name], oddity=Oddity(file.at(line), text, "dates"))
+                    break
         return found
 
     def read(self) -> Iterator[Batch]:
@@ -88,10 +86,10 @@ class JsonlReader(Reader):
                 values = list(map(dict.get, records, repeat(keys[0])))
             else:
                 values = [_pick(name, keys, r, file.at(line)) for line, r in zip(lines, records, strict=True)]
-            if nulls := self._options.nulls - {""}:
-                values = _without(nulls, values)
+            if self._nulls:
+                values = _without(self._nulls, values)
             if kind := self._types.of.get(name):
-                dates = partial(_dated, self._options.date_format) if kind in ("date", "datetime") else None
+                dates = self._dated if kind in ("date", "datetime") else None
                 try:
                     values = self._types.cast(name, values, lambda i: (file.at(lines[i]), ""), dates)
                 except RunError as error:
@@ -115,9 +113,9 @@ class JsonlReader(Reader):
         if len(self._keys_met) < REMEMBERED_NAMES:
             self._keys_met |= dict.fromkeys(sorted(keys))
         respelt = {names.loose(key) for key in keys.difference(self._request.needed)}
-        if nulls := self._options.nulls - {""}:
+        if self._nulls:
             for record in records:
-                record.update(zip(record, _without(nulls, record.values()), strict=True))
+                record.update(zip(record, _without(self._nulls, record.values()), strict=True))
         if changed := [n for n in self._request.needed if n in self._types.of or names.loose(n) in respelt]:
             columns = self._lists(file, lines, records)
             for name in changed:
@@ -141,7 +139,7 @@ class JsonlReader(Reader):
             )
         return parts
 
-    def blocks(self) -> Generator[tuple[DataFile, list[int], list[Record]], None, None]:
+    def blocks(self) -> Generator[_Block, None, None]:
         for file in self.files:
             first = 1
             for texts in self._texts(file):
@@ -153,9 +151,7 @@ class JsonlReader(Reader):
             while text := stream.read(_BLOCK_CHARACTERS):
                 yield (text + file.whole_line(stream)).removesuffix("\n").split("\n")
 
-    def _checked_blocks(
-        self, until_all_found: bool = False
-    ) -> Iterator[tuple[DataFile, list[int], list[Record]]]:
+    def _checked_blocks(self, until_all_found: bool = False) -> Iterator[_Block]:
         """The blocks, and then a failure if there were rows and none had some needed column."""
         request = self._request
         required = [name for name in request.needed if name not in request.optional]

@@ -25,6 +25,12 @@ from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.keys import as_written
 from scalim_cli.values.types import kind_name
 
+try:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+except ImportError:
+    raise missing_extra("^parquet", "parquet") from None
+
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 _DELTA_LOG = "_delta_log"
 _WRITERS_OWN = {"_temporary", _DELTA_LOG, "_spark_metadata", "_SUCCESS", "_metadata", "_common_metadata"}
@@ -57,14 +63,13 @@ def _parts(request: Request, file: DataFile) -> tuple[str, ...]:
     return (file.path.relative_to(request.folder) if is_below else file.path).parts
 
 
-def _whole(text: str) -> int | None:
-    number = as_written(text)
-    return number if isinstance(number, int) else None
-
-
 def _decimal(text: str) -> Any:
     number = read_number(text) if "e" not in text.lower() else None
     return number if str(number) == text else None
+
+
+def _whole(text: str) -> int | None:
+    return number if isinstance(number := as_written(text), int) else None
 
 
 _READERS: tuple[Callable[[str], Any], ...] = (_whole, _decimal, read_iso, {"true": True, "false": False}.get)
@@ -99,12 +104,6 @@ def _refuse_replaced(files: Sequence[DataFile]) -> None:
                         code="replaced_file",
                     )
 
-
-try:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-except ImportError:
-    raise missing_extra("^parquet", "parquet") from None
 
 _BATCH_ROWS = 4096
 _KINDS = (
@@ -160,11 +159,9 @@ class ParquetReader(Reader):
 
     def _column(self, piece: RowGroups, batch: Any, name: str) -> list[Any]:
         at = piece.file.at()
+        own = piece.spelled.get(name)
         try:
-            own = piece.spelled.get(name)
-            values = (
-                [piece.constants.get(name)] * batch.num_rows if own is None else _values(batch.column(own))
-            )
+            values = [piece.constants.get(name)] * len(batch) if own is None else _values(batch.column(own))
         except OverflowError:
             message = (
                 f"column {name!r} has a date outside the years 1 to 9999, or a duration too long to hold"
@@ -235,7 +232,7 @@ def _kind(arrow: Any) -> type | None:
 
 
 def _info(name: str, kinds: Mapping[type | None, DataFile], first: DataFile) -> ColumnInfo:
-    words = {kind_name(kind): file for kind, file in kinds.items() if kind not in (None, NoneType) and kind}
+    words = {kind_name(kind): file for kind, file in kinds.items() if kind and kind is not NoneType}
     if len(words) > 1:
         (one, earlier), (other, later), *_ = words.items()
         raise RunError(

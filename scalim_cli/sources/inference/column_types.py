@@ -68,7 +68,7 @@ _FAMILIES: dict[type, type] = {
     time: Clocks,
     timedelta: Clocks,
 }
-_LOOKALIKES = (("numbers", Numbers, NUMBER_LIKE), ("dates", Dates, DATE_LIKE), ("times", Clocks, CLOCK_LIKE))
+_MOSTLY: dict[type, str] = {Numbers: "numbers", Dates: "dates", Clocks: "times"}
 _ALIKE = {"numbers": NUMBER_LIKE, "dates": DATE_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
 _ALL_CLOCKS = every_line(r"[0-9]{1,7}+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]++)?+)?+")
 # Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
@@ -96,7 +96,7 @@ class Inference:
         self._has_empty = self._padded = False
         self._filled = 0
         self._first: tuple[Location, str] | None = None
-        self._alike = {"numbers": 0, "dates": 0, "times": 0, "missing": 0}
+        self._alike = dict.fromkeys(_ALIKE, 0)
         self._clock_shapes: set[str] = set()  # Empty text stands for any with a sign, days or AM and PM.
         self.fractions = Fractions()
         self._first_odd: dict[str, tuple[Location, str]] = {}
@@ -179,16 +179,15 @@ class Inference:
     ) -> None:
         """Find the cell that is to blame. Every cell above this block fitted the parsers `before`."""
         self._familiar.clear()
-        for mostly, family, alike in _LOOKALIKES:
-            for parser in before:
-                if type(parser) is family:
-                    self._alike[mostly] = self._filled
-                    if family is Clocks and self._filled:
-                        self._clock_shapes.add("")
-                    for text in filled:
-                        if not (parser.accepts([text]) if text in written else alike.fullmatch(text)):
-                            self._first_odd[mostly] = (at(text), text)
-                            break
+        for parser in before:
+            if mostly := _MOSTLY.get(type(parser)):
+                self._alike[mostly] = self._filled
+                if mostly == "times" and self._filled:
+                    self._clock_shapes.add("")
+                for text in filled:
+                    if not (parser.accepts([text]) if text in written else _ALIKE[mostly].fullmatch(text)):
+                        self._first_odd[mostly] = (at(text), text)
+                        break
 
     def _count_lookalikes(self, filled: list[str]) -> set[str]:
         distinct = set(filled)
@@ -210,7 +209,7 @@ class Inference:
 
     def _oddity(self) -> Oddity | None:
         """Cells such as `n/a` do not count: three of them and one amount are still a column of amounts."""
-        mostly = max(("numbers", "dates", "times"), key=self._alike.__getitem__)
+        mostly = max(_MOSTLY.values(), key=self._alike.__getitem__)
         if not self._first or self._alike[mostly] * 2 < max(self._filled - self._alike["missing"], 1):
             return None
         return Oddity(*self._first_odd.get(mostly, self._first), mostly)

@@ -155,7 +155,9 @@ class Converter:
         filled = self._column.without_nulls(texts)
         if not filled:
             return [None] * len(texts)
-        parser = self._having_learnt(filled)
+        parser = copy(self.parser)
+        parser.learn(filled)
+        parser.settle()
         if parser.doubt or (parser.kind is not self.kind and self.kind in (int, date)):
             raise ValueError
         values = parser.values(filled)
@@ -165,12 +167,6 @@ class Converter:
         if len(filled) == len(texts):
             return values
         return list(map(dict(zip(filled, values, strict=True)).get, texts))
-
-    def _having_learnt(self, texts: list[str]) -> CellParser:
-        parser = copy(self.parser)
-        parser.learn(texts)
-        parser.settle()
-        return parser
 
     def _with_stored(self, texts: list[str], stored: list[Any]) -> list[Any]:
         if self.kind in (str, bool):

@@ -86,16 +86,6 @@ def _heads(cell: str, below: str) -> bool:
     return bool(cell) and not is_figure(cell) and not MISSING_LIKE.fullmatch(cell) and is_figure(below)
 
 
-def _spanning_error(grid: Grid, header: Row, name: str) -> NeedsParams:
-    return NeedsParams(
-        f"{shown(name)} in the header spans several columns or rows, so the next row may be a part of it",
-        at=grid.at(header.line),
-        hint="say in params how many rows the header takes: `header_rows: 2` joins each column's names "
-        "with a space, and `header_rows: 1` reads the next row as data",
-        code="spanning_header",
-    ).settled_by(header_rows=2)
-
-
 def named_header(grid: Grid, options: TableOptions, top: Sequence[Row], replaced_rows: int) -> Row:
     """The header that `columns` gives. It stands above the rows `top`, or in place of the first few."""
     names, filled = options.columns, [row for row in top if row.filled]
@@ -167,9 +157,8 @@ def find_header(grid: Grid, request: Request) -> Row:
         raise RunError(message, at=grid.at(filled[0].line), hint="check `header_rows`", code="no_header")
     if not rows:
         place = f"row {header_row}, the `header_row`, is" if header_row else "the file is"
-        place = (
-            f"the top {TOP_ROWS} rows are" if top and top[-1].line == TOP_ROWS and not header_row else place
-        )
+        if top and top[-1].line == TOP_ROWS and not header_row:
+            place = f"the top {TOP_ROWS} rows are"
         raise RunError(f"{place} empty, so there is no header", at=grid.at(), code="no_header")
     required = [name for name in request.needed or request.declared if name not in request.optional]
     if fitting := _fitting(rows, request, required):
@@ -182,12 +171,18 @@ def find_header(grid: Grid, request: Request) -> Row:
         header = None
     else:
         header = _usual_row(rows)
-        suspects = [row for row in rows if row.filled > 1 and next(rows_below(row, rows), None) is header] + [
-            header
-        ]
+        above = [row for row in rows if row.filled > 1 and next(rows_below(row, rows), None) is header]
+        suspects = [*above, header]
     for row in () if options.header_rows else suspects:
         if name := spanning_name(row, filled):
-            raise _spanning_error(grid, row, name)
+            raise NeedsParams(
+                f"{shown(name)} in the header spans several columns or rows, "
+                "so the next row may be a part of it",
+                at=grid.at(row.line),
+                hint="say in params how many rows the header takes: `header_rows: 2` joins each column's "
+                "names with a space, and `header_rows: 1` reads the next row as data",
+                code="spanning_header",
+            ).settled_by(header_rows=2)
     if header is None:
         raise _no_header(grid, request, required, rows)
     return header

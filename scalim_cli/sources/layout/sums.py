@@ -158,7 +158,8 @@ class Audit:
         for block in blocks:
             self._add(block)
         self._end_run(self._plain)
-        for suspect in self._graded():
+        labelled = {suspect.line: suspect for alike in self._alike.values() for suspect in alike.graded}
+        for suspect in filter(None, (self.asked | labelled).values()):
             own = {series: Sum(figure.value, 1) for series, figure in suspect.figures.items()}
             suspect.compare(self._plain, is_all=True)
             suspect.compare({series: self._every[series].less(own[series]) for series in own}, is_all=True)
@@ -167,10 +168,6 @@ class Audit:
         """The labelled rows that are totals, in order."""
         found = [suspect for alike in self._alike.values() for suspect in self._judge(alike)]
         return sorted(found, key=lambda suspect: suspect.line)
-
-    def _graded(self) -> Iterable[Suspect]:
-        labelled = {suspect.line: suspect for alike in self._alike.values() for suspect in alike.graded}
-        return filter(None, (self.asked | labelled).values())
 
     def _judge(self, alike: _Alike) -> list[Suspect]:
         graded = alike.graded
@@ -207,7 +204,9 @@ class Audit:
             members.setdefault((place, _kind(block.columns[place][index]), at in view.gaps), []).append(at)
         chosen: dict[int, _Alike | None] = dict.fromkeys(index + view.start for index in asked)
         for key, rows in members.items():
-            if alike := self._alike.get(key) or self._new_alike(key):
+            if key not in self._alike and len(self._alike) < _MOST_LABELS:
+                self._alike[key] = _Alike(dict.fromkeys(self._series, Sum()))
+            if alike := self._alike.get(key):
                 chosen |= dict.fromkeys(rows[: max(_MOST_GRADED - len(alike.graded), 0)], alike)
                 if rows[-1] == view.end - 1:
                     chosen[rows[-1]] = alike
@@ -230,11 +229,6 @@ class Audit:
             self._at_suspect = view.sums(self._plain, view.latest, plain=True)
         self._plain = view.sums(self._plain, view.end, plain=True)
         self._every = view.sums(self._every, view.end, plain=False)
-
-    def _new_alike(self, key: _Label) -> _Alike | None:
-        if len(self._alike) >= _MOST_LABELS:
-            return None
-        return self._alike.setdefault(key, _Alike(dict.fromkeys(self._series, Sum())))
 
     def _end_run(self, plain: Mapping[_Series, Sum]) -> None:
         """A total may head its rows, which end where the next suspect stands."""
@@ -271,11 +265,7 @@ class _View:
     """A block from `start` to `end`, after the last rows of the block before it."""
 
     def __init__(
-        self,
-        block: Block,
-        series: Sequence[_Series],
-        suspects: set[int],
-        tail: _Tail | None,
+        self, block: Block, series: Sequence[_Series], suspects: set[int], tail: _Tail | None
     ) -> None:
         texts, values, plain = tail or ([[] for _ in block.columns], {key: [] for key in series}, [])
         self.start, self.end = len(plain), len(plain) + len(block.lines)

@@ -46,11 +46,8 @@ class TotalsWatch:
         self._end: Block | None = None
 
     def see(self, block: Block) -> None:
-        self._end = (
-            self._end.last(SAMPLE_ROWS).joined(block)
-            if self._end and len(block.lines) < SAMPLE_ROWS
-            else block
-        )
+        is_short = len(block.lines) < SAMPLE_ROWS
+        self._end = self._end.last(SAMPLE_ROWS).joined(block) if self._end and is_short else block
         for line in sorted(block.sum_lines)[:_LOOKED_AT]:
             label = _any_label(block.row(block.lines.index(line)))
             self._add_certain(_Total(line, label, "a total, as a formula in it adds up its column"))
@@ -85,14 +82,8 @@ class TotalsWatch:
         if places:
             audit = Audit(again(), places, asked)
             totals |= {found.line: _labelled(found.line, found.label) for found in audit.totals()}
-            last = audit.asked.get(last_line)
-            if (
-                last
-                and last_line not in totals
-                and last.grade >= Grade.GOOD
-                and last.rows >= 3
-                and not last.label
-            ):
+            last = None if last_line in totals else audit.asked.get(last_line)
+            if last and last.grade >= Grade.GOOD and last.rows >= 3 and not last.label:
                 label = lone_label(row)
                 if self._stands_out(end) and (label or (last.adds_all and not last.counters)):
                     totals[last_line] = _Total(last_line, label or "", "the sum of the rows above")
@@ -129,12 +120,10 @@ class TotalsWatch:
 
     def _may_close(self, end: Block) -> bool:
         """Whether the last row, which has no label or an ordinary one, could be the sum of all others."""
-        row = end.row(-1)
-        if (len(end.lines) < 4 and row[self._first]) or not all(
-            is_amount(cell) for cell in row[self._first + 1 :] if cell
-        ):
+        first, *others = end.row(-1)[self._first :]
+        if (first and len(end.lines) < 4) or is_figure(first):
             return False
-        if is_figure(row[self._first]):
+        if not all(map(is_amount, filter(None, others))):
             return False
         if self._stands_out(end):
             return True

@@ -185,14 +185,7 @@ class LookupReader(SqlReader):
     def _figures(self, *batches: Batch) -> set[Any]:
         """The rows' keys and numbers. The database may sum floats, and join texts, in any order."""
         return {
-            (
-                key,
-                *(
-                    f"{value:.9g}" if type(value) is float else str(value)
-                    for value in row
-                    if _is_number(value)
-                ),
-            )
+            (key, *_numbers_in(row))
             for batch in batches
             for key, *row in zip(
                 self._keys_in(batch), *map(Column.to_list, batch.columns.values()), strict=False
@@ -200,8 +193,9 @@ class LookupReader(SqlReader):
         }
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | Decimal)
+def _numbers_in(row: list[Any]) -> list[str]:
+    numbers = (value for value in row if isinstance(value, int | float | Decimal))
+    return [f"{number:.9g}" if type(number) is float else str(number) for number in numbers]
 
 
 def _forms(holds: str | None, key: Any) -> list[Any]:

@@ -27,9 +27,8 @@ class MySql(Database):
         columns = [_COLUMNS.get(entry[1], ResultColumn()) for entry in result.cursor.description]
         for index, field in enumerate(fields or ()):
             if field.type_code == _BIT and field.flags & _BINARY_FLAG:
-                columns[index] = ResultColumn(
-                    int
-                )  # The bits of an expression, such as max(), come as digits.
+                # The bits of an expression, such as max(), come as digits.
+                columns[index] = ResultColumn(int)
         return columns
 
     def _engine_options(self, url: sa.URL) -> Mapping[str, Any]:

@@ -62,11 +62,11 @@ def _url_text(request: Request) -> str:
     url, variable = params.URL(request), params.URL_ENV(request)
     source = f"source {request.source_id!r}"
     if (url is None) == (variable is None):
-        raise RunError(f"{source} needs either `url` or `url_env`", at=request.at, code="invalid_param")
+        raise _invalid(request, f"{source} needs either `url` or `url_env`")
     if variable is not None:
         if not (isinstance(variable, str) and variable.isidentifier()):
             message = f"`url_env` of {source} must be the name of an environment variable, not a URL"
-            raise RunError(message, at=request.at, code="invalid_param")
+            raise _invalid(request, message)
         url = os.environ.get(variable)
         if not url:
             message = f"the environment variable {variable}, the `url_env` of {source}, is not set"
@@ -76,9 +76,12 @@ def _url_text(request: Request) -> str:
     return url
 
 
+def _invalid(request: Request, message: str, hint: str | None = None) -> RunError:
+    return RunError(message, at=request.at, hint=hint, code="invalid_param")
+
+
 def bad_url(request: Request, problem: str) -> RunError:
-    message = f"the database URL of source {request.source_id!r} {problem}"
-    return RunError(message, at=request.at, hint=_URL_FORM, code="invalid_param")
+    return _invalid(request, f"the database URL of source {request.source_id!r} {problem}", _URL_FORM)
 
 
 PARAMETER = r"(?<![:\w\\]):(\w+)(?![:\w])"  # As SQLAlchemy finds them.
@@ -118,8 +121,7 @@ def _text(request: Request) -> str:
     if query and not name:
         return query
     if query or not name:
-        message = f"source {request.source_id!r} needs either `query` or `query_file`"
-        raise RunError(message, at=request.at, code="invalid_param")
+        raise _invalid(request, f"source {request.source_id!r} needs either `query` or `query_file`")
     path = request.folder / name
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -135,12 +137,11 @@ def _bind(request: Request) -> dict[str, Any]:
     if not isinstance(bind, Mapping) or not all(
         isinstance(name, str) and name.isidentifier() for name in bind
     ):
-        message = f"`bind` of source {request.source_id!r} must map parameter names to values"
-        raise RunError(message, at=request.at, code="invalid_param")
+        raise _invalid(request, f"`bind` of source {request.source_id!r} must map parameter names to values")
     for name, value in bind.items():
         if isinstance(value, Mapping):
             message = f"{name!r} in `bind` of source {request.source_id!r} is a dict, not a value or a list"
-            raise RunError(message, at=request.at, code="invalid_param")
+            raise _invalid(request, message)
     return {name: list(v) if isinstance(v, tuple | set | frozenset) else v for name, v in bind.items()}
 
 
@@ -148,16 +149,8 @@ def _check_parameters(request: Request, text: str, bind: Mapping[str, Any]) -> N
     used = dict.fromkeys(re.findall(PARAMETER, text))
     owner = f"the query of source {request.source_id!r}"
     if unbound := [f":{name}" for name in used if name not in bind]:
-        raise RunError(
-            f"{owner} uses {listed(unbound)}, which `bind` does not give",
-            at=request.at,
-            hint=r"add it to `bind`; a colon that starts no parameter is written \:",
-            code="invalid_param",
-        )
+        hint = r"add it to `bind`; a colon that starts no parameter is written \:"
+        raise _invalid(request, f"{owner} uses {listed(unbound)}, which `bind` does not give", hint)
     if unused := [name for name in bind if name not in used]:
-        raise RunError(
-            f"`bind` gives {listed(map(repr, unused))}, which {owner} does not use",
-            at=request.at,
-            hint=f"write :{unused[0]} in the query; to cast it, write CAST(:{unused[0]} AS type), not ::type",
-            code="invalid_param",
-        )
+        hint = f"write :{unused[0]} in the query; to cast it, write CAST(:{unused[0]} AS type), not ::type"
+        raise _invalid(request, f"`bind` gives {listed(map(repr, unused))}, which {owner} does not use", hint)

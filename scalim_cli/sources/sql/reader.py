@@ -51,16 +51,13 @@ class SqlReader(Reader):
     def close(self) -> None:
         self._database.close()
 
-    def _names_of(self, result: sa.CursorResult[Any]) -> list[str]:
+    def _layout(self, result: sa.CursorResult[Any]) -> dict[str, tuple[int, ResultColumn]]:
+        """The place and the description of each needed column that the result has."""
         if not result.returns_rows:
             message = f"the query of source {self._request.source_id!r} returns no columns"
             hint = "write one SELECT statement"
             raise RunError(message, at=self._request.at, hint=hint, code="query_failed")
-        return list(result.keys())
-
-    def _layout(self, result: sa.CursorResult[Any]) -> dict[str, tuple[int, ResultColumn]]:
-        """The place and the description of each needed column that the result has."""
-        found = self._names_of(result)
+        self.column_names = found = list(result.keys())
         places = names.positions(self._request, found, self._request.at)
         self._types.check_names(found)
         described = self._database.describe(result)
@@ -119,7 +116,6 @@ class StreamingReader(SqlReader):
         with ExitStack() as results, self._database.streaming() as connection:
             result = connection.execute(statement, self._bind)
             results.callback(self._database.discard, result)
-            self.column_names = self._names_of(result)
             layout = self._layout(result)
             yield batch_of(0, {})
             done = 0

@@ -128,6 +128,8 @@ _TOKEN = re.compile(r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|"((?:[^"]|
 class Sqlite(Database):
     """The sources of a run that read one file share one connection, and so see one state of it."""
 
+    bindable = staticmethod(bindable)
+
     def __init__(self, request: Request, url: sa.URL, query: Query) -> None:
         self._path = path = sqlite_path(request, url)
         if path and not os.path.isfile(path):
@@ -195,9 +197,6 @@ class Sqlite(Database):
             if self._is_busy(error):
                 raise sa.exc.OperationalError(None, None, error) from None
             return []  # It is no SELECT, but something like a PRAGMA.
-
-    def bindable(self, value: Any) -> Any:
-        return bindable(value)
 
     def _adapted(self, query: Query) -> Query:
         def by_time(found: re.Match[str]) -> str:
