@@ -87,8 +87,8 @@ class ScanOperator(Operator):
             batch = Batch(chunk.row_ids if self._node.inputs else range(start, start + len(chunk)))
             start += len(chunk)
             for item in self._node.fields:
-                name = str(item.path[0])
-                batch.put(item.id, fields.from_column(run, item, batch, chunk[name], reader.columns[name]))
+                info = reader.columns[name := str(item.path[0])]
+                batch.put(item.id, fields.from_column(run, item, batch, chunk[name].typed(info.types), info))
                 fields.check_required(run, Subject.of_field(item.id, item.at), batch)
             yield batch
 
