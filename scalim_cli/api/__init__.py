@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scalim_cli.api.authoring import compile, plan, validate
     from scalim_cli.api.running import run
-    from scalim_cli.api.streaming import StreamResult, run_stream
-    from scalim_cli.api.workflows import RunOutcome, WorkflowError, WorkflowResult, run_workflow
+    from scalim_cli.api.streaming import run_stream
+    from scalim_cli.api.workflows import run_workflow
     from scalim_cli.engine.results import RunResult
     from scalim_cli.errors import ConfigError, RunError, ScalimError
     from scalim_cli.events import Event, EventType, Hook, Observer, Recorder, replay
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
         MemoryRowSink,
         RowSink,
     )
+    from scalim_cli.stream.runner import StreamResult
+    from scalim_cli.workflow.outcomes import RunOutcome, WorkflowError, WorkflowResult
 
 __all__ = [
     "BatchSink",
@@ -64,6 +66,7 @@ _HOMES = (
     "engine.results",
     "api.running",
     "api.authoring",
+    "workflow.outcomes",
     "api.workflows",
     "api.streaming",
 )

@@ -17,11 +17,7 @@ from scalim_cli.ir.stream import Stream
 from scalim_cli.link import Builtins, by_id
 from scalim_cli.notices import Notices
 from scalim_cli.planner.stream_graph import Wiring
-from scalim_cli.planner.variables import (
-    resolve_variables,
-    variables_known,
-    variables_used,
-)
+from scalim_cli.planner.variables import resolve_variables, variables_known, variables_used
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.params import STREAM_PATH, STREAM_STEP

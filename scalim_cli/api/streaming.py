@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,17 +20,12 @@ from scalim_cli.events import Component, Hub
 from scalim_cli.events.hub import new_id
 from scalim_cli.ir.stream import Stream
 from scalim_cli.link import Builtins
-from scalim_cli.planner.variables import (
-    refuse_unknown_variables,
-    variables_known,
-)
+from scalim_cli.planner.variables import refuse_unknown_variables, variables_known
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.publish.paths import STANDARD_OUTPUT, path_text
 from scalim_cli.stream import runner
 from scalim_cli.stream.runner import Options, StreamResult
 from scalim_cli.stream.runtime.partitions import steps_in_partitions
-
-__all__ = ["StreamResult", "run_stream"]
 
 StreamSource = str | Path | Mapping[str, Any]
 
@@ -86,25 +81,18 @@ class StreamRun:
         )
 
     def run(self, options: Options) -> StreamResult:
-        with self._on_cluster():
-            options = replace(options, batch_size=self._policy.batch_size)
-            return runner.run(self._setting, options, self._hub, self._policy)
-
-    @contextmanager
-    def _on_cluster(self) -> Iterator[None]:
         setting, policy = self._setting, self._policy
-        if not (policy.cluster and steps_in_partitions(setting.wiring)):
-            yield
-            return
-        from scalim_cli.cluster.connection import connect  # First, as it explains a missing Dask.
+        with ExitStack() as stack:
+            if policy.cluster and steps_in_partitions(setting.wiring):
+                from scalim_cli.cluster.connection import connect  # First, as it explains a missing Dask.
 
-        with connect(policy.cluster, [setting.stream.folder], linked_modules(policy)) as cluster:
-            from scalim_cli.cluster.streams import partition_runner
+                folders = [setting.stream.folder]
+                cluster = stack.enter_context(connect(policy.cluster, folders, linked_modules(policy)))
+                from scalim_cli.cluster.streams import partition_runner
 
-            with partition_runner(
-                cluster, setting, policy.security, self._builtins
-            ) as setting.partition_runner:
-                yield
+                partitions = partition_runner(cluster, setting, policy.security, self._builtins)
+                setting.partition_runner = stack.enter_context(partitions)
+            return runner.run(setting, replace(options, batch_size=policy.batch_size), self._hub, policy)
 
 
 def _refuse_demand_options(policy: Policy, stream: Stream) -> None:

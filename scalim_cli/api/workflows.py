@@ -1,30 +1,35 @@
-"""Runs a workflow for the API and the command."""
+"""Runs a workflow: checks it, runs its demands, and publishes all their files or none."""
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from scalim_cli.api.running import listeners
 from scalim_cli.api.services import source_kind, work_for
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.workflow.compiler import compile_workflow
 from scalim_cli.engine.job import Job, Linking, link_plan
-from scalim_cli.errors import ConfigError
-from scalim_cli.events import Component
-from scalim_cli.events.hub import subscriptions
+from scalim_cli.engine.pipeline import StartWork
+from scalim_cli.errors import ConfigError, ScalimError
+from scalim_cli.events import Component, Hub, payloads
+from scalim_cli.events.hub import new_id, subscriptions
+from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.link import Builtins
+from scalim_cli.notices import Notice
 from scalim_cli.planner import Plan
 from scalim_cli.policy import Policy
+from scalim_cli.publish.publication import WrittenFile, outputs_by_run
 from scalim_cli.sources.registry import Kinds
-from scalim_cli.workflow.execution import Execution
-from scalim_cli.workflow.outcomes import RunOutcome, WorkflowError, WorkflowResult
-
-__all__ = ["RunOutcome", "WorkflowError", "WorkflowResult", "WorkflowRun", "run_workflow"]
+from scalim_cli.workflow.outcomes import WorkflowError, WorkflowResult
+from scalim_cli.workflow.preflight import prepare_workflow
+from scalim_cli.workflow.runs import Runs
 
 
 def run_workflow(
@@ -53,6 +58,10 @@ def run_workflow(
     return result
 
 
+class _RunFailed(Exception):
+    """Leaves the publication unpublished. The outcomes say why."""
+
+
 class WorkflowRun:
     """One run of a workflow. Making it does every check that needs no data.
 
@@ -68,8 +77,12 @@ class WorkflowRun:
         builtins: Builtins | None = None,
     ) -> None:
         self._policy, self._builtins, self._folders = policy, builtins, [workflow.folder, os.getcwd()]
-        self._execution = Execution(workflow, policy, self._link, components, own or {})
-        self.uses_standard_output = self._execution.prepared.publication.uses_standard_output
+        self._ids = workflow.name, new_id("wf")
+        self._hub = Hub(components, self._ids[1], {"workflow_exec_id": self._ids[1]})
+        self._prepared = prepare_workflow(workflow, policy, self._link, self._ids[1], self._hub.notices)
+        self.publication = self._prepared.publication
+        self._runs = Runs(self._prepared, policy, self._ids, lambda name: (own or {}).get(name, components))
+        self._warnings: list[Notice] = []
 
     def _link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
         """Modules are found in the demand's folder, then in the workflow's, and then in the current one."""
@@ -77,9 +90,75 @@ class WorkflowRun:
         return link_plan(plan, policy, Linking([plan.demand.folder, *self._folders], self._builtins, kind_of))
 
     def publish(self) -> WorkflowResult:
-        folders = dict.fromkeys(run.job.demand.folder for run in self._execution.prepared.nodes.values())
+        """Nothing is published unless every run succeeds. Other faults, and interrupts, are raised."""
+        folders = dict.fromkeys(run.job.demand.folder for run in self._prepared.nodes.values())
         with work_for(self._policy, [*folders, *self._folders]) as start:
-            return self._execution.publish(start)
+            return self._publish(start)
+
+    def _publish(self, start: StartWork) -> WorkflowResult:
+        started = time.perf_counter()
+        hub, published = self._hub, None
+        try:
+            hub.emit(payloads.WorkflowStarted(*self._ids, self._policy.max_concurrency))
+            with suppress(_RunFailed):
+                published = self.publication.run(partial(self._write, start), self._conclude, timed_on=hub)
+        except BaseException as error:
+            self._close(started, "interrupted" if isinstance(error, KeyboardInterrupt) else "workflow_failed")
+            raise
+        self._close(started, "workflow_failed" if published is None else None)
+        warnings = tuple(dict.fromkeys(map(str, [*self._warnings, *hub.notices.drain()])))
+        outcomes = tuple(self._runs.outcomes.values())
+        return WorkflowResult(
+            self._ids[1], outcomes, published or (), warnings, time.perf_counter() - started
+        )
+
+    def _write(self, start: StartWork) -> None:
+        if not self._runs.execute_all(self._hub, start):
+            raise _RunFailed
+        self._prepared.meta.write()
+
+    def _conclude(self, _: None, files: list[WrittenFile]) -> tuple[Path, ...]:
+        self._runs.note_written(outputs_by_run(files))
+        self._warnings += self._hub.announce_warnings()
+        self._announce_files(files)
+        return tuple(file.path for file in files if file.path)
+
+    def _names(self, resource: ResourceId) -> tuple[str, str, Literal["file", "book"], str, str | None]:
+        path = self.publication.path_of(resource)
+        return *self._ids, *resource, str(path) if path else None
+
+    def _announce_files(self, files: list[WrittenFile]) -> None:
+        """All before publishing, so that a hook can still stop that."""
+        hub, order = self._hub, self.publication.order
+        appends = {table.resource: table.appends for table in order.tables}
+        created = set()
+        for step in order.steps:
+            run_id, output = step.write
+            names = self._names(output.resource)
+            if output.resource not in created:
+                created.add(output.resource)
+                hub.emit(payloads.WorkflowResourceCreate(*names))
+            kind: Literal["sheet", "append"] = "append" if appends[output.resource] else "sheet"
+            hub.emit(
+                payloads.WorkflowResourceWrite(*names, kind, step.action, run_id, output.name, output.sheet)
+            )
+        for file in sorted(files, key=lambda file: file.resource):
+            path = str(file.path) if file.path else None
+            hub.emit(payloads.WorkflowResourceCommit(*self._ids, *file.resource, path))
+
+    def _close(self, started: float, fault: Literal["workflow_failed", "interrupted"] | None) -> None:
+        """The last events. By now the files are published or given up, so a hook can change nothing."""
+        hub = self._hub
+        with suppress(ScalimError):
+            self._warnings += hub.announce_warnings()
+            if fault:
+                for resource in sorted({table.resource for table in self.publication.order.tables}):
+                    hub.emit(payloads.WorkflowResourceDiscard(*self._names(resource), fault))
+        milliseconds = round(1000 * (time.perf_counter() - started))
+        try:
+            hub.emit(payloads.WorkflowFinished(*self._ids, "error" if fault else "ok", milliseconds))
+        except ScalimError as error:
+            hub.notices.add(Notice("hook_failed", "after the workflow had ended", error.message))
 
 
 def _patched_components(

@@ -131,22 +131,19 @@ class Files:
     def open(self) -> None:
         """Make the staging folders and take the locks, or leave nothing behind."""
         try:
-            self._open()
+            claims: dict[Path, list[Path]] = {}
+            for place in self.places.values():
+                check_replaceable(real(place.path))
+                claims.setdefault(self._home(place, place.path), []).append(place.path)
+            make_room_for_locks(len(claims))
+            for folder, paths in claims.items():
+                self._claim(folder, paths)
+            if self.uses_standard_output or not self._stagings:
+                with writing("a temporary folder"):
+                    self._temporary = Path(tempfile.mkdtemp(prefix="scalim-"))
         except BaseException:
             self.close(published=False, keep=False)
             raise
-
-    def _open(self) -> None:
-        claims: dict[Path, list[Path]] = {}
-        for place in self.places.values():
-            check_replaceable(real(place.path))
-            claims.setdefault(self._home(place, place.path), []).append(place.path)
-        make_room_for_locks(len(claims))
-        for folder, paths in claims.items():
-            self._claim(folder, paths)
-        if self.uses_standard_output or not self._stagings:
-            with writing("a temporary folder"):
-                self._temporary = Path(tempfile.mkdtemp(prefix="scalim-"))
 
     def _home(self, place: Place, path: Path) -> Path:
         """The folder to stage in: that of the real file, since a rename cannot cross file systems."""
@@ -178,10 +175,7 @@ class Files:
             else:
                 assert self._temporary
                 staged = self._temporary / f"{resource.id.name}.{resource.format}"
-            with writing(final or staged):
-                staged.touch()
-                writer = self._writer(resource, staged, final)
-            parts[key] = StagedFile(resource, final, staged, writer, part)
+            parts[key] = self._start(resource, final, staged, part)
         return parts[key]
 
     def spare(self, resource: Resource) -> StagedFile:
@@ -189,8 +183,13 @@ class Files:
         final = self.places[resource.id].path
         with writing(final):
             path = Path(tempfile.mkdtemp(dir=self.scratch), final.name)
-            path.touch()
-            return StagedFile(resource, final, path, self._writer(resource, path, final), None)
+        return self._start(resource, final, path, None)
+
+    def _start(self, resource: Resource, final: Path | None, staged: Path, part: Part | None) -> StagedFile:
+        with writing(final or staged):
+            staged.touch()
+            writer = FORMATS[resource.format].writer_class()(resource, staged, self.scratch, final)
+        return StagedFile(resource, final, staged, writer, part)
 
     def _name_part(self, resource: Resource, place: Place, part: Part) -> Path:
         if len(self.staged[resource.id]) >= MAX_PARTS:
@@ -215,10 +214,6 @@ class Files:
             if older := [path.name for path in paths if identity(path) not in self._owners]:
                 message = f"files named like its parts are not from this run, and stay: {listed(older)}"
                 self._notices.add(Notice("older_parts", str(resource_id), message))
-
-    def _writer(self, resource: Resource, staged: Path, final: Path | None) -> FileWriter:
-        writer: FileWriter = FORMATS[resource.format].writer_class()(resource, staged, self.scratch, final)
-        return writer
 
     def targets(self, stdout: TextIO | None) -> list[Target]:
         """Where the finished files go, in order."""

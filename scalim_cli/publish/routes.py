@@ -89,9 +89,9 @@ class Gathering:
     It holds bare lists, because a Column for each cell would take many times the memory.
     """
 
-    def __init__(self, writer: TableWriter, pool: Pool) -> None:
+    def __init__(self, writer: TableWriter, destination: RunDestination) -> None:
         self._writer = writer
-        self._pool = pool
+        self._destination = destination
         self._lists: dict[str, list[Any]] = {}
 
     def write(self, batch: Batch, role: Role = "data") -> None:
@@ -103,7 +103,7 @@ class Gathering:
             self._lists = {name: [] for name in batch.columns}
         for name, column in batch.columns.items():
             self._lists[name] += column.to_list()
-        self._pool.note(self, len(batch.columns) * len(batch))
+        self._destination.note_gathered(self, len(batch.columns) * len(batch))
 
     def close(self) -> None:
         self.flush()
@@ -113,25 +113,6 @@ class Gathering:
         if columns := {name: Column(values) for name, values in self._lists.items()}:
             self._lists = {}
             self._writer.write(Batch(range(len(columns["0"])), columns=columns))
-
-
-class Pool:
-    """The one memory budget of a run's gathered rows."""
-
-    def __init__(self) -> None:
-        self._holders: dict[Gathering, None] = {}
-        self._cells = 0
-
-    def note(self, holder: Gathering, cells: int) -> None:
-        self._holders[holder] = None
-        self._cells += cells
-        if self._cells > _GATHERED_CELLS:
-            self.flush()
-
-    def flush(self) -> None:
-        holders, self._holders, self._cells = self._holders, {}, 0
-        for holder in holders:
-            holder.flush()
 
 
 @dataclass(slots=True, eq=False)
@@ -166,7 +147,7 @@ class Routes:
     def __init__(self, order: WriteOrder, files: Files, notices: Notices, shared: bool) -> None:
         self.files = files
         self.to: dict[ResourceId, list[Route]] = {resource_id: [] for resource_id in files.resources}
-        self.pools: list[Pool] = []
+        self.destinations: list[RunDestination] = []
         self._shared = shared
         self._by_name: dict[tuple[str, str], Route] = {}
         for position, plan in enumerate(order.tables):
@@ -204,8 +185,8 @@ class Routes:
         return direct
 
     def flush(self) -> None:
-        for pool in self.pools:
-            pool.flush()
+        for destination in self.destinations:
+            destination.flush()
 
     def apply_waiting_rows(self, resource_id: ResourceId) -> None:
         for route in self.to[resource_id]:
@@ -244,21 +225,33 @@ class Routes:
 
 
 class RunDestination:
-    """The destination of one run's outputs."""
+    """The destination of one run's outputs, whose gathered rows share one memory budget."""
 
     def __init__(self, routes: Routes, run_id: str, notices: Notices) -> None:
         self._routes, self._run_id, self._notices = routes, run_id, notices
-        self._pool = Pool()
-        routes.pools.append(self._pool)
+        self._holders: dict[Gathering, None] = {}
+        self._cells = 0
+        routes.destinations.append(self)
 
     def open(self, output: Output, part: Part | None = None) -> TableWriter:
         writer = self._routes.open(self._run_id, output, part, self._notices)
-        return writer if part is None else Gathering(writer, self._pool)
+        return writer if part is None else Gathering(writer, self)
 
     def scratch(self) -> Path:
         return self._routes.files.scratch
 
+    def note_gathered(self, holder: Gathering, cells: int) -> None:
+        self._holders[holder] = None
+        self._cells += cells
+        if self._cells > _GATHERED_CELLS:
+            self.flush()
 
-def origin_of(name: str, shape: Output, notices: Notices, file: StagedFile | None) -> Origin:
-    part = file.staged.name if file and file.part else ""
+    def flush(self) -> None:
+        holders, self._holders, self._cells = self._holders, {}, 0
+        for holder in holders:
+            holder.flush()
+
+
+def origin_of(name: str, shape: Output, notices: Notices, file: StagedFile) -> Origin:
+    part = file.staged.name if file.part else ""
     return Origin(name, [column.field for column in shape.columns], notices, shape.at, part)

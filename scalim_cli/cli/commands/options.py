@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import StrEnum
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_type_hints
 
 import typer
 
@@ -14,18 +13,13 @@ if TYPE_CHECKING:
     from scalim_cli.policy import Policy
 
 
-class Mode(StrEnum):
-    """The values of --parallel-mode."""
-
-    seq = "seq"
-    adaptive = "adaptive"
-
-
 PathAlias = Annotated[
     list[str] | None,
     typer.Option("--path-alias", metavar="NAME=DIR", help="A folder alias for a workflow's demand paths."),
 ]
-ParallelMode = Annotated[Mode | None, typer.Option(help="adaptive makes independent lookups overlap (seq).")]
+ParallelMode = Annotated[
+    Literal["seq", "adaptive"] | None, typer.Option(help="adaptive makes independent lookups overlap (seq).")
+]
 MaxWorkers = Annotated[int | None, typer.Option(min=0, metavar="N", help="Threads for adaptive lookups.")]
 
 
@@ -65,10 +59,7 @@ class PolicyFlags(NamedTuple):
             "security": {"allowed_modules": self.allow_module} if self.allow_module else None,
         }
         given = {key: value for key, value in keys.items() if value not in (None, {})}
-        return load_policy(
-            self.policy,
-            {key: str(value) if isinstance(value, StrEnum) else value for key, value in given.items()},
-        )
+        return load_policy(self.policy, given)
 
 
 class ReportFlags(NamedTuple):

@@ -97,7 +97,7 @@ def workflow(
         with _watching(policy, summary, lambda: WorkflowProgress(file.name, run_ids)) as components:
             with redirect_stdout(sys.stderr):  # A module may print as it is imported.
                 prepared = WorkflowRun(compiled, policy, components)
-            if report.json and prepared.uses_standard_output:
+            if report.json and prepared.publication.uses_standard_output:
                 raise typer.BadParameter("a report itself goes to standard output", param_hint="--json")
             result = prepared.publish()
         report_outcomes(result, summary)

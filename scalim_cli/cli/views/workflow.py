@@ -135,7 +135,6 @@ class WorkflowProgress(Progress):
     def __init__(self, name: str, run_ids: Sequence[str]) -> None:
         super().__init__(name)
         self._lines = {run_id: _Line(printable(run_id)) for run_id in run_ids}
-        self._ended = 0
         self._started = time.monotonic()
         if sys.stderr.isatty():
             from rich.live import Live
@@ -162,10 +161,8 @@ class WorkflowProgress(Progress):
             line.rows = (line.rows or 0) + payload.row_count
         elif isinstance(payload, payloads.WorkflowNodeEnd):
             line.ended, line.state = now, "ok" if payload.status == "ok" else "failed"
-            self._ended += 1
         elif isinstance(payload, payloads.WorkflowNodeCancelled):
             line.state = "cancelled"
-            self._ended += 1
         elif isinstance(payload, payloads.LoaderRetry):
             say(f"{line.name}: {retry_line(payload)}")
         elif event.meta.get("scalim_waiting"):  # Other warnings can wait for the summary.
@@ -176,11 +173,8 @@ class WorkflowProgress(Progress):
 
     def _headline(self) -> str:
         runs = counted(len(self._lines), "run")
-        return (
-            f"{self._ended:,} of {runs} ended"
-            if self._ended < len(self._lines)
-            else f"{runs} ended, writing files"
-        )
+        ended = sum(line.state not in ("waiting", "running") for line in self._lines.values())
+        return f"{ended:,} of {runs} ended" if ended < len(self._lines) else f"{runs} ended, writing files"
 
     def _drawn(self) -> RenderableType:
         from rich.console import Group
