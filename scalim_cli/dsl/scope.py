@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from scalim_cli.dsl.references import likely_meant, read_call
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported, flatten
 from scalim_cli.errors import Location, listed, near_names, unknown_name
+from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.functions import FUNCTIONS
-from scalim_cli.expr.syntax import ExpressionFault, analyse
+from scalim_cli.expr.syntax import analyse
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Call, Expression
 from scalim_cli.ir.sources import SortKey

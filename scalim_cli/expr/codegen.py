@@ -9,7 +9,9 @@ and variables arrive as arguments.
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
@@ -32,7 +34,13 @@ _ARITHMETIC: dict[type, tuple[str, operators.Binary]] = {
     ast.Mod: ("%", operators.modulo),
     ast.Pow: ("**", operators.power),
 }
-_ORDERINGS: dict[type, str] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_COMPARISONS: dict[type, tuple[str, operators.Binary]] = {
+    ast.Eq: ("==", operators.equal),
+    ast.Lt: ("<", operators.ordering(operator.lt)),
+    ast.LtE: ("<=", operators.ordering(operator.le)),
+    ast.Gt: (">", operators.ordering(operator.gt)),
+    ast.GtE: (">=", operators.ordering(operator.ge)),
+}
 _UNARY = {ast.USub: operators.negate, ast.UAdd: operators.positive, ast.Invert: operators.invert}
 _OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.NotIn: ast.In, ast.IsNot: ast.Is}
 _DIVISIONS = ("/", "//", "%")
@@ -127,9 +135,8 @@ def _is_plain_text(code: _Code) -> bool:
 
 def _is_meant_as_text(node: ast.expr) -> bool:
     """Whether the author wrote this text or asked for it, rather than found it in the data."""
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-        return node.func.id in ("str", "format", "repr", "chr", "concat")
-    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+    is_made = usage.called(node) in ("str", "format", "repr", "chr", "concat")
+    return is_made or (isinstance(node, ast.Constant) and isinstance(node.value, str))
 
 
 def _needs_kindness(left: _Code, right: _Code) -> bool:
@@ -202,9 +209,9 @@ class _Writer:
         self.temporaries += 1
         return f"(t{self.temporaries} := {code.source})", f"t{self.temporaries}"
 
-    def call(self, function: Callable[..., Any], *operands: _Code) -> _Code:
+    def call(self, function: Callable[..., Any], *operands: _Code, types: Types | None = None) -> _Code:
         arguments = ", ".join(operand.source for operand in operands)
-        return _Code(f"{self.constant(function).source}({arguments})")
+        return _Code(f"{self.constant(function).source}({arguments})", types)
 
     def unless_none(self, template: str, types: Types | None, *operands: _Code) -> _Code:
         """`template` filled with the operands, or None if one is. Each is computed once either way."""
@@ -250,11 +257,8 @@ class _Writer:
 
     def matched(self, code: _Code, other: _Code) -> _Code:
         """`code` converted to suit `other`, where the types alone show that the careful operator would."""
-        return (
-            self.as_written(code)
-            if code.solid == {float} and other.solid and other.within(DECIMALS)
-            else code
-        )
+        meets_decimals = code.solid == {float} and other.solid and other.within(DECIMALS)
+        return self.as_written(code) if meets_decimals else code
 
     def matched_literal(self, code: _Code, other: _Code) -> _Code:
         """For a comparison: a literal in the type of a column, which spares converting the column."""
@@ -376,32 +380,29 @@ class _Writer:
         items = variable.value if isinstance(variable.value, list | tuple | set) else [variable.value]
         if code.types is not None and set(map(kind_name, code.solid)) <= set(map(kind_name, types_of(items))):
             return code
-        return self.call(operators.like_variable, code, variable)._replace(types=code.types)
+        return self.call(operators.like_variable, code, variable, types=code.types)
 
     def comparison(self, op: type, left: _Code, right: _Code) -> _Code:
         if op in _OPPOSITES:
             opposite = self.comparison(_OPPOSITES[op], left, right)
             if opposite.types is None:  # A call nests less than a test, and Python parses only 200 levels.
-                return self.call(operators.deny, opposite)._replace(types=_BOOL | NONE)
+                return self.call(operators.deny, opposite, types=_BOOL | NONE)
             return self.unless_none("not {}", _BOOL, opposite)
         if op is ast.Is:
             if any(right.value is singleton for singleton in (None, True, False)):
                 return _Code(f"({left.source} is {right.source})", _BOOL)
-            return self.call(operators.identical, left, right)._replace(types=_BOOL)
+            return self.call(operators.identical, left, right, types=_BOOL)
         if op is ast.In:
             return self.membership(left, right)
-        left, right = self.by_day(left, right), self.by_day(right, left)
-        left, right = self.matched_literal(left, right), self.matched_literal(right, left)
-        left, right = self.matched(left, right), self.matched(right, left)
-        if op is ast.Eq and left.solid == right.solid == {str} and _needs_kindness(left, right):
-            return self.call(operators.equal_texts, left, right)._replace(types=_BOOL)
+        for suited in (self.by_day, self.matched_literal, self.matched):
+            left, right = suited(left, right), suited(right, left)
         if _needs_kindness(left, right):
-            return self.call(
-                operators.equal if op is ast.Eq else operators.ORDERINGS[_ORDERINGS[op]], left, right
-            )
+            if op is ast.Eq and left.solid == right.solid == {str}:
+                return self.call(operators.equal_texts, left, right, types=_BOOL)
+            return self.call(_COMPARISONS[op][1], left, right)
         if op is ast.Eq:
             return _Code(f"({left.source} == {right.source})", _BOOL)
-        return self.unless_none(f"{{}} {_ORDERINGS[op]} {{}}", _BOOL, left, right)
+        return self.unless_none(f"{{}} {_COMPARISONS[op][0]} {{}}", _BOOL, left, right)
 
     def membership(self, item: _Code, container: _Code) -> _Code:
         values = container.value
@@ -421,21 +422,17 @@ class _Writer:
         if name in ("sum", "pow") and self.exact_floats:
             operands = [self.as_written(operand) for operand in operands[:2]] + operands[2:]
         if function.takes_none:
-            code = self.call(function.call, *operands)._replace(types=types)
+            code = self.call(function.call, *operands, types=types)
         else:
             template = f"{self.constant(function.call).source}({', '.join(['{}'] * len(operands))})"
             code = self.unless_none(template, types, *operands)
         if name in ("pow", "divmod"):
             return self.counting_zeros(code)
         if name in ("dec", "Decimal", "date") and all(item.value is not _VARIES for item in operands):
-            return self.folded(code, name, operands)
+            # `dec('0.20')` is a literal in all but form. A faulty one fails only in rows that reach it.
+            with suppress(ArithmeticError, TypeError, ValueError):
+                return self.constant(function.apply(*(operand.value for operand in operands)))
+            return code
         if name == "coalesce":
             code = code._replace(types=self.logic(ast.Or(), operands).types)
         return code._replace(factors=max([1, *(item.factors for item in operands)]))
-
-    def folded(self, code: _Code, name: str, operands: list[_Code]) -> _Code:
-        """`dec('0.20')` is a literal in all but form. A faulty one fails only in rows that reach it."""
-        try:
-            return self.constant(FUNCTIONS[name].apply(*(operand.value for operand in operands)))
-        except (ArithmeticError, TypeError, ValueError):
-            return code

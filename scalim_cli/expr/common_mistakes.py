@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from itertools import pairwise
-from typing import NamedTuple
+
+from scalim_cli.errors import PicklableError
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 _BARE_DATE = re.compile(r"(?<![\w.])\d{4}-\d\d-\d\d(?![\w.])")
@@ -42,36 +43,35 @@ _GIVE_NUMBERS = ("year", "quarter", "month", "day", "weekday", "days_between")
 _GIVE_TEXT = ("format", "concat", "left", "right", "substr")
 
 
-class Mistake(NamedTuple):
-    """A mistake in an expression, with its place and how to mend it."""
+class ExpressionFault(PicklableError, ValueError):
+    """What is wrong with an expression. `offset` counts characters from 0."""
 
-    message: str
-    offset: int
-    hint: str
+    def __init__(self, message: str, offset: int = 0, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.offset = offset
+        self.hint = hint
 
 
 def _code_of(text: str) -> str:
     return _QUOTED.sub(lambda found: "'" * len(found[0]), text)
 
 
-def bare_date(text: str) -> Mistake | None:
-    found = _BARE_DATE.search(_code_of(text))
-    message = "a date without quotes is a subtraction"
-    return Mistake(message, found.start(), f"write '{found[0]}'") if found else None
+def refuse_bare_date(text: str) -> None:
+    if found := _BARE_DATE.search(_code_of(text)):
+        raise ExpressionFault("a date without quotes is a subtraction", found.start(), f"write '{found[0]}'")
 
 
-def translation(text: str) -> Mistake | None:
-    """For text that does not parse: the habit that may be why."""
+def refuse_habits(text: str) -> None:
+    """For text that does not parse: name the habit that may be why."""
     code = _code_of(text)
     for pattern, hint in _TRANSLATIONS:
         if found := pattern.search(code):
-            return Mistake(
-                f"{found[0].strip()!r} cannot be used like this in an expression", found.start(), hint
-            )
-    return None
+            message = f"{found[0].strip()!r} cannot be used like this in an expression"
+            raise ExpressionFault(message, found.start(), hint) from None
 
 
-def mistakes_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> Iterator[Mistake]:
+def mistakes_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> Iterator[ExpressionFault]:
     """For a checked tree: what is surely not what its author meant."""
 
     def is_bracketed(node: ast.expr) -> bool:
@@ -79,21 +79,21 @@ def mistakes_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) ->
 
     if isinstance(tree, ast.Tuple) and (tree.lineno, tree.col_offset) == (1, 0):  # Only our own brackets.
         hint = "write numbers without a thousands mark and with a decimal point, and join conditions by `and`"
-        yield Mistake("a comma splits the expression in two", offset(tree.elts[-1]), hint)
+        yield ExpressionFault("a comma splits the expression in two", offset(tree.elts[-1]), hint)
     for node in ast.walk(tree):
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
             for test, value in pairwise(node.values):
                 # Brackets around the comparison show that its result was meant to be replaced.
                 is_closed = text[: offset(value)].rstrip().removesuffix("or").rstrip().endswith(")")
                 if not is_closed and (kind := _literal_kind(value)) and kind is _equalled_kind(test):
-                    yield Mistake(
+                    yield ExpressionFault(
                         "a lone value after `or` is always true", offset(value), "write `x in (a, b)`"
                     )
         elif isinstance(node, ast.Compare):
             for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
                 if isinstance(op, ast.In | ast.NotIn) and _literal_kind(right) is str and is_bracketed(right):
                     hint = "for a list of one, write ['text']; to search within the text, drop the brackets"
-                    yield Mistake(
+                    yield ExpressionFault(
                         "('text') is no list, so `in` would match any part of it", offset(right), hint
                     )
                 if isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
@@ -112,12 +112,16 @@ def _equalled_kind(node: ast.expr) -> type | None:
     return None
 
 
-def _never_equal(left: ast.expr, right: ast.expr, offset: Callable[[ast.expr], int]) -> Iterator[Mistake]:
+def _never_equal(
+    left: ast.expr, right: ast.expr, offset: Callable[[ast.expr], int]
+) -> Iterator[ExpressionFault]:
     name = left.func.id if isinstance(left, ast.Call) and isinstance(left.func, ast.Name) else None
     for item in right.elts if isinstance(right, ast.Tuple | ast.List) else [right]:
         if name in _GIVE_NUMBERS and _literal_kind(item) is str:
-            yield Mistake(f"{name}() gives a number, which no text equals", offset(item), "drop the quotes")
+            yield ExpressionFault(
+                f"{name}() gives a number, which no text equals", offset(item), "drop the quotes"
+            )
         elif name in _GIVE_TEXT and _literal_kind(item) in (int, Decimal):
-            yield Mistake(
+            yield ExpressionFault(
                 f"{name}() gives text, which no number equals", offset(item), "put the number in quotes"
             )

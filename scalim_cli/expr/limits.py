@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from scalim_cli.values.casts import MAX_DIGITS, sized
+from scalim_cli.values.casts import sized
+from scalim_cli.values.quotients import MAX_DIGITS
 
 MAX_CHARACTERS = 2048
 MAX_NODES = 2000

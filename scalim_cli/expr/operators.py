@@ -212,7 +212,7 @@ def identical(a: Any, b: Any) -> bool:
     return type(shown_digits(a)) is type(shown_digits(b)) and bool(a == b)
 
 
-def _ordering(operation: Binary, *, by_day: bool) -> Binary:
+def ordering(operation: Binary, *, by_day: bool = True) -> Binary:
     def compare(a: Any, b: Any) -> Any:
         if a is None or b is None:
             return None
@@ -230,17 +230,8 @@ def _ordering(operation: Binary, *, by_day: bool) -> Binary:
     return compare
 
 
-ORDERINGS = {
-    symbol: _ordering(operation, by_day=True)
-    for symbol, operation in (
-        ("<", operator.lt),
-        ("<=", operator.le),
-        (">", operator.gt),
-        (">=", operator.ge),
-    )
-}
 # For min, max and sorted, where a time must come after the start of its day rather than tie with it.
-precedes = _ordering(operator.lt, by_day=False)
+precedes = ordering(operator.lt, by_day=False)
 
 
 def less(a: Any, b: Any) -> Any:

@@ -12,8 +12,8 @@ from typing import Any
 
 from scalim_cli.expr import limits, operators
 from scalim_cli.expr.operators import BY_ZERO, holds_none, whole_as_int
-from scalim_cli.values.casts import MAX_DIGITS, read_iso, sized, to_decimal, to_duration
-from scalim_cli.values.quotients import in_full, shown_digits, to_places
+from scalim_cli.values.casts import read_iso, sized, to_decimal, to_duration
+from scalim_cli.values.quotients import MAX_DIGITS, in_full, shown_digits, to_places
 from scalim_cli.values.types import DECIMALS, types_of
 
 _FIXED_POINT = re.compile(r"[^_#]*\.\d+[f%]")  # Specs that round, and that Decimals take too.

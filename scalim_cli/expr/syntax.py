@@ -11,10 +11,12 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from scalim_cli.errors import PicklableError, counted, did_you_mean, near_names
+from scalim_cli.errors import counted, did_you_mean, near_names
 from scalim_cli.expr import common_mistakes, limits, moments
+from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
-from scalim_cli.values.casts import MAX_DIGITS, read_number
+from scalim_cli.values.casts import read_number
+from scalim_cli.values.quotients import MAX_DIGITS
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _IN_THOUSANDS = re.compile(r"\d{1,3}(?:_\d\d)*(?:_\d{3})+")
@@ -34,16 +36,6 @@ _REFUSED: dict[type, tuple[str, str]] = {
 }
 
 
-class ExpressionFault(PicklableError, ValueError):
-    """What is wrong with an expression. `offset` counts characters from 0."""
-
-    def __init__(self, message: str, offset: int = 0, hint: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.offset = offset
-        self.hint = hint
-
-
 class Analysis(NamedTuple):
     """A checked tree, and the offset at which it first reads each field and variable.
 
@@ -60,15 +52,14 @@ class Analysis(NamedTuple):
 def analyse(text: str) -> Analysis:
     if len(text) > limits.MAX_CHARACTERS:
         raise _too_large(f"over {limits.MAX_CHARACTERS:,} characters long")
-    if mistake := common_mistakes.bare_date(text):
-        raise ExpressionFault(*mistake)
+    common_mistakes.refuse_bare_date(text)
     tree = _parse(text)
     if sum(1 for _ in ast.walk(tree)) > limits.MAX_NODES:
         raise _too_large(f"made of over {limits.MAX_NODES:,} parts")
     checker = _Checker(text)
     tree = checker.check(tree, 1)
-    for mistake in common_mistakes.mistakes_in(tree, text, checker.offset):
-        raise ExpressionFault(*mistake)
+    for fault in common_mistakes.mistakes_in(tree, text, checker.offset):
+        raise fault
     fields, variables = (
         dict(sorted(found.items(), key=lambda item: item[1])) for found in (checker.fields, checker.variables)
     )
@@ -101,8 +92,7 @@ def _parse(text: str) -> ast.expr:
             tree = ast.parse(f"({text}\n)", mode="eval").body
             listed = ast.parse(f"[{text}\n]", mode="eval").body
     except SyntaxError as error:
-        if mistake := common_mistakes.translation(text):
-            raise ExpressionFault(*mistake) from None
+        common_mistakes.refuse_habits(text)
         lines = text.split("\n")[: (error.lineno or 1) - 1]
         offset = sum(len(line) + 1 for line in lines) + (error.offset or 1) - (1 if lines else 2)
         at_end = offset >= len(text.rstrip())
@@ -209,13 +199,11 @@ class _Checker:
             hint = "write `and` for &, `or` for |, and ** for a power"
             raise self.refuse(node, "bit operators and @ are not allowed in an expression", hint)
         node.left, node.right = self.check(node.left, depth), self.check(node.right, depth)
+        if not isinstance(node.op, ast.Mult):
+            return
         for items, times in ((node.left, node.right), (node.right, node.left)):
             repeatable = isinstance(items, ast.List | ast.Tuple) or type(getattr(items, "value", 0)) is str
-            if (
-                isinstance(node.op, ast.Mult)
-                and repeatable
-                and (_literal_int(times) or 0) > limits.MAX_REPEATS
-            ):
+            if repeatable and (_literal_int(times) or 0) > limits.MAX_REPEATS:
                 raise self.refuse(node, f"a literal may be repeated at most {limits.MAX_REPEATS:,} times")
 
     def _check_types(self, node: ast.expr, depth: int) -> ast.expr:

@@ -12,20 +12,8 @@ from scalim_cli.expr.syntax import analyse
 # Functions whose result is, or holds, an argument as it came.
 _PASSING = {"coalesce", "nullif", "min", "max", "list", "tuple", "set", "sorted", "reversed", "filter"}
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
-_CALCULATING = {
-    "min",
-    "max",
-    "sum",
-    "sorted",
-    "abs",
-    "round",
-    "round_half_up",
-    "pow",
-    "divmod",
-    "floor",
-    "ceil",
-}
 _ROUNDING = ("round", "round_half_up", "floor", "ceil", "int", "divmod")
+_CALCULATING = {*_ROUNDING, "min", "max", "sum", "sorted", "abs", "pow"} - {"int"}  # int() also reads text.
 
 
 def called(node: ast.AST) -> str | None:
@@ -34,13 +22,9 @@ def called(node: ast.AST) -> str | None:
 
 def operands(node: ast.expr) -> list[ast.expr]:
     """What an operator or function is given, with a list that is written out taken as its items."""
-    parts = (
-        node.args
-        if isinstance(node, ast.Call)
-        else ()
-        if isinstance(node, ast.Attribute)
-        else ast.iter_child_nodes(node)
-    )
+    if isinstance(node, ast.Attribute):
+        return []
+    parts = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
     return [
         item
         for part in parts
@@ -122,13 +106,15 @@ def passed_through(text: str) -> list[str]:
 
 
 def _comparisons(tree: ast.expr) -> Iterator[tuple[ast.cmpop, ast.expr, ast.expr]]:
+    """Each (operator, left, right) that compares values, which `is` and a comparison with None do not."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Compare):
             for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
-                if not any(isinstance(side, ast.Constant) and side.value is None for side in (left, right)):
+                has_none = any(
+                    isinstance(side, ast.Constant) and side.value is None for side in (left, right)
+                )
+                if not (has_none or isinstance(op, ast.Is | ast.IsNot)):
                     yield op, left, right
-        elif isinstance(node, ast.Call) and called(node) == "nullif":
-            yield ast.Is(), node.args[0], node.args[1]
 
 
 def tested(text: str, is_condition: bool = False) -> Iterator[str]:
@@ -160,9 +146,8 @@ def calculated_with(text: str, is_condition: bool = False) -> Iterator[str]:
             operands.append(node.operand)
         elif isinstance(node, ast.Call) and called(node) in _CALCULATING:
             operands += node.args
-    for op, left, right in _comparisons(tree):
-        if not isinstance(op, ast.Is | ast.IsNot):
-            operands += [left, right]
+    for _, left, right in _comparisons(tree):
+        operands += [left, right]
     for operand in operands:
         yield from _carried(operand)
 
@@ -179,13 +164,10 @@ def compared_with_literals(text: str, variables: Mapping[str, Any]) -> Iterator[
         return [node.value] if isinstance(node, ast.Constant) else []
 
     for op, left, right in _comparisons(analyse(text).tree):
-        if not isinstance(op, ast.Is | ast.IsNot):
-            for one, other, kind in (
-                (left, right, type(op)),
-                (right, left, _MIRRORED.get(type(op), type(op))),
-            ):
-                if isinstance(one, ast.Name):
-                    yield from ((kind, one.id, value) for value in literals(other) if value is not None)
+        mirrored = _MIRRORED.get(type(op), type(op))
+        for one, other, kind in ((left, right, type(op)), (right, left, mirrored)):
+            if isinstance(one, ast.Name):
+                yield from ((kind, one.id, value) for value in literals(other) if value is not None)
 
 
 def paired_fields(text: str) -> Iterator[tuple[bool, str, str]]:

@@ -257,7 +257,8 @@ def _map_field(name: str, formula: Any) -> MapField:
 
 
 def _expression(text: Any) -> Expression:
-    from scalim_cli.expr.syntax import ExpressionFault, analyse
+    from scalim_cli.expr.common_mistakes import ExpressionFault
+    from scalim_cli.expr.syntax import analyse
 
     if not isinstance(text, str):
         raise ConfigError(f"an expression is text, and {shown(text)} is not", code="bad_expression")

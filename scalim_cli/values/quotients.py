@@ -89,12 +89,6 @@ class Quotient(Decimal):
     def __reduce__(self) -> Any:
         return _remembering, (Decimal(self), self.top, self.bottom)
 
-    def __copy__(self) -> Quotient:
-        return self
-
-    def __deepcopy__(self, memo: Any) -> Quotient:
-        return self
-
 
 def _remembering(shown: Decimal, top: Any, bottom: Any) -> Quotient:
     result = Quotient(shown)

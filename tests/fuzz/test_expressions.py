@@ -15,9 +15,10 @@ import scalim_cli
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.expr.codegen import Scope
+from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.functions import FUNCTIONS, TYPES
 from scalim_cli.expr.kernel import Kernel
-from scalim_cli.expr.syntax import ExpressionFault, analyse
+from scalim_cli.expr.syntax import analyse
 from tests.conftest import effort
 from tests.fuzz.outcomes import OUR_FAULTS, jumbles, outcome
 from tests.reports import demand

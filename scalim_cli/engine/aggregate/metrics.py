@@ -10,6 +10,7 @@ from datetime import time, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation, localcontext
 from itertools import compress
 from pkgutil import resolve_name
+from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
@@ -18,11 +19,11 @@ from scalim_cli.guards.blanks import lost_number
 from scalim_cli.guards.double_counting import lookup_rows
 from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Metric
-from scalim_cli.values.casts import MAX_DIGITS, to_decimal, to_duration
+from scalim_cli.values.casts import to_decimal, to_duration
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.order import Listed, is_blank, is_ordered_as_is, listed_order, value_order
 from scalim_cli.values.periods import TextSample, unordered_labels
-from scalim_cli.values.quotients import quotient
+from scalim_cli.values.quotients import MAX_DIGITS, quotient
 from scalim_cli.values.types import DECIMALS, NONE
 
 # A sum that does not fit fails rather than rounds.
@@ -123,13 +124,15 @@ class State(ABC):
     In `add`, `groups` gives each row's group. In `merge`, `pairs` are (own group, the other's group).
     """
 
+    new_entry: Callable[[], Any] = int  # What a group starts with.
+
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         self.metric = metric
         self._listed = listed
         self.values: list[Any] = []
 
     def grow(self, size: int) -> None:
-        self.values += [0] * (size - len(self.values))
+        self.values += [self.new_entry() for _ in range(size - len(self.values))]
 
     @abstractmethod
     def add(self, groups: list[int], batch: Batch) -> None: ...
@@ -226,8 +229,10 @@ class Average(Sum):
         self.counts.merge(other.counts, pairs)
 
     def results(self) -> list[Any]:
-        pairs = zip(self.values, self.counts.values, strict=True)
-        return [self.amounts.result(quotient(total, count)) if count else None for total, count in pairs]
+        return list(map(self._mean, self.values, self.counts.values))
+
+    def _mean(self, total: Any, count: int) -> Any:
+        return self.amounts.result(quotient(total, count)) if count else None
 
 
 class Once(Average):
@@ -278,11 +283,8 @@ class Once(Average):
                 self._refuse_uneven_repeats(rows)
             with localcontext(EXACT):
                 total = to_decimal(sum(rows.values(), unjoined))
-            if self.metric.kind == "sum":
-                results.append(self.amounts.result(total))
-            else:
-                size = count + len(rows)
-                results.append(self.amounts.result(quotient(total, size)) if size else None)
+            is_sum = self.metric.kind == "sum"
+            results.append(self.amounts.result(total) if is_sum else self._mean(total, count + len(rows)))
         return results
 
     def _refuse_uneven_repeats(self, rows: dict[Any, Any]) -> None:
@@ -302,8 +304,7 @@ class Once(Average):
 class CountDistinct(State):
     """The number of different keys that are not blank."""
 
-    def grow(self, size: int) -> None:
-        self.values += [set() for _ in range(size - len(self.values))]
+    new_entry = set
 
     def add(self, groups: list[int], batch: Batch) -> None:
         seen = self.values
@@ -323,13 +324,11 @@ class _Extreme(State):
     """The least or the greatest value, in the order of values."""
 
     beats: Callable[[Any, Any], Any]
+    new_entry = NoneType
 
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         super().__init__(metric, listed)
         self.sample = TextSample()
-
-    def grow(self, size: int) -> None:
-        self.values += [None] * (size - len(self.values))
 
     def add(self, groups: list[int], batch: Batch) -> None:
         [field], beats = self.metric.fields, self.beats

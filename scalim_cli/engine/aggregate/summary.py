@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import time, timedelta
 from typing import Any
 
@@ -21,31 +21,61 @@ from scalim_cli.planner.totals import TOTAL_HINT, TotalRules
 from scalim_cli.values.types import NUMBERS
 
 
-class Totaller:
-    """The maker of an aggregate's totals.
+class Summary:
+    """The rows of an aggregate output, and their totals.
 
-    `calculate` puts a calculated field into a table, and `shares` are those of the aggregate, by id.
+    `shown` is the table after ranks, windows, `top_k` and post fields. The output may then narrow it.
+    `groups` are those of one file, and `whole` those of all the files of a split.
     """
 
-    def __init__(
-        self,
-        aggregate: Aggregate,
-        groups: Groups,
-        shares: Mapping[str, Shares],
-        calculate: Callable[[DerivedField, Batch], None],
-    ) -> None:
+    def __init__(self, run: Run, aggregate: Aggregate, groups: Groups, whole: Groups) -> None:
+        self._run = run
         self._aggregate = aggregate
         self._groups = groups
-        self._shares = shares
-        self._calculate = calculate
+        self._whole = whole
         self._items = {item.id: item for item in (*aggregate.metrics, *aggregate.post)}
+        self._shares: dict[str, Shares] = {}
+        self._kept: dict[str, list[int]] = {}
 
-    def totals(self, cells: Batch, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
-        """The totals of the groups in `cells` for each value of `by`, and the row id that each group went to.
+        post = {item.id: item for item in aggregate.post}
+        needs = {name: item.needs for name, item in post.items()}
+        table = groups.table()
+        across_groups = [name for name, item in post.items() if not isinstance(item, DerivedField)]
+        for name in dependency_order(needs, across_groups):
+            self._calculate(post[name], table)
+        ranks = sorted((not item.top_k, item.id) for item in aggregate.post if isinstance(item, Rank))
+        if ranks:
+            table = table.take(self._kept[ranks[0][1]])
+        for name in dependency_order(needs):
+            if name not in table.columns:
+                self._calculate(post[name], table)
+        self.is_in_group_order = not ranks
+        self.shown = table
+
+    def _calculate(self, item: PostField, table: Batch) -> None:
+        subject = Subject(item.id, f"{item.id!r} of {self._groups.owner}", item.at)
+        if isinstance(item, DerivedField):
+            table.put(item.id, Formula(self._run, item.formula, subject).column(table))
+            return
+        with explaining(item, self._groups.owner, table):
+            if isinstance(item, Rank):
+                ranks, self._kept[item.id] = ranked(table, item, self._groups.orders)
+                table.put(item.id, Column(ranks))
+            elif item.kind == "share":
+                shares = self._shares[item.id] = Shares(table, item)
+                table.put(item.id, Column([shares.of([group]) for group in table.row_ids]))
+                self._run.warn(
+                    "division_by_zero", subject, "a share of zero was left empty", table, shares.undefined()
+                )
+            else:
+                table.put(item.id, Column(sequenced(table, item, subject, self._whole)))
+
+    def totals(self, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
+        """The totals of the shown groups for each value of `by`, and the row id that each group went to.
 
         The table holds `by`, and those of the wanted fields that have a total.
         """
-        rules = TotalRules(self._aggregate)
+        cells, rules = self.shown, TotalRules(self._aggregate)
         groups, went_to = self._groups.regrouped(by, cells.row_ids, rules.inputs(wanted))
         if overlapping := self._groups.overlapping(groups, cells.row_ids):
             rules = TotalRules(self._aggregate, overlapping)
@@ -66,7 +96,7 @@ class Totaller:
                 if name in table.columns:
                     table.drop(name)
             elif rules[name] == "sum":
-                sums = self._sums(Metric(name, "sum", (name,), at=item.at), cells, went_to, len(table))
+                sums = self._sums(Metric(name, "sum", (name,), at=item.at), went_to, len(table))
                 table.put(name, Column([sums[total] for total in table.row_ids]))
             elif name in self._shares:
                 members: list[list[int]] = [[] for _ in range(len(table))]
@@ -83,8 +113,9 @@ class Totaller:
         is_inferred = isinstance(self._items[name], DerivedField) and name not in self._aggregate.totals
         return not (is_inferred and any(isinstance(value, str | bool) for value in table[name].to_list()))
 
-    def _sums(self, metric: Metric, cells: Batch, went_to: list[int], size: int) -> list[Any]:
+    def _sums(self, metric: Metric, went_to: list[int], size: int) -> list[Any]:
         """The sum of each total's cells. Words among amounts, such as `n/a`, count as empty."""
+        cells = self.shown
         values = cells[metric.id].to_list()
         skipped: tuple[type, ...] = (str, bool)
         if metric.id in self._aggregate.totals:  # The sum was asked for, so a column of text must fail.
@@ -98,59 +129,3 @@ class Totaller:
             sums = state.results()
         filled = {total for total, counts in zip(went_to, is_amount, strict=True) if counts}
         return [sums[total] if total in filled or not cells else None for total in range(size)]
-
-
-class Summary:
-    """The rows of an aggregate output.
-
-    `shown` is the table after ranks, windows, `top_k` and post fields. The output may then narrow it.
-    `groups` are those of one file, and `whole` those of all the files of a split.
-    """
-
-    def __init__(self, run: Run, aggregate: Aggregate, groups: Groups, whole: Groups) -> None:
-        self._run = run
-        self._groups = groups
-        self._whole = whole
-        self._post = {item.id: item for item in aggregate.post}
-        self._needs = {name: item.needs for name, item in self._post.items()}
-        self._shares: dict[str, Shares] = {}
-        self._kept: dict[str, list[int]] = {}
-        self._totaller = Totaller(aggregate, groups, self._shares, self._calculate)
-
-        table = groups.table()
-        across_groups = [name for name, item in self._post.items() if not isinstance(item, DerivedField)]
-        for name in dependency_order(self._needs, across_groups):
-            self._calculate(self._post[name], table)
-        ranks = sorted((not item.top_k, item.id) for item in aggregate.post if isinstance(item, Rank))
-        if ranks:
-            table = table.take(self._kept[ranks[0][1]])
-        for name in dependency_order(self._needs):
-            if name not in table.columns:
-                self._calculate(self._post[name], table)
-        self.is_in_group_order = not ranks
-        self.shown = table
-
-    def _subject(self, item: PostField) -> Subject:
-        return Subject(item.id, f"{item.id!r} of {self._groups.owner}", item.at)
-
-    def _calculate(self, item: PostField, table: Batch) -> None:
-        subject = self._subject(item)
-        if isinstance(item, DerivedField):
-            table.put(item.id, Formula(self._run, item.formula, subject).column(table))
-            return
-        with explaining(item, self._groups.owner, table):
-            if isinstance(item, Rank):
-                ranks, self._kept[item.id] = ranked(table, item, self._groups.orders)
-                table.put(item.id, Column(ranks))
-            elif item.kind == "share":
-                shares = self._shares[item.id] = Shares(table, item)
-                table.put(item.id, Column([shares.of([group]) for group in table.row_ids]))
-                self._run.warn(
-                    "division_by_zero", subject, "a share of zero was left empty", table, shares.undefined()
-                )
-            else:
-                table.put(item.id, Column(sequenced(table, item, subject, self._whole)))
-
-    def totals(self, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
-        """The totals of the shown groups for each value of `by`, and the row id that each group went to."""
-        return self._totaller.totals(self.shown, by, wanted)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from scalim_cli.columns.column import Column
-from scalim_cli.engine.lookup.table import Converters, Found, LookupTable
+from scalim_cli.engine.lookup.table import Found, LookupTable
 from scalim_cli.ir.sources import KeyCast, RelationStep
 from scalim_cli.values.casts import to_tidy_text
 from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text
@@ -72,7 +72,8 @@ class Outgoing:
 
     def find_in(self, table: LookupTable) -> Found:
         """Match the keys, once they and those of the table are in the same form."""
-        converters, keys = self._converters(table), self.comparable
+        converters = tuple(self._converter(table, part) for part in range(len(self.parts)))
+        keys = self.comparable
         if as_written in converters:
             pairs = zip(converters, self.parts, strict=True)
             keys = joined_keys(
@@ -83,13 +84,10 @@ class Outgoing:
             )
         return Found(table, table.index(converters).find(Column(keys)))
 
-    def _converters(self, table: LookupTable) -> Converters:
-        if self.as_text:
-            return (key_text,) * len(self.parts)
-        return tuple(self._converter(table, part) for part in range(len(self.parts)))
-
     def _converter(self, table: LookupTable, part: int) -> Callable[[Any], Any] | None:
         """Whether a file's digits were taken for numbers or for text is chance, and must not break a join."""
+        if self.as_text:
+            return key_text
         info = table.info.get(table.source.key[part])
         theirs_inferred = bool(info and info.inferred)
         if not (theirs_inferred or self._inferred[part]):
