@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -58,13 +59,12 @@ class LineEncoder(ABC):
         try:
             return self._encoder.encode(self._lines(columns))
         except UnicodeEncodeError:
-            self._name_unencodable(columns, origin)
-            self._name_unencodable([[header] for header in self._headers], origin.at_row("header"))
+            check = partial(check_encodable, encoding=self._resource.encoding)
+            for position, texts in enumerate(columns):
+                origin.convert(position, check, texts)
+            for position, header in enumerate(self._headers):
+                origin.at_row("header").convert(position, check, [header])
             raise
-
-    def _name_unencodable(self, columns: list[list[str]], origin: Origin) -> None:
-        for position, texts in enumerate(columns):
-            origin.convert(position, lambda text: check_encodable(text, self._resource.encoding), texts)
 
     @abstractmethod
     def texts(self, column: Column, position: int, origin: Origin) -> list[str]:

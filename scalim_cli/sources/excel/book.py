@@ -302,12 +302,6 @@ def blank_column(rows: int) -> tuple[list[str], str]:
     return [""] * rows, TEXT * rows
 
 
-def checked_text(text: str) -> str:
-    if len(text) > LONGEST_TEXT:
-        raise text_too_long()
-    return text
-
-
 def text_too_long() -> OverLimit:
     return OverLimit(f"a cell is longer than the limit of {LONGEST_TEXT:,} characters")
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import IO
 
-from scalim_cli.sources.excel.book import ByteStore, OverLimit, checked_text
+from scalim_cli.sources.excel.book import LONGEST_TEXT, ByteStore, OverLimit, text_too_long
 from scalim_cli.sources.excel.markup import Attributes, Parser, decoded, without_entities
 
 MOST_TEXTS = 2**24
@@ -28,7 +28,9 @@ class SharedTexts:
     def extend(self, texts: list[str]) -> None:
         self._count += len(texts)
         check_count(self._count)
-        self.longest = max(self.longest, len(checked_text(max(texts, key=len, default=""))))
+        self.longest = max(self.longest, max(map(len, texts), default=0))
+        if self.longest > LONGEST_TEXT:
+            raise text_too_long()
         if self._room > 0:
             self._first += texts
             self._room -= sum(map(len, texts)) + _BYTES_PER_TEXT * len(texts)

@@ -162,8 +162,8 @@ class Splitter:
     def _even_out(self, rows: list[list[str]], lines: Sequence[int]) -> dict[int, str]:
         """Give every row the header's width, and say which rows were wrong to have another."""
         width, misfits = self._width, {}
-        last_cells = [row[self._named - 1].strip() for row in rows if len(row) == width and any(row)]
-        ends_in_text = self._delimiter == "," and last_cells and not any(map(_ends_in_digit, last_cells))
+        endings = [row[self._named - 1].strip()[-1:] for row in rows if len(row) == width and any(row)]
+        ends_in_text = self._delimiter == "," and endings and not any(map(str.isdigit, endings))
         for line, row in zip(lines, rows, strict=True):
             if len(row) == width:
                 continue
@@ -197,7 +197,3 @@ class Splitter:
 
 def _in_quotes(cell: re.Match[str]) -> str:
     return '"' + cell[1].replace('"', '""') + '"' if cell[1] else cell[0]
-
-
-def _ends_in_digit(text: str) -> bool:
-    return text[-1:].isdigit()

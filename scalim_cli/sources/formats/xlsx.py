@@ -85,12 +85,8 @@ class _SheetChooser:
             return fitting[0]
         for name in self._book.sheets:
             if name not in fits and self._fit(name).has_all:
-                raise RunError(
-                    f"only the hidden sheet {name!r} has the needed columns",
-                    at=self._file.at(),
-                    hint=f"to read it, say `sheet: {name!r}` in params",
-                    code="missing_sheet",
-                )
+                hint = f"to read it, say `sheet: {name!r}` in params"
+                raise self._missing(f"only the hidden sheet {name!r} has the needed columns", hint)
         return max(fits, key=fits.__getitem__)  # Reading it tells which columns it lacks.
 
     def _named(self, entry: str) -> list[str]:
@@ -104,12 +100,8 @@ class _SheetChooser:
         if matching := [name for name in names if re.fullmatch(pattern, _folded(name), re.DOTALL)]:
             return self._with_columns(entry, matching)
         close = near_names(entry, names)
-        raise RunError(
-            f"there is no sheet {entry!r}; the sheets are {_quoted(names)}",
-            at=self._file.at(),
-            hint=f"did you mean {close[0]!r}?" if close else None,
-            code="missing_sheet",
-        )
+        hint = f"did you mean {close[0]!r}?" if close else None
+        raise self._missing(f"there is no sheet {entry!r}; the sheets are {_quoted(names)}", hint)
 
     def _with_columns(self, pattern: str, matching: list[str]) -> list[str]:
         """A sheet with only some of the needed columns is kept, so that it fails the run."""
@@ -117,12 +109,8 @@ class _SheetChooser:
         visible = [name for name in matching if name in self._visible]
         kept = [name for name in visible if (fit := self._fit(name)).has_all or fit.names_held]
         if not visible:
-            raise RunError(
-                f"`sheet: {pattern!r}` matches only hidden sheets: {_quoted(matching)}",
-                at=self._file.at(),
-                hint="a hidden sheet is read only by its name",
-                code="missing_sheet",
-            )
+            message = f"`sheet: {pattern!r}` matches only hidden sheets: {_quoted(matching)}"
+            raise self._missing(message, "a hidden sheet is read only by its name")
         for name in matching if kept else ():
             if name not in kept and _folded(name) not in asked:
                 why = "has none of the needed columns" if name in visible else "is hidden"
@@ -154,6 +142,9 @@ class _SheetChooser:
                 self._file, self._book, name, self._options.nulls, self._store, last_line
             )
         return self._parsed[name]
+
+    def _missing(self, message: str, hint: str | None) -> RunError:
+        return RunError(message, at=self._file.at(), hint=hint, code="missing_sheet")
 
     def _tell(self, message: str, sheet: str = "") -> None:
         self._request.notices.add(Notice("skipped_sheet", self._file.name + sheet, message))

@@ -147,11 +147,9 @@ def data_blocks(
         refuse_data_in_footer(grid, end, cut, skipped.rows(end).__contains__, lambda: read(0))
 
     first = next(index for index, name in enumerate(header.cells) if name)
-    watch = (
-        TotalsWatch(grid, first, options, notices)
-        if notices is not None and options.skip_footer != 0
-        else None
-    )
+    watch = None
+    if notices is not None and options.skip_footer != 0:
+        watch = TotalsWatch(grid, first, options, notices)
     for block, following in pairwise(chain(read(options.skip_footer, checked=notices is not None), [None])):
         assert block
         if watch:
