@@ -10,7 +10,6 @@ from datetime import time, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation, localcontext
 from itertools import compress
 from pkgutil import resolve_name
-from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
@@ -124,15 +123,13 @@ class State(ABC):
     In `add`, `groups` gives each row's group. In `merge`, `pairs` are (own group, the other's group).
     """
 
-    new_entry: Callable[[], Any] = int  # What a group starts with.
-
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         self.metric = metric
         self._listed = listed
         self.values: list[Any] = []
 
     def grow(self, size: int) -> None:
-        self.values += [self.new_entry() for _ in range(size - len(self.values))]
+        self.values += [0] * (size - len(self.values))
 
     @abstractmethod
     def add(self, groups: list[int], batch: Batch) -> None: ...
@@ -229,10 +226,8 @@ class Average(Sum):
         self.counts.merge(other.counts, pairs)
 
     def results(self) -> list[Any]:
-        return list(map(self._mean, self.values, self.counts.values))
-
-    def _mean(self, total: Any, count: int) -> Any:
-        return self.amounts.result(quotient(total, count)) if count else None
+        pairs = zip(self.values, self.counts.values, strict=True)
+        return [self.amounts.result(quotient(total, count)) if count else None for total, count in pairs]
 
 
 class Once(Average):
@@ -283,8 +278,11 @@ class Once(Average):
                 self._refuse_uneven_repeats(rows)
             with localcontext(EXACT):
                 total = to_decimal(sum(rows.values(), unjoined))
-            is_sum = self.metric.kind == "sum"
-            results.append(self.amounts.result(total) if is_sum else self._mean(total, count + len(rows)))
+            if self.metric.kind == "sum":
+                results.append(self.amounts.result(total))
+            else:
+                size = count + len(rows)
+                results.append(self.amounts.result(quotient(total, size)) if size else None)
         return results
 
     def _refuse_uneven_repeats(self, rows: dict[Any, Any]) -> None:
@@ -304,7 +302,8 @@ class Once(Average):
 class CountDistinct(State):
     """The number of different keys that are not blank."""
 
-    new_entry = set
+    def grow(self, size: int) -> None:
+        self.values += [set() for _ in range(size - len(self.values))]
 
     def add(self, groups: list[int], batch: Batch) -> None:
         seen = self.values
@@ -324,11 +323,13 @@ class _Extreme(State):
     """The least or the greatest value, in the order of values."""
 
     beats: Callable[[Any, Any], Any]
-    new_entry = NoneType
 
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         super().__init__(metric, listed)
         self.sample = TextSample()
+
+    def grow(self, size: int) -> None:
+        self.values += [None] * (size - len(self.values))
 
     def add(self, groups: list[int], batch: Batch) -> None:
         [field], beats = self.metric.fields, self.beats
