@@ -24,7 +24,8 @@ from scalim_cli.planner.variables import refuse_unknown_variables, variables_kno
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.publish.paths import STANDARD_OUTPUT, path_text
 from scalim_cli.stream import runner
-from scalim_cli.stream.runner import Options, StreamResult
+from scalim_cli.stream.driver import Options
+from scalim_cli.stream.runner import StreamResult
 from scalim_cli.stream.runtime.partitions import steps_in_partitions
 
 StreamSource = str | Path | Mapping[str, Any]

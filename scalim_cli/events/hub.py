@@ -116,9 +116,8 @@ class Hub:
     def announce_warnings(self) -> list[Notice]:
         """Send each waiting warning as an event, and return them."""
         notices = self.notices.drain()
-        if self.wants(EventType.DIAGNOSTIC_WARNING):
-            for notice in notices:
-                self.emit(DiagnosticWarning(str(notice), notice.source_id, notice.field_id))
+        for notice in notices:
+            self.emit(DiagnosticWarning(str(notice), notice.source_id, notice.field_id))
         return notices
 
     def _audience(self, event_type: EventType | str) -> Collection[Component]:

@@ -46,21 +46,26 @@ def detached(value: Any, other: Callable[[Any], Any] = lambda value: value) -> A
     return other(value)
 
 
-def call_and_detach(calls: Iterable[tuple[Callable[[Any], Any], Any]], results: list[Any]) -> None:
-    """Make each call, and append its result, detached. A map spends its time here, hence the short cuts."""
+def call_and_detach(calls: Iterable[tuple[Callable[[Any], Any], Any]], results: list[Any]) -> bool:
+    """Make each call, append its result, detached, and say whether all were dicts or tuples.
+
+    A map spends its time here, hence the short cuts.
+    """
+    are_plain = True
     for function, argument in calls:
         result = function(argument)
-        kind = type(result)
-        if kind is dict and not is_tracked(result):  # The collector tracks each dict that holds a container.
-            result = result.copy()
-        elif kind is tuple:
+        if type(result) is dict:  # The collector tracks each dict that holds a container.
+            results.append(detached(result) if is_tracked(result) else result.copy())
+        elif type(result) is tuple:
             for item in result:
                 if type(item) not in _IMMUTABLE:
                     result = detached(result)
                     break
-        elif kind not in _IMMUTABLE:
-            result = detached(result)
-        results.append(result)
+            results.append(result)
+        else:
+            are_plain = False
+            results.append(result if type(result) in _IMMUTABLE else detached(result))
+    return are_plain
 
 
 def cloned(value: Any) -> Any:

@@ -6,12 +6,15 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scalim_cli.errors import RunError
+from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice, Notices
+from scalim_cli.publish.paths import path_mistake
 from scalim_cli.stream.copies import detached
 from scalim_cli.stream.runtime.calls import check_function, keeps_state
 from scalim_cli.stream.runtime.network import Network
@@ -32,13 +35,32 @@ _LAST_TICK = 2**62
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
 
 
+@dataclass(frozen=True, slots=True)
+class Options:
+    """How a stream is to be run."""
+
+    checkpoint: str | Path | None = None
+    checkpoint_every: float = 10
+    follow: bool = False
+    reset: bool = False
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.reset and self.checkpoint is None:
+            raise ConfigError("there is no checkpoint to reset", hint="name its folder with --checkpoint")
+        if self.checkpoint is not None and (mistake := path_mistake(str(self.checkpoint))):
+            raise ConfigError(f"the checkpoint: {mistake.problem}", hint=mistake.hint, code="bad_path")
+        if not self.checkpoint_every >= 0:
+            raise ConfigError(f"checkpoints cannot be {self.checkpoint_every} seconds apart")
+
+
 # Sources, expressions and writers are imported only for a stream that has them, as start-up time counts.
-def _input(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Input:
+def _input(step: StreamStep, setting: Setting, options: Options) -> Input:
     if step.id in setting.factories:
         return FunctionInput(step, setting)
     from scalim_cli.stream.steps.file_inputs import builtin_input
 
-    return builtin_input(step, setting, checkpointed, follow)
+    return builtin_input(step, setting, options.checkpoint is not None, options.follow)
 
 
 def _processor(step: StreamStep, setting: Setting, tables: Tables | None) -> Processor:
@@ -68,23 +90,14 @@ class Driver:
     No result depends on the size of a round, so rounds start small and grow for as long as they stay quick.
     """
 
-    def __init__(
-        self,
-        setting: Setting,
-        tables: Tables | None,
-        batch_size: int | None,
-        *,
-        checkpointed: bool = False,
-        follow: bool = False,
-    ) -> None:
+    def __init__(self, setting: Setting, tables: Tables | None, options: Options) -> None:
         self.setting = setting
-        steps = [step for step in setting.stream.steps if step.kind == "source"]
-        self.sources = [_input(step, setting, checkpointed, follow) for step in steps]
-        self.records_read = dict.fromkeys((step.id for step in steps), 0)
-        self.seconds_reading = dict.fromkeys(self.records_read, 0.0)
+        self.sources = [
+            _input(step, setting, options) for step in setting.stream.steps if step.kind == "source"
+        ]
         self.processors: dict[str, Processor] = {}
         self._tables = tables
-        self._most, self._size = batch_size or _LARGEST_ROUND, 1
+        self._most, self._size = options.batch_size or _LARGEST_ROUND, 1
         self._round: dict[int, tuple[Taken, int]] = {}  # By the source's place, with its count before that.
         self._started = self._pause = 0.0
         self._source_shapes: dict[str, Shape] = {}
@@ -92,7 +105,7 @@ class Driver:
         self._class_data: dict[type, dict[str, Any]] = {}  # As it was at the start.
         for name, factory in setting.factories.items():
             check_function(step := setting.wiring.steps[name], factory)
-            if checkpointed and keeps_state(step, factory):
+            if options.checkpoint is not None and keeps_state(step, factory):
                 self._class_data[factory.kind] = detached(class_containers(factory.kind))
 
     def open(self, stack: ExitStack, saved: Mapping[str, Any] | None) -> None:
@@ -114,7 +127,7 @@ class Driver:
             if saved:
                 source.restore(saved["sources"][source.step.id])
             source.open()
-            self.seconds_reading[source.step.id] += time.perf_counter() - started
+            source.seconds += time.perf_counter() - started
             if source.has_ended and not source.is_vouched_for:
                 message = "an earlier run read it to its end, so it is not read again without --reset"
                 setting.notices.add(Notice("source_finished", f"source {source.step.id!r}", message))
@@ -137,6 +150,10 @@ class Driver:
     def has_ended(self) -> bool:
         return not self._active()
 
+    @property
+    def records_read(self) -> int:
+        return sum(source.records_out for source in self.sources)
+
     def read(self) -> int:
         """Read a round, and say how many records it has. `send` must follow."""
         return self._read(self._active(), lambda source: source.take(self._size))
@@ -152,8 +169,8 @@ class Driver:
         for source in sources:
             started, count = time.perf_counter(), source.count
             self._round[self.sources.index(source)] = take(source), count
-            self.records_read[source.step.id] += source.count - count
-            self.seconds_reading[source.step.id] += time.perf_counter() - started
+            source.records_out += source.count - count
+            source.seconds += time.perf_counter() - started
         self._settle_shapes()
         return sum(len(taken.records) for taken, _ in self._round.values())
 
@@ -215,7 +232,7 @@ class Driver:
         return joins
 
     def flush(self) -> None:
-        self.network.flush(self.records_read, _LAST_TICK)
+        self.network.flush([source.step.id for source in self.sources], _LAST_TICK)
 
     def objection(self) -> RunError | None:
         joins = [name for name, processor in self.processors.items() if processor.is_blind]

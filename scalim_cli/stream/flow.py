@@ -64,7 +64,8 @@ class Flow:
         """Run until the sources end. Raises ScalimError, in which case no file was published."""
         from scalim_cli.events.hub import Hub, new_id
         from scalim_cli.planner.stream_graph import Wiring
-        from scalim_cli.stream.runner import Options, run
+        from scalim_cli.stream.driver import Options
+        from scalim_cli.stream.runner import run
         from scalim_cli.stream.runtime.processors import Setting
 
         _check_counts(batch_size=batch_size)

@@ -14,7 +14,7 @@ from scalim_cli.ir.outputs import Output, OutputColumn, ResourceId
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.sources.base import Reader, Request, batch_of
-from scalim_cli.stream.driver import Driver
+from scalim_cli.stream.driver import Driver, Options
 from scalim_cli.stream.runtime.blanks import TAP
 from scalim_cli.stream.runtime.processors import Setting
 from scalim_cli.values.types import NONE
@@ -59,7 +59,7 @@ class StreamReader(Reader):
         self._needed = request.needed
         self._notices, self._source_id = request.notices, request.source_id
         self._tap = _Tap()
-        self._driver = Driver(setting, self._tap, batch_size)
+        self._driver = Driver(setting, self._tap, Options(batch_size=batch_size))
         with ExitStack() as stack:
             self._driver.open(stack, None)
             self._stack = stack.pop_all()

@@ -11,18 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scalim_cli.errors import ConfigError, RunError
+from scalim_cli.errors import RunError
 from scalim_cli.events import Hub
-from scalim_cli.events.payloads import (
-    Error,
-    PipelineStart,
-    RelationSummary,
-    StreamProgress,
-    StreamStepEnd,
-)
+from scalim_cli.events.payloads import Error, PipelineStart, RelationSummary, StreamProgress, StreamStepEnd
 from scalim_cli.publish.closing import OutputResult, announce_end
-from scalim_cli.publish.paths import path_mistake
-from scalim_cli.stream.driver import Driver
+from scalim_cli.stream.driver import Driver, Options
 from scalim_cli.stream.runtime.processors import Setting
 
 if TYPE_CHECKING:
@@ -31,25 +24,6 @@ if TYPE_CHECKING:
     from scalim_cli.stream.steps.tables import Tables
 
 _SECONDS_BETWEEN_REPORTS = 0.2
-
-
-@dataclass(frozen=True, slots=True)
-class Options:
-    """How a stream is to be run."""
-
-    checkpoint: str | Path | None = None
-    checkpoint_every: float = 10
-    follow: bool = False
-    reset: bool = False
-    batch_size: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.reset and self.checkpoint is None:
-            raise ConfigError("there is no checkpoint to reset", hint="name its folder with --checkpoint")
-        if self.checkpoint is not None and (mistake := path_mistake(str(self.checkpoint))):
-            raise ConfigError(f"the checkpoint: {mistake.problem}", hint=mistake.hint, code="bad_path")
-        if not self.checkpoint_every >= 0:
-            raise ConfigError(f"checkpoints cannot be {self.checkpoint_every} seconds apart")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +62,7 @@ class _Run:
     def run(self) -> StreamResult:
         stream, hub = self._setting.stream, self._hub
         if self._options.checkpoint is not None:
-            return self._conclude(self._run_checkpointed(self._options.checkpoint))
+            return self._conclude(self._run_checkpointed())
         if not stream.resources:
             self._run_through(None)
             return self._conclude([])
@@ -109,33 +83,21 @@ class _Run:
         )
 
     def _run_through(self, tables: Tables | None) -> None:
-        follow = self._options.follow
-        driver = self._driver = Driver(self._setting, tables, self._options.batch_size, follow=follow)
-        with stop_on_signal(follow) as stop, ExitStack() as stack:
+        driver = self._driver = Driver(self._setting, tables, self._options)
+        with stop_on_signal(self._options.follow) as stop, ExitStack() as stack:
             driver.open(stack, None)
             self._drive(stop)
             driver.send_provisional()
             driver.flush()
             driver.finish()
 
-    def _run_checkpointed(self, folder: str | Path) -> list[OutputResult]:
+    def _run_checkpointed(self) -> list[OutputResult]:
         from scalim_cli.stream.checkpoint.resuming import Checkpointing
 
-        options, follow = self._options, self._options.follow
-        saving = Checkpointing(
-            self._setting,
-            self._hub,
-            self._policy,
-            folder,
-            options.checkpoint_every,
-            follow=follow,
-            reset=options.reset,
-        )
+        saving = Checkpointing(self._setting, self._options, self._hub, self._policy)
         saving.files.refuse_inputs(self._is_input)
-        self._driver = Driver(
-            self._setting, saving.files, options.batch_size, checkpointed=True, follow=follow
-        )
-        with saving.checkpoint, saving.files, stop_on_signal(follow) as stop:
+        self._driver = Driver(self._setting, saving.files, self._options)
+        with saving.checkpoint, saving.files, stop_on_signal(self._options.follow) as stop:
             return saving.run(self._driver, lambda: self._drive(stop, saving))
 
     def _is_input(self, path: Path) -> bool:
@@ -151,10 +113,6 @@ class _Run:
         from scalim_cli.policy import Policy
 
         return self._given_policy or Policy()
-
-    @property
-    def _records_read(self) -> int:
-        return sum(self._driver.records_read.values())
 
     def _drive(self, stop: threading.Event, saving: Checkpointing | None = None) -> None:
         driver = self._driver
@@ -176,38 +134,32 @@ class _Run:
                 saving.save_if_due(is_waiting)
             if time.perf_counter() - self._last_report >= _SECONDS_BETWEEN_REPORTS:
                 self._last_report = time.perf_counter()
-                self._hub.emit(StreamProgress(self._records_read, is_waiting))
+                self._hub.emit(StreamProgress(driver.records_read, is_waiting))
             driver.pause(is_waiting)
 
     def _conclude(self, outputs: list[OutputResult]) -> StreamResult:
         driver, hub = self._driver, self._hub
         duration = time.perf_counter() - self._started
+        parts = {source.step.id: source for source in driver.sources} | driver.processors
         steps = {}
         for step in self._setting.stream.steps:
-            if processor := driver.processors.get(step.id):
-                figures = processor.records_in, processor.records_out, processor.errors, processor.seconds
-            else:
-                figures = 0, driver.records_read[step.id], 0, driver.seconds_reading[step.id]
+            part = parts[step.id]
+            figures = part.records_in, part.records_out, part.errors, part.seconds
             steps[step.id] = StreamStepEnd(step.id, step.kind, *figures)
         joins = driver.report_joins(hub.notices)
         for payload in (*steps.values(), *joins):
             hub.emit(payload)
-        warnings = tuple(announce_end(hub, outputs, self._rounds, self._records_read, duration))
-        return StreamResult(hub.run_id, self._records_read, duration, tuple(outputs), steps, joins, warnings)
+        warnings = tuple(announce_end(hub, outputs, self._rounds, driver.records_read, duration))
+        return StreamResult(hub.run_id, driver.records_read, duration, tuple(outputs), steps, joins, warnings)
 
 
 @contextmanager
 def stop_on_signal(follow: bool) -> Iterator[threading.Event]:
     """When following, a first Ctrl-C or SIGTERM ends the run in good order. A second one interrupts it."""
     stop = threading.Event()
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM)
-        if follow and threading.current_thread() is threading.main_thread()
-        else ()
-    )
-    handlers = {
-        number: signal.getsignal(number) for number in numbers if signal.getsignal(number) is not None
-    }
+    is_heard = follow and threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_heard else ()
+    handlers = {number: handler for number in numbers if (handler := signal.getsignal(number)) is not None}
 
     def put_back() -> None:
         for number, handler in handlers.items():

@@ -123,7 +123,7 @@ def stream(
     from scalim_cli.api.streaming import StreamRun
     from scalim_cli.cli.views.progress import StreamBar
     from scalim_cli.cli.views.summary import StreamSummary
-    from scalim_cli.stream.runner import Options
+    from scalim_cli.stream.driver import Options
 
     if checkpoint is None and (reset or checkpoint_every is not None):
         raise typer.BadParameter(

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.errors import (
-    ConfigError,
-    Location,
-    RunError,
-    ScalimError,
-    raise_any,
-    short_path,
-)
+from scalim_cli.errors import ConfigError, Location, RunError, ScalimError, raise_any, short_path
 from scalim_cli.formats.base import Part, TableWriter
 from scalim_cli.formats.registry import FORMATS, labels_of
 from scalim_cli.ir.outputs import Output, Resource
-from scalim_cli.notices import Notice, Notices
+from scalim_cli.notices import Notice
 from scalim_cli.policy import Policy
 from scalim_cli.publish.files import Files
 from scalim_cli.publish.paths import real
@@ -26,28 +19,21 @@ from scalim_cli.publish.publisher import publish
 from scalim_cli.publish.targets.local import Move
 from scalim_cli.stream.checkpoint.appended_file import AppendedFile, Extent, note_owner, owner_of
 from scalim_cli.stream.checkpoint.folder import Checkpoint
+from scalim_cli.stream.runtime.processors import Setting
 
 
 class Appending:
     """All the sinks' files of a checkpointed run. As a context manager, it locks them as any run does."""
 
-    def __init__(
-        self,
-        resources: Sequence[Resource],
-        outputs: Sequence[Output],
-        variables: Mapping[str, Any],
-        policy: Policy,
-        exec_id: str,
-        notices: Notices,
-        checkpoint: Checkpoint,
-    ) -> None:
+    def __init__(self, setting: Setting, policy: Policy, exec_id: str, checkpoint: Checkpoint) -> None:
+        outputs, notices = setting.stream.outputs, setting.notices
         self.is_staging = False  # The run has begun, and has not yet changed a file.
         self._checkpoint, self._exec_id, self._notices = checkpoint, exec_id, notices
         self._orphans: dict[AppendedFile, Path] = {}  # Built by a checkpoint that is gone.
         self._added_to: dict[AppendedFile, int] = {}  # By someone else, from this offset on.
-        declared = {resource.id: resource for resource in resources}
+        declared = {resource.id: resource for resource in setting.stream.resources}
         used = [declared[output.resource] for output in outputs]
-        self._files = Files(used, variables, policy.output_staging, exec_id, notices)
+        self._files = Files(used, setting.variables, policy.output_staging, exec_id, notices)
         errors = self._files.errors or [
             _not_appendable(resource, problem)
             for resource in used

@@ -37,10 +37,6 @@ _CRC_DIGITS = 10
 _LONG_LIST = os.urandom(16).hex()  # Stands in for one, and is in nobody's data.
 
 
-class NewerFormat(Exception):
-    """The checkpoint has this version, which a later release wrote."""
-
-
 def _compact(data: Any, **options: Any) -> bytes:
     return json.dumps(data, separators=(",", ":"), **options).encode()
 
@@ -90,13 +86,12 @@ def read_content(path: Path) -> dict[str, Any]:
         return content
     document = json.loads(path.read_bytes())  # Any other layout of the same JSON.
     if document["format"] == FORMAT and document["version"] > VERSION:
-        raise NewerFormat(document["version"])
+        version, at = document["version"], Location(short_path(path))
+        message = f"the checkpoint has format version {version}, and this scalim reads up to {VERSION}"
+        raise RunError(message, at=at, hint="use a newer scalim", code="checkpoint_version")
     content = dict(document["content"])
-    if (document["format"], document["version"], document["crc32"]) != (
-        FORMAT,
-        VERSION,
-        crc32(_compact(content)),
-    ):
+    stated = document["format"], document["version"], document["crc32"]
+    if stated != (FORMAT, VERSION, crc32(_compact(content))):
         raise ValueError
     return content
 
@@ -211,10 +206,6 @@ class Checkpoint:
         """What was saved, if anything. `steps` are the signatures of the stream that will use it."""
         try:
             content = read_content(self.path)
-        except NewerFormat as error:
-            message = f"the checkpoint has format version {error}, and this scalim reads up to {VERSION}"
-            hint = "use a newer scalim"
-            raise RunError(message, at=self._at, hint=hint, code="checkpoint_version") from None
         except FileNotFoundError:
             return None
         except OSError as error:

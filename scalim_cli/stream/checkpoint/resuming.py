@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from scalim_cli.events import Hub
@@ -16,7 +15,7 @@ from scalim_cli.publish.closing import OutputResult
 from scalim_cli.publish.publisher import signals_held
 from scalim_cli.stream.checkpoint.appending import Appending
 from scalim_cli.stream.checkpoint.folder import Checkpoint, Draft, signatures
-from scalim_cli.stream.driver import Driver
+from scalim_cli.stream.driver import Driver, Options
 from scalim_cli.stream.runtime.processors import Setting
 
 # A checkpoint holds all the state, so taking them at a fixed pace would make the time grow with its square.
@@ -30,30 +29,12 @@ class Checkpointing:
     Rows flushed at the end of the input lie past the saved lengths, so a later run can take them back.
     """
 
-    def __init__(
-        self,
-        setting: Setting,
-        hub: Hub,
-        policy: Policy,
-        folder: str | Path,
-        every: float,
-        *,
-        follow: bool,
-        reset: bool,
-    ) -> None:
-        stream = setting.stream
-        self.checkpoint = Checkpoint(folder)
-        self.files = Appending(
-            stream.resources,
-            stream.outputs,
-            setting.variables,
-            policy,
-            hub.run_id,
-            hub.notices,
-            self.checkpoint,
-        )
-        self._setting, self._hub, self._steps = setting, hub, signatures(stream)
-        self._every, self._follow, self._reset = every, follow, reset
+    def __init__(self, setting: Setting, options: Options, hub: Hub, policy: Policy) -> None:
+        assert options.checkpoint is not None
+        self.checkpoint = Checkpoint(options.checkpoint)
+        self.files = Appending(setting, policy, hub.run_id, self.checkpoint)
+        self._setting, self._options, self._hub = setting, options, hub
+        self._steps = signatures(setting.stream)
         self._has_begun = self._has_news = False
 
     def run(self, driver: Driver, read_all: Callable[[], None]) -> list[OutputResult]:
@@ -94,7 +75,7 @@ class Checkpointing:
     def _open(self, stack: ExitStack) -> Mapping[str, Any] | None:
         """Start from the checkpoint. Gives the files' extents if the last run reached the end."""
         saved = None
-        if not self._reset:
+        if not self._options.reset:
             saved = self.checkpoint.load(self._setting.stream.name, self._steps)
             self.files.take_over(saved)
         self._driver.open(stack, saved)
@@ -113,10 +94,10 @@ class Checkpointing:
 
     def save_if_due(self, is_waiting: bool) -> None:
         files = self.files
-        has_caught_up = is_waiting and self._follow and files.is_staging  # So its rows should show.
+        has_caught_up = is_waiting and self._options.follow and files.is_staging  # So its rows should show.
         if not has_caught_up and (time.monotonic() < self._not_before or files.is_catching_up()):
             return
-        has_time_come = time.monotonic() - self._last_save >= self._every
+        has_time_come = time.monotonic() - self._last_save >= self._options.checkpoint_every
         is_due = self._has_news and has_time_come and not self._driver.has_ended
         is_wanted = self._has_begun and self._setting.checkpoint_wanted.is_set()
         # Rows with a field that may prove to be misspelt must not become final.
@@ -134,11 +115,10 @@ class Checkpointing:
     ) -> None:
         draft.finish({"sinks": sinks, "finished": finished, "is_closed": is_closed})
         with signals_held():
-            self.files.commit(sinks, is_reset=self._reset and self.files.is_staging)
+            self.files.commit(sinks, is_reset=self._options.reset and self.files.is_staging)
             self._has_begun = not is_closed  # A signal that was put off must not cut the flushed rows.
         self._has_news, self._last_save = False, time.monotonic()
         if (cost := time.thread_time() - self._processor_time) > _CHEAP_SECONDS:
             self._not_before = self._last_save + cost * _WORK_PER_CHECKPOINT
         duration = time.perf_counter() - self._snapshot_started
-        records = sum(self._driver.records_read.values())
-        self._hub.emit(StreamCheckpoint(os.fspath(self.checkpoint.path), records, duration))
+        self._hub.emit(StreamCheckpoint(os.fspath(self.checkpoint.path), self._driver.records_read, duration))

@@ -55,10 +55,16 @@ class Called(NamedTuple):
     results: list[Any]
     failures: dict[int, RecordFailure]
     has_stopped: bool
+    are_plain: bool = False  # Each result is known to be a dict or a tuple, so none needs checking.
 
 
 def is_stop(value: Any) -> bool:
     return value is StopSignal or type(value) is StopSignal
+
+
+def is_many(value: Any) -> bool:
+    """A lone dict or text is one record, and not its keys or letters."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
 def filters_as_map(step: StreamStep, factory: FunctionFactory) -> bool:
@@ -109,12 +115,12 @@ class Caller:
         results: list[Any] = []
         failures: dict[int, RecordFailure] = {}
         methods = map(self._methods.__getitem__, slots) if slots else repeat(self._methods[None])
-        remaining = iter(records)
+        remaining, are_plain = iter(records), False
         calls = zip(methods, remaining, strict=False)
         while len(results) < len(records):  # After a failure, the calls go on from where they were.
             try:
                 if self._step.kind == "map":
-                    call_and_detach(calls, results)
+                    are_plain = call_and_detach(calls, results)
                 elif slots:
                     for method, record in calls:
                         results.append(method(record))
@@ -133,7 +139,7 @@ class Caller:
                 results.append(None)
                 if not self._step.send_to:
                     break
-        return Called(results, failures, False)
+        return Called(results, failures, False, are_plain and not failures)
 
     def states(self) -> States:
         return {key: state_of(instance) for key, instance in self.instances.items() if self._by_key}
@@ -210,10 +216,7 @@ def _if_kept(verdict: Any, record: Any) -> Any:
 
 
 def _listed(results: Any) -> list[Any]:
-    """A lone dict or text is one result, and not its keys or letters."""
-    if isinstance(results, Mapping | str | bytes) or not isinstance(results, Iterable):
-        results = [results]
-    return [detached(result) for result in results if result is not None]
+    return [detached(item) for item in (results if is_many(results) else [results]) if item is not None]
 
 
 def check_function(step: StreamStep, factory: FunctionFactory) -> None:

@@ -23,9 +23,9 @@ from scalim_cli.values.types import NONE, types_of
 class BadRecord(PicklableError):
     """The record at `position` cannot be processed."""
 
-    def __init__(self, position: int, failure: RecordFailure) -> None:
+    def __init__(self, position: int, problem: str, hint: str | None = None) -> None:
         self.position = position
-        self.failure = failure
+        self.failure = RecordFailure.saying(problem, hint)
 
 
 def missing_field(step: StreamStep, name: str, found: Collection[str], at: Location) -> RunError:
@@ -83,9 +83,7 @@ class FieldProcessor(Processor):
                     values.append(None if (value := read_path(record, path)) is ABSENT else value)
             except NotARow:
                 problem = f"the record is a {type(record).__name__}, which has no field {path[0]!r}"
-                raise BadRecord(
-                    len(values), RecordFailure.saying(problem, "make each record a dict")
-                ) from None
+                raise BadRecord(len(values), problem, "make each record a dict") from None
         column, gaps = Column(values).cleaned()
         self.warn("nan", f"field {path[0]!r} of {self.step}", "NaN was read as empty", incoming, gaps)
         return column

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -55,6 +55,10 @@ def restored_key(data: Any) -> Any:
     if type(data) is dict and "$replica" in data:
         return Replica(restored_key(data["$replica"][0]), data["$replica"][1])
     return key_of(decode(data))
+
+
+def restored_by_key(pairs: Iterable[Sequence[Any]]) -> dict[Any, Any]:
+    return {restored_key(key): decode(value) for key, value in pairs}
 
 
 def stable_hash(key: Any) -> int:

@@ -65,7 +65,7 @@ def perform(task: Task, factory: FunctionFactory, stream: str, variables: Mappin
     caller = Caller(task.step, factory, ctx, _OnePartition(task.partition))
     try:
         caller.restore(task.states)
-        results, failures, has_stopped = caller.call(task.batch)
+        results, failures, has_stopped, _ = caller.call(task.batch)
         states = caller.states()
     except BaseException:
         with suppress(ScalimError):

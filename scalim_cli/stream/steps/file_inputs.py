@@ -24,7 +24,7 @@ from scalim_cli.stream.runtime.shapes import wanted_of
 from scalim_cli.stream.steps.inputs import Input, Taken
 from scalim_cli.stream.tailing.csv_log import CsvLog
 from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
-from scalim_cli.stream.tailing.logs import JsonlLog, Stretch
+from scalim_cli.stream.tailing.logs import JsonlLog, Stretch, can_grow
 
 
 class LogInput(Input):
@@ -124,11 +124,8 @@ def builtin_sources(stream: Stream, scope: Scope) -> dict[str, tuple[str, Reques
 
 def builtin_input(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Input:
     loader, request = builtin_sources(setting.stream, setting.scope)[step.id]
-    if checkpointed or follow:
-        from scalim_cli.stream.tailing.logs import can_grow
-
-        if can_grow(loader, request):
-            return LogInput(step, setting, loader, request, follow)
+    if (checkpointed or follow) and can_grow(loader, request):
+        return LogInput(step, setting, loader, request, follow)
     return ReaderInput(step, setting, loader, request, checkpointed)
 
 

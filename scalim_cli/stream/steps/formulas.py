@@ -15,13 +15,12 @@ from scalim_cli.guards.evaluator import Evaluator, Misread
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import MapField, StreamStep
 from scalim_cli.stream.runtime.blanks import TAP, blanks_of, explained, has_explained
-from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.fields import BadRecord, FieldProcessor
-from scalim_cli.stream.runtime.keys import restored_key, saved_key
+from scalim_cli.stream.runtime.keys import restored_by_key, saved_key
 from scalim_cli.stream.runtime.processors import Setting
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.shapes import arriving
-from scalim_cli.stream.runtime.state import decode, encode
+from scalim_cli.stream.runtime.state import encode
 from scalim_cli.stream.steps.operators import checked_keys, keyed
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.types import kind_name, types_of
@@ -43,7 +42,8 @@ class ExpressionProcessor(FieldProcessor):
         values = joined_keys(parts)
         keys, failures = checked_keys(values, types_of(values))
         if failures:
-            raise BadRecord(*min(failures.items()))
+            position, failure = min(failures.items())
+            raise BadRecord(position, failure.text, failure.hint)
         return keyed(self, incoming, keys)
 
     def evaluate(
@@ -63,7 +63,7 @@ class ExpressionProcessor(FieldProcessor):
             ) from None
         for fault in result.faults:
             problem = f"{shown(expression.text)} failed: {fault.problem}"
-            raise BadRecord(fault.position, RecordFailure.saying(problem, fault.hint))
+            raise BadRecord(fault.position, problem, fault.hint)
         for code, message, positions in result.warnings:
             self.warn(code, subject, message, incoming, positions)
         return result.column
@@ -128,9 +128,7 @@ class SetFieldsProcessor(ExpressionProcessor):
     ) -> list[Any]:
         if lost := lost_number(terms, item.id):
             position, problem, hint = lost
-            raise BadRecord(
-                position, RecordFailure.saying(f"the running sum {item.id!r} failed, as {problem}", hint)
-            )
+            raise BadRecord(position, f"the running sum {item.id!r} failed, as {problem}", hint)
         earlier, results = self._sums[item.id], []
         try:
             with localcontext(EXACT):
@@ -139,12 +137,10 @@ class SetFieldsProcessor(ExpressionProcessor):
                     sums[key] = total = total if term is None else total + term
                     results.append(total)
         except BadValue as error:
-            raise BadRecord(
-                error.position, RecordFailure.saying(f"the running sum {item.id!r} {error}")
-            ) from None
+            raise BadRecord(error.position, f"the running sum {item.id!r} {error}") from None
         except DecimalException:
             problem = f"the running sum {item.id!r} has no exact result"
-            raise BadRecord(len(results), RecordFailure.saying(problem)) from None
+            raise BadRecord(len(results), problem) from None
         return results
 
     def snapshot(self) -> dict[str, Any]:
@@ -156,8 +152,7 @@ class SetFieldsProcessor(ExpressionProcessor):
 
     def restore(self, data: Mapping[str, Any]) -> None:
         super().restore(data)
-        for name, totals in data["sums"].items():
-            self._sums[name] = {restored_key(key): decode(total) for key, total in totals}
+        self._sums |= {name: restored_by_key(totals) for name, totals in data["sums"].items()}
 
 
 class ExplodeProcessor(FieldProcessor):
@@ -173,7 +168,7 @@ class ExplodeProcessor(FieldProcessor):
         ):
             if not isinstance(items, list | tuple | None):
                 problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"
-                raise BadRecord(len(results), RecordFailure.saying(problem, "the field must hold a list"))
+                raise BadRecord(len(results), problem, "the field must hold a list")
             results.append([{**record, name: item} for item in items or () if item is not None])
         if has_explained(incoming.records):
             pairs = zip(results, map(blanks_of, incoming.records), strict=True)
@@ -187,5 +182,5 @@ def _fresh_dicts(records: list[Any]) -> list[dict[str, Any]]:
     for position, record in enumerate(records):
         if not isinstance(record, Mapping):
             problem = f"the record is a {type(record).__name__}, so no field can be set in it"
-            raise BadRecord(position, RecordFailure.saying(problem, "make each record a dict"))
+            raise BadRecord(position, problem, "make each record a dict")
     return list(map(dict, records))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from gc import is_tracked
@@ -17,7 +17,7 @@ from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import detached
 from scalim_cli.stream.functions import StopSignal
-from scalim_cli.stream.runtime.calls import blaming, build, is_stop
+from scalim_cli.stream.runtime.calls import blaming, build, is_many, is_stop
 from scalim_cli.stream.runtime.processors import UNKNOWN, Setting, Shape
 from scalim_cli.stream.runtime.state import decode, saved_state, set_state, state_of
 from scalim_cli.values.types import types_of
@@ -54,6 +54,8 @@ class Input:
         self.step = step
         self.setting = setting
         self.count = 0  # Records taken, in earlier runs too.
+        self.records_in = self.records_out = self.errors = 0  # Of this run, as a processor has them.
+        self.seconds = 0.0
         self.has_ended = False
         self.rest = 0  # Slots to leave empty before asking again.
 
@@ -122,7 +124,7 @@ class FunctionInput(Input):
             self._given = [call()] if self._gives_all else []
             if self._factory.is_plain and not self._gives_all:  # Its first answer shows which kind it is.
                 self._given = [_answer(call)]
-            if self._given and _is_many(self._given[0]):
+            if self._given and is_many(self._given[0]):
                 self._refuse_lookalike(self._given[0])
                 self._records = iter(self._given[0])
             elif self._gives_all:
@@ -202,10 +204,6 @@ class FunctionInput(Input):
 def _first_slots(count: int) -> list[int]:
     """A range would make each number anew whenever a step picks from it."""
     return list(range(count))
-
-
-def _is_many(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
 def _answer(call: Callable[[], Any]) -> Any:

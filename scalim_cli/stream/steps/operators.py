@@ -23,7 +23,7 @@ from scalim_cli.stream.runtime.calls import (
     is_stop,
     keeps_state,
 )
-from scalim_cli.stream.runtime.keys import Dealer, Replica, checked_key, key_value, restored_key, saved_key
+from scalim_cli.stream.runtime.keys import Dealer, Replica, checked_key, key_value, restored_by_key, saved_key
 from scalim_cli.stream.runtime.partitions import RemoteCaller, steps_in_partitions
 from scalim_cli.stream.runtime.processors import Processor, Setting
 from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
@@ -56,15 +56,15 @@ class FunctionProcessor(Processor):
     def process(self, incoming: RecordBatch) -> RecordBatch:
         # A dead letter shows the record as it came, whatever the function did to it before failing.
         originals = list(map(detached, incoming.records)) if self.step.send_to else incoming.records
-        results, failures, self.has_stopped = self._caller.call(incoming)
+        results, failures, self.has_stopped, are_plain = self._caller.call(incoming)
         kind = self._kind
-        is_cleared = kind in GIVE_MANY or (kind in ("filter", "sink") and _are_verdicts(results))
+        is_cleared = are_plain or kind in GIVE_MANY or (kind in ("filter", "sink") and _are_verdicts(results))
         types = frozenset() if is_cleared else self._checked_types(results)
         if kind == "key_by":
             results, bad_keys = checked_keys(results, types)
             failures = bad_keys | failures
         for position, failure in sorted(failures.items()):
-            self._fail_all(originals[position], incoming.ticks[position], failure)
+            self.fail(originals[position], incoming.ticks[position], failure)
         if failures or self.has_stopped:
             passed = [position for position in range(len(results)) if position not in failures]
             incoming, results = incoming.picked(passed), [results[position] for position in passed]
@@ -93,9 +93,6 @@ class FunctionProcessor(Processor):
             return types
         raise RunError(f"{self.step} returned {problem}", at=self.step.at, hint=hint, code="step_failed")
 
-    def _fail_all(self, argument: Any, tick: int, failure: RecordFailure) -> None:
-        self.fail(argument, tick, failure)
-
     def snapshot(self) -> dict[str, Any]:
         if self.step.kind == "sink":
             self._caller.tell("flush")
@@ -107,7 +104,7 @@ class FunctionProcessor(Processor):
         }
 
     def restore(self, data: Mapping[str, Any]) -> None:
-        self._caller.restore({restored_key(key): decode(state) for key, state in data["states"]})
+        self._caller.restore(restored_by_key(data["states"]))
 
     def close(self) -> None:
         self._caller.tell("close")
@@ -169,9 +166,10 @@ class BatchProcessor(FunctionProcessor):
         keys = None if list(waiting) == [None] else list(waiting)
         return super().process(RecordBatch(list(waiting.values()), [tick] * len(waiting), keys))
 
-    def _fail_all(self, argument: Any, tick: int, failure: RecordFailure) -> None:
-        for record in argument if self.step.send_to else argument[-1:]:
-            self.fail(record, tick, failure)
+    def fail(self, record: Any, tick: int, failure: RecordFailure) -> None:
+        """`record` is a whole list, and each of its records fails."""
+        for item in record if self.step.send_to else record[-1:]:
+            super().fail(item, tick, failure)
 
     def snapshot(self) -> dict[str, Any]:
         holder = f"a record that waits in {self.step}"
@@ -180,7 +178,7 @@ class BatchProcessor(FunctionProcessor):
 
     def restore(self, data: Mapping[str, Any]) -> None:
         super().restore(data)
-        self._waiting = {restored_key(key): decode(batch) for key, batch in data["waiting"]}
+        self._waiting = restored_by_key(data["waiting"])
 
 
 class CustomProcessor(Processor):

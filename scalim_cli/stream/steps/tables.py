@@ -14,7 +14,6 @@ from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.outputs import Output, OutputColumn
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.runtime.blanks import TAP
-from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.fields import BadRecord, FieldProcessor
 from scalim_cli.stream.runtime.processors import Setting
 from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
@@ -71,14 +70,12 @@ class TableProcessor(FieldProcessor):
         self._fields = self._fields or self._declared_fields() or list(names_in(records[0]))
         known = set(self._fields)
         if not known:
-            raise BadRecord(
-                0, RecordFailure.saying("the record has no fields to write", "make each record a dict")
-            )
+            raise BadRecord(0, "the record has no fields to write", "make each record a dict")
         for position, record in enumerate(records):
             if not known.issuperset(record if type(record) is dict else names_in(record)):
                 extra = next(name for name in (*names_in(record), None) if name not in known)
                 problem = f"the record has a field that the first one lacked, {extra!r}"
-                raise BadRecord(position, RecordFailure.saying(problem, _LIST_THEM))
+                raise BadRecord(position, problem, _LIST_THEM)
 
     def _declared_fields(self) -> list[str]:
         shape = arriving(self.step, self.setting)

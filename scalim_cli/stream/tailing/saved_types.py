@@ -90,9 +90,9 @@ class KnownColumn:
             converter = Converter.declared(self._column, self._declared)
             converter.study(Cells(self.witnesses, self._earlier.at))
             return ColumnInfo(frozenset({converter.kind, NoneType}), at=self._header), converter
-        if not self._earlier.texts:
-            return self._inference.result(self._header)
         info, converter = self._inference.result(self._header)
+        if not self._earlier.texts:
+            return info, converter
         self._refuse_change()
         # Whether a column is mostly numbers was judged when it had all its cells, and not by a few new ones.
         return ColumnInfo(info.types, True, None, info.at), converter
