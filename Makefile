@@ -16,7 +16,7 @@ lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev ## Measure scalim beside its peers; ONLY=name picks workloads
+bench: .venv/installed-dev ## Measure scalim beside its peers; ONLY=name picks workloads, ROUNDS=3 repeats them
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 fuzz: .venv/installed-dev ## Try the parsers on many more inputs than the tests do

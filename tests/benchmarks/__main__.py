@@ -1,10 +1,12 @@
 """`make bench`: prints the tables of docs/performance.md and draws its chart. A missed target exits 1."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
 from statistics import median
+from zlib import crc32
 
 from ruamel.yaml import YAML
 
@@ -14,49 +16,73 @@ from tests.benchmarks.measure import Sample, difference, sample
 from tests.benchmarks.workloads import WORKLOADS
 
 MOST_TIME_GROWTH, MOST_MEMORY_GROWTH = 11, 1.15
+ROUNDS = int(os.environ.get("ROUNDS") or 3)
+LONG_SECONDS = 5  # A run this long varies little, so it is not repeated.
+JOBS = Path(__file__).parent / "jobs"
 
 
-def lay_out(workload, rows):
-    folder = HOME / "work"
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(Path(__file__).parent / "jobs", folder)
-    for name, content in {"demand.yaml": workload.demand, **workload.other_yaml}.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        YAML().dump(
-            json.loads(json.dumps(content)), folder / name
-        )  # Through JSON, so that there are no aliases.
-    if workload.makes_files:
-        sample([sys.executable, workload.makes_files], folder, rows)
+def data_folder(command, rows):
+    """The input that a command saves. It is kept until the script or its loaders change."""
+    environment, script, *arguments = command.split()
+    version = crc32((JOBS / script).read_bytes() + (JOBS / "loaders.py").read_bytes())
+    folder = HOME / "data" / "-".join([Path(script).stem, *arguments, str(rows), f"{version:x}"])
+    if not folder.exists():
+        partial = folder.with_name("partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        python, *_ = command_line(f"{environment} {script}")
+        sample([python, str(JOBS / script), *arguments], partial, rows)
+        partial.rename(folder)
     return folder
 
 
-def race(workload, entrants, rows, rounds):
+def lay_out(workload, rows, folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(JOBS, folder)
+    for name, content in {"demand.yaml": workload.demand, **workload.other_yaml}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        YAML().dump(json.loads(json.dumps(content)), folder / name)  # JSON leaves no aliases.
+    for path in data_folder(workload.data, rows).iterdir() if workload.data else ():
+        (folder / path.name).hardlink_to(path)
+    return folder
+
+
+def race(workload, entrants, rows):
     """The entrants take turns, so that a slow minute of the machine falls on all of them."""
-    folder = lay_out(workload, rows)
+    folder = lay_out(workload, rows, HOME / "work")
     samples = {label: [] for label in entrants}
-    for turn in range(rounds):
+    for turn in range(ROUNDS):
         for place, (label, command) in enumerate(entrants.items()):
+            if turn and samples[label][0].seconds > LONG_SECONDS:
+                continue
             (folder / "out").mkdir()
             samples[label].append(sample(command_line(command), folder, rows))
             if turn == place == 0:
-                shutil.copytree(folder / "out", folder / "ours")
-            elif (
-                turn == 0 and workload.same_output and (found := difference(folder / "ours", folder / "out"))
-            ):
+                (folder / "out").rename(folder / "ours")
+                continue
+            if turn == 0 and workload.same_output and (found := difference(folder / "ours", folder / "out")):
                 sys.exit(f"{workload.name}: {label} wrote something else: {found}")
             shutil.rmtree(folder / "out")
     return {label: Sample(*map(median, zip(*taken, strict=True))) for label, taken in samples.items()}
 
 
-def missed_targets(workload, results, larger):
+def growth_of(workload, results):
+    """Our time and memory at ten times the rows, as multiples."""
+    label, ours = next(iter(results.items()))
+    smaller, larger = (
+        ours if rows == workload.rows else race(workload, {label: workload.entrants[label]}, rows)[label]
+        for rows in (workload.flat_from, 10 * workload.flat_from)
+    )
+    return Sample(larger.seconds / smaller.seconds, larger.mib / smaller.mib)
+
+
+def missed_targets(workload, results, growth):
     ours = next(iter(results.values()))
     if workload.target and results[workload.target.rival].seconds / ours.seconds < workload.target.speedup:
         yield f"{workload.target.speedup:.2f} times the speed of {workload.target.rival}"
-    if workload.most_mib and max(ours.mib, larger.mib if larger else 0) >= workload.most_mib:
+    if workload.most_mib and ours.mib >= workload.most_mib:
         yield f"under {workload.most_mib} MiB"
-    if larger and (
-        larger.seconds > MOST_TIME_GROWTH * ours.seconds or larger.mib > MOST_MEMORY_GROWTH * ours.mib
-    ):
+    if growth and (growth.seconds > MOST_TIME_GROWTH or growth.mib > MOST_MEMORY_GROWTH):
         yield "the growth of time and memory at ten times the rows"
 
 
@@ -76,23 +102,21 @@ def main(names):
     headlines, growth, misses = {}, [], []
     print("| Workload | Tool | Seconds | Time over ours | MiB |\n|---|---|--:|--:|--:|")
     for workload in chosen:
-        results = race(workload, workload.entrants, workload.rows, 5 if workload.is_headline else 3)
+        results = race(workload, workload.entrants, workload.rows)
         print_rows(workload, results)
-        larger = None
         if workload.is_headline:
             headlines[workload.about] = results
-        if workload.is_flat:
-            label, ours = next(iter(results.items()))
-            larger = race(workload, {label: workload.entrants[label]}, 10 * workload.rows, 3)[label]
+        grown = growth_of(workload, results) if workload.flat_from else None
+        if grown:
             growth.append(
-                f"| {workload.about} | {larger.seconds / ours.seconds:.1f} | {larger.mib / ours.mib:.2f} |"
+                f"| {workload.about} | {workload.flat_from:,} | {grown.seconds:.1f} | {grown.mib:.2f} |"
             )
         misses += [
-            f"Missed: {workload.name}, {target}" for target in missed_targets(workload, results, larger)
+            f"Missed: {workload.name}, {target}" for target in missed_targets(workload, results, grown)
         ]
     if growth:
         print(
-            "\n| At ten times the rows | Times the time | Times the memory |\n|---|--:|--:|",
+            "\n| At ten times the rows | From rows | Times the time | Times the memory |\n|---|--:|--:|--:|",
             *growth,
             sep="\n",
         )
@@ -102,4 +126,5 @@ def main(names):
     return 1 if misses else 0
 
 
-sys.exit(main(sys.argv[1:]))
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

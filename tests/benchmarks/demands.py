@@ -1,6 +1,7 @@
 """The demands that are measured. Those over Python loaders run on scalim 0.20.1 unchanged."""
 
 KEYS = {"$keys": {"as": "list"}}
+ORDER_COLUMNS = ["id", "day", "customer_id", "product_id", "quantity", "price", "note"]
 
 
 def demand(main, columns, outputs, **sections):
@@ -37,13 +38,21 @@ def from_book():
     return demand(source, columns, {"rows.csv": {"fields": columns}})
 
 
+def _csv(name):
+    return {"loader": "^csv", "params": {"path": f"{name}.csv"}}
+
+
 def _table(name, origin):
     if origin == "python":
-        return {"loader": f"loaders:{name}"} | ({} if name == "orders" else {"cache_mode": "preload_forever"})
-    if origin == "csv" or name == "orders":
-        return {"loader": "^csv", "params": {"path": f"{name}.csv"}}
+        return {"loader": f"loaders:{name}", "cache_mode": "preload_forever"}
+    if origin == "csv":
+        return _csv(name)
     query = f"select * from {name} where id in :ids"
     return {"loader": "^sql", "params": {"url": "sqlite:///shop.db", "query": query, "bind": {"ids": KEYS}}}
+
+
+def _lookup(source, key, *fields):
+    return {**source, "key": key, "fields": {field: {} for field in fields}}
 
 
 def _sum_by(group, field):
@@ -54,37 +63,126 @@ def _relation(key, source):
     return {"steps": [{"from": f"main.{key}", "to": f"{source}.id"}]}
 
 
-def join(origin):
+_BUYER_AND_ITEM = {
+    "buyer": _relation("customer_id", "customers"),
+    "item": _relation("product_id", "products"),
+}
+
+
+def python_join():
     return demand(
-        _table("orders", origin),
+        "orders",
         ["id", "customer_id", "product_id", "quantity"],
         {
             "rows.csv": {"fields": ["id", "customer", "region", "product", "quantity", "amount", "tax"]},
             "sums.csv": _sum_by("region", "amount"),
         },
         sources={
-            "customers": {
-                **_table("customers", origin),
-                "key": "id",
-                "fields": {"customer": {}, "region": {}},
-            },
-            "products": {**_table("products", origin), "key": "id", "fields": {"product": {}, "price": {}}},
+            "customers": _lookup(_table("customers", "python"), "id", "customer", "region"),
+            "products": _lookup(_table("products", "python"), "id", "product", "price"),
         },
-        relations={
-            "buyer": _relation("customer_id", "customers"),
-            "item": _relation("product_id", "products"),
-        },
+        relations=_BUYER_AND_ITEM,
         fields={"amount": {"compute": "price * quantity"}, "tax": {"compute": "amount * 0.2"}},
     )
 
 
+def orders(origin):
+    shown = ["id", "day", "customer", "region", "product", "quantity", "amount", "tax", "note"]
+    return demand(
+        _csv("orders"),
+        ORDER_COLUMNS,
+        {"rows.csv": {"fields": shown}, "sums.csv": _sum_by("region", "amount")},
+        sources={
+            "customers": _lookup(_table("customers", origin), "id", "customer", "region"),
+            "products": _lookup(_table("products", origin), "id", "product", "rate"),
+        },
+        relations=_BUYER_AND_ITEM,
+        fields={"amount": {"compute": "price * quantity"}, "tax": {"compute": "amount * rate"}},
+    )
+
+
+def large_lookup():
+    return demand(
+        _csv("orders"),
+        ["id", "customer_id", "price"],
+        {"rows.csv": {"fields": ["id", "customer", "region", "price"]}},
+        sources={"customers": _lookup(_csv("customers"), "id", "customer", "region")},
+        relations={"buyer": _relation("customer_id", "customers")},
+    )
+
+
 def sort():
+    output = {"fields": ORDER_COLUMNS, "order_by": ["day", "-price"]}
+    return demand(_csv("orders"), ORDER_COLUMNS, {"rows.csv": output})
+
+
+def python_sort():
     columns = ["id", "key", "amount"]
     return demand("shuffled", columns, {"rows.csv": {"fields": columns, "order_by": ["key"]}})
 
 
 def groups():
-    return demand("shuffled", ["key", "amount"], {"sums.csv": _sum_by("key", "amount")})
+    return demand(_csv("entries"), ["account", "amount"], {"sums.csv": _sum_by("account", "amount")})
+
+
+def _summary(where, group_by, metrics, **keys):
+    aggregate = {"group_by": group_by, "fields": metrics}
+    return {"result.csv": {"where": where, "aggregate": aggregate, "fields": [*group_by, *metrics], **keys}}
+
+
+def _of(metric, field):
+    return {metric: {"field": field}}
+
+
+_NET = {"net": {"compute": "l_extendedprice * (1 - l_discount)"}}
+
+
+def tpch_1():
+    groups = ["l_returnflag", "l_linestatus"]
+    metrics = {
+        "sum_qty": _of("sum", "l_quantity"),
+        "sum_base_price": _of("sum", "l_extendedprice"),
+        "sum_disc_price": _of("sum", "net"),
+        "sum_charge": _of("sum", "charge"),
+        "avg_qty": _of("avg", "l_quantity"),
+        "avg_price": _of("avg", "l_extendedprice"),
+        "avg_disc": _of("avg", "l_discount"),
+        "count_order": {"count": {}},
+    }
+    return demand(
+        _csv("lineitem"),
+        [*groups, "l_quantity", "l_extendedprice", "l_discount", "l_tax", "l_shipdate"],
+        _summary("l_shipdate <= '1998-09-02'", groups, metrics),
+        fields={**_NET, "charge": {"compute": "net * (1 + l_tax)"}},
+    )
+
+
+def tpch_3():
+    where = "c_mktsegment == 'BUILDING' and o_orderdate < '1995-03-15' and l_shipdate > '1995-03-15'"
+    groups, metrics = ["l_orderkey", "o_orderdate", "o_shippriority"], {"revenue": _of("sum", "net")}
+    to_order = {"from": "main.l_orderkey", "to": "orders.o_orderkey"}
+    to_customer = {"from": "orders.o_custkey", "to": "customer.c_custkey"}
+    return demand(
+        _csv("lineitem"),
+        ["l_orderkey", "l_extendedprice", "l_discount", "l_shipdate"],
+        _summary(where, groups, metrics, order_by=["-revenue", "o_orderdate"], limit=10),
+        sources={
+            "orders": _lookup(_csv("orders"), "o_orderkey", "o_custkey", "o_orderdate", "o_shippriority"),
+            "customer": _lookup(_csv("customer"), "c_custkey", "c_mktsegment"),
+        },
+        relations={"order": {"steps": [to_order]}, "buyer": {"steps": [to_order, to_customer]}},
+        fields=_NET,
+    )
+
+
+def tpch_6():
+    where = "'1994-01-01' <= l_shipdate < '1995-01-01' and 0.05 <= l_discount <= 0.07 and l_quantity < 24"
+    return demand(
+        _csv("lineitem"),
+        ["l_quantity", "l_extendedprice", "l_discount", "l_shipdate"],
+        _summary(where, [], {"revenue": _of("sum", "saved")}),
+        fields={"saved": {"compute": "l_extendedprice * l_discount"}},
+    )
 
 
 def slow_lookups():

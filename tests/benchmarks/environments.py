@@ -14,6 +14,7 @@ PACKAGES = {
     "pandas": ["pandas", "xlsxwriter"],
     "polars": ["polars", "fastexcel", "xlsxwriter"],
     "duckdb": ["duckdb", "pandas"],
+    "data": ["duckdb", "tpchgen-cli", "xlsxwriter"],
 }
 
 

@@ -8,6 +8,8 @@ import sys
 from itertools import zip_longest
 from typing import NamedTuple
 
+import pyarrow.compute as pc
+import pyarrow.csv
 from python_calamine import CalamineWorkbook
 
 # A process's peak memory starts at its parent's, so the parent must be as small as can be.
@@ -56,12 +58,26 @@ def _same_cell(ours, theirs):
         return False
 
 
+def _same_columns(ours, theirs):
+    """Whether two CSV files are plainly alike, which is quick to tell even of millions of rows."""
+    a, b = pyarrow.csv.read_csv(ours), pyarrow.csv.read_csv(theirs)
+    return a.schema == b.schema and len(a) == len(b) and all(map(_same_column, a.columns, b.columns))
+
+
+def _same_column(a, b):
+    if a.type != pyarrow.float64() or not a.is_null().equals(b.is_null()):
+        return a.equals(b)
+    return pc.all(pc.less_equal(pc.abs(pc.subtract(a, b)), pc.multiply(pc.abs(a), 1e-9))).as_py()
+
+
 def difference(our_folder, their_folder):
     """The first cell that differs by more than floating point would explain, or None."""
     ours, theirs = _tables(our_folder), _tables(their_folder)
     if not ours or ours.keys() != theirs.keys():
         return f"files {sorted(ours)} against {sorted(theirs)}"
     for name, path in ours.items():
+        if path.suffix == ".csv" and _same_columns(path, theirs[name]):
+            continue
         for number, (a, b) in enumerate(zip_longest(_rows(path), _rows(theirs[name]), fillvalue=()), 1):
             if a != b and not (len(a) == len(b) and all(map(_same_cell, a, b))):
                 return f"{name}, row {number}: {a} against {b}"

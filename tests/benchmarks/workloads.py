@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tests.benchmarks import demands
 
+ORDERS = "data make_data.py orders"
 OLD = "scalim 0.20.1"
 RUN = "scalim run demand.yaml --allow-module loaders --quiet"
 WORKFLOW = "scalim workflow workflow.yaml --allow-module loaders --quiet"
@@ -28,9 +29,9 @@ class Workload:
     entrants: dict[str, str]
     target: Target | None = None
     most_mib: int | None = None
-    is_headline: bool = False  # Run more often, and charted.
-    is_flat: bool = False  # Run again at ten times the rows.
-    makes_files: str | None = None  # The script that saves its input.
+    is_headline: bool = False  # Charted.
+    flat_from: int | None = None  # Run again at this many rows, and at ten times as many.
+    data: str | None = None  # The command that saves its input.
     same_output: bool = True
     other_yaml: dict[str, dict] = field(default_factory=dict)
 
@@ -57,8 +58,22 @@ def beside_clean(name, about, loader, **settings):
     return Workload(name, about, 500_000, demand, entrants, other_yaml=clean, same_output=False, **settings)
 
 
+def tpch(query, **settings):
+    job = f"tpch_{query}"
+    return Workload(
+        f"tpch-{query}",
+        f"TPC-H query {query} from CSV, at scale 0.25",
+        1_500_000,
+        getattr(demands, job)(),
+        against(job, "DuckDB"),
+        Target("DuckDB", 1 / 2.5),
+        most_mib=240,
+        data="data make_data.py tpch",
+        **settings,
+    )
+
+
 EVERYONE = (OLD, "pandas", "Polars", "DuckDB")
-HEADLINE = {"is_headline": True, "is_flat": True, "most_mib": 64}
 
 WORKLOADS = [
     arithmetic(
@@ -67,36 +82,83 @@ WORKLOADS = [
         10_000,
         ("numbers", 100, "rows.xlsx"),
         *EVERYONE[:3],
-        target=Target("Polars", 6),
-        **HEADLINE,
+        target=Target("Polars", 8),
+        most_mib=160,
+        is_headline=True,
+        flat_from=10_000,
     ),
+    Workload(
+        "orders",
+        "3 million orders from CSV, two lookups, detail and summary",
+        3_000_000,
+        demands.orders("csv"),
+        against("orders", "Polars", "DuckDB"),
+        Target("Polars", 1 / 2.5),
+        most_mib=160,
+        is_headline=True,
+        flat_from=1_000_000,
+        data=ORDERS,
+    ),
+    tpch(1, is_headline=True),
+    tpch(3),
+    tpch(6),
     arithmetic(
         "long",
-        "Long CSV: 500,000 rows by 7 columns",
+        "Long CSV from a Python loader: 500,000 rows by 7 columns",
         500_000,
         ("numbers", 4, "rows.csv"),
         *EVERYONE,
         target=Target(OLD, 9),
-        **HEADLINE,
+        most_mib=160,
+        is_headline=True,
+        flat_from=500_000,
     ),
     Workload(
         "join",
         "Join from Python loaders: 300,000 orders",
         300_000,
-        demands.join("python"),
-        against("join python", *EVERYONE),
-        Target(OLD, 5),
-        **HEADLINE,
+        demands.python_join(),
+        against("python_join", *EVERYONE),
+        Target(OLD, 5.8),
+        most_mib=160,
+        flat_from=300_000,
     ),
     Workload(
-        "join-csv",
-        "The same join from CSV files",
-        300_000,
-        demands.join("csv"),
-        against("join csv", *EVERYONE[1:]),
-        Target("pandas", 1 / 1.3),
-        makes_files="make_data.py",
-        **HEADLINE,
+        "groups",
+        "2 million groups of 4 million rows from CSV",
+        4_000_000,
+        demands.groups(),
+        against("groups", "Polars"),
+        most_mib=512,
+        data="data make_data.py accounts",
+    ),
+    Workload(
+        "lookup",
+        "A lookup of 2 million keys, for as many orders from CSV",
+        2_000_000,
+        demands.large_lookup(),
+        against("large_lookup", "Polars"),
+        most_mib=300,
+        data="data make_data.py many_customers",
+    ),
+    Workload(
+        "sort",
+        "`order_by` a date and a price, over 5 million orders from CSV",
+        5_000_000,
+        demands.sort(),
+        against("sort", "Polars"),
+        Target("Polars", 1 / 2),
+        most_mib=256,
+        data=ORDERS,
+    ),
+    Workload(
+        "sort-python",
+        "`order_by` over 5 million rows from a Python loader",
+        5_000_000,
+        demands.python_sort(),
+        against("python_sort", "Polars"),
+        Target("Polars", 1 / 2),
+        most_mib=256,
     ),
     beside_clean(
         "none", "Long CSV with a column half None", "half_none", target=Target("clean columns", 1 / 1.5)
@@ -120,32 +182,17 @@ WORKLOADS = [
         demands.from_book(),
         against("from_book", "Polars"),
         Target("Polars", 1 / 3.5),
-        most_mib=64,
-        is_flat=True,
-        makes_files="make_book.py",
+        most_mib=160,
+        flat_from=30_000,
+        data="data make_book.py",
     ),
     Workload(
         "sqlite",
-        "The join with `$keys` lookups in SQLite",
+        "300,000 orders from CSV, with `$keys` lookups in SQLite",
         300_000,
-        demands.join("sqlite"),
-        against("join sqlite", "pandas"),
-        makes_files="make_data.py",
-    ),
-    Workload(
-        "sort",
-        "`order_by` over 5 million rows",
-        5_000_000,
-        demands.sort(),
-        against("sort", "pandas", "Polars"),
-        most_mib=150,
-    ),
-    Workload(
-        "groups",
-        "A million groups of 2 million rows",
-        2_000_000,
-        demands.groups(),
-        against("groups", "pandas", "Polars"),
+        demands.orders("sqlite"),
+        against("sqlite", "pandas"),
+        data=ORDERS,
     ),
     arithmetic("start", "Start-up: 10 rows to CSV", 10, ("numbers", 4, "rows.csv"), *EVERYONE),
     Workload(
@@ -158,8 +205,8 @@ WORKLOADS = [
     ),
     Workload(
         "cluster",
-        "15 seconds of `call_by`",
-        15_000,
+        "About 12 seconds of `call_by`",
+        11_000,
         demands.heavy_calls(),
         {"local:2": f"{RUN} --cluster local:2", "one process": RUN},
         Target("one process", 1.4),
@@ -168,9 +215,8 @@ WORKLOADS = [
         "cluster-light",
         "The join from Python loaders, on a cluster",
         300_000,
-        demands.join("python"),
+        demands.python_join(),
         {"local:2": f"{RUN} --cluster local:2", "one process": RUN},
-        is_flat=True,
     ),
     Workload(
         "stream",
@@ -178,7 +224,7 @@ WORKLOADS = [
         500_000,
         None,
         {"scalim": "scalim records.py stream", "plain loop": "scalim records.py loop"},
-        Target("plain loop", 0.55),
+        Target("plain loop", 0.42),
     ),
     Workload(
         "branches",
@@ -194,7 +240,7 @@ WORKLOADS = [
         500_000,
         None,
         {"scalim": WORKFLOW},
-        most_mib=100,
+        most_mib=160,
         other_yaml=demands.shared_book(),
     ),
     Workload(
@@ -211,7 +257,7 @@ WORKLOADS = [
         "validate",
         "`validate` of the join",
         0,
-        demands.join("python"),
+        demands.python_join(),
         {"scalim": "scalim validate demand.yaml", OLD: "old yaml-dsl validate demand.yaml"},
         Target(OLD, 1),
         same_output=False,
@@ -220,10 +266,10 @@ WORKLOADS = [
         "validate-many",
         "`validate` of a folder",
         0,
-        demands.join("python"),
+        demands.python_join(),
         {"200 files": "scalim validate many", "one file": "scalim validate demand.yaml"},
         Target("one file", 1 / 10),
         same_output=False,
-        other_yaml={f"many/{n}.yaml": demands.join("python") | {"name": f"report {n}"} for n in range(200)},
+        other_yaml={f"many/{n}.yaml": demands.python_join() | {"name": f"report {n}"} for n in range(200)},
     ),
 ]

@@ -1,31 +1,79 @@
-"""Saves the join's tables as CSV files and as a SQLite database."""
+"""Saves a data set of ROWS rows in the current folder. The values look random, and are the same each time."""
 
 import csv
 import sqlite3
+import subprocess
+import sys
+from pathlib import Path
 
-import loaders
+import duckdb
+from loaders import CUSTOMERS, PRODUCTS, ROWS, WORDS
+
+duckdb.sql(f"""
+    create macro pick(n, salt, count) as (hash(n::varchar || salt) % count)::bigint;
+    create macro word(n, salt) as {WORDS}[pick(n, salt, 10) + 1];
+    create macro money(n, salt) as ((pick(n, salt, 99900) + 100) * 0.01)::decimal(9, 2);
+    create macro some_day(n) as date '2023-01-01' + pick(n, 'day', 1095)::int;
+""")
 
 
-def save_csv(name, rows):
-    rows = iter(rows)
-    first = next(rows)
-    with open(f"{name}.csv", "w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(first), lineterminator="\n")
-        writer.writeheader()
-        writer.writerow(first)
-        writer.writerows(rows)
+def save(name, count, columns):
+    duckdb.sql(f"select {columns} from range({count}) as t(n)").write_csv(f"{name}.csv")
 
 
-save_csv("orders", loaders.orders())
-save_csv("customers", loaders.customers().values())
-save_csv("products", ({**row, "price": f"{row['price']:.2f}"} for row in loaders.products().values()))
+def save_customers(count):
+    columns = f"""
+        n * 7919 % {count} + 1 as id,
+        'Customer ' || n || ' ' || word(n, 'name') || if(pick(n, 'firm', 5) = 0, ', Ltd', '') as customer,
+        'Region ' || pick(n, 'region', 12) as region
+    """
+    save("customers", count, columns)
 
-with sqlite3.connect("shop.db") as database:
-    database.executescript("""
-        create table customers (id integer primary key, customer text, region text);
-        create table products (id integer primary key, product text, price real);
-    """)
-    database.executemany(
-        "insert into customers values (:id, :customer, :region)", loaders.customers().values()
-    )
-    database.executemany("insert into products values (:id, :product, :price)", loaders.products().values())
+
+def save_orders(customers):
+    columns = f"""
+        n + 1 as id, some_day(n) as day, pick(n, 'buyer', {customers}) + 1 as customer_id,
+        pick(n, 'item', {PRODUCTS}) + 1 as product_id, pick(n, 'quantity', 19) + 1 as quantity,
+        money(n, 'price') as price,
+        case pick(n, 'note', 10)
+            when 0 then 'call ' || word(n, 'who') || ', about order ' || n
+            when 1 then 'leave at the "' || word(n, 'where') || '" gate'
+            when 2 then 'gift' when 3 then 'express'
+        end as note
+    """
+    save("orders", ROWS, columns)
+
+
+def orders():
+    save_orders(CUSTOMERS)
+    save_customers(CUSTOMERS)
+    columns = "n + 1 as id, word(n, 'a') || ' no. ' || n as product, [0.21, 0.09][n % 2 + 1] as rate"
+    save("products", PRODUCTS, columns)
+    with sqlite3.connect("shop.db") as database:
+        database.executescript("""
+            create table customers (id integer primary key, customer text, region text);
+            create table products (id integer primary key, product text, rate real);
+        """)
+        for name in ("customers", "products"):
+            with open(f"{name}.csv", newline="", encoding="utf-8") as file:
+                database.executemany(f"insert into {name} values (?, ?, ?)", list(csv.reader(file))[1:])
+
+
+def accounts():
+    """Each account has two entries."""
+    account = f"'AC' || (1000000 + n * 7919 % {ROWS // 2})"
+    save("entries", ROWS, f"{account} as account, some_day(n) as day, money(n, 'amount') as amount")
+
+
+def many_customers():
+    save_orders(ROWS)
+    save_customers(ROWS)
+
+
+def tpch():
+    """Scale 1 has about 6 million line items."""
+    program = Path(sys.executable).with_name("tpchgen-cli")
+    subprocess.run([program, "csv", "-q", f"-s{ROWS / 6e6}", "-Tcustomer,orders,lineitem"], check=True)
+
+
+globals()[sys.argv[1]]()

@@ -19,45 +19,33 @@ def arithmetic(loader, count, name):
     save(pd.concat([frame, computed], axis=1), name)
 
 
-def texts():
-    save(pd.DataFrame(loaders.texts()), "rows.xlsx")
-
-
-def join(origin):
-    if origin == "python":
-        orders = pd.DataFrame(loaders.orders())
-        customers, products = (
-            pd.DataFrame(loaders.customers().values()),
-            pd.DataFrame(loaders.products().values()),
-        )
-    elif origin == "csv":
-        orders, customers, products = (
-            pd.read_csv(f"{name}.csv") for name in ("orders", "customers", "products")
-        )
-    else:
-        import sqlite3
-
-        orders, database = pd.read_csv("orders.csv"), sqlite3.connect("shop.db")
-        customers, products = (
-            pd.read_sql(f"select * from {name}", database) for name in ("customers", "products")
-        )
+def joined(orders, customers, products):
     frame = orders.merge(customers.rename(columns={"id": "customer_id"}), how="left")
     frame = frame.merge(products.rename(columns={"id": "product_id"}), how="left")
-    frame["amount"] = frame.price * frame.quantity
-    frame["tax"] = frame.amount * 0.2
-    save(frame[["id", "customer", "region", "product", "quantity", "amount", "tax"]], "rows.csv")
+    return frame.assign(amount=frame.price * frame.quantity)
+
+
+def save_with_sums(frame):
+    save(frame, "rows.csv")
     save(frame.groupby("region", as_index=False).agg(total=("amount", "sum")), "sums.csv")
 
 
-def sort():
-    save(pd.DataFrame(loaders.shuffled()).sort_values("key", kind="stable"), "rows.csv")
-
-
-def groups():
-    save(
-        pd.DataFrame(loaders.shuffled()).groupby("key", as_index=False).agg(total=("amount", "sum")),
-        "sums.csv",
+def python_join():
+    frame = joined(
+        *map(pd.DataFrame, (loaders.orders(), loaders.customers().values(), loaders.products().values()))
     )
+    frame["tax"] = frame.amount * 0.2
+    save_with_sums(frame[["id", "customer", "region", "product", "quantity", "amount", "tax"]])
+
+
+def sqlite():
+    import sqlite3
+
+    database = sqlite3.connect("shop.db")
+    lookups = (pd.read_sql(f"select * from {name}", database) for name in ("customers", "products"))
+    frame = joined(pd.read_csv("orders.csv"), *lookups)
+    frame["tax"] = frame.amount * frame.rate
+    save_with_sums(frame[["id", "day", "customer", "region", "product", "quantity", "amount", "tax", "note"]])
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

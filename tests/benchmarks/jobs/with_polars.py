@@ -20,31 +20,57 @@ def from_book():
     pl.read_excel("orders.xlsx").write_csv("out/rows.csv")
 
 
-def join(origin):
-    if origin == "python":
-        tables = loaders.orders(), loaders.customers().values(), loaders.products().values()
-        orders, customers, products = (pl.DataFrame(list(rows)) for rows in tables)
-    else:
-        orders, customers, products = (
-            pl.read_csv(f"{name}.csv") for name in ("orders", "customers", "products")
-        )
-    frame = (
-        orders.join(customers, left_on="customer_id", right_on="id", how="left", maintain_order="left")
-        .join(products, left_on="product_id", right_on="id", how="left", maintain_order="left")
-        .with_columns(amount=pl.col("price") * pl.col("quantity"))
-        .with_columns(tax=pl.col("amount") * 0.2)
+def joined(orders, customers, products):
+    with_buyers = orders.join(
+        customers, left_on="customer_id", right_on="id", how="left", maintain_order="left"
     )
-    frame.select("id", "customer", "region", "product", "quantity", "amount", "tax").write_csv("out/rows.csv")
+    frame = with_buyers.join(products, left_on="product_id", right_on="id", how="left", maintain_order="left")
+    return frame.with_columns(amount=pl.col("price") * pl.col("quantity"))
+
+
+def save_with_sums(frame):
+    frame.write_csv("out/rows.csv")
     frame.group_by("region").agg(total=pl.sum("amount")).sort("region").write_csv("out/sums.csv")
 
 
+def python_join():
+    tables = loaders.orders(), loaders.customers().values(), loaders.products().values()
+    frame = joined(*(pl.DataFrame(list(rows)) for rows in tables))
+    save_with_sums(
+        frame.select("id", "customer", "region", "product", "quantity", "amount", tax=pl.col("amount") * 0.2)
+    )
+
+
+def orders():
+    frame = joined(
+        *(pl.read_csv(f"{name}.csv", try_parse_dates=True) for name in ("orders", "customers", "products"))
+    )
+    frame = frame.with_columns(tax=pl.col("amount") * pl.col("rate"))
+    save_with_sums(
+        frame.select("id", "day", "customer", "region", "product", "quantity", "amount", "tax", "note")
+    )
+
+
+def large_lookup():
+    customers = pl.scan_csv("customers.csv")
+    frame = pl.scan_csv("orders.csv").join(
+        customers, left_on="customer_id", right_on="id", how="left", maintain_order="left"
+    )
+    frame.select("id", "customer", "region", "price").sink_csv("out/rows.csv")
+
+
 def sort():
+    frame = pl.read_csv("orders.csv", try_parse_dates=True)
+    frame.sort("day", "price", descending=[False, True], maintain_order=True).write_csv("out/rows.csv")
+
+
+def python_sort():
     pl.DataFrame(list(loaders.shuffled())).sort("key", maintain_order=True).write_csv("out/rows.csv")
 
 
 def groups():
-    frame = pl.DataFrame(list(loaders.shuffled()))
-    frame.group_by("key").agg(total=pl.sum("amount")).sort("key").write_csv("out/sums.csv")
+    frame = pl.scan_csv("entries.csv").group_by("account").agg(total=pl.sum("amount"))
+    frame.sort("account").sink_csv("out/sums.csv")
 
 
 globals()[sys.argv[1]](*sys.argv[2:])
