@@ -170,7 +170,7 @@ def tpch_3():
             "orders": _lookup(_csv("orders"), "o_orderkey", "o_custkey", "o_orderdate", "o_shippriority"),
             "customer": _lookup(_csv("customer"), "c_custkey", "c_mktsegment"),
         },
-        relations={"order": {"steps": [to_order]}, "buyer": {"steps": [to_order, to_customer]}},
+        relations={"order": {"steps": [to_order]}, "buyer": {"steps": [to_customer]}},
         fields=_NET,
     )
 
