@@ -117,6 +117,7 @@ class Policy:
     security: Security = Security()
     init_vars: Mapping[str, Any] = field(default_factory=dict)
     batch_size: int | None = 1000
+    engine: Literal["auto", "python"] = "auto"
     parallel_mode: Literal["seq", "adaptive"] = "seq"
     max_workers: int = 0
     key_normalization: Literal["raw", "auto_str", "force_str"] = "raw"

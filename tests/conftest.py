@@ -96,6 +96,12 @@ class Project:
 
 
 @pytest.fixture
+def native(monkeypatch):
+    """Call it with a number of rows to force the native path in chunks that small, in subprocesses too."""
+    return lambda rows=3: monkeypatch.setenv("SCALIM_NATIVE_CHUNK", str(rows))
+
+
+@pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
 

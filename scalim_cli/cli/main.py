@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import signal
 import sys
 from typing import Annotated
@@ -43,6 +44,7 @@ def _program(
 def main() -> None:
     # Batches are many short-lived lists without cycles; the default threshold scans each several times.
     gc.set_threshold(100_000)
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # For what Arrow allocates on its own.
     process.make_stderr_harmless()
     signals = process.Signals()
     status = 0

@@ -4,12 +4,52 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress
+from functools import partial
+from itertools import chain, compress, pairwise
 from typing import Any
 
-from scalim_cli.columns.column import Column
+from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.errors import shown
 from scalim_cli.values.types import Types
+
+
+class _LateIds(Sequence[int]):
+    """Row ids that are listed only when asked for, which is mostly by a message."""
+
+    def __init__(self, count: int, find: Callable[[], list[int]]) -> None:
+        self._count = count
+        self._find: Callable[[], list[int]] | None = find
+        self._ids: list[int] = []
+
+    @property
+    def ids(self) -> list[int]:
+        if find := self._find:
+            self._ids, self._find = find(), None
+        return self._ids
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.ids)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self.ids[at]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.ids,)
+
+
+def _picked(row_ids: Sequence[int], places: Column) -> list[int]:
+    return [row_ids[at] for at in places.to_list()]
+
+
+def _chained(parts: Sequence[Sequence[int]]) -> Sequence[int]:
+    ranges = [part for part in parts if isinstance(part, range) and part.step == 1]
+    if len(ranges) == len(parts) and all(one.stop == other.start for one, other in pairwise(ranges)):
+        return range(ranges[0].start, ranges[-1].stop)
+    late = _LateIds(sum(map(len, parts)), lambda: list(chain.from_iterable(parts)))
+    return late.ids if any(isinstance(part, list) for part in parts) else late
 
 
 class Batch:
@@ -77,14 +117,19 @@ class Batch:
         return Batch(self.row_ids, self.number, self.group_by, columns=columns)
 
     def take(self, positions: Sequence[int] | Column) -> Batch:
-        row_ids, places = self.row_ids, positions.to_list() if isinstance(positions, Column) else positions
-        return self._part([row_ids[at] for at in places], lambda column: column.take(positions))
+        places = positions if isinstance(positions, Column) else Column(list(positions), POSITIONS)
+        row_ids = _LateIds(len(places), partial(_picked, self.row_ids, places))
+        return self._part(row_ids if places.is_native else row_ids.ids, lambda column: column.take(places))
 
     def slice(self, start: int, stop: int | None = None) -> Batch:
         return self._part(self.row_ids[start:stop], lambda column: column.slice(start, stop))
 
-    def keep(self, mask: Sequence[object]) -> Batch:
+    def keep(self, mask: Sequence[object] | Column) -> Batch:
         """The rows for which `mask` is true."""
+        if isinstance(mask, Column):
+            if mask.is_native:
+                return self if len(kept := mask.true_at()) == len(self) else self.take(kept)
+            return self.keep(mask.to_list())
         if all(mask):
             return self
         return self._part(list(compress(self.row_ids, mask)), lambda column: column.filter(mask))
@@ -109,7 +154,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return first
     columns = {field: Column.concat([batch[field] for batch in batches]) for field in first.columns}
-    return Batch(list(chain.from_iterable(batch.row_ids for batch in batches)), first.number, columns=columns)
+    return Batch(_chained([batch.row_ids for batch in batches]), first.number, columns=columns)
 
 
 def resized(batches: Iterable[Batch], size: int | None, rows_before: int = 0) -> Iterator[Batch]:

@@ -35,6 +35,7 @@ class Column:
     """The values of one field. Columns are shared freely, so neither one nor its list is ever changed."""
 
     __slots__ = ("_types", "_values", "blanks")
+    is_native = False  # True of an `ArrowColumn`, and known without importing pyarrow.
 
     def __init__(self, values: list[Any], types: Types | None = None, blanks: Blanks | None = None) -> None:
         self._values = values
@@ -46,12 +47,13 @@ class Column:
         """The columns, end to end."""
         if len(columns) == 1:
             return columns[0]
+        return next((column for column in columns if column.is_native), columns[0])._concat(columns)
+
+    def _concat(self, columns: Sequence[Column]) -> Column:
         known = [column._types for column in columns if column._types]
         types = frozenset().union(*known) if len(known) == len(columns) else None
-        blanks = None
-        if any(column.blanks for column in columns):
-            blanks = [blank for column in columns for blank in column.blanks or [None] * len(column)]
-        return Column(list(chain.from_iterable(column._values for column in columns)), types, blanks)
+        values = list(chain.from_iterable(column.to_list() for column in columns))
+        return Column(values, types, joined_blanks(columns))
 
     def __len__(self) -> int:
         return len(self._values)
@@ -60,12 +62,12 @@ class Column:
     def types(self) -> Types:
         """Every type that it holds, and perhaps more: a part of a column keeps the types of the whole."""
         if self._types is None:
-            self._types = types_of(self._values)
+            self._types = types_of(self.to_list())
         return self._types
 
     def weight(self) -> int:
         """Roughly the bytes that it takes."""
-        values = self._values
+        values = self.to_list()
         if self.types - NONE == {str}:
             return 70 * len(values) + sum(map(len, filter(None, values)))
         sample = values[:: len(values) // 4 + 1]
@@ -75,20 +77,30 @@ class Column:
         return self._values
 
     def at(self, position: int) -> Any:
-        return self._values[position]
+        return self.to_list()[position]
 
     def distinct(self) -> list[Any]:
         """Each value once, in the order of first appearance. Equal values, such as 1 and 1.0, are one."""
-        return list(dict.fromkeys(self._values))
+        return list(dict.fromkeys(self.to_list()))
+
+    def gaps(self) -> list[int]:
+        """The positions of its blanks."""
+        if NoneType not in self.types:
+            return []
+        return [position for position, value in enumerate(self._values) if value is None]
+
+    def true_at(self) -> Column:
+        """The positions of the values that count as true."""
+        return Column(list(compress(range(len(self)), self.to_list())), POSITIONS)
 
     def keys(self) -> list[Any]:
         """The values in the form in which they are matched and grouped."""
-        return keys_of(self._values, self.types)
+        return keys_of(self.to_list(), self.types)
 
     def take(self, positions: Sequence[int] | Column) -> Column:
         """The values at these positions. A blank in a column of positions gives a blank."""
         has_gaps = isinstance(positions, Column) and NoneType in positions.types
-        places = positions._values if isinstance(positions, Column) else positions
+        places = positions.to_list() if isinstance(positions, Column) else positions
 
         def pick(items: list[Any]) -> list[Any]:
             if has_gaps:
@@ -96,45 +108,51 @@ class Column:
             return [items[at] for at in places]
 
         types = self._types | NONE if self._types and has_gaps else self._types
-        return Column(pick(self._values), types, self.blanks and pick(self.blanks))
+        return Column(pick(self.to_list()), types, self.blanks and pick(self.blanks))
 
     def filter(self, mask: Sequence[object]) -> Column:
         blanks = self.blanks and list(compress(self.blanks, mask))
-        return Column(list(compress(self._values, mask)), self._types, blanks)
+        return Column(list(compress(self.to_list(), mask)), self._types, blanks)
 
     def slice(self, start: int, stop: int | None = None) -> Column:
-        return Column(self._values[start:stop], self._types, self.blanks and self.blanks[start:stop])
+        return Column(self.to_list()[start:stop], self._types, self.blanks and self.blanks[start:stop])
 
     def typed(self, types: Types | None) -> Column:
         """The column with the types that its source declares, which saves looking at each value."""
-        return Column(self._values, types, self.blanks)
+        return Column(self.to_list(), types, self.blanks)
 
     def explained(self, blanks: Blanks | None) -> Column:
         """The column with these reasons for its blanks."""
-        return Column(self._values, self._types, blanks)
+        return Column(self.to_list(), self._types, blanks)
 
     def cleaned(self) -> tuple[Column, list[int]]:
         """The column in Python's own types and with None for NaN, and the positions that held NaN."""
-        values, types, gaps = plain_column(self._values, self.types)
-        return self if values is self._values else Column(values, types, self.blanks), gaps
+        values, types, gaps = plain_column(self.to_list(), self.types)
+        return self if values is self.to_list() else Column(values, types, self.blanks), gaps
 
     def plain(self) -> Column:
         """The column as it leaves the engine, for a file or for the user's code."""
         if Quotient not in self.types:
             return self
-        return Column(list(map(shown_digits, self._values)), self.types - {Quotient} | {Decimal})
+        return Column(list(map(shown_digits, self.to_list())), self.types - {Quotient} | {Decimal})
 
     def passed_on(self) -> Column:
         """The column for another demand, with each blank's reason in the place of its None."""
         if not self.blanks:
             return self
-        values = [blank or value for blank, value in zip(self.blanks, self._values, strict=True)]
+        values = [blank or value for blank, value in zip(self.blanks, self.to_list(), strict=True)]
         return Column(values, self.types | {Blank})
 
     def received(self) -> Column:
         """The reverse of `passed_on`."""
         if Blank not in self.types:
             return self
-        blanks = [value if type(value) is Blank else None for value in self._values]
-        values = [None if type(value) is Blank else value for value in self._values]
+        blanks = [value if type(value) is Blank else None for value in self.to_list()]
+        values = [None if type(value) is Blank else value for value in self.to_list()]
         return Column(values, self.types - {Blank} | NONE, blanks)
+
+
+def joined_blanks(columns: Sequence[Column]) -> Blanks | None:
+    if not any(column.blanks for column in columns):
+        return None
+    return [blank for column in columns for blank in column.blanks or [None] * len(column)]

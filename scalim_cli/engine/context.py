@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.switch import Native, native_path
 from scalim_cli.engine.job import Job
 from scalim_cli.engine.parts import Parts
 from scalim_cli.errors import Location, RunError
@@ -83,6 +84,10 @@ class Run:
 
     def __post_init__(self) -> None:
         self.lineage = lineage_of(self.job.demand)
+
+    @property
+    def native(self) -> Native | None:
+        return native_path(self.job.policy.engine)
 
     def open_reader(self, source: Source, request: Request) -> Reader:
         return (self.services.open_reader or self.job.open_reader)(source, request)

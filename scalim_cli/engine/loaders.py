@@ -79,7 +79,8 @@ def request_for(job: Job, source: Source, scope: Scope) -> Request:
 
 def run_request(run: Run, source: Source) -> Request:
     """`request_for`, with what the sources of a run share."""
-    return replace(request_for(run.job, source, run.scope), notices=run.hub.notices, snapshots=run.snapshots)
+    request = request_for(run.job, source, run.scope)
+    return replace(request, notices=run.hub.notices, snapshots=run.snapshots, native=run.native)
 
 
 def _requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[SourceKind, Request]]:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from scalim_cli.events.catalog import Event, EventType
+from scalim_cli.events.fallbacks import declined
 from scalim_cli.events.hub import Observer
 from scalim_cli.events.payloads import LoaderCall, LoaderRetry, OperatorSpan, RelationSummary, StageSpan
 
@@ -25,6 +26,7 @@ class Profile(Observer):
     )
 
     def __init__(self) -> None:
+        self._declined_before = declined()
         self._stages: dict[str, float] = defaultdict(float)
         self._fields: dict[str, float] = defaultdict(float)
         self._sources: dict[str, dict[str, float]] = defaultdict(
@@ -51,11 +53,15 @@ class Profile(Observer):
             self._sources[prefix + payload.target_source]["misses"] += payload.misses
 
     def report(self) -> dict[str, Any]:
-        """Seconds by stage, source and field, slowest first, and the process's peak memory."""
+        """Seconds by stage, source and field, slowest first; the process's fallbacks and peak memory."""
         return {
             "stages": dict(sorted(self._stages.items(), key=lambda item: -item[1])),
             "sources": dict(sorted(self._sources.items(), key=lambda item: -item[1]["seconds"])),
             "fields": dict(sorted(self._fields.items(), key=lambda item: -item[1])),
+            "fallbacks": [
+                {"what": what, "why": why, "chunks": chunks}
+                for (what, why), chunks in (declined() - self._declined_before).most_common()
+            ],
             "peak_memory_mib": peak_memory_mib(),
         }
 

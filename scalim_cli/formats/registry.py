@@ -28,7 +28,6 @@ class Format:
     unique_headers: bool = False
     needs_columns: bool = False
     max_columns: int | None = None
-    library: str | None = None  # A module that it needs, which the extra of the format's name installs.
 
     @property
     def kind(self) -> Literal["file", "book"]:
@@ -75,7 +74,6 @@ _ALL = (
         "parquet:ParquetFile",
         unique_headers=True,
         needs_columns=True,
-        library="pyarrow",
     ),
 )
 FORMATS = {item.name: item for item in _ALL}

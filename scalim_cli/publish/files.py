@@ -8,12 +8,11 @@ import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
-from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, listed, missing_extra, shown, writing
+from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, listed, shown, writing
 from scalim_cli.formats.base import FileWriter, Part, TableDescription
 from scalim_cli.formats.registry import FORMATS
 from scalim_cli.formats.text import scalar
@@ -255,10 +254,6 @@ class Files:
 
 
 def _check_format(resource: Resource) -> None:
-    format = FORMATS[resource.format]
-    if format.library and not find_spec(format.library):
-        error = missing_extra(f"the {format.label} {resource.id}", format.name)
-        raise ConfigError(error.message, at=resource.at, hint=error.hint, code=error.code)
     try:
         codecs.getincrementalencoder(resource.encoding)
         resource.delimiter.encode(resource.encoding)

@@ -13,6 +13,7 @@ from typing import Any, Self
 from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.switch import Native
 from scalim_cli.errors import NOWHERE, Location, RunError
 from scalim_cli.notices import Notices
 
@@ -41,6 +42,7 @@ class Request:
     notices: Notices = field(default_factory=Notices, compare=False, repr=False)  # For the run's summary.
     key: tuple[str, ...] = ()  # The needed columns that identify a lookup's row.
     snapshots: Snapshots | None = field(default=None, compare=False, repr=False)  # The run's.
+    native: Native | None = field(default=None, compare=False, repr=False)  # None: columns stay in lists.
 
     def detached(self) -> Request:
         """The request without what it shares with its run, so that it can go to another process."""

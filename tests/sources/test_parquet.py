@@ -1,5 +1,4 @@
 import pickle
-import sys
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal as D
 from uuid import UUID
@@ -47,12 +46,6 @@ def test_faults(tmp_path):
     mentions(refusal("parquet", tmp_path, "idd", path="a.parquet"), "a.parquet", "did you mean 'id'")
     mentions(refusal("parquet", tmp_path, "id", path="*.parquet"), "a.parquet", "b.parquet", "text", "number")
     mentions(refusal("parquet", tmp_path, "id", path="c.txt"), "c.txt", "as Parquet")
-
-
-def test_without_pyarrow_the_install_command_is_shown(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delitem(sys.modules, "scalim_cli.sources.formats.parquet", raising=False)
-    mentions(refusal("parquet", tmp_path, "id", path="a.parquet"), "pip install '.[parquet]'")
 
 
 def save(path, **columns):

@@ -212,6 +212,8 @@ def _print_profile(report: dict[str, Any]) -> None:
     _print_table(
         ["Field" if len(fields) <= _LISTED_FIELDS else "Slowest fields", "Seconds"], fields[:_LISTED_FIELDS]
     )
+    for fallback in report["fallbacks"]:
+        say("{what}: {why} (chunks: {chunks:,})".format(**fallback), lead="Fell back to Python: ")
     _print_memory()
 
 

@@ -291,7 +291,7 @@ definitions:
         required: [path]
         description: A JSON Lines file.
         properties: {<<: *placement, encoding: *encoding}
-      parquet_file: {type: object, required: [path], properties: *placement, description: A Parquet file. Needs the extra `parquet`.}
+      parquet_file: {type: object, required: [path], properties: *placement, description: A Parquet file.}
 
   book:
     type: object

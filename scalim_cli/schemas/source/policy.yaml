@@ -44,6 +44,10 @@ properties:
       anyOf: [{enum: [fast_fail, quiet, null]}, {$ref: guardrails}]
       description: What a bad value does. `quiet` alone is short for that `mode`.
     loader_retry: {$ref: retry, description: Calls a loader again when it fails.}
+    engine:
+      enum: [auto, python]
+      default: auto
+      description: "`auto` holds large inputs in Arrow, which is faster. `python` never does, which takes less memory."
     write_layout:
       enum: [row_stream, column_buffered, column_chunked]
       default: row_stream

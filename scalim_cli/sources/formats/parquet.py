@@ -14,9 +14,12 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 from uuid import UUID
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.errors import RunError, missing_extra
+from scalim_cli.errors import RunError
 from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import DeclaredTypes
@@ -24,12 +27,6 @@ from scalim_cli.sources.files import DataFile, data_files, shown_path
 from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.keys import as_written
 from scalim_cli.values.types import kind_name
-
-try:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-except ImportError:
-    raise missing_extra("^parquet", "parquet") from None
 
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 _DELTA_LOG = "_delta_log"

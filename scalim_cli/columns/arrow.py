@@ -1,0 +1,218 @@
+"""A column that is held in an Arrow array, and stands for exactly the values that a list would hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from decimal import Context, Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.column import Blanks, Column, joined_blanks
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.values.types import NONE, Types
+
+pa.set_memory_pool(pa.system_memory_pool())  # The default allocator holds on to some 30 MiB more.
+
+DIGITS = 38  # The most that an Arrow decimal holds.
+ARROW_TYPES: dict[type, pa.DataType] = {
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    str: pa.string(),
+    date: pa.date32(),
+    datetime: pa.timestamp("us"),
+    time: pa.time64("us"),
+}
+_KINDS = {arrow.id: kind for kind, arrow in ARROW_TYPES.items()} | {pa.decimal128(1).id: Decimal}
+_UNITS = [Decimal(1).scaleb(-scale) for scale in range(DIGITS + 1)]
+_WIDE = Context(prec=2 * DIGITS)
+
+
+class Declined(Exception):
+    """Raised inside a native form, with the reason, to leave the work to the list form."""
+
+
+class ArrowColumn(Column):
+    """Values of one type. `array` has a type of `ARROW_TYPES`, or is a decimal128 of scale 0 or more.
+
+    An Arrow decimal has one scale, so `scales` (int8, none above the array's own) gives each row's number of
+    places where those differ. It means nothing in a blank row. A decimal is never a negative zero.
+    """
+
+    __slots__ = ("_list", "array", "scales")
+    is_native = True
+
+    def __init__(self, array: pa.Array, scales: pa.Array | None = None, blanks: Blanks | None = None) -> None:
+        self.array = _whole(array)
+        self.scales = None if scales is None else _whole(scales)
+        self.blanks = blanks or None
+        self._types = frozenset({self.kind}) | (NONE if self.array.null_count else frozenset())
+        self._list: list[Any] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A slice would take the whole array's buffers along, so it is copied first."""
+        array, scales = (a if a is None else _compact(a) for a in (self.array, self.scales))
+        return ArrowColumn, (array, scales, self.blanks)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    @property
+    def kind(self) -> type:
+        """The Python type of its values."""
+        return _KINDS[self.array.type.id]
+
+    def row_scales(self) -> pa.Array:
+        """The number of places in each row of a decimal column."""
+        if self.scales is None:
+            return pa.repeat(pa.scalar(self.array.type.scale, pa.int8()), len(self))
+        return self.scales
+
+    def weight(self) -> int:
+        return int(self.array.nbytes) + len(self) * ((self.scales is not None) + 8 * bool(self.blanks))
+
+    def to_list(self) -> list[Any]:
+        if self._list is None:
+            self._list = self._as_python()
+        return self._list
+
+    def _as_python(self) -> list[Any]:
+        if self.kind is not Decimal:
+            return self.array.to_pylist()  # type: ignore[no-any-return]
+        values = [text and Decimal(text) for text in self.array.cast(pa.string()).to_pylist()]
+        if self.scales is None:
+            return values
+        pairs = zip(values, self.scales.to_pylist(), strict=True)
+        return [None if v is None else v.quantize(_UNITS[scale], None, _WIDE) for v, scale in pairs]
+
+    def at(self, position: int) -> Any:
+        if self._list is not None:
+            return self._list[position]
+        value = self.array[position].as_py()
+        if value is None or self.scales is None:
+            return value
+        return value.quantize(_UNITS[self.scales[position].as_py()], None, _WIDE)
+
+    def distinct(self) -> list[Any]:
+        unique = pc.unique(self.array)
+        if self.scales is not None:
+            return self._cut(lambda array: array.take(pc.index_in(unique, self.array))).to_list()
+        values = ArrowColumn(unique).to_list()
+        return list(dict.fromkeys(values)) if self.kind is float else values  # Arrow tells 0.0 from -0.0.
+
+    def extremes(self) -> tuple[Any, Any]:
+        """The least and the greatest value, a decimal at the array's scale. None if all are blank."""
+        found = pc.min_max(self.array)
+        return found["min"].as_py(), found["max"].as_py()
+
+    def gaps(self) -> list[int]:
+        return ArrowColumn(self.array.is_null()).true_at().to_list() if self.array.null_count else []
+
+    def true_at(self) -> Column:
+        if self.kind is not bool:
+            return super().true_at()
+        return ArrowColumn(pc.indices_nonzero(self.array).view(pa.int64()))
+
+    def take(self, positions: Sequence[int] | Column) -> ArrowColumn:
+        column = positions if isinstance(positions, Column) else Column(list(positions))
+        places = column.array if isinstance(column, ArrowColumn) else pa.array(column.to_list(), pa.int64())
+        blanks = self.blanks and Column(self.blanks).take(column).to_list()
+        return self._cut(lambda array: array.take(places), blanks)
+
+    def filter(self, mask: Sequence[object]) -> ArrowColumn:
+        return self.take(Column(list(mask)).true_at())
+
+    def slice(self, start: int, stop: int | None = None) -> ArrowColumn:
+        return self._cut(lambda array: array[start:stop], self.blanks and self.blanks[start:stop])
+
+    def _cut(self, cut: Callable[[pa.Array], pa.Array], blanks: Blanks | None = None) -> ArrowColumn:
+        return ArrowColumn(cut(self.array), None if self.scales is None else cut(self.scales), blanks)
+
+    def typed(self, types: Types | None) -> ArrowColumn:
+        return self
+
+    def explained(self, blanks: Blanks | None) -> ArrowColumn:
+        return ArrowColumn(self.array, self.scales, blanks)
+
+    def cleaned(self) -> tuple[Column, list[int]]:
+        if self.kind is not float or not pc.any(is_nan := pc.is_nan(self.array)).as_py():
+            return self, []
+        column = ArrowColumn(pc.if_else(is_nan, None, self.array), None, self.blanks)
+        return column, ArrowColumn(is_nan).true_at().to_list()
+
+    def _concat(self, columns: Sequence[Column]) -> Column:
+        filled = [column for column in columns if len(column)] or [self]
+        parts = [part for column in filled if (part := lift(column, self.array.type)) is not None]
+        if len(parts) == len(filled) and len({part.kind for part in parts}) == 1:
+            try:
+                return ArrowColumn(*_end_to_end(parts), joined_blanks(parts))
+            except pa.ArrowException:  # Too many digits for one scale, or over 2 GiB of text.
+                pass
+        decline("joining chunks", "their values do not fit one Arrow type")
+        return super()._concat(columns)
+
+
+def _whole(array: Any) -> pa.Array:
+    if isinstance(array, pa.ChunkedArray):
+        return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array
+
+
+def _compact(array: pa.Array) -> pa.Array:
+    return pa.concat_arrays([array]) if array.get_total_buffer_size() > array.nbytes + 256 else array
+
+
+def _end_to_end(parts: Sequence[ArrowColumn]) -> tuple[pa.Array, pa.Array | None]:
+    arrays, scales = [part.array for part in parts], None
+    if parts[0].kind is Decimal:
+        places = {array.type.scale for array in arrays}
+        digits = max(array.type.precision - array.type.scale for array in arrays) + max(places)
+        arrays = [array.cast(pa.decimal128(min(digits, DIGITS), max(places))) for array in arrays]
+        if len(places) > 1 or any(part.scales is not None for part in parts):
+            scales = pa.concat_arrays([part.row_scales() for part in parts])
+    return pa.concat_arrays(arrays), scales
+
+
+def lift(column: Column, empty: pa.DataType | None = None) -> ArrowColumn | None:
+    """The column in Arrow, or None if no array can stand for it. Blanks alone take the type `empty`."""
+    if isinstance(column, ArrowColumn):
+        return column
+    values, kinds = column.to_list(), column.types - NONE
+    if len(kinds) > 1:
+        kinds = Column(values).types - NONE
+    if not kinds:
+        return ArrowColumn(pa.nulls(len(values), empty or pa.int64()), None, column.blanks)
+    kind = next(iter(kinds))
+    if len(kinds) > 1 or (kind in (datetime, time) and any(v and (v.tzinfo or v.fold) for v in values)):
+        return None
+    try:
+        if kind is Decimal:
+            return _lift_decimals(values, column.blanks)
+        if kind in ARROW_TYPES:
+            return ArrowColumn(pa.array(values, ARROW_TYPES[kind]), None, column.blanks)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        pass
+    return None
+
+
+def _lift_decimals(values: list[Any], blanks: Blanks | None) -> ArrowColumn | None:
+    texts = pa.array([None if value is None else str(value) for value in values], pa.string())
+    if pc.any(pc.match_substring_regex(texts, r"[^-.0-9]|^-[0.]*$")).as_py():
+        return None  # An exponent, an infinity or a negative zero.
+    return decimals_of(texts).explained(blanks)
+
+
+def decimals_of(texts: pa.Array) -> ArrowColumn:
+    """Decimals from texts such as `-1.50`, each with its own places. Too many digits raise ArrowInvalid."""
+    point, length = pc.find_substring(texts, "."), pc.binary_length(texts)
+    whole = pc.if_else(pc.less(point, 0), length, point)
+    scales = pc.max_element_wise(pc.subtract(pc.subtract(length, whole), 1), 0, skip_nulls=False)
+    least, most = (value or 0 for value in pc.min_max(scales).as_py().values())
+    digits = (pc.max(whole).as_py() or 1) + most
+    if digits > DIGITS:
+        raise pa.ArrowInvalid("too many digits")
+    array = texts.cast(pa.decimal128(digits, most))
+    return ArrowColumn(array, None if least == most else scales.cast(pa.int8()))

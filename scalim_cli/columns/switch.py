@@ -1,0 +1,30 @@
+"""The one switch of the native path: whether a run takes it, from what size, and in what chunks."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+# For tests: sends every input down the native path, in chunks of this many rows.
+FORCE = "SCALIM_NATIVE_CHUNK"
+
+
+class Native(NamedTuple):
+    """When Arrow pays. A smaller input is done sooner than pyarrow is imported."""
+
+    from_bytes: int = 2 * 2**20  # Of a source's files.
+    from_cells: int = 300_000  # Of rows whose size in bytes is unknown, such as a loader's.
+    most_rows: int = 32_768
+    most_cells: int = 2**19
+
+    def chunk_rows(self, columns: int) -> int:
+        """The rows of a physical chunk, which are fewer when they are wide."""
+        return max(1, min(self.most_rows, self.most_cells // max(columns, 1)))
+
+
+def native_path(engine: str) -> Native | None:
+    """The settings for the policy `engine`, or None if columns are to stay in lists."""
+    if engine == "python":
+        return None
+    rows = os.environ.get(FORCE, "")
+    return Native(0, 0, int(rows)) if rows.isdecimal() else Native()
