@@ -71,6 +71,9 @@ class StepReader:
             return replace(step, expressions=self._expressions(node.items(kind)) if body.value else ())
         _check_form(kind, body)
         step = replace(step, **{key: body[key].value for key in _PLAIN_OPTIONS if key in body})
+        if "class" in body:
+            wrapped = "function" in body and self._calling(step, body, "function", "function_args")
+            return replace(self._calling(step, body, "class", "args"), wrapped=wrapped or None)
         if "function" in body or "loader" in body:
             return self._with_function(step, body)
         if kind == "sink":
@@ -88,11 +91,14 @@ class StepReader:
                     f"{loader.text} can only be a source of a demand", code="bad_reference"
                 )
             return replace(step, function=loader, args=params, is_loader=True)
-        named = body["function"].copy()
+        return self._calling(step, body, "function", "args")
+
+    def _calling(self, step: StreamStep, body: Node, key: str, args_key: str) -> StreamStep:
+        named = body[key].copy()
         if named.value.isidentifier():  # A registered name.
             named.content = f"^{named.value}"
         function = read_reference(named)
-        as_loader = {"loader": named, **({"params": body["args"]} if "args" in body else {})}
+        as_loader = {"loader": named, **({"params": body[args_key]} if args_key in body else {})}
         return replace(step, function=function, args=read_loader(body.holding(as_loader), self.faults)[1])
 
     def _expressions(self, nodes: list[Node]) -> tuple[Expression, ...]:
@@ -133,6 +139,8 @@ def _check_form(kind: str, body: Node) -> None:
     allowed: tuple[str, ...]
     if kind == "join":
         chosen, allowed = ("function", ("args",)) if "function" in body else ("how", ("within", "misses"))
+    elif kind == "operator" and not ("class" in body and "function" in body):
+        chosen, allowed = body.one_of("class", "function"), ("args",)
     elif kind in _FORMS:
         chosen = body.one_of(*_FORMS[kind])
         allowed = _FORMS[kind][chosen]

@@ -342,3 +342,5 @@ class StreamStepEnd(NamedTuple):
     records_out: int
     errors: int
     duration: float
+    median: float | None = None  # Seconds for a record, when profiling.
+    slowest: float | None = None

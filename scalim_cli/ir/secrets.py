@@ -42,7 +42,7 @@ def secrets_of(file: Demand | Stream | Workflow) -> Secrets:
     if isinstance(file, Demand):
         templates = [source.params for source in (file.main, *file.sources.values())]
     else:
-        templates = [step.args for step in file.steps]
+        templates = [item.args for step in file.steps for item in (step, step.wrapped) if item]
     passwords = tuple(under_secret_keys(templates))
     inputs = {item.name: item.compute.variables for item in file.variables if item.compute}
     public = frozenset(item.name for item in file.variables if item.secret is False)

@@ -39,6 +39,7 @@ class StreamStep:
     inputs: tuple[str, ...] = ()
     function: Reference | None = None
     args: Template = FrozenMap()  # noqa: RUF009
+    wrapped: StreamStep | None = None  # An operator's own `function`, with its args.
     is_loader: bool = False  # The source's function returns all its records, rather than being polled.
     is_supplied: bool = field(default=False, compare=False)  # The caller has replaced its built-in loader.
     expressions: tuple[Expression, ...] = ()  # A filter's test, or the parts of a key.

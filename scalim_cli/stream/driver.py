@@ -16,11 +16,12 @@ from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.publish.paths import path_mistake
 from scalim_cli.stream.copies import detached
-from scalim_cli.stream.runtime.calls import check_function, keeps_state
+from scalim_cli.stream.runtime.calls import check_function, keeps_state, ready_factory
 from scalim_cli.stream.runtime.network import Network
 from scalim_cli.stream.runtime.processors import Processor, Setting, Shape
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.state import class_containers, refuse_class_state
+from scalim_cli.stream.runtime.timings import Timings
 from scalim_cli.stream.steps.inputs import FunctionInput, Input, Taken
 from scalim_cli.stream.steps.operators import BatchProcessor, CustomProcessor, FunctionProcessor
 
@@ -44,6 +45,7 @@ class Options:
     follow: bool = False
     reset: bool = False
     batch_size: int | None = None
+    profile: bool = False
 
     def __post_init__(self) -> None:
         if self.reset and self.checkpoint is None:
@@ -92,6 +94,12 @@ class Driver:
 
     def __init__(self, setting: Setting, tables: Tables | None, options: Options) -> None:
         self.setting = setting
+        steps = setting.wiring.steps
+        setting.factories = {
+            name: ready_factory(steps[name], factory, setting.context(steps[name]))
+            for name, factory in setting.factories.items()
+        }
+        setting.timings = {name: Timings() for name in steps if options.profile}
         self.sources = [
             _input(step, setting, options) for step in setting.stream.steps if step.kind == "source"
         ]
@@ -104,9 +112,10 @@ class Driver:
         setting.origin_of = self._origin_of
         self._class_data: dict[type, dict[str, Any]] = {}  # As it was at the start.
         for name, factory in setting.factories.items():
-            check_function(step := setting.wiring.steps[name], factory)
+            check_function(step := steps[name], factory)
             if options.checkpoint is not None and keeps_state(step, factory):
-                self._class_data[factory.kind] = detached(class_containers(factory.kind))
+                for item in filter(None, (factory, factory.wrapped)):
+                    self._class_data[item.kind] = detached(class_containers(item.kind))
 
     def open(self, stack: ExitStack, saved: Mapping[str, Any] | None) -> None:
         """Start the sources and the functions. `stack` will close them."""
@@ -169,8 +178,11 @@ class Driver:
         for source in sources:
             started, count = time.perf_counter(), source.count
             self._round[self.sources.index(source)] = take(source), count
+            seconds = time.perf_counter() - started
             source.records_out += source.count - count
-            source.seconds += time.perf_counter() - started
+            source.seconds += seconds
+            if timings := self.setting.timings.get(source.step.id):
+                timings.share(seconds, source.count - count)
         self._settle_shapes()
         return sum(len(taken.records) for taken, _ in self._round.values())
 

@@ -60,6 +60,7 @@ class Flow:
         batch_size: int | None = 1000,
         variables: Mapping[str, Any] | None = None,
         components: Iterable[Component] = (),
+        profile: bool = False,
     ) -> StreamResult:
         """Run until the sources end. Raises ScalimError, in which case no file was published."""
         from scalim_cli.events.hub import Hub, new_id
@@ -77,7 +78,7 @@ class Flow:
 
             values = resolve_variables((), values, variables_used(stream), today)
         setting = Setting(stream, Wiring(stream.steps), values, today, self._factories, hub.notices)
-        return run(setting, Options(checkpoint, checkpoint_every, follow, reset, batch_size), hub)
+        return run(setting, Options(checkpoint, checkpoint_every, follow, reset, batch_size, profile), hub)
 
     def _add(
         self, kind: Kind, inputs: tuple[str, ...], options: Mapping[str, Any], target: Any = None, **own: Any
@@ -91,7 +92,7 @@ class Flow:
         name = options.get("id") or f"{kind}_{sum(step.kind == kind for step in self._steps) + 1}"
         if target is not None:
             factory = self._factories[name] = FunctionFactory(target, options.get("args"))
-            own.setdefault("function", Reference(getattr(factory.target, "__name__", factory.kind.__name__)))
+            own.setdefault("function", _reference(factory))
         if options.get("on_error"):
             own["send_to"] = self._own(options["on_error"])[0]
         optional = _names(options.get("optional", ()))
@@ -188,9 +189,17 @@ class Records:
         """These records and those of the others, for the next step to read together."""
         return Records(self.flow, (*self.ids, *(name for other in others for name in self.flow._own(other))))
 
-    def operator(self, operator: Any, **options: Any) -> Records:
-        """Add an `Operator` of your own."""
-        return self.flow._add("operator", self.ids, options, _required(operator))
+    def operator(
+        self, operator: Any, *, function: Any = None, function_args: Args = None, **options: Any
+    ) -> Records:
+        """Add an `Operator` of your own. `function` is built with `function_args`, as its `self.function`."""
+        if function is None and function_args:
+            raise ConfigError("function_args need a function", hint="an operator's own arguments go in args")
+        factory = None if function is None else FunctionFactory(function, function_args)
+        wrapped = factory and StreamStep("", "map", function=_reference(factory))
+        records = self.flow._add("operator", self.ids, options, _required(operator), wrapped=wrapped)
+        self.flow._factories[records.ids[0]].wrapped = factory
+        return records
 
     def fill(self, future: Future, /, **options: Any) -> None:
         """Feed these records back into a future."""
@@ -242,6 +251,10 @@ def _builtin(name: str) -> Reference:
             error.hint = f'to read a file, name its format: source("^csv", path={name!r})'
         raise error
     return Reference(name)
+
+
+def _reference(factory: FunctionFactory) -> Reference:
+    return Reference(getattr(factory.target, "__name__", factory.kind.__name__))
 
 
 def _required(function: Any) -> Any:

@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from threading import Event
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from scalim_cli.errors import ConfigError, shown, unknown_name
 from scalim_cli.stream.copies import detached
@@ -39,15 +39,34 @@ class Context(NamedTuple):
         return Context(self.stream, self.step, self.variables, self.checkpoint_wanted, key, partition)
 
 
+class _Fallback(Generic[T]):
+    """An attribute that is made up until it is set. The class has none, so no dataclass gets a default."""
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self._make = make
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            raise AttributeError("only an instance has this attribute")
+        return self._make(instance)
+
+
+class _ClassName(str):
+    """What stands for a step's id outside a run."""
+
+
 class Function:
-    """`name`, `logger` and `ctx` are set before `__init__` runs."""
+    """The base of a step's class. A run sets `name` and `ctx` before `__init__`; alone, it has stand-ins."""
 
-    name: str
-    ctx: Context
+    ctx = _Fallback(lambda self: Context("", _ClassName(type(self).__name__), {}, Event()))
+    name: _Fallback[str] = _Fallback(lambda self: self.ctx.step)
+    logger = _Fallback(lambda self: _logger(self.ctx.step))
 
-    @cached_property
-    def logger(self) -> logging.Logger:
-        return _logger(self.ctx.step)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Passes the arguments on to a later base class of the user's, if there is one."""
+        order = type(self).__mro__
+        if any("__init__" in vars(base) for base in order[order.index(Function) + 1 : -1]):
+            super().__init__(*args, **kwargs)
 
     def close(self) -> None:
         """Called when the run ends, however it ends."""
@@ -114,23 +133,52 @@ def register(name: str) -> Callable[[T], T]:
 
 
 class FunctionFactory:
-    """Builds a step's function from a class, an instance, a plain callable or a registered name."""
+    """Builds a step's function from a class, an instance, a plain callable or a registered name.
 
-    def __init__(self, target: Any, args: Mapping[str, Any] | None = None) -> None:
+    A subclass that overrides `build` may itself be a step's function.
+    """
+
+    target: Any = None
+    maker: FunctionFactory | None = None  # The user's own factory, which does the building.
+    wrapped: FunctionFactory | None = None  # Builds an operator's `function`.
+
+    def __init__(self, target: Any = None, args: Mapping[str, Any] | None = None) -> None:
         if isinstance(target, str):
             if target not in REGISTRY:
                 raise unknown_name("registered function", target, REGISTRY)
             target = REGISTRY[target]
         if not isinstance(args, Mapping | None):
             raise ConfigError(f"args are keyword arguments, not {shown(args)}", hint="write {name: value}")
-        self.target = target
         self.args = dict(args or {})
+        self._first: list[Any] = []
+        self._aim_at(target)
+        is_factory = issubclass(self.kind, FunctionFactory)
+        if self.args and not isinstance(target, type) and (is_factory or not self.is_plain):
+            raise ConfigError(f"an instance of {self.kind.__name__} takes no args", hint="pass the class")
+
+    def _aim_at(self, target: Any) -> None:
+        self.target = target
         self.kind = target if isinstance(target, type) else type(target)
         self.is_plain = not (
             issubclass(self.kind, Function) or hasattr(target, "execute") or hasattr(target, "map0")
         )
-        if self.args and not (self.is_plain or isinstance(target, type)):
-            raise ConfigError(f"an instance of {self.kind.__name__} takes no args", hint="pass the class")
+
+    def for_run(self, ctx: Context) -> FunctionFactory:
+        """Itself or, if its target is a user's factory, one that knows what that builds by building it."""
+        if not issubclass(self.kind, FunctionFactory):
+            return self
+        maker = self.target
+        if isinstance(maker, type):
+            is_bare = self.kind.__init__ is FunctionFactory.__init__
+            maker = maker(None, self.args) if is_bare else maker(**self.args)
+        ready = FunctionFactory()
+        ready.maker = maker
+        if isinstance(maker.target, type):
+            ready._aim_at(maker.target)
+        else:
+            ready._first.append(first := maker.build(ctx))
+            ready._aim_at(first)
+        return ready
 
     @property
     def is_stateful(self) -> bool:
@@ -138,25 +186,37 @@ class FunctionFactory:
 
     def build(self, ctx: Context) -> Any:
         """A plain callable with its args bound, or an instance that has `name`, `logger` and `ctx`."""
+        is_one_of_many = ctx.key is not None
+        function = self.wrapped and self.wrapped.build(ctx)
+        if self.maker:
+            made = self._first.pop() if self._first and not is_one_of_many else self.maker.build(ctx)
+            if not self.is_plain:
+                _introduce(made, ctx, function)
+            return made
         if self.is_plain:
             return partial(self.target, **self.args) if self.args else self.target
-        is_one_of_many = ctx.key is not None
         if isinstance(self.target, type):
             instance: Any = self.target.__new__(self.target)  # type: ignore[call-overload]
-            _introduce(instance, ctx)
+            _introduce(instance, ctx, function)
             instance.__init__(**(detached(self.args) if is_one_of_many and self.args else self.args))
             return instance
         instance = deepcopy(self.target) if is_one_of_many else self.target
         if isinstance(instance, Function):
-            _introduce(instance, ctx)
+            _introduce(instance, ctx, function)
         return instance
 
 
-def _introduce(instance: Any, ctx: Context) -> None:
+def _introduce(instance: Any, ctx: Context, function: Any) -> None:
     """A `name` that the user gave the class or the instance is data, and stays."""
     name = getattr(instance, "name", None)
     try:
-        if name is None or name == getattr(getattr(instance, "ctx", None), "step", None):
+        if function is not None:
+            object.__setattr__(instance, "function", function)
+        if (
+            name is None
+            or name is getattr(getattr(instance, "ctx", None), "step", None)
+            or type(name) is _ClassName
+        ):
             object.__setattr__(instance, "name", ctx.step)
         object.__setattr__(instance, "ctx", ctx)
         if not isinstance(instance, Function):
@@ -195,10 +255,20 @@ class Packet:
 
 
 class Router:
-    """Takes an operator's results to every step that reads it."""
+    """Takes an operator's results to every step that reads it. Outside a run, it keeps them in `sent`."""
 
-    def __init__(self, deliver: Callable[[Packet], bool]) -> None:
-        self._deliver = deliver
+    def __init__(self, deliver: Callable[[Packet], bool] | None = None) -> None:
+        self._deliver = deliver or self._keep
+        self.sent: list[Packet] = []
+        self.has_sent_stop = False
+
+    def _keep(self, packet: Packet) -> bool:
+        self.sent.append(packet)
+        return True
+
+    def send_stop_signal(self) -> None:
+        """Take no packets after this one. The operator is flushed, and steps that feed only it stop."""
+        self.has_sent_stop = True
 
     def send(self, packet: Any) -> bool:
         """Send a Packet, or a bare record with no key. False once nothing downstream is reading."""
@@ -208,7 +278,15 @@ class Router:
 class Operator(StatefulFunction):
     """A step of your own. It has one instance, whose attributes a checkpoint saves."""
 
-    router: Router
+    function: Any  # Built from the step's `function`, if it has one.
+
+    @cached_property
+    def router(self) -> Router:
+        return Router()
+
+    def receive_packet(self, packet: Packet) -> None:
+        """What a run calls for each packet. Override it to wrap `process_packet`."""
+        self.process_packet(packet)
 
     def process_packet(self, packet: Packet) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define process_packet(packet)")

@@ -15,6 +15,15 @@ from scalim_cli.stream.steps.file_inputs import arguments_of
 def link_step(
     step: StreamStep, folder: str, scope: Scope, security: Security, builtins: Builtins
 ) -> FunctionFactory:
+    factory = _linked(step, folder, scope, security, builtins)
+    if step.wrapped:
+        factory.wrapped = _linked(step.wrapped, folder, scope, security, builtins)
+    return factory
+
+
+def _linked(
+    step: StreamStep, folder: str, scope: Scope, security: Security, builtins: Builtins
+) -> FunctionFactory:
     assert step.function
     linker, name = Linker(security, [folder], builtins), step.function.builtin
     supplied = by_id(builtins)

@@ -17,6 +17,7 @@ from scalim_cli.events.payloads import Error, PipelineStart, RelationSummary, St
 from scalim_cli.publish.closing import OutputResult, announce_end
 from scalim_cli.stream.driver import Driver, Options
 from scalim_cli.stream.runtime.processors import Setting
+from scalim_cli.stream.runtime.timings import Timings
 
 if TYPE_CHECKING:
     from scalim_cli.policy import Policy
@@ -145,7 +146,8 @@ class _Run:
         for step in self._setting.stream.steps:
             part = parts[step.id]
             figures = part.records_in, part.records_out, part.errors, part.seconds
-            steps[step.id] = StreamStepEnd(step.id, step.kind, *figures)
+            timings = self._setting.timings.get(step.id) or Timings()
+            steps[step.id] = StreamStepEnd(step.id, step.kind, *figures, *timings.figures())
         joins = driver.report_joins(hub.notices)
         for payload in (*steps.values(), *joins):
             hub.emit(payload)

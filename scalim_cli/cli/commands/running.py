@@ -136,7 +136,7 @@ def stream(
             if report.json and prepared.uses_standard_output:
                 raise typer.BadParameter("a sink writes to standard output", param_hint="--json")
             every = 10 if checkpoint_every is None else checkpoint_every
-            prepared.run(Options(checkpoint, every, follow, reset))
+            prepared.run(Options(checkpoint, every, follow, reset, profile=report.profile))
 
 
 def register(app: typer.Typer) -> None:

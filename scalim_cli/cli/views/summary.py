@@ -174,10 +174,20 @@ class StreamSummary(Summary):
         if self._shows_steps:
             total = sum(step.duration for step in self._steps) or 1
             rows = [
-                [name, operator, *map("{:,}".format, counts), f"{seconds:.3f}", f"{seconds / total:.0%}"]
-                for name, operator, *counts, seconds in self._steps
+                [
+                    step.step,
+                    step.operator,
+                    *(f"{count:,}" for count in (step.records_in, step.records_out, step.errors)),
+                    f"{step.duration:.3f}",
+                    f"{step.duration / total:.0%}",
+                    *("" if time is None else f"{time * 1000:,.3f}" for time in (step.median, step.slowest)),
+                ]
+                for step in self._steps
             ]
-            _print_table(["Step", "Operator", "In", "Out", "Errors", "Seconds", "Share"], rows)
+            _print_table(
+                ["Step", "Operator", "In", "Out", "Errors", "Seconds", "Share", "Median ms", "Slowest ms"],
+                rows,
+            )
             _print_memory()
         super()._print_text()
 

@@ -90,7 +90,14 @@ definitions:
         properties:
           max_iterations: {type: integer, minimum: 1, default: 1000, description: How often one record may go round.}
       fill: {$ref: demand.text, description: Feeds the records back into the future with this id.}
-      operator: {$ref: stream_call, description: A subclass of `Operator`.}
+      operator:
+        type: object
+        description: Runs a subclass of `Operator`.
+        properties:
+          class: {$ref: demand.text, description: "The subclass, as `module:name` or a registered name."}
+          args: {type: object, description: The operator's keyword arguments.}
+          function: {$ref: demand.text, description: "What the operator gets, built, as `self.function`. With no `class`, the subclass itself."}
+          function_args: {type: object, description: The keyword arguments of that function.}
       sink:
         type: object
         description: Writes the records to a file or a sheet, or gives them to a function.

@@ -256,6 +256,7 @@ def _signature(step: StreamStep, stream: Stream) -> dict[str, Any]:
         "args": dump(
             {key: value for key, value in step.args.items() if key not in _NOT_DATA}, ends_like_a_secret
         ),
+        "wrapped function": step.wrapped and _signature(step.wrapped, stream),
         "expressions": list(map(_formula, step.expressions)),
         "fields": [[item.id, _formula(item.formula), item.running] for item in step.fields],
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from itertools import repeat
 from types import AsyncGeneratorType, CoroutineType
@@ -17,6 +18,7 @@ from scalim_cli.stream.functions import Context, Function, FunctionFactory, Oper
 from scalim_cli.stream.runtime.keys import Dealer, key_value
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.state import set_state, state_of
+from scalim_cli.stream.runtime.timings import Timings
 
 Method = Callable[[Any], Any]
 States = dict[Any, dict[str, Any]]  # By key; the key None stands for records with no key.
@@ -93,7 +95,15 @@ class Caller:
     A function that keeps state has an instance per key, and any other class one per partition.
     """
 
-    def __init__(self, step: StreamStep, factory: FunctionFactory, ctx: Context, dealer: Dealer) -> None:
+    def __init__(
+        self,
+        step: StreamStep,
+        factory: FunctionFactory,
+        ctx: Context,
+        dealer: Dealer,
+        timings: Timings | None = None,
+    ) -> None:
+        self._timings = timings
         self._step, self._factory, self._ctx, self._dealer = step, factory, ctx, dealer
         self._by_key = keeps_state(step, factory)
         self._is_class = isinstance(factory.target, type)
@@ -173,6 +183,10 @@ class Caller:
         return self.instances[slot]
 
     def _method(self, instance: Any) -> Method:
+        method = self._plain_method(instance)
+        return self._timings.timed(method) if self._timings else method
+
+    def _plain_method(self, instance: Any) -> Method:
         kind, is_plain = self._step.kind, self._factory.is_plain
         if kind == "comap" and not is_plain:
             maps = [getattr(instance, f"map{port}") for port in range(len(self._step.inputs))]
@@ -209,6 +223,14 @@ def build(step: StreamStep, factory: FunctionFactory, ctx: Context) -> Any:
             raise
 
 
+def ready_factory(step: StreamStep, factory: FunctionFactory, ctx: Context) -> FunctionFactory:
+    """The factory as a run uses it. Finding that out may run a factory of the user's."""
+    with blaming(step, f"to build {factory.kind.__name__}"):
+        ready = copy(factory.for_run(ctx))
+        ready.wrapped = factory.wrapped and factory.wrapped.for_run(ctx)
+        return ready
+
+
 def _if_kept(verdict: Any, record: Any) -> Any:
     if is_stop(verdict) or type(verdict) in UNAWAITED:
         return verdict  # For the step to refuse.
@@ -235,7 +257,10 @@ def _problem_with(step: StreamStep, factory: FunctionFactory) -> str | None:
             return "it is not callable"
         count = 0 if step.kind == "source" else 2 if step.kind in TELL_INPUTS else 1
         return _why_it_would_not_run(step, target) or misfit(target, count, factory.args)
-    wanted = {"comap": [f"map{port}" for port in range(len(step.inputs))], "operator": ["process_packet"]}
+    wanted = {
+        "comap": [f"map{port}" for port in range(len(step.inputs))],
+        "operator": ["receive_packet", "process_packet"],
+    }
     for name in wanted.get(step.kind, ["execute"]):
         if not hasattr(target, name):
             return f"it has no method {name}"
@@ -244,7 +269,13 @@ def _problem_with(step: StreamStep, factory: FunctionFactory) -> str | None:
     for name in ("flush", "close"):
         if iscoroutinefunction(method := getattr(target, name, None)) or isgeneratorfunction(method):
             return f"its {name}() is async or yields, so calling it would do nothing"
-    return misfit(target, 0, factory.args) if isinstance(target, type) else None
+    if not isinstance(target, type) or factory.maker:
+        return None
+    # `Function.__init__` takes anything, and passes it on.
+    builder = next(base for base in target.__mro__ if "__init__" in vars(base) and base is not Function)
+    if builder is object and factory.args:
+        return f"it has no __init__ to take {next(iter(factory.args))!r}"
+    return None if builder is object else misfit(builder, 0, factory.args)
 
 
 def _why_it_would_not_run(step: StreamStep, function: Any) -> str | None:

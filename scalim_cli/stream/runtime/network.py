@@ -124,6 +124,8 @@ class Network:
                 processor.records_in += len(batch.records)
                 self.flushed.discard(name)
                 self._finish(processor, processor.process(batch), started)
+                if timings := self._setting.timings.get(name):
+                    timings.share(perf_counter() - started, len(batch.records))
 
     def _finish(self, processor: Processor, result: RecordBatch, started: float) -> None:
         processor.records_out += len(result.records)

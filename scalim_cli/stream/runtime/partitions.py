@@ -15,7 +15,7 @@ from scalim_cli.errors import ScalimError
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
-from scalim_cli.stream.runtime.calls import Called, Caller, RecordFailure, States, is_stop
+from scalim_cli.stream.runtime.calls import Called, Caller, RecordFailure, States, is_stop, ready_factory
 from scalim_cli.stream.runtime.keys import Dealer
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 
@@ -62,6 +62,7 @@ class _OnePartition(Dealer):
 def perform(task: Task, factory: FunctionFactory, stream: str, variables: Mapping[str, Any]) -> Done:
     """The worker's side."""
     ctx = Context(stream, task.step.id, variables, Event())
+    factory = ready_factory(task.step, factory, ctx)
     caller = Caller(task.step, factory, ctx, _OnePartition(task.partition))
     try:
         caller.restore(task.states)

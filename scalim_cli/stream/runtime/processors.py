@@ -16,6 +16,7 @@ from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.partitions import PartitionRunner
 from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
+from scalim_cli.stream.runtime.timings import Timings
 
 if TYPE_CHECKING:
     from scalim_cli.columns.info import ColumnInfo
@@ -47,6 +48,7 @@ class Setting:
     checkpoint_wanted: Event = field(default_factory=Event)
     shapes: dict[str, Shape] = field(default_factory=dict)  # What each step is known to send on.
     origin_of: Callable[[int], str] = str  # Words for the source record that has a tick.
+    timings: dict[str, Timings] = field(default_factory=dict)  # By step id, when profiling.
     reading: set[str] = field(default_factory=set)  # The steps whose results still go somewhere.
 
     @property

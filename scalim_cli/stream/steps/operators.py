@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from types import NoneType
 from typing import Any
 
@@ -47,7 +47,7 @@ class FunctionProcessor(Processor):
         if setting.partition_runner and step.id in steps_in_partitions(setting.wiring):
             self._caller = RemoteCaller(step, ctx, dealer, setting.partition_runner)
         else:
-            self._caller = Caller(step, factory, ctx, dealer)
+            self._caller = Caller(step, factory, ctx, dealer, setting.timings.get(step.id))
 
     def open(self) -> None:
         if not (self._keeps_state and any(self.setting.wiring.key_origins(self.step.inputs))):
@@ -188,8 +188,14 @@ class CustomProcessor(Processor):
         super().__init__(step, setting)
         self._strategy = setting.wiring.partitioning(step)[1]
         self._sent: list[tuple[Any, Any]] = []
-        self._operator = build(step, setting.factories[step.id], setting.context(step))
-        self._operator.router = Router(self._deliver)
+        factory = setting.factories[step.id]
+        self._operator = build(step, factory, setting.context(step))
+        self._router = self._operator.router = Router(self._deliver)
+        self._is_wrapping = factory.wrapped is not None
+        # A plain callable has no state to save, and nothing to close.
+        self._function = self._operator.function if factory.wrapped and not factory.wrapped.is_plain else None
+        timings, receive = setting.timings.get(step.id), self._operator.receive_packet
+        self._receive = timings.timed(receive) if timings else receive
 
     def _deliver(self, packet: Packet) -> bool:
         if packet.payload is not None:
@@ -204,7 +210,7 @@ class CustomProcessor(Processor):
             original = detached(record) if self.step.send_to else record
             try:
                 strategy = None if key is None else self._strategy
-                self._operator.process_packet(Packet(record, port, key_value(key), strategy))
+                self._receive(Packet(record, port, key_value(key), strategy))
             except StopSignal:
                 self.has_stopped = True
             except KeyboardInterrupt:
@@ -212,6 +218,9 @@ class CustomProcessor(Processor):
             except BaseException as error:
                 del self._sent[len(ticks) :]
                 self.fail(original, tick, RecordFailure.of(error))
+            if self._router.has_sent_stop:
+                self.has_stopped = True
+                self._tell("flush")
             ticks += [tick] * (len(self._sent) - len(ticks))
             if self.has_stopped:
                 break
@@ -229,13 +238,22 @@ class CustomProcessor(Processor):
         )
 
     def snapshot(self) -> dict[str, Any]:
-        return {"state": saved_state(state_of(self._operator), self.step)}
+        state = state_of(self._operator)
+        if self._is_wrapping:
+            state.pop("function", None)
+        data = {"state": saved_state(state, self.step)}
+        if self._function is not None:
+            data["function"] = saved_state(state_of(self._function), f"the function of {self.step}")
+        return data
 
     def restore(self, data: Mapping[str, Any]) -> None:
         set_state(self._operator, decode(data["state"]))
+        set_state(self._function, decode(data.get("function", {})))
 
     def close(self) -> None:
-        self._tell("close")
+        with blaming(self.step, "in close()"), ExitStack() as calls:
+            calls.callback(getattr(self._function, "close", lambda: None))
+            self._operator.close()
 
     def _tell(self, name: str) -> None:
         with blaming(self.step, f"in {name}()"):
