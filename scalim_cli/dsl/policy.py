@@ -117,6 +117,10 @@ def _settle_run_options(part: Node, folder: Path, faults: Faults) -> None:
         if (retry := holder.get("loader_retry")) and retry.option("should_retry") is not None:
             faults.attempt(read_reference, retry["should_retry"])
     overrides = part.get("overrides")
+    for output in overrides.items("outputs") if overrides else ():
+        for path in output.items("to"):
+            if path.content != "-":
+                _settle_target(path, folder, faults)
     resources = overrides.get("resources") if overrides else None
     for kind in ("files", "books"):
         for resource in resources.entries(kind).values() if resources else ():

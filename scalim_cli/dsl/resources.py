@@ -20,7 +20,7 @@ from scalim_cli.publish.paths import filename_mistake, resource_path_mistake
 KINDS: tuple[Literal["file", "book"], ...] = ("file", "book")
 
 _NOT_IN_SHEET_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|_x[0-9A-Fa-f]{4}_")
-_MAX_SHEET_NAME = 31
+MAX_SHEET_NAME = 31
 
 
 def resource_nodes(parent: Node) -> Iterator[tuple[ResourceId, Node]]:
@@ -137,6 +137,13 @@ def fixed_path(resource: Resource) -> str | None:
     return os.path.join(resource.folder, path)
 
 
+def path_id(path: str, folder: str) -> str:
+    """The id of the resource that `to: PATH` stands for: its tidy path, from `folder` if it lies there."""
+    return os.path.abspath(os.path.join(folder, os.path.expanduser(path))).removeprefix(
+        os.path.join(folder, "")
+    )
+
+
 def overridden_ids(overrides: Mapping[str, Any]) -> list[ResourceId]:
     return [ResourceId(kind, name) for kind in KINDS for name in overrides.get(kind + "s", {})]
 
@@ -172,8 +179,8 @@ def override_resource(
 def check_sheet_name(name: str, node: Node) -> None:
     if not name:
         problem = "is empty"
-    elif len(name.encode("utf-16-le", "surrogatepass")) > 2 * _MAX_SHEET_NAME:
-        problem = f"is over {_MAX_SHEET_NAME} characters long"
+    elif len(name.encode("utf-16-le", "surrogatepass")) > 2 * MAX_SHEET_NAME:
+        problem = f"is over {MAX_SHEET_NAME} characters long"
     elif found := _NOT_IN_SHEET_NAMES.search(name):
         problem = f"holds {found.group()!r}"
     elif name.startswith("'") or name.endswith("'"):
@@ -182,5 +189,5 @@ def check_sheet_name(name: str, node: Node) -> None:
         raise node.fault(f"Excel reserves the sheet name {name!r}", "choose another", code="bad_sheet_name")
     else:
         return
-    hint = f"Excel allows 1 to {_MAX_SHEET_NAME} characters, and none of [ ] : * ? / \\"
+    hint = f"Excel allows 1 to {MAX_SHEET_NAME} characters, and none of [ ] : * ? / \\"
     raise node.fault(f"the sheet name {shown(name)} {problem}", hint, code="bad_sheet_name")

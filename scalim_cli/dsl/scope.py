@@ -18,6 +18,20 @@ from scalim_cli.ir.sources import SortKey
 _YAML_WORDS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 
 
+class OpenFields(dict[str, Node]):
+    """Definitions by id, where a name that nothing declares is a column. `columns` gathers those."""
+
+    def __init__(self, declared: Mapping[str, Node], columns: dict[str, Node]) -> None:
+        super().__init__(declared)
+        self.columns = columns
+
+    def adopt(self, name: str, node: Node, at: Location) -> None:
+        definition = node.made({})
+        definition.at = definition.key_at = definition.use_at = at
+        check_field_id(name, definition)
+        self[name] = self.columns[name] = definition
+
+
 @dataclass(frozen=True)
 class FieldScope:
     """The fields and variables that one place in a file may use.
@@ -38,6 +52,8 @@ class FieldScope:
         return FieldScope(self.faults, fields, self.variables, self.complete and complete, outside, reason)
 
     def require(self, name: str, node: Node, at: Location | None = None) -> str:
+        if name not in self.fields and isinstance(self.fields, OpenFields):
+            self.fields.adopt(name, node, at or node.at)
         if name not in self.fields and name in self.outside and self.complete:
             hint = f"choose from {listed(self.fields)}" if self.fields else None
             message = f"the field {name!r} cannot be used here: {self.reason}"
@@ -132,6 +148,8 @@ class FieldScope:
     def _other_meaning(self, name: str) -> str | None:
         if name.lower() in _YAML_WORDS:
             return f"write {_YAML_WORDS[name.lower()]}, as in Python"
+        if isinstance(self.fields, OpenFields):
+            return None
         if name in self.variables:
             return f"an expression reads that variable as vars.{name}"
         if name in FUNCTIONS and not likely_meant(name, self.fields):

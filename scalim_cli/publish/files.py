@@ -20,7 +20,7 @@ from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import StagingPolicy
 from scalim_cli.publish.locks import make_room_for_locks
-from scalim_cli.publish.paths import STANDARD_OUTPUT, Place, identity, locate, path_text, real
+from scalim_cli.publish.paths import STANDARD_OUTPUT, Place, identity, locate, name_part, path_text, real
 from scalim_cli.publish.publisher import Target
 from scalim_cli.publish.staging import Staging
 from scalim_cli.publish.targets.local import LocalFiles, Move, check_replaceable
@@ -173,7 +173,7 @@ class Files:
                     staged = self._stagings[self._home(place, final)].create(real(final))
             else:
                 assert self._temporary
-                staged = self._temporary / f"{resource.id.name}.{resource.format}"
+                staged = self._temporary / f"{name_part(resource.id.name)}.{resource.format}"
             parts[key] = self._start(resource, final, staged, part)
         return parts[key]
 

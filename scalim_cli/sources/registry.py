@@ -25,7 +25,8 @@ class SourceKind:
     module: str | None = None  # Below `sources`. It is imported only on use, as are its libraries.
     params: tuple[p.Param[Any], ...] = ()
     one_of: tuple[tuple[str, str], ...] = ()  # Pairs of params, of which exactly one is to be given.
-    suffixes: tuple[str, ...] = ()  # Of the files that `scalim init` gives to it.
+    suffixes: tuple[str, ...] = ()  # Of the files that it reads when no loader is named.
+    url_prefix: str = ""  # What makes its `url` of such a file's path.
     origins: tuple[str, ...] = ()  # What `extract` can ask about a row, such as `$sheet`.
     takes_keys: bool = False  # Whether `$keys` may stand in its params. Its readers then have `fetch`.
     has_variables: bool = False  # Whether `variables_read` may name any.
@@ -89,12 +90,19 @@ KINDS: Kinds = {
         (p.URL, p.URL_ENV, p.QUERY, p.QUERY_FILE, p.BIND, p.TYPES),
         one_of=(("url", "url_env"), ("query", "query_file")),
         suffixes=(".sqlite", ".sqlite3", ".db"),
+        url_prefix="sqlite:///",
         takes_keys=True,
     ),
     "workflow/book_sheet_rows": SourceKind(params=(p.SHEET_REF,)),
     "stream": SourceKind(params=(p.STREAM_PATH, p.STREAM_STEP), has_variables=True),
 }
 STANDALONE: Kinds = {name: kind for name, kind in KINDS.items() if kind.module}  # They need no layer above.
+
+
+def kind_for(path: str) -> str | None:
+    """The id of the kind that reads a file, by its suffix."""
+    name = path.lower().removesuffix(".gz")
+    return next((key for key, kind in KINDS.items() if name.endswith(kind.suffixes)), None)
 
 
 def have_variables(sources: Iterable[Source]) -> bool:

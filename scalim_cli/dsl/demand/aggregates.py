@@ -77,6 +77,9 @@ def read_aggregate(node: Node, rows: FieldScope) -> OutputFields:
     post = tuple(item for item in found.values() if not isinstance(item, Metric))
     if entries and not metrics and len(found) == len(entries):
         faults.add(node["fields"].key_fault("there is no metric", f"add one of {', '.join(METRICS)}"))
+    if all_groups and not groups and "fields" not in node:
+        hint = "group by a field, or add `fields` with a metric"
+        faults.add(node.key_fault("there is nothing to show", hint, code="missing_key"))
     cutting = [item for item in post if isinstance(item, Rank) and item.top_k]
     for rank in cutting[1:]:
         message = f"only one rank may set top_k, and {cutting[0].id!r} already does"

@@ -8,10 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from scalim_cli.dsl.demand.destinations import Destinations, named
 from scalim_cli.dsl.demand.fields import Fields
 from scalim_cli.dsl.demand.outputs import Outputs
 from scalim_cli.dsl.demand.prepare import prepared
 from scalim_cli.dsl.demand.relations import Relations
+from scalim_cli.dsl.demand.short_forms import long_demand
 from scalim_cli.dsl.demand.source_fields import read_source_fields
 from scalim_cli.dsl.demand.sources import read_lookup_source, read_main_source
 from scalim_cli.dsl.resources import (
@@ -23,7 +25,7 @@ from scalim_cli.dsl.resources import (
     settings_of,
     unknown_override,
 )
-from scalim_cli.dsl.scope import FieldScope
+from scalim_cli.dsl.scope import FieldScope, OpenFields
 from scalim_cli.dsl.variables import read_variables
 from scalim_cli.dsl.yaml.imports import expand_imports
 from scalim_cli.dsl.yaml.nodes import Faults, Node, Reported, from_python
@@ -33,7 +35,7 @@ from scalim_cli.ir.demand import Demand, OutputCheck, RelationCheck
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.outputs import Metric, Resource, ResourceId
-from scalim_cli.ir.sources import Field, Source
+from scalim_cli.ir.sources import Field, SortKey, Source
 from scalim_cli.policy import Policy
 
 _RULES = {"output": ("min_rows", "unique", "each"), "relation": ("max_miss_rate",)}
@@ -86,6 +88,7 @@ def compile_document(document: Document, policy: Policy, shared: Collection[Reso
                 raise section.key_fault(f"this is a {kind}, not a demand", f"run it with `scalim {kind}`")
         root = expanded_demand(document, policy)
         check_shape(root, "demand", document.faults)
+        root = long_demand(root, document.file.stem if document.file else "report", document.faults)
         return _demand(root, os.path.abspath(document.folder), policy, shared, document.faults)
     raise document.faults.error()
 
@@ -105,11 +108,7 @@ def _demand(
     main = main and prepared(main, main_node, rows)
     sources = _lookup_sources(root, fields.main, rows)
     relations = Relations(root, sources, fields, faults)
-    compiled: dict[str, Field] = {**read_source_fields(fields, relations, faults), **fields.derived}
-    main_fields = replace(
-        rows, fields=main_node.entries("fields"), outside=rows.fields, reason="it is not a main field"
-    )
-    order_by = main_fields.sort_keys(main_node)
+    order_by = _main_order(main_node, fields)
     variables = read_variables(root, rows.fields, faults)
 
     resources, outputs = _resources_and_outputs(root, folder, rows, policy, shared)
@@ -117,9 +116,11 @@ def _demand(
         if metric.counted == "once":
             faults.attempt(fields.require_lookup, metric.fields[0], metric.at)
     # A check goes with its output when the policy replaces that.
-    dropped = {node.option("name", "") for node in root.items("outputs")} - {"", *outputs.nodes}
+    dropped = {node.option("name", "") for node in named(root.items("outputs"))} - {"", *outputs.nodes}
     check_nodes = [node for node in root.items("checks") if node.option("output") not in dropped]
     checks = [faults.attempt(read_check, node, outputs, relations) for node in check_nodes]
+    # Only now are all the columns known that a main source with no `fields` is asked for.
+    compiled: dict[str, Field] = {**read_source_fields(fields, relations, faults), **fields.derived}
     if main is None or faults.errors:
         raise Reported
     return Demand(
@@ -138,6 +139,14 @@ def _demand(
     )
 
 
+def _main_order(main: Node, fields: Fields) -> tuple[SortKey, ...]:
+    rows = fields.scope
+    if isinstance(rows.fields, OpenFields):
+        rows.sort_keys(main)  # So that its columns are known below.
+    own = fields.of_source[fields.main]
+    return replace(rows, fields=own, outside=rows.fields, reason="it is not a main field").sort_keys(main)
+
+
 def _lookup_sources(root: Node, main: str, rows: FieldScope) -> dict[str, Source]:
     sources, faults = {}, rows.faults
     for name, node in root.entries("sources").items():
@@ -153,6 +162,15 @@ def _resources_and_outputs(
     root: Node, folder: str, rows: FieldScope, policy: Policy, shared: Collection[ResourceId]
 ) -> tuple[dict[ResourceId, Resource], Outputs]:
     faults, overrides = rows.faults, policy.overrides
+
+    def splits(name: str) -> bool:
+        is_field = name in rows.fields or isinstance(rows.fields, OpenFields)
+        return is_field and name not in rows.variables and name not in policy.init_vars
+
+    destinations = Destinations(root, folder, splits, faults)
+    holder = from_python({"outputs": overrides.outputs}).placed("overrides", "overrides")
+    holder = destinations.long_outputs(holder if overrides.outputs else root)
+    root = destinations.declaring_all()
     resources = read_resources(root, folder, faults)
     declared = dict(resource_nodes(root))
     for resource_id, resource in resources.items():
@@ -163,8 +181,7 @@ def _resources_and_outputs(
 
     changed = overridden_ids(overrides.resources)
     names = resource_names(root, [*shared, *changed])
-    holder = from_python({"outputs": overrides.outputs}).placed("overrides", "overrides")
-    outputs = Outputs(holder if overrides.outputs else root, rows, names, policy)
+    outputs = Outputs(holder, rows, names, policy)
     if overrides.default_book:
         with faults:
             names["book"].read(Node(overrides.default_book).placed(*["overrides.default_book"] * 2))

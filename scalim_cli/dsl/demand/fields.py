@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from scalim_cli.dsl.scope import FieldScope, check_field_id
+from scalim_cli.dsl.scope import FieldScope, OpenFields, check_field_id
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import ConfigError, Location, shown
 from scalim_cli.formats.xlsx.number_formats import format_fault
@@ -55,8 +55,12 @@ class Fields:
                     faults.add(node.key_fault(message, hint, code="repeated_name"))
         complete = root.intact("sources") and root.intact("fields")
         complete = complete and all(node.intact("fields") for _, node in sources)
+        if complete and "fields" not in main_source:
+            definitions = OpenFields(definitions, self.of_source[self.main])
         self.scope = FieldScope(faults, definitions, variables, complete)
 
+        # The left side of each lookup's `on`.
+        self.keys = {name: faults.attempt(self._keys, node) for name, node in sources[:-1] if node.get("on")}
         self.derived: dict[str, DerivedField] = {}
         for name, node in self.derived_nodes.items():
             with faults:
@@ -67,6 +71,11 @@ class Fields:
         # For each field that needs a lookup, one lookup field that it needs.
         self._lookup_behind = {name: name for group in lookups for name in group}
         needs = {name: field.needs for name, field in self.derived.items()}
+        for source, keys in self.keys.items():
+            needs |= {
+                name: keys or () for name, node in self.of_source[source].items() if not node.get("relation")
+            }
+        self._refuse_own_names(needs)
         for name in faults.cycles(needs, definitions, "fields"):
             for need in needs[name]:
                 if need in self._lookup_behind:
@@ -74,6 +83,26 @@ class Fields:
         for name, field in self.derived.items():
             if field.counted == "once" and not faults.errors:
                 faults.attempt(self.require_lookup, name, definitions[name]["counted"].key_at)
+
+    def _keys(self, source: Node) -> tuple[str, ...]:
+        on = source["on"]
+        if isinstance(on.value, dict):
+            return tuple(self.scope.require(name, node, node.key_at) for name, node in on.value.items())
+        return tuple(map(self.scope.field_id, source.items("on")))
+
+    def _refuse_own_names(self, needs: dict[str, tuple[str, ...]]) -> None:
+        """A field that takes the name of the column that it needs. As a cycle, that would puzzle."""
+        for name in [name for name in needs if name in needs[name]]:
+            if name not in self.derived:
+                message = f"{name!r} is the key by which this source is found, so it cannot supply that field"
+                hint = "leave it out of this source's fields"
+            elif isinstance(self.scope.fields, OpenFields):
+                message = f"the field {name!r} is calculated from itself"
+                hint = "give it another id, or replace the column in a `compute` step of `prepare`"
+            else:
+                continue
+            self.scope.faults.add(self.scope.fields[name].key_fault(message, hint, code="cycle"))
+            del needs[name]
 
     def require_lookup(self, name: str, at: Location) -> None:
         """For `counted: once`."""

@@ -118,7 +118,7 @@ class Outputs:
         if default_book and "file" not in to and "book" not in to:
             resource = ResourceId("book", default_book)
         elif holder is None:
-            hint = "add to: {file: ID} or to: {book: ID}"
+            hint = "add a path, as in to: out/report.csv"
             raise node.fault("the required key 'to' is missing", hint, code="missing_key")
         elif to.one_of("file", "book") == "book":
             resource = ResourceId("book", self._resource_name("book", to["book"]))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from scalim_cli.dsl.demand.fields import Fields
 from scalim_cli.dsl.demand.sources import read_key_cast
 from scalim_cli.dsl.references import read_row_path
+from scalim_cli.dsl.scope import OpenFields
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported
 from scalim_cli.errors import Location, listed, shown, unknown_name
 from scalim_cli.ir.sources import RelationStep, Source
@@ -42,14 +43,23 @@ class Relations:
         declared = [self.main, *root.entries("sources")]
         self.source_names = Names("source", declared, bool(self.main) and root.intact("sources"))
         self.nodes = root.entries("relations")
-        self.names = Names("relation", self.nodes, root.intact("relations"))
-        self.named = {name: faults.attempt(self._chain, node, name) for name, node in self.nodes.items()}
+        self.by_on = {name: self._on(name, root["sources"][name]["on"]) for name in fields.keys}
+        chains = {name: faults.attempt(self._chain, node, name) for name, node in self.nodes.items()}
+        self.named = self.by_on | chains
+        self.names = Names("relation", self.named, root.intact("relations") and root.intact("sources"))
         self._leaving: dict[str, list[RelationStep]] = {}
-        for steps in self.named.values():
+        for steps in (*self.by_on.values(), *chains.values()):
             for step in steps or ():
                 self._leaving.setdefault(step.origin, []).append(step)
         self._routes: dict[str, list[Steps]] = {}
         self._unreached: set[str] = set()
+
+    def _on(self, name: str, node: Node) -> Steps | None:
+        """The relation that a lookup's `on` stands for. It has that lookup's name."""
+        keys, target = self.fields.keys[name], self.sources.get(name)
+        if keys is None or target is None or len(keys) != len(target.key):
+            return None
+        return (RelationStep(self.main, keys, name, target.lookup_cast, name, at=node.at),)
 
     def declared(self, node: Node, source: str) -> Steps:
         """The steps of a field's `relation`, which must lead from the main source to `source`."""
@@ -69,6 +79,12 @@ class Relations:
 
     def inferred(self, source: str, user: Node) -> Steps:
         """The only path of named steps from the main source to `source`."""
+        if source in self.by_on:
+            if steps := self.by_on[source]:
+                return steps
+            raise Reported
+        if source in self.sources and not self.sources[source].key:
+            raise Reported
         if source not in self._routes:
             self._routes[source] = self._up_to_two_routes(source)
         routes = self._routes[source]
@@ -83,7 +99,10 @@ class Relations:
         if source in self._unreached or not (self.main and self.names.complete and all(self.named.values())):
             raise Reported
         self._unreached.add(source)  # One message serves all of its fields.
-        hint = f"add one under relations, with a step such as {{from: {self.main}.FIELD, to: {source}.KEY}}"
+        hint = (
+            "write `on: {FIELD: KEY}` in place of its `key`, or add one under relations, "
+            f"with a step such as {{from: {self.main}.FIELD, to: {source}.KEY}}"
+        )
         names = [name for name, node in self.fields.of_source[source].items() if not node.get("relation")]
         message = f"no relation leads from {self.main!r} to {source!r}, which supplies {listed(names)}"
         raise user.key_fault(message, hint, code="no_relation")
@@ -161,6 +180,8 @@ class Relations:
     def _outgoing_key(self, part: _Part) -> str | int:
         source, name, node = part
         own = self.fields.of_source.get(source, {})
+        if source == self.main and isinstance(self.fields.scope.fields, OpenFields):
+            self.fields.scope.require(name, node, part.name_at)
         if name in own:
             return name
         if source == self.main and name in self.fields.derived_nodes:

@@ -12,6 +12,7 @@ from scalim_cli.sources.registry import KINDS
 
 def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> dict[str, SourceField]:
     found = {}
+    # The main source is last, as the others may name more of its columns.
     for source, definitions in fields.of_source.items():
         for name, node in definitions.items():
             if node.broken:
@@ -55,7 +56,7 @@ def _path(extract: Node, loader: str | None) -> RowPath:
 def _steps(field: Node, source: str, relations: Relations) -> Steps:
     if "relation" in field:
         return relations.declared(field["relation"], source)
-    if field.items("default"):
+    if field.items("default") and source not in relations.by_on:
         hint = "add `relation`, to say which miss is meant"
         raise field["default"].key_fault("a default needs an explicit relation", hint, code="bad_default")
     return relations.inferred(source, field)

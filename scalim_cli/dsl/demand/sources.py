@@ -16,10 +16,10 @@ def read_main_source(node: Node, faults: Faults) -> Source:
 
 
 def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
-    """Its key is empty if that is broken."""
+    """Its key is empty if that is broken, and with `on: []`."""
     cache_mode = node.option("cache_mode", "none")
     loader, params = read_loader(node, faults, per_batch=cache_mode == "none")
-    key = faults.attempt(_texts, node["key"]) or ()
+    key = faults.attempt(_key, node) or ()
     normalize = node.get("normalize")
     return Source(
         name,
@@ -31,6 +31,14 @@ def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
         cache_mode,
         at=node.key_at,
     )
+
+
+def _key(source: Node) -> tuple[str, ...]:
+    node = source[source.one_of("on", "key")]
+    columns = tuple(node.plain().values()) if isinstance(node.value, dict) else _texts(node)
+    if len(set(columns)) < len(columns):
+        raise node.fault("two fields are matched with one column", "keep one", code="repeated_name")
+    return columns
 
 
 def read_key_cast(parent: Node) -> KeyCast | None:

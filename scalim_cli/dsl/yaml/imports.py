@@ -198,8 +198,7 @@ class _Expander:
         if _kind(weak) != _kind(strong):
             message = f"cannot merge {_kind(strong)} over {_kind(weak)} imported from {weak.key_at}"
             self.faults.add(strong.key_fault(message, "give both the same form", code="bad_import"))
-            strong = strong.copy()
-            strong.broken = True
+            strong = strong.unreadable()
         if strong.broken or not isinstance(strong.content, dict):
             return strong
         entries = dict(weak.content)

@@ -63,6 +63,29 @@ class Node:
         node.label = self.label
         return node
 
+    def made(self, value: Any) -> Node:
+        """A node in the same place for plain data, in which nodes may stand and keep their own places."""
+        if isinstance(value, Node):
+            return value
+        if isinstance(value, dict):
+            value = {key: self.made(item) for key, item in value.items()}
+        elif isinstance(value, list):
+            value = list(map(self.made, value))
+        node = self.holding(value)
+        node.origin = value
+        return node
+
+    def with_entries(self, **entries: Any) -> Node:
+        """This mapping with some entries set, or removed where they are None."""
+        merged = self.value | entries
+        return self.holding({key: self.made(item) for key, item in merged.items() if item is not None})
+
+    def unreadable(self) -> Node:
+        """A broken copy, to stand for a value whose fault is reported."""
+        twin = self.copy()
+        twin.broken = True
+        return twin
+
     def placed(self, path: str = "", label: str = "") -> Node:
         """A deep copy in which every node, each use of an alias too, has its own key path."""
         node = self.copy()

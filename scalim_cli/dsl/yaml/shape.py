@@ -116,6 +116,7 @@ Schema = dict[str, Any]
 SCHEMA_FOLDER = Path(__file__).resolve().parents[2] / "schemas"
 
 _TYPES = {dict: "object", list: "array", bool: "boolean", int: "integer", str: "string", type(None): "null"}
+_LEAST = {"string": "minLength", "array": "minItems", "object": "minProperties"}
 _BOUNDS = {
     "minimum": (operator.ge, "at least"),
     "exclusiveMinimum": (operator.gt, "more than"),
@@ -198,6 +199,7 @@ class _Walk:
             return _among(value, [condition["const"]])
         return isinstance(value, dict) and (
             all(key in value for key in condition["required"])
+            and not ("not" in condition and self.holds(node, condition["not"]))
             and all(self.holds(value[key], inner) for key, inner in condition.get("properties", {}).items())
         )
 
@@ -265,14 +267,14 @@ def _unknown_key(node: Node, key: object, schema: Schema) -> Iterator[Misfit]:
 def _out_of_bounds(node: Node, schema: Schema) -> ConfigError | None:
     value = node.content
     if isinstance(value, str | list | dict):
-        if not value and any(key in schema for key in ("minLength", "minItems", "minProperties")):
+        if not value and _LEAST[_type_of(value)] in schema:
             return node.fault("must not be empty", code="empty")
         if isinstance(value, str) and len(value) > schema.get("maxLength", len(value)):
             message = f"{shown(value)} is longer than {counted(schema['maxLength'], 'character')}"
             return node.fault(message, 'for a tab, write "\\t" in double quotes', code="out_of_range")
         if isinstance(value, str) and "pattern" in schema and not re.fullmatch(schema["pattern"], value):
             return node.fault(f"{shown(value)} is not valid", schema["patternErrorMessage"], code="bad_name")
-        if schema.get("uniqueItems"):
+        if isinstance(value, list) and schema.get("uniqueItems"):
             for item, count in Counter(repr(item.content) for item in node.content).most_common(1):
                 if count > 1:
                     return node.fault(f"lists {item} twice", code="repeated_item")

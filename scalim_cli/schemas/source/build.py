@@ -76,7 +76,11 @@ def allow_variables(schema: Schema) -> None:
 
 def params_rule(loader: str, definition: str) -> Schema:
     return {
-        "if": {"required": ["loader"], "properties": {"loader": {"const": loader}}},
+        "if": {
+            "required": ["loader"],
+            "not": {"required": ["path"]},  # Those params are checked once `path` has joined them.
+            "properties": {"loader": {"const": loader}},
+        },
         "then": {
             "required": ["params"],
             "properties": {"params": {"$ref": definition}},

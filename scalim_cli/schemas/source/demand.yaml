@@ -1,7 +1,7 @@
 title: scalim demand
 description: "One report: a main source, lookups, derived fields and the files to write."
 type: object
-required: [name, main_source]
+required: [main_source]
 x-importable: [main_source, sources, fields, relations, resources]
 x-hints:
   batch_size: &policy this is a runtime option; put it in a policy file (--policy) or pass its flag
@@ -14,7 +14,7 @@ x-hints:
   workflow: this is a workflow file, not a demand
   stream: this is a stream file, not a demand
 properties:
-  name: {type: string, minLength: 1, description: The report's name.}
+  name: {type: string, minLength: 1, description: The report's name. That of this file by default.}
   description: {type: string, description: What the report is for.}
   imports:
     description: Alias -> fragment file, for `$import`. Paths start at this file's folder.
@@ -38,7 +38,7 @@ properties:
     type: object
     additionalProperties: {$ref: relation}
   fields:
-    description: Field id -> derived field.
+    description: "Field id -> an expression, or a derived field with more keys."
     type: object
     additionalProperties: {$ref: derived_field}
   resources: {$ref: resources, description: The files and books that outputs write to.}
@@ -78,11 +78,14 @@ definitions:
       $init_var: {$ref: identifier, description: The variable whose value stands here.}
 
   main_source:
-    type: object
-    required: [source_id, loader]
+    type: [object, string]
+    minLength: 1
     allOf: [{$ref: builtin_params}]
     properties:
-      source_id: {$ref: identifier, description: The name that relation steps use for this source.}
+      path:
+        $ref: resource_path
+        description: The file, or a glob, from this YAML file's folder. Its suffix chooses the loader. A source may be just this text.
+      source_id: {$ref: identifier, default: main, description: The name that relation steps use for this source.}
       loader: &loader
         $ref: text
         description: "`^csv`, `^xlsx`, `^jsonl`, `^parquet`, `^sql`, or a function of yours such as `pkg.mod:fn`."
@@ -94,7 +97,11 @@ definitions:
         type: array
         items: {$ref: prepare_step}
         description: Steps that run on the source's columns, in order, before its fields are read.
-      fields: {type: object, additionalProperties: {$ref: main_field}, description: Field id -> a value of the row.}
+      fields:
+        type: [object, array]
+        additionalProperties: {$ref: main_field}
+        items: {$ref: text}
+        description: Field id -> a value of the row, or a list of columns. Without it, any name that nothing declares is a column.
       order_by:
         type: array
         items: {type: string}
@@ -102,16 +109,26 @@ definitions:
 
   lookup_source:
     type: object
-    required: [loader, key]
     allOf: [{$ref: builtin_params}]
     properties:
+      path: {$ref: resource_path, description: "The file, or a glob, from this YAML file's folder. Its suffix chooses the loader."}
       loader: *loader
+      "on":
+        description: "How a row is found: a name that a field and a column share, a list of them, or field -> column. Give this or `key`."
+        anyOf:
+          - {$ref: text}
+          - {type: array, uniqueItems: true, items: {$ref: text}}
+          - {type: object, minProperties: 1, additionalProperties: {$ref: text}}
       key:
-        description: The column that identifies a row, or a list of them.
+        description: The column that identifies a row, or a list of them, for `relations` to lead to.
         anyOf: [{$ref: identifier}, {type: array, minItems: 1, uniqueItems: true, items: {$ref: identifier}}]
       params: *params
       prepare: *prepare
-      fields: {type: object, additionalProperties: {$ref: lookup_field}, description: Field id -> a value of the matched row.}
+      fields:
+        type: [object, array]
+        additionalProperties: {$ref: lookup_field}
+        items: {$ref: text}
+        description: Field id -> a value of the matched row, or a list of columns.
       lookup_cast: {$ref: lookup_cast, description: Converts the keys sent to this source. One that cannot be converted is a miss.}
       normalize: {$ref: normalize, description: Reshapes what the loader returns.}
       cache_mode: {enum: [none, preload_forever], default: none, description: "`preload_forever` calls the loader once per run, not per batch."}
@@ -161,7 +178,7 @@ definitions:
       relation:
         anyOf: [{type: string}, {$ref: relation}]
         description: A relation id, or steps, from the main source to this one. Inferred when there is only one way.
-      default: {type: array, minItems: 1, items: {$ref: default}, description: The value when the lookup misses. Needs `relation`.}
+      default: {type: array, minItems: 1, items: {$ref: default}, description: The value when the lookup misses. Needs `on` or `relation`.}
 
   default:
     type: object
@@ -172,7 +189,8 @@ definitions:
       call_by: {$ref: text, description: "A call such as `shop:explain(order_id)`, over fields that need no lookup."}
 
   derived_field:
-    type: object
+    type: [object, string]
+    minLength: 1
     x-hints:
       extract: &source_only this key belongs to a field under main_source or sources
       source: *source_only
@@ -316,7 +334,11 @@ definitions:
           allow_formulas: {type: boolean, default: false, description: Write text that starts with `=` as a formula.}
 
   destination:
-    type: object
+    type: [object, string, array]
+    minLength: 1
+    minItems: 1
+    uniqueItems: true
+    items: {$ref: text}
     properties:
       file: {$ref: text, description: A file id. Give this or `book`.}
       book: {$ref: text, description: A book id.}
@@ -330,16 +352,16 @@ definitions:
 
   output:
     type: object
-    required: [name]
     x-hints:
       group_by: put it under `aggregate`
-      sheet: &under_to put it under `to`
-      book: *under_to
+      path: "write it as to: PATH"
+      book: &under_to put it under `to`
       file: *under_to
     properties:
-      name: {$ref: identifier, description: A unique name.}
+      name: {$ref: identifier, description: "A unique name. By default that of its sheet or its file, or else `output_2` for the second."}
       from: {type: string, description: "Another output, which supplies `to`, `write` and `fields` where they are absent."}
-      to: {$ref: destination, description: The file or sheet to write.}
+      to: {$ref: destination, description: "A path, whose suffix chooses the format, or a list of paths; or a declared file or book."}
+      sheet: {type: string, description: The sheet's name in a workbook. The output's name by default.}
       fields: {$ref: some_field_names, description: "The columns, in order. Optional for an aggregate."}
       write: {$ref: write, description: Header options.}
       where: {$ref: text, description: Keeps the rows for which this expression holds. It applies before grouping.}
@@ -384,7 +406,7 @@ definitions:
 
   aggregate:
     type: object
-    required: [group_by, fields]
+    required: [group_by]
     x-hints:
       having: &on_output "this is a key of the output: move it out of `aggregate`"
       where: *on_output
@@ -401,17 +423,18 @@ definitions:
         type: object
         minProperties: 1
         additionalProperties: {$ref: aggregate_field}
-        description: Id -> a metric, rank, window or calculated field. At least one must be a metric.
+        description: Id -> a metric, rank, window or expression. At least one must be a metric. Without it, the rows are the distinct groups.
 
   aggregate_field:
-    type: object
+    type: [object, string]
+    minLength: 1
     properties:
       <<: *derived_field
       total:
         enum: [sum, recalculate, none]
         description: "In totals and pivot margins: the sum of its cells, its formula applied to the totals, or nothing."
       count:
-        type: object
+        type: [object, string]
         description: "The number of rows, or of those where `field` is not empty."
         properties:
           field: &row_field {$ref: field_name, description: A field of the rows.}
@@ -424,12 +447,12 @@ definitions:
           field: *row_field
           threshold: {type: [number, string], description: A number.}
       count_distinct:
-        type: object
+        type: [object, string]
         description: The number of different values, leaving out empty ones.
         properties:
           field: *row_field
           fields: {$ref: some_field_names, description: "Several fields, counted as one value."}
-      sum: {$ref: summed, description: The exact sum.}
+      sum: {$ref: summed, description: "The exact sum. Like any metric of one field, it may be written `sum: EXPRESSION`."}
       avg: {$ref: summed, description: The mean of the values that are not empty.}
       min: {$ref: metric, description: The least value.}
       max: {$ref: metric, description: The greatest value.}
@@ -461,12 +484,12 @@ definitions:
           every: {enum: [month, quarter, year, group], description: "The length of one step back. `group` counts groups, whatever their periods."}
 
   metric:
-    type: object
+    type: [object, string]
     required: [field]
     properties: {field: *row_field}
 
   summed:
-    type: object
+    type: [object, string]
     required: [field]
     properties: {field: *row_field, counted: *counted}
 

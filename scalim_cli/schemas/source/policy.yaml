@@ -154,11 +154,12 @@ definitions:
         description: Outputs that replace the demand's.
         items:
           type: object
-          required: [name, fields]
+          required: [fields]
           properties:
             name: {$ref: demand.identifier, description: A unique name.}
             fields: {$ref: demand.texts, description: "The columns, in order."}
-            to: {$ref: demand.destination, description: The file or sheet to write.}
+            to: {$ref: demand.destination, description: "A path or a list of paths, or a declared file or book."}
+            sheet: {type: string, description: The sheet's name in a workbook.}
             write: {$ref: demand.write, description: Header options.}
       default_book: {type: [string, "null"], description: The book for outputs that name neither a book nor a file.}
       resources:

@@ -1,0 +1,181 @@
+"""Rewrites outputs that name paths, or lack names, in the long forms, and declares their resources."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+from scalim_cli.dsl.resources import KINDS, MAX_SHEET_NAME, fixed_path, path_id, read_resources
+from scalim_cli.dsl.yaml.nodes import Faults, Node
+from scalim_cli.errors import listed, shown
+from scalim_cli.formats.registry import FORMATS, LOOKS, Format, formats_of
+from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.publish.paths import STANDARD_OUTPUT, path_mistake
+
+
+class Destinations:
+    """The resources of one demand: those that it declares, and one for each other path that is written.
+
+    `splits` says whether a `{name}` in a file's name is a field, rather than a variable.
+    """
+
+    def __init__(self, root: Node, folder: str, splits: Callable[[str], bool], faults: Faults) -> None:
+        self._root, self._folder, self._splits, self._faults = root, folder, splits, faults
+        self._added: dict[ResourceId, Node] = {}
+        declared = read_resources(root, folder, Faults()).values()  # Their faults are reported later.
+        self._declared = {path_id(path, folder): item.id for item in declared if (path := fixed_path(item))}
+
+    def declaring_all(self) -> Node:
+        """The demand, with the resources that its outputs' paths stand for."""
+        section = self._root.get("resources") or self._root.made({})
+        if not self._added or section.broken:
+            return self._root
+        for kind in KINDS:
+            added = {item.name: node for item, node in self._added.items() if item.kind == kind}
+            if section.intact(key := kind + "s"):
+                section = section.with_entries(**{key: section.entries(key) | added})
+        return self._root.with_entries(resources=section)
+
+    def long_outputs(self, holder: Node) -> Node:
+        """The holder of `outputs`, in which each has a name and one place."""
+        if not holder.items("outputs"):
+            return holder
+        outputs = named(holder.items("outputs"))
+        by_name = {node.option("name"): node for node in outputs}
+        placed = [copy for node in outputs for copy in self._placed(node, by_name)]
+        return holder.with_entries(outputs=holder["outputs"].holding(placed))
+
+    def _placed(self, output: Node, by_name: dict[str, Node]) -> Iterator[Node]:
+        """The output once for each of its paths. The first keeps its name."""
+        if output.broken:
+            yield output
+            return
+        lineage = _lineage(output, by_name)
+        to = lineage[-1].get("to")
+        sheet = next(filter(None, (node.get("sheet") for node in lineage)), None)
+        is_below = any("below" in node for node in lineage[:-1])
+        if to is None or to.broken or isinstance(to.content, dict):
+            yield output if is_below else self._with_sheet(output, to)
+            return
+        paths = lineage[-1].items("to")
+        formats = [self._faults.attempt(_format_of, path) for path in paths]
+        places = [(path, item) for path, item in zip(paths, formats, strict=True) if item]
+        if len(places) < len(paths):
+            yield output.with_entries(to=to.unreadable(), sheet=None)
+            return
+        has_book = any(item.several_tables for _, item in places)
+        if is_below:
+            places = [(path, item) for path, item in places if item.several_tables] or places[:1]
+        places.sort(key=lambda place: not place[1].several_tables)  # So `below` names one that has a sheet.
+        looks = {key for _, item in places for key in item.looks}
+        for number, (path, item) in enumerate(places):
+            copy = output.with_entries(**{key: None for key in LOOKS if key in looks - set(item.looks)})
+            for key in ("name", "below") if number else ():
+                if name := copy.option(key):
+                    copy = copy.with_entries(**{key: copy[key].made(f"{name} ({path.value})")})
+            if "below" in output and "to" not in output:
+                yield copy
+                continue
+            place: dict[str, object] = {item.kind: self._resource(path, item)}
+            if item.several_tables:
+                place["sheet"] = sheet or _default_sheet(output["name"])
+            elif sheet and not has_book:
+                place["sheet"] = sheet  # Which is refused, as in the long form.
+            yield copy.with_entries(to=path.made(place), sheet=None)
+
+    def _with_sheet(self, output: Node, to: Node | None) -> Node:
+        """A `sheet` that stands beside a long `to`, or beside none, moves into it."""
+        sheet = output.get("sheet")
+        if sheet is None or (to and to.broken):
+            return output
+        if to and to is output.get("to") and "sheet" in to:
+            self._faults.add(sheet.key_fault("the sheet is named twice", "keep one", code="conflicting_keys"))
+        return output.with_entries(to=(to or sheet.made({})).with_entries(sheet=sheet), sheet=None)
+
+    def _resource(self, path: Node, format: Format) -> str:
+        name = path_id(path.value, self._folder)
+        if name in self._declared:
+            return self._declared[name].name
+        settings = {"path": path.value}
+        if path.value != STANDARD_OUTPUT:
+            folder, filename = os.path.split(path.value)
+            settings = {"path": os.path.join(folder or ".", ""), "filename": filename}
+            fields = [item for item in dict.fromkeys(PLACEHOLDER.findall(filename)) if self._splits(item)]
+            if len(fields) > 1:
+                message = f"files can be split by only one field, not by {listed(fields)}"
+                hint = "declare the others under vars, or calculate one field that joins them"
+                self._faults.add(path.fault(message, hint, code="bad_resource"))
+            if fields:
+                settings["split_by"] = fields[0]
+        self._added.setdefault(ResourceId(format.kind, name), path.made({format.key: settings}))
+        return name
+
+
+def _format_of(path: Node) -> Format:
+    if path.value == STANDARD_OUTPUT:
+        return formats_of("file")[0]
+    for item in FORMATS.values():
+        if item.names_file(path.value):
+            return item
+    suffixes = listed(suffix for item in FORMATS.values() for suffix in item.suffixes)
+    hint = f"end the path in one of {suffixes}; for a declared resource, write {{file: ID}} or {{book: ID}}"
+    mistake = path_mistake(path.value) or (f"no format goes with the suffix of {shown(path.value)}", hint)
+    raise path.fault(*mistake, code="unknown_suffix")
+
+
+def _lineage(output: Node, by_name: dict[str, Node]) -> list[Node]:
+    """An output and those that it takes its place from, as far as the one that has a `to`."""
+    lineage = [output]
+    while not (last := lineage[-1]).get("to"):
+        parent = by_name.get(last.option("below") or last.option("from", ""))
+        if parent is None or parent in lineage:
+            break
+        lineage.append(parent)
+    return lineage
+
+
+def named(outputs: list[Node]) -> list[Node]:
+    """Each unnamed output takes the first free name of these: its sheet's, its file's, `output_N`."""
+    taken = {str(node.option("name", "")).casefold() for node in outputs}
+    taken.update(_sheet_text(node).casefold() for node in outputs if node.get("name"))
+    sheets = {_sheet_text(node).casefold() for node in outputs}
+    found = []
+    for number, node in enumerate(outputs, 1):
+        if not node.broken and "name" not in node:
+            stem = _file_stem(node)
+            choices = (_sheet_text(node), "" if stem.casefold() in sheets else stem)
+            name = next((text for text in choices if text.casefold() not in {"", *taken}), f"output_{number}")
+            while name.casefold() in taken:
+                name += "_"
+            taken.add(name.casefold())
+            node = node.with_entries(name=name)
+        found.append(node)
+    return found
+
+
+def _sheet_text(output: Node) -> str:
+    to = output.get("to")
+    return _without_braces(output.option("sheet") or (to and to.option("sheet")) or "")
+
+
+def _file_stem(output: Node) -> str:
+    first = next(iter(output.items("to")), None)
+    if first is None or first.broken or first.content == STANDARD_OUTPUT:
+        return ""
+    if isinstance(first.content, dict):
+        return str(first.option("file") or first.option("book", ""))
+    stem = os.path.splitext(os.path.basename(first.content))[0]
+    return PLACEHOLDER.sub("", stem).strip(" -_.") or _without_braces(stem)
+
+
+def _without_braces(text: str) -> str:
+    return PLACEHOLDER.sub(r"\1", text)
+
+
+def _default_sheet(name: Node) -> Node:
+    """A name that was written stands as it is. One that was taken from a file is made to fit."""
+    if name.written or name.broken:
+        return name
+    text = name.content.translate(str.maketrans("[]:*?'", "()____"))[:MAX_SHEET_NAME]
+    return name.made(text + "_" * (text.casefold() == "history"))

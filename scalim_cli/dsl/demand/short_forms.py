@@ -1,0 +1,158 @@
+"""Rewrites the short forms of sources, fields and metrics as long ones, once a demand has passed the schema.
+
+A node made here takes the place and label of the one that the user wrote, so messages point at that.
+"""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
+from scalim_cli.dsl.yaml.nodes import Faults, Node
+from scalim_cli.dsl.yaml.shape import check_shape
+from scalim_cli.errors import shown
+from scalim_cli.ir.metrics import METRICS
+from scalim_cli.sources.registry import KINDS, kind_for
+
+_WORDS = re.compile(r"\w+(?: \w+)*")
+
+
+def long_demand(root: Node, default_name: str, faults: Faults) -> Node:
+    """All but the outputs' names and places, which `destinations` settles."""
+    main = long_source(root["main_source"], faults)
+    if not main.broken:
+        main = main.with_entries(source_id=main.get("source_id") or "main")
+    root = root.with_entries(name=root.get("name") or default_name, main_source=main)
+    root = _each(root, "sources", lambda node: _long_lookup(node, faults))
+    root = _each(root, "fields", _long_formula)
+    holders = [root, main, *root.entries("sources").values()]
+    declared = {name for holder in holders for name in holder.entries("fields")}
+    added: dict[str, Node] = {}
+    root = _each(root, "outputs", lambda node: _with_long_aggregate(node, declared, added))
+    if added and root.intact("fields"):
+        formulas = {name: _long_formula(text) for name, text in added.items()}
+        root = root.with_entries(
+            fields=(root.get("fields") or root).holding(root.entries("fields") | formulas)
+        )
+    return root
+
+
+def long_source(node: Node, faults: Faults) -> Node:
+    """A source with its `loader` and `params`, or made of others that have theirs."""
+    if node.broken:
+        return node
+    if isinstance(node.content, str):
+        node = node.made({"path": node})
+    if isinstance(names := node.option("fields"), list):
+        node = node.with_entries(fields=_field_definitions(node["fields"], names, faults))
+    if steps := node.items("prepare"):
+        node = node.with_entries(prepare=node["prepare"].holding([*_long_steps(steps)]))
+    node = _each(node, "union", lambda part: long_source(part, faults))
+    if (pair := node.get("pair")) and not pair.broken:
+        sides = {side: long_source(pair[side], faults) for side in ("left", "right")}
+        node = node.with_entries(pair=pair.with_entries(**sides))
+    if "path" not in node and any(key in node for key in ("loader", "union", "pair")):
+        return node
+    return faults.attempt(_with_loader, node, faults) or node.with_entries(loader=node.unreadable())
+
+
+def _long_lookup(node: Node, faults: Faults) -> Node:
+    node = long_source(node, faults)
+    return node.with_entries(on=[]) if node.get("as_of") and not ("on" in node or "key" in node) else node
+
+
+def _each(parent: Node, key: str, change: Callable[[Node], Node]) -> Node:
+    """The parent, with every entry of its mapping or list at `key` changed."""
+    content = parent.option(key)
+    if not content:
+        return parent
+    if isinstance(content, dict):
+        changed: Any = {name: change(child) for name, child in content.items()}
+    else:
+        changed = list(map(change, content))
+    return parent.with_entries(**{key: parent[key].holding(changed)})
+
+
+def _field_definitions(listing: Node, names: list[Node], faults: Faults) -> Node:
+    definitions: dict[str, Node] = {}
+    for item in names:
+        with faults:
+            if item.value in definitions:
+                raise item.fault(f"{item.value!r} is listed twice", "keep one", code="repeated_name")
+            definitions[item.value] = item.made({})
+    return listing.unreadable() if any(item.broken for item in names) else listing.holding(definitions)
+
+
+def _with_loader(source: Node, faults: Faults) -> Node:
+    for other in ("union", "pair"):
+        if other in source:
+            source.one_of("path", other)
+    path = source[source.one_of("path", "loader") if "path" not in source else "path"]
+    loader = source.get("loader") or path.made(f"^{_kind_of(path)}")
+    kind = KINDS.get(loader.value[1:]) if loader.value.startswith("^") else None
+    name, value = "path", path
+    if kind and kind.url_prefix and isinstance(path.value, str):
+        name, value = "url", path.made(kind.url_prefix + path.value)
+    params = source.get("params") or source.made({})
+    if name in params:
+        raise params[name].key_fault("the file is named twice", "keep one", code="conflicting_keys")
+    params = params.with_entries(**{name: value})
+    if kind:
+        check_shape(params, "demand", faults, definition=f"{loader.value[1:].rpartition('/')[2]}_params")
+    return source.with_entries(path=None, loader=loader, params=params)
+
+
+def _kind_of(path: Node) -> str:
+    if not isinstance(path.value, str):
+        hint = "add, for example, loader: ^csv"
+        raise path.fault("a variable does not say what kind of file it names", hint, code="missing_key")
+    if kind := kind_for(path.value):
+        return kind
+    if re.fullmatch(r"\^[\w/]+|[\w.]+:[\w.]+", path.value):
+        hint = f"for a loader, write {{loader: {path.value}}}"
+    else:
+        suffixes = " ".join(suffix for item in KINDS.values() for suffix in item.suffixes)
+        hint = f"name one, as in {{path: data.dat, loader: ^csv}}; the known suffixes are {suffixes}"
+    # Text in the wrong place may be a connection string, and messages end up in logs.
+    subject = "this path" if "=" in path.value or "@" in path.value else shown(path.value)
+    raise path.fault(f"no loader goes with the suffix of {subject}", hint, code="unknown_suffix")
+
+
+def _long_formula(node: Node) -> Node:
+    return node.made({"compute": node}) if isinstance(node.content, str) and not node.broken else node
+
+
+def _long_steps(steps: list[Node]) -> list[Node]:
+    """What an `aggregate` step's metrics calculate becomes a `compute` step before it."""
+    found = []
+    for step in steps:
+        added: dict[str, Node] = {}
+        step = _with_long_aggregate(step, (), added)
+        found += [step.made({"compute": added}), step] if added else [step]
+    return found
+
+
+def _with_long_aggregate(holder: Node, declared: Collection[str], added: dict[str, Node]) -> Node:
+    """`added` receives the expressions that its metrics are taken over, by the ids that they now name."""
+
+    def long_entry(entry: Node) -> Node:
+        entry = _long_formula(entry)
+        for kind in METRICS:
+            if isinstance(text := entry.option(kind), str):
+                field = entry[kind]
+                if text not in declared and not _is_a_name(text):
+                    field = field.made(name := f"({' '.join(text.splitlines()).strip()})")
+                    added.setdefault(name, entry[kind])
+                entry = entry.with_entries(**{kind: entry[kind].made({"field": field})})
+        return entry
+
+    aggregate = holder.get("aggregate")
+    return holder.with_entries(aggregate=_each(aggregate, "fields", long_entry)) if aggregate else holder
+
+
+def _is_a_name(text: str) -> bool:
+    """`amount` or `Unit Price`, but neither `1` nor `not paid`."""
+    is_number = text.replace("_", "").isdigit()
+    return bool(_WORDS.fullmatch(text)) and not is_number and not any(map(keyword.iskeyword, text.split()))
