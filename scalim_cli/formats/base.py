@@ -16,6 +16,7 @@ from scalim_cli.formats.origin import Origin
 from scalim_cli.ir.outputs import Chart, Color, Output, OutputColumn, Resource
 
 Role = Literal["data", "subtotal", "total"]
+Position = tuple[int, int]  # Of the output among all, and of the sheet among those of its values.
 
 _PIECE_CELLS = 36_000
 
@@ -27,13 +28,18 @@ class TableDescription:
     columns: tuple[OutputColumn, ...]
     header: bool  # Whether a header row comes before these rows.
     sheet: str | None
-    position: int  # Sheets stand in this order, whichever is begun first.
+    position: Position  # Names the sheet. Sheets stand in this order, whichever is begun first.
     title: str | None
     chart: Chart | None
+    subtitle: tuple[str, ...] = ()  # Lines under the title.
+    notes: tuple[str, ...] = ()  # Lines under the last row.
+    cards: bool = False  # It has at most one row, to be shown as large figures.
+    below: bool = False  # It is a new table, under those of its sheet, which are complete.
 
     @staticmethod
-    def of(output: Output, position: int, header: bool) -> TableDescription:
-        return TableDescription(output.columns, header, output.sheet, position, output.title, output.chart)
+    def of(output: Output, position: Position, header: bool) -> TableDescription:
+        looks = output.title, output.chart, output.subtitle, output.notes, output.cards, bool(output.below)
+        return TableDescription(output.columns, header, output.sheet, position, *looks)
 
     @property
     def headers(self) -> list[str]:
@@ -58,7 +64,10 @@ class FileWriter(ABC):
 
     @abstractmethod
     def begin(self, table: TableDescription, origin: Origin) -> Section:
-        """Start a section. One that is appended follows the last row of the one before, in its columns."""
+        """Start a section. Unless it is `below`, a later one of a sheet adds rows to the table before it.
+
+        The colours come from `Palette.of(self.resource.theme)`.
+        """
 
     @abstractmethod
     def finish(self) -> None:

@@ -10,7 +10,8 @@ from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Directive, Expression, FrozenMap, place
 from scalim_cli.ir.sources import Counted, DerivedField, SortKey
 
-Color = Literal["red", "amber", "green"]
+# What highlights do to a cell.
+Color = Literal["red", "amber", "green", "bold", "bold red", "bold amber", "bold green"]
 Total = Literal["sum", "recalculate", "none"]
 # The hops whose matched rows, taken together, one amount belongs to.
 Grain = tuple[str, ...]
@@ -27,6 +28,17 @@ class ResourceId(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Theme:
+    """A book's accent colour, as #RRGGBB, its font and its logo, whose path starts at `folder`."""
+
+    color: str | None = None
+    font: str | None = None
+    logo: str | None = None
+    folder: str = field(default="", compare=False)
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
 class Resource:
     """A file or book. `path` starts at `folder`; "-" is standard output, and None a book in memory."""
 
@@ -39,6 +51,7 @@ class Resource:
     encoding: str = "utf-8"
     delimiter: str = ","
     allow_formulas: bool = False
+    theme: Theme | None = None
     at: Location = place()
 
 
@@ -155,13 +168,14 @@ class Chart:
     x: str
     y: tuple[str, ...]
     title: str | None = None
+    stacked: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Highlight:
-    """A colour for the cells of a field whose row meets a condition."""
+    """A colour for the cells of a field whose row meets a condition or, with no field, for the whole row."""
 
-    field: str
+    field: str | None
     when: Expression
     color: Color
 
@@ -185,4 +199,12 @@ class Output:
     title: str | None = None
     chart: Chart | None = None
     highlights: tuple[Highlight, ...] = ()
+    subtitle: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    cards: bool = False
+    below: str | None = None  # The output that it stands under, whose `resource` and sheet it shares.
+    sheet_by: tuple[str, ...] = ()  # The fields in `sheet`. Each of their values has a sheet.
+    named_fields: tuple[str, ...] = ()  # The other fields that its titles, subtitle and notes name.
+    # While it is written: sorts the sheets of its values, and tells them apart.
+    sheet_rank: tuple[object, ...] = field(default=(), compare=False)
     at: Location = place()

@@ -209,7 +209,7 @@ class Publication:
             for position, (output, rows) in enumerate(self._last_sheets, len(self.order.tables)):
                 if output.resource == file.resource.id:
                     origin = origin_of(f"sheet {output.sheet!r}", output, self._notices, file)
-                    section = file.writer.begin(TableDescription.of(output, position, True), origin)
+                    section = file.writer.begin(TableDescription.of(output, (position, 0), True), origin)
                     if rows:
                         Direct(section, origin, file).write(rows_batch(rows))
             file.writer.finish()

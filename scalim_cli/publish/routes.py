@@ -177,7 +177,7 @@ class Routes:
     def begin(self, route: Route, output: Output, file: StagedFile) -> Direct:
         name = str(route.step.write) if self._shared else f"output {output.name!r}"
         origin = origin_of(name, route.shape(output), route.notices, file)
-        table = TableDescription.of(output, route.position, route.step.header)
+        table = TableDescription.of(output, (route.position, 0), route.step.header)
         first = file.tables.setdefault(route.position, table)  # It fixes the columns and looks.
         with writing(file):
             section = file.writer.begin(replace(first, header=table.header), origin)

@@ -91,10 +91,10 @@ def test_highlights_fill_single_cells_and_keep_their_format(tmp_path):
         ["w", 0.2],
     ]
     assert [[cell.fill.fgColor.rgb[2:] for cell in row] for row in rows] == [
-        ["000000", "FFC7CE"],
-        ["000000", "C6EFCE"],
-        ["FFEB9C", "000000"],
-        ["000000", "FFC7CE"],
+        ["000000", "FBE3E1"],
+        ["000000", "DFF1E3"],
+        ["FDF0CD", "000000"],
+        ["000000", "FBE3E1"],
     ]
     assert {row[1].number_format for row in rows} == {"0.0%"}
 
@@ -152,7 +152,7 @@ def test_libreoffice_prints_every_value_in_full(tmp_path, libreoffice):
 
 def test_text_keeps_clear_of_the_number_before_it(tmp_path):
     sheet = sheet_of(tmp_path, ["city", "n", "band"], [["a", 1, "Iron Maiden"]])
-    assert [[cell.alignment.indent for cell in row] for row in sheet] == [[0, 2, 1], [0, 0, 1]]
+    assert [[cell.alignment.indent for cell in row] for row in sheet] == [[0, 2, 0], [0, 2, 0]]
 
 
 def test_a_sheet_named_like_a_boolean_is_quoted(tmp_path):

@@ -19,6 +19,7 @@ from scalim_cli.engine.parts import Parts
 from scalim_cli.engine.report.checks import FailedCheck, OutputChecker
 from scalim_cli.engine.report.pivot import PivotTable
 from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
+from scalim_cli.formats.palette import combined
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.guards.double_counting import DoubleCountWatch
 from scalim_cli.ir.demand import PLACEHOLDER, checks_of
@@ -118,11 +119,13 @@ class Branch(ABC):
         return self._destination.open(replace(output, title=filled(output.title), chart=chart), part)
 
     def _colors(self, batch: Batch) -> dict[str, list[Color | None]]:
-        """Where several highlights of a field hold, the first listed wins."""
+        """Where several highlights of a cell hold, the first colour wins, and any may make it bold."""
         colors: dict[str, list[Color | None]] = {}
         for item, test in self._highlights:
-            pairs = zip(colors.get(item.field, [None] * len(batch)), test.test(batch), strict=True)
-            colors[item.field] = [color or (item.color if holds else None) for color, holds in pairs]
+            holding = test.test(batch)
+            for name in [item.field] if item.field else {column.field for column in self.output.columns}:
+                pairs = zip(colors.get(name, [None] * len(batch)), holding, strict=True)
+                colors[name] = [combined(color, item.color) if holds else color for color, holds in pairs]
         return colors
 
     def _write(self, writer: TableWriter, batch: Batch, key: Any) -> None:

@@ -4,75 +4,55 @@ from __future__ import annotations
 
 import re
 import shutil
+import struct
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
 from itertools import count
-from math import ceil
 from pathlib import Path
-from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import XlsxWriterException
+from xlsxwriter.image import Image
 from xlsxwriter.utility import xl_col_to_name
 
 from scalim_cli.errors import listed
-from scalim_cli.formats.base import FileWriter, Section, TableDescription
+from scalim_cli.formats.base import FileWriter, Position, Section, TableDescription
 from scalim_cli.formats.origin import Origin
-from scalim_cli.formats.xlsx.chart import CHART_COLUMNS, add_chart
-from scalim_cli.formats.xlsx.sheet import Page, Sheet
-from scalim_cli.formats.xlsx.strings import SharedStrings
+from scalim_cli.formats.palette import Palette, bad_logo, read_logo
+from scalim_cli.formats.xlsx.deflated import add_member
+from scalim_cli.formats.xlsx.sheet import Sheet
+from scalim_cli.formats.xlsx.strings import SharedStrings, printable
 from scalim_cli.formats.xlsx.styles import Style, Styles
-from scalim_cli.ir.outputs import Resource
+from scalim_cli.formats.xlsx.tab import Tab
+from scalim_cli.ir.outputs import Resource, Theme
 from scalim_cli.notices import Notice
 
-# In characters: what an upright page holds, and what a page on its side holds while still legible.
-_PORTRAIT_WIDTH = 100
-_LANDSCAPE_WIDTH = 260
 
-
-class Tab(NamedTuple):
-    """A page of a sheet, under the name that it has in the workbook."""
-
-    name: str
-    sheet: Sheet
-    page: Page
-    top: bytes
-
-
-def build_frame(tabs: Sequence[Tab], styles: Sequence[Style]) -> BytesIO:
+def build_frame(tabs: Sequence[Tab], styles: Sequence[Style], theme: Theme | None) -> BytesIO:
     """The first sheet gets one sample cell per distinct style, down column A, from which to learn its XML."""
-    frame = BytesIO()
-    workbook = Workbook(frame, {"in_memory": True})
+    frame, palette = BytesIO(), Palette.of(theme)
+    font = {"font_name": printable(theme.font)} if theme and theme.font else {}
+    workbook = Workbook(frame, {"in_memory": True, "default_format_properties": font})
     worksheets = [workbook.add_worksheet(tab.name) for tab in tabs]
     for worksheet, tab in zip(worksheets, tabs, strict=True):
-        _lay_out(workbook, worksheet, tab)
+        tab.lay_out(workbook, worksheet, palette)
     for row, style in enumerate(dict.fromkeys(styles)):
-        worksheets[0].write_string(row, 0, "sample", workbook.add_format(style.properties()))
+        worksheets[0].write_string(row, 0, "sample", workbook.add_format(style.properties(palette)))
     workbook.close()
     return frame
 
 
-def _lay_out(workbook: Any, worksheet: Any, tab: Tab) -> None:
-    sheet, top = tab.sheet, tab.sheet.top_rows
-    widths = sheet.widths()
-    for position, width in enumerate(widths):
-        worksheet.set_column(position, position, width)
-    if sheet.first.table.header:
-        worksheet.freeze_panes(top, 0)
-        worksheet.autofilter(top - 1, 0, tab.page.last_data_row - 1, len(widths) - 1)
-        worksheet.repeat_rows(top - 1)
-
-    total_width = sum(widths)
-    chart = sheet.first.table.chart
-    if chart and chart.y and tab.page is sheet.pages[0] and tab.page.last_data_row > top:
-        add_chart(workbook, worksheet, sheet, chart)
-        total_width += CHART_COLUMNS
-    if total_width > _PORTRAIT_WIDTH:
-        worksheet.set_landscape()
-    worksheet.fit_to_pages(ceil(total_width / _LANDSCAPE_WIDTH) or 1, 0)
-    worksheet.set_margins(left=0.5, right=0.5, top=0.6, bottom=0.7)
-    worksheet.set_footer("&L&A&R&P / &N")
+def _logo(resource: Resource) -> Image | None:
+    if not (found := read_logo(resource)):
+        return None
+    with suppress(struct.error, XlsxWriterException):
+        image = Image(BytesIO(found[0]))
+        if image.width and image.height:
+            return image
+    raise bad_logo(resource, "is damaged")
 
 
 _SHEET = "xl/worksheets/sheet{}.xml"
@@ -89,17 +69,17 @@ def splice(
             xml = source.read(name)
             if tab := tab_of.get(name):
                 head, tail = _SHEET_DATA.split(xml)
-                corner = f"{xl_col_to_name(len(tab.sheet.first.cells) - 1)}{max(tab.page.last_row, 1)}"
+                corner = f"{xl_col_to_name(len(tab.widths) - 1)}{tab.last_row}"
                 head = re.sub(rb"<dimension [^>]*>", f'<dimension ref="A1:{corner}"/>'.encode(), head)
-                tab.page.body.add_to(book, name, head + b"<sheetData>" + tab.top, b"</sheetData>" + tail)
+                add_member(book, name, [head + b"<sheetData>", *tab.parts, b"</sheetData>" + tail])
             elif name == "xl/sharedStrings.xml":
                 head = re.sub(rb' (?:count|uniqueCount)="\d+"', b"", xml.partition(b"<si>")[0])
-                strings.body.add_to(book, name, head, b"</sst>")
+                add_member(book, name, [head, strings.body, b"</sst>"])
             else:
                 if name == "xl/styles.xml":
                     xml = _renumbered(xml, source.read(_SHEET.format(1)), styles)
                 # XlsxWriter leaves a sheet called True unquoted in a reference, which Excel cannot parse.
-                xml = _BARE_BOOLEAN.sub(rb"\1'\2'!", xml)
+                xml = _BARE_BOOLEAN.sub(rb"\1'\2'!", xml) if name.endswith(".xml") else xml
                 with book.open(name, "w") as member:
                     member.write(xml)
 
@@ -130,36 +110,36 @@ class Book(FileWriter):
         memory = _STRING_MEMORY_OF_A_PART if resource.split_by else _STRING_MEMORY
         self._strings = SharedStrings(self._folder / "strings", memory)
         self._styles = Styles()
-        self._sheets: dict[int, Sheet] = {}
+        self._sheets: dict[Position, Sheet] = {}
+        self._logo = _logo(resource)
 
     def begin(self, table: TableDescription, origin: Origin) -> Section:
         if table.position not in self._sheets:
-            scratch, formulas = self._folder / str(table.position), self.resource.allow_formulas
+            scratch, formulas = self._folder / str(len(self._sheets)), self.resource.allow_formulas
             self._sheets[table.position] = Sheet(scratch, self._strings, self._styles, formulas)
         return self._sheets[table.position].begin(table, origin)
 
     def finish(self) -> None:
-        tabs = list(_tabs([self._sheets[position] for position in sorted(self._sheets)]))
+        tabs = list(_tabs([self._sheets[position] for position in sorted(self._sheets)], self._logo))
         styles = self._styles.settled()
-        splice(build_frame(tabs, styles), tabs, styles, self._strings, self.path)
+        splice(build_frame(tabs, styles, self.resource.theme), tabs, styles, self._strings, self.path)
         self._strings.forget()
         shutil.rmtree(self._folder)
 
 
-def _tabs(sheets: Sequence[Sheet]) -> Iterator[Tab]:
-    taken = {str(sheet.first.table.sheet).casefold() for sheet in sheets}
+def _tabs(sheets: Sequence[Sheet], logo: Image | None) -> Iterator[Tab]:
+    taken = {sheet.name.casefold() for sheet in sheets}
     for sheet in sheets:
-        base = str(sheet.first.table.sheet)
+        base = sheet.name
         free = (name for name in _continuations(base) if name.casefold() not in taken)
         names = [base, *(next(free) for _ in sheet.pages[1:])]
         taken.update(map(str.casefold, names))
         if names[1:]:
             message = f"sheet {base!r} is full, so its rows continue on {listed(map(repr, names[1:]))}"
-            origin = sheet.sections[-1].origin
+            origin = sheet.tables[-1].origin
             origin.notices.add(Notice("sheet_continued", origin.name, message))
-        top = sheet.top()
         for name, page in zip(names, sheet.pages, strict=True):
-            yield Tab(name, sheet, page, top)
+            yield Tab(name, sheet, page, logo)
 
 
 def _continuations(base: str) -> Iterator[str]:

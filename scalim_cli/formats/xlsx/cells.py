@@ -19,7 +19,7 @@ from scalim_cli.formats.base import Role
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import kinds_in
 from scalim_cli.formats.xlsx.strings import SharedStrings, coded, escaped
-from scalim_cli.formats.xlsx.styles import CellRole, Style, Styles
+from scalim_cli.formats.xlsx.styles import Style, Styles
 from scalim_cli.formats.xlsx.values import (
     DATE_FORMATS,
     EXACT_CENTS,
@@ -162,9 +162,9 @@ class ColumnCells:
             cell_kinds = [kind if text else "blank" for text in texts]
         return [list(map(self._cell, rows, cell_kinds, texts, fills or repeat(None), repeat(role)))]
 
-    def label(self, text: str, row: int, role: CellRole) -> str:
+    def label(self, text: str, row: int, look: Style) -> str:
         """A header or title cell, which is text whatever it looks like."""
-        number = self._styles.number(Style(role=role, indented=role == "header" and self._position > 0))
+        number = self._styles.number(look)
         style = f'{self._start}{row}" s="{number}"'
         if not text:
             return style + "/>"
@@ -199,7 +199,7 @@ class ColumnCells:
                 self._number_format if kind == "number" else self._format or DATE_FORMATS.get(kind)
             )
             look = Style(None if kind == "boolean" else number_format, role, fill)
-            style = self._styles.number(look._replace(indented=kind == "text" and self._position > 0))
+            style = self._styles.number(look._replace(right=kind not in ("text", "blank")))
             self._openings[key] = (f'" s="{style}"' if style else '"') + _AFTER_STYLE.get(kind, "><v>")
         return self._openings[key]
 

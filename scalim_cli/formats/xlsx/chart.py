@@ -4,46 +4,61 @@ from __future__ import annotations
 
 from typing import Any
 
-from scalim_cli.formats.registry import MAX_SHEET_COLUMNS
+from scalim_cli.formats.palette import GRID, WHITE, Palette
 from scalim_cli.formats.text import scalar_text
-from scalim_cli.formats.xlsx.sheet import MAX_CHART_CACHE, Sheet
+from scalim_cli.formats.xlsx.sheet import MAX_CHART_CACHE, Block, SheetTable
 from scalim_cli.formats.xlsx.strings import printable
 from scalim_cli.formats.xlsx.values import SERIALS, classify
 from scalim_cli.ir.outputs import Chart
 from scalim_cli.notices import Notice
 
-_WIDTH, _HEIGHT, _MAX_HEIGHT, _BAR_HEIGHT = 640, 360, 900, 18  # Pixels.
-_GAP = 2  # Characters.
+CHART_WIDTH = 600  # Pixels.
+_HEIGHT, _MAX_HEIGHT, _BAR_HEIGHT = 320, 900, 20
 _MAX_SERIES = _MAX_LABEL = 255
-CHART_COLUMNS = _WIDTH / 7 + _GAP
-_GRID = {"visible": True, "line": {"color": "#E0E0E0"}}
+_MAX_MARKERS = 40
 
 
-def add_chart(workbook: Any, worksheet: Any, sheet: Sheet, spec: Chart) -> None:
-    columns = sheet.first.table.columns
+def make_chart(workbook: Any, sheet: str, block: Block, palette: Palette) -> tuple[Any, int]:
+    """The chart of a table's first block, and its height."""
+    table = block.table
+    columns, spec = table.description.columns, table.description.chart
+    assert spec
     fields = [column.field for column in columns]
     x, ys = fields.index(spec.x), [fields.index(field) for field in spec.y]
-    first, last = sheet.top_rows, sheet.pages[0].last_data_row - 1
-    chart = workbook.add_chart({"type": spec.type})
+    first, last = block.header_row, block.last_data_row - 1
+    points = last - first + 1
+    chart = workbook.add_chart({"type": spec.type, **({"subtype": "stacked"} if spec.stacked else {})})
     if len(ys) > _MAX_SERIES:
         message = f"the chart shows only the first {_MAX_SERIES} of its {len(ys):,} series"
-        sheet.first.origin.notices.add(Notice("chart_cut", sheet.first.origin.name, message))
-    for y in ys[:_MAX_SERIES]:
+        table.origin.notices.add(Notice("chart_cut", table.origin.name, message))
+    font = {"size": 9, "color": palette.muted}
+    if name := workbook.default_format_properties.get("font_name"):
+        font["name"] = name
+    for number, y in enumerate(ys[:_MAX_SERIES]):
         series = {
             "name": _label(columns[y].header),
-            "categories": [worksheet.name, first, x, last, x],
-            "values": [worksheet.name, first, y, last, y],
-            "categories_data": _cached(sheet.first.chart_values[x], keep_text=True),
-            "values_data": _cached(sheet.first.chart_values[y], keep_text=False),
+            "categories": [sheet, first, x, last, x],
+            "values": [sheet, first, y, last, y],
+            "categories_data": _cached(table.chart_values[x], keep_text=True),
+            "values_data": _cached(table.chart_values[y], keep_text=False),
         }
-        chart.add_series(series | _series_looks(spec, last - first + 1))
+        chart.add_series(series | _series_looks(spec, number, points, palette, font))
 
     title = spec.title or (columns[ys[0]].header if len(ys) == 1 else None)
-    chart.set_title({"name": _label(title), "name_font": {"size": 12}} if title else {"none": True})
-    if spec.type != "pie":
-        chart.set_legend({"position": "bottom"} if len(ys) > 1 else {"none": True})
-        categories = {"text_axis": True, "label_position": "low", **_axis_format(sheet, x)}
-        values = {"major_gridlines": _GRID, "line": {"none": True}, **_axis_format(sheet, ys[0])}
+    heading = {**font, "size": 11, "bold": True, "color": palette.heading}
+    chart.set_title({"name": _label(title), "name_font": heading} if title else {"none": True})
+    chart.set_chartarea({"border": {"none": True}})
+    if spec.type == "pie":
+        chart.set_legend({"font": font})
+    else:
+        chart.set_legend({"position": "bottom", "font": font} if len(ys) > 1 else {"none": True})
+        axis: dict[str, Any] = {"num_font": font, "major_tick_mark": "none"}
+        categories = {**axis, "text_axis": True, "label_position": "low", "line": {"color": palette.muted}}
+        categories |= _axis_format(table, x)
+        grid = {"visible": True, "line": {"color": GRID}}
+        values = {**axis, "major_gridlines": grid, "line": {"none": True}, **_axis_format(table, ys[0])}
+        if spec.type != "line" and _is_positive(table, ys):  # A cut axis would exaggerate differences.
+            values["min"] = 0
         if spec.type == "bar":  # Bars read downwards like the table, with the scale still at the bottom.
             chart.set_y_axis(categories | {"reverse": True, "crossing": "max"})
             chart.set_x_axis(values)
@@ -51,23 +66,38 @@ def add_chart(workbook: Any, worksheet: Any, sheet: Sheet, spec: Chart) -> None:
             chart.set_x_axis(categories)
             chart.set_y_axis(values)
 
-    bars = (last - first + 1) * _BAR_HEIGHT + 100 if spec.type == "bar" else 0
-    chart.set_size({"width": _WIDTH, "height": min(max(_HEIGHT, bars), _MAX_HEIGHT)})
-    worksheet.set_column(len(columns), len(columns), _GAP)
-    # Position 3 keeps the chart in place and whole when a filter hides the rows beside it.
-    worksheet.insert_chart(first, min(len(columns) + 1, MAX_SHEET_COLUMNS - 1), chart, {"object_position": 3})
+    height = _HEIGHT
+    if spec.type == "bar":
+        bars = points if spec.stacked else points * (len(ys) + 1) // 2
+        height = min(max(bars * _BAR_HEIGHT + 100, 180), _MAX_HEIGHT)
+    chart.set_size({"width": CHART_WIDTH, "height": height})
+    return chart, height
 
 
-def _series_looks(spec: Chart, points: int) -> dict[str, Any]:
+def _series_looks(
+    spec: Chart, number: int, points: int, palette: Palette, font: dict[str, Any]
+) -> dict[str, Any]:
+    fill = {"color": palette.series_color(number)}
     if spec.type == "pie":
-        return {"data_labels": {"percentage": True, "position": "outside_end"}}
-    if spec.type == "line":  # A line through one point draws nothing.
-        return {"line": {"width": 2}, **({"marker": {"type": "circle"}} if points == 1 else {})}
-    return {"gap": 60}
+        colors = map(palette.series_color, range(min(points, _MAX_SERIES)))
+        return {
+            "data_labels": {"percentage": True, "position": "outside_end", "font": font},
+            "points": [{"fill": {"color": color}, "border": {"color": WHITE}} for color in colors],
+        }
+    if spec.type == "line":  # Without a marker, a figure between two gaps would not be drawn.
+        marker = {"type": "circle", "size": 5, "fill": fill, "border": fill}
+        return {"line": {**fill, "width": 2}, **({"marker": marker} if points <= _MAX_MARKERS else {})}
+    return {"gap": 60 if points > 2 else 200, "fill": fill}
 
 
-def _axis_format(sheet: Sheet, position: int) -> dict[str, str]:
-    number_format = sheet.first.cells[position].shown_format
+def _is_positive(table: SheetTable, ys: list[int]) -> bool:
+    """Whether the chart is known to have no figure below zero."""
+    cached = [_cached(table.chart_values[y], keep_text=False) for y in ys]
+    return all(values and all(value is not None and value >= 0 for value in values) for values in cached)
+
+
+def _axis_format(table: SheetTable, position: int) -> dict[str, str]:
+    number_format = table.cells[position].shown_format
     return {"num_format": printable(number_format)} if number_format else {}
 
 

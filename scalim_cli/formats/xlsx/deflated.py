@@ -9,9 +9,10 @@ from __future__ import annotations
 import shutil
 import zlib
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from threading import Thread
-from typing import BinaryIO
+from typing import IO, BinaryIO
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile, ZipInfo
 
 from scalim_cli.columns.spool import append_bytes, open_to_append
@@ -49,25 +50,17 @@ class Deflated:
         worker.start()
         self._workers.append(worker)
 
-    def add_to(self, book: ZipFile, name: str, head: bytes, tail: bytes) -> None:
-        """Write the member `head + these bytes + tail`. zipfile stores it as it is; we mend the header."""
+    def copy_to(self, member: IO[bytes], crc: int) -> int:
+        """Write the compressed bytes after some whose CRC is `crc`. Gives the CRC of both."""
         self._wait(leaving=0)
-        size = len(head) + self._size + len(tail)
-        large = size > ZIP64_LIMIT * 0.95
-        info = ZipInfo(name)
-        with book.open(info, "w", force_zip64=large) as member:
-            member.write(_deflate(head, zlib.Z_SYNC_FLUSH))
-            if self._size > self._loose_size:
-                with self._packed.open("rb") as packed:
-                    shutil.copyfileobj(packed, member, _CHUNK)
-            member.write(_deflate(self._take_loose() + tail, zlib.Z_FINISH))
-        info.compress_type, info.file_size = ZIP_DEFLATED, size
-        info.CRC = zlib.crc32(tail, _joined_crc(zlib.crc32(head), self._crc, self._size))
-        assert book.fp
-        end = book.fp.tell()
-        book.fp.seek(info.header_offset)
-        book.fp.write(info.FileHeader(large))
-        book.fp.seek(end)
+        if self._size > self._loose_size:
+            with self._packed.open("rb") as packed:
+                shutil.copyfileobj(packed, member, _CHUNK)
+        member.write(_deflate(self._take_loose(), zlib.Z_SYNC_FLUSH))
+        return _joined_crc(crc, self._crc, self._size)
+
+    def __len__(self) -> int:
+        return self._size
 
     def _take_loose(self) -> bytes:
         if not self._loose_size:
@@ -92,6 +85,27 @@ class Deflated:
             self._workers.popleft()
         if self._failure:
             raise self._failure
+
+
+def add_member(book: ZipFile, name: str, parts: Sequence[bytes | Deflated]) -> None:
+    """Write the parts as one member. zipfile stores it as it is; we mend the header."""
+    size, crc = sum(map(len, parts)), 0
+    large = size > ZIP64_LIMIT * 0.95
+    info = ZipInfo(name)
+    with book.open(info, "w", force_zip64=large) as member:
+        for part in parts:
+            if isinstance(part, Deflated):
+                crc = part.copy_to(member, crc)
+            else:
+                member.write(_deflate(part, zlib.Z_SYNC_FLUSH))
+                crc = zlib.crc32(part, crc)
+        member.write(_deflate(b"", zlib.Z_FINISH))
+    info.compress_type, info.file_size, info.CRC = ZIP_DEFLATED, size, crc
+    assert book.fp
+    end = book.fp.tell()
+    book.fp.seek(info.header_offset)
+    book.fp.write(info.FileHeader(large))
+    book.fp.seek(end)
 
 
 def _deflate(data: bytes, ending: int) -> bytes:

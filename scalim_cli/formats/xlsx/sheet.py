@@ -1,11 +1,11 @@
-"""A sheet and its sections. It runs on over further tabs when it is long."""
+"""A sheet: tables, one under another. It runs on over further tabs when it is long."""
 
 from __future__ import annotations
 
-import textwrap
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.formats.base import Role, TableDescription, cells_of, colors_of
@@ -13,136 +13,165 @@ from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.xlsx.cells import ColumnCells, Strand, weave
 from scalim_cli.formats.xlsx.deflated import Deflated
 from scalim_cli.formats.xlsx.strings import SharedStrings
-from scalim_cli.formats.xlsx.styles import Styles
+from scalim_cli.formats.xlsx.styles import FONT_SIZES, RIGHT_INDENT, CellRole, Style, Styles
 from scalim_cli.formats.xlsx.values import classify
 from scalim_cli.formats.xlsx.widths import MAX_TEXT_WIDTH, text_width
 from scalim_cli.ir.outputs import OutputColumn
 
 MAX_ROWS = 1_048_576
 MAX_CHART_CACHE = 2_000
+CARD_HEIGHT = 39  # Points.
+BOLD = 1.15  # How much wider bold text is.
+HEADER_MARGIN = 3.5  # Characters, which the filter's button takes.
 _MAX_WIDTH = 255
-_FILTER_BUTTON = 3.5
-_BOLD = 1.15
-_LINE_HEIGHT, _MAX_HEIGHT = 15, 409  # Points.
+_CARD_WIDTH = 18
 
 
 @dataclass(slots=True)
-class Page:
-    """One tab of a sheet. `body` holds the XML of the rows below its title and header."""
+class Block:
+    """As much of a table as stands on one tab. Rows count from 1.
 
+    `body` holds the XML of the rows between header and notes. Those are made last, when widths are known.
+    """
+
+    table: SheetTable
     body: Deflated
-    last_row: int
+    first_row: int  # That of its title, if it has one.
+    header_row: int  # The last row above the body.
+    last_row: int  # The last row of the body.
     last_data_row: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def end(self) -> int:
+        return self.last_row + len(self.notes)
 
 
-class SheetSection:
-    """The rows of one output in a sheet."""
+class SheetTable:
+    """One table of a sheet. It is the section of its output, and of any that are appended to it."""
 
     def __init__(
-        self, sheet: Sheet, table: TableDescription, origin: Origin, cells: list[ColumnCells]
+        self, sheet: Sheet, description: TableDescription, origin: Origin, cells: list[ColumnCells]
     ) -> None:
-        self.table, self.origin, self.cells = table, origin, cells
+        self.description, self.origin, self.cells = description, origin, cells
+        self.blocks: list[Block] = []
         self._sheet = sheet
-        charted = (table.chart.x, *table.chart.y) if table.chart and table.chart.y else ()
-        fields = [column.field for column in table.columns]
+        self._row_limit = MAX_ROWS - len(description.notes)
+        chart = description.chart
+        charted = (chart.x, *chart.y) if chart and chart.y else ()
+        fields = [column.field for column in description.columns]
         # Previewers draw a chart from the copy of its values that it carries.
         self.chart_values: dict[int, list[Any]] = {fields.index(field): [] for field in charted}
+        self.add_block()
 
     def write(self, batch: Batch, role: Role, origin: Origin) -> None:
-        page = self._sheet.page_with_room()
-        if (room := MAX_ROWS - page.last_row) < len(batch):
+        block = self._block_with_room()
+        if (room := self._row_limit - block.last_row) < len(batch):
             self.write(batch.slice(0, room), role, origin)
             self.write(batch.slice(room), role, replace(origin, rows=origin.rows + room))
             return
         columns = cells_of(batch)
-        rows = list(map(repr, range(page.last_row + 1, page.last_row + 1 + len(batch))))
+        rows = list(map(repr, range(block.last_row + 1, block.last_row + 1 + len(batch))))
         strands: list[Strand] = ['<row r="', rows, '">']
+        look = role
+        if self.description.cards:
+            strands[-1], look = f'" ht="{CARD_HEIGHT}" customHeight="1">', cast(Role, "card")
         for position, (cells, column) in enumerate(zip(self.cells, columns, strict=True)):
-            strands += cells.strands(column, colors_of(batch, position), rows, role, origin)
-        page.body.append(weave([*strands, "</row>"], len(batch)))
-        page.last_row += len(batch)
+            strands += cells.strands(column, colors_of(batch, position), rows, look, origin)
+        block.body.append(weave([*strands, "</row>"], len(batch)))
+        block.last_row += len(batch)
         if role == "data":
-            page.last_data_row = page.last_row
+            block.last_data_row = block.last_row
             for position, values in self.chart_values.items():
                 values += columns[position].slice(0, MAX_CHART_CACHE + 1 - len(values)).to_list()
 
-    def header_row(self, row: int) -> str:
-        labels = (
-            cells.label(header, row, "number header" if cells.aligns_right else "header")
-            for header, cells in zip(self.table.headers, self.cells, strict=True)
+    def repeat_header(self) -> None:
+        block = self._block_with_room()
+        if block is self.blocks[0] or block.last_row > block.header_row or not self.description.header:
+            block.last_row += 1
+            block.body.append(f'<row r="{block.last_row}">{self.header_cells(block.last_row)}</row>'.encode())
+
+    def header_cells(self, row: int) -> str:
+        pairs = zip(self.description.headers, self.cells, strict=True)
+        role: CellRole = "card header" if self.description.cards else "header"
+        return "".join(
+            cells.label(text, row, Style(role=role, right=cells.aligns_right)) for text, cells in pairs
         )
-        pairs = zip(self.table.headers, self._sheet.widths(), strict=True)
-        lines = max(_lines(header, width - _FILTER_BUTTON) for header, width in pairs)
-        height = min(lines * _LINE_HEIGHT + 3, _MAX_HEIGHT)
-        return f'<row r="{row}" ht="{height}" customHeight="1">{"".join(labels)}</row>'
+
+    def widths(self) -> list[float]:
+        """What each column needs."""
+        table, widths = self.description, []
+        for column, cells in zip(table.columns, self.cells, strict=True):
+            header = min(max(map(text_width, column.header.split("\n"))), MAX_TEXT_WIDTH)
+            body = cells.width + RIGHT_INDENT * cells.aligns_right
+            if table.cards:
+                body = max(cells.width * FONT_SIZES["card"] / FONT_SIZES["data"], _CARD_WIDTH)
+            fitted = max(body, header * BOLD + HEADER_MARGIN if table.header else 0, 6)
+            widths.append(min(round(fitted, 1) if column.width is None else column.width, _MAX_WIDTH))
+        return widths
+
+    def _block_with_room(self) -> Block:
+        if self.blocks[-1].last_row >= self._row_limit:
+            self.blocks[-1].notes = ()
+            self.add_block()
+        return self.blocks[-1]
+
+    def add_block(self) -> None:
+        """Start a blank row under the table above or, without room there, on a new tab."""
+        table, pages = self.description, self._sheet.pages
+        top = bool(table.title) + len(table.subtitle) + table.header
+        first = pages[-1][-1].end + 2 if pages and not self.blocks else MAX_ROWS + 1
+        if first + top > self._row_limit:
+            pages.append([])
+            first = 1
+        header = first + top - 1
+        self.blocks.append(Block(self, self._sheet.new_body(), first, header, header, header, table.notes))
+        pages[-1].append(self.blocks[-1])
 
 
 class Sheet:
-    """Sections, one under another. The first gives the title, header and widths, which every page repeats."""
+    """Tables that share their columns' widths. `pages` holds the blocks of each tab."""
 
     def __init__(self, scratch: Path, strings: SharedStrings, styles: Styles, formulas: bool) -> None:
-        self.sections: list[SheetSection] = []
-        self.pages: list[Page] = []
+        self.tables: list[SheetTable] = []
+        self.pages: list[list[Block]] = []
         self._scratch, self._strings, self._styles, self._formulas = scratch, strings, styles, formulas
 
     @property
-    def first(self) -> SheetSection:
-        return self.sections[0]
+    def name(self) -> str:
+        return str(self.tables[0].description.sheet)
 
-    @property
-    def top_rows(self) -> int:
-        return bool(self.first.table.title) + self.first.table.header
-
-    def begin(self, table: TableDescription, origin: Origin) -> SheetSection:
+    def begin(self, table: TableDescription, origin: Origin) -> SheetTable:
+        if self.tables and not table.below:
+            self.tables[-1].origin = origin
+            if table.header:
+                self.tables[-1].repeat_header()
+            return self.tables[-1]
         if not table.columns:  # A pivot over no rows may have none, but a title needs a cell to stand in.
             table = replace(table, columns=(OutputColumn("", ""),))
-        if self.sections:
-            section = SheetSection(self, table, origin, self.first.cells)
-            self.sections.append(section)
-            if table.header:
-                page = self.page_with_room()
-                if page is self.pages[0] or page.last_row > self.top_rows or not self.first.table.header:
-                    page.last_row += 1
-                    page.body.append(section.header_row(page.last_row).encode())
-            return section
         cells = [
             ColumnCells(column, position, self._strings, self._styles, self._formulas)
             for position, column in enumerate(table.columns)
         ]
-        self.sections.append(SheetSection(self, table, origin, cells))
-        self.page_with_room()
-        origin.at_row("title").convert(0, lambda text: classify(text, False), [table.title])
+        for key, texts in ("title", [table.title]), ("subtitle", table.subtitle), ("notes", table.notes):
+            origin.at_row(key).convert(0, lambda text: classify(text, False), list(texts))
         for position, header in enumerate(table.headers):
             origin.at_row("header").convert(position, lambda text: classify(text, False), [header])
-        return self.first
-
-    def top(self) -> bytes:
-        """The title and header rows. They are made last, when it is known which columns hold numbers."""
-        first, xml = self.first, ""
-        if title := first.table.title:
-            xml = f'<row r="1" ht="28" customHeight="1">{first.cells[0].label(title, 1, "title")}</row>'
-        return (xml + (first.header_row(self.top_rows) if first.table.header else "")).encode()
+        self.tables.append(SheetTable(self, table, origin, cells))
+        return self.tables[-1]
 
     def widths(self) -> list[float]:
-        table, widths = self.first.table, []
-        for column, cells in zip(table.columns, self.first.cells, strict=True):
-            header = min(max(map(text_width, column.header.split("\n"))), MAX_TEXT_WIDTH)
-            fitted = max(cells.width, header * _BOLD + _FILTER_BUTTON if table.header else 0, 6)
-            widths.append(min(round(fitted, 1) if column.width is None else column.width, _MAX_WIDTH))
-        return widths
+        """Each column is as wide as any table needs it. Cards are all as wide as the widest."""
+        needs = []
+        for table in self.tables:
+            widths, columns = table.widths(), table.description.columns
+            if table.description.cards:
+                widths = [
+                    column.width or min(max(widths), 2 * own)
+                    for column, own in zip(columns, widths, strict=True)
+                ]
+            needs.append(widths)
+        return list(map(max, zip_longest(*needs, fillvalue=0)))
 
-    def page_with_room(self) -> Page:
-        if not self.pages or self.pages[-1].last_row >= MAX_ROWS:
-            body = Deflated(self._scratch.with_suffix(f".{len(self.pages)}"))
-            self.pages.append(Page(body, self.top_rows, self.top_rows))
-        return self.pages[-1]
-
-
-def _lines(header: str, room: float) -> int:
-    """How many lines a header wraps to."""
-    lines = 0
-    for text in header.split("\n"):
-        width = text_width(text)
-        fits = width <= room
-        lines += 1 if fits else len(textwrap.wrap(text, max(int(room / _BOLD * len(text) / (width or 1)), 1)))
-    return max(lines, 1)
+    def new_body(self) -> Deflated:
+        return Deflated(self._scratch.with_suffix(f".{sum(map(len, self.pages))}"))

@@ -5,27 +5,39 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 from scalim_cli.formats.base import Role
+from scalim_cli.formats.palette import HIGHLIGHTS, WHITE, Palette, highlight_of
 from scalim_cli.formats.xlsx.strings import printable
 from scalim_cli.formats.xlsx.widths import Numbers
 from scalim_cli.ir.outputs import Color
 
-CellRole = Role | Literal["header", "number header", "title"]
+Caption = Literal["title", "heading", "subtitle", "note"]  # A heading is the title of a lower table.
+CellRole = Role | Caption | Literal["header", "card header", "card"]
 
-_HEADER = {"bold": True, "bottom": 1, "bg_color": "#E8EDF4", "text_wrap": True, "valign": "vcenter"}
-_ROLES: dict[CellRole, dict[str, Any]] = {
-    "data": {},
-    "subtotal": {"bold": True, "top": 1},
-    "total": {"bold": True, "top": 1},
-    "header": _HEADER,
-    "number header": {**_HEADER, "align": "right", "indent": 2},  # The indent clears the filter button.
-    "title": {"bold": True, "font_size": 14, "valign": "vcenter"},
-}
-_FILLS: dict[Color, dict[str, str]] = {
-    "red": {"bg_color": "#FFC7CE", "font_color": "#9C0006"},
-    "amber": {"bg_color": "#FFEB9C", "font_color": "#7F4F00"},
-    "green": {"bg_color": "#C6EFCE", "font_color": "#006100"},
-}
+FONT_SIZES = {"data": 11, "title": 16, "heading": 13, "subtitle": 11, "note": 9, "card": 20}
+# Figures and their headers end this far from the right edge, which leaves room for the filter's button.
+RIGHT_INDENT = 2
+_THIN, _THICK, _DOUBLE = 1, 5, 6
 _MAX_OPEN_STYLES = 50_000  # Excel refuses a book with over 65,490 styles.
+
+
+def _look(role: CellRole, palette: Palette) -> dict[str, Any]:
+    rule = {"bold": True, "top": _THIN, "top_color": palette.rule}
+    wrapped = {"text_wrap": True, "valign": "vcenter"}
+    card: dict[str, Any] = {"bg_color": palette.tint, "align": "center", "valign": "vcenter"}
+    card |= {"left": _THICK, "left_color": WHITE, "right": _THICK, "right_color": WHITE}
+    looks: dict[CellRole, dict[str, Any]] = {
+        "data": {},
+        "subtotal": rule,
+        "total": {**rule, "bottom": _DOUBLE, "bottom_color": palette.rule},
+        "header": {**wrapped, "bold": True, "bg_color": palette.accent, "font_color": palette.on_accent},
+        "card header": {**card, **wrapped, "font_color": palette.muted, "top": 2, "top_color": palette.rule},
+        "card": {**card, "bold": True, "font_color": palette.heading},
+        "title": {"bold": True, "font_color": palette.heading},
+        "heading": {"bold": True, "font_color": palette.heading},
+        "subtitle": {"font_color": palette.muted},
+        "note": {"font_color": palette.muted},
+    }
+    return looks[role] | ({"font_size": FONT_SIZES[role]} if role in FONT_SIZES else {})
 
 
 class Style(NamedTuple):
@@ -34,18 +46,28 @@ class Style(NamedTuple):
     number_format: str | Numbers | None = None
     role: CellRole = "data"
     fill: Color | None = None
-    indented: bool = False  # Keeps text clear of a number in the column before it.
+    right: bool = False  # It is a figure, or the header of figures.
+    caption: Literal["top", "bottom"] | None = None  # Where a caption stands in its row.
+    wraps: bool = False
 
     def settled(self) -> Style:
         if isinstance(self.number_format, Numbers):
             return self._replace(number_format=self.number_format.format)
         return self
 
-    def properties(self) -> dict[str, Any]:
+    def properties(self, palette: Palette) -> dict[str, Any]:
         """A settled style in XlsxWriter's terms."""
-        number = {"num_format": printable(self.number_format)} if isinstance(self.number_format, str) else {}
-        indent = {"align": "left", "indent": 1} if self.indented else {}
-        return {**number, **indent, **_ROLES[self.role], **(_FILLS[self.fill] if self.fill else {})}
+        found = _look(self.role, palette)
+        if isinstance(self.number_format, str):
+            found["num_format"] = printable(self.number_format)
+        if self.right and "align" not in found:
+            found |= {"align": "right", "indent": RIGHT_INDENT}
+        if self.caption:
+            found |= {"valign": self.caption, "text_wrap": self.wraps}
+        color, bold = highlight_of(self.fill) if self.fill else (None, False)
+        if color:
+            found["bg_color"], found["font_color"] = HIGHLIGHTS[color]
+        return found | ({"bold": True} if bold else {})
 
 
 class Styles:

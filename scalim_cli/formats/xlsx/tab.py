@@ -1,0 +1,170 @@
+"""One tab of a workbook: the rows around its tables, the places of its charts and logo, and its printing."""
+
+from __future__ import annotations
+
+import textwrap
+from itertools import accumulate
+from math import ceil
+from typing import Any
+
+from xlsxwriter.image import Image
+
+from scalim_cli.formats.palette import Palette
+from scalim_cli.formats.registry import MAX_SHEET_COLUMNS
+from scalim_cli.formats.xlsx.chart import CHART_WIDTH, make_chart
+from scalim_cli.formats.xlsx.deflated import Deflated
+from scalim_cli.formats.xlsx.sheet import BOLD, CARD_HEIGHT, HEADER_MARGIN, MAX_ROWS, Block, Sheet
+from scalim_cli.formats.xlsx.styles import FONT_SIZES, Caption, Style
+from scalim_cli.formats.xlsx.widths import text_width
+
+# In characters: what an upright page holds, and what a page on its side holds while still legible.
+_PORTRAIT_WIDTH, _LANDSCAPE_WIDTH = 110, 260
+_CAPTION_WIDTH, _COLUMN_WIDTH, _GAP = 85, 8.43, 2
+_LINE_HEIGHT, _MAX_HEIGHT, _LOGO_HEIGHT = 15, 409, 33  # Points.
+_LOGO_WIDTH = 240  # Pixels.
+_PIXELS_IN_A_POINT, _PIXELS_IN_A_CHARACTER = 4 / 3, 7
+_FIXED = {"object_position": 3}  # Keeps a drawing in place and whole when a filter hides the rows beside it.
+
+
+class Tab:
+    """A page of a sheet, under the name that it has in the workbook. `parts` are the XML of all its rows."""
+
+    def __init__(self, name: str, sheet: Sheet, blocks: list[Block], logo: Image | None) -> None:
+        self.name = name
+        self.widths = sheet.widths()
+        self.last_row = max(blocks[-1].end, 1)
+        self.parts: list[bytes | Deflated] = []
+        self._blocks, self._logo = blocks, logo
+        self._logo_is_beside = logo and not blocks[0].table.description.title
+        self._charted = [block for block in blocks if _has_chart(block)]
+        self._heights: dict[int, float] = {}
+        self._merged: list[tuple[int, int]] = []  # A row, and how many of its columns.
+        for block in blocks:
+            self._add_rows(block)
+
+    def _add_rows(self, block: Block) -> None:
+        table = block.table.description
+        rows = iter(range(block.first_row, block.header_row + 1))
+        if table.title:
+            row = next(rows)
+            is_first = block.first_row == 1
+            above = 6 + (_LOGO_HEIGHT + 6 if self._logo and is_first else 0)
+            self._add_caption(block, row, table.title, "title" if is_first else "heading", above)
+        for line, row in zip(table.subtitle, rows, strict=False):
+            self._add_caption(
+                block, row, line, "subtitle", below=6 * (row == block.header_row - table.header)
+            )
+        if table.header:
+            pairs = zip(table.headers, self.widths, strict=False)
+            lines = max(_lines(header, width - HEADER_MARGIN, BOLD) for header, width in pairs)
+            row = block.header_row
+            self._add_row(
+                row, lines * _LINE_HEIGHT + (9 if table.cards else 6), block.table.header_cells(row)
+            )
+        if table.cards and block.last_row > block.header_row:
+            self._heights[block.last_row] = CARD_HEIGHT
+        self.parts.append(block.body)
+        for row, line in enumerate(block.notes, block.last_row + 1):
+            self._add_caption(block, row, line, "note", above=6 * (row == block.last_row + 1))
+
+    def _add_row(self, row: int, height: float, cells: str) -> None:
+        self._heights[row] = height = min(height, _MAX_HEIGHT)
+        self.parts.append(f'<row r="{row}" ht="{height:g}" customHeight="1">{cells}</row>'.encode())
+
+    def _add_caption(
+        self, block: Block, row: int, text: str, role: Caption, above: int = 0, below: int = 0
+    ) -> None:
+        """A line that would run under a chart or off the page is wrapped across merged cells."""
+        is_clear = not self._charted or row < self._charted[0].header_row
+        rooms = list(accumulate(self.widths if is_clear else self.widths[: len(block.table.cells)]))
+        while is_clear and rooms[-1] < _CAPTION_WIDTH and (block.first_row > 1 or not self._logo_is_beside):
+            rooms.append(rooms[-1] + _COLUMN_WIDTH)
+        columns = min(len(rooms), sum(room < _PORTRAIT_WIDTH for room in rooms) + 1)
+        size = FONT_SIZES[role]
+        scale = size / FONT_SIZES["data"] * (BOLD if role in ("title", "heading") else 1)
+        lines = _lines(text, rooms[columns - 1], scale)
+        if lines > 1 and columns > 1:
+            self._merged.append((row, columns))
+        style = Style(role=role, caption="top" if below else "bottom", wraps=lines > 1)
+        height = ceil(lines * size * 1.4) + above + below
+        self._add_row(row, height, block.table.cells[0].label(text, row, style))
+
+    def lay_out(self, workbook: Any, worksheet: Any, palette: Palette) -> None:
+        for position, width in enumerate(self.widths):
+            worksheet.set_column(position, position, width)
+        for row, height in self._heights.items():  # XlsxWriter ties drawings to cells, by their sizes.
+            worksheet.set_row(row - 1, height)
+        worksheet.merge += [[row - 1, 0, row - 1, columns - 1] for row, columns in self._merged]
+        last = self._blocks[-1]
+        is_list = len(self._blocks) == 1 and not last.table.description.cards
+        if last.table.description.header and not last.table.description.cards:
+            worksheet.repeat_rows(last.header_row - 1)
+            if is_list:  # A filter or a frozen header would also act on the other tables.
+                worksheet.freeze_panes(last.header_row, 0)
+                worksheet.autofilter(last.header_row - 1, 0, last.last_data_row - 1, len(self.widths) - 1)
+        if self._charted or not is_list:
+            worksheet.hide_gridlines(2)
+
+        width = max(sum(self.widths), self._add_drawings(workbook, worksheet, palette))
+        if width > _PORTRAIT_WIDTH:
+            worksheet.set_landscape()
+        worksheet.fit_to_pages(ceil(width / _LANDSCAPE_WIDTH) or 1, 0)
+        worksheet.set_margins(left=0.5, right=0.5, top=0.6, bottom=0.7)
+        small = f"&8&K{palette.muted[1:]}"
+        worksheet.set_footer(f"&L{small}&A&R{small}&P / &N")
+
+    def _add_drawings(self, workbook: Any, worksheet: Any, palette: Palette) -> float:
+        """Charts stand right of any table that they could reach, in a stack. Gives the width used."""
+        free_row, right = 1, 0.0
+        if logo := self._logo:
+            height, width = logo.height * 96 / logo.y_dpi, logo.width * 96 / logo.x_dpi
+            scale = min(_LOGO_HEIGHT * _PIXELS_IN_A_POINT / height, _LOGO_WIDTH / width)
+            options = {**_FIXED, "x_scale": scale, "y_scale": scale, "y_offset": 4, "decorative": True}
+            if not self._logo_is_beside:
+                worksheet.insert_image(0, 0, logo, options)
+            else:
+                worksheet.insert_image(0, _within(len(self.widths)), logo, options | {"x_offset": 20})
+                free_row = self._row_after(1, _LOGO_HEIGHT * _PIXELS_IN_A_POINT + 8)
+                right = sum(self.widths) + (width * scale + 20) / _PIXELS_IN_A_CHARACTER
+        for block in self._charted:
+            is_frozen = len(self._blocks) == 1  # A chart that crossed the frozen edge would be torn.
+            row = max(free_row, block.header_row + 1 if is_frozen else block.first_row)
+            # Captions above the first chart may be as wide as the sheet.
+            row = min(max(row, self._charted[0].header_row), MAX_ROWS)
+            column = max((len(each.table.cells) for each in self._blocks if each.end >= row), default=0)
+            column = max(column, len(block.table.cells))
+            chart, height = make_chart(workbook, self.name, block, palette)
+            offset = {"x_offset": 20}
+            if column == len(self.widths):
+                worksheet.set_column(_within(column), _within(column), _GAP)
+                column, offset = column + 1, {}
+            worksheet.insert_chart(row - 1, _within(column), chart, _FIXED | offset)
+            free_row = self._row_after(row, height) + 1
+            right = max(right, sum(self.widths[:column]) + _GAP + CHART_WIDTH / _PIXELS_IN_A_CHARACTER)
+        return right
+
+    def _row_after(self, row: int, pixels: float) -> int:
+        """The first row that is clear of a drawing of that height, which starts at `row`."""
+        while pixels > 0:
+            pixels -= int(self._heights.get(row, _LINE_HEIGHT) * _PIXELS_IN_A_POINT)
+            row += 1
+        return row
+
+
+def _within(column: int) -> int:
+    return min(column, MAX_SHEET_COLUMNS - 1)
+
+
+def _has_chart(block: Block) -> bool:
+    table = block.table
+    return bool(table.chart_values) and block is table.blocks[0] and block.last_data_row > block.header_row
+
+
+def _lines(text: str, room: float, scale: float) -> int:
+    """How many lines a text wraps to, if its characters are `scale` times as wide as usual."""
+    lines = 0
+    for line in text.split("\n"):
+        width = text_width(line)
+        fits = width * scale <= room + 0.1
+        lines += 1 if fits else len(textwrap.wrap(line, max(int(room / scale * len(line) / (width or 1)), 1)))
+    return max(lines, 1)
