@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.demand.compiler import compile_document
-from scalim_cli.dsl.file_types import FILE_TYPES, FoundFile, Validation, find_files
+from scalim_cli.dsl.file_types import DEMAND, FILE_TYPES, STREAM, WORKFLOW, FoundFile, Validation, find_files
 from scalim_cli.dsl.resources import resource_nodes
 from scalim_cli.dsl.yaml.modelines import modelines, with_modelines
 from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.dsl.yaml.shape import SCHEMA_FOLDER, check_shape, schema_names, schema_path
-from scalim_cli.errors import ConfigError, Location
+from scalim_cli.errors import ConfigError, ConfigErrors, Location
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.stream import Stream
@@ -51,6 +51,7 @@ def validate(
     *paths: str | Path,
     type: str = "auto",
     workflow: str | Path | None = None,
+    policy: str | Path | None = None,
     schema: str | Path | None = None,
     shape_only: bool = False,
     path_aliases: Mapping[str, str | Path] | None = None,
@@ -59,11 +60,12 @@ def validate(
     """Find every fault in some files or folders. Faults are returned, not raised.
 
     Demands may use the resources of `workflow`. `schema` is a JSON Schema of your own, which applies as
-    well as scalim's checks or, with `shape_only`, in their place.
+    well as scalim's checks or, with `shape_only`, in their place. With a `policy` file, each file is judged
+    as a run under that policy would judge it.
     """
     security = {"allowed_yaml_roots": list(allowed_yaml_roots)}
     options = {"security": security, "path_aliases": path_aliases or {}}
-    policy = load_policy(None, options)
+    settings = load_policy(policy, options)
     shared = workflow_resources(workflow) if workflow else ()
     custom = None
     bundled = {schema_path(name): name for name in schema_names()}
@@ -78,7 +80,9 @@ def validate(
     covered: set[str] = set()
     for item in sorted(found, key=lambda item: FILE_TYPES.index(item.type)):
         if item.named or os.path.abspath(item.path) not in covered:
-            verdicts[item.path] = _verdict(item, policy, shared, custom, shape_only)
+            verdicts[item.path] = _verdict(item, settings, shared, custom, shape_only)
+            if policy and verdicts[item.path].ok and item.type in (DEMAND, WORKFLOW, STREAM):
+                verdicts[item.path] = _under_policy(verdicts[item.path], settings, workflow)
             covered.update(os.path.abspath(part.path) for part in verdicts[item.path].parts)
     files = tuple(verdicts[item.path] for item in found if item.path in verdicts)
     return ValidationReport(files, tuple(passed_over))
@@ -113,6 +117,19 @@ def _verdict(
         elif not custom:
             check_shape(item.type.shape(document, policy), item.type.name, faults)
     return Validation(item.path, item.type.name, faults.error().errors if faults.errors else (), parts)
+
+
+def _under_policy(verdict: Validation, policy: Policy, workflow: str | Path | None) -> Validation:
+    from scalim_cli.api.policy_fit import check_fit
+
+    try:
+        check_fit(compile(verdict.path, policy, workflow=workflow), policy)
+    except ConfigError as error:
+        errors = error.errors if isinstance(error, ConfigErrors) else (error,)
+        for item in errors:
+            item.at = item.at if item.at.file else Location(str(verdict.path))
+        return replace(verdict, errors=tuple(errors))
+    return verdict
 
 
 def workflow_resources(file: str | Path) -> list[ResourceId]:

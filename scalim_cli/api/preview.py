@@ -1,18 +1,22 @@
-"""Runs a demand to see its first rows. Nothing is staged, locked or published."""
+"""Runs a demand or a workflow to see its first rows. Nothing is staged, locked or published."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalim_cli.api.running import DemandRun
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.results import conclude
-from scalim_cli.formats.base import Part, Role, cells_of
+from scalim_cli.formats.base import Destination, Part, Role, TableWriter, cells_of
 from scalim_cli.ir.outputs import Output
+
+if TYPE_CHECKING:
+    from scalim_cli.api.workflows import WorkflowRun
+    from scalim_cli.workflow.outcomes import WorkflowResult
 
 PREVIEW_ROWS = 10
 
@@ -26,8 +30,12 @@ class PreviewTable:
     first_rows: list[Sequence[Any]] = field(default_factory=list)
     totals: Sequence[Any] | None = None
     rows: int = 0
+    onward: TableWriter | None = None  # In a workflow, later runs may read the rows.
+    run_id: str = ""
 
     def write(self, batch: Batch, role: Role = "data") -> None:
+        if self.onward:
+            self.onward.write(batch, role)
         if role == "data":
             head = batch.slice(0, PREVIEW_ROWS - len(self.first_rows))
             self.first_rows += zip(*(column.to_list() for column in cells_of(head)), strict=True)
@@ -36,29 +44,48 @@ class PreviewTable:
             self.totals = [column.at(0) for column in cells_of(batch)]
 
     def close(self) -> None:
-        """There is no file."""
+        if self.onward:
+            self.onward.close()
 
 
 @dataclass
 class _Tables:
-    folder: Path
+    """The destination of a preview."""
+
+    scratch: Callable[[], Path]
+    onward: Destination | None = None
+    run_id: str = ""
     tables: list[PreviewTable] = field(default_factory=list)
 
     def open(self, output: Output, part: Part | None = None) -> PreviewTable:
-        self.tables.append(PreviewTable(output, part))
+        onward = self.onward.open(output, part) if self.onward else None
+        self.tables.append(PreviewTable(output, part, onward=onward, run_id=self.run_id))
         return self.tables[-1]
 
-    def scratch(self) -> Path:
-        return self.folder
+    def in_order(self, names: Sequence[str]) -> list[PreviewTable]:
+        return sorted(self.tables, key=lambda table: names.index(table.output.name))
 
 
 def preview(prepared: DemandRun) -> list[PreviewTable]:
-    """Every row is read, so that sums are right. A failed check only warns: its rows are worth seeing."""
-    job = prepared.run.job
-    demand = replace(job.demand, checks=tuple(replace(check, severity="warn") for check in job.demand.checks))
-    prepared.run.job = replace(job, plan=replace(job.plan, demand=demand))
+    """The demand's tables. Every row is read, so that sums are right."""
+    job = prepared.run.job = prepared.run.job.lenient()
     with tempfile.TemporaryDirectory(prefix="scalim-") as folder:
-        destination = _Tables(Path(folder))
+        destination = _Tables(lambda: Path(folder))
         conclude(prepared.run, prepared.execute(destination), [])
-    order = [output.name for output in demand.outputs]
-    return sorted(destination.tables, key=lambda table: order.index(table.output.name))
+    return destination.in_order([output.name for output in job.demand.outputs])
+
+
+def preview_workflow(prepared: WorkflowRun, only: str | None) -> tuple[WorkflowResult, list[PreviewTable]]:
+    """What became of the runs, and the tables of those that succeeded, or of `only` one."""
+    seen: dict[str, _Tables] = {}
+
+    def watched(run_id: str, destination: Destination) -> Destination:
+        return seen.setdefault(run_id, _Tables(destination.scratch, destination, run_id))
+
+    result = prepared.rehearse(watched, only)
+    return result, [
+        table
+        for outcome in result.outcomes
+        if outcome.result and only in (None, outcome.run_id)
+        for table in seen[outcome.run_id].in_order([output.name for output in outcome.result.outputs])
+    ]

@@ -83,11 +83,7 @@ class DemandRun:
     ) -> None:
         self._sinks = sinks or CallerSinks()
         demand = _compiled(source, policy)
-        if policy.runs:
-            raise ConfigError("the policy patches runs, but only a workflow has runs", hint="remove `runs`")
-        refuse_unknown_ids(
-            policy, [demand], [item.id.name for item in demand.resources if item.id.kind == "book"]
-        )
+        refuse_unfit_policy(demand, policy)
         known = variables_known(demand)
         has_streams = have_variables((demand.main, *demand.sources.values()))
         if not has_streams:  # Now, as a misspelling explains a missing value.
@@ -141,6 +137,14 @@ class DemandRun:
         order = [output.name for output in self.run.job.demand.outputs]
         outputs = outputs_by_run(files).get(self.run.hub.run_id, [])
         return conclude(self.run, outcome, sorted(outputs, key=lambda output: order.index(output.name)))
+
+
+def refuse_unfit_policy(demand: Demand, policy: Policy) -> None:
+    if policy.runs:
+        raise ConfigError("the policy patches runs, but only a workflow has runs", hint="remove `runs`")
+    refuse_unknown_ids(
+        policy, [demand], [item.id.name for item in demand.resources if item.id.kind == "book"]
+    )
 
 
 def _compiled(source: DemandSource, policy: Policy) -> Demand:

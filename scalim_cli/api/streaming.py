@@ -68,7 +68,7 @@ class StreamRun:
     ) -> None:
         self._policy, self._builtins = policy, builtins or {}
         stream = compile_stream(open_document(file), policy)
-        _refuse_demand_options(policy, stream)
+        refuse_unfit_policy(stream, policy)
         refuse_unknown_variables(policy.init_vars, variables_known(stream))
         self._hub = Hub(components, new_id("run"))
         self._setting = link_stream(stream, policy, self._builtins, self._hub.notices)
@@ -96,7 +96,7 @@ class StreamRun:
             return runner.run(setting, replace(options, batch_size=policy.batch_size), self._hub, policy)
 
 
-def _refuse_demand_options(policy: Policy, stream: Stream) -> None:
+def refuse_unfit_policy(stream: Stream, policy: Policy) -> None:
     refuse_unknown_ids(policy, [], [item.id.name for item in stream.resources if item.id.kind == "book"])
     given = [key for key in _FOR_DEMANDS if getattr(policy, key) != getattr(Policy(), key)]
     if replace(policy.overrides, resources={}) != Overrides():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from scalim_cli.engine.pipeline import StartWork
 from scalim_cli.errors import ConfigError, ScalimError
 from scalim_cli.events import Component, Hub, payloads
 from scalim_cli.events.hub import new_id, subscriptions
+from scalim_cli.formats.base import Destination
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.link import Builtins
@@ -81,7 +83,7 @@ class WorkflowRun:
         self._hub = Hub(components, self._ids[1], {"workflow_exec_id": self._ids[1]})
         self._prepared = prepare_workflow(workflow, policy, self._link, self._ids[1], self._hub.notices)
         self.publication = self._prepared.publication
-        self._runs = Runs(self._prepared, policy, self._ids, lambda name: (own or {}).get(name, components))
+        self._components_of = lambda name: (own or {}).get(name, components)
         self._warnings: list[Notice] = []
 
     def _link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
@@ -91,9 +93,26 @@ class WorkflowRun:
 
     def publish(self) -> WorkflowResult:
         """Nothing is published unless every run succeeds. Other faults, and interrupts, are raised."""
-        folders = dict.fromkeys(run.job.demand.folder for run in self._prepared.nodes.values())
-        with work_for(self._policy, [*folders, *self._folders]) as start:
+        self._runs = Runs(self._prepared, self._policy, self._ids, self._components_of)
+        with self._work() as start:
             return self._publish(start)
+
+    def rehearse(
+        self, watched: Callable[[str, Destination], Destination], only: str | None
+    ) -> WorkflowResult:
+        """Execute the runs, or `only` one and those that it needs, and publish nothing."""
+        started, prepared = time.perf_counter(), self._prepared.up_to(only) if only else self._prepared
+        nodes = {name: replace(node, job=node.job.lenient()) for name, node in prepared.nodes.items()}
+        runs = Runs(replace(prepared, nodes=nodes), self._policy, self._ids, self._components_of, watched)
+        with self._work() as start:
+            self.publication.rehearse(lambda: runs.execute_all(self._hub, start))
+        warnings = tuple(map(str, self._hub.announce_warnings()))
+        outcomes = tuple(runs.outcomes.values())
+        return WorkflowResult(self._ids[1], outcomes, (), warnings, time.perf_counter() - started)
+
+    def _work(self) -> AbstractContextManager[StartWork]:
+        folders = dict.fromkeys(run.job.demand.folder for run in self._prepared.nodes.values())
+        return work_for(self._policy, [*folders, *self._folders])
 
     def _publish(self, start: StartWork) -> WorkflowResult:
         started = time.perf_counter()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import ConfigError, Location, unknown_name
@@ -65,6 +65,11 @@ class Job:
 
     def retry(self, source: Source) -> Retry:
         return self.settings(source).loader_retry or self.policy.loader_retry
+
+    def lenient(self) -> Job:
+        """The job for a preview, in which a failed check only warns, since its rows are worth seeing."""
+        checks = tuple(replace(check, severity="warn") for check in self.demand.checks)
+        return replace(self, plan=replace(self.plan, demand=replace(self.demand, checks=checks)))
 
     def needed_variables(self) -> dict[str, Location]:
         written = {output.resource for output in self.demand.outputs}

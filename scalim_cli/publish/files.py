@@ -76,6 +76,7 @@ class Files:
         self._input_tests: list[Callable[[Path], bool]] = []
         self._stagings: dict[Path, Staging] = {}
         self._temporary: Path | None = None
+        self.is_dry = False  # Nothing will be published, so nothing is locked or staged in place.
         if policy.dir_name.casefold() in ("versions", "manifest"):
             message = (
                 f"output_staging.dir_name cannot be {policy.dir_name!r}, which the versioned layout uses"
@@ -131,7 +132,7 @@ class Files:
         """Make the staging folders and take the locks, or leave nothing behind."""
         try:
             claims: dict[Path, list[Path]] = {}
-            for place in self.places.values():
+            for place in () if self.is_dry else self.places.values():
                 check_replaceable(real(place.path))
                 claims.setdefault(self._home(place, place.path), []).append(place.path)
             make_room_for_locks(len(claims))
@@ -167,7 +168,9 @@ class Files:
         parts, key = self.staged[resource.id], part_key(part)
         if key not in parts:
             final: Path | None = None
-            if place := self.places.get(resource.id):
+            if self.is_dry:
+                staged = Path(tempfile.mkdtemp(dir=self.scratch), f"rows.{resource.format}")
+            elif place := self.places.get(resource.id):
                 final = place.path if part is None else self._name_part(resource, place, part)
                 with writing(final):
                     staged = self._stagings[self._home(place, final)].create(real(final))

@@ -131,6 +131,15 @@ class Publication:
             self.publish(*others)
         return result
 
+    def rehearse(self, write: Callable[[], object]) -> None:
+        """Let `write` run as for `run`, in a temporary folder, and drop all that it wrote."""
+        self._files.is_dry = True
+        self._files.open()
+        try:
+            write()
+        finally:
+            self._files.close(published=False, keep=False)
+
     def __enter__(self) -> Self:
         self._process, self._stdout = os.getpid(), sys.stdout
         self._files.open()

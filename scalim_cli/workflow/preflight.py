@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import TypeVar
 
 from scalim_cli.engine.job import refuse_unknown_ids
-from scalim_cli.errors import ConfigError, ScalimError, listed, near_names, raise_any
+from scalim_cli.errors import ConfigError, ScalimError, listed, near_names, raise_any, unknown_name
 from scalim_cli.ir.graph import Cycle, dependency_order
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.ir.secrets import Secrets, secrets_of
@@ -44,12 +44,20 @@ class PreparedWorkflow:
     inputs: Inputs
     meta: MetaSheets
 
+    def up_to(self, run_id: str) -> PreparedWorkflow:
+        """With only that run and those that it needs."""
+        if run_id not in self.nodes:
+            raise unknown_name("run", run_id, self.nodes)
+        kept = set(dependency_order(self.needs, [run_id]))
+        nodes = {name: node for name, node in self.nodes.items() if name in kept}
+        return replace(self, nodes=nodes, needs={name: self.needs[name] for name in nodes})
+
 
 def prepare_workflow(
     workflow: Workflow, policy: Policy, link: Link, exec_id: str, notices: Notices
 ) -> PreparedWorkflow:
     today = date.today()
-    _refuse_unknown_ids(workflow, policy)
+    refuse_unfit_policy(workflow, policy)
     known = {key: variables_known(demand) for key, demand in workflow.demands.items()}
     all_known = set(variables_used(workflow.resources)).union(*known.values())
     plans = plan_runs(workflow, policy)
@@ -131,7 +139,7 @@ def _nodes(plans: Mapping[str, RunPlan], link: Link, today: date, secrets: Secre
     return _for_each(plans, node_of)
 
 
-def _refuse_unknown_ids(workflow: Workflow, policy: Policy) -> None:
+def refuse_unfit_policy(workflow: Workflow, policy: Policy) -> None:
     """An id at the top of the policy must match in some demand, and one in a patch in that run's."""
     books = [resource.id.name for resource in workflow.resources if resource.id.kind == "book"]
     refuse_unknown_ids(policy, list(workflow.demands.values()), books)

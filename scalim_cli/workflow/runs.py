@@ -18,6 +18,7 @@ from scalim_cli.engine.runner import execute
 from scalim_cli.errors import RunError, ScalimError, describe_exception
 from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, WorkflowNodeStart
+from scalim_cli.formats.base import Destination
 from scalim_cli.ir.sources import Source
 from scalim_cli.policy import Policy
 from scalim_cli.publish.closing import OutputResult
@@ -41,7 +42,9 @@ class Runs:
         policy: Policy,
         ids: tuple[str, str],
         components_of: Callable[[str], Sequence[Component]],
+        watched: Callable[[str, Destination], Destination] = lambda name, destination: destination,
     ) -> None:
+        self._watched = watched
         self._hubs: dict[str, Hub] = {}
         self._prepared, self._policy, self._ids = prepared, policy, ids
         self._components_of = components_of
@@ -156,7 +159,8 @@ class Runs:
             node = for_loaders(waiting, self._facts.value_of, self._copier(hub))
         run = Run(node.job, node.scope, hub, self._services(node, hub, waiting))
         taps = self._rows.taps(node.id, node.passes_on, publication.scratch)
-        outcome = execute(run, publication.destination(node.id, hub.notices), taps=taps, start=self._start)
+        destination = self._watched(node.id, publication.destination(node.id, hub.notices))
+        outcome = execute(run, destination, taps=taps, start=self._start)
         self._prepared.meta.note(run, outcome)
         outputs = [
             OutputResult(

@@ -79,6 +79,7 @@ def validate(
     paths: Paths,
     type: FileType = "auto",
     workflow: Workflow = None,
+    policy: PolicyFile = None,
     path_alias: PathAlias = None,
     roots: Roots = None,
     schema: SchemaFile = None,
@@ -89,7 +90,7 @@ def validate(
     """Report every fault in files or folders, without running anything. Example: scalim validate reports/"""
     aliases = path_aliases(path_alias)
     options = {"type": type, "workflow": workflow, "path_aliases": aliases, "allowed_yaml_roots": roots or ()}
-    _report("validate", paths, schema, "json" if as_json else format, verbose, options)
+    _report("validate", paths, schema, "json" if as_json else format, verbose, {**options, "policy": policy})
 
 
 def schema_validate(

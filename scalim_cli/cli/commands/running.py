@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from scalim_cli.events import Component
     from scalim_cli.policy import Policy
 
+Preview = Annotated[bool, typer.Option("--preview", help="Show each output's first rows; publish nothing.")]
+
 
 @contextmanager
 def _watching(
@@ -39,9 +41,7 @@ def run(
     flags: PolicyFlags,
     parallel_mode: options.ParallelMode = None,
     max_workers: options.MaxWorkers = None,
-    preview: Annotated[
-        bool, typer.Option("--preview", help="Show each output's first rows; publish nothing.")
-    ] = False,
+    preview: Preview = False,
     report: ReportFlags,
 ) -> None:
     """Build a report and publish it. Example: scalim run sales.yaml --var since=2025-01-01"""
@@ -76,6 +76,10 @@ def workflow(
     ] = None,
     parallel_mode: options.ParallelMode = None,
     max_workers: options.MaxWorkers = None,
+    preview: Preview = False,
+    only: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Preview one run, after those that it depends on.")
+    ] = None,
     report: ReportFlags,
 ) -> None:
     """Run several demands and publish all their files, or none. Example: scalim workflow month_end.yaml"""
@@ -97,10 +101,19 @@ def workflow(
         with _watching(policy, summary, lambda: WorkflowProgress(file.name, run_ids)) as components:
             with redirect_stdout(sys.stderr):  # A module may print as it is imported.
                 prepared = WorkflowRun(compiled, policy, components)
-            if report.json and prepared.publication.uses_standard_output:
+            if preview or only:
+                from scalim_cli.api.preview import preview_workflow
+
+                result, tables = preview_workflow(prepared, only)
+            elif report.json and prepared.publication.uses_standard_output:
                 raise typer.BadParameter("a report itself goes to standard output", param_hint="--json")
-            result = prepared.publish()
-        report_outcomes(result, summary)
+            else:
+                result = prepared.publish()
+        if preview or only:
+            from scalim_cli.cli.views.preview import print_preview
+
+            print_preview(tables)
+        report_outcomes(result, summary, is_preview=bool(preview or only))
 
 
 def stream(

@@ -25,7 +25,7 @@ def print_preview(tables: Sequence[PreviewTable]) -> None:
     out = console()
     seen: dict[str, int] = {}
     for table in tables:
-        name = table.output.name
+        name = "/".join(filter(None, [table.run_id, table.output.name]))
         seen[name] = seen.get(name, 0) + 1
         if seen[name] <= _PARTS_SHOWN:
             part = f" for {shown(table.part.value)}" if table.part else ""

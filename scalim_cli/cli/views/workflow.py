@@ -30,14 +30,14 @@ _BAR_WIDTH = 20
 _INTEREST = {"running": 0, "failed": 1, "waiting": 2, "ok": 3, "cancelled": 4}
 
 
-def report_outcomes(result: WorkflowResult, summary: Summary) -> None:
+def report_outcomes(result: WorkflowResult, summary: Summary, *, is_preview: bool) -> None:
     """Raises the failed runs' errors, if there are any."""
     summary.extra.update(exec_id=result.exec_id, runs=list(map(_json, result.outcomes)))
     # The events told what each run wrote; the result tells what of that is in the files.
     summary.outputs = [
         OutputTargetEnd(name, str(path) if path else None, sheet, rows, outcome.result.duration)
         for outcome in result.outcomes
-        if outcome.result
+        if outcome.result and not is_preview
         for name, path, sheet, rows in outcome.result.outputs
     ]
     if not summary.quiet:
