@@ -71,6 +71,12 @@ class ArrowColumn(Column):
             return pa.repeat(pa.scalar(self.array.type.scale, pa.int8()), len(self))
         return self.scales
 
+    def places(self) -> int:
+        """The most decimal places that any of its Decimals has."""
+        if self.scales is not None:
+            return pc.max(self.scales.filter(self.array.is_valid())).as_py() or 0
+        return self.array.type.scale if self.kind is Decimal else 0
+
     def weight(self) -> int:
         return int(self.array.nbytes) + len(self) * ((self.scales is not None) + 8 * bool(self.blanks))
 

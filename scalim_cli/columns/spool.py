@@ -19,7 +19,7 @@ def open_to_append(path: str | Path) -> BinaryIO:
     return open(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
 
 
-def append_bytes(path: str | Path, data: bytes) -> None:
+def append_bytes(path: str | Path, data: bytes | memoryview) -> None:
     """Open, write and close, since a run may fill more files in turn than it may hold open."""
     with open_to_append(path) as file:
         file.write(data)

@@ -19,6 +19,7 @@ Role = Literal["data", "subtotal", "total"]
 Position = tuple[int, int]  # Of the output among all, and of the sheet among those of its values.
 
 _PIECE_CELLS = 36_000
+_NATIVE_PIECE_CELLS, _NATIVE_PIECE_BYTES = 150_000, 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,5 +137,10 @@ def colors_of(batch: Batch, position: int) -> list[Color | None]:
 
 def pieces_of(batch: Batch) -> Iterator[Batch]:
     """A `table_batch` in even pieces, so that the text made from each is small, whatever the batch size."""
-    pieces = ceil(len(batch) / max(_PIECE_CELLS // len(cells_of(batch)), 32))
+    cells = cells_of(batch)
+    native = [column for column in cells if column.is_native]
+    share = len(native) / _NATIVE_PIECE_CELLS + (len(cells) - len(native)) / _PIECE_CELLS
+    most_rows = int(1 / share) if native else _PIECE_CELLS // len(cells)
+    weight = sum(column.weight() for column in native if str in column.types)
+    pieces = max(ceil(len(batch) / max(most_rows, 32)), ceil(weight / _NATIVE_PIECE_BYTES))
     return resized([batch], pieces and ceil(len(batch) / pieces))

@@ -9,15 +9,19 @@ from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.spool import append_bytes
+from scalim_cli.formats.background import Appender, Bytes, Pending, made
 from scalim_cli.formats.base import FileWriter, Role, Section, TableDescription, cells_of
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import (
+    FORMULA_STARTS,
+    NEVER_IN_NUMBERS,
+    PLAIN_NUMBER,
     check_encodable,
     json_string,
     json_text,
@@ -30,10 +34,7 @@ from scalim_cli.formats.text import (
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.values.types import NUMBERS, SCALARS
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _FORMULA_AFTER_NUL = re.compile(r"\0[=+\-@\t\r]")
-_PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_NEVER_IN_NUMBERS = ",;\t|"
 _NOT_TEXT = SCALARS - {str}
 
 
@@ -52,8 +53,31 @@ class LineEncoder(ABC):
 
     def encode(self, batch: Batch, origin: Origin) -> bytes:
         """The lines of a `table_batch` that has at least one row."""
-        cells = enumerate(cells_of(batch))
-        return self._bytes([self.texts(column, position, origin) for position, column in cells], origin)
+        return bytes(made(self.prepare(batch, origin)))
+
+    def prepare(self, batch: Batch, origin: Origin) -> Bytes | Pending:
+        """As `encode`, but Arrow columns are only checked, and spelling them is left for later."""
+        columns = cells_of(batch)
+        if not any(column.is_native for column in columns):
+            return self._bytes([self.texts(column, at, origin) for at, column in enumerate(columns)], origin)
+        from scalim_cli.formats import native
+
+        cells = [
+            native.spellable(column) or self.texts(column, at, origin) for at, column in enumerate(columns)
+        ]
+        try:
+            arrays = [native.strings(item) if isinstance(item, list) else item for item in cells]
+            if codecs.lookup(self._resource.encoding).name not in ("utf-8", "utf-8-sig"):
+                return self._encoder.encode(str(self._native_lines(arrays), "utf-8"))
+        except UnicodeEncodeError:  # The list form names the cell.
+            texts = [
+                item if isinstance(item, list) else self.texts(item, at, origin)
+                for at, item in enumerate(cells)
+            ]
+            return self._bytes(texts, origin)
+        if mark := self._encoder.encode(""):
+            return mark + self._native_lines(arrays)
+        return Pending(partial(self._native_lines, arrays), len(batch) * len(columns))
 
     def _bytes(self, columns: list[list[str]], origin: Origin) -> bytes:
         try:
@@ -73,6 +97,10 @@ class LineEncoder(ABC):
     @abstractmethod
     def _lines(self, columns: list[list[str]]) -> str: ...
 
+    @abstractmethod
+    def _native_lines(self, columns: list[Any]) -> memoryview:
+        """The lines in UTF-8."""
+
 
 class CsvEncoder(LineEncoder):
     """Rows as CSV: minimal quoting and CRLF, as `csv.writer` gives, but decided a column at a time."""
@@ -88,7 +116,7 @@ class CsvEncoder(LineEncoder):
         if texts is None:
             texts = origin.convert(position, self._cell, values)
             warn_of_infinities(values, position, origin)
-        elif kinds <= NUMBERS and self._resource.delimiter in _NEVER_IN_NUMBERS:
+        elif kinds <= NUMBERS and self._resource.delimiter in NEVER_IN_NUMBERS:
             return texts
         return self._quoted(texts, "".join(texts))
 
@@ -122,10 +150,15 @@ class CsvEncoder(LineEncoder):
             return "\r\n".join([text or '""' for text in columns[0]]) + "\r\n"
         return "\r\n".join(map(self._resource.delimiter.join, zip(*columns, strict=True))) + "\r\n"
 
+    def _native_lines(self, columns: list[Any]) -> memoryview:
+        from scalim_cli.formats.native import csv_lines
+
+        return csv_lines(columns, self._resource.delimiter, self._resource.allow_formulas)
+
 
 def _guarded(text: str) -> str:
     """Keep a spreadsheet program from running the text as a formula."""
-    return "'" + text if text.startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text) else text
+    return "'" + text if text.startswith(FORMULA_STARTS) and not PLAIN_NUMBER.fullmatch(text) else text
 
 
 class JsonlEncoder(LineEncoder):
@@ -152,25 +185,34 @@ class JsonlEncoder(LineEncoder):
         template = "{" + ", ".join(pairs) + "}\n"
         return "".join(map(template.__mod__, zip(*columns, strict=True)))
 
+    def _native_lines(self, columns: list[Any]) -> memoryview:
+        from scalim_cli.formats.native import json_lines
+
+        return json_lines(columns, self._headers)
+
 
 class LineFile(FileWriter):
     """A file of lines, each written as it comes."""
 
     encoder: type[LineEncoder]
-    _lines: LineEncoder | None = None
+
+    def __init__(self, resource: Resource, path: Path, scratch: Path, name: object) -> None:
+        super().__init__(resource, path, scratch, name)
+        self._lines: LineEncoder | None = None
+        self._end = Appender(path)
 
     def begin(self, table: TableDescription, origin: Origin) -> Section:
         self._lines = self._lines or self.encoder(self.resource, table.headers)
         if table.header:
-            append_bytes(self.path, self._lines.header(origin))
+            self._end.append(self._lines.header(origin))
         return self
 
     def write(self, batch: Batch, role: Role, origin: Origin) -> None:
         assert self._lines
-        append_bytes(self.path, self._lines.encode(batch, origin))
+        self._end.append(self._lines.prepare(batch, origin))
 
     def finish(self) -> None:
-        """Every line is already in the file."""
+        self._end.wait()
 
 
 class CsvFile(LineFile):

@@ -11,7 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.spool import Spool
 from scalim_cli.formats.base import FileWriter, Role, Section, TableDescription, cells_of
 from scalim_cli.formats.origin import Origin
@@ -30,7 +32,7 @@ class ParquetFile(FileWriter):
 
     def __init__(self, resource: Resource, path: Path, scratch: Path, name: object) -> None:
         super().__init__(resource, path, scratch, name)
-        self._waiting: Spool[list[list[Any]]] = Spool(scratch, name)
+        self._waiting: Spool[list[Column]] = Spool(scratch, name)
         self._profiles: list[_Profile] = []
 
     def begin(self, table: TableDescription, origin: Origin) -> Section:
@@ -39,8 +41,12 @@ class ParquetFile(FileWriter):
         return self
 
     def write(self, batch: Batch, role: Role, origin: Origin) -> None:
-        columns = []
+        columns: list[Column] = []
         for position, column in enumerate(cells_of(batch)):
+            if isinstance(column, ArrowColumn):
+                self._profiles[position].see_native(column)
+                columns.append(column)
+                continue
             values, kinds = column.to_list(), kinds_in(column)
             if not kinds <= SCALARS or (str in kinds and not (len(kinds) == 1 and _is_utf8(values))):
                 values = origin.convert(position, _storable, values)
@@ -48,7 +54,7 @@ class ParquetFile(FileWriter):
             self._profiles[position].see([value for value in values if value is not None], kinds)
             if self._profiles[position].too_long:  # It will be text, which has a limit of its own.
                 origin.convert(position, scalar_text, values)
-            columns.append(values)
+            columns.append(Column(values))
         self._waiting.append(columns)
 
     def finish(self) -> None:
@@ -56,7 +62,8 @@ class ParquetFile(FileWriter):
         mixed = {at: p for at, p in enumerate(self._profiles) if p.wants_decimal and p.kinds != {Decimal}}
         for columns in self._waiting if mixed else ():
             for position, profile in mixed.items():
-                profile.count_digits([_decimal(value) for value in columns[position] if value is not None])
+                values = columns[position].to_list()
+                profile.count_digits([_decimal(value) for value in values if value is not None])
         types = [profile.arrow_type() for profile in self._profiles]
         for position, (profile, kind) in enumerate(zip(self._profiles, types, strict=True)):
             if kind == pa.string() and profile.kinds - {str}:
@@ -70,18 +77,19 @@ class ParquetFile(FileWriter):
         self._waiting.discard()
 
     def _row_groups(self, schema: Any) -> Iterator[Any]:
+        """Groups of one size, each in one piece, so that the file is the same however its rows came."""
         size = max(_GROUP_CELLS // len(schema), 1_000)
         batches, rows = [], 0
         for columns in self._waiting:
-            triples = zip(self._profiles, columns, schema.types, strict=True)
-            arrays = [pa.array(profile.converted(values, kind), kind) for profile, values, kind in triples]
+            arrays = list(map(_Profile.array, self._profiles, columns, schema.types))
             batches.append(pa.record_batch(arrays, schema=schema))
             rows += len(columns[0])
-            if rows >= size:
-                yield pa.Table.from_batches(batches)
-                batches, rows = [], 0
-        if batches:
-            yield pa.Table.from_batches(batches)
+            while rows >= size:
+                table = pa.Table.from_batches(batches)
+                yield table[:size].combine_chunks()
+                batches, rows = table[size:].to_batches(), rows - size
+        if rows:
+            yield pa.Table.from_batches(batches).combine_chunks()
 
 
 class _Profile:
@@ -109,6 +117,17 @@ class _Profile:
                 self._untypable |= has_zone(group)
             elif kind is timedelta:
                 self._untypable |= max(map(abs, group)) > _LONGEST_SPAN
+
+    def see_native(self, column: ArrowColumn) -> None:
+        if column.array.null_count == len(column):
+            return
+        self.kinds.add(column.kind)
+        if column.kind is Decimal:
+            wholes = (number.adjusted() + 1 for number in column.extremes())
+            self._whole_digits = max(self._whole_digits, *wholes)
+            self._scale = max(self._scale, column.places())
+        elif column.kind in (int, datetime):
+            self.see(list(column.extremes()), frozenset({column.kind}))
 
     def count_digits(self, numbers: list[Decimal]) -> None:
         if not all(map(Decimal.is_finite, numbers)):
@@ -146,7 +165,15 @@ class _Profile:
         simple = {bool: pa.bool_(), date: pa.date32(), time: pa.time64("us"), timedelta: pa.duration("us")}
         return simple.get(next(iter(self.kinds)), pa.string()) if len(self.kinds) == 1 else pa.string()
 
-    def converted(self, values: list[Any], arrow_type: Any) -> list[Any]:
+    def array(self, column: Column, arrow_type: Any) -> Any:
+        if isinstance(column, ArrowColumn) and self.kinds == {column.kind}:
+            if column.array.type == arrow_type:
+                return column.array
+            if column.kind is Decimal and pa.types.is_decimal128(arrow_type):
+                return column.array.cast(arrow_type)
+        return pa.array(self._converted(column.to_list(), arrow_type), arrow_type)
+
+    def _converted(self, values: list[Any], arrow_type: Any) -> list[Any]:
         convert: Callable[[Any], Any]
         if arrow_type == pa.string() and self.kinds - {str}:
             convert = scalar_text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
@@ -19,6 +20,10 @@ _MAX_EXPONENT = 100_000
 _HOUR = timedelta(hours=1)
 INFINITIES = (float("inf"), float("-inf"))
 INFINITY_WARNING = ("infinity", "infinity is written as text")
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+NEVER_IN_NUMBERS = ",;\t|"  # Nor in the dates and times of an Arrow column.
 
 json_string: Callable[[str], str] = json.encoder.encode_basestring
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.batch import Batch, joined
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.spool import Spool
 from scalim_cli.errors import RunError, writing
@@ -29,6 +29,7 @@ from scalim_cli.planner.write_order import TablePlan, WriteOrder, WriteStep, col
 from scalim_cli.publish.files import Files, StagedFile, part_key
 
 _GATHERED_CELLS = 250_000
+_NATIVE_FROM_ROWS = 16  # An Arrow array takes about as much memory as so many cells of a list.
 
 
 def aligned(batch: Batch, picks: Sequence[int | None] | None) -> Batch:
@@ -86,18 +87,25 @@ class Waiting:
 class Gathering:
     """A table writer that joins small batches, or one spread over 1,000 files would go a row at a time.
 
-    It holds bare lists, because a Column for each cell would take many times the memory.
+    It holds bare lists, because a Column for each cell would take many times the memory. Arrow columns of
+    more than a few rows stay as they are.
     """
 
     def __init__(self, writer: TableWriter, destination: RunDestination) -> None:
         self._writer = writer
         self._destination = destination
         self._lists: dict[str, list[Any]] = {}
+        self._batches: list[Batch] = []  # These come before the lists.
 
     def write(self, batch: Batch, role: Role = "data") -> None:
         if role != "data":
             self.flush()
             self._writer.write(batch, role)
+            return
+        if len(batch) >= _NATIVE_FROM_ROWS and any(column.is_native for column in batch.columns.values()):
+            self._close_lists()
+            self._batches.append(batch)
+            self._destination.note_gathered(self, sum(map(_cells_worth, batch.columns.values())))
             return
         if not self._lists:  # All of an output's data has the same columns and highlights.
             self._lists = {name: [] for name in batch.columns}
@@ -110,9 +118,20 @@ class Gathering:
         self._writer.close()
 
     def flush(self) -> None:
+        self._close_lists()
+        if batches := self._batches:
+            self._batches = []
+            self._writer.write(joined(batches))
+
+    def _close_lists(self) -> None:
         if columns := {name: Column(values) for name, values in self._lists.items()}:
             self._lists = {}
-            self._writer.write(Batch(range(len(columns["0"])), columns=columns))
+            self._batches.append(Batch(range(len(columns["0"])), columns=columns))
+
+
+def _cells_worth(column: Column) -> int:
+    """How many cells of a list take as much memory."""
+    return _NATIVE_FROM_ROWS + column.weight() // 50 if column.is_native else len(column)
 
 
 @dataclass(slots=True, eq=False)

@@ -32,6 +32,8 @@ from scalim_cli.planner.totals import totalled_fields
 
 _WRITTEN_AT_ONCE = 2000
 
+_LIFT_ROWS = 250  # With fewer, a call of Arrow costs more than it saves.
+
 
 class Branch(ABC):
     """A running branch. Give it every batch, then `drain` every branch of the run, then `finish` each."""
@@ -74,6 +76,7 @@ class Branch(ABC):
             (item, Formula(run, item.when, Subject.of_output(output, "highlight", item.when.at)))
             for item in output.highlights
         ]
+        self._cells = 0
         self._checkers = [OutputChecker(run, output, check) for check in checks_of(run.job.demand, output)]
 
     @property
@@ -134,8 +137,19 @@ class Branch(ABC):
         names = [column.field for column in self.output.columns]
         colors = self._colors(batch)
         fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
-        writer.write(table_batch([batch[name].plain() for name in names], fills))
+        cells = [batch[name].plain() for name in names]
+        self._cells += len(batch) * len(cells)
+        if self._pays_to_lift(len(batch)):
+            from scalim_cli.formats.native import lifted
+
+            cells = list(map(lifted, cells))
+        writer.write(table_batch(cells, fills))
         self._rows[key] += len(batch)
+
+    def _pays_to_lift(self, rows: int) -> bool:
+        """Whether the output has proved large enough for its lists to be spelt in Arrow."""
+        native = self._run.native
+        return bool(native and self._cells > native.from_cells and rows >= min(native.most_rows, _LIFT_ROWS))
 
     def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:
         names = [column.field for column in self.output.columns[1:]]

@@ -15,6 +15,8 @@ from xlsxwriter.utility import xl_col_to_name
 from xlsxwriter.worksheet import FUTURE_FUNCTIONS
 
 from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.formats.background import Pending
 from scalim_cli.formats.base import Role
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import kinds_in
@@ -81,7 +83,7 @@ def stored_formula(formula: str) -> str:
 
 
 # A row is its strands side by side. Each is the same text in every row, or has a text per row.
-Strand = str | list[str]
+Strand = str | list[str] | Any  # Or it is made by the native form.
 
 _CLOSE = "</v></c>"
 _AFTER_STYLE: dict[Kind, str] = {"text": ' t="s"><v>', "boolean": ' t="b"><v>', "formula": ">", "blank": "/>"}
@@ -89,8 +91,12 @@ _FORMULA_WIDTH = 12
 _INDENT = 1
 
 
-def weave(strands: Sequence[Strand], rows: int) -> bytes:
+def weave(strands: Sequence[Strand], rows: int) -> bytes | Pending:
     """Lay the strands out in one flat list and join it once, so that no Python code runs per cell."""
+    if not all(isinstance(strand, str | list) for strand in strands):
+        from scalim_cli.formats.xlsx import native
+
+        return native.weave(strands, rows)
     row: list[str] = []
     varying: dict[int, list[str]] = {}
     for strand in strands:
@@ -144,6 +150,11 @@ class ColumnCells:
         self, column: Column, fills: Sequence[Color | None], rows: list[str], role: Role, origin: Origin
     ) -> list[Strand]:
         """The XML of the cells in these `rows`. This is the one place where a column becomes text."""
+        if column.is_native and role == "data":
+            if any(fills):
+                decline("writing a column of a sheet", "it is highlighted")
+            elif (strands := self._native_strands(column, rows)) is not None:
+                return strands
         values, kinds = column.to_list(), kinds_in(column)
         present = values
         if kinds == {str}:
@@ -169,6 +180,17 @@ class ColumnCells:
         if not text:
             return style + "/>"
         return f'{style} t="s"><v>{self._strings.numbers([text], [text])[0]}{_CLOSE}'
+
+    def _native_strands(self, column: Column, rows: list[str]) -> list[Strand] | None:
+        from scalim_cli.formats.xlsx import native
+
+        if not (found := native.uniform(column, self._numbers, self._uniform)):
+            return None
+        kind, texts = found
+        if kind == "blank":
+            return []
+        strands = [self._start, rows, self._opening(kind, None, "data"), texts, _CLOSE]
+        return [native.Gapped(strands)] if texts.null_count else strands
 
     def _plain_strands(
         self, values: list[Any], kind: Kind, texts: list[str], rows: list[str], role: Role

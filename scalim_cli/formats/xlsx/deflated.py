@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import shutil
 import zlib
-from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from threading import Thread
-from typing import IO, BinaryIO
+from typing import IO
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile, ZipInfo
 
-from scalim_cli.columns.spool import append_bytes, open_to_append
+from scalim_cli.columns.spool import append_bytes
+from scalim_cli.formats.background import Appender, Bytes, Pending, made
 
 _CHUNK = 256 * 1024
 _ALL_ONES = 0xFFFFFFFF
@@ -28,39 +28,41 @@ class Deflated:
         self._packed = path
         self._loose = path.with_name(path.name + ".loose")  # Too few bytes, so far, to compress well.
         self._loose_size = 0
-        self._size = 0
-        self._crc = 0
-        self._workers: deque[Thread] = deque()
-        self._failure: BaseException | None = None
+        self._size = self._crc = 0  # Of the bytes that are packed.
+        self._end = Appender(path)
 
-    def append(self, data: bytes) -> None:
+    def append(self, data: Bytes | Pending) -> None:
+        if not (isinstance(data, Pending) and data.is_large):
+            data = made(data)
+            if self._loose_size + len(data) < _CHUNK:
+                if not self._loose_size:
+                    self._loose.touch()
+                append_bytes(self._loose, data)
+                self._loose_size += len(data)
+                return
+        if not self._end.has_started:
+            self._packed.touch()
+        self._end.start(partial(_pack, self._take_loose(), data), self._counted)
+
+    def _counted(self, piece: tuple[Bytes, bytes]) -> bytes:
+        data, packed = piece
         self._size += len(data)
         self._crc = zlib.crc32(data, self._crc)
-        if self._loose_size + len(data) < _CHUNK:
-            if not self._loose_size:
-                self._loose.touch()
-            append_bytes(self._loose, data)
-            self._loose_size += len(data)
-            return
-        data = self._take_loose() + data
-        if len(data) == self._size:
-            self._packed.touch()
-        self._wait(leaving=1)
-        worker = Thread(target=self._pack, args=(data, open_to_append(self._packed), list(self._workers)))
-        worker.start()
-        self._workers.append(worker)
+        return packed
 
     def copy_to(self, member: IO[bytes], crc: int) -> int:
         """Write the compressed bytes after some whose CRC is `crc`. Gives the CRC of both."""
-        self._wait(leaving=0)
-        if self._size > self._loose_size:
+        self._end.wait()
+        if self._end.has_started:
             with self._packed.open("rb") as packed:
                 shutil.copyfileobj(packed, member, _CHUNK)
-        member.write(_deflate(self._take_loose(), zlib.Z_SYNC_FLUSH))
-        return _joined_crc(crc, self._crc, self._size)
+        loose = self._take_loose()
+        member.write(_deflate(loose, zlib.Z_SYNC_FLUSH))
+        return zlib.crc32(loose, _joined_crc(crc, self._crc, self._size))
 
     def __len__(self) -> int:
-        return self._size
+        self._end.wait()
+        return self._size + self._loose_size
 
     def _take_loose(self) -> bytes:
         if not self._loose_size:
@@ -69,22 +71,10 @@ class Deflated:
         self._loose.unlink()
         return data
 
-    def _pack(self, data: bytes, file: BinaryIO, earlier: list[Thread]) -> None:
-        try:
-            with file:
-                packed = _deflate(data, zlib.Z_SYNC_FLUSH)
-                for worker in earlier:
-                    worker.join()
-                file.write(packed)
-        except BaseException as error:
-            self._failure = error
 
-    def _wait(self, leaving: int) -> None:
-        while len(self._workers) > leaving:
-            self._workers[0].join()
-            self._workers.popleft()
-        if self._failure:
-            raise self._failure
+def _pack(loose: bytes, more: Bytes | Pending) -> tuple[Bytes, bytes]:
+    data = loose + made(more) if loose else made(more)
+    return data, _deflate(data, zlib.Z_SYNC_FLUSH)
 
 
 def add_member(book: ZipFile, name: str, parts: Sequence[bytes | Deflated]) -> None:
@@ -108,7 +98,7 @@ def add_member(book: ZipFile, name: str, parts: Sequence[bytes | Deflated]) -> N
     book.fp.seek(end)
 
 
-def _deflate(data: bytes, ending: int) -> bytes:
+def _deflate(data: Bytes, ending: int) -> bytes:
     compressor = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
     return compressor.compress(data) + compressor.flush(ending)
 

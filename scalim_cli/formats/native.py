@@ -1,0 +1,172 @@
+"""Arrow columns as text, and as CSV and JSON lines: the bytes that `text.py` and `lines.py` give for lists.
+
+Most columns need no quotes or escapes, which one look at their bytes tells. Only then are rows searched.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from math import isinf
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn, lift
+from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.formats.text import (
+    FORMULA_STARTS,
+    NEVER_IN_NUMBERS,
+    PLAIN_NUMBER,
+    json_string,
+    scalar_text,
+)
+from scalim_cli.values.types import NONE
+
+Cells: TypeAlias = ArrowColumn | pa.Array  # Values, or the texts that the list form has made of them.
+
+_QUICK_TO_LIFT = {int, float, bool, str, date}
+_ESCAPED_IN_JSON = ["\\", '"', *map(chr, range(32))]  # The backslash first, as the others add some.
+
+
+def lifted(column: Column) -> Column:
+    """The column in Arrow, where lifting it and spelling it there is quicker than spelling its list."""
+    return lift(column) or column if column.types - NONE <= _QUICK_TO_LIFT else column
+
+
+def strings(texts: list[str]) -> pa.Array:
+    return pa.array(texts, pa.string())
+
+
+@lru_cache(maxsize=4096)
+def constant(text: str) -> pa.Scalar:
+    """Given a bare `str`, a kernel takes longer to find its type than to join a thousand rows."""
+    return pa.scalar(text, pa.string())
+
+
+def side_by_side(*parts: str | pa.Array, between: str = "", blank: str | None = None) -> pa.Array:
+    """Each row's parts, joined. A blank part reads as `blank`, or else leaves the row blank."""
+    arguments = [constant(part) if isinstance(part, str) else part for part in (*parts, between)]
+    options = None if blank is None else pc.JoinOptions("replace", blank)
+    return pc.call_function("binary_join_element_wise", arguments, options)
+
+
+def bytes_of(texts: pa.Array) -> memoryview:
+    """All the texts end to end, where they lie. A blank row may add some, unless `side_by_side` made it."""
+    _, offsets, data = texts.buffers()
+    if not (data and len(texts)):
+        return memoryview(b"")
+    ends = memoryview(offsets)[: 4 * (texts.offset + len(texts) + 1)].cast("i")
+    return memoryview(data)[ends[texts.offset] : ends[-1]]
+
+
+def _found_in(texts: pa.Array, signs: Sequence[str]) -> list[str]:
+    data = bytes(bytes_of(texts))
+    return [sign for sign in signs if sign.encode() in data]
+
+
+def _changed(texts: pa.Array, rows: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """The texts, with `change` applied to those for which `rows` is true."""
+    return pc.replace_with_mask(texts, rows, change(texts.filter(rows))) if rows.true_count else texts
+
+
+def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.Array:
+    """Each value's `scalar_text`, with blanks left blank. `spell` takes the very large and small numbers."""
+    array, kind = column.array, column.kind
+    if kind is bool:
+        return pc.if_else(array, constant("True"), constant("False"))
+    texts = array.cast(pa.string())
+    if kind is datetime or kind is time:
+        return pc.replace_substring(texts, ".000000", "")
+    if kind is not float and kind is not Decimal:
+        return texts
+    # Arrow and Python turn to exponents at different sizes.
+    signs = _found_in(texts, ["e", "0.0000"] if kind is float else ["E"])
+    odd = pc.match_substring_regex(texts, r"e|E|^-?0\.0000") if signs else None
+    if kind is float:
+        texts = _changed(texts, pc.equal(pc.floor(array), array), lambda whole: side_by_side(whole, ".0"))
+    elif column.scales is not None:
+        texts = _at_own_scales(texts, column.scales, array.type.scale)
+    if odd is None:
+        return texts
+    values = column.take(ArrowColumn(odd).true_at()).to_list()
+    return _changed(texts, odd, lambda _: strings(list(map(spell, values))))
+
+
+def _at_own_scales(texts: pa.Array, scales: pa.Array, most: int) -> pa.Array:
+    own = texts
+    for scale in pc.unique(scales).drop_null().to_pylist():
+        if scale < most:
+            shorter = pc.binary_slice(texts.view(pa.binary()), 0, scale - most - (scale == 0))
+            own = pc.if_else(pc.equal(scales, scale), shorter.view(pa.string()), own)
+    return own
+
+
+def spellable(column: Column) -> ArrowColumn | None:
+    """The column, if it is in Arrow and holds nothing that the list form would warn of."""
+    if not isinstance(column, ArrowColumn):
+        return None
+    if column.kind is float and any(map(isinf, filter(None, column.extremes()))):
+        decline("writing a column", "it holds an infinity")
+        return None
+    return column
+
+
+def csv_lines(columns: Sequence[Cells], delimiter: str, allow_formulas: bool) -> memoryview:
+    *others, last = (
+        _csv_cells(cells, delimiter, allow_formulas) if isinstance(cells, ArrowColumn) else cells
+        for cells in columns
+    )
+    if not others:  # Readers take an empty line for no row at all.
+        last = pc.if_else(pc.equal(last.fill_null(""), ""), '""', last)
+    last = side_by_side(last, "\r\n", blank="")
+    return bytes_of(side_by_side(*others, last, between=delimiter, blank=""))
+
+
+def _csv_cells(column: ArrowColumn, delimiter: str, allow_formulas: bool) -> pa.Array:
+    texts = spelt(column)
+    if column.kind is not str and delimiter in NEVER_IN_NUMBERS:
+        return texts
+    if column.kind is str and not allow_formulas and _found_in(texts, FORMULA_STARTS):
+        firsts = pc.binary_slice(texts.view(pa.binary()), 0, 1)
+        texts = _changed(texts, pc.is_in(firsts, strings(list(FORMULA_STARTS)).view(pa.binary())), _guarded)
+    if not (signs := _found_in(texts, [delimiter, '"', "\n", "\r"])):
+        return texts
+    rows = pc.match_substring(texts, signs[0])
+    for sign in signs[1:]:
+        rows = pc.or_(rows, pc.match_substring(texts, sign))
+    return _changed(texts, rows, _quoted)
+
+
+def _guarded(texts: pa.Array) -> pa.Array:
+    is_number = pc.match_substring_regex(texts, f"^{PLAIN_NUMBER.pattern}$")
+    return pc.if_else(is_number, texts, side_by_side("'", texts))
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    return side_by_side('"', pc.replace_substring(texts, '"', '""') if _found_in(texts, '"') else texts, '"')
+
+
+def json_lines(columns: Sequence[Cells], headers: Sequence[str]) -> memoryview:
+    parts: list[str | pa.Array] = []
+    for header, cells in zip(headers, columns, strict=True):
+        key = f"{', ' if parts else '{'}{json_string(header)}: "
+        parts += [key, _json_cells(cells) if isinstance(cells, ArrowColumn) else cells]
+    return bytes_of(side_by_side(*parts, "}\n", blank="null"))
+
+
+def _json_cells(column: ArrowColumn) -> pa.Array:
+    if column.kind is bool:
+        return column.array.cast(pa.string())
+    texts = spelt(column)
+    if column.kind in (int, float, Decimal):
+        return texts
+    if column.kind is datetime:
+        texts = pc.replace_substring(texts, " ", "T")
+    for sign in _found_in(texts, _ESCAPED_IN_JSON) if column.kind is str else ():
+        texts = pc.replace_substring(texts, sign, json_string(sign)[1:-1])
+    return side_by_side('"', texts, '"')

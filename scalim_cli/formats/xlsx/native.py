@@ -1,0 +1,80 @@
+"""Arrow columns as sheet XML: the bytes, widths and formats that `cells.py` gives for lists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn
+from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.formats.background import Pending
+from scalim_cli.formats.native import bytes_of, constant, side_by_side, spelt, strings
+from scalim_cli.formats.xlsx.values import EXACT_CENTS, EXACT_INTEGERS, Kind
+from scalim_cli.formats.xlsx.widths import Numbers
+from scalim_cli.values.types import NONE, Types
+
+Uniform = Callable[[list[object], Types], tuple[Kind, list[str]] | None]
+
+
+class Gapped:
+    """The strands of a column in which a blank row has no cell."""
+
+    def __init__(self, strands: Sequence[str | list[str] | pa.Array]) -> None:
+        self.strands = strands
+
+
+def uniform(column: Column, numbers: Numbers, list_form: Uniform) -> tuple[Kind, pa.Array] | None:
+    """The one kind of cell that suits the column, and each row's text. None leaves it to the list form."""
+    assert isinstance(column, ArrowColumn)
+    array = column.array
+    if column.kind is str:
+        array = pc.if_else(pc.equal(array, constant("")), pa.scalar(None, pa.string()), array)
+    if array.null_count == len(array):
+        return "blank", array
+    if column.kind in (int, float, Decimal):
+        if (texts := _number_texts(column, numbers)) is not None:
+            return "number", texts
+    else:  # Texts and dates repeat, so the list form need only see each once.
+        coded = array.dictionary_encode()
+        if found := list_form(coded.dictionary.to_pylist(), column.types - NONE):
+            return found[0], strings(found[1]).take(coded.indices)
+    decline("writing a column of a sheet", "it holds formulas, or values near Excel's limits")
+    return None
+
+
+def _number_texts(column: ArrowColumn, numbers: Numbers) -> pa.Array | None:
+    low, high = column.extremes()
+    limit = EXACT_CENTS if column.kind is Decimal else EXACT_INTEGERS
+    if not (-limit < low and high < limit):
+        return None
+    texts = spelt(column, str)
+    if column.kind is Decimal and b"E" in bytes(bytes_of(texts)):
+        return None
+    numbers.widen(low, high)
+    numbers.note(column.kind, column.places(), lambda: pc.max(pc.binary_length(texts)).as_py())
+    return texts
+
+
+def weave(strands: Sequence[str | list[str] | pa.Array | Gapped], rows: int) -> Pending:
+    arrays: dict[int, pa.Array] = {}  # The rows' numbers are one list, which stands in every cell.
+
+    def converted(strand: str | list[str] | pa.Array | Gapped) -> str | pa.Array:
+        if isinstance(strand, Gapped):
+            return side_by_side(*map(converted, strand.strands))
+        if not isinstance(strand, list):
+            return strand
+        if id(strand) not in arrays:
+            arrays[id(strand)] = strings(strand)
+        return arrays[id(strand)]
+
+    parts: list[str | pa.Array] = []
+    for part in map(converted, strands):
+        if isinstance(part, str) and parts and isinstance(parts[-1], str):
+            parts[-1] += part
+        else:
+            parts.append(part)
+    return Pending(lambda: bytes_of(side_by_side(*parts, blank="")), rows * len(parts) // 4)
