@@ -40,6 +40,24 @@ class _LateIds(Sequence[int]):
         return list, (self.ids,)
 
 
+class ColumnIds(Sequence[int]):
+    """Row ids that are held in a column, and so can stay in Arrow."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.column.to_list())
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return ColumnIds(self.column.slice(at.start, at.stop))
+        return self.column.to_list()[at]
+
+
 def _picked(row_ids: Sequence[int], places: Column) -> list[int]:
     return [row_ids[at] for at in places.to_list()]
 
@@ -118,6 +136,8 @@ class Batch:
 
     def take(self, positions: Sequence[int] | Column) -> Batch:
         places = positions if isinstance(positions, Column) else Column(list(positions), POSITIONS)
+        if isinstance(self.row_ids, ColumnIds):
+            return self._part(ColumnIds(self.row_ids.column.take(places)), lambda column: column.take(places))
         row_ids = _LateIds(len(places), partial(_picked, self.row_ids, places))
         return self._part(row_ids if places.is_native else row_ids.ids, lambda column: column.take(places))
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, time
 from functools import cmp_to_key, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from scalim_cli.columns.batch import Batch, joined
+from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.columns.spool import Spool
 from scalim_cli.engine.context import Subject
@@ -27,7 +27,12 @@ from scalim_cli.values.order import (
 from scalim_cli.values.periods import ORDER_HINT, TextSample, unordered_labels
 from scalim_cli.values.types import FIELD_TYPES, NONE, NUMBERS, kind_name
 
+if TYPE_CHECKING:
+    from scalim_cli.engine.native_sort import Key
+
 RUN_BYTES = 32 * 2**20
+_SPARE_ROWS = 10_000  # Under a limit, the best rows are picked out once this many more have come.
+_ROW_IDS = " row ids"  # While they are sorted, rows carry their ids as a column.
 _FAN_IN = 64  # Runs merged at once. Each is read in pieces of this share of a run, so a merge fits as well.
 
 
@@ -58,11 +63,15 @@ class SortRules:
             if key.field in self._orders and batch.types(key.field) <= FIELD_TYPES:
                 continue
             types = batch.types(key.field) - NONE
-            values = batch[key.field].to_list()
-            if key is self.keys[0] and str in types:
-                self._texts.add(values)
+            column = batch[key.field]
+            if key is self.keys[0] and str in types and not self._texts.is_full:
+                self._texts.add(column.distinct() if column.is_native else column.to_list())
+            if column.is_native:  # Its values are of one kind, so any one stands for all.
+                if (position := _first_present(column)) is not None:
+                    self._admit(key.field, column.at(position), batch, position)
+                continue
             is_uniform = types <= NUMBERS or (len(types) == 1 and types <= FIELD_TYPES - {datetime, time})
-            for position, value in enumerate(values):
+            for position, value in enumerate(column.to_list()):
                 if value is not None:
                     self._admit(key.field, value, batch, position)
                     if is_uniform:
@@ -84,11 +93,31 @@ class SortRules:
 
     def order(self, batch: Batch) -> Column:
         """The positions of the rows, in order."""
+        if any(batch[key.field].is_native for key in self.keys):
+            from scalim_cli.engine.native_sort import row_order
+
+            if (order := row_order([self._native_key(key, batch) for key in self.keys])) is not None:
+                return order
         columns = [
             (in_row_order(batch[key.field].to_list(), self._orders.get(key.field, ())), key.descending)
             for key in self.keys
         ]
         return Column(sort_positions(range(len(batch)), columns), POSITIONS)
+
+    def _native_key(self, key: SortKey, batch: Batch) -> Key:
+        from scalim_cli.engine.native_sort import Key
+
+        return Key(batch[key.field], self._orders.get(key.field, ()), key.descending)
+
+    def contenders(self, batch: Batch, last: Batch) -> Batch:
+        """The batch, perhaps without some of the rows that come after the one row of `last`."""
+        key = self.keys[0]
+        if not batch[key.field].is_native:
+            return batch
+        from scalim_cli.engine.native_sort import contenders
+
+        kept = contenders(self._native_key(key, batch), last[key.field])
+        return batch if kept is None else _taken(batch, kept)
 
     def compare(self, left: Sequence[Any], right: Sequence[Any]) -> int:
         for key, a, b in zip(self.keys, left, right, strict=True):
@@ -109,6 +138,41 @@ class SortRules:
         return 0
 
 
+def _first_present(column: Column) -> int | None:
+    if len(column) and column.at(0) is not None:
+        return 0
+    gaps = column.gaps()
+    first = next((at for at, gap in enumerate(gaps) if at != gap), len(gaps))
+    return first if first < len(column) else None
+
+
+def _numbered_afresh(columns: dict[str, Column]) -> Batch:
+    return Batch(range(len(columns[_ROW_IDS])), columns=columns)
+
+
+def _taken(batch: Batch, positions: Column) -> Batch:
+    return _numbered_afresh({field: column.take(positions) for field, column in batch.columns.items()})
+
+
+def _joined(batches: Sequence[Batch]) -> Batch:
+    fields = batches[0].columns
+    return _numbered_afresh({field: Column.concat([batch[field] for batch in batches]) for field in fields})
+
+
+def _carrying_ids(batch: Batch) -> Batch:
+    if not any(column.is_native for column in batch.columns.values()):
+        return _numbered_afresh({**batch.columns, _ROW_IDS: Column(list(batch.row_ids), POSITIONS)})
+    from scalim_cli.columns.native_keys import id_column
+
+    return _numbered_afresh({**batch.columns, _ROW_IDS: id_column(batch.row_ids)})
+
+
+def _with_own_ids(batch: Batch) -> Batch:
+    columns = dict(batch.columns)
+    ids = columns.pop(_ROW_IDS)
+    return Batch(ColumnIds(ids) if ids.is_native else ids.to_list(), columns=columns)
+
+
 class Sorter:
     """A sort in progress: the rows that wait in memory, and the sorted runs on disk."""
 
@@ -120,25 +184,38 @@ class Sorter:
         self._bytes = 0
         self._runs: list[Spool[Batch]] = []
         self._piece = 0  # Rows in a piece, settled by the first run.
+        self._rows = 0  # Of those that wait.
+        self._last: Batch | None = None  # A row that `limit` rows are known to reach.
 
     def add(self, batch: Batch) -> None:
         self.rules.check(batch)
-        self._waiting.append(batch)
-        self._bytes += 1000 + 100 * len(batch)  # What sorting it will take.
-        self._bytes += sum(column.weight() for column in batch.columns.values())
+        batch = _carrying_ids(batch)
+        self._hold(self.rules.contenders(batch, self._last) if self._last else batch)
+        if self._limit and self._rows >= 2 * self._limit + _SPARE_ROWS:
+            best = _joined(list(self._sorted_run()))
+            self._last = best.slice(-1)
+            self._hold(best)
         if self._bytes >= RUN_BYTES:
             self._spill()
 
+    def _hold(self, batch: Batch) -> None:
+        if batch:
+            self._waiting.append(batch)
+            self._rows += len(batch)
+            is_native = all(batch[key.field].is_native for key in self.rules.keys)
+            self._bytes += 1000 + (24 if is_native else 100) * len(batch)  # What sorting it will take.
+            self._bytes += sum(column.weight() for column in batch.columns.values())
+
     def _sorted_run(self) -> Iterator[Batch]:
-        waiting, self._waiting, self._bytes = self._waiting, [], 0
+        waiting, self._waiting, self._bytes, self._rows = self._waiting, [], 0, 0
         if not waiting:
             return
-        whole = joined(waiting)
+        whole = _joined(waiting)
         del waiting
         order = self.rules.order(whole).slice(0, self._limit)
         self._piece = self._piece or max(len(whole) // _FAN_IN, 16)
         for start in range(0, len(order), self._piece):
-            yield whole.take(order.slice(start, start + self._piece))
+            yield _taken(whole, order.slice(start, start + self._piece))
 
     def _spill(self) -> None:
         self._runs.append(self._spooled(self._sorted_run()))
@@ -152,6 +229,9 @@ class Sorter:
 
     def batches(self) -> Iterator[Batch]:
         """The rows in order, in batches of any size. With a limit, only that many are sure to be right."""
+        return map(_with_own_ids, self._in_order())
+
+    def _in_order(self) -> Iterator[Batch]:
         if not self._runs:
             return self._sorted_run()
         self._spill()
@@ -181,11 +261,11 @@ class Sorter:
                 if count := find(hi=1) and find():
                     ready.append(batch.slice(0, count))
                     heads[number] = batch.slice(count), rest
-            whole = joined(ready)
-            yield whole if len(ready) == 1 else whole.take(self.rules.order(whole))
+            whole = _joined(ready)
+            yield whole if len(ready) == 1 else _taken(whole, self.rules.order(whole))
         for run in runs:
             run.discard()
 
     def _topped_up(self, head: Batch, rest: Iterator[Batch]) -> Batch:
         more = next(rest, None) if len(head) <= self._piece // 2 else None
-        return head if more is None else joined([head, more]) if head else more
+        return head if more is None else _joined([head, more]) if head else more

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.batch import Batch, joined, resized
+from scalim_cli.columns.composite import parts_of
 from scalim_cli.columns.spool import Spool
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Grain, Metric
@@ -33,6 +33,7 @@ class DoubleCountWatch:
     """Watches one sum or average. Keys past `KEYS_IN_MEMORY` wait on disk, and are compared by `finish`.
 
     With `split_by`, each file may have a lookup row once. With no `scratch`, all keys stay in `seen`.
+    Native keys all stay in memory, as the table that they were found in does.
     """
 
     def __init__(
@@ -45,19 +46,58 @@ class DoubleCountWatch:
         scratch: Callable[[], Path] | None,
     ) -> None:
         self.grain = grain
-        self.seen: set[Any] = set()
+        self._seen: set[Any] = set()
         self._sources = tuple(sources)
         self._owner = owner
         self._metric = metric
         self._split_by = split_by
         self._scratch = scratch
         self._buckets: list[Spool[list[Any]]] = []
+        self._fields = [*grain, *filter(None, [split_by])]
+        self._native: list[Batch] | None = []  # The native keys, until the list form takes over.
+        self._native_rows = self._checked_rows = 0
+
+    @property
+    def seen(self) -> set[Any]:
+        self._leave_arrow()
+        return self._seen
 
     def see(self, batch: Batch) -> None:
+        if self._native is not None and all(parts_of(batch[hop])[0].is_native for hop in self.grain):
+            from scalim_cli.guards.native_double_counting import counted_rows
+
+            rows = counted_rows(batch, self._metric.fields[0], self._metric.kind == "avg", self.grain)
+            if rows is not None:
+                columns = {field: batch[field].take(rows) for field in self._fields}
+                self._native.append(
+                    Batch(range(self._native_rows, self._native_rows + len(rows)), columns=columns)
+                )
+                self._native_rows += len(rows)
+                if not rows:
+                    self._native.pop()
+                elif self._native_rows > 4 * self._checked_rows:
+                    self._check_natively()
+                return
         # However often a zero is added, the sum is the same. That does not hold for an average.
         counts = batch[self._metric.fields[0]].to_list()
         if self._metric.kind == "avg" or str in batch.types(self._metric.fields[0]):
             counts = [not is_blank(value) for value in counts]
+        self._see_rows(batch, counts)
+
+    def _check_natively(self) -> None:
+        if self._native and self._native_rows > self._checked_rows:
+            from scalim_cli.guards.native_double_counting import are_all_different
+
+            self._native, self._checked_rows = [joined(self._native)], self._native_rows
+            if not are_all_different(list(self._native[0].columns.values())):
+                self._leave_arrow()
+
+    def _leave_arrow(self) -> None:
+        batches, self._native = self._native or [], None
+        for batch in resized(batches, 1000):
+            self._see_rows(batch, [True] * len(batch))
+
+    def _see_rows(self, batch: Batch, counts: list[Any]) -> None:
         rows = compress(lookup_rows(batch, self.grain), counts)
         if self._split_by:
             pairs = zip(rows, compress(batch[self._split_by].keys(), counts), strict=True)
@@ -72,6 +112,7 @@ class DoubleCountWatch:
             self._spill()
 
     def finish(self) -> None:
+        self._check_natively()
         if self._buckets:
             self._spill()
         for bucket in self._buckets:
@@ -82,19 +123,21 @@ class DoubleCountWatch:
 
     def _spill(self) -> None:
         shares: list[list[Any]] = [[] for _ in self._buckets]
-        for key in self.seen:
+        for key in self._seen:
             shares[hash((key,)) % _BUCKETS].append(key)  # In a tuple, as a number is its own hash.
         for bucket, keys in zip(self._buckets, shares, strict=True):
             bucket.append(keys)
-        self.seen = set()
+        self._seen = set()
 
     def _admit(self, keys: Collection[Any], seen: set[Any]) -> None:
         fresh = set(keys)
         if len(fresh) == len(keys) and seen.isdisjoint(fresh):
             seen |= fresh
             return
-        counts = Counter(keys)
-        key = next(key for key in keys if key in seen or counts[key] > 1)
+        for key in keys:  # The first to come again, wherever the batches were cut.
+            if key in seen:
+                break
+            seen.add(key)
         metric, sources = self._metric, " and ".join(map(repr, self._sources))
         raise RunError(
             f"{self._owner}: the {'average' if metric.kind == 'avg' else 'sum'} of {metric.fields[0]!r} "

@@ -46,9 +46,9 @@ _SPELLINGS = [
     rf"{_NAME}{_GAP}{_DAY}[\s,/-]+{_YEAR}",
 ]
 _LABELS = [re.compile(spelling, re.IGNORECASE | re.ASCII) for spelling in _SPELLINGS]
-_ANY_SPELLING = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS)
+ANY_SPELLING = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS)
 # One look, which turns most text away at its first letters, so that sorting names stays fast.
-_ANY_LABEL = rf"\s*(?=[0-9jfmasondq])(?=\D{{0,14}}\d)(?:{_ANY_SPELLING})\s*"
+_ANY_LABEL = rf"\s*(?=[0-9jfmasondq])(?=\D{{0,14}}\d)(?:{ANY_SPELLING})\s*"
 is_label = re.compile(_ANY_LABEL, re.IGNORECASE | re.ASCII).fullmatch
 _DAY_OR_MONTH_FIRST = re.compile(
     rf"\d\d?[./-]\d\d?[./-]\d\d(\d\d)?|\d\d?[ -]{_NAME}([ -]\d\d)?|{_NAME.replace('?P<name>', '')}[ /]?\d\d?",
@@ -160,6 +160,10 @@ class TextSample:
 
     def __init__(self) -> None:
         self.texts: dict[str, None] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.texts) >= _SAMPLED_TEXTS
 
     def add(self, values: Iterable[Any]) -> None:
         if (room := _SAMPLED_TEXTS - len(self.texts)) > 0:

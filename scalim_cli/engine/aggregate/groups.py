@@ -4,37 +4,71 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.engine.aggregate.metrics import BadValue, CannotCountOnce, Once, UnclearOrder, new_state
+from scalim_cli.engine.aggregate.metrics import BadValue, CannotCountOnce, Once, Sum, UnclearOrder, new_state
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.order import Orders, in_group_order, sort_positions
 from scalim_cli.values.periods import ORDER_HINT
 from scalim_cli.values.types import SCALARS
 
+if TYPE_CHECKING:
+    from scalim_cli.engine.aggregate.native import NativeGroups
+
 
 class Groups:
     """The groups met so far, with a state per metric. `owner` is for messages.
 
     With no `by` fields there is exactly one group, even of no rows.
+
+    Native batches are gathered in Arrow, and stay there until a batch is declined or `shown` or the length
+    is asked for. They are then handed over to the states, under the same group numbers.
     """
 
     def __init__(self, by: tuple[str, ...], metrics: Sequence[Metric], owner: str, orders: Orders) -> None:
         self.by = by
         self.orders = orders
         self.owner = owner
-        self.shown: dict[str, list[Any]] = {field: [] for field in by}  # Each group's first values.
+        self._shown: dict[str, list[Any]] = {field: [] for field in by}  # Each group's first values.
         self._index: dict[Any, int] = {} if by else {(): 0}
         self._states = [new_state(metric, orders.get(metric.id, ())) for metric in metrics]
+        self._native: NativeGroups | None = None  # Its rows come after those of the states.
+        self._states_have_rows = False
         self._grow()
 
     def __len__(self) -> int:
+        self._settle()
         return len(self._index)
 
+    @property
+    def shown(self) -> dict[str, list[Any]]:
+        self._settle()
+        return self._shown
+
+    def _in_arrow(self) -> NativeGroups:
+        from scalim_cli.engine.aggregate.native import NativeGroups
+
+        if self._native and self._native.is_stuck:
+            self._settle()
+        self._native = self._native or NativeGroups(self.by, self._states, self.owner)
+        return self._native
+
+    def _all_in_arrow(self) -> NativeGroups | None:
+        return self._native if self._native and not self._states_have_rows else None
+
+    def _settle(self) -> None:
+        native, self._native = self._native, None
+        if native:
+            native.hand_over(self._numbers)
+
     def add(self, batch: Batch) -> None:
+        is_native = batch and any(column.is_native for column in batch.columns.values())
+        if is_native and self._in_arrow().add(batch):
+            return
+        self._settle()
         for field in self.by:
             if not batch.types(field) <= SCALARS:
                 self._refuse_collections(field, batch)
@@ -43,9 +77,21 @@ class Groups:
             with explaining(state.metric, self.owner, batch):
                 state.add(groups, batch)
 
-    def merge(self, other: Groups, chosen: Sequence[int] | None = None) -> list[int]:
-        """Take in another's groups, or those chosen, by our own fields. Returns where each one went."""
-        chosen = range(len(other)) if chosen is None else chosen
+    def merge(self, later: Groups) -> None:
+        """Take in the groups of later rows."""
+        sums = [pair for pair in zip(self._states, later._states, strict=True) if isinstance(pair[0], Sum)]
+        if native := later._all_in_arrow():
+            for own, theirs in sums:
+                with explaining(own.metric, self.owner, None):
+                    own.merge(theirs, [])
+            self._in_arrow().extend(native)
+        elif later._states_have_rows:
+            self._merge(later, range(len(later)))
+
+    def _merge(self, other: Groups, chosen: Sequence[int]) -> list[int]:
+        """Take in another's chosen groups, by our own fields. Returns where each one went."""
+        self._settle()
+        other._settle()
         groups = self._numbers([Column(other.shown[field]).take(chosen) for field in self.by], len(chosen))
         pairs = list(zip(groups, chosen, strict=True))
         theirs = {state.metric.id: state for state in other._states}
@@ -60,7 +106,9 @@ class Groups:
         """The rows of the chosen groups, grouped by fewer fields, and where each chosen group went."""
         metrics = [state.metric for state in self._states if only is None or state.metric.id in only]
         groups = Groups(by, metrics, self.owner, self.orders)
-        return groups, groups.merge(self, chosen)
+        native = self._all_in_arrow()
+        went_to = groups._in_arrow().regroup(native, chosen) if native else None
+        return groups, went_to or groups._merge(self, chosen)
 
     def overlapping(self, totals: Groups, chosen: Sequence[int]) -> list[str]:
         """The metrics that count a lookup row in several of the chosen groups, but once in `totals`."""
@@ -74,6 +122,8 @@ class Groups:
 
     def table(self) -> Batch:
         """A row per group, in group order. The row ids are the groups' numbers."""
+        if (native := self._all_in_arrow()) and (table := native.table(self.orders)):
+            return table
         table = Batch(range(len(self)), group_by=self.by)
         for field, values in self.shown.items():
             table.put(field, Column(values))
@@ -87,6 +137,7 @@ class Groups:
 
     def _numbers(self, columns: Sequence[Column], size: int) -> list[int]:
         """Each row's group, which is made if it is new."""
+        self._states_have_rows = True
         if not columns:
             return [0] * size
         index, parts = self._index, [column.keys() for column in columns]
@@ -100,14 +151,14 @@ class Groups:
             if key not in index:
                 index[key] = len(index)
                 firsts.append(position)
-        for values, column in zip(self.shown.values(), columns, strict=True):
+        for values, column in zip(self._shown.values(), columns, strict=True):
             values += column.take(firsts).to_list()
         self._grow()
         return list(map(index.__getitem__, keys))
 
     def _grow(self) -> None:
         for state in self._states:
-            state.grow(len(self))
+            state.grow(len(self._index))
 
     def _refuse_collections(self, field: str, batch: Batch) -> None:
         for position, value in enumerate(batch[field].to_list()):

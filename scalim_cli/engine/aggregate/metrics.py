@@ -73,17 +73,17 @@ class Amounts:
 
     def __init__(self) -> None:
         self.has_durations = False
-        self._has_numbers = False  # Zero aside, which may stand for no time.
+        self.has_numbers = False  # Zero aside, which may stand for no time.
 
     def read(self, batch: Batch, field: str) -> tuple[list[Any], bool]:
         """As `numbers` does."""
         if not batch.types(field).isdisjoint((time, timedelta)):
             return _converted(batch, field, self._amount), True
         values, has_gaps = numbers(batch, field)
-        if not self._has_numbers and any(values):
+        if not self.has_numbers and any(values):
             if self.has_durations:
                 _converted(batch, field, self._amount)
-            self._has_numbers = True
+            self.has_numbers = True
         return values, has_gaps
 
     def _amount(self, value: Any) -> Any:
@@ -95,12 +95,12 @@ class Amounts:
         return amount
 
     def merge(self, other: Amounts) -> None:
-        self._note(other.has_durations, other._has_numbers)
+        self._note(other.has_durations, other.has_numbers)
 
     def _note(self, durations: bool, numbers: bool) -> None:
         self.has_durations |= durations
-        self._has_numbers |= numbers
-        if self.has_durations and self._has_numbers:
+        self.has_numbers |= numbers
+        if self.has_durations and self.has_numbers:
             raise ValueError("durations and numbers cannot be added")
 
     def result(self, amount: Any) -> Any:
@@ -125,7 +125,7 @@ class State(ABC):
 
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         self.metric = metric
-        self._listed = listed
+        self.listed = listed
         self.values: list[Any] = []
 
     def grow(self, size: int) -> None:
@@ -138,6 +138,12 @@ class State(ABC):
         with localcontext(EXACT):
             for own, theirs in pairs:
                 self.values[own] += other.values[theirs]
+
+    def absorb(self, groups: list[int], *figures: list[Any]) -> None:
+        """Take in what the native form has gathered for these groups."""
+        with localcontext(EXACT):
+            for group, figure in zip(groups, figures[0], strict=True):
+                self.values[group] += figure
 
     def results(self) -> list[Any]:
         return self.values
@@ -224,6 +230,10 @@ class Average(Sum):
     def merge(self, other: Any, pairs: Sequence[tuple[int, int]]) -> None:
         super().merge(other, pairs)
         self.counts.merge(other.counts, pairs)
+
+    def absorb(self, groups: list[int], *figures: list[Any]) -> None:
+        super().absorb(groups, figures[0])
+        self.counts.absorb(groups, figures[1])
 
     def results(self) -> list[Any]:
         pairs = zip(self.values, self.counts.values, strict=True)
@@ -334,10 +344,10 @@ class _Extreme(State):
     def add(self, groups: list[int], batch: Batch) -> None:
         [field], beats = self.metric.fields, self.beats
         values = batch[field].to_list()
-        if str in batch.types(field) and not self._listed:
+        if str in batch.types(field) and not self.listed:
             self.sample.add(values)
-        as_is = is_ordered_as_is(batch.types(field)) and not self._listed
-        keys = values if as_is else _converted(batch, field, listed_order(self._listed, value_order))
+        as_is = is_ordered_as_is(batch.types(field)) and not self.listed
+        keys = values if as_is else _converted(batch, field, listed_order(self.listed, value_order))
         best: dict[int, int] = {}
         for position, (group, key) in enumerate(zip(groups, keys, strict=True)):
             if key is not None and (group not in best or beats(key, keys[best[group]])):
@@ -348,13 +358,16 @@ class _Extreme(State):
         self.sample.add(other.sample.texts)
         self._offer((own, other.values[theirs]) for own, theirs in pairs if other.values[theirs] is not None)
 
+    def absorb(self, groups: list[int], *figures: list[Any]) -> None:
+        self._offer(pair for pair in zip(groups, figures[0], strict=True) if pair[1] is not None)
+
     def results(self) -> list[Any]:
         if what := unordered_labels(self.sample.texts):
             raise UnclearOrder(self.metric.fields[0], what)
         return self.values
 
     def _offer(self, candidates: Iterable[tuple[int, Any]]) -> None:
-        beats, best, key = self.beats, self.values, listed_order(self._listed, value_order)
+        beats, best, key = self.beats, self.values, listed_order(self.listed, value_order)
         for group, value in candidates:
             if best[group] is None or beats(key(value), key(best[group])):
                 best[group] = value

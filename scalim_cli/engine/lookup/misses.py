@@ -39,16 +39,17 @@ class Misses:
     def unmatched(self) -> int:
         return self.rows - self.hits - self.null_keys - self.type_errors
 
-    def count(self, batch: Batch, keys: Outgoing, found: Found, reached: Sequence[bool] | None) -> None:
-        rows = len(batch) if reached is None else sum(reached)
+    def count(self, batch: Batch, keys: Outgoing, found: Found, rows: int) -> None:
+        """`rows` is how many of the batch got as far as this step."""
         self.rows += rows
-        self.hits += len(batch) if found.hits is None else sum(found.hits)
-        if found.hits is None:
+        self.hits += len(batch) - len(found.misses)
+        if not found.misses:
             return
         self.type_errors += len(keys.faults)
-        self.null_keys += sum(key is None for key in keys.sent) - len(keys.faults) - (len(batch) - rows)
-        if self.first_missed is None or len(self.examples) < 3:
-            self._note_examples(batch, keys, found.hits)
+        self.null_keys += keys.count_blank() - len(keys.faults) - (len(batch) - rows)
+        is_first = self.first_missed is None and len(found.misses) > keys.count_blank(as_written=True)
+        if is_first or len(self.examples) < 3:
+            self._note_examples(batch, keys, found.misses.to_list())
         if not self.hits:
             self.has_point = self.has_point or any(
                 _WITH_POINT.fullmatch(str(key)) for part in keys.parts for key in part.to_list()
@@ -61,9 +62,9 @@ class Misses:
                     (at, kind_name(kind)) for at, part in enumerate(types) for kind in part - {NoneType}
                 )
 
-    def _note_examples(self, batch: Batch, keys: Outgoing, hits: list[bool]) -> None:
+    def _note_examples(self, batch: Batch, keys: Outgoing, misses: list[int]) -> None:
         raw = keys.written
-        for position in (position for position, hit in enumerate(hits) if not hit):
+        for position in misses:
             if len(self.examples) < 3:
                 self.examples.append(f"{batch.describe(position)}: key {shown(raw[position])}")
             if self.first_missed is None and raw[position] is not None:

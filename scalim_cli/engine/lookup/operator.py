@@ -112,7 +112,7 @@ class Lookups:
         size = settings.chunk_size if binding and binding.kind == "keys" else None
         event: dict[str, Any] = {"field_keys": [item.id for item in hop.fields]}
         if self._run.hub.wants(EventType.LOADER_CALL):
-            event["skipped_none_rows"] = sum(key is None for key in keys.sent)
+            event["skipped_none_rows"] = keys.count_blank()
         step = size or len(batch)
         fetches = [
             partial(
@@ -140,7 +140,7 @@ class Lookups:
             )
         if chunks and hub.wants(EventType.LOADER_SLIM):
             hub.emit(LoaderSlim(table.source.id, len(table.positions), names, batch.number))
-        return keys.find_in(table)
+        return keys.find_in(table, table is lookup.table)
 
     def _merged(self, source: Source, keys: Outgoing, chunks: Sequence[LookupTable]) -> LookupTable:
         if len(chunks) < 2:
@@ -152,35 +152,31 @@ class Lookups:
         self, hop: Hop, batch: Batch, keys: Outgoing, found: Found, parent: _Reached | None
     ) -> _Reached:
         run = self._run
-        arrived = parent.found.hits if parent else None
-        self.misses[hop.id].count(batch, keys, found, arrived)
+        self.misses[hop.id].count(
+            batch, keys, found, len(batch) - (len(parent.found.misses) if parent else 0)
+        )
         if run.hub.wants(EventType.RELATION_LOOKUP):
-            trace(run, hop, batch, keys, found, arrived)
-        batch.put(hop.id, found.where_hit(Column(keys.comparable)))
+            trace(run, hop, batch, keys, found, parent.found.hits if parent else None)
+        batch.put(hop.id, found.where_hit(found.keys))
         here = _Reached(keys, found, {})
         for item in hop.fields:
             column = self._field(item.id, batch, here)
-            batch.put(item.id, self._with_default(item, batch, column, found.hits) if found.hits else column)
-            fields.check_required(run, Subject.of_field(item.id, item.at), batch, found.hits)
+            batch.put(item.id, self._with_default(item, batch, column, found))
+            if item.id in run.job.policy.guardrails.required_fields:
+                fields.check_required(run, Subject.of_field(item.id, item.at), batch, found.hits)
         return here
 
-    def _with_default(self, item: SourceField, batch: Batch, column: Column, hits: list[bool]) -> Column:
-        if item.default is None or all(hits):
+    def _with_default(self, item: SourceField, batch: Batch, column: Column, found: Found) -> Column:
+        if item.default is None or not found.misses:
             return column
-        positions = [position for position, hit in enumerate(hits) if not hit]
         call = item.default.call
-        missed = batch.select(call.needs if call else ()).take(positions)
+        missed = batch.select(call.needs if call else ()).take(found.misses)
         if item.id in self._defaults:
             stand_ins = self._defaults[item.id].column(missed)
         else:
             value = CAST_TYPES[item.cast]() if call and item.cast else item.default.literal
             stand_ins = Column([value] * len(missed))
-        values = list(column.to_list())
-        for position, value in zip(
-            positions, fields.cast(self._run, item, missed, stand_ins).to_list(), strict=True
-        ):
-            values[position] = value
-        return Column(values, blanks=column.blanks)
+        return found.with_stand_ins(column, fields.cast(self._run, item, missed, stand_ins))
 
     def finish(self) -> None:
         for lookup in self.sources.values():
@@ -201,7 +197,7 @@ def _looked_up(run: Run, item: SourceField, batch: Batch, found: Found) -> Colum
     if table.rows is not None and not (item.path == (name,) and name in table.columns):
         return fields.from_rows(run, item, batch, found.rows.to_list(), found.rows.types)
     info = table.info[name] if table.rows is None and table.info else ColumnInfo()
-    return fields.from_column(run, item, batch, table.columns[name].take(found.positions), info)
+    return fields.from_column(run, item, batch, table.take(name, found.positions), info)
 
 
 def _refuse_collections(hop: Hop, batch: Batch, values: Iterable[Any]) -> None:

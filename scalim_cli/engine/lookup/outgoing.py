@@ -8,13 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.composite import CompositeColumn
 from scalim_cli.engine.lookup.table import Found, LookupTable
+from scalim_cli.events.fallbacks import decline
 from scalim_cli.ir.sources import KeyCast, RelationStep
 from scalim_cli.values.casts import to_tidy_text
 from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text
 from scalim_cli.values.types import NONE
 
 _SPELT_ONE_WAY = NONE | {int, str}
+_LEFT_AS_IT_IS = {"int": int, "auto": int, "str": str}  # By each `lookup_cast`.
 _TO_INT = key_cast(KeyCast("int"))
 
 
@@ -31,7 +34,11 @@ class Outgoing:
         self.faults: dict[int, str] = {}  # Why the key at a position could not be converted.
         self.parts = list(raw)
         if step.cast:
-            self.parts = [self._converted(part, key_cast(step.cast)) for part in self.parts]
+            done = {_LEFT_AS_IT_IS.get(step.cast.kind)}
+            self.parts = [
+                part if part.types - NONE == done else self._converted(part, key_cast(step.cast))
+                for part in self.parts
+            ]
         if self.as_text:
             self.parts = [self._converted(part, to_tidy_text) for part in self.parts]
 
@@ -62,6 +69,15 @@ class Outgoing:
     def comparable(self) -> list[Any]:
         return joined_keys([part.keys() for part in self.parts])
 
+    def count_blank(self, *, as_written: bool = False) -> int:
+        """The number of rows with no key to send, or with none in their fields."""
+        if self._raw[0].is_native:
+            from scalim_cli.engine.lookup.native import count_blank
+
+            if (count := count_blank(self._raw if as_written else self.parts)) is not None:
+                return count
+        return sum(key is None for key in (self.written if as_written else self.sent))
+
     def distinct(self) -> dict[Any, Any]:
         """The keys to send, by their comparable form, in order of first appearance."""
         keys = dict(zip(self.comparable, self.sent, strict=True))
@@ -70,9 +86,17 @@ class Outgoing:
         keys.pop(None, None)
         return keys
 
-    def find_in(self, table: LookupTable) -> Found:
-        """Match the keys, once they and those of the table are in the same form."""
+    def find_in(self, table: LookupTable, is_kept: bool) -> Found:
+        """Match the keys, once they and those of the table are in the same form.
+
+        Only a table that `is_kept` for the whole run is worth a native index.
+        """
         converters = tuple(self._converter(table, part) for part in range(len(self.parts)))
+        is_native = is_kept and (table.is_native or any(part.is_native for part in self._raw))
+        if is_native and any(converters):
+            decline(f"the lookup in {table.source.id!r}", "its keys are converted to match")
+        elif is_native and (found := self._find_natively(table)):
+            return found
         keys = self.comparable
         if as_written in converters:
             pairs = zip(converters, self.parts, strict=True)
@@ -82,7 +106,15 @@ class Outgoing:
                     for convert, part in pairs
                 ]
             )
-        return Found(table, table.index(converters).find(Column(keys)))
+        return Found(table, table.index(converters).find(Column(keys)), Column(self.comparable))
+
+    def _find_natively(self, table: LookupTable) -> Found | None:
+        from scalim_cli.engine.lookup.native import find
+
+        if not (table.native_index and (found := find(table.source.id, table.native_index, self.parts))):
+            return None
+        positions, parts = found
+        return Found(table, positions, parts[0] if len(parts) == 1 else CompositeColumn(parts))
 
     def _converter(self, table: LookupTable, part: int) -> Callable[[Any], Any] | None:
         """Whether a file's digits were taken for numbers or for text is chance, and must not break a join."""

@@ -66,7 +66,7 @@ class LookupSource:
 
     def _read_all(self, request: Request) -> LookupTable:
         with closing(self._open_reader(request)) as reader:
-            return _table_of_batches(self._run, self.source, reader.read(), reader.columns)
+            return _table_of_batches(self._run, self.source, reader.read(), reader.columns, is_kept=True)
 
     def _preload(self, request: Request) -> LookupTable:
         run, source = self._run, self.source
@@ -94,7 +94,7 @@ class LookupSource:
 
         if reader:
             chunks = with_retry(run, hub, source, "load_ref", batch.number, lambda: list(reader.fetch(keys)))
-            table = _table_of_batches(run, source, chunks, reader.columns)
+            table = _table_of_batches(run, source, chunks, reader.columns, is_kept=False)
         else:
             table = self._call(hub, "load_ref", batch.number, bound)
         if hub.wants(EventType.LOADER_CALL):
@@ -151,7 +151,7 @@ def _table_of_result(
 
 
 def _table_of_batches(
-    run: Run, source: Source, batches: Iterable[Batch], info: Mapping[str, ColumnInfo]
+    run: Run, source: Source, batches: Iterable[Batch], info: Mapping[str, ColumnInfo], is_kept: bool
 ) -> LookupTable:
     for name in source.key:
         if twins := info[name].twins:
@@ -160,15 +160,23 @@ def _table_of_batches(
     columns = {
         name: Column.concat([batch[name] for batch in batches]).typed(info[name].types) for name in info
     }
+    is_reshaped = source.normalize and (source.normalize.steps or source.normalize.call_by)
+    parts = [columns[name] for name in source.key]
+    if is_kept and not is_reshaped and all(part.is_native and len(part) for part in parts):
+        from scalim_cli.engine.lookup.native import index_of
+
+        batches = [Batch(range(len(parts[0])), columns=columns)]  # Which frees the chunks.
+        if index := index_of(source.id, parts):
+            return LookupTable(source, index, columns, info)
     keys: list[list[Any]] = [[] for _ in source.key]
     for batch in batches:
         for part, name in enumerate(source.key):
             if isinstance(batch, RespeltBatch):
                 keys[part] += batch.keys if len(keys) == 1 else map(itemgetter(part), batch.keys)
             else:
-                keys[part] += batch[name].to_list()
+                keys[part] += batch[name].slice(0).to_list()
     del batches
-    if source.normalize is None or not (source.normalize.steps or source.normalize.call_by):
+    if source.normalize is None or not is_reshaped:
         return LookupTable(source, normalize.indexed(source, keys, range(len(keys[0]))), columns, info)
     cells = zip(*(column.to_list() for column in columns.values()), strict=True)
     rows = [dict(zip(columns, row, strict=True)) for row in cells]

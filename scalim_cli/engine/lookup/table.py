@@ -6,15 +6,18 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
-from types import NoneType
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from scalim_cli.columns.column import POSITIONS, Column
+from scalim_cli.columns.composite import CompositeColumn
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.engine.lookup.normalize import source_fault
+from scalim_cli.engine.lookup.normalize import indexed, source_fault
 from scalim_cli.errors import shown
 from scalim_cli.ir.sources import RowPath, Source
 from scalim_cli.values.types import NONE, Types, types_of
+
+if TYPE_CHECKING:
+    from scalim_cli.engine.lookup.native import NativeIndex
 
 # For each part of a key, how to convert it before matching.
 Converters = tuple[Callable[[Any], Any] | None, ...]
@@ -47,21 +50,50 @@ class LookupTable:
 
     A reader gives `columns`. A loader gives `rows`, a column of its own dicts or objects. Plain dicts can
     be turned into columns. An object is read only where it is matched, since that runs the user's code.
+
+    A table in Arrow comes with its native index, and makes `positions` only if that declines some keys.
     """
 
     def __init__(
         self,
         source: Source,
-        positions: dict[Any, int],
+        positions: dict[Any, int] | NativeIndex,
         content: dict[str, Column] | Column,
         info: Mapping[str, ColumnInfo],
     ) -> None:
         self.source = source
-        self.positions = positions
+        self.is_native = not isinstance(positions, dict)
+        if isinstance(positions, dict):
+            self.positions = positions
+        else:
+            self.native_index = positions
         self.info = info
         self.rows = content if isinstance(content, Column) else None
         self.columns = {} if isinstance(content, Column) else content
         self._indexes: dict[Converters, Index] = {}
+        self._native_columns: dict[str, Column] = {}
+
+    @cached_property
+    def positions(self) -> dict[Any, int]:
+        keys = [self.columns[name].slice(0).to_list() for name in self.source.key]
+        return indexed(self.source, keys, range(len(keys[0])))
+
+    @cached_property
+    def native_index(self) -> NativeIndex | None:
+        from scalim_cli.engine.lookup.native import index_of
+
+        keys, width = list(self.positions), len(self.source.key)
+        parts = [keys] if width == 1 else [list(map(itemgetter(part), keys)) for part in range(width)]
+        rows = Column(list(self.positions.values()), POSITIONS)
+        return index_of(self.source.id, list(map(Column, parts)), rows) if keys else None
+
+    def take(self, name: str, positions: Column) -> Column:
+        """A column at these positions. For native ones it is put into Arrow first, once."""
+        if positions.is_native and name not in self._native_columns:
+            from scalim_cli.engine.lookup.native import held
+
+            self._native_columns[name] = held(self.columns[name])
+        return (self._native_columns if positions.is_native else self.columns)[name].take(positions)
 
     @staticmethod
     def concat(tables: Sequence[LookupTable], shares: Sequence[Sequence[Any]]) -> LookupTable:
@@ -79,6 +111,8 @@ class LookupTable:
 
     @cached_property
     def key_types(self) -> tuple[Types, ...]:
+        if self.is_native:
+            return tuple(self.columns[name].types - NONE for name in self.source.key)
         if len(self.source.key) == 1:
             return (types_of(self.positions),)
         return tuple(types_of(map(itemgetter(part), self.positions)) for part in range(len(self.source.key)))
@@ -93,6 +127,7 @@ class LookupTable:
         # Whole rows are compared only if two keys become alike once converted, and whole numbers never do.
         if len(names) == len(paths) and not self.info and all(types == {int} for types in self.key_types):
             table.rows = None
+        table._native_columns = {}
         return table
 
     def row(self, position: int) -> Any:
@@ -128,12 +163,37 @@ class LookupTable:
 
 
 class Found:
-    """The position in `table` that each row of a batch matched. `hits` is None when every row did."""
+    """The position in `table` that each row of a batch matched, with the `keys` that it was found by."""
 
-    def __init__(self, table: LookupTable, positions: Column) -> None:
+    def __init__(self, table: LookupTable, positions: Column, keys: Column) -> None:
         self.table = table
         self.positions = positions
-        self.hits = [at is not None for at in positions.to_list()] if NoneType in positions.types else None
+        self.keys = keys
+
+    @cached_property
+    def hits(self) -> list[bool] | None:
+        """Whether each row matched, or None when every row did."""
+        return [at is not None for at in self.positions.to_list()] if self.misses else None
+
+    @cached_property
+    def misses(self) -> Column:
+        """The rows that matched nothing."""
+        if not self.positions.is_native:
+            return Column(self.positions.gaps(), POSITIONS)
+        from scalim_cli.engine.lookup.native import misses
+
+        return misses(self.positions)
+
+    def with_stand_ins(self, column: Column, stand_ins: Column) -> Column:
+        """A column of the batch, with a stand-in for each miss."""
+        if self.positions.is_native and column.is_native:
+            from scalim_cli.engine.lookup.native import with_stand_ins
+
+            return with_stand_ins(self.positions, column, stand_ins)
+        values = list(column.to_list())
+        for position, value in zip(self.misses.to_list(), stand_ins.to_list(), strict=True):
+            values[position] = value
+        return Column(values, blanks=column.blanks)
 
     @cached_property
     def rows(self) -> Column:
@@ -144,7 +204,12 @@ class Found:
 
     def where_hit(self, column: Column) -> Column:
         """A column of the batch, blank in the rows that missed."""
-        if self.hits is None:
+        if not self.misses:
             return column
+        if self.positions.is_native and (column.is_native or isinstance(column, CompositeColumn)):
+            from scalim_cli.engine.lookup.native import where_hit
+
+            return where_hit(self.positions, column)
+        assert self.hits
         values = [value if hit else None for value, hit in zip(column.to_list(), self.hits, strict=True)]
         return Column(values, column.types | NONE)

@@ -216,9 +216,8 @@ class AggregateBranch(Branch):
         self._groups_of: dict[Any, list[int]] = {}
 
     def _add(self, batch: Batch) -> None:
-        known = len(self._groups)
         self._aggregator.push(batch)
-        self._assign_parts(known)
+        self._assign_parts()
         for watch in self._watches:
             watch.see(batch)
 
@@ -226,14 +225,14 @@ class AggregateBranch(Branch):
         return Gathered(self._groups, [list(watch.seen) for watch in self._watches])
 
     def merge(self, later: Gathered) -> None:
-        known = len(self._groups)
         self._groups.merge(later.groups)
-        self._assign_parts(known)
+        self._assign_parts()
         for watch, keys in zip(self._watches, later.summed_keys, strict=True):
             watch.see_keys(keys)
 
-    def _assign_parts(self, first_new: int) -> None:
+    def _assign_parts(self) -> None:
         if field := self._parts.field:
+            first_new = sum(map(len, self._groups_of.values()))
             for key, positions in self._parts.divide(self._groups.shown[field][first_new:]).items():
                 self._groups_of.setdefault(key, []).extend(first_new + position for position in positions)
 

@@ -1,0 +1,66 @@
+"""What native lookups, groups, sorts and guards share: numbering keys, and decimals as whole numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, lift
+from scalim_cli.columns.batch import ColumnIds
+from scalim_cli.columns.column import Column
+
+
+def lifted(column: Column, empty: pa.DataType | None = None) -> ArrowColumn:
+    """The column in Arrow, without the reasons for its blanks."""
+    found = lift(column, empty)
+    if found is None:
+        raise Declined("a column's values do not fit one Arrow type")
+    return found.explained(None) if found.blanks else found
+
+
+def id_column(row_ids: Sequence[int]) -> ArrowColumn:
+    if isinstance(row_ids, range):
+        return ArrowColumn(pa.arange(row_ids.start, row_ids.stop, row_ids.step))
+    if isinstance(row_ids, ColumnIds):
+        return lifted(row_ids.column)
+    return ArrowColumn(pa.array(list(row_ids), pa.int64()))
+
+
+def comparable(column: ArrowColumn) -> pa.Array:
+    """An array whose values are equal where the column's are one key. Arrow tells 0.0 from -0.0."""
+    return pc.add(column.array, 0.0) if column.kind is float else column.array
+
+
+def units(column: ArrowColumn) -> pa.Array:
+    """Numbers in units of the column's last place, as int64. One that is too large raises ArrowInvalid."""
+    array = column.array.view(pa.decimal128(DIGITS)) if column.kind is Decimal else column.array
+    return array.cast(pa.int64())
+
+
+def numbered(keys: Sequence[ArrowColumn], size: int) -> tuple[pa.Array, int]:
+    """Each row's key as a number, counted in the order of first appearance, and how many there are."""
+    numbers, count = None, 1
+    for key in keys:
+        codes = comparable(key).dictionary_encode("encode")
+        if numbers is not None:
+            wide = pc.multiply(numbers.cast(pa.int64()), len(codes.dictionary))
+            codes = pc.add(wide, codes.indices).dictionary_encode()
+        numbers, count = codes.indices, len(codes.dictionary)
+    return pa.repeat(pa.scalar(0, pa.int32()), size) if numbers is None else numbers, count
+
+
+def has_neighbours_alike(arrays: Sequence[pa.Array]) -> bool:
+    """Whether some row equals the next in every array. Two blanks are alike."""
+    alike = (
+        pc.coalesce(pc.equal(array[1:], array[:-1]), pc.and_(array[1:].is_null(), array[:-1].is_null()))
+        for array in arrays
+    )
+    return bool(pc.any(reduce(pc.and_, alike)).as_py())
+
+
+def all_present(columns: Sequence[ArrowColumn]) -> pa.Array:
+    return reduce(pc.and_, (column.array.is_valid() for column in columns))

@@ -1,0 +1,326 @@
+"""The native form of groups: each chunk is reduced to a row per group, and so are those rows in turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, decimals_of
+from scalim_cli.columns.batch import Batch, ColumnIds
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_keys import all_present, id_column, lifted, numbered, units
+from scalim_cli.engine.aggregate import metrics
+from scalim_cli.engine.aggregate.metrics import State
+from scalim_cli.engine.native_sort import Key, group_order
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.guards.blanks import lost_number
+from scalim_cli.values.order import Orders
+from scalim_cli.values.quotients import quotient
+
+WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
+_PIECE_ROWS = 1000  # What a piece costs besides its rows.
+
+
+class Cell(NamedTuple):
+    """One figure that is kept for each group. Metrics that need the same one share it."""
+
+    kind: str  # A key of `_READERS`.
+    field: str = ""
+    threshold: Any = None
+
+
+class Piece(NamedTuple):
+    """Some groups in the order of their first rows: their keys as those rows had them, and their cells."""
+
+    size: int
+    keys: list[ArrowColumn]
+    cells: dict[Cell, ArrowColumn]
+
+
+class _Runs:
+    """Rows by group. Once they are sorted, a group's sum is the difference of two running sums."""
+
+    def __init__(self, keys: Sequence[ArrowColumn], size: int) -> None:
+        self.numbers, self.count = numbered(keys, size)
+        self._order = pc.sort_indices(self.numbers)
+        self._sorted = self.numbers.take(self._order)
+        ends = pc.run_end_encode(self._sorted).run_ends
+        self._starts = pa.concat_arrays([pa.array([0], ends.type), ends[:-1]])
+        self._lasts = pc.subtract(ends, 1)
+
+    def firsts(self, order: pa.Array | None = None) -> ArrowColumn:
+        return ArrowColumn((self._order if order is None else order).take(self._starts).view(pa.int64()))
+
+    @cached_property
+    def sizes(self) -> ArrowColumn:
+        return ArrowColumn(pc.add(pc.subtract(self._lasts, self._starts), 1).cast(pa.int64()))
+
+    def reduced(self, cell: Cell, column: ArrowColumn | None) -> ArrowColumn:
+        """None stands for a column of ones."""
+        if column is None:
+            return self.sizes
+        if cell.kind not in ("min", "max"):
+            return self.summed(column)
+        way = "ascending" if cell.kind == "min" else "descending"
+        rows = pa.record_batch([self.numbers, column.array], ["group", "value"])
+        return column.take(self.firsts(pc.sort_indices(rows, [("group", "ascending"), ("value", way)])))
+
+    def summed(self, column: ArrowColumn) -> ArrowColumn:
+        values = units(column).fill_null(0) if column.array.null_count else units(column)
+        running = pc.cumulative_sum_checked(values.take(self._order)).take(self._lasts)
+        sums = pa.concat_arrays([running[:1], pc.subtract_checked(running[1:], running[:-1])])
+        if column.kind is not Decimal:
+            return ArrowColumn(sums)
+        return ArrowColumn(_as_decimals(sums, column.array.type.scale), self._places(column))
+
+    def _places(self, column: ArrowColumn) -> pa.Array | None:
+        """A sum has as many places as its longest term, and none if it has no term."""
+        if column.scales is None and not column.array.null_count:
+            return None
+        scales = pc.if_else(column.array.is_valid(), column.row_scales(), 0).take(self._order)
+        # With the group in the higher bits, the running maximum starts afresh in each group.
+        marked = pc.add(pc.multiply(self._sorted.cast(pa.int64()), 64), scales)
+        most = pc.bit_wise_and(pc.cumulative_max(marked).take(self._lasts), 63).cast(pa.int8())
+        return None if pc.min(most).as_py() == column.array.type.scale else most
+
+
+def _as_decimals(whole: pa.Array, scale: int) -> pa.Array:
+    digits = min(max(19, scale + 1), DIGITS)
+    return whole.cast(pa.decimal128(digits)).view(pa.decimal128(digits, scale))
+
+
+def _reduced(size: int, keys: list[ArrowColumn], cells: dict[Cell, Any]) -> Piece:
+    runs = _Runs(keys, size)
+    firsts = runs.firsts()
+    reduced = {cell: runs.reduced(cell, column) for cell, column in cells.items()}
+    return Piece(runs.count, [key.take(firsts) for key in keys], reduced)
+
+
+def _end_to_end(columns: Sequence[ArrowColumn]) -> ArrowColumn:
+    # A column of blanks has no type of its own.
+    filled = [
+        column if column.array.null_count < len(column) else Column(column.to_list()) for column in columns
+    ]
+    return lifted(Column.concat(filled))
+
+
+class _Pile:
+    """Pieces, in the order of their rows."""
+
+    def __init__(self) -> None:
+        self.pieces: list[Piece] = []
+
+    def is_due(self) -> bool:
+        waiting = sum(piece.size + _PIECE_ROWS for piece in self.pieces[1:])
+        return waiting > max(WAITING_ROWS, 2 * self.pieces[0].size)
+
+    def whole(self) -> Piece:
+        if len(pieces := self.pieces) > 1:
+            keys = [_end_to_end(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
+            cells = {cell: _end_to_end([piece.cells[cell] for piece in pieces]) for cell in pieces[0].cells}
+            pieces[:] = [_reduced(sum(piece.size for piece in pieces), keys, cells)]
+        return pieces[0]
+
+
+def _amounts(column: Column, cell: Cell) -> ArrowColumn:
+    found = lifted(column)
+    if found.kind is float:  # A float counts as its shortest text, which has at least one place.
+        texts = pc.add(found.array, 0.0).cast(pa.string())
+        if pc.any(pc.match_substring_regex(texts, "[a-z]")).as_py():
+            raise Declined(f"{cell.field!r} holds a very large or very small float")
+        return decimals_of(pc.replace_substring_regex(texts, r"^(-?\d+)$", r"\1.0"))
+    if found.kind not in (int, bool, Decimal):
+        raise Declined(f"{cell.field!r} does not hold numbers")
+    return found
+
+
+def _present(column: Column, cell: Cell) -> ArrowColumn | None:
+    if isinstance(column, ArrowColumn):
+        return ArrowColumn(column.array.is_valid()) if column.array.null_count else None
+    return lifted(Column([value is not None for value in column.to_list()]))
+
+
+def _true(column: Column, cell: Cell) -> ArrowColumn:
+    if isinstance(column, ArrowColumn) and column.kind in (bool, int):
+        return ArrowColumn(column.array.cast(pa.bool_()))
+    return lifted(Column(list(map(bool, column.to_list()))))
+
+
+def _at_least(column: Column, cell: Cell) -> ArrowColumn:
+    found = _amounts(column, cell)
+    scale = found.array.type.scale if found.kind is Decimal else 0
+    return ArrowColumn(pc.greater_equal(units(found), math.ceil(Fraction(cell.threshold) * 10**scale)))
+
+
+def _candidates(column: Column, cell: Cell) -> ArrowColumn:
+    if (found := lifted(column)).kind is str:
+        raise Declined(f"{cell.field!r} is text, of which the least or greatest is asked for")
+    return found
+
+
+_READERS: dict[str, Callable[[Column, Cell], ArrowColumn | None]] = {
+    "present": _present,
+    "true": _true,
+    "at_least": _at_least,
+    "sum": _amounts,
+    "min": _candidates,
+    "max": _candidates,
+}
+# The cells of each state that has a native form. A subclass has none unless it is listed.
+_CELLS: dict[type[State], tuple[str, ...]] = {
+    metrics.Count: ("present",),
+    metrics.CountTrue: ("true",),
+    metrics.CountAtLeast: ("at_least",),
+    metrics.CountDistinct: (),
+    metrics.Sum: ("sum",),
+    metrics.Average: ("sum", "present"),
+    metrics.Minimum: ("min",),
+    metrics.Maximum: ("max",),
+}
+
+
+def _cells(state: State) -> list[Cell]:
+    metric = state.metric
+    if type(state) not in _CELLS or (state.listed and isinstance(state, metrics.Minimum | metrics.Maximum)):
+        raise Declined(f"{metric.id!r} has no native form")
+    return [Cell(kind, "".join(metric.fields[:1]), metric.threshold) for kind in _CELLS[type(state)]]
+
+
+class NativeGroups:
+    """Rows that `states` have not been given, reduced in Arrow. A method that declines changes no figure."""
+
+    def __init__(self, by: tuple[str, ...], states: Sequence[State], owner: str) -> None:
+        self._by = by
+        self._states = states
+        self._owner = owner
+        self._groups = _Pile()
+        # For a distinct count, the groups of `by` and its fields. Their `by` come in the order of our groups.
+        self._pairs = {
+            state.metric.fields: _Pile() for state in states if type(state) is metrics.CountDistinct
+        }
+        self.is_stuck = False  # Its pieces cannot be reduced together, so they must be handed over.
+
+    def __bool__(self) -> bool:
+        return bool(self._groups.pieces)
+
+    @contextmanager
+    def _declining(self) -> Iterator[None]:
+        try:
+            yield
+        except Declined as reason:
+            decline(f"the groups of {self._owner}", str(reason))
+        except (pa.ArrowInvalid, OverflowError):
+            decline(f"the groups of {self._owner}", "a sum has more than 18 digits")
+
+    def add(self, batch: Batch) -> bool:
+        with self._declining():
+            cells: dict[Cell, ArrowColumn | None] = {}
+            for cell in dict.fromkeys(cell for state in self._states for cell in _cells(state)):
+                cells[cell] = _READERS[cell.kind](batch[cell.field], cell) if cell.field else None
+            keys = [lifted(batch[field]) for field in self._by]
+            piece = _reduced(len(batch), keys, cells)
+            pairs = [
+                _reduced(len(batch), [*keys, *(lifted(batch[field]) for field in fields)], {})
+                for fields in self._pairs
+            ]
+            for state in self._states:
+                if isinstance(state, metrics.Sum):
+                    self._admit(state, batch, cells[_cells(state)[0]])
+            self._append([piece], [[pair] for pair in pairs])
+            return True
+        return False
+
+    def _admit(self, state: metrics.Sum, batch: Batch, amounts: Any) -> None:
+        field = state.metric.fields[0]
+        if state.amounts.has_durations or (state.metric.kind == "sum" and lost_number(batch, field)):
+            raise Declined(f"{field!r} holds values that a sum may not take")
+        state.amounts.has_numbers = state.amounts.has_numbers or any(amounts.extremes())
+
+    def _append(self, pieces: list[Piece], pairs: Sequence[list[Piece]]) -> None:
+        for pile, more in zip([self._groups, *self._pairs.values()], [pieces, *pairs], strict=True):
+            pile.pieces += more
+        self._reduce(only_due=True)
+
+    def _reduce(self, only_due: bool = False) -> bool:
+        with self._declining():
+            for pile in (self._groups, *self._pairs.values()):
+                if not only_due or pile.is_due():
+                    pile.whole()
+            return True
+        self.is_stuck = True
+        return False
+
+    def extend(self, later: NativeGroups) -> None:
+        """Take in all the groups of later rows."""
+        self._append(later._groups.pieces, [later._pairs[fields].pieces for fields in self._pairs])
+
+    def regroup(self, source: NativeGroups, chosen: Sequence[int]) -> list[int] | None:
+        """Start from some groups of a source that has more fields. Returns where each one went."""
+        if not chosen or not source._reduce():
+            return None
+        places, whole = id_column(chosen), source._groups.whole()
+        own = [source._by.index(field) for field in self._by]
+        with self._declining():
+            keys = [whole.keys[at].take(places) for at in own]
+            cells = {cell: whole.cells[cell].take(places) for state in self._states for cell in _cells(state)}
+            piece, pairs, width = _reduced(len(places), keys, cells), [], len(source._by)
+            for fields in self._pairs:
+                found = source._pairs[fields].whole()
+                turns = pc.index_in(
+                    numbered(found.keys[:width], found.size)[0].cast(pa.int64()), places.array
+                )
+                rows = ArrowColumn(pc.sort_indices(turns)[: found.size - turns.null_count].view(pa.int64()))
+                columns = [*(found.keys[at] for at in own), *found.keys[width:]]
+                pairs.append([_reduced(len(rows), [column.take(rows) for column in columns], {})])
+            self._append([piece], pairs)
+            return ArrowColumn(numbered(keys, len(places))[0].cast(pa.int64())).to_list()
+        return None
+
+    def table(self, orders: Orders) -> Batch | None:
+        """As `Groups.table`, if the states hold no other rows."""
+        if not self._reduce():
+            return None
+        whole = self._groups.whole()
+        keys = [Key(key, orders.get(field, ())) for field, key in zip(self._by, whole.keys, strict=True)]
+        order = group_order(keys) if keys else id_column(range(1))
+        table = Batch(ColumnIds(order), group_by=self._by)
+        for field, key in zip(self._by, whole.keys, strict=True):
+            table.put(field, key.take(order))
+        for state in self._states:
+            table.put(state.metric.id, self._results(state, whole).take(order))
+        return table
+
+    def _results(self, state: State, whole: Piece) -> Column:
+        if isinstance(state, metrics.CountDistinct):
+            pairs, width = self._pairs[state.metric.fields].whole(), len(self._by)
+            return _Runs(pairs.keys[:width], pairs.size).summed(ArrowColumn(all_present(pairs.keys[width:])))
+        first, *others = (whole.cells[cell] for cell in _cells(state))
+        if isinstance(state, metrics.Average):
+            terms = zip(first.slice(0).to_list(), others[0].slice(0).to_list(), strict=True)
+            return Column([quotient(total, count) if count else None for total, count in terms])
+        is_whole_sum = isinstance(state, metrics.Sum) and first.kind is int
+        return ArrowColumn(_as_decimals(first.array, 0)) if is_whole_sum else first
+
+    def hand_over(self, number: Callable[[Sequence[Column], int], list[int]]) -> None:
+        """Give the states all that is held. `number` finds or makes the group of each key."""
+        width = len(self._by)
+        for piece in self._groups.pieces:
+            groups = number(piece.keys, piece.size)
+            for state in self._states:
+                if cells := _cells(state):
+                    state.absorb(groups, *(piece.cells[cell].to_list() for cell in cells))
+        for state in self._states:
+            if isinstance(state, metrics.CountDistinct):
+                for piece in self._pairs[state.metric.fields].pieces:
+                    values = dict(zip(state.metric.fields, piece.keys[width:], strict=True))
+                    state.add(
+                        number(piece.keys[:width], piece.size), Batch(range(piece.size), columns=values)
+                    )

@@ -1,0 +1,132 @@
+"""The native form of finding keys: an index that is built once, and what a lookup does with its misses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_keys import all_present, has_neighbours_alike, lifted
+from scalim_cli.events.fallbacks import decline
+
+HASHED_KEYS = 8000  # Hashing so few keys for each chunk is quicker than searching among them.
+_SLOTS_PER_KEY = 4  # Whole numbers that lie this close together are looked up by their place in an array.
+
+
+class _Finder:
+    """The position of each value in an array without blanks. It declines one that has a value twice."""
+
+    def __init__(self, values: pa.Array) -> None:
+        self._values, self._order, self._slots = values, None, None
+        self.type = values.type
+        self._least, self._most = pc.min_max(values).as_py().values()
+        if self.type == pa.int64() and self._most - self._least < _SLOTS_PER_KEY * len(values):
+            places = pc.subtract(values, self._least)
+            self._slots = pc.inverse_permutation(places, max_index=self._most - self._least)
+            self._values, repeats = None, len(self._slots) - self._slots.null_count < len(values)
+        elif len(values) <= HASHED_KEYS:
+            repeats = len(pc.unique(values)) < len(values)
+        else:
+            self._order = pc.sort_indices(values).view(pa.int64())
+            self._values = values.take(self._order)
+            repeats = has_neighbours_alike([self._values])
+        if repeats:
+            raise Declined("it has one key twice")
+
+    def find(self, keys: pa.Array) -> pa.Array:
+        if self._slots is not None:
+            is_inside = pc.and_(pc.greater_equal(keys, self._least), pc.less_equal(keys, self._most))
+            return self._slots.take(pc.if_else(is_inside, pc.subtract(keys, self._least), None))
+        if self._order is None:
+            return pc.index_in(keys, self._values).cast(pa.int64())
+        places = pc.search_sorted(self._values, keys).view(pa.int64())
+        places = pc.min_element_wise(places, len(self._values) - 1, skip_nulls=False)
+        return pc.if_else(pc.equal(self._values.take(places), keys), self._order.take(places), None)
+
+
+class NativeIndex:
+    """An index of equal keys. A composite key is found by one number, made of the places of its parts."""
+
+    def __init__(self, parts: Sequence[Column], rows: Column | None) -> None:
+        columns = [lifted(part) for part in parts]
+        if any(column.array.null_count or column.kind not in (int, str, date) for column in columns):
+            raise Declined("its keys are not all whole numbers, text or dates")
+        self._rows = None if rows is None else lifted(rows)
+        self._parts: list[tuple[_Finder, int]] = []
+        keys = columns[0].array
+        if len(columns) > 1:
+            codes = [column.array.dictionary_encode() for column in columns]
+            self._parts = [(_Finder(code.dictionary), len(code.dictionary)) for code in codes]
+            if math.prod(count for _, count in self._parts) >= 2**63:
+                raise Declined("its keys have too many parts")
+            keys = self._joined([code.indices.cast(pa.int64()) for code in codes])
+        self._finder = _Finder(keys)
+
+    def _joined(self, places: Sequence[pa.Array]) -> pa.Array:
+        joined = places[0]
+        for more, (_, count) in zip(places[1:], self._parts[1:], strict=True):
+            joined = pc.add(pc.multiply(joined, count), more)
+        return joined
+
+    def find(self, parts: Sequence[ArrowColumn]) -> ArrowColumn:
+        finders = [finder for finder, _ in self._parts] or [self._finder]
+        places = []
+        for finder, part in zip(finders, parts, strict=True):
+            if part.array.null_count == len(part):
+                return ArrowColumn(pa.nulls(len(part), pa.int64()))
+            if part.array.type != finder.type:
+                raise Declined("the keys on its two sides differ in type")
+            places.append(finder.find(part.array))
+        found = ArrowColumn(self._finder.find(self._joined(places)) if self._parts else places[0])
+        return found if self._rows is None else self._rows.take(found)
+
+
+def index_of(source: str, parts: Sequence[Column], rows: Column | None = None) -> NativeIndex | None:
+    """An index of one key or more, or None to decline. `rows` are their positions, if not 0, 1, 2 and so on."""
+    try:
+        return NativeIndex(parts, rows)
+    except Declined as reason:
+        decline(f"the index of source {source!r}", str(reason))
+        return None
+
+
+def find(source: str, index: NativeIndex, parts: Sequence[Column]) -> tuple[Column, list[Column]] | None:
+    """The positions of the keys, and their parts in Arrow. None declines."""
+    try:
+        columns = [lifted(part) for part in parts]
+        return index.find(columns), [*columns]
+    except Declined as reason:
+        decline(f"the lookup in {source!r}", str(reason))
+        return None
+
+
+def held(column: Column) -> Column:
+    """A table's column in Arrow, if it can be."""
+    return column if (found := lift(column)) is None else found
+
+
+def count_blank(parts: Sequence[Column]) -> int | None:
+    """The number of rows with a blank in some column, if all are in Arrow."""
+    columns = [part for part in parts if isinstance(part, ArrowColumn)]
+    return int(all_present(columns).false_count) if len(columns) == len(parts) else None
+
+
+def misses(positions: Column) -> Column:
+    return ArrowColumn(lifted(positions).array.is_null()).true_at()
+
+
+def where_hit(positions: Column, column: Column) -> Column:
+    is_hit = lifted(positions).array.is_valid()
+    return column.take(ArrowColumn(pc.if_else(is_hit, pa.arange(0, len(column)), None)))
+
+
+def with_stand_ins(positions: Column, column: Column, stand_ins: Column) -> Column:
+    """The column with a stand-in, in turn, in each row that missed."""
+    is_miss, size = lifted(positions).array.is_null(), len(column)
+    places = pc.replace_with_mask(pa.arange(0, size), is_miss, pa.arange(size, size + len(stand_ins)))
+    return Column.concat([column, stand_ins.explained(None)]).take(ArrowColumn(places))

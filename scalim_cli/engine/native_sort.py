@@ -1,0 +1,135 @@
+"""The native form of the orders of rows and of groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn, Declined
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_keys import comparable, lifted, units
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.values.order import Listed, in_group_order, in_row_order
+from scalim_cli.values.periods import ANY_SPELLING
+
+# Matches all text that `text_order` may move, and a little more. Here, \s lacks the vertical tab.
+_LABEL = rf"\s*(?:{ANY_SPELLING})\s*".replace(r"[\s", r"[\s\v").replace(r"\s*", r"[\s\v]*")
+_DATED = rf"(?i)^(?:{_LABEL}|\pN{{4}}-\pN\pN-\pN\pN[T ].*[Z+-].*)$"
+_DIGIT_BITS = 12  # Arrow sorts numbers of this size by counting them, far faster than by comparing.
+_MOST_DIGITS = 4
+
+
+class Key(NamedTuple):
+    """A column to sort by, with its field's `order`."""
+
+    column: Column
+    listed: Listed = ()
+    descending: bool = False
+
+
+def row_order(keys: Sequence[Key]) -> Column | None:
+    """The positions of the rows in the order of `order_by`, or None to decline."""
+    try:
+        return _order(keys, in_row_order, blanks_first=False)
+    except Declined as reason:
+        decline("order_by", str(reason))
+        return None
+
+
+def group_order(keys: Sequence[Key]) -> ArrowColumn:
+    return _order(keys, in_group_order, blanks_first=True)
+
+
+def contenders(key: Key, last: Column) -> Column | None:
+    """The positions of the rows that this key alone does not put after `last`. None if that is unknown."""
+    column = key.column
+    if not (isinstance(column, ArrowColumn) and isinstance(last, ArrowColumn)) or key.listed:
+        return None
+    if column.kind is not last.kind or last.array.null_count:
+        return None
+    if column.kind is str and (_has_dates(column.array) or _has_dates(last.array)):
+        return None
+    try:
+        reaches = (pc.greater_equal if key.descending else pc.less_equal)(column.array, last.array[0])
+    except pa.ArrowInvalid:  # Decimals with no common type.
+        return None
+    return ArrowColumn(reaches).true_at()
+
+
+def _has_dates(texts: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, _DATED)).as_py())
+
+
+def _order(keys: Sequence[Key], in_order: Callable[..., list[Any]], blanks_first: bool) -> ArrowColumn:
+    arrays = [_sortable(lifted(key.column), key.listed, in_order) for key in keys]
+    if packed := _packed(arrays, keys, blanks_first):
+        return ArrowColumn(_sorted_numbers(*packed).view(pa.int64()))
+    names, blanks = [str(at) for at in range(len(keys))], "at_start" if blanks_first else "at_end"
+    ways = [
+        (name, "descending" if key.descending else "ascending", blanks)
+        for name, key in zip(names, keys, strict=True)
+    ]
+    return ArrowColumn(pc.sort_indices(pa.record_batch(arrays, names), ways).view(pa.int64()))
+
+
+def _sortable(column: ArrowColumn, listed: Listed, in_order: Callable[..., list[Any]]) -> pa.Array:
+    """An array that Arrow sorts as the column should be sorted: of int64, where that is cheap."""
+    array, kind = comparable(column), column.kind
+    if kind is str and not listed and len(pc.unique(sample := array[:1000])) < len(sample) // 2:
+        codes = array.dictionary_encode()
+        if not _has_dates(codes.dictionary):
+            return pc.rank(codes.dictionary).view(pa.int64()).take(codes.indices)
+    if listed or (kind is str and _has_dates(array)):
+        return _ranked_by_list_form(array, listed, in_order)
+    if kind in (date, datetime, time):
+        return array.view(pa.int32() if kind is date else pa.int64()).cast(pa.int64())
+    try:
+        return units(column) if kind in (Decimal, bool) else array
+    except pa.ArrowInvalid:
+        return array
+
+
+def _ranked_by_list_form(array: pa.Array, listed: Listed, in_order: Callable[..., list[Any]]) -> pa.Array:
+    codes = array.dictionary_encode("encode")
+    keys = in_order(ArrowColumn(codes.dictionary).to_list(), listed)
+    order = sorted((at for at, key in enumerate(keys) if key is not None), key=keys.__getitem__)
+    ranks: list[int | None] = [None] * len(keys)
+    for rank, (_, equals) in enumerate(groupby(order, keys.__getitem__)):
+        for at in equals:
+            ranks[at] = rank
+    return pa.array(ranks, pa.int64()).take(codes.indices)
+
+
+def _packed(arrays: list[pa.Array], keys: Sequence[Key], blanks_first: bool) -> tuple[pa.Array, int] | None:
+    """All the keys as one number per row, and a bound on those, if they fit."""
+    if any(array.type != pa.int64() for array in arrays):
+        return None
+    packed, bound = None, 1
+    for array, key in zip(arrays, keys, strict=True):
+        least, most = (value or 0 for value in pc.min_max(array).as_py().values())
+        span = most - least + 1 + bool(array.null_count)
+        if (bound := bound * span) >= 2**63:
+            return None
+        places = pc.subtract(most, array) if key.descending else pc.subtract(array, least)
+        if array.null_count:
+            places = pc.add(places, 1).fill_null(0) if blanks_first else places.fill_null(span - 1)
+        packed = places if packed is None else pc.add(pc.multiply(packed, span), places)
+    return packed, bound
+
+
+def _sorted_numbers(numbers: pa.Array, bound: int) -> pa.Array:
+    """A stable sort of numbers from 0 up to the bound: a digit at a time, from the last."""
+    shifts = range(0, (bound - 1).bit_length(), _DIGIT_BITS)
+    if not 1 < len(shifts) <= _MOST_DIGITS:
+        return pc.sort_indices(numbers)
+    order = None
+    for shift in shifts:
+        digits = pc.bit_wise_and(pc.shift_right(numbers, shift), 2**_DIGIT_BITS - 1).cast(pa.int16())
+        order = pc.sort_indices(digits) if order is None else order.take(pc.sort_indices(digits.take(order)))
+    return order
