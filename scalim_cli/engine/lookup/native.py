@@ -87,7 +87,7 @@ class NativeIndex:
 
 
 def index_of(source: str, parts: Sequence[Column], rows: Column | None = None) -> NativeIndex | None:
-    """An index of one key or more, or None to decline. `rows` are their positions, if not 0, 1, 2 and so on."""
+    """An index of one key or more, or None to decline. `rows` are their positions, if not from 0 up."""
     try:
         return NativeIndex(parts, rows)
     except Declined as reason:
