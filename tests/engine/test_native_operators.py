@@ -54,7 +54,9 @@ def chunks(random, kinds, size):
 
 
 def lifted(batch):
-    return Batch(batch.row_ids, columns={name: lift(column) or column for name, column in batch.columns.items()})
+    return Batch(
+        batch.row_ids, columns={name: lift(column) or column for name, column in batch.columns.items()}
+    )
 
 
 def spelt(batches):
@@ -105,7 +107,12 @@ def test_ordinary_groups_and_their_totals_stay_in_arrow():
     table = groups.table()
     totals = groups.regrouped((), table.row_ids)[0].table()
     assert all(column.is_native for batch in (table, totals) for column in batch.columns.values())
-    assert [str(total) for batch in (table, totals) for total in batch["sum"].to_list()] == ["0", "4.50", "3.0", "7.50"]
+    assert [str(total) for batch in (table, totals) for total in batch["sum"].to_list()] == [
+        "0",
+        "4.50",
+        "3.0",
+        "7.50",
+    ]
     assert declined() == before
 
 
@@ -123,7 +130,9 @@ def test_sorts(seed, monkeypatch, tmp_path):
     sorter = sort.Sorter(rules, lambda: tmp_path, limit)
     for batch in arrays:
         sorter.add(batch)
-    whole = Batch(range(40), columns={name: Column.concat([batch[name] for batch in lists]) for name in kinds})
+    whole = Batch(
+        range(40), columns={name: Column.concat([batch[name] for batch in lists]) for name in kinds}
+    )
     assert spelt(sorter.batches())[:limit] == spelt([whole.take(rules.order(whole))])[:limit]
 
 
@@ -140,13 +149,13 @@ sources:
     params: {{path: near.csv}}
     key: {key}
     fields:
-      next: {{}}
-      fee: {{default: [{{when: relation_miss, literal: {default}}}]}}
+      next: {{relation: short}}
+      fee: {{relation: short, default: [{{when: relation_miss, literal: {default}}}]}}
   far:
     loader: ^csv
     params: {{path: far.csv}}
     key: id
-    fields: {{name: {{}}}}
+    fields: {{name: {{relation: long}}}}
 relations:
   short: {{steps: [{{from: {ours}, to: {theirs}}}]}}
   long: {{steps: [{{from: {ours}, to: {theirs}}}, {{from: near.next, to: far.id}}]}}
@@ -174,8 +183,10 @@ def test_lookups_with_their_misses_and_guards(seed, project, native, monkeypatch
     random = Random(seed)
     monkeypatch.setattr(native_lookup, "HASHED_KEYS", random.choice([0, 100]))
     keys, is_composite = KEYS[seed % len(KEYS)], random.random() < 0.5
-    near = [[key, random.choice("pq"), random.choice([1, 2, 3, ""]), random.choice(["1.5", "2.25", "0", ""])]
-            for key in random.sample(keys, 20)]
+    near = [
+        [key, random.choice("pq"), random.choice([1, 2, 3, ""]), random.choice(["1.5", "2.25", "0", ""])]
+        for key in random.sample(keys, 20)
+    ]
     near += random.choice([[]] * 8 + [near[:1], [["", "p", 1, 1]]])
     main = [[key, random.choice("pppq")] for key in random.sample([*keys, "", ""], 15)]
     write_csv(project / "near.csv", ["x", "y", "next", "fee"], *near)
