@@ -137,11 +137,22 @@ def fixed_path(resource: Resource) -> str | None:
     return os.path.join(resource.folder, path)
 
 
-def path_id(path: str, folder: str) -> str:
-    """The id of the resource that `to: PATH` stands for: its tidy path, from `folder` if it lies there."""
-    return os.path.abspath(os.path.join(folder, os.path.expanduser(path))).removeprefix(
-        os.path.join(folder, "")
-    )
+class PathIds:
+    """The id of the resource that a `to: PATH` stands for.
+
+    It is that of a declared resource with this path, or else the path itself, from `folder` if it lies there.
+    """
+
+    def __init__(self, folder: str, declared: Iterable[Resource] = ()) -> None:
+        self.folder = folder
+        self.declared = tuple(declared)
+        self._ids = {os.path.abspath(path): item.id for item in self.declared if (path := fixed_path(item))}
+
+    def declared_id(self, path: str) -> ResourceId | None:
+        return self._ids.get(os.path.abspath(path))
+
+    def own_id(self, path: str) -> str:
+        return os.path.abspath(path).removeprefix(os.path.join(self.folder, ""))
 
 
 def overridden_ids(overrides: Mapping[str, Any]) -> list[ResourceId]:

@@ -102,12 +102,12 @@ class FieldScope:
                     keys.append(SortKey(self.field_id(node)))
         return tuple(keys)
 
-    def expression(self, node: Node) -> Expression:
+    def expression(self, node: Node, *, in_stream: bool = False) -> Expression:
         try:
             found = analyse(node.value)
         except ExpressionFault as fault:
-            at = node.inside(fault.offset)
-            raise node.fault(fault.message, fault.hint, code="bad_expression", at=at) from None
+            at, hint = node.inside(fault.offset), fault.stream_hint if in_stream else fault.hint
+            raise node.fault(fault.message, hint, code="bad_expression", at=at) from None
         self._check_fields(node, found.fields)
         self._check_variables(node, found.variables.items())
         return Expression(node.value, tuple(found.fields), tuple(found.variables), at=node.at)

@@ -110,7 +110,7 @@ class StepReader:
             node = node.copy()
             node.content = node.spelling or repr(node.content)
         # Which fields there are is known only once the sources are open.
-        return FieldScope(self.faults, {}, self.variables, complete=False).expression(node)
+        return FieldScope(self.faults, {}, self.variables, complete=False).expression(node, in_stream=True)
 
     def _field(self, name: str, node: Node) -> MapField:
         check_field_id(name, node)

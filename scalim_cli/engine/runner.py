@@ -27,6 +27,7 @@ from scalim_cli.events.payloads import (
 )
 from scalim_cli.formats.base import Destination
 from scalim_cli.guards.column_uses import check_column_uses
+from scalim_cli.guards.missing_columns import pointing_at_use
 from scalim_cli.notices import Notice
 from scalim_cli.publish.targets.sinks import Sink
 
@@ -76,7 +77,8 @@ def _execute(
     lookups = resources.enter_context(closing(trunk.lookups))
     lookups.open()
     loaded = time.perf_counter()
-    resources.enter_context(closing(trunk.scan)).open()
+    with pointing_at_use(run.job.demand):
+        resources.enter_context(closing(trunk.scan)).open()
     run.column_info = check_column_uses(
         run.job.demand, run.job.plan.fields, run.scope.variables, run.column_info
     )

@@ -27,7 +27,9 @@ def plan_data(plan: Plan) -> dict[str, Any]:
         if isinstance(node, Scan):
             operators = [{"operator": "Load", **_source_data(plan, demand.main), "fields": _ids(node.fields)}]
         elif isinstance(node, Lookup):
-            operators += [_hop_data(plan, hop, numbers) for hop in node.hops]
+            for hop in node.hops:
+                operators += [{"operator": "Compute", "fields": _ids(hop.before)}] * bool(hop.before)
+                operators.append(_hop_data(plan, hop, numbers))
         elif isinstance(node, Compute) and not node.is_late:
             operators.append({"operator": "Compute", "fields": _ids(node.fields)})
     return {
@@ -78,7 +80,8 @@ def _hop_data(plan: Plan, hop: Hop, numbers: dict[str, int]) -> dict[str, Any]:
 
 def step_text(demand: Demand, step: RelationStep) -> str:
     keys = [key if isinstance(key, str) else demand.sources[step.origin].key[key] for key in step.keys]
-    start = ", ".join(f"{step.origin}.{key}" for key in keys)
+    owners = [getattr(demand.fields.get(key), "source", step.origin) for key in map(str, step.keys)]
+    start = ", ".join(f"{owner}.{key}" for owner, key in zip(owners, keys, strict=True))
     end = ", ".join(f"{step.target}.{key}" for key in demand.sources[step.target].key)
     return f"{start} -> {end}" + (f" (as {step.cast.kind})" if step.cast else "")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from itertools import pairwise
@@ -25,6 +26,8 @@ _TRANSLATIONS = [
         (r"\d\s*%\s*(?![\s\w(])", "write a percentage as a fraction, such as 0.21"),
     )
 ]
+USE_CALL_BY = "for more than an expression can do, use call_by"
+_USE_FUNCTION = "for more than an expression can do, give the step a `function` of your own"
 OTHER_NAMES = {
     **dict.fromkeys(
         ("ifnull", "isnull", "nvl", "iferror", "fillna"), "coalesce(a, b) gives b when a is None"
@@ -36,6 +39,8 @@ OTHER_NAMES = {
     **dict.fromkeys(("datediff", "datedif", "days"), "use days_between(a, b)"),
     **dict.fromkeys(("mid", "substring"), "use substr(text, start, length)"),
     **dict.fromkeys(("text", "to_char", "strftime"), "use format(), as in format(day, '%Y-%m')"),
+    **dict.fromkeys(("split", "textsplit", "str_split"), "use split_part(text, separator, n) for one part"),
+    **dict.fromkeys(("strip", "ltrim", "rtrim"), "trim() takes the spaces off both ends"),
     "length": "use len()",
     "now": "use today()",
 }
@@ -51,6 +56,20 @@ class ExpressionFault(PicklableError, ValueError):
         self.message = message
         self.offset = offset
         self.hint = hint
+
+    @property
+    def stream_hint(self) -> str | None:
+        """The hint for a stream, which has no `call_by`."""
+        return _USE_FUNCTION if self.hint == USE_CALL_BY else self.hint
+
+
+def is_slip(typed: str, function: str) -> bool:
+    """Whether an unknown name is this one mistyped, and not another word that shares some letters."""
+    letters, meant = Counter(typed.lower()), Counter(function)
+    extra, lacking = (letters - meant).total(), (meant - letters).total()
+    if typed[0].lower() != function[0]:
+        return not (extra or lacking) or typed[1:] in (function, function[1:]) or typed == function[1:]
+    return max(extra, lacking) <= 1 + (len(function) > 5)
 
 
 def _code_of(text: str) -> str:

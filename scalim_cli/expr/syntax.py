@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 
 from scalim_cli.errors import counted, did_you_mean, near_names
 from scalim_cli.expr import common_mistakes, limits, moments
-from scalim_cli.expr.common_mistakes import ExpressionFault
+from scalim_cli.expr.common_mistakes import USE_CALL_BY, ExpressionFault
 from scalim_cli.expr.functions import FUNCTIONS, MANY, TYPES
 from scalim_cli.values.casts import read_number
 from scalim_cli.values.quotients import MAX_DIGITS
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _IN_THOUSANDS = re.compile(r"\d{1,3}(?:_\d\d)*(?:_\d{3})+")
-_USE_CALL_BY = "for more than an expression can do, use call_by"
 _REFUSED: dict[type, tuple[str, str]] = {
     ast.Attribute: ("attributes and methods", "use a function, such as lower(name) or year(day)"),
     ast.Subscript: ("subscripts", "use left(), right() or substr() on text, or extract on a source field"),
@@ -28,10 +27,10 @@ _REFUSED: dict[type, tuple[str, str]] = {
     ast.Dict: ("dict displays", "write a if condition else b"),
     ast.Set: ("set displays", "write a list: [a, b]"),
     ast.Starred: ("* arguments", "write the arguments out"),
-    ast.Lambda: ("lambdas", _USE_CALL_BY),
+    ast.Lambda: ("lambdas", USE_CALL_BY),
     ast.NamedExpr: ("assignments", "make the value a field of its own"),
     **dict.fromkeys(
-        (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), ("comprehensions", _USE_CALL_BY)
+        (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), ("comprehensions", USE_CALL_BY)
     ),
 }
 
@@ -177,7 +176,7 @@ class _Checker:
             case ast.Call():
                 self._check_call(node, depth)
             case _:
-                what, hint = _REFUSED.get(type(node), ("values or syntax of this kind", _USE_CALL_BY))
+                what, hint = _REFUSED.get(type(node), ("values or syntax of this kind", USE_CALL_BY))
                 raise self.refuse(node, f"{what} are not allowed in an expression", hint)
         return node
 
@@ -218,7 +217,7 @@ class _Checker:
     def _check_call(self, node: ast.Call, depth: int) -> None:
         if not isinstance(node.func, ast.Name):
             self.check(node.func, depth)
-            raise self.refuse(node, "only the built-in functions can be called", _USE_CALL_BY)
+            raise self.refuse(node, "only the built-in functions can be called", USE_CALL_BY)
         name = self._function(node.func)
         if node.keywords:
             raise self.refuse(node, "keyword arguments are not allowed", "pass the arguments by position")
@@ -245,8 +244,10 @@ class _Checker:
 
     def _function(self, node: ast.Name) -> str:
         if node.id not in FUNCTIONS:
-            close = [name for name in near_names(node.id, FUNCTIONS) if abs(len(name) - len(node.id)) < 3]
-            guess = did_you_mean(close, _USE_CALL_BY)
+            close = [
+                name for name in near_names(node.id, FUNCTIONS) if common_mistakes.is_slip(node.id, name)
+            ]
+            guess = did_you_mean(close, USE_CALL_BY)
             hint = common_mistakes.OTHER_NAMES.get(node.id.lower(), guess)
             raise self.refuse(node, f"unknown function {node.id!r}", hint)
         return node.id

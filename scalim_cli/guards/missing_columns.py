@@ -2,16 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, Self
 
 from scalim_cli.errors import RunError, did_you_mean, listed, near_names
+from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.sources import Source, SourceField
 from scalim_cli.values.rows import ABSENT, follow, names_in
 
 REMEMBERED_NAMES = 1000
+
+
+class MissingColumn(RunError):
+    """A needed column that a source's header lacks."""
+
+    source_id: str
+    column: str
+    found: tuple[str, ...]
+
+
+@contextmanager
+def pointing_at_use(demand: Demand) -> Iterator[None]:
+    """A name that nothing declares was only taken for a column, and may as well be a slip for a field."""
+    try:
+        yield
+    except MissingColumn as error:
+        name = error.column
+        if not (demand.offers_columns and error.source_id == demand.main.id and name in demand.fields):
+            raise
+        close = near_names(name, [*error.found, *(other for other in demand.fields if other != name)])
+        guess = f"did you mean {close[0]!r}? If" if close else "if"
+        hint = f"{guess} it is text, write '{name}'; if it is a lookup's column, list it in that one's fields"
+        if any(variable.name == name for variable in demand.variables):
+            hint = f"an expression reads that variable as vars.{name}"
+        at = demand.fields[name].at
+        place = f" (in {error.at.file})" if error.at.file not in ("", None, at.file) else ""
+        raise RunError(error.message + place, at=at, hint=hint, code=error.code, suggestions=close) from None
 
 
 def missing_column_hint(name: object, found: Collection[str], otherwise: str, rows: str = "rows") -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression, FrozenMap, place
 from scalim_cli.ir.outputs import Output, Resource
-from scalim_cli.ir.sources import Field, RelationStep, SortKey, Source
+from scalim_cli.ir.sources import Field, RelationStep, SortKey, Source, SourceField
 
 # `{name}` in a file name or title. Any other brace is plain text.
 PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
@@ -70,7 +71,14 @@ class Demand:
     variables: tuple[Variable, ...] = ()
     checks: tuple[OutputCheck | RelationCheck, ...] = ()
     description: str = ""
+    offers_columns: bool = False  # Any column of its main source may be asked of it as a field.
     at: Location = place()
+
+    def with_columns(self, names: Iterable[str]) -> Demand:
+        """With a field for each of these names that it lacks, if it `offers_columns`."""
+        lacking = [name for name in names if self.offers_columns and name not in self.fields]
+        added = {name: SourceField(name, self.main.id, (name,), at=self.main.at) for name in lacking}
+        return replace(self, fields=FrozenMap({**self.fields, **added})) if added else self
 
 
 def checks_of(demand: Demand, output: Output) -> list[OutputCheck]:

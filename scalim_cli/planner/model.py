@@ -60,8 +60,8 @@ class Plan:
 
     @property
     def layers(self) -> tuple[tuple[Hop, ...], ...]:
-        """The hops by depth. Those of one layer do not depend on each other."""
-        return tuple(tuple(layer) for _, layer in groupby(self.hops, lambda hop: len(hop.steps)))
+        """The hops in running order. Those of one layer do not depend on each other."""
+        return tuple(tuple(layer) for _, layer in groupby(self.hops, lambda hop: hop.layer))
 
     @property
     def pruned(self) -> tuple[str, ...]:

@@ -47,6 +47,12 @@ class Hop:
     steps: tuple[RelationStep, ...]  # From the main source up to and including this one.
     parent: str | None = None
     fields: tuple[SourceField, ...] = ()  # The fields that end here.
+    layer: int = 1  # It follows the hops of lower layers, which give it its keys.
+    before: tuple[DerivedField, ...] = ()  # What its keys need to have derived from those.
+
+    @property
+    def makes(self) -> tuple[DerivedField | SourceField, ...]:
+        return (*self.before, *self.fields)
 
     @property
     def step(self) -> RelationStep:

@@ -73,16 +73,41 @@ def _calls_per_field(source: Source, policy: Policy) -> bool:
 def _hops(plan: Plan, policy: Policy) -> tuple[Hop, ...]:
     """A hop for each distinct start of a chain, so that fields share their loader calls."""
     hops: dict[object, Hop] = {}
+    waits = _lookups_before(plan)
     for steps, item in _chains(plan):
         parent = owner = None
+        start = max((waits[str(key)] for key in steps[0].keys), default=0)
         for depth, step in enumerate(steps, 1):
             if _calls_per_field(plan.sources[step.target], policy):
                 owner = item and item.id
             key = (route(steps[:depth]), owner)
-            parent = hops.setdefault(key, Hop(f"__hop{len(hops) + 1}", steps[:depth], parent)).id
+            hop = Hop(f"__hop{len(hops) + 1}", steps[:depth], parent, layer=start + depth)
+            parent = hops.setdefault(key, hop).id
         if item:
             hops[key] = replace(hops[key], fields=(*hops[key].fields, item))
-    return tuple(sorted(hops.values(), key=lambda hop: len(hop.steps)))
+    return tuple(sorted(hops.values(), key=lambda hop: hop.layer))
+
+
+def _lookups_before(plan: Plan) -> dict[str, int]:
+    """For each field, how many layers of hops it takes to have it."""
+    layers: dict[str, int] = {}
+    for item in map(plan.demand.fields.__getitem__, plan.fields):
+        own = len(item.steps) if isinstance(item, SourceField) else 0
+        layers[item.id] = max(map(layers.__getitem__, item.needs), default=0) + own
+    return layers
+
+
+def _with_keys_derived(
+    plan: Plan, hops: Iterable[Hop], compute: Iterable[DerivedField]
+) -> tuple[tuple[Hop, ...], tuple[DerivedField, ...]]:
+    """Hand each of the fields to the first hop whose keys need it. The others are returned."""
+    left = {item.id: item for item in compute}
+    needs = {name: item.needs for name, item in left.items()}
+    found = []
+    for hop in hops:
+        names = dependency_order(needs, map(str, hop.steps[0].keys))
+        found.append(replace(hop, before=tuple(left.pop(name) for name in names if name in left)))
+    return tuple(found), tuple(left.values())
 
 
 def _lookup_scans(plan: Plan, hops: tuple[Hop, ...]) -> list[Scan]:
@@ -116,9 +141,9 @@ def lay_trunk(plan: Plan, policy: Policy) -> Plan:
     sort = Sort(demand.order_by, FrozenMap(listed_orders(demand)), "main_source.order_by", at=demand.main.at)
     ordering = [sort, Rebatch()] if demand.order_by else []
     rows = stacked(plan_scan(demand, demand.main, load), [*ordering, Compute(tuple(early))])
-    hops = _hops(plan, policy)
+    hops, rest = _with_keys_derived(plan, _hops(plan, policy), compute)
     lookup = Lookup(hops, inputs=(rows, *_lookup_scans(plan, hops)))
-    return replace(plan, trunk=Compute(tuple(compute), inputs=(lookup,)))
+    return replace(plan, trunk=Compute(rest, inputs=(lookup,)))
 
 
 def _with_computed(

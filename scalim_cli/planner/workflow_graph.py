@@ -73,7 +73,7 @@ def plan_runs(workflow: Workflow, policy: Policy) -> dict[str, RunPlan]:
         spec, settings, fields = specs[name], policy.runs.get(name, policy), tuple(wanted.get(name, ()))
         key = (spec.demand, id(settings), fields)
         if key not in shared:
-            shared[key] = build_plan(demands[spec.demand], settings, fields)
+            shared[key] = build_plan(demands[spec.demand].with_columns(fields), settings, fields)
         planned[name] = RunPlan(spec, settings, shared[key], fields)
         if spec.main_rows_from:
             read = (str(item.path[0]) for item in shared[key].scans(shared[key].demand.main.id)[0].fields)
@@ -84,7 +84,8 @@ def plan_runs(workflow: Workflow, policy: Policy) -> dict[str, RunPlan]:
 def _within_workflow(demand: Demand, resources: dict[ResourceId, Resource]) -> Demand:
     """A run needs to know how its resources are split. Where they go is the workflow's business."""
     written = dict.fromkeys(output.resource for output in demand.outputs)
-    found = (resources[name] for name in written if name in resources)
+    found = [resources[name] for name in written if name in resources]
+    demand = demand.with_columns(item.split_by for item in found if item.split_by)
     return replace(demand, resources=tuple(replace(item, path=None, filename=None) for item in found))
 
 

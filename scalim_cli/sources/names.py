@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from unicodedata import normalize
 
 from scalim_cli.errors import Location, RunError, listed, near_names, shown
+from scalim_cli.guards.missing_columns import MissingColumn
 from scalim_cli.sources.base import Request
 
 _IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
@@ -47,7 +48,7 @@ def missing_columns(
     request: Request, lacking: Sequence[str], found: Collection[str], at: Location
 ) -> RunError:
     close = near_names(lacking[0], found)
-    return RunError(
+    error = MissingColumn(
         f"source {request.source_id!r} has no column {listed(map(repr, lacking))}; "
         f"the columns found are {listed_columns(found)}",
         at=at,
@@ -57,6 +58,8 @@ def missing_columns(
         code="missing_column",
         suggestions=close,
     )
+    error.source_id, error.column, error.found = request.source_id, lacking[0], tuple(found)
+    return error
 
 
 def listed_columns(found: Iterable[str]) -> str:

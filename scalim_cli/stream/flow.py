@@ -279,7 +279,9 @@ def _expression(text: Any) -> Expression:
     try:
         found = analyse(text)
     except ExpressionFault as fault:
-        raise ConfigError(f"{text!r}: {fault.message}", hint=fault.hint, code="bad_expression") from None
+        raise ConfigError(
+            f"{text!r}: {fault.message}", hint=fault.stream_hint, code="bad_expression"
+        ) from None
     return Expression(text, tuple(found.fields), tuple(found.variables))
 
 

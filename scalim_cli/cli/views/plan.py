@@ -73,6 +73,7 @@ def _add_lookups(tree: Tree, plan: Plan) -> None:
     for number, layer in enumerate(plan.layers, 1):
         branch = tree.add(label("LoadRef", f"layer {number}"))
         for hop in layer:
+            _add_fields(branch, plan.demand, hop.before)
             source = plan.sources[hop.step.target]
             loader = source.loader.text + (", preloaded" if source.cache_mode != "none" else "")
             lookup = branch.add(label(hop.label, f"{step_text(plan.demand, hop.step)} ({loader})"))

@@ -17,6 +17,7 @@ from scalim_cli.dsl.demand.short_forms import long_demand
 from scalim_cli.dsl.demand.source_fields import read_source_fields
 from scalim_cli.dsl.demand.sources import read_lookup_source, read_main_source
 from scalim_cli.dsl.resources import (
+    PathIds,
     overridden_ids,
     override_resource,
     read_resources,
@@ -73,15 +74,18 @@ def compile_demand(
     policy: Policy = DEFAULT_POLICY,
     *,
     shared: Collection[ResourceId] = (),
+    path_ids: PathIds | None = None,
 ) -> Demand:
     """Compile a file, or a mapping built in Python, or raise ConfigErrors with every fault in it.
 
-    `shared` are the resources that a workflow supplies.
+    `shared` are the resources that a workflow supplies, and `path_ids` its ids for paths.
     """
-    return compile_document(open_document(source), policy, shared)
+    return compile_document(open_document(source), policy, shared, path_ids)
 
 
-def compile_document(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Demand:
+def compile_document(
+    document: Document, policy: Policy, shared: Collection[ResourceId], path_ids: PathIds | None = None
+) -> Demand:
     with document.faults:
         for kind in ("workflow", "stream"):
             if (section := document.root.get(kind)) and not document.root.get("main_source"):
@@ -89,7 +93,8 @@ def compile_document(document: Document, policy: Policy, shared: Collection[Reso
         root = expanded_demand(document, policy)
         check_shape(root, "demand", document.faults)
         root = long_demand(root, document.file.stem if document.file else "report", document.faults)
-        return _demand(root, os.path.abspath(document.folder), policy, shared, document.faults)
+        folder = os.path.abspath(document.folder)
+        return _demand(root, folder, policy, shared, path_ids or PathIds(folder), document.faults)
     raise document.faults.error()
 
 
@@ -99,7 +104,7 @@ def expanded_demand(document: Document, policy: Policy) -> Node:
 
 
 def _demand(
-    root: Node, folder: str, policy: Policy, shared: Collection[ResourceId], faults: Faults
+    root: Node, folder: str, policy: Policy, shared: Collection[ResourceId], path_ids: PathIds, faults: Faults
 ) -> Demand:
     main_node = root["main_source"]
     main = faults.attempt(read_main_source, main_node, faults)
@@ -109,9 +114,10 @@ def _demand(
     sources = _lookup_sources(root, fields.main, rows)
     relations = Relations(root, sources, fields, faults)
     order_by = _main_order(main_node, fields)
+    holder, root = _placed_outputs(root, folder, rows, policy, path_ids)
     variables = read_variables(root, rows.fields, faults)
 
-    resources, outputs = _resources_and_outputs(root, folder, rows, policy, shared)
+    resources, outputs = _resources_and_outputs(root, holder, folder, rows, policy, shared)
     for metric in find_all([output.aggregate for output in outputs.found], Metric):
         if metric.counted == "once":
             faults.attempt(fields.require_lookup, metric.fields[0], metric.at)
@@ -135,6 +141,7 @@ def _demand(
         variables,
         tuple(filter(None, checks)),
         root.option("description", ""),
+        isinstance(rows.fields, OpenFields),
         at=root.at,
     )
 
@@ -158,19 +165,25 @@ def _lookup_sources(root: Node, main: str, rows: FieldScope) -> dict[str, Source
     return sources
 
 
-def _resources_and_outputs(
-    root: Node, folder: str, rows: FieldScope, policy: Policy, shared: Collection[ResourceId]
-) -> tuple[dict[ResourceId, Resource], Outputs]:
-    faults, overrides = rows.faults, policy.overrides
+def _placed_outputs(
+    root: Node, folder: str, rows: FieldScope, policy: Policy, path_ids: PathIds
+) -> tuple[Node, Node]:
+    """What holds the outputs in force, in their long forms, and the demand with the resources for them."""
 
     def splits(name: str) -> bool:
         is_field = name in rows.fields or isinstance(rows.fields, OpenFields)
         return is_field and name not in rows.variables and name not in policy.init_vars
 
-    destinations = Destinations(root, folder, splits, faults)
-    holder = from_python({"outputs": overrides.outputs}).placed("overrides", "overrides")
-    holder = destinations.long_outputs(holder if overrides.outputs else root)
-    root = destinations.declaring_all()
+    destinations = Destinations(root, folder, path_ids, splits, rows.faults)
+    replacing = from_python({"outputs": policy.overrides.outputs}).placed("overrides", "overrides")
+    holder = destinations.long_outputs(replacing if policy.overrides.outputs else root)
+    return holder, destinations.declaring_all()
+
+
+def _resources_and_outputs(
+    root: Node, holder: Node, folder: str, rows: FieldScope, policy: Policy, shared: Collection[ResourceId]
+) -> tuple[dict[ResourceId, Resource], Outputs]:
+    faults, overrides = rows.faults, policy.overrides
     resources = read_resources(root, folder, faults)
     declared = dict(resource_nodes(root))
     for resource_id, resource in resources.items():

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 
-from scalim_cli.dsl.resources import KINDS, MAX_SHEET_NAME, fixed_path, path_id, read_resources
+from scalim_cli.dsl.demand.short_forms import filled_path, with_added
+from scalim_cli.dsl.resources import KINDS, MAX_SHEET_NAME, PathIds, read_resources
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import listed, shown
 from scalim_cli.formats.registry import FORMATS, LOOKS, Format, formats_of
@@ -17,25 +18,27 @@ from scalim_cli.publish.paths import STANDARD_OUTPUT, path_mistake
 class Destinations:
     """The resources of one demand: those that it declares, and one for each other path that is written.
 
-    `splits` says whether a `{name}` in a file's name is a field, rather than a variable.
+    `outer` are a workflow's ids. `splits` says whether a `{name}` in a file's name is a field.
     """
 
-    def __init__(self, root: Node, folder: str, splits: Callable[[str], bool], faults: Faults) -> None:
+    def __init__(
+        self, root: Node, folder: str, outer: PathIds, splits: Callable[[str], bool], faults: Faults
+    ) -> None:
         self._root, self._folder, self._splits, self._faults = root, folder, splits, faults
         self._added: dict[ResourceId, Node] = {}
         declared = read_resources(root, folder, Faults()).values()  # Their faults are reported later.
-        self._declared = {path_id(path, folder): item.id for item in declared if (path := fixed_path(item))}
+        self._ids = PathIds(outer.folder, [*declared, *outer.declared])
+        self._variables: dict[str, Node] = {}
 
     def declaring_all(self) -> Node:
-        """The demand, with the resources that its outputs' paths stand for."""
+        """The demand, with the resources and variables that its outputs' paths stand for."""
         section = self._root.get("resources") or self._root.made({})
         if not self._added or section.broken:
             return self._root
         for kind in KINDS:
             added = {item.name: node for item, node in self._added.items() if item.kind == kind}
-            if section.intact(key := kind + "s"):
-                section = section.with_entries(**{key: section.entries(key) | added})
-        return self._root.with_entries(resources=section)
+            section = with_added(section, kind + "s", added)
+        return with_added(self._root.with_entries(resources=section), "vars", self._variables)
 
     def long_outputs(self, holder: Node) -> Node:
         """The holder of `outputs`, in which each has a name and one place."""
@@ -94,20 +97,22 @@ class Destinations:
         return output.with_entries(to=(to or sheet.made({})).with_entries(sheet=sheet), sheet=None)
 
     def _resource(self, path: Node, format: Format) -> str:
-        name = path_id(path.value, self._folder)
-        if name in self._declared:
-            return self._declared[name].name
-        settings = {"path": path.value}
+        name, settings = STANDARD_OUTPUT, {"path": path}
         if path.value != STANDARD_OUTPUT:
+            whole = os.path.join(self._folder, os.path.expanduser(path.value))
+            if declared := self._ids.declared_id(whole):
+                return declared.name
+            name = self._ids.own_id(whole)
             folder, filename = os.path.split(path.value)
-            settings = {"path": os.path.join(folder or ".", ""), "filename": filename}
+            filled = filled_path(path.made(os.path.join(folder or ".", "")), self._variables)
+            settings = {"path": filled, "filename": path.made(filename)}
             fields = [item for item in dict.fromkeys(PLACEHOLDER.findall(filename)) if self._splits(item)]
             if len(fields) > 1:
                 message = f"files can be split by only one field, not by {listed(fields)}"
                 hint = "declare the others under vars, or calculate one field that joins them"
                 self._faults.add(path.fault(message, hint, code="bad_resource"))
             if fields:
-                settings["split_by"] = fields[0]
+                settings["split_by"] = path.made(fields[0])
         self._added.setdefault(ResourceId(format.kind, name), path.made({format.key: settings}))
         return name
 
@@ -177,5 +182,5 @@ def _default_sheet(name: Node) -> Node:
     """A name that was written stands as it is. One that was taken from a file is made to fit."""
     if name.written or name.broken:
         return name
-    text = name.content.translate(str.maketrans("[]:*?'", "()____"))[:MAX_SHEET_NAME]
+    text = name.content.translate(str.maketrans("[]:*?'", "()____"))[:MAX_SHEET_NAME].rstrip()
     return name.made(text + "_" * (text.casefold() == "history"))

@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import keyword
 import re
+import zlib
 from collections.abc import Callable, Collection
 from typing import Any
+from urllib.parse import quote
 
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.dsl.yaml.shape import check_shape
 from scalim_cli.errors import shown
+from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.metrics import METRICS
 from scalim_cli.sources.registry import KINDS, kind_for
 
@@ -21,25 +24,39 @@ _WORDS = re.compile(r"\w+(?: \w+)*")
 
 def long_demand(root: Node, default_name: str, faults: Faults) -> Node:
     """All but the outputs' names and places, which `destinations` settles."""
-    main = long_source(root["main_source"], faults)
+    variables: dict[str, Node] = {}
+    main = _long_source(root["main_source"], variables, faults)
     if not main.broken:
         main = main.with_entries(source_id=main.get("source_id") or "main")
     root = root.with_entries(name=root.get("name") or default_name, main_source=main)
-    root = _each(root, "sources", lambda node: _long_lookup(node, faults))
-    root = _each(root, "fields", _long_formula)
+    root = _each(root, "sources", lambda node: _long_lookup(_long_source(node, variables, faults)))
     holders = [root, main, *root.entries("sources").values()]
     declared = {name for holder in holders for name in holder.entries("fields")}
-    added: dict[str, Node] = {}
-    root = _each(root, "outputs", lambda node: _with_long_aggregate(node, declared, added))
-    if added and root.intact("fields"):
-        formulas = {name: _long_formula(text) for name, text in added.items()}
-        root = root.with_entries(
-            fields=(root.get("fields") or root).holding(root.entries("fields") | formulas)
-        )
-    return root
+    formulas: dict[str, Node] = {}
+    root = _each(root, "outputs", lambda node: _with_long_aggregate(node, declared, formulas))
+    root = with_added(with_added(root, "fields", formulas), "vars", variables)
+    return _each(root, "fields", _long_formula)
 
 
-def long_source(node: Node, faults: Faults) -> Node:
+def with_added(parent: Node, key: str, added: dict[str, Node]) -> Node:
+    """The parent, with more entries in its mapping at `key`."""
+    if not added or not parent.intact(key):
+        return parent
+    return parent.with_entries(**{key: (parent.get(key) or parent).holding(parent.entries(key) | added)})
+
+
+def filled_path(path: Node, variables: dict[str, Node]) -> Node:
+    """A path with `{name}` in it becomes a variable that is computed from those, and joins `variables`."""
+    if not isinstance(path.value, str) or not PLACEHOLDER.search(path.value):
+        return path
+    parts = enumerate(PLACEHOLDER.split(path.value))
+    formula = " + ".join(f"str(vars.{part})" if number % 2 else repr(part) for number, part in parts if part)
+    name = f"path_{zlib.crc32(ascii(path.value).encode()):08x}"  # The same in each demand of a workflow.
+    variables[name] = path.made({"compute": formula, "description": f"The path {path.value}"})
+    return path.made({"$init_var": name})
+
+
+def _long_source(node: Node, variables: dict[str, Node], faults: Faults) -> Node:
     """A source with its `loader` and `params`, or made of others that have theirs."""
     if node.broken:
         return node
@@ -49,17 +66,18 @@ def long_source(node: Node, faults: Faults) -> Node:
         node = node.with_entries(fields=_field_definitions(node["fields"], names, faults))
     if steps := node.items("prepare"):
         node = node.with_entries(prepare=node["prepare"].holding([*_long_steps(steps)]))
-    node = _each(node, "union", lambda part: long_source(part, faults))
+    node = _each(node, "union", lambda part: _long_source(part, variables, faults))
     if (pair := node.get("pair")) and not pair.broken:
-        sides = {side: long_source(pair[side], faults) for side in ("left", "right")}
+        sides = {side: _long_source(pair[side], variables, faults) for side in ("left", "right")}
         node = node.with_entries(pair=pair.with_entries(**sides))
     if "path" not in node and any(key in node for key in ("loader", "union", "pair")):
         return node
-    return faults.attempt(_with_loader, node, faults) or node.with_entries(loader=node.unreadable())
+    return faults.attempt(_with_loader, node, variables, faults) or node.with_entries(
+        loader=node.unreadable()
+    )
 
 
-def _long_lookup(node: Node, faults: Faults) -> Node:
-    node = long_source(node, faults)
+def _long_lookup(node: Node) -> Node:
     return node.with_entries(on=[]) if node.get("as_of") and not ("on" in node or "key" in node) else node
 
 
@@ -85,7 +103,7 @@ def _field_definitions(listing: Node, names: list[Node], faults: Faults) -> Node
     return listing.unreadable() if any(item.broken for item in names) else listing.holding(definitions)
 
 
-def _with_loader(source: Node, faults: Faults) -> Node:
+def _with_loader(source: Node, variables: dict[str, Node], faults: Faults) -> Node:
     for other in ("union", "pair"):
         if other in source:
             source.one_of("path", other)
@@ -94,11 +112,11 @@ def _with_loader(source: Node, faults: Faults) -> Node:
     kind = KINDS.get(loader.value[1:]) if loader.value.startswith("^") else None
     name, value = "path", path
     if kind and kind.url_prefix and isinstance(path.value, str):
-        name, value = "url", path.made(kind.url_prefix + path.value)
+        name, value = "url", path.made(kind.url_prefix + quote(path.value, safe="/ {}"))
     params = source.get("params") or source.made({})
     if name in params:
         raise params[name].key_fault("the file is named twice", "keep one", code="conflicting_keys")
-    params = params.with_entries(**{name: value})
+    params = params.with_entries(**{name: filled_path(value, variables)})
     if kind:
         check_shape(params, "demand", faults, definition=f"{loader.value[1:].rpartition('/')[2]}_params")
     return source.with_entries(path=None, loader=loader, params=params)
@@ -106,7 +124,7 @@ def _with_loader(source: Node, faults: Faults) -> Node:
 
 def _kind_of(path: Node) -> str:
     if not isinstance(path.value, str):
-        hint = "add, for example, loader: ^csv"
+        hint = 'add, for example, loader: ^csv; or write the suffix out, as in path: "{name}.csv"'
         raise path.fault("a variable does not say what kind of file it names", hint, code="missing_key")
     if kind := kind_for(path.value):
         return kind

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli.dsl.demand.compiler import compile_demand
-from scalim_cli.dsl.resources import overridden_ids, read_resources, resource_nodes
+from scalim_cli.dsl.resources import PathIds, overridden_ids, read_resources, resource_nodes
 from scalim_cli.dsl.workflow.resources import check_resources, effective_resources, joined_overrides
 from scalim_cli.dsl.workflow.runs import read_runs
 from scalim_cli.dsl.yaml.imports import lies_within
@@ -57,7 +57,7 @@ class Demands:
         self._keys: dict[tuple[object, ...], str | None] = {}
         self._variants: Counter[str] = Counter()
 
-    def add(self, node: Node, run_id: str, shared: Collection[ResourceId]) -> str | None:
+    def add(self, node: Node, run_id: str, shared: Collection[ResourceId], ids: PathIds) -> str | None:
         """The key of the run's demand, or None if that has faults."""
         text, policy = node.value, self._policy.runs.get(run_id, self._policy)
         if text not in self._paths:
@@ -67,7 +67,7 @@ class Demands:
         if variant not in self._keys:
             # Resources are changed once, for the whole workflow. Imports may lie wherever a demand may.
             security = replace(policy.security, allowed_yaml_roots=self._roots)
-            demand = self._compile(path, replace(policy, overrides=overrides, security=security), shared)
+            demand = self._compile(path, replace(policy, overrides=overrides, security=security), shared, ids)
             self._variants[text] += 1
             key = text if self._variants[text] == 1 else f"{text} (as patched for {run_id})"
             self._keys[variant] = key if demand else None
@@ -84,9 +84,11 @@ class Demands:
             for path, errors in self._faults.items()
         }
 
-    def _compile(self, path: Path, policy: Policy, shared: Collection[ResourceId]) -> Demand | None:
+    def _compile(
+        self, path: Path, policy: Policy, shared: Collection[ResourceId], ids: PathIds
+    ) -> Demand | None:
         faults, known = Faults(), self._faults.setdefault(path, [])
-        demand = faults.attempt(compile_demand, path, policy, shared=shared)
+        demand = faults.attempt(compile_demand, path, policy, shared=shared, path_ids=ids)
         seen = set(map(str, known))
         known += [error for error in faults.errors if str(error) not in seen]
         return demand
@@ -156,7 +158,8 @@ def read_workflow(document: Document, policy: Policy, demands: Demands) -> Workf
     overrides = joined_overrides({spec.id: policy.runs.get(spec.id, policy) for spec, _ in runs}, faults)
     shared = [*dict(resource_nodes(section)), *overridden_ids(overrides)]
 
-    keys = {spec.id: faults.attempt(demands.add, node["demand"], spec.id, shared) for spec, node in runs}
+    ids = PathIds(folder, declared.values())
+    keys = {spec.id: faults.attempt(demands.add, node["demand"], spec.id, shared, ids) for spec, node in runs}
     sound = {name: key for name, key in keys.items() if key}
     specs = tuple(replace(spec, demand=sound[spec.id]) for spec, _ in runs if spec.id in sound)
     name = document.file.name if document.file else "workflow"

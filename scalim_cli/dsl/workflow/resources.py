@@ -161,7 +161,7 @@ def _missing_split_fields(workflow: Workflow) -> Iterator[ConfigError]:
     split = {item.id: item for item in workflow.resources if item.split_by}
     for run in {run.demand: run for run in reversed(workflow.runs)}.values():
         demand = workflow.demands[run.demand]
-        for output in demand.outputs:
+        for output in () if demand.offers_columns else demand.outputs:
             if (resource := split.get(output.resource)) and resource.split_by not in demand.fields:
                 owner = f"run {run.id!r}, whose {resource.id} is split by it"
                 yield unknown_name("field", str(resource.split_by), demand.fields, resource.at, owner=owner)

@@ -64,6 +64,8 @@ MAX_CHAIN = 20
 SECTIONS = ("main_source", "sources", "fields", "relations", "resources")
 
 _SELECTION = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+_SHORT_TEXT = re.compile(r"(?P<path>main_source|sources\.\w+)|(?P<compute>fields\.[^.]+)")
+_SHORT_LIST = re.compile(r"(?:main_source|sources\.\w+)\.fields")
 _ROOTED = re.compile(r"(?:(@)|([A-Za-z_]\w*):)/(?!/)(.*)", re.ASCII)
 
 
@@ -183,18 +185,22 @@ class _Expander:
         if "$import" not in node:
             return local
         self.importers.add(id(node.origin))
-        parts = [self.faults.attempt(_select, item, fragments) for item in node.items("$import")]
+        parts = [
+            self.faults.attempt(_select, item, fragments, node.at.path) for item in node.items("$import")
+        ]
         if node["$import"].content == []:
             self.faults.add(node["$import"].fault("must not be empty", code="empty"))
         merged = local.holding({})
         for part in [*parts, local]:
-            merged = self.merge(merged, part) if part else merged
+            merged = self.merge(merged, part, node.at.path) if part else merged
         merged.broken = not (parts and all(parts))
         return merged
 
-    def merge(self, weak: Node, strong: Node) -> Node:
+    def merge(self, weak: Node, strong: Node, path: str) -> Node:
         if weak.broken or strong.broken:
             return weak if weak.broken else strong
+        if _kind(weak) != _kind(strong):
+            weak, strong = _as_mapping(weak, path), _as_mapping(strong, path)
         if _kind(weak) != _kind(strong):
             message = f"cannot merge {_kind(strong)} over {_kind(weak)} imported from {weak.key_at}"
             self.faults.add(strong.key_fault(message, "give both the same form", code="bad_import"))
@@ -203,8 +209,18 @@ class _Expander:
             return strong
         entries = dict(weak.content)
         for key, child in strong.content.items():
-            entries[key] = self.merge(entries[key], child) if key in entries else child
+            entries[key] = self.merge(entries[key], child, f"{path}.{key}") if key in entries else child
         return strong.holding(entries)
+
+
+def _as_mapping(node: Node, path: str) -> Node:
+    """A short form at this key path as the mapping that it stands for, so that it merges with a long one."""
+    if isinstance(node.value, str) and (found := _SHORT_TEXT.fullmatch(path)):
+        return node.made({found.lastgroup: node})
+    if isinstance(node.value, list) and _SHORT_LIST.fullmatch(path):
+        names = {item.content: item.made({}) for item in node.value if isinstance(item.content, str)}
+        return node.holding(names) if len(names) == len(node.value) else node
+    return node
 
 
 def _kind(node: Node) -> str:
@@ -213,7 +229,7 @@ def _kind(node: Node) -> str:
     return "a list" if isinstance(node.content, list) else "a single value"
 
 
-def _select(reference: Node, fragments: dict[str, Node | None]) -> Node:
+def _select(reference: Node, fragments: dict[str, Node | None], path: str) -> Node:
     text = reference.value
     if not isinstance(text, str) or not _SELECTION.fullmatch(text):
         hint = "write an alias from `imports`, then keys, such as common.sources"
@@ -228,6 +244,7 @@ def _select(reference: Node, fragments: dict[str, Node | None]) -> Node:
         keys = [str(key) for key in node.value] if isinstance(node.value, dict) else []
         node = node[Names("fragment key", keys).require(step, reference, reference.inside(offset))]
         offset += len(step) + 1
+    node = _as_mapping(node, path)
     if not isinstance(node.value, dict):
         raise reference.fault(f"{text!r} is {_kind(node)}; only a mapping can be imported", code="bad_import")
     return node

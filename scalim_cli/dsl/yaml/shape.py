@@ -50,14 +50,19 @@ def _found(node: Node) -> str:
 
 def _type_hint(node: Node, types: Sequence[str], keys: Sequence[str]) -> str | None:
     value = node.content
-    if value is None and "object" in types and "string" not in types:
+    if value is None and "object" in types and (keys or "string" not in types):
         return "indent its keys below it, or write {} for none"
     if value is None and "string" in types:
         return "give a value, in quotes if it starts with # or is the word null"
     if isinstance(value, dict) and "array" in types:
         return "start each item with '- '"
-    if isinstance(value, list) and "object" in types and "string" not in types:
+    has_entries = isinstance(value, list) and any(isinstance(item.content, dict) for item in value)
+    if isinstance(value, list) and "object" in types and (has_entries or "string" not in types):
         return "write `key: value` entries, without '- '"
+    if isinstance(value, list):
+        return "give one value, not a list"
+    if isinstance(value, dict) and any(child.content is not None for child in value.values()):
+        return "give one value, not `key: value` entries"  # While {name} may well be meant as text.
     if "string" in types:
         return "if this is meant as text, put it in quotes"
     if isinstance(value, str) and "array" in types:

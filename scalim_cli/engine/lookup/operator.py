@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -40,8 +40,9 @@ class _Reached(NamedTuple):
 class Lookups:
     """The lookups of one run: their sources, and the misses of each hop."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, derive_keys: Mapping[str, Callable[[Batch], object]]) -> None:
         self._run = run
+        self._derive_keys = derive_keys  # By hop, for keys that are calculated from other lookups' fields.
         self._plan = plan = run.job.plan
         self._layers = plan.layers
         self._scheduler = Scheduler(run)
@@ -63,6 +64,9 @@ class Lookups:
     def fill(self, batch: Batch) -> None:
         reached: dict[str | None, _Reached] = {}
         for index, layer in enumerate(self._layers):
+            for hop in layer:
+                if hop.before:
+                    self._derive_keys[hop.id](batch)
             keys = [self._outgoing(hop, batch, reached.get(hop.parent)) for hop in layer]
             calls = [self._calls(hop, batch, sent) for hop, sent in zip(layer, keys, strict=True)]
             fetched = iter(self._scheduler.run(calls, batch.number, index))

@@ -44,8 +44,9 @@ class ColumnOperator(Operator):
 class LookupOperator(ColumnOperator):
     def __init__(self, run: Run, node: Lookup) -> None:
         plan = run.job.plan
-        self.lookups = Lookups(run)
-        fields = [item for hop in node.hops for item in hop.fields]
+        keys = {hop.id: ComputeOperator(run, Compute(hop.before)).push for hop in node.hops if hop.before}
+        self.lookups = Lookups(run, keys)
+        fields = [item for hop in node.hops for item in hop.makes]
         uses = [str(key) for hop in node.hops for key in hop.steps[0].keys]
         uses += [name for item in fields for name in item.needs]
         if any(source.takes_rows for source in plan.sources.values()):

@@ -40,6 +40,10 @@ def source(name: str) -> Schema:
     schema: Schema = YAML(typ="safe", pure=True).load(SOURCES / f"{name}.yaml")
     if name == "demand":
         schema["definitions"] |= params_definitions()
+        hints = {param.name: "put it under `params`" for kind in KINDS.values() for param in kind.params}
+        for definition in schema["definitions"].values():
+            if {"$ref": "builtin_params"} in definition.get("allOf", ()):
+                definition["x-hints"] = hints | definition.get("x-hints", {})
     return schema
 
 

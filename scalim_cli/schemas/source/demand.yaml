@@ -108,7 +108,8 @@ definitions:
         description: Main fields that sort the whole result. `-` in front means descending.
 
   lookup_source:
-    type: object
+    type: [object, string]
+    minLength: 1
     allOf: [{$ref: builtin_params}]
     properties:
       path: {$ref: resource_path, description: "The file, or a glob, from this YAML file's folder. Its suffix chooses the loader."}
@@ -339,6 +340,9 @@ definitions:
     minItems: 1
     uniqueItems: true
     items: {$ref: text}
+    x-hints:
+      path: "write the path itself, as in to: out/report.csv"
+      $init_var: 'write the variable into the path, as in to: "{folder}/report-{month}.csv"'
     properties:
       file: {$ref: text, description: A file id. Give this or `book`.}
       book: {$ref: text, description: A book id.}

@@ -56,7 +56,7 @@ properties:
     meta_sheet: {type: [boolean, string, "null"], default: false, description: "Adds a sheet of facts about the run: a name, or `true` for `__meta__`."}
     overrides: {$ref: overrides, description: Changes to the demand's outputs and resources.}
   events_file: {type: [string, "null"], minLength: 1, description: Writes the run's events here as JSON Lines.}
-  books: {type: object, additionalProperties: {$ref: book_policy}, description: Book id -> what happens when several outputs write one sheet.}
+  books: {type: object, additionalProperties: {$ref: book_policy}, description: Book id or path -> what happens when several outputs write one sheet.}
   output_staging:
     type: object
     description: Where files wait until they are published.
@@ -168,8 +168,8 @@ definitions:
         properties:
           files:
             type: object
-            description: File id -> settings. A new file is CSV.
-            propertyNames: {$ref: demand.resource_id}
+            description: File id or path -> settings. A new file is CSV.
+            propertyNames: {$ref: demand.text}
             additionalProperties:
               type: object
               properties:
@@ -177,8 +177,8 @@ definitions:
                 encoding: {$ref: demand.text, description: The file's encoding.}
           books:
             type: object
-            description: Book id -> settings.
-            propertyNames: {$ref: demand.resource_id}
+            description: Book id or path -> settings.
+            propertyNames: {$ref: demand.text}
             additionalProperties:
               type: object
               properties:
