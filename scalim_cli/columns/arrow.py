@@ -28,6 +28,7 @@ ARROW_TYPES: dict[type, pa.DataType] = {
 }
 _KINDS = {arrow.id: kind for kind, arrow in ARROW_TYPES.items()} | {pa.decimal128(1).id: Decimal}
 _UNITS = [Decimal(1).scaleb(-scale) for scale in range(DIGITS + 1)]
+_FEW = 64
 _WIDE = Context(prec=2 * DIGITS)
 
 
@@ -133,6 +134,20 @@ class ArrowColumn(Column):
 
     def slice(self, start: int, stop: int | None = None) -> ArrowColumn:
         return self._cut(lambda array: array[start:stop], self.blanks and self.blanks[start:stop])
+
+    def mapped(self, function: Callable[[Column], Column]) -> ArrowColumn:
+        """What a list form gives for each row, by asking it about each distinct value once."""
+        keys = self.array
+        if self.scales is not None:  # 1.5 and 1.50 may give different results.
+            keys = pc.binary_join_element_wise(keys.cast(pa.string()), self.scales.cast(pa.string()), " ")
+        unique = pc.unique(keys)
+        if len(unique) > max(len(self) // 2, _FEW):
+            raise Declined("it has no native form, and few values repeat")
+        values = self._cut(lambda array: array.take(pc.index_in(unique, keys))).to_list()
+        results = lift(function(Column(values)))
+        if results is None:
+            raise Declined("no one Arrow type holds its results")
+        return results.take(ArrowColumn(pc.index_in(keys, unique).cast(pa.int64())))
 
     def _cut(self, cut: Callable[[pa.Array], pa.Array], blanks: Blanks | None = None) -> ArrowColumn:
         return ArrowColumn(cut(self.array), None if self.scales is None else cut(self.scales), blanks)

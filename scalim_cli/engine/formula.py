@@ -43,9 +43,9 @@ class Formula:
             function = _by_position(run.job.callables[formula.function.text], formula.arguments)
             self._function = _memoized(function, memo_size) if memo_size else function
 
-    def test(self, batch: Batch) -> list[Any]:
+    def test(self, batch: Batch) -> Column:
         """A truthy or falsy value per row."""
-        return self._evaluate(batch, is_condition=True).to_list()
+        return self._evaluate(batch, is_condition=True)
 
     def column(self, batch: Batch) -> Column:
         """A field's values, each of which is one that a cell can hold."""

@@ -86,6 +86,11 @@ def cleaned(run: Run, subject: Subject, batch: Batch, column: Column) -> Column:
 def cast(run: Run, item: SourceField, batch: Batch, column: Column) -> Column:
     if item.cast is None or column.types <= NONE | {CAST_TYPES[item.cast]}:
         return column
+    if column.is_native:
+        from scalim_cli.expr import native_functions
+
+        if (done := native_functions.cast(column, item.cast, f"field {item.id!r}")) is not None:
+            return done
     values, types = column.to_list(), column.types
     convert = CASTS[item.cast]
     result = NONE | {CAST_TYPES[item.cast]}
@@ -120,11 +125,7 @@ def check_required(run: Run, subject: Subject, batch: Batch, hits: Sequence[bool
     if subject.id not in run.job.policy.guardrails.required_fields or NoneType not in batch.types(subject.id):
         return
     code = "loader_required_field_missing"
-    gaps = [
-        at
-        for at, value in enumerate(batch[subject.id].to_list())
-        if value is None and (hits is None or hits[at])
-    ]
+    gaps = [at for at in batch[subject.id].gaps() if hits is None or hits[at]]
     if gaps and (code, subject.id) not in run.breaches:
         message = f"{subject.label} is required, but it is empty in {batch.describe(gaps[0])}"
         hint = "correct the data, or take the field out of guardrails.required_fields"

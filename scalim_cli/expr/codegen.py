@@ -42,7 +42,7 @@ _COMPARISONS: dict[type, tuple[str, operators.Binary]] = {
     ast.GtE: (">=", operators.ordering(operator.ge)),
 }
 _UNARY = {ast.USub: operators.negate, ast.UAdd: operators.positive, ast.Invert: operators.invert}
-_OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.NotIn: ast.In, ast.IsNot: ast.Is}
+OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.NotIn: ast.In, ast.IsNot: ast.Is}
 _DIVISIONS = ("/", "//", "%")
 _BOOL: Types = frozenset({bool})
 _VARIES: Any = object()
@@ -120,7 +120,7 @@ def _number_types(symbol: str, left: type, right: type) -> Types:
     return frozenset({Decimal if Decimal in (left, right) else int})
 
 
-def _divides_evenly(divisor: Any) -> bool:
+def divides_evenly(divisor: Any) -> bool:
     """Whether every quotient by it has an end, as those by 2, 100 and 1024 do."""
     return type(divisor) is int and divisor > 0 and 10**12 % divisor == 0
 
@@ -301,7 +301,7 @@ class _Writer:
         self.multiplies_ints |= int in types and factors > 1
         template = f"{{}} {symbol} {{}}"
         if symbol == "/" and types == DECIMALS:
-            if _divides_evenly(right.value) and Quotient not in left.solid:
+            if divides_evenly(right.value) and Quotient not in left.solid:
                 right, types = self.constant(Decimal(right.value)), types - {Quotient}
             else:
                 template = f"{self.constant(quotient).source}({{}}, {{}})"
@@ -383,8 +383,8 @@ class _Writer:
         return self.call(operators.like_variable, code, variable, types=code.types)
 
     def comparison(self, op: type, left: _Code, right: _Code) -> _Code:
-        if op in _OPPOSITES:
-            opposite = self.comparison(_OPPOSITES[op], left, right)
+        if op in OPPOSITES:
+            opposite = self.comparison(OPPOSITES[op], left, right)
             if opposite.types is None:  # A call nests less than a test, and Python parses only 200 levels.
                 return self.call(operators.deny, opposite, types=_BOOL | NONE)
             return self.unless_none("not {}", _BOOL, opposite)

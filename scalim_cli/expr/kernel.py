@@ -46,10 +46,15 @@ def _compiled(source: str) -> Callable[..., list[Any]]:
 class Kernel:
     """One expression, with code for each combination of column types that it has met."""
 
-    def __init__(self, text: str, scope: Scope, *, is_rounded: bool = False) -> None:
+    def __init__(
+        self, text: str, scope: Scope, *, is_rounded: bool = False, is_condition: bool = False
+    ) -> None:
+        """Of the results of a condition, only their truth is promised."""
         self.analysis = analyse(text)
         self._scope = scope
         self._is_rounded = is_rounded
+        self._is_condition = is_condition
+        self._pieces: dict[tuple[ast.expr, bool], Kernel] = {}
         self._programs: dict[tuple[Types | None, ...], Program] = {}
 
     def of_part(self, node: ast.expr) -> Kernel:
@@ -60,6 +65,24 @@ class Kernel:
 
     def run(self, batch: Batch, *, keep_going: bool = False) -> KernelResult:
         """Without `keep_going`, the first failure is the last row computed."""
+        if len(batch) and any(batch[name].is_native for name in self.analysis.fields):
+            from scalim_cli.expr.native import evaluate
+
+            how = {"is_rounded": self._is_rounded, "is_condition": self._is_condition}
+            if found := evaluate(self.analysis.tree, batch, self._run_piece, **how):
+                return KernelResult(*found, {})
+        return self._run_on_lists(batch, keep_going)
+
+    def _run_piece(self, node: ast.expr, is_rounded: bool, batch: Batch) -> Column | None:
+        """For the native form: a part of the expression, whose fields are the batch's."""
+        if (node, is_rounded) not in self._pieces:
+            piece = self._pieces[node, is_rounded] = self.of_part(node)
+            piece.analysis = piece.analysis._replace(fields=dict.fromkeys(batch.columns, 0))
+            piece._is_rounded = is_rounded
+        result = self._pieces[node, is_rounded]._run_on_lists(batch, False)
+        return None if result.failures or result.divided_by_zero else result.column
+
+    def _run_on_lists(self, batch: Batch, keep_going: bool) -> KernelResult:
         fields = tuple(self.analysis.fields)
         rows, program = batch.rows(fields), self._program(tuple(map(batch.types, fields)))
         zeros: list[int] = []

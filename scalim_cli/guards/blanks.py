@@ -94,9 +94,14 @@ class BlankTracer:
         self._parts: dict[ast.expr, Kernel] = {}
         self._lost = lru_cache(maxsize=None)(self._new_loss)
 
-    def trace(self, batch: Batch, values: list[Any]) -> Blanks | None:
-        reasons = self._of_blanks(self._kernel.analysis.tree, batch, range(len(batch)), values)
-        return reasons if any(reasons) else None
+    def trace(self, batch: Batch, gaps: list[int]) -> Blanks | None:
+        """`gaps` are the rows whose result is None. No other row is looked at."""
+        if not gaps or not any(found := self._reasons(self._kernel.analysis.tree, batch, gaps)):
+            return None
+        reasons: Blanks = [None] * len(batch)
+        for row, reason in zip(gaps, found, strict=True):
+            reasons[row] = reason
+        return reasons
 
     def _of_blanks(self, node: ast.expr, batch: Batch, rows: Sequence[int], values: list[Any]) -> Blanks:
         """`values` are those of `node` in `rows`."""

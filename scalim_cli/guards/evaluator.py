@@ -61,7 +61,9 @@ class Evaluator:
         untyped: Collection[str] = (),
     ) -> None:
         self._needs = expression.needs
-        self._kernel = Kernel(expression.text, scope, is_rounded=field in lineage.rounded)
+        self._kernel = Kernel(
+            expression.text, scope, is_rounded=field in lineage.rounded, is_condition=is_condition
+        )
         self._rules = ValueRules(expression.text, scope.variables, guarded, untyped, is_condition)
         self._tracer = None if field is None else BlankTracer(field, self._kernel, lineage.constants)
 
@@ -73,7 +75,7 @@ class Evaluator:
         faults = [self._fault(batch, position, error) for position, error in result.failures.items()]
         column, gaps = result.column.cleaned()
         if self._tracer and NoneType in column.types and (keep_going or not faults):
-            column = column.explained(self._tracer.trace(batch, column.to_list()))
+            column = column.explained(self._tracer.trace(batch, column.gaps()))
         warnings = [(*ZERO_WARNING, result.divided_by_zero), (*NAN_WARNING, gaps)]
         return Evaluated(column, faults, warnings)
 

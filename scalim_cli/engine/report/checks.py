@@ -61,7 +61,9 @@ class OutputChecker:
                 seen.add(key)
             self._repeats.add(batch, repeats, check.unique)
         if self._test and check.each:
-            failed = [position for position, passed in enumerate(self._test.test(batch)) if not passed]
+            verdicts = self._test.test(batch)
+            is_met = len(verdicts.true_at()) == len(batch)
+            failed = [] if is_met else [at for at, passed in enumerate(verdicts.to_list()) if not passed]
             self._breaches.add(batch, failed, [*self._first_column, *check.each.needs])
 
     def failures(self, rows: int) -> list[FailedCheck]:

@@ -1,0 +1,253 @@
+"""Evaluates an expression on Arrow columns, or declines. `codegen` defines what the answer is.
+
+Both branches of an `if` are worked out for every row. A fault in either only declines the chunk.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from functools import lru_cache, partial, reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.expr import native_functions as functions
+from scalim_cli.expr import native_numbers as numbers
+from scalim_cli.expr import usage
+from scalim_cli.expr.codegen import OPPOSITES, divides_evenly
+from scalim_cli.expr.native_functions import REFUSALS, as_column, truth
+from scalim_cli.expr.native_numbers import Fixed, Mixed, Ratio, chosen
+from scalim_cli.expr.syntax import written
+from scalim_cli.values.types import NONE
+
+# The list form: given a part of the expression, whether its floats are exact, and its fields' columns.
+# It gives None if a row fails or divides by zero.
+InPython = Callable[[ast.expr, bool, Batch], Column | None]
+
+_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
+
+
+def evaluate(
+    tree: ast.expr, batch: Batch, in_python: InPython, *, is_rounded: bool, is_condition: bool
+) -> tuple[Column, list[int]] | None:
+    """The results and the rows that divided by zero, or None to decline."""
+    walk = _Walk(batch, in_python, is_rounded)
+    try:
+        column = ArrowColumn(walk.truth(tree)) if is_condition else walk.column(tree)
+        if isinstance(column, Mixed):
+            raise Declined("its results are a mix of whole numbers and decimals")
+    except REFUSALS as error:
+        decline(_label(tree), functions.reason(error))
+        return None
+    zeros = ArrowColumn(reduce(pc.or_, walk.zeros)).true_at().to_list() if walk.zeros else []
+    if column.array.null_count == len(column):  # Its Arrow type would be a guess.
+        return Column([None] * len(column), NONE), zeros
+    return ArrowColumn(column.array, column.scales), zeros
+
+
+@lru_cache(maxsize=1024)
+def _label(tree: ast.expr) -> str:
+    return f"`{written(tree)}`"
+
+
+@lru_cache(maxsize=4096)
+def _fields(node: ast.expr) -> frozenset[str]:
+    if isinstance(node, ast.Name):
+        return frozenset({node.id})
+    return frozenset().union(*map(_fields, usage.operands(node)))
+
+
+class _Walk:
+    """One evaluation of a tree, for one batch."""
+
+    def __init__(self, batch: Batch, in_python: InPython, is_rounded: bool) -> None:
+        self._batch = batch
+        self._in_python = in_python
+        self._exact_floats = is_rounded
+        self._conditions: list[pa.Array] = []  # All hold in the rows for which Python would get this far.
+        self.zeros: list[pa.Array] = []
+
+    @contextmanager
+    def _inside(self, node: ast.expr | None, *conditions: pa.Array) -> Iterator[None]:
+        outside = self._exact_floats, self._conditions
+        self._exact_floats |= node is not None and (usage.rounds(node) or isinstance(node, ast.Compare))
+        self._conditions = [*self._conditions, *conditions]
+        try:
+            yield
+        finally:
+            self._exact_floats, self._conditions = outside
+
+    def _reached(self, rows: pa.Array) -> pa.Array:
+        return reduce(pc.and_, self._conditions, rows)
+
+    def _listed(self, node: ast.expr, batch: Batch) -> Column:
+        column = self._in_python(node, self._exact_floats, batch)
+        if column is None:
+            raise Declined("a row fails or divides by zero")
+        return column
+
+    def _constant(self, node: ast.expr) -> Any:
+        return node.value if isinstance(node, ast.Constant) else self._listed(node, Batch([0])).at(0)
+
+    def _field(self, name: str) -> ArrowColumn:
+        column = lift(self._batch[name])
+        if column is None:
+            raise Declined(f"no one Arrow type holds the values of {name!r}")
+        return column
+
+    def column(self, node: ast.expr, *conditions: pa.Array) -> ArrowColumn:
+        value = self._value(node, *conditions)
+        if isinstance(value, Ratio):
+            return self._by_distinct(node, Declined("a quotient that is not rounded at once may have no end"))
+        return value
+
+    def _value(self, node: ast.expr, *conditions: pa.Array) -> ArrowColumn | Ratio:
+        if not _fields(node):
+            return Fixed(self._constant(node), len(self._batch))
+        if isinstance(node, ast.Name):
+            return self._field(node.id)
+        try:
+            with self._inside(node, *conditions):
+                return self._operation(node)
+        except REFUSALS as error:
+            return self._by_distinct(node, error)
+
+    def _by_distinct(self, node: ast.expr, refusal: Exception) -> ArrowColumn:
+        """What depends on one field alone, Python can work out once for each of its values."""
+        name, *others = _fields(node)
+        try:
+            if not others:
+                return self._field(name).mapped(
+                    lambda values: self._listed(node, Batch(range(len(values)), columns={name: values}))
+                )
+        except REFUSALS:
+            pass
+        raise refusal
+
+    def _operation(self, node: ast.expr) -> ArrowColumn | Ratio:
+        match node:
+            case ast.UnaryOp(op=ast.Not()):
+                return ArrowColumn(pc.invert(self.truth(node.operand)))
+            case ast.UnaryOp(op=ast.USub()):
+                return numbers.signed(pc.negate_checked, self.column(node.operand))
+            case ast.BinOp() if type(node.op) in _SYMBOLS:
+                return self._arithmetic(
+                    _SYMBOLS[type(node.op)], self._value(node.left), self._value(node.right)
+                )
+            case ast.BoolOp():
+                return self._logic(
+                    isinstance(node.op, ast.Or), [partial(self.column, n) for n in node.values]
+                )
+            case ast.Compare():
+                return self._logic(False, self._links(node))
+            case ast.IfExp():
+                test = self._verdict(node.test)
+                if test.null_count and self._reached(test.is_null()).true_count:
+                    raise Declined("a blank would pick a branch")
+                test = pc.fill_null(test, False)
+                return chosen(test, self.column(node.body, test), self.column(node.orelse, pc.invert(test)))
+            case ast.Call(func=ast.Name(id=name), args=[first, *others]):
+                function = functions.FUNCTIONS.get(name) or (None if others else functions.OF_ONE.get(name))
+                if function is None:
+                    raise Declined(f"{name}() has no native form")
+                value = self._value(first) if name in (*functions.ROUNDINGS, "int") else self.column(first)
+                return as_column(function(value, *map(self.column, others)))
+        raise Declined("an operator has no native form")
+
+    def _arithmetic(self, symbol: str, a: ArrowColumn | Ratio, b: ArrowColumn | Ratio) -> ArrowColumn | Ratio:
+        if isinstance(a, Ratio) or isinstance(b, Ratio):
+            if symbol in ("//", "%"):
+                raise Declined(f"{symbol} is native only for whole numbers")
+            if symbol == "/":
+                b = Ratio(self._divisor(b.top, a), b.bottom) if isinstance(b, Ratio) else self._divisor(b, a)
+            return numbers.with_ratio(symbol, a, b)
+        a, b = numbers.number(a), numbers.number(b)
+        if symbol in ("//", "%"):
+            if not a.kind is b.kind is int:
+                raise Declined(f"{symbol} is native only for whole numbers")
+            return ArrowColumn(numbers.floored(a.array, self._divisor(b, a).array)[symbol == "%"])
+        if self._exact_floats or (symbol == "/" and Decimal in (a.kind, b.kind)):
+            if not self._exact_floats and float in (a.kind, b.kind) and Mixed in (type(a), type(b)):
+                raise Declined("it mixes whole numbers, decimals and floats")
+            a, b = (numbers.as_decimals(side) if side.kind is float else side for side in (a, b))
+        if symbol != "/":
+            return numbers.calculate(symbol, a, b)
+        if float in (a.kind, b.kind):
+            return ArrowColumn(pc.divide(*numbers.alike(a, self._divisor(b, a))))
+        if isinstance(b, Fixed) and divides_evenly(b.value):
+            return numbers.evenly_divided(a, b.value)
+        return Ratio(a, self._divisor(b, a))
+
+    def _divisor(self, column: ArrowColumn, dividend: ArrowColumn | Ratio) -> ArrowColumn:
+        """The column with blanks for its zeros, which are noted."""
+        is_zero = pc.and_not(column.array.is_valid(), truth(column))
+        if not is_zero.true_count:
+            return column
+        filled = [part.array.is_valid() for part in (dividend if isinstance(dividend, Ratio) else [dividend])]
+        self.zeros.append(self._reached(reduce(pc.and_, filled, is_zero)))
+        return ArrowColumn(pc.if_else(is_zero, pa.scalar(None, column.array.type), column.array))
+
+    def _logic(self, is_or: bool, parts: Sequence[Callable[[], ArrowColumn]]) -> ArrowColumn:
+        result = parts[0]()
+        for part in parts[1:]:
+            goes_on = pc.invert(truth(result)) if is_or else truth(result)
+            with self._inside(None, goes_on):
+                result = chosen(goes_on, part(), result)
+        return result
+
+    def _links(self, node: ast.Compare) -> list[Callable[[], ArrowColumn]]:
+        """The comparisons of a chain, to be called in order."""
+        sides = [self.column(node.left)]
+
+        def link(op: type, right: ast.expr) -> ArrowColumn:
+            plain = OPPOSITES.get(op, op)
+            if plain is ast.In and not _fields(right) and len(node.ops) == 1:
+                items = self._constant(right)
+                if not isinstance(items, list | tuple):
+                    raise Declined("`in` is native only for a list")
+                result = functions.among(sides[-1], items)
+            else:
+                sides.append(self.column(right))
+                result = functions.compared(plain, *sides[-2:])
+            return ArrowColumn(result if plain is op else pc.invert(result))
+
+        return [partial(link, type(op), right) for op, right in zip(node.ops, node.comparators, strict=True)]
+
+    def truth(self, node: ast.expr) -> pa.Array:
+        """Whether each row's value counts as true, which `a and b` has whatever the types of a and b."""
+        if not isinstance(node, ast.BoolOp):
+            return truth(self.column(node))
+        return self._joined(isinstance(node.op, ast.Or), [partial(self.truth, part) for part in node.values])
+
+    def _verdict(self, node: ast.expr) -> pa.Array:
+        """The test of an `if`: true, false, or blank where a blank in a comparison by size leaves it open."""
+        if not usage.orderings_in(node):
+            return self.truth(node)
+        if isinstance(node, ast.Compare):
+            if len(node.ops) == 1:
+                return self.column(node).array.cast(pa.bool_())
+            with self._inside(node):
+                return self._joined(False, [partial(_array_of, link) for link in self._links(node)])
+        joint, parts = usage.logic_of(node)
+        if joint == "not":
+            return pc.invert(self._verdict(parts[0]))
+        return self._joined(joint == "or", [partial(self._verdict, part) for part in parts])
+
+    def _joined(self, is_or: bool, parts: Sequence[Callable[[], pa.Array]]) -> pa.Array:
+        result = parts[0]()
+        for part in parts[1:]:
+            with self._inside(None, pc.fill_null(pc.invert(result) if is_or else result, True)):
+                result = (pc.or_kleene if is_or else pc.and_kleene)(result, part())
+        return result
+
+
+def _array_of(link: Callable[[], ArrowColumn]) -> pa.Array:
+    return link().array

@@ -1,0 +1,268 @@
+"""Arithmetic and rounding on Arrow columns, with the digits and places that Python's would give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, decimals_of, lift
+from scalim_cli.columns.column import Column
+from scalim_cli.values.quotients import SHOWN_DIGITS
+
+NUMBERS = (bool, int, float, Decimal)
+_INT_DIGITS = 19
+_KERNELS = {"+": pc.add_checked, "-": pc.subtract_checked, "*": pc.multiply_checked}
+
+
+class Fixed(ArrowColumn):
+    """One value in every row."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any, rows: int) -> None:
+        one = lift(Column([value]))
+        if one is None:
+            raise Declined("a constant has no Arrow type")
+        super().__init__(pa.repeat(one.array[0], rows))
+        self.value = value
+
+    def extremes(self) -> tuple[Any, Any]:
+        return self.value, self.value
+
+
+class Mixed(ArrowColumn):
+    """Decimals of which some stand for ints, as in `coalesce(price, 0)`. It cannot be a result."""
+
+    __slots__ = ()
+
+
+class Ratio(NamedTuple):
+    """A quotient that waits to be rounded. `bottom` is never zero."""
+
+    top: ArrowColumn
+    bottom: ArrowColumn
+
+
+def number(column: ArrowColumn) -> ArrowColumn:
+    if column.kind not in NUMBERS:
+        raise Declined("it calculates with text, dates or times")
+    return ArrowColumn(column.array.cast(pa.int64())) if column.kind is bool else column
+
+
+def as_decimals(column: ArrowColumn) -> ArrowColumn:
+    """Numbers as Decimals, a float as its shortest text."""
+    column = number(column)
+    if column.kind is Decimal:
+        return column
+    if column.kind is int:
+        if isinstance(column, Fixed) and column.value is not None:
+            return Fixed(Decimal(column.value), len(column))
+        array = column.array.cast(pa.decimal128(_INT_DIGITS, 0))
+        return ArrowColumn(array.view(pa.decimal128(_digits(column, 0), 0)))
+    texts = column.array.cast(pa.string())
+    if not pc.all(
+        pc.match_substring_regex(texts, r"^(\d{1,15}|-[1-9]\d{0,14}|-?\d+\.\d+)$"), min_count=0
+    ).as_py():
+        raise Declined("a float is very large, very small or a negative zero")
+    whole = pc.binary_join_element_wise(texts, ".0", "")
+    return decimals_of(pc.if_else(pc.match_substring(texts, "."), texts, whole))
+
+
+def as_floats(column: ArrowColumn) -> ArrowColumn:
+    """Arrow's own cast of a decimal is not always the nearest float, but that of its text is."""
+    array = column.array.cast(pa.string()) if column.kind is Decimal else column.array
+    return ArrowColumn(array.cast(pa.float64()))
+
+
+def _digits(column: ArrowColumn, scale: int) -> int:
+    """The precision that its values need."""
+    return max(1, scale, *(Decimal(end).adjusted() + 1 + scale for end in column.extremes() if end))
+
+
+def _narrowed(column: ArrowColumn) -> pa.Array:
+    scale = column.array.type.scale
+    return column.array.view(pa.decimal128(_digits(column, scale), scale))
+
+
+def _at_scale(column: ArrowColumn, kind: pa.DataType) -> pa.Array:
+    """Decimals in a type that has room for them, and no fewer places."""
+    if column.array.type.scale == kind.scale:
+        return column.array.view(kind)
+    if isinstance(column, Fixed):
+        return pa.repeat(pa.scalar(column.value, kind), len(column))
+    return column.array.cast(kind, safe=False)
+
+
+def _whole_digits(*arrays: pa.Array) -> int:
+    return max(int(array.type.precision - array.type.scale) for array in arrays)
+
+
+def _on_one_scale(a: ArrowColumn, b: ArrowColumn) -> tuple[pa.Array, pa.Array]:
+    scale = max(a.array.type.scale, b.array.type.scale)
+    digits = _whole_digits(a.array, b.array) + scale
+    if digits >= DIGITS and (digits := _whole_digits(_narrowed(a), _narrowed(b)) + scale) >= DIGITS:
+        raise Declined("the numbers have too many digits")
+    kind = pa.decimal128(digits, scale)
+    return _at_scale(a, kind), _at_scale(b, kind)
+
+
+def alike(a: ArrowColumn, b: ArrowColumn) -> tuple[pa.Array, pa.Array]:
+    """Numbers in one Arrow type, as Python would bring them together."""
+    a, b = number(a), number(b)
+    if Decimal in (a.kind, b.kind):
+        return _on_one_scale(as_decimals(a), as_decimals(b))
+    return (a.array, b.array) if a.kind is b.kind else (as_floats(a).array, as_floats(b).array)
+
+
+def _short(column: ArrowColumn) -> ArrowColumn:
+    """Past 28 digits, Python's result may be a quotient."""
+    if column.array.type.precision > SHOWN_DIGITS:
+        column = ArrowColumn(_narrowed(column), column.scales)
+        if column.array.type.precision > SHOWN_DIGITS:
+            raise Declined(f"a result has over {SHOWN_DIGITS} digits")
+    return column
+
+
+def calculate(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
+    """`+`, `-` or `*`."""
+    if Decimal not in (a.kind, b.kind):
+        return ArrowColumn(_KERNELS[symbol](*alike(a, b)))
+    may_be_int = all(isinstance(side, Mixed) or side.kind in (bool, int) for side in (a, b))
+    if any(isinstance(side, Mixed) for side in (a, b)) and float in (a.kind, b.kind):
+        raise Declined("it mixes whole numbers, decimals and floats")
+    a, b = as_decimals(a), as_decimals(b)
+    if symbol != "*":
+        arrays = _on_one_scale(a, b)
+    elif a.array.type.precision + b.array.type.precision < SHOWN_DIGITS:
+        arrays = a.array, b.array
+    else:
+        arrays = _narrowed(a), _narrowed(b)
+    scales = None
+    if a.scales is not None or b.scales is not None:
+        scales = (pc.add if symbol == "*" else pc.max_element_wise)(a.row_scales(), b.row_scales())
+    result = _short(ArrowColumn(_KERNELS[symbol](*arrays), scales))
+    return Mixed(result.array, scales) if may_be_int else result
+
+
+def signed(kernel: Callable[[pa.Array], pa.Array], column: ArrowColumn) -> ArrowColumn:
+    """A negation or an absolute value."""
+    result = ArrowColumn(kernel(number(column).array), column.scales)
+    if isinstance(column, Mixed):
+        return Mixed(_short(result).array, column.scales)
+    return _short(result) if column.kind is Decimal else result
+
+
+def _units(column: ArrowColumn) -> tuple[pa.Array, int]:
+    """Exact numbers as ints that count their last place, and which place that is."""
+    if column.kind is not Decimal:
+        return number(column).array, 0
+    return column.array.view(pa.decimal128(DIGITS, 0)).cast(pa.int64()), column.array.type.scale
+
+
+def _of_units(units: pa.Array, scale: int) -> pa.Array:
+    return units.cast(pa.decimal128(_INT_DIGITS, 0)).view(pa.decimal128(max(_INT_DIGITS, scale), scale))
+
+
+def _power(exponent: int) -> pa.Scalar:
+    return pa.scalar(10 ** max(exponent, 0), pa.int64())
+
+
+def _cut_division(top: pa.Array, bottom: Any) -> tuple[pa.Array, pa.Array]:
+    """A quotient that is cut towards zero, and the rest."""
+    whole = pc.divide_checked(top, bottom)
+    return whole, pc.subtract(top, pc.multiply(whole, bottom))
+
+
+def floored(top: pa.Array, bottom: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Python's `divmod` of ints."""
+    whole, rest = _cut_division(top, bottom)
+    is_over = pc.equal(pc.multiply(pc.sign(rest), pc.sign(bottom)), -1).cast(pa.int64())
+    return pc.subtract(whole, is_over), pc.add(rest, pc.multiply(is_over, bottom))
+
+
+def evenly_divided(column: ArrowColumn, divisor: int) -> ArrowColumn:
+    """By a divisor such as 100. A row gains only the places that it needs: 250 / 100 is 2.5."""
+    extra = next(places for places in range(13) if 10**places % divisor == 0)
+    units, scale = _units(column)
+    units = pc.multiply_checked(units, 10**extra // divisor)
+    least = column.row_scales() if column.kind is Decimal else pa.scalar(0, pa.int8())
+    needed = pa.repeat(pa.scalar(0, pa.int8()), len(column))
+    for place in range(1, scale + extra + 1):
+        needed = pc.add(needed, pc.not_equal(_cut_division(units, _power(place))[1], 0).cast(pa.int8()))
+    return ArrowColumn(_of_units(units, scale + extra), pc.max_element_wise(needed, least))
+
+
+def with_ratio(symbol: str, a: ArrowColumn | Ratio, b: ArrowColumn | Ratio) -> Ratio:
+    """`+`, `-`, `*` or `/` of exact numbers, as a fraction."""
+    rows = len(a.top if isinstance(a, Ratio) else a)
+    a, b = (side if isinstance(side, Ratio) else Ratio(side, Fixed(1, rows)) for side in (a, b))
+    if any(part.kind is float for part in (*a, *b)):
+        a, b = (Ratio(*map(as_decimals, side)) for side in (a, b))
+    if symbol == "/":
+        symbol, b = "*", Ratio(b.bottom, b.top)
+    if symbol == "*":
+        top = _times(a.top, b.top)
+    else:
+        top = calculate(symbol, _times(a.top, b.bottom), _times(b.top, a.bottom))
+    return Ratio(top, _times(a.bottom, b.bottom))
+
+
+def _times(a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Fixed) and one.value == 1:
+            return number(other)
+    return calculate("*", a, b)
+
+
+def rounded(value: ArrowColumn | Ratio, places: int, mode: str) -> ArrowColumn:
+    """Decimals with exactly so many places. `mode` is one of Arrow's."""
+    if places > SHOWN_DIGITS:
+        raise Declined("it rounds to very many places")
+    if isinstance(value, Ratio):
+        return _short(ArrowColumn(_of_units(_rounded_units(value, places, mode), places)))
+    array = _narrowed(as_decimals(value))
+    whole, scale = _whole_digits(array) + 1, array.type.scale
+    if scale > places:
+        array = pc.round(array.view(pa.decimal128(whole + scale, scale)), places, mode)
+    return _short(ArrowColumn(array.cast(pa.decimal128(whole + places, places), safe=False)))
+
+
+def _rounded_units(ratio: Ratio, places: int, mode: str) -> pa.Array:
+    (top, above), (bottom, below) = map(_units, ratio)
+    shift = places + below - above
+    top = pc.multiply_checked(pc.multiply_checked(top, _power(shift)), pc.sign(bottom))
+    bottom = pc.multiply_checked(pc.abs_checked(bottom), _power(-shift))
+    if mode == "towards_zero":
+        return pc.divide_checked(top, bottom)
+    whole, rest = floored(top, bottom)
+    if mode == "down":
+        return whole
+    if mode == "up":
+        goes_up = pc.greater(rest, 0)
+    else:
+        lacking = pc.subtract(bottom, rest)
+        if_tied = pc.equal(pc.bit_wise_and(whole, 1), 1) if mode == "half_to_even" else pc.greater(top, 0)
+        goes_up = pc.if_else(pc.equal(rest, lacking), if_tied, pc.greater(rest, lacking))
+    return pc.add_checked(whole, goes_up.cast(pa.int64()))
+
+
+def chosen(test: pa.Array, yes: ArrowColumn, no: ArrowColumn) -> ArrowColumn:
+    """Each row from one of two columns of any type. `test` has no blanks."""
+    if not (yes.kind is no.kind is not Decimal):
+        for kept, other, mask in ((yes, no, test), (no, yes, pc.invert(test))):
+            if not pc.and_not(other.array.is_valid(), mask).true_count:  # The other gives only blanks.
+                array = pc.if_else(mask, kept.array, pa.scalar(None, kept.array.type))
+                return (Mixed if isinstance(kept, Mixed) else ArrowColumn)(array, kept.scales)
+        if not {yes.kind, no.kind} <= {int, Decimal}:
+            raise Declined("its results are of several types")
+        is_mixed = any(side.kind is int or isinstance(side, Mixed) for side in (yes, no))
+        yes, no = as_decimals(yes), as_decimals(no)
+        scales = None
+        if yes.scales is not None or no.scales is not None or yes.array.type.scale != no.array.type.scale:
+            scales = pc.if_else(test, yes.row_scales(), no.row_scales())
+        return (Mixed if is_mixed else ArrowColumn)(pc.if_else(test, *_on_one_scale(yes, no)), scales)
+    return ArrowColumn(pc.if_else(test, yes.array, no.array))

@@ -1,0 +1,154 @@
+"""On Arrow columns an expression gives exactly what it gives on lists, and the common ones stay in Arrow."""
+
+import pickle
+import random
+from datetime import date, datetime, time
+from decimal import Decimal as D
+
+import pytest
+from hypothesis import settings
+
+from scalim_cli.columns.arrow import lift
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import declined
+from scalim_cli.expr import native_functions
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.expr.common_mistakes import ExpressionFault
+from scalim_cli.expr.kernel import Kernel
+from scalim_cli.guards.blanks import BlankTracer
+from scalim_cli.values.casts import CASTS
+
+SCOPE = Scope({"ids": [1, 7], "rate": 0.21, "since": date(2024, 2, 29), "name": "a"}, date(2025, 1, 31))
+VALUES = {
+    "n": [0, 1, -1, 2, 7, -15, 250, 1000],
+    "big": [0, 3, 2**31, 2**53 + 1, 2**63 - 1, -(2**63)],
+    "price": [D("0.00"), D("19.99"), D("-2.50"), D("0.05"), D("1.25"), D("1234567.35")],
+    "rate": [D("0"), D("1.5"), D("1.50"), D("-0.125"), D("100"), D("0.000001"), D("2.5")],
+    "long": [D("1234567890123456.789"), D("0.123456789012345678"), D("-9999999999999999.5"), D("1")],
+    "x": [0.0, 1.0, 0.1, -2.5, 2.675, 0.30000000000000004, 1234.5],
+    "wild": [-0.0, 1e-7, 1e16, 1e15, 1e308, float("inf"), 0.5],
+    "flag": [True, False],
+    "word": ["", "a", " Ab ", "ß", "é😀x", "12", "\x1fz\u3000", "a-b"],
+    "iso": ["2024-02-29", "2024-02-29T00:00", "2024-02-29 08:30", "8:30", " ", "b"],
+    "on": [date(2024, 2, 29), date(1969, 12, 31), date(1, 1, 1), date(9999, 12, 31), date(2025, 1, 5)],
+    "at": [datetime(2024, 2, 29), datetime(2024, 2, 29, 8, 30), datetime(1969, 12, 31, 23, 59, 59, 5)],
+    "clock": [time(0), time(8, 30), time(23, 59, 59, 999)],
+}
+LEAVES = {
+    "N": "n n n big price price rate rate long x x wild flag 0 1 2 -3 100 0.5 1.10 0.0 vars.rate None",
+    "T": "word word word iso n '' 'a' 'A' '2024-02-29' vars.name None",
+    "D": "on on at at iso '2024-02-29' '2024-02-29T08:30' vars.since today() None",
+    "B": "flag flag n price word x clock True None",
+}
+FORMS = {
+    "N": "N + N|N - N|N * N|N * N|N / N|N / 100|N / 8|N // N|N % N|-N|abs(N)|min(N, N)|max(N, N, N)|N ** 2"
+    "|round(N)|round(N, 2)|round(N / N, 1)|round(N / N * N + N, 2)|round_half_up(N, 1)|round_half_up(N / N)"
+    "|floor(N)|ceil(N / N)|floor(N / N)|int(N / N)|int(N)|float(N)|dec(N)|coalesce(N, N)|nullif(N, N)"
+    "|N if B else N|N or N|N and N|len(T)|year(D)|quarter(D)|month(D)|day(D)|weekday(D)|days_between(D, D)",
+    "T": "upper(T)|lower(T)|trim(T)|left(T, 2)|right(T, 2)|right(T, 0)|substr(T, 2)|substr(T, 2, 1)"
+    "|str(N)|str(D)"
+    "|concat(T, N, D)|concat(T, T)|T + T|T if B else T|coalesce(T, T)|T or T|replace(T, 'a', 'bb')|max(T, T)",
+    "D": "add_days(D, N)|add_months(D, 1)|month_start(D)|date(D)|D if B else D|coalesce(D, D)|min(D, D)",
+    "B": "N < N|N <= N < N|N >= N|N == N|N != N|N < N == N|T == T|T != T|T < T|D <= D|D > D|D == D"
+    "|N == T|not B"
+    "|B and B|B or B|B and B or B|N in (1, 2.5, None)|N not in vars.ids|T in ['a', '']|D in ['2024-02-29']"
+    "|'a' in T|N is None|D is not None|B is True|bool(N)|startswith(T, 'a')|endswith(T, '')|clock < '9:00'",
+}
+
+
+def expression(rng, kind, depth):
+    if not depth or rng.random() < 0.15:
+        return rng.choice(LEAVES[kind].split())
+    parts = rng.choice(FORMS[kind].split("|")).replace("None", "\0").replace("True", "\1")
+    text = "".join(f"({expression(rng, c, depth - 1)})" if c in FORMS else c for c in parts)
+    return text.replace("\0", "None").replace("\1", "True")
+
+
+def drawn(rng, name, rows):
+    pool = rng.sample(VALUES[name], rng.randint(1, len(VALUES[name]))) + [None] * (rng.random() < 0.4)
+    return rng.choices(pool, k=rows)
+
+
+def batches(rng, fields, rows):
+    """The same rows as lists and in Arrow, where they are a slice, as chunks often are."""
+    lists = {name: Column(drawn(rng, name, rows + 1)) for name in fields}
+    return [
+        Batch(range(rows), columns={name: form(column).slice(1) for name, column in lists.items()})
+        for form in (lambda column: column, lift)
+    ]
+
+
+def outcome(kernel, batch, is_condition=False):
+    result = kernel.run(batch, keep_going=True)
+    column = result.column.cleaned()[0]
+    values = [bool(value) if is_condition else (type(value), repr(value)) for value in column.to_list()]
+    blanks = None if is_condition else BlankTracer("f", kernel, ()).trace(batch, column.gaps())
+    failures = {row: str(error) for row, error in result.failures.items()}
+    return (values, result.divided_by_zero, failures, blanks), result.column.is_native
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_expressions_agree(seed):
+    rng, native, tries = random.Random(seed), 0, 8 * settings().max_examples
+    for _ in range(tries):
+        text, is_condition = expression(rng, rng.choice("NNNTDBB"), rng.randint(1, 3)), rng.random() < 0.2
+        try:
+            kernel = Kernel(text, SCOPE, is_rounded=rng.random() < 0.2, is_condition=is_condition)
+        except ExpressionFault:
+            continue
+        lists, arrays = batches(rng, kernel.analysis.fields, rng.choice([1, 3, 9]))
+        found, is_native = outcome(kernel, arrays, is_condition)
+        inputs = {name: column.to_list() for name, column in lists.columns.items()}
+        assert found == outcome(kernel, lists, is_condition)[0], (text, inputs)
+        native += is_native
+    assert native > tries / 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "price * (1 - rate) * (1 + price) * n",
+        "round(price / n * 100, 1) + round_half_up(price * rate, 2) + n / 100",
+        "price * (1 - coalesce(rate, 0))",
+        "None if n is None else price if n > 2 else rate",
+        "'1994-01-01' <= on < '2025-01-01' and 0.05 <= price <= 0.07 or word in ['a', 'b']",
+        "concat(upper(word), '-', year(on), format(at, '%Y-%m'))",
+        "x * n / x",
+    ],
+)
+def test_common_expressions_stay_in_arrow(text):
+    kernel, rng, before = Kernel(text, SCOPE), random.Random(0), declined()
+    lists = {name: Column(rng.choices([*VALUES[name], None], k=300)) for name in kernel.analysis.fields}
+    arrays = {name: lift(column) for name, column in lists.items()}
+    expected = outcome(kernel, Batch(range(300), columns=lists))[0]
+    assert kernel.run(Batch(range(300), columns=arrays)).column.is_native
+    assert declined() == before
+    assert outcome(kernel, Batch(range(300), columns=arrays))[0] == expected
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_casts_agree_or_decline(name):
+    for cast, convert in CASTS.items():
+        for values in ([*VALUES[name], None], *([value] for value in VALUES[name])):
+            if (found := native_functions.cast(lift(Column(values)), cast, "f")) is not None:
+                assert repr(found.to_list()) == repr([None if v is None else convert(v) for v in values])
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_an_arrow_column_behaves_as_its_list(name):
+    def uses(column):
+        parts = [column.slice(2), Column([None]), column.take(Column([1, None, 0])), column.filter([0, 1])]
+        whole = pickle.loads(pickle.dumps(Column.concat(parts)))
+        return whole.is_native, repr([whole.at(0), whole.distinct(), whole.gaps(), whole.to_list()])
+
+    column = Column([*VALUES[name], None, *VALUES[name]])
+    assert uses(lift(column)) == (True, uses(column)[1])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, D(1)], [1, True], [2**63], [D("-0.0")], [D("1E+3")], ["\ud800"], [datetime.now().astimezone()]],
+)
+def test_what_no_array_stands_for_is_not_lifted(values):
+    assert lift(Column(values)) is None
