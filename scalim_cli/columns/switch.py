@@ -16,6 +16,7 @@ class Native(NamedTuple):
     from_cells: int = 300_000  # Of rows whose size in bytes is unknown, such as a loader's.
     most_rows: int = 32_768
     most_cells: int = 2**19
+    lifts_all: bool = False  # Whether columns that come as lists are lifted at once. It gains no time.
 
     def chunk_rows(self, columns: int) -> int:
         """The rows of a physical chunk, which are fewer when they are wide."""
@@ -27,4 +28,4 @@ def native_path(engine: str) -> Native | None:
     if engine == "python":
         return None
     rows = os.environ.get(FORCE, "")
-    return Native(0, 0, int(rows)) if rows.isdecimal() else Native()
+    return Native(0, 0, int(rows), lifts_all=True) if rows.isdecimal() else Native()

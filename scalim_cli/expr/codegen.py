@@ -271,6 +271,8 @@ class _Writer:
 
     def by_day(self, code: _Code, other: _Code) -> _Code:
         """For a comparison with a fixed day: a column of times or of text as its days."""
+        if all(field.types is None for field in self.fields.values()):
+            return code  # The careful form must take the texts that `day_of` refuses.
         day = read_iso(other.value) if isinstance(other.value, str) else other.value
         if type(day) is not date or code.value is not _VARIES or set(code.solid) not in ({datetime}, {str}):
             return code

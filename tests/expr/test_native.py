@@ -127,6 +127,11 @@ def test_common_expressions_stay_in_arrow(text):
     assert outcome(kernel, Batch(range(300), columns=arrays))[0] == expected
 
 
+def test_calculated_text_that_is_no_date_differs_from_a_day():
+    batch = Batch(range(2), columns={"word": Column(["a", "2024-02-29 08:30"])})
+    assert Kernel("trim(word) == '2024-02-29'", SCOPE).run(batch).column.to_list() == [False, True]
+
+
 @pytest.mark.parametrize("name", VALUES)
 def test_casts_agree_or_decline(name):
     for cast, convert in CASTS.items():

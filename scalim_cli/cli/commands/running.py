@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from scalim_cli.cli import process
 from scalim_cli.cli.commands import options
 from scalim_cli.cli.commands.options import PolicyFlags, ReportFlags
 
@@ -35,6 +36,15 @@ def _watching(
         yield components
 
 
+def _spare_imports(policy: Policy) -> None:
+    """Once a file is linked, it is known whether it has code that might hand pyarrow a frame."""
+    for each in (policy, *policy.runs.values()):
+        allowed = (*each.security.allowed_modules, *each.security.allowed_functions)
+        if each.cluster or any(name.replace(":", ".").split(".")[0] in sys.modules for name in allowed):
+            return
+    process.keep_arrow_lean()
+
+
 def run(
     demand: Annotated[Path, typer.Argument(metavar="FILE", help="The demand's YAML file.")],
     *,
@@ -54,6 +64,7 @@ def run(
         with _watching(policy, summary, lambda: RunProgress(demand.name)) as components:
             with redirect_stdout(sys.stderr):  # A module may print as it is imported.
                 prepared = DemandRun(demand, policy, components)
+            _spare_imports(policy)
             if not preview:
                 if report.json and prepared.publication.uses_standard_output:
                     raise typer.BadParameter("the report itself goes to standard output", param_hint="--json")
@@ -101,6 +112,7 @@ def workflow(
         with _watching(policy, summary, lambda: WorkflowProgress(file.name, run_ids)) as components:
             with redirect_stdout(sys.stderr):  # A module may print as it is imported.
                 prepared = WorkflowRun(compiled, policy, components)
+            _spare_imports(policy)
             if preview or only:
                 from scalim_cli.api.preview import preview_workflow
 

@@ -125,7 +125,7 @@ class Branch(ABC):
         """Where several highlights of a cell hold, the first colour wins, and any may make it bold."""
         colors: dict[str, list[Color | None]] = {}
         for item, test in self._highlights:
-            holding = test.test(batch)
+            holding = test.test(batch).to_list()
             for name in [item.field] if item.field else {column.field for column in self.output.columns}:
                 pairs = zip(colors.get(name, [None] * len(batch)), holding, strict=True)
                 colors[name] = [combined(color, item.color) if holds else color for color, holds in pairs]
