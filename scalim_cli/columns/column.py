@@ -87,7 +87,7 @@ class Column:
         """The positions of its blanks."""
         if NoneType not in self.types:
             return []
-        return [position for position, value in enumerate(self._values) if value is None]
+        return [position for position, value in enumerate(self.to_list()) if value is None]
 
     def true_at(self) -> Column:
         """The positions of the values that count as true."""

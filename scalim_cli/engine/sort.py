@@ -250,7 +250,8 @@ class Sorter:
             return rank([batch[key.field].at(position) for key in self.rules.keys])
 
         heads = [(Batch([]), iter(run)) for run in runs]
-        while heads := [(batch, rest) for head, rest in heads if (batch := self._topped_up(head, rest))]:
+        share = self._piece * max(_FAN_IN // 2 // len(runs), 1)  # Few runs make for large rounds.
+        while heads := [(batch, rest) for head, rest in heads if (batch := _topped_up(head, rest, share))]:
             ends = [key_at(batch, -1) for batch, _ in heads]
             first = min(range(len(heads)), key=ends.__getitem__)
             ready = []
@@ -266,6 +267,9 @@ class Sorter:
         for run in runs:
             run.discard()
 
-    def _topped_up(self, head: Batch, rest: Iterator[Batch]) -> Batch:
-        more = next(rest, None) if len(head) <= self._piece // 2 else None
-        return head if more is None else _joined([head, more]) if head else more
+
+def _topped_up(head: Batch, rest: Iterator[Batch], rows: int) -> Batch:
+    pieces = [head] if head else []
+    while sum(map(len, pieces)) < rows and (more := next(rest, None)):
+        pieces.append(more)
+    return _joined(pieces) if pieces else head

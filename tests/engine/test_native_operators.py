@@ -148,6 +148,7 @@ sources:
     loader: ^csv
     params: {{path: near.csv}}
     key: {key}
+    normalize: {{index_by_key: {{{rules}}}}}
     fields:
       next: {{relation: short}}
       fee: {{relation: short, default: [{{when: relation_miss, literal: {default}}}]}}
@@ -187,7 +188,7 @@ def test_lookups_with_their_misses_and_guards(seed, project, native, monkeypatch
         [key, random.choice("pq"), random.choice([1, 2, 3, ""]), random.choice(["1.5", "2.25", "0", ""])]
         for key in random.sample(keys, 20)
     ]
-    near += random.choice([[]] * 8 + [near[:1], [["", "p", 1, 1]]])
+    near += random.choice([[], [], [[*row[:2], 2, 9] for row in near[:9]], [["", "p", 1, 1]]])
     main = [[key, random.choice("pppq")] for key in random.sample([*keys, "", ""], 15)]
     write_csv(project / "near.csv", ["x", "y", "next", "fee"], *near)
     write_csv(project / "far.csv", ["id", "name"], [1, "one"], [2, "two"])
@@ -195,6 +196,7 @@ def test_lookups_with_their_misses_and_guards(seed, project, native, monkeypatch
     words = ("[x, y]", "[main.a, main.b]", "[near.x, near.y]") if is_composite else ("x", "main.a", "near.x")
     text = DEMAND.format(
         **dict(zip(("key", "ours", "theirs"), words, strict=True)),
+        rules=random.choice(["", "on_none: skip", "on_conflict: first", "on_conflict: last, on_none: skip"]),
         default=random.choice(["0", "0.5", "null"]),
         totals=random.choice(["", ", totals: {fields: [fee]}"]),
     )

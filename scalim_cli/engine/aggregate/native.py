@@ -24,6 +24,7 @@ from scalim_cli.events.fallbacks import decline
 from scalim_cli.guards.blanks import lost_number
 from scalim_cli.values.order import Orders
 from scalim_cli.values.quotients import quotient
+from scalim_cli.values.types import DECIMALS, NONE
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
 _PIECE_ROWS = 1000  # What a piece costs besides its rows.
@@ -194,6 +195,31 @@ def _cells(state: State) -> list[Cell]:
     return [Cell(kind, "".join(metric.fields[:1]), metric.threshold) for kind in _CELLS[type(state)]]
 
 
+class _Means(Column):
+    """Averages, which are divided out only when they are read: an exact quotient takes much memory."""
+
+    __slots__ = ("_counts", "_sums")
+
+    def __init__(self, sums: Column, counts: Column) -> None:
+        super().__init__([], DECIMALS | NONE)
+        self._sums, self._counts = sums, counts
+
+    def __len__(self) -> int:
+        return len(self._sums)
+
+    def to_list(self) -> list[Any]:
+        if not self._values:
+            terms = zip(self._sums.slice(0).to_list(), self._counts.slice(0).to_list(), strict=True)
+            self._values = [quotient(total, count) if count else None for total, count in terms]
+        return self._values
+
+    def take(self, positions: Sequence[int] | Column) -> Column:
+        return _Means(self._sums.take(positions), self._counts.take(positions))
+
+    def slice(self, start: int, stop: int | None = None) -> Column:
+        return _Means(self._sums.slice(start, stop), self._counts.slice(start, stop))
+
+
 class NativeGroups:
     """Rows that `states` have not been given, reduced in Arrow. A method that declines changes no figure."""
 
@@ -304,8 +330,7 @@ class NativeGroups:
             return _Runs(pairs.keys[:width], pairs.size).summed(ArrowColumn(all_present(pairs.keys[width:])))
         first, *others = (whole.cells[cell] for cell in _cells(state))
         if isinstance(state, metrics.Average):
-            terms = zip(first.slice(0).to_list(), others[0].slice(0).to_list(), strict=True)
-            return Column([quotient(total, count) if count else None for total, count in terms])
+            return _Means(first, others[0])
         is_whole_sum = isinstance(state, metrics.Sum) and first.kind is int
         return ArrowColumn(_as_decimals(first.array, 0)) if is_whole_sum else first
 

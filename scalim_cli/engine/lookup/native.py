@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import all_present, has_neighbours_alike, lifted
+from scalim_cli.columns.native_keys import all_present, has_neighbours_alike, lifted, numbered
 from scalim_cli.events.fallbacks import decline
+from scalim_cli.ir.sources import IndexByKey, Source
 
 HASHED_KEYS = 8000  # Hashing so few keys for each chunk is quicker than searching among them.
 _SLOTS_PER_KEY = 4  # Whole numbers that lie this close together are looked up by their place in an array.
@@ -93,6 +94,24 @@ def index_of(source: str, parts: Sequence[Column], rows: Column | None = None) -
     except Declined as reason:
         decline(f"the index of source {source!r}", str(reason))
         return None
+
+
+def index_by_key(source: Source, parts: Sequence[Column]) -> NativeIndex | None:
+    """An index of a reader's key columns, under the source's rules for repeated and empty keys."""
+    options = (source.normalize and source.normalize.index) or IndexByKey()
+    if options.on_none == "raise" and options.on_conflict == "error":
+        return index_of(source.id, parts)
+    columns = [lifted(part) for part in parts]
+    rows = lifted(ArrowColumn(all_present(columns)).true_at())
+    if not rows or (options.on_none == "raise" and len(rows) < len(columns[0])):
+        return None
+    if options.on_conflict == "last":
+        rows = rows.take(ArrowColumn(pa.arange(len(rows) - 1, -1, -1)))
+    if options.on_conflict != "error":
+        numbers, count = numbered([column.take(rows) for column in columns], len(rows))
+        firsts = pc.search_sorted(pc.cumulative_max(numbers).cast(pa.int64()), pa.arange(0, count))
+        rows = rows.take(ArrowColumn(firsts.view(pa.int64())))
+    return index_of(source.id, [column.take(rows) for column in columns], rows)
 
 
 def find(source: str, index: NativeIndex, parts: Sequence[Column]) -> tuple[Column, list[Column]] | None:

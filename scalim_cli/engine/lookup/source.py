@@ -163,10 +163,10 @@ def _table_of_batches(
     is_reshaped = source.normalize and (source.normalize.steps or source.normalize.call_by)
     parts = [columns[name] for name in source.key]
     if is_kept and not is_reshaped and all(part.is_native and len(part) for part in parts):
-        from scalim_cli.engine.lookup.native import index_of
+        from scalim_cli.engine.lookup.native import index_by_key
 
         batches = [Batch(range(len(parts[0])), columns=columns)]  # Which frees the chunks.
-        if index := index_of(source.id, parts):
+        if index := index_by_key(source, parts):
             return LookupTable(source, index, columns, info)
     keys: list[list[Any]] = [[] for _ in source.key]
     for batch in batches:
