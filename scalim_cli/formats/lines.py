@@ -13,7 +13,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
-from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.batch import Batch, joined
 from scalim_cli.columns.column import Column
 from scalim_cli.formats.background import Appender, Bytes, Pending, made
 from scalim_cli.formats.base import FileWriter, Role, Section, TableDescription, cells_of
@@ -36,6 +36,7 @@ from scalim_cli.values.types import NUMBERS, SCALARS
 
 _FORMULA_AFTER_NUL = re.compile(r"\0[=+\-@\t\r]")
 _NOT_TEXT = SCALARS - {str}
+_HELD_CELLS, _HELD_BATCHES = 100_000, 50
 
 
 class LineEncoder(ABC):
@@ -45,6 +46,7 @@ class LineEncoder(ABC):
         self._resource = resource
         self._headers = headers
         self._encoder = codecs.getincrementalencoder(resource.encoding)()
+        self._is_utf8 = codecs.lookup(resource.encoding).name in ("utf-8", "utf-8-sig")
         if appending:
             self._encoder.encode("")
 
@@ -54,6 +56,14 @@ class LineEncoder(ABC):
     def encode(self, batch: Batch, origin: Origin) -> bytes:
         """The lines of a `table_batch` that has at least one row."""
         return bytes(made(self.prepare(batch, origin)))
+
+    def can_wait(self, batch: Batch) -> bool:
+        """Whether the rows are all in Arrow, and sure to be written with no error or warning."""
+        if not (self._is_utf8 and all(column.is_native for column in batch.columns.values())):
+            return False
+        from scalim_cli.formats.native import has_infinity
+
+        return not any(map(has_infinity, batch.columns.values()))
 
     def prepare(self, batch: Batch, origin: Origin) -> Bytes | Pending:
         """As `encode`, but Arrow columns are only checked, and spelling them is left for later."""
@@ -67,7 +77,7 @@ class LineEncoder(ABC):
         ]
         try:
             arrays = [native.strings(item) if isinstance(item, list) else item for item in cells]
-            if codecs.lookup(self._resource.encoding).name not in ("utf-8", "utf-8-sig"):
+            if not self._is_utf8:
                 return self._encoder.encode(str(self._native_lines(arrays), "utf-8"))
         except UnicodeEncodeError:  # The list form names the cell.
             texts = [
@@ -121,10 +131,10 @@ class CsvEncoder(LineEncoder):
         return self._quoted(texts, "".join(texts))
 
     def _text_column(self, texts: list[str]) -> list[str]:
-        joined = "\0" + "\0".join(texts)
-        if not self._resource.allow_formulas and _FORMULA_AFTER_NUL.search(joined):
+        together = "\0" + "\0".join(texts)
+        if not self._resource.allow_formulas and _FORMULA_AFTER_NUL.search(together):
             texts = list(map(_guarded, texts))
-        return self._quoted(texts, joined)
+        return self._quoted(texts, together)
 
     def _cell(self, value: Any) -> str:
         value = scalar(value)
@@ -132,16 +142,16 @@ class CsvEncoder(LineEncoder):
             return _guarded(value)
         return scalar_text(value)
 
-    def _quoted(self, texts: list[str], joined: str) -> list[str]:
+    def _quoted(self, texts: list[str], together: str) -> list[str]:
         delimiter = self._resource.delimiter
-        if '"' in joined or "\n" in joined or "\r" in joined:
+        if '"' in together or "\n" in together or "\r" in together:
             return [
                 '"' + text.replace('"', '""') + '"'
                 if delimiter in text or '"' in text or "\n" in text or "\r" in text
                 else text
                 for text in texts
             ]
-        if delimiter in joined:
+        if delimiter in together:
             return [f'"{text}"' if delimiter in text else text for text in texts]
         return texts
 
@@ -192,7 +202,7 @@ class JsonlEncoder(LineEncoder):
 
 
 class LineFile(FileWriter):
-    """A file of lines, each written as it comes."""
+    """A file of lines. Small batches in Arrow are joined first, as each call of Arrow has its cost."""
 
     encoder: type[LineEncoder]
 
@@ -200,18 +210,36 @@ class LineFile(FileWriter):
         super().__init__(resource, path, scratch, name)
         self._lines: LineEncoder | None = None
         self._end = Appender(path)
+        self._held: list[Batch] = []
+        self._held_cells = 0
 
     def begin(self, table: TableDescription, origin: Origin) -> Section:
         self._lines = self._lines or self.encoder(self.resource, table.headers)
+        self._flush()
+        self._origin = origin
         if table.header:
             self._end.append(self._lines.header(origin))
         return self
 
     def write(self, batch: Batch, role: Role, origin: Origin) -> None:
         assert self._lines
-        self._end.append(self._lines.prepare(batch, origin))
+        cells = len(batch) * len(batch.columns)
+        if cells >= _HELD_CELLS // 2 or self.resource.split_by or not self._lines.can_wait(batch):
+            self._flush()
+            self._end.append(self._lines.prepare(batch, origin))
+            return
+        self._held.append(batch)
+        self._held_cells += max(cells, sum(column.weight() for column in batch.columns.values()) // 20)
+        if self._held_cells >= _HELD_CELLS or len(self._held) >= _HELD_BATCHES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._lines and (held := self._held):
+            self._held, self._held_cells = [], 0
+            self._end.append(self._lines.prepare(joined(held), self._origin))
 
     def finish(self) -> None:
+        self._flush()
         self._end.wait()
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
-from math import isinf
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -106,11 +105,17 @@ def _at_own_scales(texts: pa.Array, scales: pa.Array, most: int) -> pa.Array:
     return own
 
 
+def has_infinity(column: Column) -> bool:
+    return (
+        isinstance(column, ArrowColumn) and column.kind is float and bool(pc.is_inf(column.array).true_count)
+    )
+
+
 def spellable(column: Column) -> ArrowColumn | None:
     """The column, if it is in Arrow and holds nothing that the list form would warn of."""
     if not isinstance(column, ArrowColumn):
         return None
-    if column.kind is float and any(map(isinf, filter(None, column.extremes()))):
+    if has_infinity(column):
         decline("writing a column", "it holds an infinity")
         return None
     return column

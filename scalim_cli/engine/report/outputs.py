@@ -139,17 +139,18 @@ class Branch(ABC):
         fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
         cells = [batch[name].plain() for name in names]
         self._cells += len(batch) * len(cells)
-        if self._pays_to_lift(len(batch)):
+        if self._pays_to_lift(len(batch), len(cells)):
             from scalim_cli.formats.native import lifted
 
             cells = list(map(lifted, cells))
         writer.write(table_batch(cells, fills))
         self._rows[key] += len(batch)
 
-    def _pays_to_lift(self, rows: int) -> bool:
-        """Whether the output has proved large enough for its lists to be spelt in Arrow."""
-        native = self._run.native
-        return bool(native and self._cells > native.from_cells and rows >= min(native.most_rows, _LIFT_ROWS))
+    def _pays_to_lift(self, rows: int, columns: int) -> bool:
+        """Whether lists are better spelt in Arrow: two more such batches would make the output large."""
+        if not (native := self._run.native) or rows < min(native.most_rows, _LIFT_ROWS):
+            return False
+        return self._cells + 2 * rows * columns > native.from_cells
 
     def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:
         names = [column.field for column in self.output.columns[1:]]
