@@ -10,17 +10,16 @@ from typing import Any, Literal
 
 from scalim_cli.dsl.params import check_encoding
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node
-from scalim_cli.errors import ConfigError, Location, shown, unknown_name
-from scalim_cli.formats.registry import FORMATS, Format, formats_of
+from scalim_cli.errors import NOWHERE, ConfigError, Location, shown, unknown_name
+from scalim_cli.formats.registry import FORMATS, MAX_SHEET_NAME, NOT_IN_SHEET_NAMES, Format, formats_of
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
-from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.ir.outputs import Resource, ResourceId, Theme
 from scalim_cli.publish.paths import filename_mistake, resource_path_mistake
 
 KINDS: tuple[Literal["file", "book"], ...] = ("file", "book")
 
-_NOT_IN_SHEET_NAMES = re.compile(r"[][:*?/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|_x[0-9A-Fa-f]{4}_")
-MAX_SHEET_NAME = 31
+_NOT_IN_SHEET_NAMES = re.compile(rf"_x[0-9A-Fa-f]{{4}}_|{NOT_IN_SHEET_NAMES}")
 
 
 def resource_nodes(parent: Node) -> Iterator[tuple[ResourceId, Node]]:
@@ -59,7 +58,10 @@ def read_resources(parent: Node, folder: str, faults: Faults) -> dict[ResourceId
     by_path: dict[str, ResourceId] = {}
     for resource_id, node in resource_nodes(parent):
         with faults:
-            resource = resources[resource_id] = _resource(resource_id, node, folder, faults)
+            resource = _resource(resource_id, node, folder, faults)
+            if resource_id.kind == "book":
+                resource = replace(resource, theme=_theme([parent, node, settings_of(node)], folder))
+            resources[resource_id] = resource
             if (path := fixed_path(resource)) is None:
                 continue
             if (first := by_path.setdefault(os.path.normpath(path), resource_id)) != resource_id:
@@ -95,6 +97,17 @@ def _resource(resource_id: ResourceId, node: Node, folder: str, faults: Faults) 
         key, message, hint = problem
         faults.add(settings[key].fault(message, hint, code="bad_resource"))
     return resource
+
+
+def _theme(holders: Iterable[Node], folder: str) -> Theme | None:
+    """The keys of a later holder's `theme` replace those of an earlier one's."""
+    nodes = {key: node for holder in holders for key, node in holder.entries("theme").items()}
+    values = {key: node.value for key, node in nodes.items() if not node.broken}
+    if not values:
+        return None
+    if digits := values.get("color", "").lstrip("#").upper():
+        values["color"] = "#" + (digits if len(digits) == 6 else "".join(2 * digit for digit in digits))
+    return Theme(**values, folder=folder, at=nodes["logo"].at if "logo" in nodes else NOWHERE)
 
 
 def _path(path: str | Mapping[str, str], at: Location) -> str | Directive:
@@ -187,7 +200,9 @@ def override_resource(
     return resource
 
 
-def check_sheet_name(name: str, node: Node) -> None:
+def check_sheet_name(name: str, node: Node, placeholder: re.Pattern[str] | None = None) -> None:
+    """A `placeholder` counts as one character, since its value is mended when it is filled in."""
+    written, name = name, placeholder.sub("~", name) if placeholder else name
     if not name:
         problem = "is empty"
     elif len(name.encode("utf-16-le", "surrogatepass")) > 2 * MAX_SHEET_NAME:
@@ -201,4 +216,4 @@ def check_sheet_name(name: str, node: Node) -> None:
     else:
         return
     hint = f"Excel allows 1 to {MAX_SHEET_NAME} characters, and none of [ ] : * ? / \\"
-    raise node.fault(f"the sheet name {shown(name)} {problem}", hint, code="bad_sheet_name")
+    raise node.fault(f"the sheet name {shown(written)} {problem}", hint, code="bad_sheet_name")

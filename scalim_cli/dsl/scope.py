@@ -130,9 +130,12 @@ class FieldScope:
         """Text with `{name}` placeholders."""
         text: str | None = parent.option(key)
         if text:
-            names = [(match[1], match.start(1)) for match in PLACEHOLDER.finditer(text)]
-            self._check_variables(parent[key], [pair for pair in names if pair[0] not in self.fields])
+            self.check_placeholders(parent[key])
         return text
+
+    def check_placeholders(self, node: Node) -> None:
+        names = [(match[1], match.start(1)) for match in PLACEHOLDER.finditer(node.value)]
+        self._check_variables(node, [pair for pair in names if pair[0] not in self.fields])
 
     def _check_fields(self, node: Node, offsets: Mapping[str, int]) -> None:
         for name, offset in offsets.items():

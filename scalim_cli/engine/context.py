@@ -19,7 +19,7 @@ from scalim_cli.events.payloads import Error
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.guards.blanks import Lineage, lineage_of
 from scalim_cli.guards.value_uses import Misuse
-from scalim_cli.ir.outputs import Output, ResourceId
+from scalim_cli.ir.outputs import Output
 from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
 from scalim_cli.policy import GuardMode
@@ -78,7 +78,7 @@ class Run:
     breaches: set[tuple[str, str]] = field(default_factory=set)
     batch_size: int | None = None
     scratch: Callable[[], Path] = _no_scratch
-    parts: dict[ResourceId, Parts] = field(default_factory=dict)
+    parts: dict[str, Parts] = field(default_factory=dict)  # By output.
     sub_plans: dict[str, Callable[[], Reader]] = field(default_factory=dict)  # What opens each, by source.
     lineage: Lineage = field(init=False)
 

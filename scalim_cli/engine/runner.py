@@ -115,6 +115,8 @@ def _execute(
     layout.flush()
     for branch in branches:
         branch.drain()
+    for parts in run.parts.values():
+        parts.complete()
     for branch in branches:
         branch.finish()
     failures = [failure for branch in branches for failure in branch.failures()]

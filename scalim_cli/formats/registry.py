@@ -8,8 +8,10 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 MAX_SHEET_COLUMNS = 16_384
+MAX_SHEET_NAME = 31
+NOT_IN_SHEET_NAMES = r"[][:*?/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
 # The keys of an output that only some formats can show.
-LOOKS = ("title", "chart", "highlight")
+LOOKS = ("title", "chart", "highlight", "subtitle", "notes", "cards", "below")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,7 @@ class Format:
     appendable: bool = False  # The writer is a `LineFile`, so a checkpointed stream can add to the file.
     standard_output: bool = False
     looks: tuple[str, ...] = ()
+    strict_sheet_names: bool = False  # Excel's rules hold, so a name made from a value may need mending.
     unique_headers: bool = False
     needs_columns: bool = False
     max_columns: int | None = None
@@ -54,6 +57,7 @@ _ALL = (
         "xlsx.book:Book",
         several_tables=True,
         looks=LOOKS,
+        strict_sheet_names=True,
         max_columns=MAX_SHEET_COLUMNS,
     ),
     Format(

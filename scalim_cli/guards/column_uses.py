@@ -40,6 +40,7 @@ def check_column_uses(
 def _check_output(demand: Demand, output: Output, row: ColumnUses) -> None:
     user = f"output {output.name!r}"
     row.expression(output.where, user, is_condition=True)
+    row.keyed(output.sheet_by, f"the sheet of {user}")
     table = row
     if aggregate := output.aggregate:
         row.keyed(aggregate.group_by, user)

@@ -32,7 +32,7 @@ def lookup_rows(batch: Batch, hops: Grain) -> list[Any]:
 class DoubleCountWatch:
     """Watches one sum or average. Keys past `KEYS_IN_MEMORY` wait on disk, and are compared by `finish`.
 
-    With `split_by`, each file may have a lookup row once. With no `scratch`, all keys stay in `seen`.
+    With `split_by`, each table may have a lookup row once. With no `scratch`, all keys stay in `seen`.
     Native keys all stay in memory, as the table that they were found in does.
     """
 
@@ -42,7 +42,7 @@ class DoubleCountWatch:
         metric: Metric,
         grain: Grain,
         sources: Iterable[str],
-        split_by: str | None,
+        split_by: tuple[str, ...],
         scratch: Callable[[], Path] | None,
     ) -> None:
         self.grain = grain
@@ -53,7 +53,7 @@ class DoubleCountWatch:
         self._split_by = split_by
         self._scratch = scratch
         self._buckets: list[Spool[list[Any]]] = []
-        self._fields = [*grain, *filter(None, [split_by])]
+        self._fields = [*grain, *split_by]
         self._native: list[Batch] | None = []  # The native keys, until the list form takes over.
         self._native_rows = self._checked_rows = 0
 
@@ -100,7 +100,8 @@ class DoubleCountWatch:
     def _see_rows(self, batch: Batch, counts: list[Any]) -> None:
         rows = compress(lookup_rows(batch, self.grain), counts)
         if self._split_by:
-            pairs = zip(rows, compress(batch[self._split_by].keys(), counts), strict=True)
+            tables = zip(*(batch[name].keys() for name in self._split_by), strict=True)
+            pairs = zip(rows, compress(tables, counts), strict=True)
             self.see_keys([pair for pair in pairs if pair[0] is not None])
         else:
             self.see_keys([key for key in rows if key is not None])

@@ -99,10 +99,10 @@ class Sort(PlanNode):
 
 @dataclass(frozen=True, slots=True)
 class Limit(PlanNode):
-    """The first rows: of all, or of each file of the resource that is `split`."""
+    """The first rows: of all, or of each table of the output that is `split` into files or sheets."""
 
     count: int
-    split: outputs.ResourceId | None = None
+    split: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

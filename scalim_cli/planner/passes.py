@@ -16,7 +16,7 @@ from scalim_cli.planner.counting import counting
 from scalim_cli.planner.model import Plan, route
 from scalim_cli.planner.nodes import Aggregate, Compute, Filter, Hop, Limit, Lookup, Rebatch, Scan, Sort
 from scalim_cli.planner.sub_plans import plan_scan
-from scalim_cli.planner.targets import listed_orders, output_fields, split_field, steering_fields
+from scalim_cli.planner.targets import dividing_fields, listed_orders, output_fields, steering_fields
 from scalim_cli.policy import Policy
 
 
@@ -205,14 +205,14 @@ def fork_outputs(plan: Plan, policy: Policy) -> Plan:
 
 
 def _branch(plan: Plan, output: Output) -> Iterator[PlanNode]:
-    """What follows an aggregate runs once for each file of a split."""
-    owner, split = f"output {output.name!r}", split_field(plan.demand, output)
+    """What follows an aggregate runs once for each file of a split, and each sheet of a value."""
+    owner, split = f"output {output.name!r}", dividing_fields(plan.demand, output)
     orders = FrozenMap(listed_orders(plan.demand, output))
     if output.where:
         yield Filter(output.where, f"{output.name}.where", f"the where of {owner}")
     if spec := output.aggregate:
         metrics = tuple(replace(metric, once=counting(plan, metric).once) for metric in spec.metrics)
-        by = tuple(dict.fromkeys([*spec.group_by, *filter(None, [split])]))
+        by = tuple(dict.fromkeys([*spec.group_by, *split]))
         yield Aggregate(by, replace(spec, metrics=metrics), owner, orders)
     if output.having:
         yield Filter(output.having, f"{output.name}.having", f"the having of {owner}")
@@ -220,7 +220,7 @@ def _branch(plan: Plan, output: Output) -> Iterator[PlanNode]:
         is_cut, top = output.limit is not None, None if split else output.limit
         yield Sort(output.order_by, orders, f"the order_by of {owner}", is_cut, top, at=output.at)
     if output.limit is not None:
-        yield Limit(output.limit, output.resource if split and not spec else None)
+        yield Limit(output.limit, output.name if split and not spec else None)
 
 
 PASSES = (prune_fields, prune_sources, lay_trunk, defer_late_fields, fuse_fields, fork_outputs)

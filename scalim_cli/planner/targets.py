@@ -15,6 +15,11 @@ def split_field(demand: Demand, output: Output) -> str | None:
     return next((item.split_by for item in demand.resources if item.id == output.resource), None)
 
 
+def dividing_fields(demand: Demand, output: Output) -> tuple[str, ...]:
+    """The fields whose values each have a table of their own, in a file or a sheet."""
+    return tuple(dict.fromkeys(filter(None, [split_field(demand, output), *output.sheet_by])))
+
+
 def listed_orders(demand: Demand, output: Output | None = None) -> dict[str, tuple[Any, ...]]:
     """The `order` of each field that has one, in the main rows or in an output's table."""
     orders = {name: item.order for name, item in demand.fields.items()}
@@ -38,8 +43,8 @@ def steering_fields(demand: Demand, output: Output) -> Iterator[str]:
     """The row's fields by which an output filters, splits, groups, sorts, highlights or checks."""
     if output.where:
         yield from output.where.needs
-    if split := split_field(demand, output):
-        yield split
+    yield from dividing_fields(demand, output)
+    yield from output.named_fields
     if output.aggregate:
         yield from output.aggregate.group_by
         yield from (name for metric in output.aggregate.metrics for name in metric.fields)

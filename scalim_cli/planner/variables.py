@@ -39,9 +39,17 @@ def variables_used(ir: object) -> dict[str, Location]:
     used.update({name: item.at for item in find_all(ir, Expression) for name in item.variables})
     resources = list(find_all(ir, Resource))
     texts = [(item.filename, item.at) for item in resources]
-    for output in find_all(ir, Output):
-        texts += [(output.title, output.at), (output.chart.title if output.chart else None, output.at)]
     split_fields = {item.split_by for item in resources}
+    for output in find_all(ir, Output):
+        captions = (
+            output.title,
+            output.chart.title if output.chart else None,
+            *output.subtitle,
+            *output.notes,
+        )
+        for line in filter(None, (*captions, None if output.below else output.sheet)):
+            names = set(PLACEHOLDER.findall(line)) - {*split_fields, *output.sheet_by, *output.named_fields}
+            used.update(dict.fromkeys(sorted(names), output.at))
     for text, at in texts:
         used.update({name: at for name in PLACEHOLDER.findall(text or "") if name not in split_fields})
     return used

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from scalim_cli.errors import ConfigError, listed
 from scalim_cli.formats.registry import FORMATS, LOOKS
+from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
 from scalim_cli.notices import Notice
 from scalim_cli.policy import BookPolicy
@@ -38,6 +39,7 @@ class WriteStep:
     action: Action
     header: bool
     picks: tuple[int | None, ...] | None = None  # None when the columns already line up.
+    top_run: str | None = None  # For a table `below` another: the run that writes the top of its sheet.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ class TablePlan:
     sheet: str | None
     appends: bool
     steps: tuple[WriteStep, ...]
+    under: int | None = None  # For a table `below` another: the place among all of its sheet's top table.
 
     @property
     def shown(self) -> tuple[WriteStep, ...]:
@@ -88,7 +91,11 @@ def sharing(first: Output, later: Output, policy: BookPolicy) -> Action | Clash:
 
 def keys_against_appending(outputs: Sequence[Output], resource: Resource | None) -> list[str]:
     """The keys in use that need a table to themselves."""
-    keys = [key for key in ("pivot", "totals", "title", "chart") if any(getattr(o, key) for o in outputs)]
+    keys = [
+        key
+        for key in ("subtitle", "notes", "cards", "pivot", "totals", "title", "chart")
+        if any(getattr(o, key) for o in outputs)
+    ]
     return [*keys, "split_by"] if resource and resource.split_by else keys
 
 
@@ -97,22 +104,29 @@ def derive_write_order(
 ) -> WriteOrder:
     """Apply the books' policies to the writes, which come in write order. Faults are returned, not raised."""
     declared = {resource.id: resource for resource in resources}
-    rivals: dict[tuple[ResourceId, str | None], list[Write]] = {}
-    for write in writes:
-        rivals.setdefault((write.output.resource, write.output.sheet), []).append(write)
+    rivals: dict[tuple[ResourceId, str | None, str], list[Write]] = {}
+    for write in (each for each in writes if not each.output.below):
+        output = write.output
+        # A variable may give each run a sheet of its own.
+        is_own = set(PLACEHOLDER.findall(output.sheet or "")) - set(output.sheet_by)
+        run = write.run_id if is_own and policy_of(output.resource, books).mode != "append" else ""
+        rivals.setdefault((output.resource, output.sheet, run), []).append(write)
+    lower = _lower_writes(writes)
 
     tables: list[TablePlan] = []
     faults: list[ConfigError | Notice] = []
     case_clashes: list[ConfigError] = []
     owners: dict[tuple[ResourceId, str], Write] = {}
-    for (resource_id, sheet), (first, *others) in rivals.items():
+    for (resource_id, sheet, _), (first, *others) in rivals.items():
         policy = policy_of(resource_id, books)
         table = TablePlan(resource_id, sheet, policy.mode == "append", ())
         header = first.output.include_header and not (table.appends and policy.header_policy == "never")
         later = [_later_step(table, first, write, policy, faults) for write in others]
         tables.append(replace(table, steps=(WriteStep(first, "write", header), *later)))
-        if resource := declared.get(resource_id):
-            faults += _misfits(tables[-1], resource, policy)
+        top = len(tables) - 1
+        tables += _stacked(tables[top], top, lower, policy, faults)
+        for each in tables[top:] if resource_id in declared else ():
+            faults += _misfits(each, declared[resource_id], policy)
         owner = owners.setdefault(place_of(first.output), first)
         if sharing(owner.output, first.output, policy) == "case":
             case_clashes.append(_case_clash(table, first, owner))
@@ -125,6 +139,47 @@ def derive_write_order(
         tuple(fault for fault in faults if isinstance(fault, ConfigError)),
         tuple(fault for fault in faults if isinstance(fault, Notice)),
     )
+
+
+def _lower_writes(writes: Sequence[Write]) -> dict[tuple[str, str], list[Write]]:
+    """By run and output, the writes that stand below it. Of several runs, `below` means the nearest."""
+    places: dict[tuple[ResourceId, str | None, str | None], list[int]] = {}
+    for place, (_, output) in enumerate(writes):
+        places.setdefault((output.resource, output.sheet, output.name), []).append(place)
+    lower: dict[tuple[str, str], list[Write]] = {}
+    for place, write in enumerate(writes):
+        if name := write.output.below:
+            found = places[write.output.resource, write.output.sheet, name]
+            own = [at for at in found if writes[at].run_id == write.run_id]
+            top = (own or [at for at in found if at < place] or found[:1])[-1]
+            lower.setdefault((writes[top].run_id, name), []).append(write)
+    return lower
+
+
+def _stacked(
+    table: TablePlan,
+    top: int,
+    lower: Mapping[tuple[str, str], list[Write]],
+    policy: BookPolicy,
+    faults: list[ConfigError | Notice],
+) -> Iterator[TablePlan]:
+    """The tables below one, from the top down. They share the fate of the write that they stand under."""
+    rivals: dict[tuple[str | None, str], list[tuple[Write, WriteStep]]] = {}
+    for above in table.steps:
+        for write in lower.get((above.write.run_id, above.write.output.name), ()):
+            appends = table.appends and write.run_id == above.write.run_id and above.action != "skip"
+            rivals.setdefault((None if appends else write.run_id, write.output.name), []).append(
+                (write, above)
+            )
+    for (run, _), ((first, above), *others) in rivals.items():
+        plan = replace(table, appends=run is None, steps=(), under=top)
+        action: Action = "write" if any(step is above for step in table.shown) else "skip"
+        steps = [WriteStep(first, action, first.output.include_header)]
+        steps += [_appended(plan, first, write, policy, faults) for write, _ in others]
+        runs = [step.top_run or step.write.run_id for step in (above, *(step for _, step in others))]
+        plan = replace(plan, steps=tuple(replace(s, top_run=r) for s, r in zip(steps, runs, strict=True)))
+        yield plan
+        yield from _stacked(plan, top, lower, policy, faults)
 
 
 def _later_step(
@@ -196,7 +251,7 @@ def _misfits(table: TablePlan, resource: Resource, policy: BookPolicy) -> Iterat
                 at=output.at,
                 hint="give the output a sheet or file of its own",
             )
-        used = zip(LOOKS, (output.title, output.chart, output.highlights), strict=True)
+        used = ((key, getattr(output, "highlights" if key == "highlight" else key)) for key in LOOKS)
         if unshown := [key for key, value in used if value and key not in FORMATS[resource.format].looks]:
             message = f"{step.write} cannot use {listed(unshown)}, which {resource.format} does not show"
             yield ConfigError(message, at=output.at, hint="delete it, or write to another format")

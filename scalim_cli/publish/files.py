@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from scalim_cli.errors import NOWHERE, ConfigError, Location, RunError, listed, shown, writing
-from scalim_cli.formats.base import FileWriter, Part, TableDescription
+from scalim_cli.formats.base import FileWriter, Part, Position, TableDescription
+from scalim_cli.formats.palette import read_logo
 from scalim_cli.formats.registry import FORMATS
 from scalim_cli.formats.text import scalar
 from scalim_cli.ir.outputs import Resource, ResourceId
@@ -45,7 +46,7 @@ class StagedFile:
     staged: Path
     writer: FileWriter
     part: Part | None
-    tables: dict[int, TableDescription] = field(default_factory=dict)
+    tables: dict[tuple[int, Position], TableDescription] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return str(self.final or f"{self.staged}, which holds standard output")
@@ -257,6 +258,8 @@ class Files:
 
 
 def _check_format(resource: Resource) -> None:
+    if resource.theme:
+        read_logo(resource)
     try:
         codecs.getincrementalencoder(resource.encoding)
         resource.delimiter.encode(resource.encoding)

@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
-from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Self, TypeVar
@@ -177,6 +176,7 @@ class Publication:
         """Add a last sheet to a book, or to every part of it."""
         self.refuse_sheet_clash(book, name)
         columns = tuple(OutputColumn(text, text) for text in header)
+        self._routes.added_sheets.setdefault(book, []).append(name)
         self._last_sheets.append((Output(name, book, columns, name), list(rows)))
 
     def refuse_sheet_clash(self, book: ResourceId, name: str) -> None:
@@ -211,9 +211,6 @@ class Publication:
         return self._written
 
     def _complete(self, file: StagedFile) -> None:
-        for route in self._routes.to[file.resource.id] if file.part else ():
-            if route.is_shown and route.position not in file.tables:  # None of its rows are in this part.
-                self._routes.begin(route, replace(route.step.write.output, title=None, chart=None), file)
         with writing(file):
             for position, (output, rows) in enumerate(self._last_sheets, len(self.order.tables)):
                 if output.resource == file.resource.id:
@@ -227,9 +224,8 @@ class Publication:
         tables = []
         for route in self._routes.to[resource_id]:
             run_id, output = route.step.write
-            tables.append(
-                WrittenTable(run_id, output.name, output.sheet, route.rows_in(file), route.step.action)
-            )
+            for sheet, rows in route.rows_in(file).items():
+                tables.append(WrittenTable(run_id, output.name, sheet, rows, route.step.action))
         return WrittenFile(resource_id, file.final if file else None, tuple(tables))
 
     def publish(self, *others: publisher.Target) -> None:
@@ -252,7 +248,8 @@ class Publication:
                     self._complete(parts[None])
 
     def _has_rows(self) -> bool:
-        return any(direct.origin.rows for route in self._routes for direct in route.direct.values())
+        parts = (sheets for route in self._routes for sheets in route.direct.values())
+        return any(direct.origin.rows for sheets in parts for direct in sheets.values())
 
 
 def _pathless(resource: Resource) -> ConfigError:

@@ -13,6 +13,7 @@ from scalim_cli.columns.spool import Spool
 from scalim_cli.errors import RunError, writing
 from scalim_cli.formats.base import (
     Part,
+    Position,
     Role,
     Section,
     TableDescription,
@@ -23,10 +24,13 @@ from scalim_cli.formats.base import (
     table_batch,
 )
 from scalim_cli.formats.origin import Origin
+from scalim_cli.formats.registry import FORMATS
+from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
-from scalim_cli.notices import Notices
+from scalim_cli.notices import Notice, Notices
 from scalim_cli.planner.write_order import TablePlan, WriteOrder, WriteStep, column_fault
 from scalim_cli.publish.files import Files, StagedFile, part_key
+from scalim_cli.publish.sheet_names import SheetNames, mended
 
 _GATHERED_CELLS = 250_000
 _NATIVE_FROM_ROWS = 16  # An Arrow array takes about as much memory as so many cells of a list.
@@ -144,20 +148,33 @@ class Route:
     resource: Resource
     is_shown: bool
     notices: Notices
-    waiting: dict[Hashable, Waiting] = field(default_factory=dict)
-    direct: dict[Hashable, Direct] = field(default_factory=dict)
+    # By the part's key, and then by the rank of the sheet.
+    waiting: dict[Hashable, dict[Hashable, Waiting]] = field(default_factory=dict)
+    direct: dict[Hashable, dict[str | None, Direct]] = field(default_factory=dict)  # And then by its name.
+
+    @property
+    def top(self) -> int:
+        """The position of the top table of its sheet."""
+        return self.position if self.plan.under is None else self.plan.under
+
+    @property
+    def is_named_late(self) -> bool:
+        """Whether values fill in its sheet's name, so that all must be known to sort and mend them."""
+        return bool(PLACEHOLDER.search(self.plan.sheet or ""))
+
+    def all_waiting(self) -> Iterator[Waiting]:
+        return (waiting for sheets in self.waiting.values() for waiting in sheets.values())
 
     def shape(self, opened: Output) -> Output:
         """The output whose columns the rows take on."""
         return self.plan.steps[0].write.output if self.step.action == "append" else opened
 
-    def rows_in(self, file: StagedFile | None) -> int:
-        """The data rows that this write has put in a file, or with None in a book in memory."""
-        if not self.is_shown:
-            return 0
-        if file is None:
-            return sum(waiting.rows for waiting in self.waiting.values())
-        return self.direct[part_key(file.part)].origin.rows
+    def rows_in(self, file: StagedFile | None) -> dict[str | None, int]:
+        """By sheet, the data rows that this write has put in a file, or with None in a book in memory."""
+        if file is None and self.is_shown:
+            return {self.plan.sheet: sum(waiting.rows for waiting in self.all_waiting())}
+        sheets = self.direct.get(part_key(file.part), {}) if file else {}
+        return {name: direct.origin.rows for name, direct in sheets.items()} or {self.plan.sheet: 0}
 
 
 class Routes:
@@ -167,6 +184,7 @@ class Routes:
         self.files = files
         self.to: dict[ResourceId, list[Route]] = {resource_id: [] for resource_id in files.resources}
         self.destinations: list[RunDestination] = []
+        self.added_sheets: dict[ResourceId, list[str]] = {}  # Those that no output writes.
         self._shared = shared
         self._by_name: dict[tuple[str, str], Route] = {}
         for position, plan in enumerate(order.tables):
@@ -186,21 +204,30 @@ class Routes:
         route.notices = notices
         if fault := column_fault(output, route.resource):  # A pivot's columns are known only now.
             raise RunError(f"output {output.name!r} {fault[0]}", at=output.at, hint=fault[1])
-        if not self._shared and len(route.plan.steps) == 1:
-            return self.begin(route, output, self.files.file(route.resource, part))
+        is_alone = len(route.plan.steps) == 1 and not (output.below or route.is_named_late)
+        if not self._shared and is_alone:
+            return self._begin(route, output, self.files.file(route.resource, part), (route.position, 0))
         place = self.files.places.get(output.resource)
         batches = Spool[Any](self.files.scratch, place.path if place else output.resource)
-        waiting = route.waiting[part_key(part)] = Waiting(output, part, batches)
+        waiting = Waiting(output, part, batches)
+        route.waiting.setdefault(part_key(part), {})[output.sheet_rank] = waiting
         return waiting
 
-    def begin(self, route: Route, output: Output, file: StagedFile) -> Direct:
+    def _begin(self, route: Route, output: Output, file: StagedFile, position: Position) -> Direct:
         name = str(route.step.write) if self._shared else f"output {output.name!r}"
         origin = origin_of(name, route.shape(output), route.notices, file)
-        table = TableDescription.of(output, (route.position, 0), route.step.header)
-        first = file.tables.setdefault(route.position, table)  # It fixes the columns and looks.
+        if first := file.tables.get((route.position, position)):  # It fixes the columns and looks.
+            table = replace(first, header=route.step.header, below=False)
+        else:
+            step = route.plan.steps[0] if route.step.action == "append" else route.step
+            table = TableDescription.of(
+                replace(output, columns=route.shape(output).columns), position, step.header
+            )
+            file.tables[route.position, position] = table
         with writing(file):
-            section = file.writer.begin(replace(first, header=table.header), origin)
-        direct = route.direct[part_key(file.part)] = Direct(section, origin, file)
+            section = file.writer.begin(table, origin)
+        direct = Direct(section, origin, file)
+        route.direct.setdefault(part_key(file.part), {})[output.sheet] = direct
         return direct
 
     def flush(self) -> None:
@@ -208,22 +235,68 @@ class Routes:
             destination.flush()
 
     def apply_waiting_rows(self, resource_id: ResourceId) -> None:
-        for route in self.to[resource_id]:
-            if route.is_shown and route.resource.path is not None:
-                for waiting in route.waiting.values():
-                    file = self.files.file(route.resource, waiting.part)
-                    waiting.replay(self.begin(route, waiting.output, file), route.step.picks)
-                    waiting.batches.discard()
+        routes = [
+            route for route in self.to[resource_id] if route.is_shown and route.resource.path is not None
+        ]
+        for route in routes:
+            for waiting in route.all_waiting():
+                self.files.file(route.resource, waiting.part)
+        for file in self.files.staged[resource_id].values():
+            for waiting in self._replay(routes, file):
+                waiting.batches.discard()
+
+    def _replay(self, routes: Sequence[Route], file: StagedFile) -> Iterator[Waiting]:
+        """Write the tables that wait for a file, and give each when it is done."""
+        key = part_key(file.part)
+        for route in routes:
+            is_missing = file.part and key not in route.waiting and key not in route.direct
+            if (
+                is_missing and route.plan.under is None and not route.is_named_late
+            ):  # Other runs made this part.
+                bare = replace(route.step.write.output, title=None, chart=None, subtitle=(), notes=())
+                self._begin(route, bare, file, (route.position, 0))
+        tables = [(route, waiting) for route in routes for waiting in route.waiting.get(key, {}).values()]
+        of_values = [pair for pair in tables if pair[1].output.sheet_rank or not pair[1].output.sheet_by]
+        if of_values or file.tables:  # Else the sheet of no value stays, as a book must have one.
+            tables = of_values
+        for route, waiting, position, name in self._placed(tables, file):
+            direct = self._begin(route, replace(waiting.output, sheet=name), file, position)
+            waiting.replay(direct, route.step.picks)
+            yield waiting
+
+    def _placed(
+        self, tables: Sequence[tuple[Route, Waiting]], file: StagedFile
+    ) -> Iterator[tuple[Route, Waiting, Position, str | None]]:
+        """Each table with the position and the name of its sheet, sheet by sheet."""
+        wanted: dict[Hashable, str | None] = {}
+        sheets: dict[tuple[int, tuple[Any, ...], str | None], list[tuple[Route, Waiting]]] = {}
+        for route, waiting in tables:
+            rank, run = waiting.output.sheet_rank, route.step.top_run or route.step.write.run_id
+            name = wanted.setdefault((route.top, rank, run), waiting.output.sheet)  # The top table names it.
+            sheets.setdefault((route.top, rank, name), []).append((route, waiting))
+        fixed = (route.plan.sheet for route in self.to[file.resource.id] if not route.is_named_late)
+        names = SheetNames([*filter(None, fixed), *self.added_sheets.get(file.resource.id, ())])
+        for number, sheet in enumerate(sorted(sheets, key=lambda sheet: sheet[:2])):
+            (top, _, name), first = sheet, sheets[sheet][0][0]
+            if name and first.is_named_late:
+                fit = mended(name) if FORMATS[file.resource.format].strict_sheet_names else name
+                if (name := names.take(fit)) != fit:
+                    message = f"sheets whose names look alike are numbered, such as {name!r}"
+                    first.notices.add(Notice("sheet_name_taken", str(file.resource.id), message))
+            position = top, number if first.is_named_late else 0
+            yield from ((route, waiting, position, name) for route, waiting in sheets[sheet])
 
     def read_back(self, run_id: str, book: ResourceId, sheet: str) -> Iterator[dict[str, list[Any]]]:
         routes = [route for route in self.to[book] if route.plan.sheet == sheet]
+        plan = next(route.plan for route in routes if route.step.write.run_id == run_id)
+        routes = [route for route in routes if route.plan is plan]
         own = [route for route in routes if route.step.write.run_id == run_id]
-        if own[-1].plan.appends:
+        if plan.appends:
             chosen = [route for route in routes[: routes.index(own[-1]) + 1] if route.is_shown]
         else:
             chosen = [route for route in own if route.is_shown] or own[-1:]
         for route in chosen:
-            for waiting in route.waiting.values():
+            for waiting in sorted(route.all_waiting(), key=lambda waiting: waiting.output.sheet_rank):
                 fields = [column.field for column in route.shape(waiting.output).columns]
                 for batch, role in waiting.batches:
                     if role == "data":
@@ -234,10 +307,9 @@ class Routes:
         """A whole file of the rows that wait for a resource, which stay where they are."""
         resource = self.files.resources[resource_id]
         file = self.files.spare(resource if guarded else replace(resource, allow_formulas=True))
-        for route in self.to[resource_id]:
-            if route.is_shown:
-                waiting, quiet = route.waiting[None], replace(route, direct={}, notices=Notices())
-                waiting.replay(self.begin(quiet, waiting.output, file), route.step.picks)  # `finish` warns.
+        shown = (route for route in self.to[resource_id] if route.is_shown)
+        quiet = [replace(route, direct={}, notices=Notices()) for route in shown]  # `finish` warns.
+        list(self._replay(quiet, file))
         with writing(file):
             file.writer.finish()
         return file.staged
@@ -254,7 +326,7 @@ class RunDestination:
 
     def open(self, output: Output, part: Part | None = None) -> TableWriter:
         writer = self._routes.open(self._run_id, output, part, self._notices)
-        return writer if part is None else Gathering(writer, self)
+        return Gathering(writer, self) if part or output.sheet_by else writer
 
     def scratch(self) -> Path:
         return self._routes.files.scratch

@@ -123,7 +123,7 @@ class Sheets:
         self._publication = publication
         self._ancestry = ancestry
         self._run_ids = run_ids
-        self._tables = {(table.resource, table.sheet): table for table in publication.order.tables}
+        self._tables = publication.order.tables
 
     def awaited(self, node: PreparedRun) -> Iterator[str]:
         """Check the run's references, and give the runs whose rows it will read."""
@@ -150,7 +150,18 @@ class Sheets:
                 hint=f"add {ref.node} to the depends_on of {reader}",
                 code="not_upstream",
             )
-        table = self._tables.get((ResourceId("book", ref.book), ref.sheet))
+        place = ResourceId("book", ref.book), ref.sheet
+        tables = [
+            table
+            for table in self._tables
+            if (table.resource, table.sheet) == place
+            and any(step.write.run_id == ref.node for step in table.steps)
+        ]
+        if len(tables) > 1:
+            message = f"{owner} names {ref}, in which run {ref.node!r} writes {len(tables)} tables"
+            hint = "write the table that is wanted to a sheet of its own, perhaps in a book with no path"
+            raise ConfigError(message, at=request.at, hint=hint, code="several_tables")
+        table = tables[0] if tables else None
         steps = table.steps if table else ()
         own = [position for position, step in enumerate(steps) if step.write.run_id == ref.node]
         if not (table and own):
@@ -169,7 +180,7 @@ class Sheets:
         return [step.write.run_id for step in steps[: own[-1] + 1]] if table.appends else [ref.node]
 
     def _sheets_of(self, run_id: str) -> list[str]:
-        tables = (table for table in self._tables.values() if table.sheet)
+        tables = (table for table in self._tables if table.sheet)
         return [str(table) for table in tables if any(step.write.run_id == run_id for step in table.steps)]
 
     def reader(self, request: Request) -> Reader:

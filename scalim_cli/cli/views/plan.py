@@ -137,6 +137,8 @@ def _output_steps(demand: Demand, output: Output) -> Iterator[tuple[str, str]]:
         yield "where", formula_text(output.where)
     if resource and resource.split_by:
         yield "split_by", resource.split_by
+    if output.sheet_by:
+        yield "a sheet for each", ", ".join(output.sheet_by)
     if output.aggregate:
         yield "group_by", ", ".join(output.aggregate.group_by) or "(all rows)"
     if output.having:
@@ -153,11 +155,20 @@ def _output_steps(demand: Demand, output: Output) -> Iterator[tuple[str, str]]:
         yield "totals", repr(totals.label) + (f" of {', '.join(totals.fields)}" if totals.fields else "")
     if output.title:
         yield "title", output.title
+    yield from (("subtitle", line) for line in output.subtitle)
+    yield from (("notes", line) for line in output.notes)
+    if output.cards:
+        yield "cards", "one for each column"
+    if output.below:
+        yield "below", output.below
     if chart := output.chart:
         title = f", title {chart.title!r}" if chart.title else ""
-        yield "chart", f"{chart.type} of {', '.join(chart.y)} by {chart.x}{title}"
+        yield "chart", f"{'stacked ' * chart.stacked}{chart.type} of {', '.join(chart.y)} by {chart.x}{title}"
     for highlight in output.highlights:
-        yield "highlight", f"{highlight.field} {highlight.color} when {formula_text(highlight.when)}"
+        yield (
+            "highlight",
+            f"{highlight.field or 'the row'} {highlight.color} when {formula_text(highlight.when)}",
+        )
     if resource and resource.filename:
         yield "filename", resource.filename
 

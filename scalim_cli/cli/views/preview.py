@@ -29,6 +29,7 @@ def print_preview(tables: Sequence[PreviewTable]) -> None:
         seen[name] = seen.get(name, 0) + 1
         if seen[name] <= _PARTS_SHOWN:
             part = f" for {shown(table.part.value)}" if table.part else ""
+            part += f", sheet {table.output.sheet!r}" if table.output.sheet_rank else ""
             first = f"first {len(table.first_rows)} of " if len(table.first_rows) < table.rows else ""
             out.print(Text(printable(f"{name}{part}: {first}{counted(table.rows, 'row')}"), "bold"))
             drawn = _drawn(table, out.width)
@@ -37,7 +38,7 @@ def print_preview(tables: Sequence[PreviewTable]) -> None:
                 out.print(Text(printable(f"Too wide to show: {listed(item.header for item in hidden)}")))
     for name, count in seen.items():
         if count > _PARTS_SHOWN:
-            out.print(Text(f"{name}: {counted(count - _PARTS_SHOWN, 'more file')} not shown"))
+            out.print(Text(f"{name}: {counted(count - _PARTS_SHOWN, 'more table')} not shown"))
 
 
 def _drawn(table: PreviewTable, width: int) -> Table:

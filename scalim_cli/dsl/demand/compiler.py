@@ -94,7 +94,7 @@ def compile_document(
         check_shape(root, "demand", document.faults)
         root = long_demand(root, document.file.stem if document.file else "report", document.faults)
         folder = os.path.abspath(document.folder)
-        return _demand(root, folder, policy, shared, path_ids or PathIds(folder), document.faults)
+        return _demand(root, folder, policy, shared, path_ids, document.faults)
     raise document.faults.error()
 
 
@@ -104,7 +104,12 @@ def expanded_demand(document: Document, policy: Policy) -> Node:
 
 
 def _demand(
-    root: Node, folder: str, policy: Policy, shared: Collection[ResourceId], path_ids: PathIds, faults: Faults
+    root: Node,
+    folder: str,
+    policy: Policy,
+    shared: Collection[ResourceId],
+    path_ids: PathIds | None,
+    faults: Faults,
 ) -> Demand:
     main_node = root["main_source"]
     main = faults.attempt(read_main_source, main_node, faults)
@@ -114,10 +119,11 @@ def _demand(
     sources = _lookup_sources(root, fields.main, rows)
     relations = Relations(root, sources, fields, faults)
     order_by = _main_order(main_node, fields)
-    holder, root = _placed_outputs(root, folder, rows, policy, path_ids)
+    holder, root = _placed_outputs(root, folder, rows, policy, path_ids or PathIds(folder))
     variables = read_variables(root, rows.fields, faults)
 
-    resources, outputs = _resources_and_outputs(root, holder, folder, rows, policy, shared)
+    in_workflow = bool(shared or path_ids)
+    resources, outputs = _resources_and_outputs(root, holder, folder, rows, policy, shared, in_workflow)
     for metric in find_all([output.aggregate for output in outputs.found], Metric):
         if metric.counted == "once":
             faults.attempt(fields.require_lookup, metric.fields[0], metric.at)
@@ -181,7 +187,13 @@ def _placed_outputs(
 
 
 def _resources_and_outputs(
-    root: Node, holder: Node, folder: str, rows: FieldScope, policy: Policy, shared: Collection[ResourceId]
+    root: Node,
+    holder: Node,
+    folder: str,
+    rows: FieldScope,
+    policy: Policy,
+    shared: Collection[ResourceId],
+    in_workflow: bool,
 ) -> tuple[dict[ResourceId, Resource], Outputs]:
     faults, overrides = rows.faults, policy.overrides
     resources = read_resources(root, folder, faults)
@@ -194,7 +206,7 @@ def _resources_and_outputs(
 
     changed = overridden_ids(overrides.resources)
     names = resource_names(root, [*shared, *changed])
-    outputs = Outputs(holder, rows, names, policy)
+    outputs = Outputs(holder, rows, names, policy, in_workflow)
     if overrides.default_book:
         with faults:
             names["book"].read(Node(overrides.default_book).placed(*["overrides.default_book"] * 2))

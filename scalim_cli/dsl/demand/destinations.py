@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterator
 
 from scalim_cli.dsl.demand.short_forms import filled_path, with_added
-from scalim_cli.dsl.resources import KINDS, MAX_SHEET_NAME, PathIds, read_resources
+from scalim_cli.dsl.resources import KINDS, PathIds, read_resources
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import listed, shown
-from scalim_cli.formats.registry import FORMATS, LOOKS, Format, formats_of
+from scalim_cli.formats.registry import FORMATS, LOOKS, MAX_SHEET_NAME, Format, formats_of
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.publish.paths import STANDARD_OUTPUT, path_mistake
@@ -81,7 +81,9 @@ class Destinations:
                 yield copy
                 continue
             place: dict[str, object] = {item.kind: self._resource(path, item)}
-            if item.several_tables:
+            if item.several_tables and "below" in output:
+                place |= {"sheet": sheet} if sheet else {}
+            elif item.several_tables:
                 place["sheet"] = sheet or _default_sheet(output["name"])
             elif sheet and not has_book:
                 place["sheet"] = sheet  # Which is refused, as in the long form.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from scalim_cli.dsl.demand.aggregates import OutputFields
 from scalim_cli.dsl.yaml.nodes import Node, Reported, flatten
@@ -94,11 +95,21 @@ class ShownColumns:
         x = self.leading.field_id(node["x"])
         if node["type"].value == "pie" and len(series) > 1:
             raise node["y"].fault("a pie shows one column of values", "keep one, or use another type")
-        return Chart(node["type"].value, x, series, title)
+        stacked = node.option("stacked", False)
+        if stacked and node["type"].value not in ("column", "bar"):
+            raise node["stacked"].key_fault(
+                "only columns and bars can be stacked", "delete it, or change the type"
+            )
+        return Chart(node["type"].value, x, series, title, stacked)
 
     def highlight(self, node: Node) -> Highlight:
         when = self.table.scope.optional_expression(node, "when")
-        field = self.shown.field_id(node["field"])
+        field = self.shown.field_id(node["field"]) if "field" in node else None
+        color: Any = f"{'bold' * node.option('bold', False)} {node.option('color', '')}".strip()
+        if not color and node.intact("color") and node.intact("bold"):
+            raise node.fault(
+                "this highlight changes nothing", "add a color, or bold: true", code="missing_key"
+            )
         if when is None:
             raise Reported
-        return Highlight(field, when, node["color"].value)
+        return Highlight(field, when, color)

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from scalim_cli.dsl.demand.aggregates import OutputFields, read_aggregate
 from scalim_cli.dsl.demand.finishing import ShownColumns, read_pivot
-from scalim_cli.dsl.resources import check_sheet_name
+from scalim_cli.dsl.demand.pages import Placeholders, read_cards
 from scalim_cli.dsl.scope import FieldScope
 from scalim_cli.dsl.yaml.nodes import Names, Node, Reported
+from scalim_cli.errors import ConfigError
 from scalim_cli.formats.registry import LOOKS, formats_of
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
 from scalim_cli.planner.totals import TOTAL_HINT, TotalRules, totalled_fields
 from scalim_cli.planner.write_order import keys_against_appending, place_of, policy_of, sharing
 from scalim_cli.policy import Policy
+
+
+class _Place(NamedTuple):
+    resource: ResourceId
+    sheet: str | None = None
+    sheet_by: tuple[str, ...] = ()
+
+
+_UNKNOWN = _Place(ResourceId("book", ""))
 
 
 class Outputs:
@@ -23,7 +34,12 @@ class Outputs:
     """
 
     def __init__(
-        self, holder: Node, rows: FieldScope, resources: Mapping[str, Names], policy: Policy
+        self,
+        holder: Node,
+        rows: FieldScope,
+        resources: Mapping[str, Names],
+        policy: Policy,
+        in_workflow: bool,
     ) -> None:
         self.rows = rows
         self.faults = faults = rows.faults
@@ -39,6 +55,10 @@ class Outputs:
         self.names = Names("output", self.nodes, complete)
         parents = {name: [node.option("from", "")] for name, node in self.nodes.items()}
         self._acyclic = set(faults.cycles(parents, self.nodes, "through `from`, outputs"))
+        tops = {name: [node.option("below", "")] for name, node in self.nodes.items()}
+        self._grounded = set(faults.cycles(tops, self.nodes, "through `below`, outputs"))
+        self._in_workflow = in_workflow
+        self._placeholders = Placeholders(rows, policy.init_vars)
         self.tables: dict[str, OutputFields] = {}
         self.found = [output for node in items if (output := faults.attempt(self._output, node))]
 
@@ -62,7 +82,7 @@ class Outputs:
         )
         self.tables.setdefault(name, table)
         place = faults.attempt(self._destination, node)
-        resource, sheet = place or (ResourceId("book", ""), None)
+        resource, sheet, sheet_by = place or _UNKNOWN
         self._refuse_misplaced_keys(node, resource)
 
         pivot = faults.attempt(read_pivot, node["pivot"], table) if "pivot" in node else None
@@ -91,8 +111,12 @@ class Outputs:
             title=self.rows.template(node, "title"),
             chart=faults.attempt(layout.chart, node["chart"]) if "chart" in node else None,
             highlights=tuple(filter(None, highlights)),
+            cards=bool(faults.attempt(read_cards, node)),
+            below=node.option("below"),
+            sheet_by=sheet_by,
             at=node.at,
         )
+        output = faults.attempt(self._placeholders.captioned, output, node) or output
         self._check_totals(node, output)
         return output if place and self.nodes.get(name) is node else None
 
@@ -111,7 +135,31 @@ class Outputs:
             raise node.fault("the required key 'fields' is missing", "list the columns", code="missing_key")
         return listing
 
-    def _destination(self, node: Node) -> tuple[ResourceId, str | None]:
+    def _place_below(self, node: Node) -> _Place:
+        """That of the output above. If another run has that output, the workflow settles it."""
+        name, to = node["below"].value, node.get("to") or node.holding({})
+        if "file" in to:
+            raise node["below"].key_fault("only an output to a book can stand below another", "delete `to`")
+        book = self._resource_name("book", to["book"]) if "book" in to else ""
+        if name not in self.nodes and self._in_workflow:
+            return _Place(ResourceId("book", book), to.option("sheet"))
+        if self.names.read(node["below"]) not in self._grounded:
+            raise Reported
+        try:
+            top = self._destination(self.nodes[name])
+        except ConfigError:
+            raise Reported from None
+        if top.resource.kind != "book":
+            message = f"output {name!r} goes to a file that holds one table"
+            raise node["below"].fault(message, "write it to a book", code="bad_below")
+        if top.sheet and (book not in ("", top.resource.name) or to.option("sheet", top.sheet) != top.sheet):
+            message = f"output {name!r} is in the sheet {top.sheet!r} of {top.resource}, and this one is not"
+            raise node["below"].fault(message, "delete this output's `to` and `sheet`", code="bad_below")
+        return top
+
+    def _destination(self, node: Node) -> _Place:
+        if "below" in node:
+            return self._place_below(node)
         holder = self._holder(node, "to")
         to = holder["to"] if holder else node.holding({})
         default_book = self.policy.overrides.default_book
@@ -125,10 +173,9 @@ class Outputs:
         elif "sheet" in to:
             raise to["sheet"].key_fault("only a book has sheets", "delete `sheet`, or write to a book")
         else:
-            return ResourceId("file", self._resource_name("file", to["file"])), None
+            return _Place(ResourceId("file", self._resource_name("file", to["file"])))
         sheet = to.get("sheet") or node["name"]
-        check_sheet_name(sheet.value, sheet)
-        return resource, sheet.value
+        return _Place(resource, sheet.value, self._placeholders.sheet_fields(sheet))
 
     def _resource_name(self, kind: str, node: Node) -> str:
         other = "book" if kind == "file" else "file"
@@ -145,11 +192,15 @@ class Outputs:
                 hint = "use `where` to filter rows" if key == "having" else "add `aggregate`"
                 self.faults.add(child.key_fault(f"{key} needs an aggregate", hint))
             if key in LOOKS and not any(key in item.looks for item in formats_of(resource.kind)):
-                self.faults.add(child.key_fault(f"only an output to a book can have a {key}", "delete it"))
+                self.faults.add(
+                    child.key_fault(
+                        f"only an output to a book can have {'a ' * (key[-1] != 's')}{key}", "delete it"
+                    )
+                )
 
     def check_sharing(self, resources: Mapping[ResourceId, Resource]) -> None:
         firsts: dict[tuple[ResourceId, str], Output] = {}
-        for output in self.found:
+        for output in (each for each in self.found if not each.below):
             first = firsts.setdefault(place_of(output), output)
             if first is not output:
                 self.faults.attempt(self._check_pair, first, output, resources.get(output.resource))

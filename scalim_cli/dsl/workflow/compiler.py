@@ -13,6 +13,7 @@ from typing import Any
 
 from scalim_cli.dsl.demand.compiler import compile_demand
 from scalim_cli.dsl.resources import PathIds, overridden_ids, read_resources, resource_nodes
+from scalim_cli.dsl.workflow.below import with_places
 from scalim_cli.dsl.workflow.resources import check_resources, effective_resources, joined_overrides
 from scalim_cli.dsl.workflow.runs import read_runs
 from scalim_cli.dsl.yaml.imports import lies_within
@@ -57,8 +58,10 @@ class Demands:
         self._keys: dict[tuple[object, ...], str | None] = {}
         self._variants: Counter[str] = Counter()
 
-    def add(self, node: Node, run_id: str, shared: Collection[ResourceId], ids: PathIds) -> str | None:
-        """The key of the run's demand, or None if that has faults."""
+    def add(
+        self, node: Node, run_id: str, shared: Collection[ResourceId], ids: PathIds, given: Collection[str]
+    ) -> str | None:
+        """The key of the run's demand, or None if that has faults. `given` name its runs' variables."""
         text, policy = node.value, self._policy.runs.get(run_id, self._policy)
         if text not in self._paths:
             self._paths[text] = self._locate(node)
@@ -67,7 +70,9 @@ class Demands:
         if variant not in self._keys:
             # Resources are changed once, for the whole workflow. Imports may lie wherever a demand may.
             security = replace(policy.security, allowed_yaml_roots=self._roots)
-            demand = self._compile(path, replace(policy, overrides=overrides, security=security), shared, ids)
+            variables = {**dict.fromkeys(given), **policy.init_vars}
+            policy = replace(policy, overrides=overrides, security=security, init_vars=variables)
+            demand = self._compile(path, policy, shared, ids)
             self._variants[text] += 1
             key = text if self._variants[text] == 1 else f"{text} (as patched for {run_id})"
             self._keys[variant] = key if demand else None
@@ -159,13 +164,20 @@ def read_workflow(document: Document, policy: Policy, demands: Demands) -> Workf
     shared = [*dict(resource_nodes(section)), *overridden_ids(overrides)]
 
     ids = PathIds(folder, declared.values())
-    keys = {spec.id: faults.attempt(demands.add, node["demand"], spec.id, shared, ids) for spec, node in runs}
+    given: dict[str, set[str]] = {}
+    for spec, node in runs:
+        given.setdefault(node.option("demand"), set()).update(spec.init_vars)
+    keys = {
+        spec.id: faults.attempt(
+            demands.add, node["demand"], spec.id, shared, ids, given[node.option("demand")]
+        )
+        for spec, node in runs
+    }
     sound = {name: key for name, key in keys.items() if key}
     specs = tuple(replace(spec, demand=sound[spec.id]) for spec, _ in runs if spec.id in sound)
     name = document.file.name if document.file else "workflow"
-    workflow = Workflow(
-        name, folder, specs, FrozenMap(demands.compiled), at=Location(str(document.file or ""))
-    )
+    compiled = with_places(demands.compiled, faults, complete=len(sound) == len(keys))
+    workflow = Workflow(name, folder, specs, FrozenMap(compiled), at=Location(str(document.file or "")))
     secrets = secrets_of(workflow)
     hide([value for spec in specs for key, value in spec.init_vars.items() if key in secrets])
     resources = effective_resources(workflow, declared, overrides, faults, complete=len(sound) == len(keys))

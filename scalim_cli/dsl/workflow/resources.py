@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from scalim_cli.dsl.resources import (
@@ -81,6 +81,8 @@ def effective_resources(
                     resource = overridden(resource)
                     owner = owners.setdefault(resource.id, run_id)
                     _check_agreement(resource, run_id, effective.setdefault(resource.id, resource), owner)
+                if resource.theme and not effective[resource.id].theme:
+                    effective[resource.id] = replace(effective[resource.id], theme=resource.theme)
     written = {output.resource for demand in workflow.demands.values() for output in demand.outputs}
     for name in changed:
         with faults:
@@ -115,6 +117,8 @@ def _settings(resource: Resource) -> dict[str, Any]:
 
 def _check_agreement(resource: Resource, run_id: str, first: Resource, first_run: str) -> None:
     mine, theirs = _settings(resource), _settings(first)
+    if not (resource.theme and first.theme):  # One demand may give the theme for all.
+        del mine["theme"]
     if differing := [key for key in mine if mine[key] != theirs[key]]:
         raise ConfigError(
             f"the demands of runs {first_run!r} and {run_id!r} both declare {resource.id}, "

@@ -265,8 +265,11 @@ def _unknown_key(node: Node, key: object, schema: Schema) -> Iterator[Misfit]:
     error = unknown_key(node, key, known, [] if hint else close, hint)
     yield Misfit(error, node.content[key])
     # What the writer meant to put there is unknown, rather than missing.
-    if close or (hint and len(known) == 1):
-        yield Misfit(error, node, (close or known)[0])
+    needed = (
+        known if len(known) == 1 else [name for name in schema.get("required", ()) if name in (hint or "")]
+    )
+    if close or (hint and len(needed) == 1):
+        yield Misfit(error, node, (close or needed)[0])
 
 
 def _out_of_bounds(node: Node, schema: Schema) -> ConfigError | None:

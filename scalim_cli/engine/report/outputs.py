@@ -15,19 +15,20 @@ from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.operators.registry import operator_for
 from scalim_cli.engine.operators.rows import AggregateOperator
-from scalim_cli.engine.parts import Parts
+from scalim_cli.engine.parts import Parts, SheetParts
+from scalim_cli.engine.report.captions import Captions, Found
 from scalim_cli.engine.report.checks import FailedCheck, OutputChecker
 from scalim_cli.engine.report.pivot import PivotTable
+from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
 from scalim_cli.formats.palette import combined
-from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.guards.double_counting import DoubleCountWatch
-from scalim_cli.ir.demand import PLACEHOLDER, checks_of
+from scalim_cli.ir.demand import checks_of
 from scalim_cli.ir.outputs import Color, Metric, Output
 from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.planner.counting import counting
 from scalim_cli.planner.nodes import Aggregate
-from scalim_cli.planner.targets import output_fields, split_field
+from scalim_cli.planner.targets import listed_orders, output_fields, split_field
 from scalim_cli.planner.totals import totalled_fields
 
 _WRITTEN_AT_ONCE = 2000
@@ -50,7 +51,8 @@ class Branch(ABC):
         """`nodes` are those that rows pass before `_add` gets them."""
         self.output = output
         self._run = run
-        self._parts = parts = run.parts[output.resource]
+        self._parts = parts = run.parts[output.name]
+        self._captions = Captions(output, parts, run.scope.variables, listed_orders(run.job.demand))
         self._operators = [operator_for(run, node) for node in nodes]
         self._destination = destination
         self._owner = f"output {output.name!r}"
@@ -61,7 +63,7 @@ class Branch(ABC):
         self._metrics = tuple(replace(metric, once=how.once) for metric, how in counted)
         self._watches = [
             DoubleCountWatch(
-                self._owner, metric, grain, map(source_of.__getitem__, grain), parts.field, scratch
+                self._owner, metric, grain, map(source_of.__getitem__, grain), parts.fields, scratch
             )
             for metric, how in counted
             for grain in how.watched
@@ -84,6 +86,7 @@ class Branch(ABC):
         return self._rows.total()
 
     def add(self, batch: Batch) -> None:
+        self._captions.see_offered(batch)
         self._push([batch.select(self.fields)], 0)
 
     def _push(self, batches: Iterable[Batch], position: int) -> None:
@@ -91,6 +94,7 @@ class Branch(ABC):
             if position < len(self._operators):
                 self._push(self._operators[position].push(batch), position + 1)
             else:
+                self._captions.see_kept(batch)
                 self._add(batch)
 
     @abstractmethod
@@ -110,16 +114,7 @@ class Branch(ABC):
         return [failure for checker in self._checkers for failure in checker.failures(self.rows)]
 
     def _open(self, output: Output, key: Any) -> TableWriter:
-        part = self._parts.by_key[key]
-        values = dict(self._run.scope.variables)
-        if part and self._parts.field:
-            values[self._parts.field] = part.value
-
-        def filled(text: str | None) -> str | None:
-            return text and PLACEHOLDER.sub(lambda match: _title_text(values.get(match[1], match[0])), text)
-
-        chart = output.chart and replace(output.chart, title=filled(output.chart.title))
-        return self._destination.open(replace(output, title=filled(output.title), chart=chart), part)
+        return self._destination.open(self._captions.filled(output, key), self._parts.by_key[key])
 
     def _colors(self, batch: Batch) -> dict[str, list[Color | None]]:
         """Where several highlights of a cell hold, the first colour wins, and any may make it bold."""
@@ -156,10 +151,6 @@ class Branch(ABC):
         names = [column.field for column in self.output.columns[1:]]
         cells = [totals[name].at(0) if name in totals.columns else None for name in names]
         writer.write(rows_batch([[label, *cells]]), "total")
-
-
-def _title_text(value: Any) -> str:
-    return ", ".join(map(_title_text, value)) if isinstance(value, list) else scalar_text(scalar(value))
 
 
 class DetailBranch(Branch):
@@ -201,6 +192,7 @@ class Gathered(NamedTuple):
 
     groups: Groups
     summed_keys: list[list[Any]]  # For each DoubleCountWatch.
+    named_values: tuple[Found, Found]
 
 
 class AggregateBranch(Branch):
@@ -223,25 +215,32 @@ class AggregateBranch(Branch):
             watch.see(batch)
 
     def gathered(self) -> Gathered:
-        return Gathered(self._groups, [list(watch.seen) for watch in self._watches])
+        named = self._captions.kept, self._captions.offered
+        return Gathered(self._groups, [list(watch.seen) for watch in self._watches], named)
 
     def merge(self, later: Gathered) -> None:
         self._groups.merge(later.groups)
+        self._captions.merge(*later.named_values)
         self._assign_parts()
         for watch, keys in zip(self._watches, later.summed_keys, strict=True):
             watch.see_keys(keys)
 
     def _assign_parts(self) -> None:
-        if field := self._parts.field:
+        if self._parts.fields:
             first_new = sum(map(len, self._groups_of.values()))
-            for key, positions in self._parts.divide(self._groups.shown[field][first_new:]).items():
+            divided = self._parts.divide(lambda name: self._groups.shown[name][first_new:])
+            for key, positions in divided.items():
                 self._groups_of.setdefault(key, []).extend(first_new + position for position in positions)
 
     def finish(self) -> None:
         for key in self._parts.by_key:
-            summary = self._aggregator.summary(self._groups_of.get(key, []) if self._parts.field else None)
+            summary = self._aggregator.summary(self._groups_of.get(key, []) if self._parts.fields else None)
             for node in self._narrowing:
                 summary.shown = operator_for(self._run, node).whole(summary.shown)
+            if self.output.cards and len(summary.shown) > 1:
+                message = f"cards show one row, but {self._owner} has {len(summary.shown):,}"
+                hint = "write group_by: [], or keep one group with where, having or limit"
+                raise RunError(message, at=self.output.at, hint=hint, code="several_cards")
             (self._write_pivot if self.output.pivot else self._write_groups)(summary, key)
 
     def _write_groups(self, summary: Summary, key: Any) -> None:
@@ -270,8 +269,14 @@ def open_branches(run: Run, destination: Destination, *, spills: bool = True) ->
     """An aggregate that `spills` may set what it remembers aside on disk, and so cannot be `gathered`."""
     plan = run.job.plan
     branches: list[Branch] = []
+    shared: dict[object, Parts] = {}
     for output, last in zip(plan.demand.outputs, plan.branches, strict=True):
-        run.parts.setdefault(output.resource, Parts(output.resource, split_field(plan.demand, output)))
+        files = shared.setdefault(output.resource, Parts(output.resource, split_field(plan.demand, output)))
+        run.parts[output.name] = (
+            shared.setdefault((output.resource, output.sheet), SheetParts(files, output))
+            if output.sheet_by
+            else files
+        )
         parts = run, output, last.chain(plan.trunk), destination
         branches.append(AggregateBranch(*parts, spills) if output.aggregate else DetailBranch(*parts))
     return branches

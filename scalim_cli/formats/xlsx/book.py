@@ -22,6 +22,7 @@ from scalim_cli.errors import listed
 from scalim_cli.formats.base import FileWriter, Position, Section, TableDescription
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.palette import Palette, bad_logo, read_logo
+from scalim_cli.formats.registry import MAX_SHEET_NAME
 from scalim_cli.formats.xlsx.deflated import add_member
 from scalim_cli.formats.xlsx.sheet import Sheet
 from scalim_cli.formats.xlsx.strings import SharedStrings, printable
@@ -96,7 +97,6 @@ def _renumbered(xml: bytes, samples: bytes, styles: Sequence[Style]) -> bytes:
     return b'%s<cellXfs count="%d">%s</cellXfs>%s' % (head, len(styles), listing, tail)
 
 
-_MAX_NAME = 31
 _STRING_MEMORY = 2_000_000
 _STRING_MEMORY_OF_A_PART = 8_000  # There may be a thousand of them.
 
@@ -145,5 +145,5 @@ def _tabs(sheets: Sequence[Sheet], logo: Image | None) -> Iterator[Tab]:
 def _continuations(base: str) -> Iterator[str]:
     for number in count(2):
         ending = f" ({number})"
-        units = base.encode("utf-16-le")[: 2 * (_MAX_NAME - len(ending))]
+        units = base.encode("utf-16-le")[: 2 * (MAX_SHEET_NAME - len(ending))]
         yield units.decode("utf-16-le", errors="ignore") + ending

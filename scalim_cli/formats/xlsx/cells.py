@@ -221,7 +221,9 @@ class ColumnCells:
                 self._number_format if kind == "number" else self._format or DATE_FORMATS.get(kind)
             )
             look = Style(None if kind == "boolean" else number_format, role, fill)
-            style = self._styles.number(look._replace(right=kind not in ("text", "blank")))
+            style = self._styles.number(
+                look._replace(right=kind == "boolean", indented=kind == "text" and self._position > 0)
+            )
             self._openings[key] = (f'" s="{style}"' if style else '"') + _AFTER_STYLE.get(kind, "><v>")
         return self._openings[key]
 

@@ -13,7 +13,7 @@ from scalim_cli.ir.outputs import Chart
 from scalim_cli.notices import Notice
 
 CHART_WIDTH = 600  # Pixels.
-_HEIGHT, _MAX_HEIGHT, _BAR_HEIGHT = 320, 900, 20
+_HEIGHT, _MAX_HEIGHT, _BAR_HEIGHT = 320, 900, 28
 _MAX_SERIES = _MAX_LABEL = 255
 _MAX_MARKERS = 40
 

@@ -13,7 +13,7 @@ from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.xlsx.cells import ColumnCells, Strand, weave
 from scalim_cli.formats.xlsx.deflated import Deflated
 from scalim_cli.formats.xlsx.strings import SharedStrings
-from scalim_cli.formats.xlsx.styles import FONT_SIZES, RIGHT_INDENT, CellRole, Style, Styles
+from scalim_cli.formats.xlsx.styles import FONT_SIZES, CellRole, Style, Styles
 from scalim_cli.formats.xlsx.values import classify
 from scalim_cli.formats.xlsx.widths import MAX_TEXT_WIDTH, text_width
 from scalim_cli.ir.outputs import OutputColumn
@@ -22,7 +22,7 @@ MAX_ROWS = 1_048_576
 MAX_CHART_CACHE = 2_000
 CARD_HEIGHT = 39  # Points.
 BOLD = 1.15  # How much wider bold text is.
-HEADER_MARGIN = 3.5  # Characters, which the filter's button takes.
+HEADER_MARGIN = 3.5  # Characters.
 _MAX_WIDTH = 255
 _CARD_WIDTH = 18
 
@@ -91,19 +91,22 @@ class SheetTable:
             block.last_row += 1
             block.body.append(f'<row r="{block.last_row}">{self.header_cells(block.last_row)}</row>'.encode())
 
-    def header_cells(self, row: int) -> str:
-        pairs = zip(self.description.headers, self.cells, strict=True)
+    def header_cells(self, row: int, *, raised: bool = False) -> str:
+        """Each is aligned as its column is. `raised` ones leave the foot of the row to a filter's buttons."""
         role: CellRole = "card header" if self.description.cards else "header"
-        return "".join(
-            cells.label(text, row, Style(role=role, right=cells.aligns_right)) for text, cells in pairs
-        )
+        labels, is_empty = [], self.blocks[0].last_data_row == self.blocks[0].header_row
+        for position, (column, cells) in enumerate(zip(self.description.columns, self.cells, strict=True)):
+            right = cells.aligns_right or (is_empty and column.format not in (None, "@"))
+            style = Style(None, role, None, right, position > 0 and not right, "top" if raised else None)
+            labels.append(cells.label(column.header, row, style))
+        return "".join(labels)
 
     def widths(self) -> list[float]:
         """What each column needs."""
         table, widths = self.description, []
         for column, cells in zip(table.columns, self.cells, strict=True):
             header = min(max(map(text_width, column.header.split("\n"))), MAX_TEXT_WIDTH)
-            body = cells.width + RIGHT_INDENT * cells.aligns_right
+            body = cells.width
             if table.cards:
                 body = max(cells.width * FONT_SIZES["card"] / FONT_SIZES["data"], _CARD_WIDTH)
             fitted = max(body, header * BOLD + HEADER_MARGIN if table.header else 0, 6)

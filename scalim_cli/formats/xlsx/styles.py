@@ -14,8 +14,6 @@ Caption = Literal["title", "heading", "subtitle", "note"]  # A heading is the ti
 CellRole = Role | Caption | Literal["header", "card header", "card"]
 
 FONT_SIZES = {"data": 11, "title": 16, "heading": 13, "subtitle": 11, "note": 9, "card": 20}
-# Figures and their headers end this far from the right edge, which leaves room for the filter's button.
-RIGHT_INDENT = 2
 _THIN, _THICK, _DOUBLE = 1, 5, 6
 _MAX_OPEN_STYLES = 50_000  # Excel refuses a book with over 65,490 styles.
 
@@ -46,8 +44,9 @@ class Style(NamedTuple):
     number_format: str | Numbers | None = None
     role: CellRole = "data"
     fill: Color | None = None
-    right: bool = False  # It is a figure, or the header of figures.
-    caption: Literal["top", "bottom"] | None = None  # Where a caption stands in its row.
+    right: bool = False
+    indented: bool = False  # Keeps text clear of a number in the column before it.
+    upright: Literal["top", "bottom"] | None = None  # Where it stands in a tall row.
     wraps: bool = False
 
     def settled(self) -> Style:
@@ -60,10 +59,12 @@ class Style(NamedTuple):
         found = _look(self.role, palette)
         if isinstance(self.number_format, str):
             found["num_format"] = printable(self.number_format)
-        if self.right and "align" not in found:
-            found |= {"align": "right", "indent": RIGHT_INDENT}
-        if self.caption:
-            found |= {"valign": self.caption, "text_wrap": self.wraps}
+        if (self.right or self.indented) and "align" not in found:
+            found |= {"align": "right"} if self.right else {"align": "left", "indent": 1}
+        if self.upright:
+            found["valign"] = self.upright
+        if self.wraps:
+            found["text_wrap"] = True
         color, bold = highlight_of(self.fill) if self.fill else (None, False)
         if color:
             found["bg_color"], found["font_color"] = HIGHLIGHTS[color]

@@ -21,6 +21,8 @@ from scalim_cli.formats.xlsx.widths import text_width
 _PORTRAIT_WIDTH, _LANDSCAPE_WIDTH = 110, 260
 _CAPTION_WIDTH, _COLUMN_WIDTH, _GAP = 85, 8.43, 2
 _LINE_HEIGHT, _MAX_HEIGHT, _LOGO_HEIGHT = 15, 409, 33  # Points.
+_FILTER_BUTTON = 15  # Points.
+_ROWS_OF_ONE_PAGE, _CHARACTERS_IN_A_ROW = 80, 20 / 7
 _LOGO_WIDTH = 240  # Pixels.
 _PIXELS_IN_A_POINT, _PIXELS_IN_A_CHARACTER = 4 / 3, 7
 _FIXED = {"object_position": 3}  # Keeps a drawing in place and whole when a filter hides the rows beside it.
@@ -37,6 +39,8 @@ class Tab:
         self._blocks, self._logo = blocks, logo
         self._logo_is_beside = logo and not blocks[0].table.description.title
         self._charted = [block for block in blocks if _has_chart(block)]
+        self._is_list = len(blocks) == 1 and not blocks[0].table.description.cards
+        self._breaks: list[int] = []  # Rows after which a page can end without cutting a chart.
         self._heights: dict[int, float] = {}
         self._merged: list[tuple[int, int]] = []  # A row, and how many of its columns.
         for block in blocks:
@@ -57,10 +61,9 @@ class Tab:
         if table.header:
             pairs = zip(table.headers, self.widths, strict=False)
             lines = max(_lines(header, width - HEADER_MARGIN, BOLD) for header, width in pairs)
-            row = block.header_row
-            self._add_row(
-                row, lines * _LINE_HEIGHT + (9 if table.cards else 6), block.table.header_cells(row)
-            )
+            raised = self._is_list and any(cells.aligns_right for cells in block.table.cells)
+            height = lines * _LINE_HEIGHT + (_FILTER_BUTTON if raised else 9 if table.cards else 6)
+            self._add_row(block.header_row, height, block.table.header_cells(block.header_row, raised=raised))
         if table.cards and block.last_row > block.header_row:
             self._heights[block.last_row] = CARD_HEIGHT
         self.parts.append(block.body)
@@ -85,7 +88,7 @@ class Tab:
         lines = _lines(text, rooms[columns - 1], scale)
         if lines > 1 and columns > 1:
             self._merged.append((row, columns))
-        style = Style(role=role, caption="top" if below else "bottom", wraps=lines > 1)
+        style = Style(role=role, upright="top" if below else "bottom", wraps=lines > 1)
         height = ceil(lines * size * 1.4) + above + below
         self._add_row(row, height, block.table.cells[0].label(text, row, style))
 
@@ -96,25 +99,32 @@ class Tab:
             worksheet.set_row(row - 1, height)
         worksheet.merge += [[row - 1, 0, row - 1, columns - 1] for row, columns in self._merged]
         last = self._blocks[-1]
-        is_list = len(self._blocks) == 1 and not last.table.description.cards
-        if last.table.description.header and not last.table.description.cards:
-            worksheet.repeat_rows(last.header_row - 1)
-            if is_list:  # A filter or a frozen header would also act on the other tables.
-                worksheet.freeze_panes(last.header_row, 0)
-                worksheet.autofilter(last.header_row - 1, 0, last.last_data_row - 1, len(self.widths) - 1)
-        if self._charted or not is_list:
+        if last.table.description.header and self._is_list:  # Else these would also act on the other tables.
+            worksheet.freeze_panes(last.header_row, 0)
+            worksheet.autofilter(last.header_row - 1, 0, last.last_data_row - 1, len(self.widths) - 1)
+        if self._charted or not self._is_list:
             worksheet.hide_gridlines(2)
+        self._set_up_printing(worksheet, palette, *self._add_drawings(workbook, worksheet, palette))
 
-        width = max(sum(self.widths), self._add_drawings(workbook, worksheet, palette))
-        if width > _PORTRAIT_WIDTH:
+    def _set_up_printing(self, worksheet: Any, palette: Palette, right: float, bottom: int) -> None:
+        """A short sheet of charts or several tables fits one page. Drawings reach `right` and `bottom`."""
+        width, rows = max(sum(self.widths), right), max(self.last_row, bottom)
+        pages, last = ceil(width / _LANDSCAPE_WIDTH) or 1, self._blocks[-1]
+        is_one_page = pages == 1 and rows <= _ROWS_OF_ONE_PAGE and (self._charted or not self._is_list)
+        if width > _PORTRAIT_WIDTH and not (is_one_page and rows * _CHARACTERS_IN_A_ROW > width):
             worksheet.set_landscape()
-        worksheet.fit_to_pages(ceil(width / _LANDSCAPE_WIDTH) or 1, 0)
+        worksheet.fit_to_pages(pages, 1 if is_one_page else 0)
+        if not is_one_page:
+            worksheet.set_h_pagebreaks(self._breaks)
+        is_long = last.end - last.first_row > _ROWS_OF_ONE_PAGE / 2 and not is_one_page
+        if last.table.description.header and (self._is_list or is_long):
+            worksheet.repeat_rows(last.header_row - 1)
         worksheet.set_margins(left=0.5, right=0.5, top=0.6, bottom=0.7)
         small = f"&8&K{palette.muted[1:]}"
         worksheet.set_footer(f"&L{small}&A&R{small}&P / &N")
 
-    def _add_drawings(self, workbook: Any, worksheet: Any, palette: Palette) -> float:
-        """Charts stand right of any table that they could reach, in a stack. Gives the width used."""
+    def _add_drawings(self, workbook: Any, worksheet: Any, palette: Palette) -> tuple[float, int]:
+        """Charts stand right of any table that they could reach, in a stack. Gives their reach."""
         free_row, right = 1, 0.0
         if logo := self._logo:
             height, width = logo.height * 96 / logo.y_dpi, logo.width * 96 / logo.x_dpi
@@ -127,8 +137,10 @@ class Tab:
                 free_row = self._row_after(1, _LOGO_HEIGHT * _PIXELS_IN_A_POINT + 8)
                 right = sum(self.widths) + (width * scale + 20) / _PIXELS_IN_A_CHARACTER
         for block in self._charted:
-            is_frozen = len(self._blocks) == 1  # A chart that crossed the frozen edge would be torn.
-            row = max(free_row, block.header_row + 1 if is_frozen else block.first_row)
+            # A chart that crossed the edge of a frozen header would be torn.
+            row = max(free_row, block.header_row + 1 if self._is_list else block.first_row)
+            if row == block.first_row > _ROWS_OF_ONE_PAGE / 4:
+                self._breaks.append(row - 1)
             # Captions above the first chart may be as wide as the sheet.
             row = min(max(row, self._charted[0].header_row), MAX_ROWS)
             column = max((len(each.table.cells) for each in self._blocks if each.end >= row), default=0)
@@ -141,7 +153,7 @@ class Tab:
             worksheet.insert_chart(row - 1, _within(column), chart, _FIXED | offset)
             free_row = self._row_after(row, height) + 1
             right = max(right, sum(self.widths[:column]) + _GAP + CHART_WIDTH / _PIXELS_IN_A_CHARACTER)
-        return right
+        return right, free_row
 
     def _row_after(self, row: int, pixels: float) -> int:
         """The first row that is clear of a drawing of that height, which starts at `row`."""

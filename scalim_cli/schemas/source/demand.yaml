@@ -42,6 +42,7 @@ properties:
     type: object
     additionalProperties: {$ref: derived_field}
   resources: {$ref: resources, description: The files and books that outputs write to.}
+  theme: {$ref: theme, description: The look of every book that this demand declares or names by path.}
   outputs: {type: array, items: {$ref: output}, description: The tables to write. Sheets appear in this order.}
   checks: {type: array, items: {$ref: check}, description: Rules that must hold before anything is published.}
 
@@ -326,6 +327,7 @@ definitions:
         budget: delete it
         write_lock: delete it
     properties:
+      theme: &theme {$ref: theme, description: "The book's accent colour, font and logo."}
       xlsx:
         type: object
         description: An Excel workbook. Without `path` it lives in memory, within a workflow.
@@ -333,6 +335,18 @@ definitions:
         properties:
           <<: *placement
           allow_formulas: {type: boolean, default: false, description: Write text that starts with `=` as a formula.}
+          theme: *theme
+
+  theme:
+    type: object
+    properties:
+      color:
+        type: string
+        pattern: ^#?([0-9A-Fa-f]{3}|[0-9A-Fa-f]{6})$
+        patternErrorMessage: 'write a colour in quotes, as in "#0B5FA5"'
+        description: 'The accent colour, in quotes: `"#0B5FA5"`. It drives headers, titles, rules and charts.'
+      font: {type: string, minLength: 1, maxLength: 31, description: The name of a font that readers have.}
+      logo: {$ref: text, description: "A PNG or JPEG file, which stands at the top of each sheet."}
 
   destination:
     type: [object, string, array]
@@ -365,7 +379,8 @@ definitions:
       name: {$ref: identifier, description: "A unique name. By default that of its sheet or its file, or else `output_2` for the second."}
       from: {type: string, description: "Another output, which supplies `to`, `write` and `fields` where they are absent."}
       to: {$ref: destination, description: "A path, whose suffix chooses the format, or a list of paths; or a declared file or book."}
-      sheet: {type: string, description: The sheet's name in a workbook. The output's name by default.}
+      sheet: {type: string, description: "The sheet's name, by default the output's. `{name}` is a variable, or a field that makes a sheet for each value."}
+      below: {$ref: text, description: "Another output, under which this one stands in the same sheet."}
       fields: {$ref: some_field_names, description: "The columns, in order. Optional for an aggregate."}
       write: {$ref: write, description: Header options.}
       where: {$ref: text, description: Keeps the rows for which this expression holds. It applies before grouping.}
@@ -388,6 +403,9 @@ definitions:
           label: {type: string, default: Total, description: The text in the first column.}
           fields: {$ref: some_field_names, description: The columns to fill. Required on a detail output.}
       title: {$ref: text, description: "A heading above a sheet's table. `{name}` stands for a variable."}
+      subtitle: {$ref: text_or_texts, description: "Lines under the title. `{name}` is a variable, or a field that has one value."}
+      notes: {$ref: text_or_texts, description: "Lines under the table. `{name}` is a variable, or a field that has one value."}
+      cards: {type: boolean, default: false, description: Shows a one-row aggregate as large figures with their headers.}
       chart:
         type: object
         required: [type, x, y]
@@ -396,17 +414,19 @@ definitions:
           type: {enum: [column, bar, line, pie], description: The kind of chart.}
           x: {type: string, description: The column of categories.}
           y: {$ref: text_or_texts, description: The columns of values.}
+          stacked: {type: boolean, default: false, description: Stacks the series of a column or bar chart.}
           title: {$ref: text, description: "The chart's heading. `{name}` stands for a variable."}
       highlight:
         type: array
-        description: Fills cells of a sheet.
+        description: Marks cells or rows of a sheet.
         items:
           type: object
-          required: [field, when, color]
+          required: [when]
           properties:
-            field: {type: string, description: The column to fill.}
+            field: {type: string, description: The column to mark. Without it the whole row is marked.}
             when: {$ref: text, description: An expression that picks the rows.}
             color: {enum: [red, amber, green], description: The fill.}
+            bold: {type: boolean, default: false, description: Makes the text bold.}
 
   aggregate:
     type: object
@@ -421,6 +441,7 @@ definitions:
       title: *on_output
       chart: *on_output
       highlight: *on_output
+      cards: *on_output
     properties:
       group_by: {$ref: field_names, description: "The fields that make a group. `[]` gives one row for the whole input."}
       fields:

@@ -59,7 +59,7 @@ class TableProcessor(FieldProcessor):
         rows = table_batch(columns)
         if self._split_by:
             for key, positions in self._parts.divide(
-                self.column(incoming, (self._split_by,)).to_list()
+                lambda name: self.column(incoming, (name,)).to_list()
             ).items():
                 self._writer(key).write(rows.take(positions))
         else:

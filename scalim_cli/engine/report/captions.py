@@ -1,0 +1,113 @@
+"""Fills in the `{name}`s of a table's sheet, titles, subtitle and notes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, time
+from itertools import repeat
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.engine.parts import Parts, part_keys
+from scalim_cli.errors import RunError, shown
+from scalim_cli.formats.text import scalar, scalar_text
+from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.outputs import Output
+from scalim_cli.values.order import Orders, group_order, place_finder
+
+_MAX_TABLES = 50_000  # Rows that `where` drops may belong to any number of files that are never written.
+# By the key of a table and a field: up to two of its values, by their own keys.
+Found = dict[tuple[Any, str], dict[Any, Any]]
+
+
+class Captions:
+    """The texts around the tables of one output. It watches the fields that they name for a second value.
+
+    A table with no rows takes such a value from the rows of its file that `where` dropped.
+    """
+
+    def __init__(self, output: Output, parts: Parts, variables: Mapping[str, Any], orders: Orders) -> None:
+        self.kept: Found = {}
+        self.offered: Found = {}
+        self._output, self._parts, self._variables = output, parts, variables
+        self._fields = [name for name in output.named_fields if name not in parts.fields]
+        self._places = {name: place_finder(orders.get(name, ())) for name in output.sheet_by}
+
+    def see_offered(self, batch: Batch) -> None:
+        if self._output.where:
+            self._see(batch, self.offered)
+
+    def see_kept(self, batch: Batch) -> None:
+        self._see(batch, self.kept)
+
+    def _see(self, batch: Batch, found: Found) -> None:
+        for name in self._fields:
+            tables = self._parts.keys(batch) if self._parts.fields else repeat(None)
+            values = batch[name].plain().to_list()
+            pairs = list(zip(tables, part_keys(values), strict=False))
+            firsts = dict(zip(reversed(pairs), reversed(values), strict=True))
+            for table, key in dict.fromkeys(pairs):
+                self._note(found, (table, name), key, firsts[table, key])
+
+    def merge(self, kept: Found, offered: Found) -> None:
+        for found, later in (self.kept, kept), (self.offered, offered):
+            for place, values in later.items():
+                for key, value in values.items():
+                    self._note(found, place, key, value)
+
+    def _note(self, found: Found, place: tuple[Any, str], key: Any, value: Any) -> None:
+        if found is self.offered and place not in found and len(found) >= _MAX_TABLES:
+            return
+        values = found.setdefault(place, {})
+        if len(values) < 2:
+            values.setdefault(key, value)
+        if len(values) > 1 and found is self.kept:
+            first, second = map(shown, values.values())
+            raise RunError(
+                f"output {self._output.name!r} names the field {place[1]!r} in a title, subtitle or note, "
+                f"but its rows have more than one value, such as {first} and {second}",
+                at=self._output.at,
+                hint="name a field that has one value in each file or sheet, or a variable",
+                code="several_values",
+            )
+
+    def filled(self, output: Output, key: Any) -> Output:
+        """The output as the table with this key shows it."""
+        values = dict(self._variables)
+        for name in self._fields:
+            found = list((self.kept.get((key, name)) or self.offered.get((key, name), {})).values())
+            values[name] = found[0] if len(found) == 1 else None
+        own = self._parts.values(key)
+        values |= dict.fromkeys(output.sheet_by, "") | own
+
+        def text(template: str) -> str:
+            return PLACEHOLDER.sub(lambda match: caption_text(values.get(match[1], match[0])), template)
+
+        def lines(templates: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(line for each in templates for line in text(each).splitlines() if line.strip())
+
+        by = [(self._places[name], scalar(own[name])) for name in output.sheet_by if name in own]
+        chart = output.chart
+        return replace(
+            output,
+            sheet=output.sheet
+            and PLACEHOLDER.sub(lambda match: _name_text(values.get(match[1], match[0])), output.sheet),
+            sheet_rank=tuple((place(value), group_order(value)) for place, value in by)
+            if len(by) == len(output.sheet_by)
+            else (),
+            title=output.title and text(output.title),
+            subtitle=lines(output.subtitle),
+            notes=lines(output.notes),
+            chart=chart and replace(chart, title=chart.title and text(chart.title)),
+        )
+
+
+def caption_text(value: Any) -> str:
+    return ", ".join(map(caption_text, value)) if isinstance(value, list) else scalar_text(scalar(value))
+
+
+def _name_text(value: Any) -> str:
+    """As in the name of a split file."""
+    text = caption_text(value) or ("(blank)" if value is None else "(empty)")
+    return text.replace(":", "-") if isinstance(value, datetime | time) else text
