@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from scalim_cli.api.running import DemandRun
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.results import conclude
-from scalim_cli.formats.base import Destination, Part, Role, TableWriter, cells_of
+from scalim_cli.formats.base import Destination, Part, Role, TableWriter, cells_of, data_of, marks_of
 from scalim_cli.ir.outputs import Output
 
 if TYPE_CHECKING:
@@ -30,18 +30,23 @@ class PreviewTable:
     first_rows: list[Sequence[Any]] = field(default_factory=list)
     totals: Sequence[Any] | None = None
     rows: int = 0
+    subtotals: set[int] = field(default_factory=set)  # Which of the first rows are subtotals or lines.
     onward: TableWriter | None = None  # In a workflow, later runs may read the rows.
     run_id: str = ""
 
     def write(self, batch: Batch, role: Role = "data") -> None:
         if self.onward:
             self.onward.write(batch, role)
-        if role == "data":
-            head = batch.slice(0, PREVIEW_ROWS - len(self.first_rows))
-            self.first_rows += zip(*(column.to_list() for column in cells_of(head)), strict=True)
-            self.rows += len(batch)
-        elif role == "total":
+        if role == "total":
             self.totals = [column.at(0) for column in cells_of(batch)]
+            return
+        for position, mark in enumerate(marks_of(batch, role) if self.rows <= PREVIEW_ROWS else ()):
+            if mark.role != "data":
+                self.subtotals.add(len(self.first_rows))
+            elif len(self.first_rows) - len(self.subtotals) == PREVIEW_ROWS:
+                break
+            self.first_rows.append([column.at(position) for column in cells_of(batch)])
+        self.rows += len(data_of(batch, role))
 
     def close(self) -> None:
         if self.onward:

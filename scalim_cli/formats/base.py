@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from math import ceil
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -15,7 +16,8 @@ from scalim_cli.columns.column import Column
 from scalim_cli.formats.origin import Origin
 from scalim_cli.ir.outputs import Chart, Color, Output, OutputColumn, Resource
 
-Role = Literal["data", "subtotal", "total"]
+# A "mixed" batch holds the rows of a statement, each of which has its own role: see `marks_of`.
+Role = Literal["data", "subtotal", "line", "total", "mixed"]
 Position = tuple[int, int]  # Of the output among all, and of the sheet among those of its values.
 
 _PIECE_CELLS = 36_000
@@ -45,6 +47,26 @@ class TableDescription:
     @property
     def headers(self) -> list[str]:
         return [column.header for column in self.columns]
+
+    @property
+    def header_rows(self) -> int:
+        """How many a sheet or page shows."""
+        return self.header * (2 if self.spans else 1)
+
+    @property
+    def spans(self) -> list[tuple[str | None, int]]:
+        """The upper of two header rows, as texts with their numbers of columns. Empty if there is one row."""
+        if all(column.over is None for column in self.columns):
+            return []
+        return [(text, len(list(run))) for text, run in groupby(column.over for column in self.columns)]
+
+
+class Mark(NamedTuple):
+    """What one row of a statement is. The label of a subtotal or line is its first cell."""
+
+    role: Role
+    level: int = 0  # How many groups it stands within. An outermost subtotal has 0, and data has the most.
+    repeats: tuple[int, ...] = ()  # The columns whose group label a row above has already shown.
 
 
 class Section(Protocol):
@@ -133,6 +155,23 @@ def colors_of(batch: Batch, position: int) -> list[Color | None]:
     """A color per row for a highlighted column of a `table_batch`, and nothing for any other."""
     colors = batch.columns.get(f"color {position}")
     return colors.to_list() if colors else []
+
+
+def marked(batch: Batch, marks: list[Mark]) -> Batch:
+    """A `table_batch` to be written as "mixed". The marks ride along, as colors do."""
+    return Batch(batch.row_ids, columns=batch.columns | {"marks": Column(marks)})
+
+
+def marks_of(batch: Batch, role: Role) -> list[Mark]:
+    """A mark for each row of a `table_batch`."""
+    return batch["marks"].to_list() if role == "mixed" else [Mark(role)] * len(batch)
+
+
+def data_of(batch: Batch, role: Role) -> Batch:
+    """The rows of a `table_batch` that are no totals of any kind."""
+    if role == "mixed":
+        return batch.keep([mark.role == "data" for mark in marks_of(batch, role)])
+    return batch if role == "data" else batch.slice(0, 0)
 
 
 def pieces_of(batch: Batch) -> Iterator[Batch]:

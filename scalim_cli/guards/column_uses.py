@@ -56,10 +56,13 @@ def _check_output(demand: Demand, output: Output, row: ColumnUses) -> None:
         for item in aggregate.post:
             if isinstance(item, Rank | Window):
                 table.calculated(set(item.needs) - set(item.partition_by), f"{item.id!r} of {user}")
-    elif output.totals:
-        row.calculated(output.totals.fields or (), f"the totals of {user}")
+    else:
+        row.keyed(output.gathered_by, f"the subtotals of {user}")
+        for totals in (output.totals, output.subtotals):
+            row.calculated((totals and totals.fields) or (), f"the totals of {user}")
     table.calculated((key.field for key in output.order_by), f"the order_by of {user}")
     tests = [highlight.when for highlight in output.highlights]
+    tests += [line.where for line in output.lines]
     for expression in (output.having, *tests, *(check.each for check in checks_of(demand, output))):
         table.expression(expression, user, is_condition=True)
 

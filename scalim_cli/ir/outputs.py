@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Directive, Expression, FrozenMap, place
@@ -63,6 +63,12 @@ class OutputColumn:
     header: str
     format: str | None = None
     width: float | None = None
+    over: str | None = None  # In a pivot of several values: the start of the header, which neighbours share.
+
+    @property
+    def lower_header(self) -> str:
+        """What stands under `over`, where there are two header rows."""
+        return self.header if self.over is None else self.header[len(self.over) + 1 :]
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,11 +144,11 @@ class Aggregate:
 class Pivot:
     """A cross table.
 
-    The values of the group field `columns` become columns that hold `values`, in its format.
+    The values of the group field `columns` become columns: one for each of `values`, in its format.
     """
 
     columns: str
-    values: OutputColumn
+    values: tuple[OutputColumn, ...]
     total: str | None = None
     header_format: str | None = None  # That of the field `columns`.
     at: Location = place()
@@ -154,6 +160,27 @@ class Totals:
 
     label: str = "Total"
     fields: tuple[str, ...] | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Subtotals:
+    """A row after each value of the `by` fields, which have these `formats`. `fields` are as in `Totals`."""
+
+    by: tuple[str, ...]
+    formats: tuple[str | None, ...]
+    label: str = "Total {value}"
+    fields: tuple[str, ...] | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A total of the groups, or detail rows, for which `where` holds. With no `after`, it comes last."""
+
+    label: str
+    where: Expression
+    after: Any = None
     at: Location = place()
 
 
@@ -196,6 +223,8 @@ class Output:
     limit: int | None = None
     pivot: Pivot | None = None
     totals: Totals | None = None
+    subtotals: Subtotals | None = None
+    lines: tuple[Line, ...] = ()
     title: str | None = None
     chart: Chart | None = None
     highlights: tuple[Highlight, ...] = ()
@@ -208,3 +237,13 @@ class Output:
     # While it is written: sorts the sheets of its values, and tells them apart.
     sheet_rank: tuple[object, ...] = field(default=(), compare=False)
     at: Location = place()
+
+    @property
+    def gathered_by(self) -> tuple[str, ...]:
+        """The fields whose values subtotals and lines follow. With lines alone, the first group field."""
+        if self.subtotals:
+            return self.subtotals.by
+        if not self.aggregate or all(line.after is None for line in self.lines):
+            return ()
+        across = self.pivot and self.pivot.columns
+        return tuple(field for field in self.aggregate.group_by if field != across)[:1]

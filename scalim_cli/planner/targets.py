@@ -50,6 +50,8 @@ def steering_fields(demand: Demand, output: Output) -> Iterator[str]:
         yield from (name for metric in output.aggregate.metrics for name in metric.fields)
         return
     yield from (key.field for key in output.order_by)
+    yield from output.gathered_by
+    yield from (name for line in output.lines for name in line.where.needs)
     yield from (name for highlight in output.highlights for name in highlight.when.needs)
     for check in checks_of(demand, output):
         yield from check.unique

@@ -1,4 +1,4 @@
-"""How each field of an aggregate totals. Totals rows and pivot margins all follow these rules."""
+"""How each field of an aggregate totals. Every row and column of totals follows these rules."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from scalim_cli.expr.usage import called
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.metrics import METRICS
-from scalim_cli.ir.outputs import Aggregate, Output, Window
+from scalim_cli.ir.outputs import Aggregate, Output, Subtotals, Totals, Window
 from scalim_cli.ir.sources import DerivedField
 
 _TESTS = {name for name, function in FUNCTIONS.items() if function.returns is bool}
@@ -169,13 +169,24 @@ class TotalRules:
                 yield from (name for name in value_fields(node.right) if name in self._constant)
 
 
+def figures(output: Output, row: Totals | Subtotals | None) -> tuple[str, ...]:
+    """The fields that a totals row or a subtotal fills. Unless it lists them, all that it can."""
+    if row and row.fields:
+        return row.fields
+    columns = output.pivot.values if output.pivot else output.columns[1:]
+    return tuple(column.field for column in columns)
+
+
+def line_figures(output: Output) -> tuple[str, ...]:
+    return figures(output, output.subtotals or output.totals)
+
+
 def totalled_fields(output: Output) -> tuple[str, ...]:
-    """The fields that an aggregate's totals row, or a margin of its pivot, is to show."""
-    if output.pivot:
-        return (output.pivot.values.field,) if output.totals or output.pivot.total else ()
-    if output.totals is None:
-        return ()
-    return output.totals.fields or tuple(column.field for column in output.columns[1:])
+    """The fields that an output's totals, subtotals, lines or pivot margin are to show."""
+    fields = [name for row in (output.totals, output.subtotals) if row for name in figures(output, row)]
+    fields += line_figures(output) if output.lines else ()
+    fields += figures(output, None) if output.pivot and output.pivot.total else ()
+    return tuple(dict.fromkeys(fields))
 
 
 def _reads_a_field(node: ast.expr) -> bool:

@@ -50,6 +50,10 @@ def variables_used(ir: object) -> dict[str, Location]:
         for line in filter(None, (*captions, None if output.below else output.sheet)):
             names = set(PLACEHOLDER.findall(line)) - {*split_fields, *output.sheet_by, *output.named_fields}
             used.update(dict.fromkeys(sorted(names), output.at))
+        texts += [(line.label, line.at) for line in output.lines]
+        if subtotals := output.subtotals:
+            names = set(PLACEHOLDER.findall(subtotals.label)) - {"value", *subtotals.by}
+            used.update(dict.fromkeys(sorted(names), subtotals.at))
     for text, at in texts:
         used.update({name: at for name in PLACEHOLDER.findall(text or "") if name not in split_fields})
     return used

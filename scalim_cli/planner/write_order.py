@@ -93,7 +93,7 @@ def keys_against_appending(outputs: Sequence[Output], resource: Resource | None)
     """The keys in use that need a table to themselves."""
     keys = [
         key
-        for key in ("subtitle", "notes", "cards", "pivot", "totals", "title", "chart")
+        for key in ("subtitle", "notes", "cards", "pivot", "totals", "subtotals", "lines", "title", "chart")
         if any(getattr(o, key) for o in outputs)
     ]
     return [*keys, "split_by"] if resource and resource.split_by else keys

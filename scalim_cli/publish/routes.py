@@ -20,6 +20,7 @@ from scalim_cli.formats.base import (
     TableWriter,
     cells_of,
     colors_of,
+    data_of,
     pieces_of,
     table_batch,
 )
@@ -56,11 +57,11 @@ class Direct:
         self._file = file
 
     def write(self, batch: Batch, role: Role = "data") -> None:
-        origin = self.origin if role == "data" else self.origin.at_row(f"{role}s row")
+        origin = self.origin.at_row("totals row") if role == "total" else self.origin
         with writing(self._file):
             for piece in pieces_of(batch):
                 self._section.write(piece, role, origin)
-                origin.rows += len(piece)
+                origin.rows += len(data_of(piece, role))
 
     def close(self) -> None:
         """The file is completed with all the others."""
@@ -78,7 +79,7 @@ class Waiting:
     def write(self, batch: Batch, role: Role = "data") -> None:
         for piece in pieces_of(batch):
             self.batches.append((piece, role))
-        self.rows += len(batch) if role == "data" else 0
+        self.rows += len(data_of(batch, role))
 
     def close(self) -> None:
         """The rows are already on disk."""
@@ -299,8 +300,8 @@ class Routes:
             for waiting in sorted(route.all_waiting(), key=lambda waiting: waiting.output.sheet_rank):
                 fields = [column.field for column in route.shape(waiting.output).columns]
                 for batch, role in waiting.batches:
-                    if role == "data":
-                        cells = cells_of(aligned(batch, route.step.picks))
+                    if data := data_of(batch, role):
+                        cells = cells_of(aligned(data, route.step.picks))
                         yield {name: column.to_list() for name, column in zip(fields, cells, strict=True)}
 
     def copy(self, resource_id: ResourceId, *, guarded: bool) -> Path:

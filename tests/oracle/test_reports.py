@@ -249,3 +249,45 @@ def test_pivots(tmp_path_factory, shop, groups, chosen, split, data):
         ]
 
     compare(shop, tmp_path_factory.mktemp("pivot"), output, split, expected)
+
+
+@effort(0.25)
+@given(shops(), some(GROUPS[:-1], 1, 3), metrics(), st.booleans(), st.booleans(), st.data())
+def test_subtotals_are_a_rollup(tmp_path_factory, shop, groups, chosen, split, is_detail, data):
+    by = data.draw(some(groups, 1, 3))
+    keys = ", ".join(by)
+    if is_detail:
+        summed = data.draw(some(NUMBERS))
+        header, figures = ["n", *summed], [f"coalesce(sum({name}), 0)" for name in summed]
+        output = shaping(data.draw, FIELDS) | {"fields": header, "totals": {"label": "-", "fields": summed}}
+    else:
+        header = [*groups, *sorted(chosen)]
+        figures = [chosen[name][1] if name in chosen else "null" for name in header[1:]]
+        output = shaping(data.draw, [*groups, *MEASURES]) | without_empty(
+            aggregate=aggregate(groups, chosen),
+            fields=header,
+            having=data.draw(maybe(st.sampled_from(list(HAVING)))),
+            totals={"label": "-"},
+        )
+    output["subtotals"] = {"by": by, "label": "-"}
+
+    def expected(database, rows):
+        if is_detail:
+            order = sorted_by([*output.get("order_by", ()), "n"])
+            database.execute(
+                f"""create or replace table shown as select *, row_number() {over((), order)} as position
+                    from {rows} order by position limit {output.get("limit", "null")};
+                create or replace table behind as from shown"""
+            )
+        else:
+            keep_groups(database, chosen, rows, groups, output)
+        # A row's place: for each field, whether the row totals it, and then its value.
+        places = ", ".join(f"grouping({field}), {field}" for field in by)
+        totals = f"select {places}, 0, '-', {', '.join(figures)} from behind group by rollup ({keys})"
+        shown = f"select {', '.join(f'0, {field}' for field in by)}, position, {', '.join(header)} from shown"
+        width = 2 * len(by) + 1
+        table = [*database.execute(shown).fetchall(), *database.execute(totals).fetchall()]
+        table.sort(key=lambda row: [(value is not None, value) for value in row[:width]])
+        return [header, *(row[width:] for row in table)]
+
+    compare(shop, tmp_path_factory.mktemp("subtotals"), output, split, expected)

@@ -150,7 +150,13 @@ def _output_steps(demand: Demand, output: Output) -> Iterator[tuple[str, str]]:
     yield "columns", ", ".join(map(_column_text, output.columns))
     if pivot := output.pivot:
         total = f", total {pivot.total!r}" if pivot.total else ""
-        yield "pivot", f"{_column_text(pivot.values)} across {pivot.columns}{total}"
+        yield "pivot", f"{', '.join(map(_column_text, pivot.values))} across {pivot.columns}{total}"
+    if subtotals := output.subtotals:
+        of = f" of {', '.join(subtotals.fields)}" if subtotals.fields else ""
+        yield "subtotals", f"{subtotals.label!r}{of} by {', '.join(subtotals.by)}"
+    for line in output.lines:
+        after = "" if line.after is None else f" after {line.after}"
+        yield "line", f"{line.label!r}{after} where {formula_text(line.where)}"
     if totals := output.totals:
         yield "totals", repr(totals.label) + (f" of {', '.join(totals.fields)}" if totals.fields else "")
     if output.title:

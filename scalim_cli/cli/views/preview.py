@@ -30,7 +30,8 @@ def print_preview(tables: Sequence[PreviewTable]) -> None:
         if seen[name] <= _PARTS_SHOWN:
             part = f" for {shown(table.part.value)}" if table.part else ""
             part += f", sheet {table.output.sheet!r}" if table.output.sheet_rank else ""
-            first = f"first {len(table.first_rows)} of " if len(table.first_rows) < table.rows else ""
+            count = len(table.first_rows) - len(table.subtotals)
+            first = f"first {count} of " if count < table.rows else ""
             out.print(Text(printable(f"{name}{part}: {first}{counted(table.rows, 'row')}"), "bold"))
             drawn = _drawn(table, out.width)
             out.print(drawn)
@@ -58,7 +59,9 @@ def _drawn(table: PreviewTable, width: int) -> Table:
         is_totals = number == len(table.first_rows)
         if is_totals:
             drawn.add_section()
-        drawn.add_row(*row[: len(drawn.columns)], style="bold" if is_totals else None)
+        drawn.add_row(
+            *row[: len(drawn.columns)], style="bold" if is_totals or number in table.subtotals else None
+        )
     return drawn
 
 

@@ -1,4 +1,4 @@
-"""What makes a table a finished report: its columns, pivot, totals, chart and highlights."""
+"""What makes a table a finished report: its columns, pivot, rows of totals, chart and highlights."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import Any
 
 from scalim_cli.dsl.demand.aggregates import OutputFields
 from scalim_cli.dsl.yaml.nodes import Node, Reported, flatten
-from scalim_cli.ir.outputs import Chart, Highlight, OutputColumn, Pivot, Totals
+from scalim_cli.errors import listed
+from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.outputs import Chart, Highlight, Line, OutputColumn, Pivot, Rank, Subtotals, Totals
 
 
 def read_pivot(node: Node, table: OutputFields) -> Pivot:
@@ -16,12 +18,14 @@ def read_pivot(node: Node, table: OutputFields) -> Pivot:
     scope, groups = table.scope, list(table.aggregate.group_by)
     others = [name for name in scope.fields if name not in groups]
     columns = scope.faults.attempt(scope.narrowed(groups, "it is not in group_by").field_id, node["columns"])
-    values = scope.narrowed(others, "it is not an aggregate field").field_id(node["values"])
-    if columns is None:
+    names = scope.narrowed(others, "it is not an aggregate field").field_ids(node, "values")
+    if columns is None or not names or len(names) < len(list(flatten(node.items("values")))):
         raise Reported
-    return Pivot(
-        columns, table.column(values), node.option("total"), table.column(columns).format, at=node.key_at
-    )
+    values = tuple(map(table.column, names))
+    if len({column.header for column in values}) < len(values):
+        hint = "list each once, with a `name` of its own"
+        raise node["values"].fault("two of these have the same header", hint, code="repeated_header")
+    return Pivot(columns, values, node.option("total"), table.column(columns).format, at=node.key_at)
 
 
 class ShownColumns:
@@ -31,6 +35,7 @@ class ShownColumns:
         self.table = table
         self.pivot = pivot
         scope = table.scope
+        values = [column.field for column in pivot.values] if pivot else []
         if listing:
             listed = scope.field_nodes(listing, "fields")
             complete = listing.intact("fields") and len(listed) == len(list(flatten(listing.items("fields"))))
@@ -40,8 +45,8 @@ class ShownColumns:
         if pivot and table.aggregate:
             groups = table.aggregate.group_by
             for name, node in listed if listing else ():
-                if name not in groups and name != pivot.values.field:
-                    message = f"{name!r} cannot be shown beside a pivot of {pivot.values.field!r}"
+                if name not in groups and name not in values:
+                    message = f"{name!r} cannot be shown beside a pivot of {', '.join(map(repr, values))}"
                     scope.faults.add(node.fault(message, "list only group fields", at=node.use_at))
             listed = [(name, node) for name, node in listed if name in groups and name != pivot.columns]
         self.listed = listed
@@ -49,7 +54,7 @@ class ShownColumns:
         names = [name for name, _ in listed]
         reason = "the output does not show it"
         self.leading = scope.narrowed(names, reason, self.complete)
-        self.shown = scope.narrowed(names + ([pivot.values.field] if pivot else []), reason, self.complete)
+        self.shown = scope.narrowed(names + values, reason, self.complete)
 
     def columns(self, *, by_id: bool) -> tuple[OutputColumn, ...]:
         columns = [self.table.column(name) for name, _ in self.listed]
@@ -63,31 +68,82 @@ class ShownColumns:
                 message = f"the fields {owner!r} and {column.field!r} both have the header {column.header!r}"
                 at = node.key_at._replace(path=output.at.path + ".fields")
                 self.shown.faults.add(output.fault(message, hint, code="repeated_header", at=at))
-        if self.pivot and self.pivot.total in owners:
+        if self.pivot and len(self.pivot.values) == 1 and self.pivot.total in owners:
             message = f"another column has the header {self.pivot.total!r}"
             self.shown.faults.add(output["pivot"]["total"].fault(message, code="repeated_header"))
 
-    def totals(self, node: Node) -> Totals | None:
+    def totals(self, output: Node) -> Totals | None:
+        node = output["totals"]
         if node.value is False:
             return None
+        return Totals(node.option("label", "Total"), self._figures(node, output), at=node.key_at)
+
+    def subtotals(self, output: Node) -> Subtotals:
+        node, scope = output["subtotals"], self.table.scope
+        if aggregate := self.table.aggregate:
+            scope = scope.narrowed(aggregate.group_by, "it is not in group_by")
+        by: list[str] = []
+        for name, item in scope.field_nodes(node, "by"):
+            if name in by:
+                raise item.fault(f"{name!r} is listed twice", code="repeated_name", at=item.use_at)
+            if self.pivot and name == self.pivot.columns:
+                hint = "give the pivot a `total` for a column of totals"
+                raise item.fault(f"{name!r} runs across the pivot, so no rows belong to its values", hint)
+            by.append(name)
+        if not by or len(by) < len(list(flatten(node.items("by")))):
+            raise Reported
+        fields = self._figures(node, output)
+        if both := [name for name in fields or () if name in by]:
+            raise node["by"].fault(
+                f"{both[0]!r} gathers the rows, so it has no subtotal", "sum another field"
+            )
+        label = self._label(node, ["value", *by]) or "Total {value}"
+        formats = tuple(self.table.column(name).format for name in by)
+        return Subtotals(tuple(by), formats, label, fields, at=node.key_at)
+
+    def line(self, node: Node, output: Node) -> Line:
+        where, aggregate = self.table.scope.optional_expression(node, "where"), self.table.aggregate
+        if "subtotals" not in output:
+            self._figures(output["lines"], output)
+            is_ranked = aggregate and any(isinstance(item, Rank) for item in aggregate.post)
+            if "after" in node and (not aggregate or is_ranked or "order_by" in output):
+                hint = "add subtotals: {by: [...]}, or delete `after` to put the line last"
+                raise node["after"].key_fault("there is no subtotal for this line to follow", hint)
+        label = self._label(node, [])
+        if where is None or label is None:
+            raise Reported
+        return Line(label, where, node.option("after"), at=node.at)
+
+    def _label(self, node: Node, values: list[str]) -> str | None:
+        """It may name `values` and variables. Any other field has many values in such a row."""
+        scope, label = self.table.scope, node.option("label")
+        for name in PLACEHOLDER.findall(label or ""):
+            if name not in (*values, *scope.variables) and (name in scope.fields or name in scope.outside):
+                hint = f"choose from {listed(values)}, or a variable" if values else "name a variable"
+                raise node["label"].fault(f"the field {name!r} has no one value in this row", hint)
+        return replace(scope, fields=dict.fromkeys(values, node)).template(node, "label")
+
+    def _figures(self, node: Node, output: Node) -> tuple[str, ...] | None:
+        """The columns that a row of totals fills. Detail rows need say so only once."""
         aggregate = self.table.aggregate
         if self.complete and not self.listed:
             raise node.key_fault("there is no column for the label", "group by one more field")
-        if node.get("fields") is None:
+        others = [] if aggregate else [output.get("totals"), output.get("subtotals")]
+        holders = (item for item in (node, *others) if item and isinstance(item.value, dict))
+        holder = next((item for item in holders if "fields" in item), None)
+        if holder is None:
             if aggregate is None:
-                raise node.key_fault(
-                    "a detail output must say what to sum", "add fields: [...]", code="missing_key"
-                )
-            return Totals(node.option("label", "Total"), at=node.key_at)
-        fields = self.shown.field_nodes(node, "fields")
+                hint = "add fields: [...]" + (" to `totals`" if isinstance(node.value, list) else "")
+                raise node.key_fault("a detail output must say what to sum", hint, code="missing_key")
+            return None
+        fields = self.shown.field_nodes(holder, "fields")
         for name, item in fields:
             if aggregate and name in aggregate.group_by:
                 raise item.fault(f"{name!r} is a group field, which has no total")
             if self.complete and name == self.listed[0][0]:
                 message = f"{name!r} is the first column, where the label stands"
                 raise item.fault(message, "put another column first")
-        names = tuple(dict.fromkeys(name for name, _ in fields))
-        return Totals(node.option("label", "Total"), names, at=node.key_at)
+        return tuple(dict.fromkeys(name for name, _ in fields))
 
     def chart(self, node: Node) -> Chart:
         series = self.shown.field_ids(node, "y")

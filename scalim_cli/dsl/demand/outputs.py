@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from scalim_cli.dsl.demand.aggregates import OutputFields, read_aggregate
@@ -91,6 +92,8 @@ class Outputs:
         write = writer["write"] if writer else Node({})
         include_header = write.option("include_header", True)
         columns = layout.columns(by_id=write.option("header_fields_output_by") == "field_id")
+        if pivot and write.option("header_fields_output_by") == "field_id":
+            pivot = replace(pivot, values=tuple(replace(item, header=item.field) for item in pivot.values))
         sure = write.intact("include_header") and write.intact("header_fields_output_by")
         if include_header and self.policy.unique_headers and sure:
             layout.check_headers(node, columns)
@@ -107,7 +110,11 @@ class Outputs:
             order_by=table.scope.sort_keys(node),
             limit=node.option("limit"),
             pivot=pivot,
-            totals=faults.attempt(layout.totals, node["totals"]) if "totals" in node else None,
+            totals=faults.attempt(layout.totals, node) if "totals" in node else None,
+            subtotals=faults.attempt(layout.subtotals, node) if "subtotals" in node else None,
+            lines=tuple(
+                filter(None, [faults.attempt(layout.line, item, node) for item in node.items("lines")])
+            ),
             title=self.rows.template(node, "title"),
             chart=faults.attempt(layout.chart, node["chart"]) if "chart" in node else None,
             highlights=tuple(filter(None, highlights)),

@@ -69,9 +69,7 @@ class Groups:
         if is_native and self._in_arrow().add(batch):
             return
         self._settle()
-        for field in self.by:
-            if not batch.types(field) <= SCALARS:
-                self._refuse_collections(field, batch)
+        refuse_collections(self.owner, self.by, batch)
         groups = self._numbers([batch[field] for field in self.by], len(batch))
         for state in self._states:
             with explaining(state.metric, self.owner, batch):
@@ -160,11 +158,13 @@ class Groups:
         for state in self._states:
             state.grow(len(self._index))
 
-    def _refuse_collections(self, field: str, batch: Batch) -> None:
-        for position, value in enumerate(batch[field].to_list()):
+
+def refuse_collections(owner: str, by: Sequence[str], batch: Batch) -> None:
+    for field in by:
+        for position, value in enumerate(() if batch.types(field) <= SCALARS else batch[field].to_list()):
             if isinstance(value, list | dict | set):
                 raise RunError(
-                    f"{self.owner}, {batch.describe(position)}: "
+                    f"{owner}, {batch.describe(position)}: "
                     f"cannot group by {field!r}, which is {shown(value)}",
                     hint="pick one value out of it with extract",
                 )

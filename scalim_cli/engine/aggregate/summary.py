@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from datetime import time, timedelta
 from typing import Any
 
@@ -69,6 +70,12 @@ class Summary:
                 )
             else:
                 table.put(item.id, Column(sequenced(table, item, subject, self._whole)))
+
+    def narrowed(self, mask: Sequence[object]) -> Summary:
+        """The summary that shows only some of these groups, for a total of them."""
+        summary = copy(self)
+        summary.shown = self.shown.keep(mask)
+        return summary
 
     def totals(self, by: tuple[str, ...], wanted: Sequence[str]) -> tuple[Batch, list[int]]:
         """The totals of the shown groups for each value of `by`, and the row id that each group went to.

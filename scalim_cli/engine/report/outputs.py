@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
@@ -16,20 +17,23 @@ from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.operators.registry import operator_for
 from scalim_cli.engine.operators.rows import AggregateOperator
 from scalim_cli.engine.parts import Parts, SheetParts
-from scalim_cli.engine.report.captions import Captions, Found
+from scalim_cli.engine.report.captions import Captions, Found, caption_text
 from scalim_cli.engine.report.checks import FailedCheck, OutputChecker
+from scalim_cli.engine.report.gathering import GroupOrder, RunningSubtotals
 from scalim_cli.engine.report.pivot import PivotTable
+from scalim_cli.engine.report.statement import LinePlaces, Statement
+from scalim_cli.engine.sort import Sorter
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
 from scalim_cli.formats.palette import combined
 from scalim_cli.guards.double_counting import DoubleCountWatch
-from scalim_cli.ir.demand import checks_of
-from scalim_cli.ir.outputs import Color, Metric, Output
+from scalim_cli.ir.demand import PLACEHOLDER, checks_of
+from scalim_cli.ir.outputs import Color, Metric, Output, Subtotals, Totals
 from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.planner.counting import counting
 from scalim_cli.planner.nodes import Aggregate
 from scalim_cli.planner.targets import listed_orders, output_fields, split_field
-from scalim_cli.planner.totals import totalled_fields
+from scalim_cli.planner.totals import figures, line_figures, totalled_fields
 
 _WRITTEN_AT_ONCE = 2000
 
@@ -80,6 +84,14 @@ class Branch(ABC):
         ]
         self._cells = 0
         self._checkers = [OutputChecker(run, output, check) for check in checks_of(run.job.demand, output)]
+        orders = listed_orders(run.job.demand, output)
+        self._group_order = GroupOrder(
+            output.gathered_by, Subject("subtotals", self._owner, output.at), orders
+        )
+        self._line_places = LinePlaces(output, orders)
+        self._line_tests = [
+            Formula(run, line.where, Subject.of_output(output, "line", line.at)) for line in output.lines
+        ]
 
     @property
     def rows(self) -> int:
@@ -126,7 +138,18 @@ class Branch(ABC):
                 colors[name] = [combined(color, item.color) if holds else color for color, holds in pairs]
         return colors
 
-    def _write(self, writer: TableWriter, batch: Batch, key: Any) -> None:
+    def _statement(self, output: Output, writer: TableWriter, key: Any, lines: Sequence[Batch]) -> Statement:
+        variables = self._run.scope.variables
+
+        def filled(label: str, texts: Mapping[str, str]) -> str:
+            return PLACEHOLDER.sub(
+                lambda match: texts.get(match[1]) or caption_text(variables.get(match[1], match[0])), label
+            )
+
+        return Statement(output, writer, self._line_places, key, lines, filled)
+
+    def _table_batch(self, batch: Batch, key: Any) -> Batch:
+        """The `table_batch` of rows that are about to be written, and are checked and counted here."""
         for checker in self._checkers:
             checker.see(batch, key)
         names = [column.field for column in self.output.columns]
@@ -134,12 +157,12 @@ class Branch(ABC):
         fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
         cells = [batch[name].plain() for name in names]
         self._cells += len(batch) * len(cells)
-        if self._pays_to_lift(len(batch), len(cells)):
+        if self._pays_to_lift(len(batch), len(cells)) and not (self.output.subtotals or self.output.lines):
             from scalim_cli.formats.native import lifted
 
             cells = list(map(lifted, cells))
-        writer.write(table_batch(cells, fills))
         self._rows[key] += len(batch)
+        return table_batch(cells, fills)
 
     def _pays_to_lift(self, rows: int, columns: int) -> bool:
         """Whether lists are better spelt in Arrow: two more such batches would make the output large."""
@@ -147,18 +170,19 @@ class Branch(ABC):
             return False
         return self._cells + 2 * rows * columns > native.from_cells
 
-    def _write_totals(self, writer: TableWriter, label: str, totals: Batch) -> None:
-        names = [column.field for column in self.output.columns[1:]]
-        cells = [totals[name].at(0) if name in totals.columns else None for name in names]
-        writer.write(rows_batch([[label, *cells]]), "total")
+
+def _write_totals(writer: TableWriter, output: Output, label: str, totals: Batch) -> None:
+    names = [column.field for column in output.columns[1:]]
+    cells = [totals[name].at(0) if name in totals.columns else None for name in names]
+    writer.write(rows_batch([[label, *cells]]), "total")
 
 
 class DetailBranch(Branch):
     """The branch of an output that writes rows as they are."""
 
     def __init__(self, run: Run, output: Output, nodes: Sequence[PlanNode], destination: Destination) -> None:
-        summed = (output.totals and output.totals.fields) or ()
-        at = output.totals.at if output.totals else output.at
+        summed = totalled_fields(output)
+        at = (output.totals or output.subtotals or output).at
         sums = tuple(Metric(name, "sum", (name,), at=at) for name in summed)
         super().__init__(run, output, nodes, destination, sums)
         self._tables: dict[Any, tuple[TableWriter, Groups]] = {}
@@ -167,24 +191,71 @@ class DetailBranch(Branch):
         for key, rows in self._parts.shares(batch):
             writer, sums = self._table(key)
             self._write(writer, rows, key)
-            if self._metrics:
+            if self.output.totals:
                 sums.add(rows)
             for watch in self._watches:
                 watch.see(rows)
 
     def _table(self, key: Any) -> tuple[TableWriter, Groups]:
         if key not in self._tables:
-            self._tables[key] = (
-                self._open(self.output, key),
-                Groups((), self._metrics, f"the totals of {self._owner}", {}),
-            )
+            self._tables[key] = self._open(self.output, key), self._sums(self.output.totals)
         return self._tables[key]
+
+    def _summing(self, row: Totals | Subtotals | None) -> list[Metric]:
+        return [metric for metric in self._metrics if row and metric.id in figures(self.output, row)]
+
+    def _sums(self, row: Totals | Subtotals | None) -> Groups:
+        return Groups((), self._summing(row), f"the totals of {self._owner}", {})
+
+    def _write(self, writer: TableWriter, rows: Batch, key: Any) -> None:
+        writer.write(self._table_batch(rows, key))
 
     def finish(self) -> None:
         for writer, sums in map(self._table, self._parts.by_key):
             if totals := self.output.totals:
-                self._write_totals(writer, totals.label, sums.table())
+                _write_totals(writer, self.output, totals.label, sums.table())
             writer.close()
+
+
+class DetailStatementBranch(DetailBranch):
+    """Detail rows with subtotals or lines. They wait in a sort, as a line may total rows that follow it."""
+
+    def __init__(self, run: Run, output: Output, nodes: Sequence[PlanNode], destination: Destination) -> None:
+        super().__init__(run, output, nodes, destination)
+        self._sorter = Sorter(self._group_order, run.scratch)
+        self._statements: dict[Any, tuple[Statement, RunningSubtotals]] = {}
+        self._lines: dict[Any, list[Groups]] = defaultdict(
+            lambda: [self._sums(output.subtotals or output.totals) for _ in output.lines]
+        )
+
+    def _write(self, writer: TableWriter, rows: Batch, key: Any) -> None:
+        self._sorter.add(rows)
+        self._line_places.see(rows, key)
+        for sums, test in zip(self._lines[key], self._line_tests, strict=True):
+            sums.add(rows.keep(test.test(rows).to_list()))
+
+    def drain(self) -> None:
+        super().drain()
+        for batch in resized(self._sorter.batches(), _WRITTEN_AT_ONCE):
+            for key, rows in self._parts.shares(batch):
+                statement, subtotals = self._statement_of(key)
+                statement.take_subtotals(subtotals.add(rows))
+                statement.write(self._table_batch(rows, key), rows)
+
+    def _statement_of(self, key: Any) -> tuple[Statement, RunningSubtotals]:
+        if key not in self._statements:
+            output, lines = self.output, [sums.table() for sums in self._lines[key]]
+            owner = f"the subtotals of {self._owner}"
+            self._statements[key] = (
+                self._statement(output, self._table(key)[0], key, lines),
+                RunningSubtotals(output.gathered_by, self._summing(output.subtotals), owner),
+            )
+        return self._statements[key]
+
+    def finish(self) -> None:
+        for key in self._parts.by_key:
+            self._statement_of(key)[0].finish()
+        super().finish()
 
 
 class Gathered(NamedTuple):
@@ -233,6 +304,8 @@ class AggregateBranch(Branch):
                 self._groups_of.setdefault(key, []).extend(first_new + position for position in positions)
 
     def finish(self) -> None:
+        if self.output.lines:
+            self._place_lines()
         for key in self._parts.by_key:
             summary = self._aggregator.summary(self._groups_of.get(key, []) if self._parts.fields else None)
             for node in self._narrowing:
@@ -243,25 +316,65 @@ class AggregateBranch(Branch):
                 raise RunError(message, at=self.output.at, hint=hint, code="several_cards")
             (self._write_pivot if self.output.pivot else self._write_groups)(summary, key)
 
+    def _place_lines(self) -> None:
+        """By all the groups, since `having` or `limit` may drop the one that a line follows."""
+        columns = {name: Column(self._groups.shown[name]) for name in self.output.gathered_by}
+        groups = Batch(range(len(self._groups)), columns=columns)
+        for key in self._parts.by_key:
+            own = groups.take(self._groups_of.get(key, [])) if self._parts.fields else groups
+            self._line_places.see(own, key)
+
     def _write_groups(self, summary: Summary, key: Any) -> None:
-        writer = self._open(self.output, key)
-        for start in range(0, len(summary.shown), _WRITTEN_AT_ONCE):
-            self._write(writer, summary.shown.slice(start, start + _WRITTEN_AT_ONCE), key)
-        if totals := self.output.totals:
-            self._write_totals(writer, totals.label, summary.totals((), totalled_fields(self.output))[0])
-        writer.close()
+        rows = summary.shown
+        if self.output.gathered_by:
+            rows = rows.take(self._group_order.order(rows))
+        starts = range(0, len(rows), _WRITTEN_AT_ONCE)
+        pieces = (rows.slice(start, start + _WRITTEN_AT_ONCE) for start in starts)
+        tables = ((self._table_batch(piece, key), piece) for piece in pieces)
+        self._write(
+            self.output, key, tables, summary, lambda groups, by, wanted: groups.totals(by, wanted)[0]
+        )
 
     def _write_pivot(self, summary: Summary, key: Any) -> None:
         assert self.output.pivot
-        table = PivotTable(self.output, self.output.pivot, summary)
-        writer = self._open(table.output, key)
+        table, tables = PivotTable(self.output, self.output.pivot, summary), []
         if table:
             for checker in self._checkers:
                 checker.see(summary.shown, key)
-            writer.write(table.batch(self._colors(summary.shown)))
+            order = self._group_order.order(table.rows)
+            tables.append((table.batch(self._colors(summary.shown)).take(order), table.rows.take(order)))
             self._rows[key] = len(table)
-        if self.output.totals:
-            writer.write(rows_batch([table.totals_row(self.output.totals.label)]), "total")
+        self._write(table.output, key, tables, summary, table.totals)
+
+    def _write(
+        self,
+        output: Output,
+        key: Any,
+        tables: Iterable[tuple[Batch, Batch]],
+        summary: Summary,
+        total: Callable[[Summary, tuple[str, ...], Sequence[str]], Batch],
+    ) -> None:
+        """`tables` pair each `table_batch` with its rows. `total` gives totals in the columns of `output`."""
+        writer, spec = self._open(output, key), self.output
+        if spec.subtotals or spec.lines:
+            chosen = [
+                summary.narrowed(test.test(summary.shown).to_list() if summary.shown else [])
+                for test in self._line_tests
+            ]
+            lines = [total(groups, (), line_figures(spec)) for groups in chosen]
+            statement = self._statement(output, writer, key, lines)
+            by = spec.subtotals.by if spec.subtotals else ()
+            wanted = figures(spec, spec.subtotals)
+            subtotals = [total(summary, by[: level + 1], wanted) for level in range(len(by))]
+            statement.take_subtotals(subtotals)
+            for cells, rows in tables:
+                statement.write(cells, rows)
+            statement.finish()
+        else:
+            for cells, _ in tables:
+                writer.write(cells)
+        if spec.totals:
+            _write_totals(writer, output, spec.totals.label, total(summary, (), figures(spec, spec.totals)))
         writer.close()
 
 
@@ -278,5 +391,6 @@ def open_branches(run: Run, destination: Destination, *, spills: bool = True) ->
             else files
         )
         parts = run, output, last.chain(plan.trunk), destination
-        branches.append(AggregateBranch(*parts, spills) if output.aggregate else DetailBranch(*parts))
+        detail = DetailStatementBranch if output.subtotals or output.lines else DetailBranch
+        branches.append(AggregateBranch(*parts, spills) if output.aggregate else detail(*parts))
     return branches

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -13,94 +14,118 @@ from scalim_cli.errors import RunError
 from scalim_cli.formats.base import table_batch
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.formats.xlsx.number_formats import date_text
-from scalim_cli.ir.outputs import Color, Output, Pivot
+from scalim_cli.ir.outputs import Color, Output, OutputColumn, Pivot
 
 MAX_COLUMNS = 1000
 
 
 class PivotTable:
-    """`output` has the columns as they will be shown."""
+    """`output` has the columns as they will be shown, and `rows` has a row of group fields for each row."""
 
     def __init__(self, output: Output, pivot: Pivot, summary: Summary) -> None:
         self._pivot = pivot
         self._shown = shown = summary.shown
-        self._summary = summary
         self._leading = [column.field for column in output.columns]
-        value = [pivot.values.field]
+        self._values = [column.field for column in pivot.values]
 
-        self._across, went_to = summary.totals((pivot.columns,), value if output.totals else [])
-        if len(self._across) > MAX_COLUMNS:
+        self._across, went_to = summary.totals((pivot.columns,), [])
+        if (width := len(self._across) * len(pivot.values)) > MAX_COLUMNS:
             raise RunError(
-                f"the pivot of output {output.name!r} would have {len(self._across):,} columns, "
-                f"one per value of {pivot.columns!r}; the limit is {MAX_COLUMNS:,}",
+                f"the pivot of output {output.name!r} would have {width:,} columns, "
+                f"{len(pivot.values) if pivot.values[1:] else 'one'} per value of {pivot.columns!r}; "
+                f"the limit is {MAX_COLUMNS:,}",
                 at=pivot.at,
                 hint="pivot on a field with fewer values, or narrow the rows with where",
             )
         self._column_of = _positions(self._across.row_ids, went_to)
 
         by = tuple(field for field in shown.group_by or () if field != pivot.columns)
-        down, went_to = summary.totals(by, value if pivot.total else [])
+        down, went_to = summary.totals(by, self._values if pivot.total else [])
         if not (summary.is_in_group_order and shown and not output.order_by):
             down = down.take(_positions(down.row_ids, list(dict.fromkeys(went_to))))
-        self._down, self._row_of = down, _positions(down.row_ids, went_to)
+        self.rows, self._row_of = down, _positions(down.row_ids, went_to)
 
         headers = _headers(
             self._across[pivot.columns].to_list(), pivot.header_format if output.sheet else None
         )
-        new = [
-            replace(pivot.values, field=f"{pivot.values.field}[{n}]", header=text)
-            for n, text in enumerate(headers)
-        ]
-        last = [replace(pivot.values, header=pivot.total)] if pivot.total else []
+        new = [column for n, text in enumerate(headers) for column in self._under(text, f"[{n}]")]
+        last = self._under(pivot.total, "") if pivot.total else []
         self.output = replace(output, columns=(*output.columns, *new, *last))
         if chart := output.chart:
-            series = [
-                name for y in chart.y for name in ([column.field for column in new] if y in value else [y])
-            ]
+            spread = {y: [f"{y}[{n}]" for n in range(len(headers))] for y in self._values}
+            series = [name for y in chart.y for name in spread.get(y, [y])]
             self.output = replace(self.output, chart=replace(chart, y=tuple(series)) if series else None)
 
     def __len__(self) -> int:
-        return len(self._down)
+        return len(self.rows)
+
+    def _under(self, header: str, suffix: str) -> list[OutputColumn]:
+        values = self._pivot.values
+        if len(values) == 1:
+            return [replace(values[0], field=values[0].field + suffix, header=header)]
+        return [
+            replace(item, field=item.field + suffix, header=f"{header} {item.header}", over=header)
+            for item in values
+        ]
 
     def _spread(self, values: list[Any]) -> list[list[Any]]:
-        columns: list[list[Any]] = [[None] * len(self) for _ in range(len(self._across))]
-        for column, row, value in zip(self._column_of, self._row_of, values, strict=True):
-            columns[column][row] = value
-        return columns
+        return _laid_out(values, self._column_of, self._row_of, len(self._across), len(self))
 
     def batch(self, colors: dict[str, list[Color | None]]) -> Batch:
         """`colors` holds, for each highlighted field, a color per shown group."""
-        field = self._pivot.values.field
-        columns = [self._down[name].to_list() for name in self._leading]
-        columns += self._spread(self._shown[field].to_list())
-        if self._pivot.total:
-            columns.append(_values(self._down, field))
-        fills = dict(enumerate(self._spread(colors[field]), len(self._leading))) if field in colors else {}
-        for position, name in enumerate(self._leading):
+        cells = {name: self.rows[name].to_list() for name in self._leading}
+        painted: dict[str, list[Any]] = {}
+        for name in self._values:
+            cells |= _numbered(name, self._spread(self._shown[name].to_list()))
+            cells[name] = _values(self.rows, name)
+            painted |= _numbered(name, self._spread(colors[name])) if name in colors else {}
+        for name in self._leading:
             if name in colors:
-                fills[position] = [
-                    next(filter(None, row), None) for row in zip(*self._spread(colors[name]), strict=True)
-                ]
-        return table_batch(list(map(Column, columns)), fills)
+                rows = zip(*self._spread(colors[name]), strict=True)
+                painted[name] = [next(filter(None, row), None) for row in rows]
+        names = [column.field for column in self.output.columns]
+        fills = {position: painted[name] for position, name in enumerate(names) if name in painted}
+        return table_batch([Column(cells[name]) for name in names], fills)
 
-    def totals_row(self, label: str) -> list[Any]:
-        field = self._pivot.values.field
-        cells: list[Any] = [label, *[None] * len(self._leading)][: len(self._leading)]
-        cells += _values(self._across, field)
-        if self._pivot.total:
-            grand = self._summary.totals((), [field])[0]
-            cells += grand[field].to_list() if field in grand.columns else [None]
-        return cells
+    def totals(self, summary: Summary, by: tuple[str, ...], wanted: Sequence[str]) -> Batch:
+        """The totals of a summary's groups for each value of `by`, in the pivot's columns."""
+        across = self._pivot.columns
+        table, row_ids = summary.totals(by, wanted if self._pivot.total else [])
+        cells, cell_ids = summary.totals((*by, across), wanted)
+        row_of_cell = dict(zip(cell_ids, _positions(table.row_ids, row_ids), strict=True))
+        rows = [row_of_cell[cell] for cell in cells.row_ids]
+        column_of = {key: position for position, key in enumerate(self._across[across].keys())}
+        columns = [column_of[key] for key in cells[across].keys()]  # noqa: SIM118
+        for name in wanted:
+            spread = _laid_out(_values(cells, name), columns, rows, len(self._across), len(table))
+            table.columns |= {field: Column(values) for field, values in _numbered(name, spread).items()}
+        return table
+
+
+def _laid_out(
+    values: list[Any], columns: list[int], rows: list[int], width: int, height: int
+) -> list[list[Any]]:
+    grid: list[list[Any]] = [[None] * height for _ in range(width)]
+    for column, row, value in zip(columns, rows, values, strict=True):
+        grid[column][row] = value
+    return grid
+
+
+def _numbered(name: str, columns: list[list[Any]]) -> dict[str, list[Any]]:
+    return {f"{name}[{n}]": column for n, column in enumerate(columns)}
+
+
+def value_text(value: Any, number_format: str | None) -> str:
+    """A group's value in a header or label. A date follows its field's format."""
+    if number_format and type(value) is date and (text := date_text(number_format, value)):
+        return text
+    return "(blank)" if value is None else scalar_text(scalar(value)) or "(empty)"
 
 
 def _headers(keys: list[Any], number_format: str | None) -> list[str]:
-    """Dates follow their field's format, as long as that keeps them apart."""
-    plain = ["(blank)" if key is None else scalar_text(scalar(key)) or "(empty)" for key in keys]
-    formatted = [
-        (date_text(number_format, key) if number_format and type(key) is date else None) or text
-        for key, text in zip(keys, plain, strict=True)
-    ]
-    return formatted if len(set(formatted)) == len(keys) else plain
+    """The format is followed only as long as that keeps them apart."""
+    formatted = [value_text(key, number_format) for key in keys]
+    return formatted if len(set(formatted)) == len(keys) else [value_text(key, None) for key in keys]
 
 
 def _positions(row_ids: Any, wanted: list[int]) -> list[int]:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from xlsxwriter.utility import quote_sheetname, xl_range_abs
+
 from scalim_cli.formats.palette import GRID, WHITE, Palette
 from scalim_cli.formats.text import scalar_text
+from scalim_cli.formats.xlsx.outline import MAX_RUNS
 from scalim_cli.formats.xlsx.sheet import MAX_CHART_CACHE, Block, SheetTable
 from scalim_cli.formats.xlsx.strings import printable
 from scalim_cli.formats.xlsx.values import SERIALS, classify
@@ -25,9 +28,14 @@ def make_chart(workbook: Any, sheet: str, block: Block, palette: Palette) -> tup
     assert spec
     fields = [column.field for column in columns]
     x, ys = fields.index(spec.x), [fields.index(field) for field in spec.y]
-    first, last = block.header_row, block.last_data_row - 1
-    points = last - first + 1
+    runs = block.outline.runs if block.outline else [(block.header_row + 1, block.last_data_row)]
+    if len(runs) > MAX_RUNS:
+        runs, message = runs[:MAX_RUNS], f"the chart shows only the rows of the first {MAX_RUNS} subtotals"
+        table.origin.notices.add(Notice("chart_cut", table.origin.name, message))
+    points = sum(last - first + 1 for first, last in runs)
     chart = workbook.add_chart({"type": spec.type, **({"subtype": "stacked"} if spec.stacked else {})})
+    if block.outline:  # Or folding the outline would empty the chart.
+        chart.show_hidden_data()
     if len(ys) > _MAX_SERIES:
         message = f"the chart shows only the first {_MAX_SERIES} of its {len(ys):,} series"
         table.origin.notices.add(Notice("chart_cut", table.origin.name, message))
@@ -37,10 +45,10 @@ def make_chart(workbook: Any, sheet: str, block: Block, palette: Palette) -> tup
     for number, y in enumerate(ys[:_MAX_SERIES]):
         series = {
             "name": _label(columns[y].header),
-            "categories": [sheet, first, x, last, x],
-            "values": [sheet, first, y, last, y],
-            "categories_data": _cached(table.chart_values[x], keep_text=True),
-            "values_data": _cached(table.chart_values[y], keep_text=False),
+            "categories": _cells(sheet, x, runs),
+            "values": _cells(sheet, y, runs),
+            "categories_data": _cached(table.chart_values[x][:points], keep_text=True),
+            "values_data": _cached(table.chart_values[y][:points], keep_text=False),
         }
         chart.add_series(series | _series_looks(spec, number, points, palette, font))
 
@@ -72,6 +80,14 @@ def make_chart(workbook: Any, sheet: str, block: Block, palette: Palette) -> tup
         height = min(max(bars * _BAR_HEIGHT + 100, 180), _MAX_HEIGHT)
     chart.set_size({"width": CHART_WIDTH, "height": height})
     return chart, height
+
+
+def _cells(sheet: str, column: int, runs: list[tuple[int, int]]) -> str:
+    """A formula for these runs of rows in one column."""
+    ranges = [
+        f"{quote_sheetname(sheet)}!{xl_range_abs(top - 1, column, end - 1, column)}" for top, end in runs
+    ]
+    return f"=({','.join(ranges)})" if ranges[1:] else f"={ranges[0]}"
 
 
 def _series_looks(

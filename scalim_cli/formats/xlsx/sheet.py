@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.formats.base import Role, TableDescription, cells_of, colors_of
+from scalim_cli.formats.base import Role, TableDescription, cells_of, colors_of, data_of
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.xlsx.cells import ColumnCells, Strand, weave
 from scalim_cli.formats.xlsx.deflated import Deflated
+from scalim_cli.formats.xlsx.outline import Outline
 from scalim_cli.formats.xlsx.strings import SharedStrings
 from scalim_cli.formats.xlsx.styles import FONT_SIZES, CellRole, Style, Styles
 from scalim_cli.formats.xlsx.values import classify
@@ -41,6 +42,7 @@ class Block:
     last_row: int  # The last row of the body.
     last_data_row: int
     notes: tuple[str, ...] = ()
+    outline: Outline | None = None  # If it has subtotals or lines.
 
     @property
     def end(self) -> int:
@@ -70,6 +72,19 @@ class SheetTable:
             self.write(batch.slice(0, room), role, origin)
             self.write(batch.slice(room), role, replace(origin, rows=origin.rows + room))
             return
+        if role == "mixed":
+            block.outline = block.outline or Outline()
+            block.body.append(block.outline.xml(batch, self.cells, block.last_row + 1, origin))
+        else:
+            block.body.append(self._xml(batch, role, block, origin))
+        block.last_row += len(batch)
+        if role != "total":
+            block.last_data_row = block.last_row
+            columns = cells_of(data_of(batch, role)) if self.chart_values else []
+            for position, values in self.chart_values.items():
+                values += columns[position].slice(0, MAX_CHART_CACHE + 1 - len(values)).to_list()
+
+    def _xml(self, batch: Batch, role: Role, block: Block, origin: Origin) -> bytes:
         columns = cells_of(batch)
         rows = list(map(repr, range(block.last_row + 1, block.last_row + 1 + len(batch))))
         strands: list[Strand] = ['<row r="', rows, '">']
@@ -78,12 +93,7 @@ class SheetTable:
             strands[-1], look = f'" ht="{CARD_HEIGHT}" customHeight="1">', cast(Role, "card")
         for position, (cells, column) in enumerate(zip(self.cells, columns, strict=True)):
             strands += cells.strands(column, colors_of(batch, position), rows, look, origin)
-        block.body.append(weave([*strands, "</row>"], len(batch)))
-        block.last_row += len(batch)
-        if role == "data":
-            block.last_data_row = block.last_row
-            for position, values in self.chart_values.items():
-                values += columns[position].slice(0, MAX_CHART_CACHE + 1 - len(values)).to_list()
+        return weave([*strands, "</row>"], len(batch))
 
     def repeat_header(self) -> None:
         block = self._block_with_room()
@@ -98,14 +108,14 @@ class SheetTable:
         for position, (column, cells) in enumerate(zip(self.description.columns, self.cells, strict=True)):
             right = cells.aligns_right or (is_empty and column.format not in (None, "@"))
             style = Style(None, role, None, right, position > 0 and not right, "top" if raised else None)
-            labels.append(cells.label(column.header, row, style))
+            labels.append(cells.label(column.lower_header, row, style))
         return "".join(labels)
 
     def widths(self) -> list[float]:
         """What each column needs."""
         table, widths = self.description, []
         for column, cells in zip(table.columns, self.cells, strict=True):
-            header = min(max(map(text_width, column.header.split("\n"))), MAX_TEXT_WIDTH)
+            header = min(max(map(text_width, column.lower_header.split("\n"))), MAX_TEXT_WIDTH)
             body = cells.width
             if table.cards:
                 body = max(cells.width * FONT_SIZES["card"] / FONT_SIZES["data"], _CARD_WIDTH)
@@ -122,7 +132,7 @@ class SheetTable:
     def add_block(self) -> None:
         """Start a blank row under the table above or, without room there, on a new tab."""
         table, pages = self.description, self._sheet.pages
-        top = bool(table.title) + len(table.subtitle) + table.header
+        top = bool(table.title) + len(table.subtitle) + table.header_rows
         first = pages[-1][-1].end + 2 if pages and not self.blocks else MAX_ROWS + 1
         if first + top > self._row_limit:
             pages.append([])

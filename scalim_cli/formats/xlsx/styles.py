@@ -11,7 +11,7 @@ from scalim_cli.formats.xlsx.widths import Numbers
 from scalim_cli.ir.outputs import Color
 
 Caption = Literal["title", "heading", "subtitle", "note"]  # A heading is the title of a lower table.
-CellRole = Role | Caption | Literal["header", "card header", "card"]
+CellRole = Role | Caption | Literal["header", "upper header", "card header", "card"]
 
 FONT_SIZES = {"data": 11, "title": 16, "heading": 13, "subtitle": 11, "note": 9, "card": 20}
 _THIN, _THICK, _DOUBLE = 1, 5, 6
@@ -21,13 +21,17 @@ _MAX_OPEN_STYLES = 50_000  # Excel refuses a book with over 65,490 styles.
 def _look(role: CellRole, palette: Palette) -> dict[str, Any]:
     rule = {"bold": True, "top": _THIN, "top_color": palette.rule}
     wrapped = {"text_wrap": True, "valign": "vcenter"}
+    header = {**wrapped, "bold": True, "bg_color": palette.accent, "font_color": palette.on_accent}
     card: dict[str, Any] = {"bg_color": palette.tint, "align": "center", "valign": "vcenter"}
     card |= {"left": _THICK, "left_color": WHITE, "right": _THICK, "right_color": WHITE}
     looks: dict[CellRole, dict[str, Any]] = {
         "data": {},
         "subtotal": rule,
+        "line": {**rule, "bg_color": palette.tint},
         "total": {**rule, "bottom": _DOUBLE, "bottom_color": palette.rule},
-        "header": {**wrapped, "bold": True, "bg_color": palette.accent, "font_color": palette.on_accent},
+        "header": header,
+        "upper header": {**header, "align": "center", "left": _THIN, "left_color": palette.on_accent}
+        | {"bottom": _THIN, "bottom_color": palette.on_accent},
         "card header": {**card, **wrapped, "font_color": palette.muted, "top": 2, "top_color": palette.rule},
         "card": {**card, "bold": True, "font_color": palette.heading},
         "title": {"bold": True, "font_color": palette.heading},

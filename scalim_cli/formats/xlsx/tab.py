@@ -43,6 +43,7 @@ class Tab:
         self._breaks: list[int] = []  # Rows after which a page can end without cutting a chart.
         self._heights: dict[int, float] = {}
         self._merged: list[tuple[int, int]] = []  # A row, and how many of its columns.
+        self._spans: list[list[int]] = []  # The merged cells of upper headers.
         for block in blocks:
             self._add_rows(block)
 
@@ -56,12 +57,16 @@ class Tab:
             self._add_caption(block, row, table.title, "title" if is_first else "heading", above)
         for line, row in zip(table.subtitle, rows, strict=False):
             self._add_caption(
-                block, row, line, "subtitle", below=6 * (row == block.header_row - table.header)
+                block, row, line, "subtitle", below=6 * (row == block.header_row - table.header_rows)
             )
+        if table.header_rows > 1:
+            self._add_upper_header(block)
         if table.header:
-            pairs = zip(table.headers, self.widths, strict=False)
+            pairs = zip((column.lower_header for column in table.columns), self.widths, strict=False)
             lines = max(_lines(header, width - HEADER_MARGIN, BOLD) for header, width in pairs)
-            raised = self._is_list and any(cells.aligns_right for cells in block.table.cells)
+            raised = (
+                self._is_list and not block.outline and any(cells.aligns_right for cells in block.table.cells)
+            )
             height = lines * _LINE_HEIGHT + (_FILTER_BUTTON if raised else 9 if table.cards else 6)
             self._add_row(block.header_row, height, block.table.header_cells(block.header_row, raised=raised))
         if table.cards and block.last_row > block.header_row:
@@ -69,6 +74,18 @@ class Tab:
         self.parts.append(block.body)
         for row, line in enumerate(block.notes, block.last_row + 1):
             self._add_caption(block, row, line, "note", above=6 * (row == block.last_row + 1))
+
+    def _add_upper_header(self, block: Block) -> None:
+        row, start, lines, xml = block.header_row - 1, 0, 1, ""
+        for text, count in block.table.description.spans:
+            style = Style(role="header" if text is None else "upper header")
+            for at, cells in enumerate(block.table.cells[start : start + count]):
+                xml += cells.label("" if at else text or "", row, style)
+            if text is not None:
+                self._spans.append([row - 1, start, row - 1, start + count - 1])
+                lines = max(lines, _lines(text, sum(self.widths[start : start + count]) - 1, BOLD))
+            start += count
+        self._add_row(row, lines * _LINE_HEIGHT + 6, xml)
 
     def _add_row(self, row: int, height: float, cells: str) -> None:
         self._heights[row] = height = min(height, _MAX_HEIGHT)
@@ -98,11 +115,16 @@ class Tab:
         for row, height in self._heights.items():  # XlsxWriter ties drawings to cells, by their sizes.
             worksheet.set_row(row - 1, height)
         worksheet.merge += [[row - 1, 0, row - 1, columns - 1] for row, columns in self._merged]
+        worksheet.merge += self._spans
+        worksheet.outline_row_level = max(
+            block.outline.depth if block.outline else 0 for block in self._blocks
+        )
         last = self._blocks[-1]
         if last.table.description.header and self._is_list:  # Else these would also act on the other tables.
             worksheet.freeze_panes(last.header_row, 0)
-            worksheet.autofilter(last.header_row - 1, 0, last.last_data_row - 1, len(self.widths) - 1)
-        if self._charted or not self._is_list:
+            if not last.outline:  # Its buttons would sort subtotals in among the data.
+                worksheet.autofilter(last.header_row - 1, 0, last.last_data_row - 1, len(self.widths) - 1)
+        if self._charted or not self._is_list or last.outline:
             worksheet.hide_gridlines(2)
         self._set_up_printing(worksheet, palette, *self._add_drawings(workbook, worksheet, palette))
 
@@ -118,7 +140,7 @@ class Tab:
             worksheet.set_h_pagebreaks(self._breaks)
         is_long = last.end - last.first_row > _ROWS_OF_ONE_PAGE / 2 and not is_one_page
         if last.table.description.header and (self._is_list or is_long):
-            worksheet.repeat_rows(last.header_row - 1)
+            worksheet.repeat_rows(last.header_row - last.table.description.header_rows, last.header_row - 1)
         worksheet.set_margins(left=0.5, right=0.5, top=0.6, bottom=0.7)
         small = f"&8&K{palette.muted[1:]}"
         worksheet.set_footer(f"&L{small}&A&R{small}&P / &N")
@@ -169,7 +191,7 @@ def _within(column: int) -> int:
 
 def _has_chart(block: Block) -> bool:
     table = block.table
-    return bool(table.chart_values) and block is table.blocks[0] and block.last_data_row > block.header_row
+    return any(table.chart_values.values()) and block is table.blocks[0]
 
 
 def _lines(text: str, room: float, scale: float) -> int:

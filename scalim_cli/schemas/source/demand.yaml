@@ -394,7 +394,7 @@ definitions:
         description: Turns the values of one group field into columns.
         properties:
           columns: {type: string, description: The group field whose values become columns.}
-          values: {type: string, description: The aggregate field that fills them.}
+          values: {$ref: text_or_texts, description: "The aggregate field that fills them, or several, each with a column under each value."}
           total: {$ref: text, description: The header of a last column with each row's total.}
       totals:
         type: [object, boolean]
@@ -402,6 +402,24 @@ definitions:
         properties:
           label: {type: string, default: Total, description: The text in the first column.}
           fields: {$ref: some_field_names, description: The columns to fill. Required on a detail output.}
+      subtotals:
+        type: object
+        required: [by]
+        description: Gathers the rows by some fields, and adds a row of totals after each of their values.
+        properties:
+          by: {$ref: some_field_names, description: "The fields, outermost first. On an aggregate, group fields."}
+          label: {$ref: text, default: "Total {value}", description: "The text in the first column. `{name}` stands for a `by` field or a variable."}
+          fields: {$ref: some_field_names, description: "The columns to fill. A detail output must list them, here or in `totals`."}
+      lines:
+        type: array
+        description: Further rows of totals, such as a gross profit.
+        items:
+          type: object
+          required: [label, where]
+          properties:
+            label: {$ref: text, description: "The text in the first column. `{name}` stands for a variable."}
+            after: {type: [string, number, boolean], description: "The value whose subtotal it follows. With none, it comes last."}
+            where: {$ref: text, description: "An expression that picks the groups, or the detail rows, to total."}
       title: {$ref: text, description: "A heading above a sheet's table. `{name}` stands for a variable."}
       subtitle: {$ref: text_or_texts, description: "Lines under the title. `{name}` is a variable, or a field that has one value."}
       notes: {$ref: text_or_texts, description: "Lines under the table. `{name}` is a variable, or a field that has one value."}
@@ -438,6 +456,8 @@ definitions:
       limit: *on_output
       pivot: *on_output
       totals: *on_output
+      subtotals: *on_output
+      lines: *on_output
       title: *on_output
       chart: *on_output
       highlight: *on_output
