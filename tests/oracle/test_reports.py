@@ -259,7 +259,7 @@ def test_subtotals_are_a_rollup(tmp_path_factory, shop, groups, chosen, split, i
     if is_detail:
         summed = data.draw(some(NUMBERS))
         header, figures = ["n", *summed], [f"coalesce(sum({name}), 0)" for name in summed]
-        output = shaping(data.draw, FIELDS) | {"fields": header, "totals": {"label": "-", "fields": summed}}
+        output = shaping(data.draw, FIELDS) | {"fields": header, "totals": {"label": "All", "fields": summed}}
     else:
         header = [*groups, *sorted(chosen)]
         figures = [chosen[name][1] if name in chosen else "null" for name in header[1:]]
@@ -267,9 +267,9 @@ def test_subtotals_are_a_rollup(tmp_path_factory, shop, groups, chosen, split, i
             aggregate=aggregate(groups, chosen),
             fields=header,
             having=data.draw(maybe(st.sampled_from(list(HAVING)))),
-            totals={"label": "-"},
+            totals={"label": "All"},
         )
-    output["subtotals"] = {"by": by, "label": "-"}
+    output["subtotals"] = {"by": by, "label": "All"}
 
     def expected(database, rows):
         if is_detail:
@@ -283,7 +283,7 @@ def test_subtotals_are_a_rollup(tmp_path_factory, shop, groups, chosen, split, i
             keep_groups(database, chosen, rows, groups, output)
         # A row's place: for each field, whether the row totals it, and then its value.
         places = ", ".join(f"grouping({field}), {field}" for field in by)
-        totals = f"select {places}, 0, '-', {', '.join(figures)} from behind group by rollup ({keys})"
+        totals = f"select {places}, 0, 'All', {', '.join(figures)} from behind group by rollup ({keys})"
         shown = f"select {', '.join(f'0, {field}' for field in by)}, position, {', '.join(header)} from shown"
         width = 2 * len(by) + 1
         table = [*database.execute(shown).fetchall(), *database.execute(totals).fetchall()]

@@ -47,7 +47,9 @@ class Outline:
                         None if at in mark.repeats else value for mark, value in zip(own, values, strict=True)
                     ]
                 strands += cells.strands(Column(values), colors_of(part, at), rows, role, origin)
-            woven[role] = iter(weave([*strands, "</row>"], len(part)).split(b"</row>"))
+            xml = weave([*strands, "</row>"], len(part))
+            assert isinstance(xml, bytes), "lists are woven at once"
+            woven[role] = iter(xml.split(b"</row>"))
         return b"</row>".join([*(next(woven[mark.role]) for mark in marks), b""])
 
     def _note(self, marks: list[Mark], row: int) -> None:

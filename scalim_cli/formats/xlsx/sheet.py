@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.formats.background import Pending
 from scalim_cli.formats.base import Role, TableDescription, cells_of, colors_of, data_of
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.xlsx.cells import ColumnCells, Strand, weave
@@ -84,7 +85,7 @@ class SheetTable:
             for position, values in self.chart_values.items():
                 values += columns[position].slice(0, MAX_CHART_CACHE + 1 - len(values)).to_list()
 
-    def _xml(self, batch: Batch, role: Role, block: Block, origin: Origin) -> bytes:
+    def _xml(self, batch: Batch, role: Role, block: Block, origin: Origin) -> bytes | Pending:
         columns = cells_of(batch)
         rows = list(map(repr, range(block.last_row + 1, block.last_row + 1 + len(batch))))
         strands: list[Strand] = ['<row r="', rows, '">']
