@@ -77,6 +77,7 @@ class Run:
     snapshots: Snapshots = field(default_factory=Snapshots)
     breaches: set[tuple[str, str]] = field(default_factory=set)
     batch_size: int | None = None
+    hides_batches: bool = False  # The main rows travel in their reader's chunks, as nothing could tell.
     scratch: Callable[[], Path] = _no_scratch
     parts: dict[str, Parts] = field(default_factory=dict)  # By output.
     sub_plans: dict[str, Callable[[], Reader]] = field(default_factory=dict)  # What opens each, by source.

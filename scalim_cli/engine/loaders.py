@@ -80,7 +80,9 @@ def request_for(job: Job, source: Source, scope: Scope) -> Request:
 def run_request(run: Run, source: Source) -> Request:
     """`request_for`, with what the sources of a run share."""
     request = request_for(run.job, source, run.scope)
-    return replace(request, notices=run.hub.notices, snapshots=run.snapshots, native=run.native)
+    return replace(
+        request, notices=run.hub.notices, snapshots=run.snapshots, native=run.native, scratch=run.scratch
+    )
 
 
 def _requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[SourceKind, Request]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from math import ceil
 from typing import NamedTuple
 
 from scalim_cli.engine.context import Run
@@ -28,6 +29,8 @@ from scalim_cli.events.payloads import (
 from scalim_cli.formats.base import Destination
 from scalim_cli.guards.column_uses import check_column_uses
 from scalim_cli.guards.missing_columns import pointing_at_use
+from scalim_cli.ir.formulas import Call
+from scalim_cli.ir.graph import find_all
 from scalim_cli.notices import Notice
 from scalim_cli.publish.targets.sinks import Sink
 
@@ -82,6 +85,7 @@ def _execute(
     run.column_info = check_column_uses(
         run.job.demand, run.job.plan.fields, run.scope.variables, run.column_info
     )
+    run.hides_batches = not sinks and _may_hide_batches(run, trunk)
     hub.emit(PipelineStart(plan.targets, size, trunk.scan.expected_rows))
     _report_stages(run, 0, {"loader": loaded - started, "stream": time.perf_counter() - loaded})
 
@@ -107,6 +111,8 @@ def _execute(
         rows, batches = rows + len(batch), batch.number
         reading = time.perf_counter()
 
+    if run.hides_batches:
+        batches = ceil(rows / size) if size else min(rows, 1)
     if not rows:
         source = plan.demand.main.id
         hub.notices.add(Notice("no_rows", f"source {source!r}", "it has no rows", source_id=source))
@@ -137,6 +143,16 @@ def _batch_size(run: Run) -> int | None:
     if not policy.batch_size_given:
         run.hub.emit(decision)
     return decision.value
+
+
+def _may_hide_batches(run: Run, trunk: Trunk) -> bool:
+    """Whether the rows come in Arrow, and neither a listener nor the user's code is called batch by batch."""
+    return (
+        bool(trunk.scan.reader and trunk.scan.reader.is_native)
+        and all(source.table for source in trunk.lookups.sources.values())
+        and not any(find_all(run.job.demand, Call))
+        and not run.hub.shows_batches()
+    )
 
 
 def _report_stages(run: Run, batch_num: int, seconds: Mapping[Stage, float]) -> None:

@@ -13,6 +13,12 @@ from scalim_cli.events.payloads import DiagnosticWarning
 from scalim_cli.notices import Notice, Notices
 
 _TYPE_OF_PAYLOAD = {event_type.payload_name: event_type for event_type in EventType}
+_OF_BATCHES = (
+    *(EventType.BATCH_START, EventType.BATCH_END, EventType.STAGE_SPAN, EventType.OPERATOR_SPAN),
+    *(EventType.LOADER_CALL, EventType.LOADER_SLIM, EventType.FIELD_COMPUTE, EventType.FIELD_SLIM),
+    *(EventType.ROW_WRITE, EventType.ROW_RELEASE, EventType.COLUMN_WRITE),
+    *(EventType.RELATION_LOOKUP, EventType.ADAPTIVE_SCHEDULER_DECISION),
+)
 
 
 class Component:
@@ -20,6 +26,7 @@ class Component:
 
     event_types: Collection[EventType] | None = None  # None subscribes to all.
     accepts_unknown_types = False
+    sees_batches = True  # False if it only adds up, so that its batches may be larger than `batch_size`.
 
     def on_event(self, event: Event) -> None:
         raise NotImplementedError
@@ -88,6 +95,10 @@ class Hub:
 
     def wants(self, event_type: EventType) -> bool:
         return event_type in self._listeners
+
+    def shows_batches(self) -> bool:
+        """Whether a component could tell how the rows are cut into batches."""
+        return any(item.sees_batches for kind in _OF_BATCHES for item in self._listeners.get(kind, ()))
 
     def emit(self, payload: tuple[Any, ...], **meta: Any) -> None:
         """Send a record from `payloads`."""

@@ -15,6 +15,7 @@ from scalim_cli.events.payloads import LoaderCall, LoaderRetry, OperatorSpan, Re
 class Profile(Observer):
     """An observer that adds up seconds by stage, source and field."""
 
+    sees_batches = False
     event_types = frozenset(
         {
             EventType.STAGE_SPAN,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -43,10 +43,11 @@ class Request:
     key: tuple[str, ...] = ()  # The needed columns that identify a lookup's row.
     snapshots: Snapshots | None = field(default=None, compare=False, repr=False)  # The run's.
     native: Native | None = field(default=None, compare=False, repr=False)  # None: columns stay in lists.
+    scratch: Callable[[], Path] | None = field(default=None, compare=False, repr=False)  # The run's folder.
 
     def detached(self) -> Request:
         """The request without what it shares with its run, so that it can go to another process."""
-        return replace(self, notices=Notices(), snapshots=None)
+        return replace(self, notices=Notices(), snapshots=None, scratch=None)
 
 
 class KeyList(list[Any]):
@@ -78,6 +79,7 @@ class Reader(ABC):
 
     columns: Mapping[str, ColumnInfo]
     row_count: int | None = None
+    is_native = False  # Whether `read` gives Arrow columns, in chunks of a size that suits them.
 
     @abstractmethod
     def read(self) -> Iterator[Batch]:

@@ -10,7 +10,7 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -119,6 +119,15 @@ class DataFile:
     def at(self, line: int = 0) -> Location:
         return Location(self.name, line)
 
+    @property
+    def text_size(self) -> int:
+        """Roughly the bytes of its text."""
+        return max(self.stamp[0], 0) * (4 if self._is_gzipped else 1) if self.stamp else 0
+
+    @property
+    def _is_gzipped(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
     @contextmanager
     def unchanged(self) -> Iterator[None]:
         """Guard one pass over the file: layout and types were settled on what it held before."""
@@ -135,12 +144,23 @@ class DataFile:
 
     @contextmanager
     def open_text(self, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        opener = gzip.open if self._is_gzipped else open
         with self.unchanged(), opener(self.path, "rt", encoding=encoding, newline=newline) as stream:
             try:
                 yield stream
             except UnicodeError:
                 raise self.wrong_encoding(encoding) from None
+
+    @contextmanager
+    def open_utf8(self, encoding: str) -> Iterator[Callable[[int], bytes]]:
+        """What reads so many characters or bytes, as UTF-8. Those of a UTF-8 file are not checked."""
+        with self.open_text(encoding) as stream:
+            if encoding != "utf-8-sig":
+                yield lambda size: stream.read(size).encode()
+                return
+            if stream.buffer.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+                stream.buffer.seek(0)
+            yield stream.buffer.read
 
     def wrong_encoding(self, encoding: str) -> RunError:
         others = other_encodings(encoding)

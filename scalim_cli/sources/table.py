@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.info import ColumnInfo, Twins
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, batch_of
@@ -39,8 +39,9 @@ class FileTable:
     row_count: int | None = None
     notices: Notices | None = None  # Until the table has been read once, and so looked over.
 
-    def blocks(self) -> Iterator[Block]:
-        return data_blocks(self.grid, self.header, list(self.positions.values()), self.options, self.notices)
+    def blocks(self, screened: Iterable[Block] | None = None) -> Iterator[Block]:
+        used = list(self.positions.values())
+        return data_blocks(self.grid, self.header, used, self.options, self.notices, screened)
 
     def column(self, name: str) -> Iterator[Cells]:
         return (self.cells(block, name) for block in self.blocks())
@@ -69,7 +70,7 @@ class TableReader(Reader):
     ) -> None:
         self.tables = tables
         self.columns = columns
-        self._converters, self._origins = converters, origins
+        self.converters, self._origins = converters, origins
         counts = [table.row_count for table in tables if table.row_count is not None]
         self.row_count = sum(counts) if counts else None
 
@@ -78,36 +79,41 @@ class TableReader(Reader):
 
     def convert(self, table: FileTable, block: Block) -> Batch:
         """A block's values. This is the only way from a table's cells to columns."""
-        size = len(block.lines)
         lists = {
-            name: [self._origins[name](table.grid)] * size
+            name: self.origin(name, table, block.lines)
             if name in self._origins
-            else self._values(name, table.cells(block, name))
+            else self.values(name, table.cells(block, name))
             for name in self.columns
         }
-        return batch_of(size, lists)
+        return batch_of(len(block.lines), lists)
 
-    def parts(self) -> Sequence[Reader]:
+    def origin(self, name: str, table: FileTable, lines: Sequence[int]) -> list[Any]:
+        return [self._origins[name](table.grid)] * len(lines)
+
+    def with_converters(self, converters: Mapping[str, Converter]) -> TableReader:
+        return TableReader(self.tables, self.columns, converters, self._origins)
+
+    def parts(self) -> Sequence[TableReader]:
         if len(self.tables) < 2:
             return ()
         tables = self.tables
-        if not all(self.columns[name].inferred for name in self._converters) or self.row_count is None:
+        if not all(self.columns[name].inferred for name in self.converters) or self.row_count is None:
             tables = [self._studied(table) for table in tables]
-        return [TableReader([table], self.columns, self._converters, self._origins) for table in tables]
+        return [TableReader([table], self.columns, self.converters, self._origins) for table in tables]
 
     def _studied(self, table: FileTable) -> FileTable:
         """Count a file's rows, and learn the spelling of declared columns, which no part can do alone."""
         rows = 0
-        undecided = [name for name in self._converters if not self.columns[name].inferred]
+        undecided = [name for name in self.converters if not self.columns[name].inferred]
         for block in table.blocks():
             rows += len(block.lines)
             undecided = [
-                name for name in undecided if not self._converters[name].study(table.cells(block, name))
+                name for name in undecided if not self.converters[name].study(table.cells(block, name))
             ]
         return replace(table, row_count=rows, notices=None)
 
-    def _values(self, name: str, cells: Cells) -> list[Any]:
-        converter = self._converters[name]
+    def values(self, name: str, cells: Cells) -> list[Any]:
+        converter = self.converters[name]
         try:
             return converter.convert(cells)
         except InDoubt as doubt:
@@ -117,8 +123,27 @@ class TableReader(Reader):
         return converter.convert(cells)
 
 
+class Survey:
+    """The first pass over a source's tables. The native path has its own."""
+
+    def infer(
+        self, tables: list[FileTable], names: Sequence[str], inferences: Mapping[str, Inference]
+    ) -> list[FileTable]:
+        """Show each inference its column, which is one of the needed `names`, and count the rows."""
+        return [_inferred_from(table, inferences) for table in tables]
+
+    def twins(self, tables: Sequence[FileTable], name: str, converter: Converter) -> Twins | None:
+        return next(filter(None, (find_twins(table.column(name), converter) for table in tables)), None)
+
+
+_IN_LISTS = Survey()
+
+
 def open_table(
-    request: Request, grids_of: Callable[[Request], Sequence[Grid]], origins: Origins = _NO_ORIGINS
+    request: Request,
+    grids_of: Callable[[Request], Sequence[Grid]],
+    origins: Origins = _NO_ORIGINS,
+    survey: Survey = _IN_LISTS,
 ) -> TableReader:
     held = replace(
         request,
@@ -136,11 +161,11 @@ def open_table(
     DeclaredTypes(held).check_names(dict.fromkeys(name for table in tables for name in table.header.cells))
     # Files with different delimiters were saved under different customs. One cannot vouch for another.
     for delimiter, alike in by_delimiter.items() if len(by_delimiter) > 1 else ():
-        reader = TableReader(*_settled(held, options, alike, delimiter == ","))
+        reader = TableReader(*_settled(held, options, alike, delimiter == ",", survey))
         if options.types:
             for _ in reader.read():
                 pass
-    tables, infos, converters = _settled(held, options, tables, "," in by_delimiter)
+    tables, infos, converters = _settled(held, options, tables, "," in by_delimiter, survey)
     columns = {name: infos.get(name, ColumnInfo(frozenset({str}))) for name in request.needed}
     return TableReader(tables, columns, converters, origins)
 
@@ -150,18 +175,22 @@ def cell_rules(request: Request, options: TableOptions, commas: bool) -> dict[st
     return {name: CellRules(name, options, commas, memory) for name in request.needed}
 
 
-def _settled(request: Request, options: TableOptions, tables: list[FileTable], commas: bool) -> _Settled:
+def _settled(
+    request: Request, options: TableOptions, tables: list[FileTable], commas: bool, survey: Survey
+) -> _Settled:
     declared = DeclaredTypes(request).of
     columns = cell_rules(request, options, commas)
     inferences = {name: Inference(column) for name, column in columns.items() if name not in declared}
     if inferences:
-        tables = [_inferred_from(table, inferences) for table in tables]
+        tables = survey.infer(tables, list(columns), inferences)
     header = tables[0].grid.at(tables[0].header.line)
     infos, converters = {}, {}
     for name, column in columns.items():
         if name in inferences:
             infos[name], converters[name] = inferences[name].result(header)
-            infos[name] = with_twins(infos[name], converters[name], inferences[name].fractions, tables, name)
+            infos[name] = with_twins(
+                infos[name], converters[name], inferences[name].fractions, tables, name, survey
+            )
         else:
             converters[name] = Converter.declared(column, declared[name])
             infos[name] = ColumnInfo(frozenset({converters[name].kind, NoneType}), at=header)
@@ -169,12 +198,16 @@ def _settled(request: Request, options: TableOptions, tables: list[FileTable], c
 
 
 def with_twins(
-    info: ColumnInfo, converter: Converter, fractions: Fractions, tables: Sequence[FileTable], name: str
+    info: ColumnInfo,
+    converter: Converter,
+    fractions: Fractions,
+    tables: Sequence[FileTable],
+    name: str,
+    survey: Survey = _IN_LISTS,
 ) -> ColumnInfo:
     if converter.kind is not Decimal or not fractions.may_have_twins:
         return info
-    found = (find_twins(table.column(name), converter) for table in tables)
-    return replace(info, twins=next(filter(None, found), None))
+    return replace(info, twins=survey.twins(tables, name, converter))
 
 
 def _inferred_from(table: FileTable, inferences: Mapping[str, Inference]) -> FileTable:

@@ -32,6 +32,7 @@ class Relay(Hook):
         self.live, self.later = Hub(live), Hub(later)
         # The start of a batch is where a run notices that the workflow is stopping.
         self.event_types = frozenset({EventType.BATCH_START}).union(*map(subscriptions, components))
+        self.sees_batches = self.live.shows_batches() or self.later.shows_batches()
         self._turn, self._stopping = turn, stopping
         self._spool = Spool[list[Event]](folder)
         self._chunks: list[list[Event] | None] = []  # None for one that is in the spool.

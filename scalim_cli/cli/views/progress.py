@@ -21,6 +21,7 @@ class Progress(Observer):
     """The base of the displays. On a terminal a subclass starts `_display`; elsewhere it prints lines."""
 
     live = True
+    sees_batches = False
 
     def __init__(self, name: str) -> None:
         self._name = printable(name)

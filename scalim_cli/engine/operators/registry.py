@@ -66,6 +66,7 @@ class SubPlanReader(Reader):
         operator = operator_for(replace(self._run, column_info=known), node)
         if isinstance(operator, ScanOperator):
             self._scans.enter_context(closing(operator)).open()  # It fills `known`.
+            self.is_native |= bool(operator.reader and operator.reader.is_native)
         rows: Sequence[Iterator[Batch]] = [batches for batches, _ in opened]
         return operator.pull(*rows), operator.columns() if isinstance(operator, StepOperator) else known
 

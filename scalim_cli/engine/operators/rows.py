@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.scan import main_batches
 from scalim_cli.engine.sort import Sorter, SortRules
 from scalim_cli.guards.value_uses import TruthRule
 from scalim_cli.planner.nodes import Aggregate, Limit, Rebatch, Sort
@@ -21,7 +22,7 @@ class RebatchOperator(Operator):
         self._run = run
 
     def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
-        return resized(inputs[0], self._run.batch_size)
+        return main_batches(self._run, inputs[0])
 
 
 class SortOperator(Operator):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from functools import partial
-from itertools import islice
+from itertools import count, islice
+from math import ceil
 from types import GeneratorType
 from typing import Any
 
@@ -23,6 +25,22 @@ from scalim_cli.values.types import kind_name, types_of
 
 # With no batch size, a built-in source is still read this many rows at a time.
 CHUNK_ROWS = 10_000
+
+
+def main_batches(run: Run, chunks: Iterable[Batch]) -> Iterator[Batch]:
+    """The main rows, numbered: in batches of `batch_size` if anything could tell, else in physical chunks."""
+    if not (run.hides_batches and run.native):
+        return resized(chunks, run.batch_size)
+    return _at_most(chunks, run.native.chunk_rows(len(run.job.plan.fields)))
+
+
+def _at_most(chunks: Iterable[Batch], rows: int) -> Iterator[Batch]:
+    """Chunks are cut evenly and never joined, as only their maker knows how much text a row holds."""
+    numbers = count(1)
+    for chunk in filter(None, chunks):
+        for batch in resized([chunk], ceil(len(chunk) / ceil(len(chunk) / rows))):
+            batch.number = next(numbers)
+            yield batch
 
 
 class ScanOperator(Operator):
@@ -73,17 +91,22 @@ class ScanOperator(Operator):
         return rows
 
     def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
-        """Rows are cut to `batch_size` here, which a run that nothing can observe need not do."""
-        size = self._run.batch_size if self._source is self._run.job.demand.main else CHUNK_ROWS
+        run, is_main = self._run, self._source is self._run.job.demand.main
+        if self.reader and self.reader.is_native:
+            chunks = self._from_columns(self.reader, self.reader.read(), 0)
+            feeds_steps = self._source.prepare and not self._node.inputs
+            return main_batches(run, chunks) if is_main and not feeds_steps else _at_most(chunks, sys.maxsize)
+        size = run.batch_size if is_main else CHUNK_ROWS
         return self.read(self.reader, size) if self.reader else self._from_rows(size)
 
     def read(self, reader: Reader, size: int | None, rows_before: int = 0) -> Iterator[Batch]:
         """A reader's rows. The batches of a part end where they would if all parts were read in a row."""
-        return resized(self._from_columns(reader, size or CHUNK_ROWS, rows_before), size, rows_before)
+        chunks = reader.read() if reader.is_native else reader.batches(size or CHUNK_ROWS)
+        return resized(self._from_columns(reader, chunks, rows_before), size, rows_before)
 
-    def _from_columns(self, reader: Reader, size: int, start: int) -> Iterator[Batch]:
+    def _from_columns(self, reader: Reader, chunks: Iterable[Batch], start: int) -> Iterator[Batch]:
         run = self._run
-        for chunk in reader.batches(size):
+        for chunk in chunks:
             batch = Batch(chunk.row_ids if self._node.inputs else range(start, start + len(chunk)))
             start += len(chunk)
             for item in self._node.fields:

@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, takewhile
 from typing import TextIO
 
@@ -25,7 +26,12 @@ _HEADER_LINES = 100  # A header spans lines where its cells hold line breaks.
 
 
 def open_source(request: Request) -> Reader:
-    return open_table(request, grids)
+    opening = partial(open_table, request, grids)
+    if request.native and sum(file.text_size for file in data_files(request)) >= request.native.from_bytes:
+        from scalim_cli.sources.native.table import open_natively
+
+        return open_natively(request, lambda survey: opening(survey=survey))
+    return opening()
 
 
 def column_names(request: Request) -> list[str]:
@@ -85,11 +91,13 @@ class CsvFile:
         return Splitter(header, self.trim, self.quote, self.at)
 
     def blocks(self, header: Row, used: Sequence[int]) -> Iterator[Block]:
-        splitter = self.splitter(header)
         with self.file.open_text(self.encoding) as stream:
             deque(islice(stream, header.last_line), maxlen=0)
-            while text := stream.read(_CHARACTERS_PER_COLUMN * min(max(len(header.cells), 6), 200)):
-                yield splitter.split(text + self.file.whole_line(stream), self._lines(stream))
+            yield from self.split(stream, header, self.splitter(header))
+
+    def split(self, stream: TextIO, header: Row, splitter: Splitter) -> Iterator[Block]:
+        while text := stream.read(_CHARACTERS_PER_COLUMN * min(max(len(header.cells), 6), 200)):
+            yield splitter.split(text + self.file.whole_line(stream), self._lines(stream))
 
     def _lines(self, stream: TextIO) -> Iterator[str]:
         return iter(lambda: self.file.whole_line(stream), "")

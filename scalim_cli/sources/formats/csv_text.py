@@ -55,12 +55,15 @@ class Splitter:
         self._width = len(header.cells)
         self._named = max(index for index, name in enumerate(header.cells, 1) if name)
         self._kept = min(self._width, self._named + _SPARE_CELLS)
-        self._quote = '"' if quote is None else quote
+        self.quote = '"' if quote is None else quote
+        self.keeps_all = self._kept == self._width
+        # The delimiters that a row's cells must hold before `hides_rows` can be true.
+        self.fewest_hidden_marks = 2 * self._named - self._width - 1
         self._doubts_quotes = quote is None
         self._trim = trim and header.delimiter != " "
         self._at = at
         edge = rf"[{re.escape(header.delimiter)}\r\n]"
-        mark, start = self._quote or '"', rf"(?:\A|(?<={edge}))"
+        mark, start = self.quote or '"', rf"(?:\A|(?<={edge}))"
         quoted = rf" *{mark}(?:[^{mark}]++|{mark}{mark})*+(?:{mark}|\Z)"
         self._space_after_quote = re.compile(rf"{mark} +(?:{edge}|\Z)")
         self._quoted_cell = re.compile(rf"{start}({quoted}) *")
@@ -81,7 +84,7 @@ class Splitter:
             if not text.strip(self._delimiter + "\r\n"):
                 self.next_line += len(lines)
                 return Block((), [[] for _ in range(self._kept)])
-        is_plain = not self._quote or self._quote not in text
+        is_plain = not self.quote or self.quote not in text
         return (is_plain and self._split_plain(text)) or self._split_rows(text, map(self._narrow, more))
 
     def _narrow(self, line: str) -> str:
@@ -105,14 +108,14 @@ class Splitter:
         return Block(lines, [cells[index::stride] for index in range(self._kept)])
 
     def _split_rows(self, text: str, more: Iterable[str]) -> Block:
-        if self._quote == '"' and "=" in text and self._wrapped_delimiter.search(text):
+        if self.quote == '"' and "=" in text and self._wrapped_delimiter.search(text):
             text = self._quoted_or_wrapped.sub(_in_quotes, text)
-        if self._trim and self._quote and self._space_after_quote.search(text):
+        if self._trim and self.quote and self._space_after_quote.search(text):
             text = self._quoted_cell.sub(r"\1", text)
         source = io.StringIO(text, newline="").readlines()
         reader = csv.reader(
             chain(source, more),
-            **dialect(self._delimiter, self._quote),
+            **dialect(self._delimiter, self.quote),
             skipinitialspace=self._trim,
             strict=True,
         )
@@ -125,8 +128,7 @@ class Splitter:
         lines: Sequence[int] = range(self.next_line, self.next_line + len(rows))
         if reader.line_num != len(rows):
             lines = self._starts(rows)[:-1]
-            if self._doubts_quotes:
-                self._refuse_swallowed_rows(rows, [*lines, self.next_line + reader.line_num])
+            self._refuse_swallowed_rows(rows, [*lines, self.next_line + reader.line_num])
         self.next_line += reader.line_num
         misfits = {}
         if set(map(len, rows)) != {self._width}:
@@ -138,21 +140,23 @@ class Splitter:
         cells = list(chain.from_iterable(rows))
         return Block(lines, [cells[index :: self._kept] for index in range(self._kept)], misfits=misfits)
 
-    def _refuse_swallowed_rows(self, rows: list[list[str]], starts: list[int]) -> None:
+    def hides_rows(self, row: Sequence[str]) -> bool:
         """A quote that opens one cell by chance, and an inch mark that closes another, would hide rows."""
+        lines = filter(str.strip, _LINE_BREAK.split(self._delimiter.join(row))) if self._doubts_quotes else ()
+        widths = [line.count(self._delimiter) + 1 for line in lines]
+        return len(widths) > 1 and self._named <= min(widths) and max(widths) <= self._width
+
+    def _refuse_swallowed_rows(self, rows: list[list[str]], starts: list[int]) -> None:
         for row, start, after in zip(rows, starts, starts[1:], strict=False):
-            if after - start > 1:
-                lines = filter(str.strip, _LINE_BREAK.split(self._delimiter.join(row)))
-                widths = [line.count(self._delimiter) + 1 for line in lines]
-                if len(widths) > 1 and self._named <= min(widths) and max(widths) <= self._width:
-                    raise NeedsParams(
-                        f"a quoted cell runs from here to line {after - 1}, "
-                        "but without the quotes each of those lines would be a whole row",
-                        at=self._at(start),
-                        hint="say in params what a quote is: `quote: none` if it is a character like any "
-                        """other, or `quote: '"'` if it encloses a cell""",
-                        code="ambiguous_quote",
-                    )
+            if after - start > 1 and self.hides_rows(row):
+                raise NeedsParams(
+                    f"a quoted cell runs from here to line {after - 1}, "
+                    "but without the quotes each of those lines would be a whole row",
+                    at=self._at(start),
+                    hint="say in params what a quote is: `quote: none` if it is a character like any "
+                    """other, or `quote: '"'` if it encloses a cell""",
+                    code="ambiguous_quote",
+                )
 
     def _starts(self, rows: list[list[str]]) -> list[int]:
         """The line on which each row starts, and then the line after them all."""
@@ -189,7 +193,7 @@ class Splitter:
         else:
             kind, message = OpenQuote, "a quote in this row is never closed"
         hint = (
-            f"a quoted cell ends with {self._quote}, and a quote inside it is written {self._quote * 2}; "
+            f"a quoted cell ends with {self.quote}, and a quote inside it is written {self.quote * 2}; "
             "if the file quotes no cells, say `quote: none` in params"
         )
         return kind(message, at=self._at(line), hint=hint, code="unclosed_quote")

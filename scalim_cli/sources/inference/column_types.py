@@ -23,7 +23,7 @@ _AS_ZEROS = bytes.maketrans(b"123456789,", b"000000000.")
 _PADDED = re.compile(rb"[.,][0-9]+0\n")
 _MOST_PLACES = 6
 _ENDINGS = [b"." + b"0" * places + b"\n" for places in range(1, _MOST_PLACES + 1)]
-_MOST_REMEMBERED = 50_000
+MOST_REMEMBERED = 50_000
 
 
 class Fractions:
@@ -49,7 +49,7 @@ def find_twins(parts: Iterable[Cells], converter: Converter) -> Twins | None:
     """The first twins in one file's column of decimals. `7` and `7.0` are none, as no code is written so."""
     known: dict[object, tuple[object, str]] = {}
     for cells in parts:
-        if len(known) > _MOST_REMEMBERED:
+        if len(known) > MOST_REMEMBERED:
             known.clear()
         for text, value in dict(zip(cells.texts, converter.convert(cells), strict=True)).items():
             if value is not None and (exponent := value.as_tuple().exponent) < 0:
@@ -69,10 +69,10 @@ _FAMILIES: dict[type, type] = {
     timedelta: Clocks,
 }
 _MOSTLY: dict[type, str] = {Numbers: "numbers", Dates: "dates", Clocks: "times"}
-_ALIKE = {"numbers": NUMBER_LIKE, "dates": DATE_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
+ALIKE = {"numbers": NUMBER_LIKE, "dates": DATE_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
 _ALL_CLOCKS = every_line(r"[0-9]{1,7}+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]++)?+)?+")
 # Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
-_CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
+CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
 
 _Locate = Callable[[str], Location]
 
@@ -96,7 +96,7 @@ class Inference:
         self._has_empty = self._padded = False
         self._filled = 0
         self._first: tuple[Location, str] | None = None
-        self._alike = dict.fromkeys(_ALIKE, 0)
+        self._alike = dict.fromkeys(ALIKE, 0)
         self._clock_shapes: set[str] = set()  # Empty text stands for any with a sign, days or AM and PM.
         self.fractions = Fractions()
         self._first_odd: dict[str, tuple[Location, str]] = {}
@@ -137,6 +137,26 @@ class Inference:
         self._filled += len(filled)
         if len(self._familiar) < self._column.memory:
             self._familiar |= set(texts) - alike - (self._column.options.nulls - {""})
+
+    def count(self, filled: int, *, has_empty: bool, is_padded: bool) -> None:
+        """Count cells that have nothing to tell beyond those that were added."""
+        self._filled += filled
+        self._has_empty |= has_empty
+        self._padded |= is_padded
+
+    @property
+    def only_parser(self) -> CellParser | None:
+        """None while several fit."""
+        return None if self._parsers[1:] else self._parsers[0] if self._parsers else Text()
+
+    def are_filled(self, texts: list[str]) -> list[bool]:
+        return [text not in self._column.options.nulls for text in self._column.trimmed(texts, unwrap=False)]
+
+    def stays_typed(self, texts: list[str]) -> bool:
+        """Whether the column, with these cells, could still be something other than text."""
+        fresh = list(filterfalse(self._familiar.__contains__, texts))
+        filled = self._column.without_nulls(self._column.trimmed(fresh, unwrap=False))
+        return any(not filled or copy(parser).accepts(filled) for parser in self._parsers)
 
     def result(self, header: Location) -> tuple[ColumnInfo, Converter]:
         """What the column holds, and how to read it. Raises RunError if it can be read in two ways."""
@@ -185,7 +205,7 @@ class Inference:
                 if mostly == "times" and self._filled:
                     self._clock_shapes.add("")
                 for text in filled:
-                    if not (parser.accepts([text]) if text in written else _ALIKE[mostly].fullmatch(text)):
+                    if not (parser.accepts([text]) if text in written else ALIKE[mostly].fullmatch(text)):
                         self._first_odd[mostly] = (at(text), text)
                         break
 
@@ -197,9 +217,9 @@ class Inference:
             self._clock_shapes.update(clock_shape(lines).split())
             return distinct
         self._padded = self._padded or ("=" in lines and '="' in lines)
-        candidates = set(filterfalse(_CODE.fullmatch, maybe_alike(distinct - self._familiar)))
+        candidates = set(filterfalse(CODE.fullmatch, maybe_alike(distinct - self._familiar)))
         found = set()
-        for what, pattern in _ALIKE.items():
+        for what, pattern in ALIKE.items():
             if alike := set(filter(pattern.fullmatch, candidates)):
                 self._alike[what] += sum(map(alike.__contains__, filled))
                 found |= alike

@@ -22,6 +22,7 @@ _ALL_ISO = every_line(
     r"[0-9]{4}-[0-9][0-9]-[0-9][0-9]"
     r"(?:[T ][0-9][0-9]:[0-9][0-9](?::[0-9][0-9](?:\.[0-9]++)?+)?+(?:Z|[-+][0-9][0-9](?::?[0-9][0-9])?+)?+)?+"
 )
+_PLAIN_FORMAT = re.compile(r"(?:%d([-/.])%m\1|%m([-/.])%d\2)%Y(?: %H:%M(?::%S)?)?")
 _CLOCK = (
     r"(?:(?:T|,?\s+)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[AP]M)?"
     r"\s?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
@@ -77,6 +78,16 @@ class Dates(CellParser):
     @property
     def has_one_reading(self) -> bool:
         return len(self._day_first) == 1
+
+    @property
+    def steady_orders(self) -> dict[str, bool] | None:
+        """Whether the day comes first, for each mark that is past doubt. None rules out ISO dates too."""
+        if self._format_defies_iso:
+            return None
+        if self._format and not _PLAIN_FORMAT.fullmatch(self._format):
+            return {}
+        settled = dict.fromkeys("/-", self._day_first[0]) if self.has_one_reading else {}
+        return settled | {".": self._dots_mean_day_first}
 
     def describe_doubt(self) -> tuple[str, str]:
         assert self.doubt

@@ -12,8 +12,8 @@ from typing import Any
 from scalim_cli.sources.inference.parsers import CellParser, as_lines, every_line
 from scalim_cli.sources.layout.grid import CURRENCY
 
-_OTHER_MARK = {".": ",", ",": "."}
-_GROUP_MARKS = " \u00a0\u202f\u2009'’"
+OTHER_MARK = {".": ",", ",": "."}
+GROUP_MARKS = " \u00a0\u202f\u2009'’"
 _MINUS_SIGNS = "−–"
 _WHOLE = r"-?+(?:[1-9][0-9]{0,99}+|0)"  # Longer runs of digits are codes, and slow to convert.
 _ALL_WHOLE = every_line(_WHOLE)
@@ -41,7 +41,7 @@ class Numbers(CellParser):
         self._comma_separated = comma_separated
         self._declared = declared
         self._fractions = ""  # The decimal marks under which some text has a fraction.
-        self._plain = True  # Every text so far is one that Python reads as it stands.
+        self.is_plain = True  # Every text so far is one that Python reads as it stands.
         self._presumed: str | None = None  # A text such as `4.210`, taken for a fraction by custom alone.
         self._signs: frozenset[str] = frozenset()  # Which of `_SIGNS` the texts have shown.
 
@@ -57,7 +57,7 @@ class Numbers(CellParser):
             marks = "".join(mark for mark in self._marks if _grammar(mark, self._declared).fullmatch(lines))
             if not marks:
                 raise ValueError
-            self._plain = self._plain and marks[0] == "." and bool(_ALL_PLAIN.fullmatch(lines))
+            self.is_plain = self.is_plain and marks[0] == "." and bool(_ALL_PLAIN.fullmatch(lines))
         self._marks = marks
         self.only_codes = self.only_codes and bool(_ALL_CODES.fullmatch(lines))
         exponent = "e" in lines or "E" in lines
@@ -74,6 +74,20 @@ class Numbers(CellParser):
     @property
     def has_one_reading(self) -> bool:
         return len(self._marks) == 1 and not self._presumed
+
+    @property
+    def has_fractions(self) -> bool:
+        return bool(self._fractions)
+
+    @property
+    def steady_mark(self) -> str | None:
+        """The decimal mark, once numbers that are written with it can teach nothing more.
+
+        Until then it is None, or empty while all numbers are whole.
+        """
+        if self.only_codes or (self._fractions and (self.kind is int or not self.has_one_reading)):
+            return None
+        return self._marks if self.has_one_reading else ""
 
     def _weigh(self, lines: str) -> None:
         """While a dot may still be either mark, note what speaks for thousands."""
@@ -100,7 +114,7 @@ class Numbers(CellParser):
         return f"{point} or {comma}", 'give the decimal mark in params: `decimal: "."` or `decimal: ","`'
 
     def values(self, texts: Sequence[str]) -> list[Any]:
-        plain = texts if self._plain else _plain_texts(texts, self._marks[0])
+        plain = texts if self.is_plain else _plain_texts(texts, self._marks[0])
         if self.kind is int and self._marks[0] in self._fractions:
             exact = list(map(Decimal, plain))
             if (whole := list(map(int, exact))) != exact:
@@ -147,11 +161,11 @@ def _without_units(texts: Sequence[str]) -> tuple[Sequence[str], set[str]]:
 
 @cache
 def _grammar(mark: str, declared: type | None) -> re.Pattern[str]:
-    point, other = re.escape(mark), re.escape(_OTHER_MARK[mark])
+    point, other = re.escape(mark), re.escape(OTHER_MARK[mark])
     grouped = "|".join(
         (
             rf"[1-9][0-9]{{0,2}}(?:{other}[0-9]{{3}}){{1,30}}",
-            rf"[1-9][0-9]{{0,2}}(?:[{_GROUP_MARKS}][0-9]{{3}}){{1,30}}",
+            rf"[1-9][0-9]{{0,2}}(?:[{GROUP_MARKS}][0-9]{{3}}){{1,30}}",
             *([r"[1-9][0-9]?(?:,[0-9]{2}){1,30},[0-9]{3}"] if mark == "." else []),  # Lakhs and crores.
         )
     )
@@ -167,7 +181,7 @@ def _grammar(mark: str, declared: type | None) -> re.Pattern[str]:
 
 def _plain_texts(texts: Sequence[str], mark: str) -> list[str]:
     lines = "\n".join(texts)
-    for ignored in _GROUP_MARKS + _OTHER_MARK[mark] + ")":
+    for ignored in GROUP_MARKS + OTHER_MARK[mark] + ")":
         lines = lines.replace(ignored, "")
     for minus in _MINUS_SIGNS + "(":
         lines = lines.replace(minus, "-")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from scalim_cli.errors import Location
 
@@ -41,8 +41,10 @@ class Row(NamedTuple):
 class Block:
     """Some rows below the header, as one list of texts for each cell of the header."""
 
+    is_screened: ClassVar[bool] = False  # Known to hold no row that is blank, a header, skipped or labelled.
+
     lines: Sequence[int]
-    columns: list[list[str]]
+    columns: Sequence[list[str]]
     # A sheet's numbers, dates and booleans, laid out like `columns`, with None for a text cell.
     stored: list[list[Any]] = field(default_factory=list)
     # What is wrong with a line. It is a fault only once the line turns out not to be a footer.

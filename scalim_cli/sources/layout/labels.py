@@ -40,12 +40,12 @@ _TOTAL_LIKE = re.compile(
     re.IGNORECASE,
 )
 # Each of those holds one of these, which are much quicker to look for.
-_STEMS = (
+STEMS = (
     *("tot", "\nttl", "sum", "soma", "somme", "toplam", "gesamt", "ergebnis", "razem", "celkem"),
     *("\nall ", "\nall\n", "\nalle", "\noverall", "\ncombined", "\ni alt", "result\n"),
     *("yhteensä", "összesen", "итог", "всего", "汇总", "계", "计", "計"),
 )
-_NEEDS = {stem: set(stem.strip()[:2] + stem.strip()[-1]) for stem in _STEMS}
+_NEEDS = {stem: set(stem.strip()[:2] + stem.strip()[-1]) for stem in STEMS}
 _STEM_LETTERS = set().union(*_NEEDS.values())
 _LONGEST_LABEL = 80
 

@@ -129,18 +129,27 @@ def _kind(cell: str) -> str | None:
 
 
 def data_blocks(
-    grid: Grid, header: Row, used: Sequence[int], options: TableOptions, notices: Notices | None
+    grid: Grid,
+    header: Row,
+    used: Sequence[int],
+    options: TableOptions,
+    notices: Notices | None,
+    screened: Iterable[Block] | None = None,
 ) -> Iterator[Block]:
     """The data rows of one file, in blocks that are never empty.
 
     Totals are looked for only if there are `notices`, as one reading of a file is enough for that.
+    `screened` stands in for the grid's own blocks, unless the file has to be read again.
     """
-    skipped = _SkippedTexts(options.skip_rows)
+    skipped = SkippedTexts(options.skip_rows)
 
-    def read(footer: int | None, *, checked: bool = False) -> Iterator[Block]:
-        blocks = _filled(without_filler(grid, header, block) for block in grid.blocks(header, used))
+    def read(footer: int | None, *, is_first: bool = False) -> Iterator[Block]:
+        split = screened if is_first and screened else grid.blocks(header, used)
+        blocks = _filled(without_filler(grid, header, block) for block in split)
         if footer:
-            blocks = without_footer(blocks, footer, check_footer if checked else None)
+            blocks = without_footer(
+                blocks, footer, check_footer if is_first and notices is not None else None
+            )
         return _filled(map(skipped.without, blocks)) if options.skip_rows else blocks
 
     def check_footer(end: Block, cut: int) -> None:
@@ -150,7 +159,7 @@ def data_blocks(
     watch = None
     if notices is not None and options.skip_footer != 0:
         watch = TotalsWatch(grid, first, options, notices)
-    for block, following in pairwise(chain(read(options.skip_footer, checked=notices is not None), [None])):
+    for block, following in pairwise(chain(read(options.skip_footer, is_first=True), [None])):
         assert block
         if watch:
             watch.see(block)
@@ -166,12 +175,12 @@ def _filled(blocks: Iterable[Block]) -> Iterator[Block]:
     return (block for block in blocks if block.lines)
 
 
-class _SkippedTexts:
+class SkippedTexts:
     """`skip_rows`. A pattern matches a whole cell in any letter case, and only `*` is special in it."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         folded = [pattern.strip().casefold() for pattern in patterns]
-        self._stems = [max(pattern.split("*"), key=len) for pattern in folded]
+        self.stems = [max(pattern.split("*"), key=len) for pattern in folded]
         globs = (re.sub(r"[\[?]", r"[\g<0>]", pattern) for pattern in folded)
         self._patterns = [re.compile(fnmatch.translate(glob)) for glob in globs]
 
@@ -179,27 +188,36 @@ class _SkippedTexts:
         found: set[int] = set()
         for column in block.columns if self._patterns else ():
             joined = "\n".join(column).casefold()
-            for stem, pattern in zip(self._stems, self._patterns, strict=True):
-                if stem in joined:
-                    texts = {
-                        cell for cell in set(column) if pattern.match(unwrapped(cell.strip()).casefold())
-                    }
-                    found.update(compress(count(), map(texts.__contains__, column)))
+            if any(stem in joined for stem in self.stems):
+                texts = set(filter(self.matches, set(column)))
+                found.update(compress(count(), map(texts.__contains__, column)))
         return found
 
+    def matches(self, cell: str) -> bool:
+        folded = unwrapped(cell.strip()).casefold()
+        return any(pattern.match(folded) for pattern in self._patterns)
+
     def without(self, block: Block) -> Block:
-        found = self.rows(block)
+        found = () if block.is_screened else self.rows(block)
         return block.only([index not in found for index in range(len(block.lines))]) if found else block
+
+
+def filler_texts(header: Row) -> set[str]:
+    """The trimmed cells of a blank row, or of the header when it comes again."""
+    names = _folded(header.cells) if header.filled > 1 else []
+    wrapped = (f'="{name}"' for name in set(header.cells))
+    return {"", *header.cells, *names, *map(str.upper, names), *map(str.title, names), *wrapped}
 
 
 def without_filler(grid: Grid, header: Row, block: Block) -> Block:
     """Drop blank rows, and the header where it comes again, as in files that were joined end to end."""
-    names = _folded(header.cells[: len(block.columns)]) if header.filled > 1 else []
-    filler = {"", *header.cells, *names, *map(str.upper, names), *map(str.title, names)}
-    filler |= {f'="{name}"' for name in set(header.cells)}
+    if block.is_screened:
+        return block
+    filler = filler_texts(header)
     # Column 0 is no witness: there a repeated header may carry a byte-order mark.
     if any(filler.isdisjoint(map(str.strip, column)) for column in block.columns[1:] or block.columns):
         return block
+    names = _folded(header.cells[: len(block.columns)]) if header.filled > 1 else []
     keep = []
     for line, cells in zip(block.lines, zip(*block.columns, strict=True), strict=True):
         row = _folded(cells)

@@ -51,7 +51,7 @@ class TotalsWatch:
         for line in sorted(block.sum_lines)[:_LOOKED_AT]:
             label = _any_label(block.row(block.lines.index(line)))
             self._add_certain(_Total(line, label, "a total, as a formula in it adds up its column"))
-        labelled = sorted(labelled_rows(block))
+        labelled = [] if block.is_screened else sorted(labelled_rows(block))
         for index in labelled[: _LOOKED_AT // 2] + labelled[-_LOOKED_AT // 2 :]:
             row, line = block.row(index), block.lines[index]
             self._places.update(
@@ -72,8 +72,8 @@ class TotalsWatch:
 
     def finish(self, again: Callable[[], Iterable[Block]]) -> None:
         """Refuse totals and closing notes. If some row may be a total, the table is read `again`."""
-        end = self._end
-        assert end
+        assert self._end
+        end = self._end.last(SAMPLE_ROWS)  # However the rows were cut into blocks.
         footer = self._footer(end)
         totals = {total.line: total for total in self._certain.values()}
         row, last_line = end.row(-1), end.lines[-1]

@@ -1,0 +1,155 @@
+"""A CSV file as blocks of Arrow texts, split on several threads. The list reader splits a doubtful chunk."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+
+from scalim_cli.columns.arrow import Declined
+from scalim_cli.columns.switch import Native
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.sources.files import LONGEST_RECORD
+from scalim_cli.sources.formats.csv import CsvFile
+from scalim_cli.sources.layout.grid import Block
+from scalim_cli.sources.native.screen import Rows, Screen
+from scalim_cli.sources.native.spellings import Texts
+from scalim_cli.sources.native.threads import in_order
+from scalim_cli.sources.table import FileTable
+
+_MOST_BYTES = 2 * 2**20  # In a chunk.
+_FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
+_MOST_THREADS = 3
+_TALLEST_CELL = 1000  # In lines. A chunk may end within a taller one, and the list reader then takes over.
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
+
+# Gives the needed columns of a chunk, from a function that gives the cells of each.
+Prepare = Callable[[Callable[[str], pa.Array]], Mapping[str, Texts]]
+
+
+class _Lists(Sequence[list[str]]):
+    """Arrow columns as lists, made only if they are asked for."""
+
+    def __init__(self, arrays: list[pa.Array]) -> None:
+        self.arrays = arrays
+        self._lists: dict[int, list[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[index] for index in range(len(self))[at]]
+        if at not in self._lists:
+            self._lists[at] = self.arrays[at].to_pylist()
+        return self._lists[at]
+
+
+class ArrowBlock(Block):
+    """Rows that have passed the screen, with the `texts` of the needed columns."""
+
+    __slots__ = ("_arrays", "texts")
+    is_screened = True
+
+    def __init__(self, lines: Sequence[int], arrays: list[pa.Array], texts: Mapping[str, Texts]) -> None:
+        super().__init__(lines, _Lists(arrays))
+        self._arrays, self.texts = arrays, texts
+
+    def last(self, rows: int) -> Block:
+        return Block(self.lines[-rows:], [array[-rows:].to_pylist() for array in self._arrays])
+
+
+def screened_blocks(
+    table: FileTable, native: Native, prepare: Prepare, *, is_first: bool
+) -> Generator[Block, None, None]:
+    """What `CsvFile.blocks` gives. `prepare` runs on the threads too."""
+    grid, header = table.grid, table.header
+    assert isinstance(grid, CsvFile)
+    splitter = grid.splitter(header)
+    if not (header.delimiter.isascii() and splitter.keeps_all):
+        decline("reading CSV", "an unusual delimiter, or many columns without a name")
+        yield from grid.blocks(header, ())
+        return
+    seeks_totals = table.notices is not None and table.options.skip_footer != 0
+    screen = Screen(grid, header, table.options, seeks_totals=seeks_totals)
+
+    def work(data: bytes) -> bytes | tuple[Rows, Mapping[str, Texts]]:
+        try:
+            if len(data) > LONGEST_RECORD:
+                raise Declined("a very long line")
+            rows = screen.rows(data)
+        except Declined as reason:
+            decline("reading CSV", str(reason))
+            return data
+
+        def cells(name: str) -> pa.Array:
+            at = table.positions.get(name)
+            return pa.repeat("", len(rows.starts)) if at is None else rows.columns[at]
+
+        return rows, prepare(cells) if rows.starts else {}
+
+    with grid.file.open_utf8(grid.encoding) as read:
+        chunks = _chunks(grid, read, header.last_line, native.chunk_rows(len(header.cells)), screen, is_first)
+        with closing(in_order(work, chunks, min(pa.cpu_count(), _MOST_THREADS))) as results:
+            for result in results:
+                if isinstance(result, bytes):
+                    yield from grid.split(io.StringIO(result.decode(), newline=""), header, splitter)
+                    continue
+                (columns, starts, height), texts = result
+                first = splitter.next_line
+                splitter.next_line += height
+                is_even = len(starts) == height
+                lines = range(first, first + height) if is_even else [first + start for start in starts]
+                yield ArrowBlock(lines, columns, texts)
+
+
+def _chunks(
+    grid: CsvFile, read: Callable[[int], bytes], skipped: int, rows: int, screen: Screen, is_first: bool
+) -> Iterator[bytes]:
+    """The text below the first `skipped` lines, in chunks of about so many `rows`."""
+    rest = read(_FIRST_BYTES)
+    while skipped:
+        if (line := _LINE.match(rest)) and line.end() < len(rest):
+            rest, skipped = rest[line.end() :], skipped - 1
+        elif more := read(max(len(rest), _FIRST_BYTES)):
+            rest += more
+        else:
+            return
+    sample = rest[:_FIRST_BYTES]
+    usual = min(rows * len(sample) // max(sample.count(b"\n"), sample.count(b"\r"), 1) + 1, _MOST_BYTES)
+    size = min(usual, _FIRST_BYTES) if is_first else usual
+    while True:
+        data = rest + read(size + 1 - len(rest)) if len(rest) <= size else rest
+        if len(data) <= size:
+            yield from [data] if data else []
+            return
+        if end := _last_row_end(data, size, screen):
+            yield data[:end]
+            size = usual
+        elif (size := 2 * size) > 16 * LONGEST_RECORD:
+            raise grid.file.line_too_long()
+        rest = data[end:]
+
+
+def _last_row_end(data: bytes, size: int, screen: Screen) -> int:
+    """Where the last whole row within `size` seems to end, or 0. The screen declines a wrong guess."""
+    end = last = _line_end(data, size)
+    if not screen.quote or data.find(screen.quote, 0, last) < 0:
+        return last
+    quotes = screen.quotes_in(data)[:last].true_count
+    for _ in range(_TALLEST_CELL):
+        if quotes % 2 == 0:
+            return end or (last if size > _MOST_BYTES else 0)
+        start = _line_end(data, end - 1)
+        quotes, end = quotes - data.count(screen.quote, start, end), start
+    return last
+
+
+def _line_end(data: bytes, size: int) -> int:
+    """After the last line break within `size`, but never between CR and LF."""
+    feed = data.rfind(b"\n", 0, size)
+    return max(feed, data.rfind(b"\r", feed + 1, size - (data[size : size + 1] == b"\n"))) + 1

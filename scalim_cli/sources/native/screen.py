@@ -1,0 +1,162 @@
+"""Splits a chunk of CSV text in Arrow, and declines it if any guard of the list reader could take offence."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from scalim_cli.columns.arrow import Declined
+from scalim_cli.sources.formats.csv import CsvFile
+from scalim_cli.sources.layout.grid import Row, unwrapped
+from scalim_cli.sources.layout.labels import STEMS, is_total_like
+from scalim_cli.sources.layout.rows import SkippedTexts, filler_texts
+from scalim_cli.sources.native.texts import SPACES, as_bytes, byte_range, literal, matching, repeats
+from scalim_cli.sources.params import TableOptions
+
+_LABEL_STEMS = "(?i)" + "|".join(
+    r"^\W*" * stem.startswith("\n") + literal(stem.strip("\n")) + r"\W*$" * stem.endswith("\n")
+    for stem in STEMS
+)
+# `str.casefold` makes several letters of each of these, which RE2 does not.
+_LONG_FOLDS = r"(?-i:[ßİŉǰΐΰևẖ-ẞ\x{1f50}-\x{1ffc}ﬀ-ﬗ])"
+
+
+class Rows(NamedTuple):
+    """A chunk's data rows."""
+
+    columns: list[pa.Array]
+    starts: Sequence[int]  # The line of each, counted from the chunk's first.
+    height: int  # The chunk's lines.
+
+
+class Screen:
+    """The splitter of one file's chunks. It keeps no state, so threads may share it."""
+
+    def __init__(self, grid: CsvFile, header: Row, options: TableOptions, *, seeks_totals: bool) -> None:
+        self._splitter = grid.splitter(header)
+        self._delimiter = header.delimiter
+        self.quote = self._splitter.quote.encode()
+        self._names = list(map(str, range(len(header.cells))))
+        self._filler = pc.utf8_lower(pa.array(filler_texts(header), pa.string()))
+        self._seeks_totals = seeks_totals
+        self._skipped = SkippedTexts(options.skip_rows)
+        self._has_footer = bool(options.skip_footer)
+
+    def rows(self, data: bytes) -> Rows:
+        """`data` is UTF-8, starts where a row does, and ends where a line does."""
+        if not data.endswith(b"\n"):
+            data += b"\n"
+        if b"\0" in data or data.startswith(codecs.BOM_UTF8):
+            raise Declined("a byte-order mark or a NUL among the rows")
+        is_quoted = bool(self.quote) and self.quote in data
+        if is_quoted and not (self._quotes_enclose(data) or self._other_quotes_are_text(data)):
+            raise Declined("quotes that do not enclose a whole cell")
+        columns = self._split(data)
+        ranges = list(map(byte_range, columns))
+        size = len(columns[0])
+        starts, height = None, size
+        if is_quoted and (broken := [c for c, (low, _) in zip(columns, ranges, strict=True) if low <= 13]):
+            starts, height = self._starts(columns, broken)
+        dropped = [mask for mask in (self._blank(columns), self._to_skip(columns)) if mask is not None]
+        if dropped:
+            kept = pc.invert(reduce(pc.or_, dropped))
+            columns = [column.filter(kept) for column in columns]
+            starts = pc.indices_nonzero(kept) if starts is None else starts.filter(kept)
+        for column, (_, high) in zip(columns, ranges, strict=True):
+            if self._seeks_totals and high >= ord("A") and _has_label(column):
+                raise Declined("a cell that may be the label of a total")
+        return Rows(columns, range(size) if starts is None else starts.to_pylist(), height)
+
+    def _split(self, data: bytes) -> list[pa.Array]:
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(data),
+                csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(data) + 1),
+                csv.ParseOptions(
+                    delimiter=self._delimiter,
+                    quote_char=self.quote.decode() or False,
+                    ignore_empty_lines=False,
+                ),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(self._names, pa.string()), check_utf8=not data.isascii()
+                ),
+            )
+        except pa.ArrowInvalid:
+            raise Declined("rows of another width than the header, or bytes that are no text") from None
+        return [column.chunk(0) for column in table.combine_chunks().columns]
+
+    def quotes_in(self, data: bytes) -> pa.Array:
+        return pc.equal(as_bytes(data), pa.scalar(self.quote[0], pa.uint8()))
+
+    def _quotes_enclose(self, data: bytes) -> bool:
+        """Whether quotes open and close cells by turns. A doubled one then closes and opens again."""
+        every, quotes = as_bytes(data), self.quotes_in(data)
+        before = b"\n" * data.startswith(self.quote) + _bytes(every[:-1].filter(quotes[1:]))
+        after = _bytes(every[1:].filter(quotes[:-1]))
+        edges = self._delimiter.encode() + self.quote + b"\r\n"
+        return len(after) % 2 == 0 and not (before[::2] + after[1::2]).translate(None, edges)
+
+    def _other_quotes_are_text(self, data: bytes) -> bool:
+        """A slower test, which admits inch marks. After a space or `=` a quote may still open the cell."""
+        quote, edge = literal(self.quote.decode()), literal(self._delimiter + "\r\n")
+        quoted = f"{quote}(?:[^{quote}]|{quote}{quote})*{quote}"
+        bare = f"[^{quote}{edge} =][^{edge}]*|[^{quote}{edge}]*"
+        return bool(matching(pa.array([data], pa.binary()), f"^(?:(?:{quoted}|{bare})[{edge}])*$").true_count)
+
+    def _starts(self, columns: list[pa.Array], broken: list[pa.Array]) -> tuple[pa.Array, int]:
+        """The line of each row, and the number of lines, where cells may hold line breaks."""
+        breaks = reduce(pc.add, (pc.count_substring_regex(column, r"\r\n?|\n") for column in broken))
+        tall = pc.indices_nonzero(breaks)
+        marks = reduce(pc.add, (pc.count_substring(column.take(tall), self._delimiter) for column in columns))
+        wide = tall.filter(pc.greater_equal(marks, self._splitter.fewest_hidden_marks))
+        if any(
+            map(self._splitter.hides_rows, zip(*(c.take(wide).to_pylist() for c in columns), strict=True))
+        ):
+            raise Declined("a quoted cell that may hide rows")
+        heights = pc.add(breaks, 1)
+        ends = pc.cumulative_sum(heights)
+        return pc.subtract(ends, heights), ends[-1].as_py()
+
+    def _blank(self, columns: list[pa.Array]) -> pa.Array | None:
+        """The empty rows, if there are any."""
+        filler = None
+        for column in columns:
+            own = pc.is_in(pc.utf8_lower(pc.utf8_trim(column, SPACES + "\ufeff")), self._filler)
+            filler = own if filler is None else pc.and_(filler, own)
+            if not filler.true_count:
+                return None
+        if any(pc.max(pc.binary_length(pc.utf8_trim(c.filter(filler), SPACES))).as_py() for c in columns):
+            raise Declined("a row that may repeat the header")
+        return filler
+
+    def _to_skip(self, columns: list[pa.Array]) -> pa.Array | None:
+        """The rows that `skip_rows` drops, if there are any."""
+        if not self._skipped.stems:
+            return None
+        sieve = "(?i)" + "|".join([*map(literal, self._skipped.stems), _LONG_FOLDS])
+        found = []
+        for column in columns:
+            if texts := list(filter(self._skipped.matches, _sieved(column, sieve))):
+                found.append(pc.is_in(column, pa.array(texts, pa.string())))
+        if found and self._has_footer:  # The footer is counted before any row is skipped.
+            raise Declined("rows to skip, beside `skip_footer`")
+        return reduce(pc.or_, found) if found else None
+
+
+def _bytes(array: pa.Array) -> bytes:
+    return bytes(array.buffers()[1][: len(array)]) if len(array) else b""
+
+
+def _sieved(column: pa.Array, pattern: str) -> list[str]:
+    texts = column.unique() if repeats(column) else column
+    return list(texts.filter(matching(texts, pattern)).unique().to_pylist())
+
+
+def _has_label(column: pa.Array) -> bool:
+    return any(is_total_like(unwrapped(cell.strip())) for cell in _sieved(column, _LABEL_STEMS))

@@ -1,0 +1,205 @@
+"""The spellings of numbers, dates and times that Arrow checks and converts by itself.
+
+The parsers of `inference` remain the judges. Once they have settled how a column is spelt, a chunk that is
+all spelt that way has little more to tell them, and a few `witnesses` stand for it.
+"""
+
+from __future__ import annotations
+
+import re
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, decimals_of
+from scalim_cli.sources.inference.column_types import ALIKE, CODE
+from scalim_cli.sources.inference.dates import Dates
+from scalim_cli.sources.inference.numbers import GROUP_MARKS, OTHER_MARK, Numbers
+from scalim_cli.sources.inference.parsers import CellParser
+from scalim_cli.sources.native.texts import SPACES, all_match, byte_range, content, matching, repeats
+from scalim_cli.sources.params import TableOptions
+
+_DIGITS = 18  # So many fit a 64-bit integer, and twice as many a decimal.
+_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?"
+
+
+class Spelling(NamedTuple):
+    """One way to write the values of a `kind`."""
+
+    kind: type
+    mark: str = ""  # The decimal mark. Whole numbers have none.
+    group_marks: str = ""  # Those that may stand between thousands.
+    day_first: tuple[tuple[str, bool], ...] = ()  # For each mark between day and month that has one reading.
+
+
+class Texts(NamedTuple):
+    """A column's cells in one chunk. With a `spelling`, they are trimmed, null where blank, and fit it."""
+
+    values: pa.Array
+    rows: pa.Array | None = None  # Where `values` has each cell only once, each row's position in it.
+    spelling: Spelling | None = None
+    is_padded: bool = False
+    witnesses: list[str] | None = None
+
+    def spread(self, values: pa.Array) -> pa.Array:
+        """An item per row, given one for each of `values`."""
+        return values if self.rows is None else values.take(self.rows)
+
+    def distinct(self) -> Texts:
+        if self.rows is not None:
+            return self
+        encoded = self.values.dictionary_encode(null_encoding="encode")
+        return self._replace(values=encoded.dictionary, rows=encoded.indices)
+
+    def cells(self) -> list[str]:
+        """`values` for the list form."""
+        return list((self.values.fill_null("") if self.values.null_count else self.values).to_pylist())
+
+    @property
+    def size(self) -> int:
+        return len(self.values if self.rows is None else self.rows)
+
+    @property
+    def blanks(self) -> int:
+        return int(self.spread(self.values.is_null()).true_count) if self.values.null_count else 0
+
+
+def texts_of(cells: pa.Array) -> Texts:
+    return Texts(cells).distinct() if repeats(cells) else Texts(cells)
+
+
+def spelling_of(parser: CellParser | None) -> Spelling | None:
+    """The spelling whose texts would not change how the parser reads any text, if there is one."""
+    if isinstance(parser, Numbers):
+        if (mark := parser.steady_mark) is None:
+            return None
+        groups = GROUP_MARKS + OTHER_MARK[mark] if mark and not parser.is_plain else ""
+        return Spelling(parser.kind, mark if parser.has_fractions else "", groups)
+    if isinstance(parser, Dates):
+        orders = parser.steady_orders
+        return None if orders is None else Spelling(parser.kind, day_first=tuple(orders.items()))
+    return Spelling(parser.kind) if parser and parser.kind in (str, time) else None
+
+
+def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> Texts:
+    """The texts with this spelling if they all have it, and else with none."""
+    if spelling is None or texts.spelling == spelling:
+        return texts._replace(spelling=spelling)
+    values, is_padded = texts.values, texts.is_padded
+    low, high = byte_range(values)
+    if options.trim and (low <= ord(" ") or high > 127):
+        values = pc.utf8_trim(values, SPACES)
+        is_padded = is_padded or len(content(values)) < len(content(texts.values))
+    is_wrapped = low <= ord('"') and pc.starts_with(values, '="').true_count
+    if len(options.nulls) > 1 or pc.min(pc.binary_length(values)).as_py() == 0:
+        values = _without(values, pc.is_in(values, pa.array(options.nulls, pa.string())))
+    if is_wrapped or not _fits(values, spelling):
+        return texts._replace(spelling=None)
+    return Texts(values, texts.rows, spelling, is_padded)
+
+
+def _without(values: pa.Array, is_blank: pa.Array) -> pa.Array:
+    return pc.if_else(is_blank, pa.scalar(None, pa.string()), values) if is_blank.true_count else values
+
+
+def _fits(values: pa.Array, spelling: Spelling) -> bool:
+    if spelling.kind is str or values.null_count == len(values):
+        return True
+    if spelling.kind is time:
+        return all_match(values, _CLOCK)
+    if spelling.kind in (date, datetime):
+        return _moments(values, spelling) is not None
+    if not pc.ascii_is_decimal(values).false_count:  # Much quicker than a pattern.
+        lengths = pc.binary_length(values)
+        leading_zero = pc.max(lengths.filter(pc.starts_with(values, "0"))).as_py() or 1
+        return bool(leading_zero == 1 and pc.max(lengths).as_py() <= _DIGITS)
+    whole = rf"[1-9]\d{{0,{_DIGITS - 1}}}"
+    for marks in filter(None, (spelling.group_marks[:-1], spelling.group_marks[-1:])):
+        whole += rf"|[1-9]\d{{0,2}}(?:[{marks}]\d{{3}}){{1,5}}"
+    if not spelling.mark:
+        return all_match(values, f"0|-?(?:{whole})")
+    return all_match(values, rf"-?(?:0|{whole})(?:[{spelling.mark}]\d{{1,{_DIGITS}}})?")
+
+
+def _moments(values: pa.Array, spelling: Spelling) -> pa.Array | None:
+    """None unless they are all real days, written in one way."""
+    clock = f"(?:[T ]{_CLOCK})?" if spelling.kind is datetime else ""
+    mark = (values.drop_null()[0].as_py() if values.null_count < len(values) else "")[2:3]
+    if (day_first := dict(spelling.day_first).get(mark)) is not None:
+        if not all_match(values, rf"\d\d[{mark}]\d\d[{mark}]\d{{4}}{clock}"):
+            return None
+        raw = values.view(pa.binary())
+        one, other, year = (pc.binary_slice(raw, *ends) for ends in ((0, 2), (3, 5), (6, 10)))
+        days = pc.binary_join_element_wise(year, *((other, one) if day_first else (one, other)), b"-")
+        values = pc.binary_join_element_wise(days, pc.binary_slice(raw, 10, 99), b"").view(pa.string())
+    elif clock and not all_match(values, rf"\d{{4}}-\d\d-\d\d{clock}"):
+        return None
+    try:
+        moments = values.cast(ARROW_TYPES[spelling.kind])
+        pc.min(moments).as_py()  # Python has no year 0.
+    except (pa.ArrowInvalid, OverflowError, ValueError):
+        return None
+    return moments
+
+
+def witnesses(texts: Texts) -> list[str]:
+    """Cells that tell a parser all that the chunk would. Of text, all that look like something else."""
+    values, spelling = texts.values, texts.spelling
+    assert spelling
+    if spelling.kind is str:
+        maybe = matching(values, _lookalikes())
+        if maybe.true_count:
+            maybe = pc.and_not(maybe, matching(values, f"^(?:{CODE.pattern})$"))
+        return list(texts.spread(values).filter(texts.spread(maybe)).to_pylist()) if maybe.true_count else []
+    if spelling.kind in (date, datetime, time) or values.null_count == len(values):
+        return []
+    lengths = pc.binary_length(values)
+    if not spelling.mark:  # One of several digits tells that 4.210 may be thousands.
+        longest = pc.max(lengths)
+        found = values[pc.index(lengths, longest).as_py() :][:1] if longest.as_py() > 2 else values.unique()
+        return list(found.drop_null().to_pylist())
+    # The search for twins wants to know each number of places, and of any zero at the end.
+    points = pc.find_substring(values, spelling.mark)
+    tails = pc.if_else(pc.less(points, 0), 0, pc.subtract(lengths, points))
+    shapes = pc.if_else(pc.ends_with(values, "0"), pc.negate(tails), tails)
+    return list(values.take(pc.index_in(shapes.unique().drop_null(), shapes)).to_pylist())
+
+
+@cache
+def _lookalikes() -> str:
+    """The patterns of `ALIKE`, loosened to what RE2 can do quickly."""
+    patterns = []
+    for alike in ALIKE.values():
+        pattern = re.sub(r"(?<=[+*])\+|\(\?!\\d\)", "", alike.pattern)
+        pattern = pattern.replace(r"[^\W\d_]", r"[^\x00-@]")
+        pattern = re.sub(r"\[\^\\S\\n\]|\\s", lambda _: r"[^!-~]", pattern)
+        patterns.append(f"(?i:{pattern})" if alike.flags & re.IGNORECASE else pattern)
+    return rf"^(?:{'|'.join(patterns)})$|^.{{0,9}}[^\P{{Nd}}0-9]"
+
+
+def converted(texts: Texts) -> ArrowColumn | None:
+    """A value for each of `texts.values`, or None if Arrow cannot hold one of them."""
+    values, spelling = texts.values, texts.spelling
+    assert spelling
+    if spelling.kind is str:
+        return ArrowColumn(values)
+    if spelling.kind is time:
+        moments = pc.binary_join_element_wise("1970-01-01", values, " ").cast(ARROW_TYPES[datetime])
+        return ArrowColumn(moments.view(ARROW_TYPES[time]))
+    if spelling.kind in (date, datetime):
+        return ArrowColumn(_moments(values, spelling))
+    written = bytes(content(values)) if spelling.mark or spelling.group_marks else b""
+    for mark in spelling.group_marks:
+        if mark.encode() in written:
+            values = pc.replace_substring(values, mark, "")
+    if spelling.mark == ",":
+        values = pc.replace_substring(values, ",", ".")
+    if spelling.kind is not Decimal:
+        return ArrowColumn(values.cast(ARROW_TYPES[spelling.kind]))
+    if b"-" in written and matching(values.filter(pc.starts_with(values, "-0")), "^-[0.]*$").true_count:
+        return None
+    return decimals_of(values)

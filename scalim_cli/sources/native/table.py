@@ -1,0 +1,287 @@
+"""Both passes over large CSV files, in Arrow. The first keeps the needed cells on disk for the second.
+
+Nothing here words an error. On any fault the list reader starts again, and finds it in its own way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, Declined, lift
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.info import Twins
+from scalim_cli.columns.spool import Spool
+from scalim_cli.columns.switch import Native
+from scalim_cli.errors import Location, RunError
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.formats.csv import CsvFile
+from scalim_cli.sources.inference.column_types import MOST_REMEMBERED, Inference
+from scalim_cli.sources.inference.conversion import Cells, Converter
+from scalim_cli.sources.layout.grid import Block
+from scalim_cli.sources.native.blocks import ArrowBlock, Prepare, screened_blocks
+from scalim_cli.sources.native.spellings import (
+    Spelling,
+    Texts,
+    checked,
+    converted,
+    spelling_of,
+    texts_of,
+    witnesses,
+)
+from scalim_cli.sources.native.threads import ahead
+from scalim_cli.sources.table import FileTable, Survey, TableReader
+
+_SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. Such a file of a pattern is split sooner than threads start.
+_CHUNKS_AT_ONCE = 8  # In the search for twins.
+
+
+class Chunk(NamedTuple):
+    """The needed cells of some data rows."""
+
+    table: int  # Its position among the source's files.
+    lines: Sequence[int]
+    texts: Mapping[str, Texts]
+
+
+def open_natively(request: Request, open_with: Callable[[Survey], TableReader]) -> Reader:
+    assert request.native
+    survey = _NativeSurvey(request, request.native)
+    try:
+        return NativeReader(open_with(survey), request.native, survey.spool)
+    except BaseException as error:
+        survey.discard()
+        if not isinstance(error, Declined):
+            raise
+    decline("reading CSV", "a fault, or a quoted cell of very many lines")
+    return open_with(Survey())
+
+
+def _chunks(tables: Sequence[FileTable], native: Native, prepare: Prepare) -> Generator[Chunk, None, None]:
+    """The data rows of every file. The list reader's small blocks are gathered into chunks too."""
+    for number, table in enumerate(tables):
+        assert isinstance(table.grid, CsvFile)
+        is_small = table.grid.file.text_size < native.from_bytes * _SMALL_FILE
+        screened = screened_blocks(table, native, prepare, is_first=not number)
+        waiting: list[Block] = []
+        rows = 0
+        with closing(screened):
+            for block in table.blocks(None if is_small else screened):
+                is_native = isinstance(block, ArrowBlock)
+                if waiting and (is_native or rows >= native.chunk_rows(4 * len(block.columns))):
+                    yield _gathered(number, table, waiting, prepare)
+                    waiting, rows = [], 0
+                if isinstance(block, ArrowBlock):
+                    yield Chunk(number, block.lines, block.texts)
+                else:
+                    waiting.append(block)
+                    rows += len(block.lines)
+        if waiting:
+            yield _gathered(number, table, waiting, prepare)
+
+
+def _gathered(number: int, table: FileTable, blocks: Sequence[Block], prepare: Prepare) -> Chunk:
+    def cells(name: str) -> pa.Array:
+        return pa.array([text for block in blocks for text in table.cells(block, name).texts], pa.string())
+
+    return Chunk(number, [line for block in blocks for line in block.lines], prepare(cells))
+
+
+class _NativeSurvey(Survey):
+    """The first pass. It leaves its chunks in `spool`, if there is a disk with room for them."""
+
+    def __init__(self, request: Request, native: Native) -> None:
+        self._request, self._native = request, native
+        self.spool: Spool[Chunk] | None = None
+
+    def discard(self) -> None:
+        if self.spool is not None:
+            self.spool.discard()
+        self.spool = None
+
+    def infer(
+        self, tables: list[FileTable], names: Sequence[str], inferences: Mapping[str, Inference]
+    ) -> list[FileTable]:
+        self.discard()
+        self.spool = Spool(self._request.scratch()) if self._request.scratch else None
+        options = tables[0].options
+        # The threads check each column against the spelling that it had some chunks ago.
+        expected: dict[str, Spelling | None] = dict.fromkeys(names)
+
+        def prepare(cells: Callable[[str], pa.Array]) -> dict[str, Texts]:
+            found = {name: checked(texts_of(cells(name)), expected[name], options) for name in names}
+            return {n: t._replace(witnesses=witnesses(t)) if t.spelling else t for n, t in found.items()}
+
+        counts = [0] * len(tables)
+        try:
+            with closing(_chunks(tables, self._native, prepare)) as chunks:
+                for chunk in chunks:
+                    counts[chunk.table] += len(chunk.lines)
+                    kept = dict(chunk.texts)
+                    for name, inference in inferences.items():
+                        kept[name] = checked(kept[name], expected[name], options)
+                        _add(inference, kept[name], partial(_place, tables[chunk.table], chunk.lines))
+                        expected[name] = spelling_of(inference.only_parser)
+                    self._keep(chunk._replace(texts={n: t._replace(witnesses=None) for n, t in kept.items()}))
+        except (RunError, UnicodeError):
+            raise Declined from None
+        return [replace(table, row_count=n, notices=None) for table, n in zip(tables, counts, strict=True)]
+
+    def _keep(self, chunk: Chunk) -> None:
+        try:
+            if self.spool is not None:
+                self.spool.append(chunk)
+        except RunError:
+            self.discard()  # The files are split again instead.
+
+    def twins(self, tables: Sequence[FileTable], name: str, converter: Converter) -> Twins | None:
+        spelling = spelling_of(converter.parser)
+        if self.spool is not None and spelling:
+            columns = (checked(chunk.texts[name], spelling, tables[0].options) for chunk in self.spool)
+            if not _may_hold_twins(columns):
+                return None
+        return super().twins(tables, name, converter)
+
+
+def _place(table: FileTable, lines: Sequence[int], row: int) -> Location:
+    return table.grid.at(lines[row])
+
+
+def _add(inference: Inference, texts: Texts, at: Callable[[int], Location]) -> None:
+    """Show the inference as few of the cells as will lead it to the same end."""
+    if texts.spelling:
+        shown = witnesses(texts) if texts.witnesses is None else texts.witnesses
+        inference.add(Cells(shown, lambda _: at(0)))  # None of them can be to blame for anything.
+        blanks = texts.blanks
+        inference.count(texts.size - blanks - len(shown), has_empty=bool(blanks), is_padded=texts.is_padded)
+        return
+    few = texts.distinct()
+    cells = few.cells()
+    if not inference.stays_typed(cells):  # Where and how often each cell stands matters now.
+        inference.add(Cells(texts._replace(values=texts.spread(texts.values)).cells(), at))
+        return
+    inference.add(Cells(cells, lambda index: at(pc.index(few.rows, index).as_py())))
+    is_filled = inference.are_filled(cells)
+    filled = few.size if all(is_filled) else few.spread(pa.array(is_filled)).true_count
+    inference.count(filled - sum(is_filled), has_empty=False, is_padded=texts.is_padded)
+
+
+def _may_hold_twins(columns: Iterator[Texts]) -> bool:
+    """Whether two texts differ only in zeros at their end. It remembers more of them than `find_twins`."""
+    older = recent = pa.array([], pa.string())
+    while some := list(islice(columns, _CHUNKS_AT_ONCE)):
+        if not all(texts.spelling for texts in some):
+            return True
+        assert some[0].spelling
+        mark, group_marks = some[0].spelling[1:3]
+        values = pa.concat_arrays([texts.values for texts in some]).unique()
+        values = values.filter(pc.match_substring(values, mark))
+        if group_marks or pc.starts_with(values, "-0").true_count:
+            values = pc.replace_substring_regex(values, rf"^-(0[{mark}]0+)$|[{group_marks}x]", r"\1")
+        recent = pa.concat_arrays([recent, values]).unique()
+        known = pa.concat_arrays([older, recent]).unique()
+        if len(pc.ascii_rtrim(known, "0").unique()) < len(known):
+            return True
+        if len(recent) > 2 * MOST_REMEMBERED:
+            older, recent = recent, recent[:0]
+    return False
+
+
+class NativeReader(Reader):
+    """The second pass, for the tables that `lists` would read. It runs ahead on a thread of its own."""
+
+    is_native = True
+
+    def __init__(self, lists: TableReader, native: Native, spool: Spool[Chunk] | None = None) -> None:
+        self._lists, self._native, self._spool = lists, native, spool
+        self.columns, self.row_count = lists.columns, lists.row_count
+        self._readings: list[Generator[Batch, None, None]] = []
+
+    def read(self) -> Iterator[Batch]:
+        self._readings.append(self._read())
+        return self._readings[-1]
+
+    def _read(self) -> Generator[Batch, None, None]:
+        done = 0
+        try:
+            with closing(ahead(self._batches())) as batches:
+                for batch in batches:
+                    done += len(batch)
+                    yield batch
+            return
+        except (RunError, UnicodeError):
+            decline("reading CSV", "a fault, or a quoted cell of very many lines")
+        for batch in self._lists.read():
+            if done < len(batch):
+                yield batch.slice(done)
+            done = max(done - len(batch), 0)
+
+    def _batches(self) -> Generator[Batch, None, None]:
+        # Converters learn as they go, and `lists` may yet have to start from the top.
+        converters = deepcopy(self._lists.converters)
+        lists = self._lists.with_converters(converters)
+        tables, names = lists.tables, list(converters)
+        expected = {name: spelling_of(converter.parser) for name, converter in converters.items()}
+
+        def prepare(cells: Callable[[str], pa.Array]) -> dict[str, Texts]:
+            return {name: checked(texts_of(cells(name)), expected[name], tables[0].options) for name in names}
+
+        chunks = _chunks(tables, self._native, prepare) if self._spool is None else self._spooled()
+        with closing(chunks):
+            for number, lines, texts in chunks:
+                table, columns = tables[number], {}
+                for name in self.columns:
+                    if name not in converters:
+                        columns[name] = _lifted(name, lists.origin(name, table, lines), str)
+                        continue
+                    columns[name] = _column(lists, name, checked(texts[name], expected[name], table.options))
+                    expected[name] = spelling_of(converters[name].parser)
+                yield Batch(range(len(lines)), columns=columns)
+
+    def _spooled(self) -> Generator[Chunk, None, None]:
+        for chunk in self._spool or ():
+            grid = self._lists.tables[chunk.table].grid
+            assert isinstance(grid, CsvFile)
+            with grid.file.unchanged():  # As it must be if the list reader is to take over.
+                pass
+            yield chunk
+
+    def parts(self) -> Sequence[Reader]:
+        return [NativeReader(part, self._native) for part in self._lists.parts()]
+
+    def close(self) -> None:
+        while self._readings:
+            self._readings.pop().close()
+        if self._spool is not None:
+            self._spool.discard()
+            self._spool = None
+
+
+def _column(lists: TableReader, name: str, texts: Texts) -> Column:
+    def values(cells: list[str]) -> list[object]:
+        return lists.values(name, Cells(cells, lambda _: lists.tables[0].grid.at()))
+
+    column: Column | None = converted(texts) if texts.spelling else None
+    if column is None:
+        texts = texts.distinct()
+        column = _lifted(name, values(texts.cells()), lists.converters[name].kind)
+    elif not (lists.columns[name].inferred or lists.converters[name].parser.has_one_reading):
+        values(witnesses(texts))
+    return column if texts.rows is None else column.take(ArrowColumn(texts.rows.cast(pa.int64())))
+
+
+def _lifted(name: str, values: list[object], kind: type) -> Column:
+    column = Column(values)
+    if (lifted := lift(column, ARROW_TYPES.get(kind, pa.decimal128(1)))) is None:
+        decline(f"column {name!r}", "Arrow cannot hold its values as they are")
+    return column if lifted is None else lifted

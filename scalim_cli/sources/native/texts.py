@@ -1,0 +1,57 @@
+"""What the native readers ask of an Arrow array of texts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# What `str.strip` removes.
+SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+_SAMPLE = 128
+
+
+def as_bytes(data: Any) -> pa.Array:
+    """A buffer as an array of its bytes, with no copy."""
+    return pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+
+
+def content(texts: pa.Array) -> pa.Buffer:
+    """The texts end to end."""
+    _, offsets, data = texts.buffers()
+    ends = memoryview(offsets).cast("B")[: 4 * (texts.offset + len(texts) + 1)].cast("i")
+    return data[ends[texts.offset] : ends[-1]]
+
+
+def byte_range(texts: pa.Array) -> tuple[int, int]:
+    """The least and the greatest byte, which cheaply rule out spaces, line breaks or letters."""
+    least, most = extremes(as_bytes(content(texts)))
+    return (255, 0) if least is None else (least, most)
+
+
+def extremes(array: pa.Array) -> tuple[Any, Any]:
+    found = pc.min_max(array)
+    return found["min"].as_py(), found["max"].as_py()
+
+
+def repeats(texts: pa.Array) -> bool:
+    """Whether the texts seem few enough that it pays to look at each only once."""
+    sample = texts[:_SAMPLE]
+    return len(sample.unique()) * 2 <= len(sample)
+
+
+def matching(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, pattern)
+
+
+def all_match(texts: pa.Array, pattern: str) -> bool:
+    """Whether the pattern matches the whole of each text that is not null."""
+    return not matching(texts, rf"^(?:{pattern})$").false_count
+
+
+def literal(text: str) -> str:
+    """A pattern for this text. `re.escape` writes some characters in ways that RE2 refuses."""
+    return "".join(rf"\x{{{ord(character):x}}}" for character in text)

@@ -1,0 +1,35 @@
+"""Work on other threads, with its results in order. It pays because Arrow releases the interpreter's lock."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import repeat
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
+    """`map`, a few items ahead of whoever takes the results."""
+    pool = ThreadPoolExecutor(threads, "scalim-read")
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """The same items, none of which is None, made while the caller is busy with the earlier ones."""
+    with closing(items), closing(in_order(lambda _: next(items, None), repeat(None), 1)) as made:
+        while (item := next(made)) is not None:
+            yield item

@@ -1,0 +1,208 @@
+"""The Arrow reader of CSV gives what the list reader gives: the same values, facts, warnings and errors."""
+
+import csv
+import gzip
+import io
+import os
+import pickle
+import random
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from scalim_cli.columns.switch import Native
+from scalim_cli.errors import RunError
+from scalim_cli.events.fallbacks import declined
+from scalim_cli.sources.registry import KINDS
+from tests.sources.support import exactly, request, rows_of
+
+
+def day(r):
+    return r.randint(1990, 2030), r.randint(1, 12), r.randint(1, 28)
+
+
+def clock(r):
+    return f"{r.randint(0, 23):02}:{r.randint(0, 59):02}" + r.choice(["", ":07", ":59"])
+
+
+def continental(text):
+    return text.translate(str.maketrans(".,", ",."))
+
+
+# Each with the type that may be declared for it.
+COLUMNS = {
+    "whole": (lambda r: str(r.randint(-50, 10 ** r.randint(1, 17))), "int"),
+    "digit": (lambda r: str(r.randint(0, 9)), "decimal"),
+    "price": (lambda r: f"{r.uniform(-9, 900):.2f}", "decimal"),
+    "mixed": (lambda r: str(round(r.uniform(1, 900), r.choice([None, 1, 2, 4]))), "float"),
+    "padded": (lambda r: f"{r.randint(1, 300) / 10:.{r.randint(1, 2)}f}", "decimal"),
+    "comma": (lambda r: continental(f"{r.uniform(1, 900):.2f}"), "decimal"),
+    "grouped": (lambda r: f"{r.uniform(-5000, 9e6):,.2f}", "decimal"),
+    "dotted": (lambda r: continental(f"{r.uniform(1, 9e4):,.2f}"), "float"),
+    "spaced": (lambda r: f"{r.randint(1, 9000):,}".replace(",", "\u00a0"), "int"),
+    "weight": (lambda r: f"{r.uniform(1, 90):.3f}", None),
+    "day": (lambda r: "{}-{:02}-{:02}".format(*day(r)), "date"),
+    "british": (lambda r: "{2:02}/{1:02}/{0}".format(*day(r)), "date"),
+    "american": (lambda r: "{1:02}/{2:02}/{0} ".format(*day(r)) + clock(r), "datetime"),
+    "german": (lambda r: "{2:02}.{1:02}.{0}".format(*day(r)), "datetime"),
+    "moment": (lambda r: "{}-{:02}-{:02}".format(*day(r)) + r.choice(" T") + clock(r), "datetime"),
+    "zoned": (lambda r: "{}-{:02}-{:02}T10:00:00Z".format(*day(r)), "datetime"),
+    "clock": (clock, "time"),
+    "flag": (lambda r: r.choice(["true", "FALSE", "True"]), "bool"),
+    "code": (lambda r: f"{r.randint(0, 20000):05}", "str"),
+    "money": (lambda r: f"${r.randint(1, 99)}.50", "decimal"),
+    "word": (lambda r: r.choice(["north", "Süd", "東", "a, b", 'say "hi"', "x;y", "summer"]), "str"),
+    "note": (lambda r: r.choice(["", "", "one\ntwo", "a\r\nb, c", " pad ", f"n{r.random()}"]), "str"),
+    "nothing": (lambda r: "", "int"),
+}
+ODD_CELLS = [
+    *(
+        "",
+        "",
+        " ",
+        "NA",
+        "n/a",
+        "-",
+        " 12 ",
+        "007",
+        "-0",
+        "-0.00",
+        "+5",
+        "1e5",
+        "0x1F",
+        "1,234",
+        "1.5",
+        "12 kg",
+    ),
+    *(
+        "9" * 19,
+        "9" * 45 + ".5",
+        "2024-02-30",
+        "0000-01-01",
+        "2024-01-01 24:00",
+        "1/2/2024",
+        "31/12/2024",
+        "١٢",
+    ),
+    *(
+        "Total",
+        "Total Fitness",
+        "all",
+        "Straße",
+        '="0045"',
+        "\u00a0x\u2003",
+        "a\0b",
+        "\ufeffa",
+        "8:30",
+        "(12)",
+    ),
+]
+ODD_LINES = ["", "  ", "note below", 'a "b', '"a"b', '"open', '5" pipe', ' "a,b"', '="1,5"']
+
+
+def awkward_file(r, names, delimiter):
+    oddity = r.choice([0, 0, 0.003, 0.02])
+    rows = [
+        [r.choice(ODD_CELLS) if r.random() < oddity else COLUMNS[name][0](r) for name in names]
+        for _ in range(r.choice([0, 1, 5, 40, 40, 90]))
+    ]
+    gappy = r.randrange(2 * len(names))
+    for row in rows:
+        if gappy < len(names) and r.random() < 0.3:
+            row[gappy] = r.choice(["", "", "NA"])
+    ending, quoting = (
+        r.choice(["\n", "\n", "\r\n", "\r"]),
+        r.choice([csv.QUOTE_MINIMAL] * 3 + [csv.QUOTE_ALL]),
+    )
+
+    def line(cells):
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter, quoting=quoting).writerow(cells)
+        return text.getvalue()[:-2]
+
+    lines = list(map(line, rows))
+    blanks = [""] * (len(names) - 1)
+    for _ in range(r.choice([0, 0, 1, 2])):
+        odd = [names, [name.upper() for name in names], names[::-1], ["", *blanks], ["Subtotal", *blanks]]
+        extra = [*map(line, odd), "", "", r.choice(ODD_LINES) + delimiter * r.choice([0, len(blanks)])]
+        lines.insert(r.choice([len(lines), r.randint(0, len(lines))]), r.choice(extra))
+    title = r.choice([[], [], ["Report", ""]])
+    return ending.join([*title, line(names), *lines]) + r.choice([ending, ending, ""])
+
+
+def outcome(asked):
+    try:
+        with closing(KINDS["csv"].open(asked)) as reader:
+            rows = exactly(rows_of(reader.read()))
+            return rows, dict(reader.columns), reader.row_count, list(map(str, asked.notices.drain()))
+    except RunError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "120"))))
+def test_both_readers_agree_on_awkward_files(tmp_path, seed):
+    r = random.Random(seed)
+    names, delimiter = r.sample(list(COLUMNS), r.randint(1, 5)), r.choice(",,,;\t|")
+    encoding, suffix = r.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]), r.choice(["", "", "", ".gz"])
+    for number in range(r.choice([1, 1, 1, 3])):
+        data = awkward_file(r, names, delimiter).encode(encoding) + b"\xff" * (r.random() < 0.02)
+        (tmp_path / f"{number}.csv{suffix}").write_bytes(gzip.compress(data) if suffix else data)
+    needed = r.sample(names, r.randint(1, len(names)))
+    declared = {name: COLUMNS[name][1] for name in needed if COLUMNS[name][1] and r.random() < 0.3}
+    choices = {
+        "null_values": ["NA", "-"],
+        "skip_footer": r.randint(0, 1),
+        "skip_rows": ["subtotal", "total *", "STRASSE"],
+        "trim": False,
+        "quote": r.choice(['"', "none"]),
+        "decimal": r.choice(".,"),
+        "date_format": r.choice(["%d/%m/%Y", "%m/%d/%Y %H:%M", "%Y%m%d"]),
+    }
+    params = {key: value for key, value in choices.items() if r.random() < 0.15}
+    params |= {"path": f"*.csv{suffix}", "encoding": encoding, "types": declared}
+    asked = request(tmp_path, [*needed, "absent"], optional=["absent"], **params)
+    native = replace(asked.detached(), native=Native(0, 0, r.choice([1, 3, 7, 30])))
+    assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(asked)
+    assert not list(tmp_path.glob("*.spool"))
+
+
+ORDINARY = [name for name in COLUMNS if name != "zoned"]
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_ordinary_cells_stay_in_arrow(tmp_path, is_declared):
+    r = random.Random(1)
+    with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        rows = ([COLUMNS[name][0](r) * (r.random() < 0.9) for name in ORDINARY] for _ in range(300))
+        csv.writer(file).writerows([ORDINARY, *rows, []])
+    types = {name: COLUMNS[name][1] for name in ORDINARY if is_declared and COLUMNS[name][1]}
+    asked = request(tmp_path, ORDINARY, path="a.csv", types=types)
+    before = declined()
+    with closing(
+        KINDS["csv"].open(replace(asked, native=Native(0, 0, 50), scratch=lambda: tmp_path))
+    ) as reader:
+        batches = list(reader.read())
+    assert declined() == before
+    assert len(batches) > 4
+    assert all(column.is_native for batch in batches for column in batch.columns.values())
+    assert exactly(rows_of(batches)) == outcome(asked)[0]
+
+
+def test_the_files_of_a_pattern_can_be_read_in_other_processes(tmp_path):
+    for number in range(2):
+        (tmp_path / f"{number}.csv").write_text(f"n\n{number}1\n{number}2\n".replace("\n0", "\n"))
+    asked = replace(request(tmp_path, "n", path="*.csv"), native=Native(0, 0, 1), scratch=lambda: tmp_path)
+    with closing(KINDS["csv"].open(asked)) as reader:
+        parts = pickle.loads(pickle.dumps(reader.parts()))
+    assert [(part.row_count, rows_of(part.read())) for part in parts] == [
+        (2, [(1,), (2,)]),
+        (2, [(11,), (12,)]),
+    ]
+
+
+def test_with_no_room_to_keep_the_cells_the_file_is_split_again(tmp_path):
+    (tmp_path / "a.csv").write_text("n\n1\n2\n3\n")
+    asked = request(tmp_path, "n", path="a.csv")
+    native = replace(asked, native=Native(0, 0, 1), scratch=lambda: tmp_path / "missing")
+    assert outcome(native)[0] == exactly([(1,), (2,), (3,)])
