@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from scalim_cli.columns.switch import native_path
 from scalim_cli.errors import RunError
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.registry import KINDS
@@ -11,7 +12,8 @@ from scalim_cli.sources.registry import KINDS
 
 def request(folder, columns, /, optional=(), declared=(), **params):
     needed = tuple(columns.split() if isinstance(columns, str) else columns)
-    return Request("data", params, folder, needed, frozenset(optional), (*needed, *declared))
+    native = native_path("auto")
+    return Request("data", params, folder, needed, frozenset(optional), (*needed, *declared), native=native)
 
 
 def rows_of(batches):

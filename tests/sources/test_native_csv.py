@@ -163,7 +163,7 @@ def test_both_readers_agree_on_awkward_files(tmp_path, seed):
     params |= {"path": f"*.csv{suffix}", "encoding": encoding, "types": declared}
     asked = request(tmp_path, [*needed, "absent"], optional=["absent"], **params)
     native = replace(asked.detached(), native=Native(0, 0, r.choice([1, 3, 7, 30])))
-    assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(asked)
+    assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(replace(asked, native=None))
     assert not list(tmp_path.glob("*.spool"))
 
 
@@ -186,7 +186,7 @@ def test_ordinary_cells_stay_in_arrow(tmp_path, is_declared):
     assert declined() == before
     assert len(batches) > 4
     assert all(column.is_native for batch in batches for column in batch.columns.values())
-    assert exactly(rows_of(batches)) == outcome(asked)[0]
+    assert exactly(rows_of(batches)) == outcome(replace(asked, native=None))[0]
 
 
 def test_the_files_of_a_pattern_can_be_read_in_other_processes(tmp_path):
