@@ -229,7 +229,8 @@ class Inference:
 
     def _oddity(self) -> Oddity | None:
         """Cells such as `n/a` do not count: three of them and one amount are still a column of amounts."""
-        mostly = max(_MOSTLY.values(), key=self._alike.__getitem__)
+        # Dates go first, since `28.01.1994` looks like a number too.
+        mostly = max(("dates", "numbers", "times"), key=self._alike.__getitem__)
         if not self._first or self._alike[mostly] * 2 < max(self._filled - self._alike["missing"], 1):
             return None
         return Oddity(*self._first_odd.get(mostly, self._first), mostly)

@@ -14,7 +14,7 @@ from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import DataFile
-from scalim_cli.sources.formats.csv import CsvFile
+from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.layout.grid import Block, Row
 from scalim_cli.sources.layout.header import find_header
 from scalim_cli.sources.records import Record, Wanted, as_records, with_unread

@@ -25,12 +25,9 @@ from scalim_cli.columns.switch import Native
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.sources.base import Reader, Request
-from scalim_cli.sources.formats.csv import CsvFile
-from scalim_cli.sources.inference.column_types import MOST_REMEMBERED, Inference
-from scalim_cli.sources.inference.conversion import Cells, Converter
-from scalim_cli.sources.layout.grid import Block
-from scalim_cli.sources.native.blocks import ArrowBlock, Prepare, screened_blocks
-from scalim_cli.sources.native.spellings import (
+from scalim_cli.sources.formats.csv_file import CsvFile
+from scalim_cli.sources.formats.native.blocks import ArrowBlock, Prepare, screened_blocks
+from scalim_cli.sources.formats.native.spellings import (
     Spelling,
     Texts,
     checked,
@@ -39,7 +36,10 @@ from scalim_cli.sources.native.spellings import (
     texts_of,
     witnesses,
 )
-from scalim_cli.sources.native.threads import ahead
+from scalim_cli.sources.formats.native.threads import ahead
+from scalim_cli.sources.inference.column_types import MOST_REMEMBERED, Inference
+from scalim_cli.sources.inference.conversion import Cells, Converter
+from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable, Survey, TableReader
 
 _SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. Such a file of a pattern is split sooner than threads start.

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from scalim_cli.columns.arrow import Declined
-from scalim_cli.sources.formats.csv import CsvFile
+from scalim_cli.sources.formats.csv_file import CsvFile
+from scalim_cli.sources.formats.native.texts import SPACES, as_bytes, byte_range, literal, matching, repeats
 from scalim_cli.sources.layout.grid import Row, unwrapped
 from scalim_cli.sources.layout.labels import STEMS, is_total_like
 from scalim_cli.sources.layout.rows import SkippedTexts, filler_texts
-from scalim_cli.sources.native.texts import SPACES, as_bytes, byte_range, literal, matching, repeats
 from scalim_cli.sources.params import TableOptions
 
 _LABEL_STEMS = "(?i)" + "|".join(

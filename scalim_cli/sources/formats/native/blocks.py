@@ -14,11 +14,11 @@ from scalim_cli.columns.arrow import Declined
 from scalim_cli.columns.switch import Native
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.sources.files import LONGEST_RECORD
-from scalim_cli.sources.formats.csv import CsvFile
+from scalim_cli.sources.formats.csv_file import CsvFile
+from scalim_cli.sources.formats.native.screen import Rows, Screen
+from scalim_cli.sources.formats.native.spellings import Texts
+from scalim_cli.sources.formats.native.threads import in_order
 from scalim_cli.sources.layout.grid import Block
-from scalim_cli.sources.native.screen import Rows, Screen
-from scalim_cli.sources.native.spellings import Texts
-from scalim_cli.sources.native.threads import in_order
 from scalim_cli.sources.table import FileTable
 
 _MOST_BYTES = 2 * 2**20  # In a chunk.

@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, decimals_of
+from scalim_cli.sources.formats.native.texts import SPACES, all_match, byte_range, content, matching, repeats
 from scalim_cli.sources.inference.column_types import ALIKE, CODE
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.inference.numbers import GROUP_MARKS, OTHER_MARK, Numbers
 from scalim_cli.sources.inference.parsers import CellParser
-from scalim_cli.sources.native.texts import SPACES, all_match, byte_range, content, matching, repeats
 from scalim_cli.sources.params import TableOptions
 
 _DIGITS = 18  # So many fit a 64-bit integer, and twice as many a decimal.
