@@ -163,7 +163,9 @@ def test_both_readers_agree_on_awkward_files(tmp_path, seed):
     params |= {"path": f"*.csv{suffix}", "encoding": encoding, "types": declared}
     asked = request(tmp_path, [*needed, "absent"], optional=["absent"], **params)
     native = replace(asked.detached(), native=Native(0, 0, r.choice([1, 3, 7, 30])))
-    assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(replace(asked, native=None))
+    assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(
+        replace(asked, native=None)
+    )
     assert not list(tmp_path.glob("*.spool"))
 
 
