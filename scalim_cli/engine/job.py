@@ -49,7 +49,9 @@ class Job:
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return (self.demand.main, *self.plan.sources.values())
+        """Those that have a loader, so the parts of a union or a pair in its place."""
+        wholes = (self.demand.main, *self.plan.sources.values())
+        return tuple(source for whole in wholes for source in whole.loaded())
 
     def kind(self, source: Source) -> SourceKind | None:
         """None if the source's loader is a function."""
@@ -61,7 +63,7 @@ class Job:
         return kind.open(request)
 
     def settings(self, source: Source) -> SourcePolicy:
-        return self.policy.of_source(source.id)
+        return self.policy.of_source(source.id.partition(".")[0])
 
     def retry(self, source: Source) -> Retry:
         return self.settings(source).loader_retry or self.policy.loader_retry
@@ -74,11 +76,12 @@ class Job:
     def needed_variables(self) -> dict[str, Location]:
         written = {output.resource for output in self.demand.outputs}
         resources = [item for item in self.demand.resources if item.id in written]
-        return variables_used([_needed_parts(self.plan), self.sources, resources])
+        return variables_used([_needed_parts(self.plan), resources])
 
 
 def _needed_parts(plan: Plan) -> list[object]:
-    return [*map(plan.demand.fields.__getitem__, plan.fields), plan.demand.outputs, plan.demand.checks]
+    demand, fields = plan.demand, map(plan.demand.fields.__getitem__, plan.fields)
+    return [*fields, demand.outputs, demand.checks, demand.main, *plan.sources.values()]
 
 
 def prepare(

@@ -17,6 +17,7 @@ from scalim_cli.events import Hub
 from scalim_cli.events.payloads import LoaderRetry
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.formulas import Directive, fill
+from scalim_cli.ir.plan_node import EVERY, UNREAD
 from scalim_cli.ir.sources import Source
 from scalim_cli.planner.sub_plans import columns_for, declared_fields
 from scalim_cli.policy import Retry
@@ -61,17 +62,18 @@ def request_for(job: Job, source: Source, scope: Scope) -> Request:
     demand, fields = job.demand, job.plan.scans(source.id)[0].fields
     declared = list(columns_for(demand, source, declared_fields(demand, source)))
     for step in reversed(source.prepare):
-        declared = list(dict.fromkeys(step.needs(declared)))
-    needed = (
-        {item.id: item.optional for item in fields} if source.prepare else columns_for(demand, source, fields)
-    )
+        declared = [name for name in dict.fromkeys(step.needs(declared)) if name != EVERY]
+    if source.prepare or source.is_part:
+        needed = {item.id: item.optional for item in fields if item.id != EVERY}
+    else:
+        needed = columns_for(demand, source, fields)
     return Request(
         source.id,
         params_of(source, scope),
         Path(demand.folder),
         needed=tuple(needed),
         optional=frozenset(name for name, optional in needed.items() if optional),
-        declared=tuple(declared),
+        declared=tuple(name.removeprefix(UNREAD) for name in declared),
         at=source.loader.at,
         key=tuple(name for name in source.key if name in needed),
     )
@@ -86,7 +88,8 @@ def run_request(run: Run, source: Source) -> Request:
 
 
 def _requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[SourceKind, Request]]:
-    return ((kind, request_for(job, source, scope)) for source in sources if (kind := job.kind(source)))
+    loaded = (source for whole in sources for source in whole.loaded())
+    return ((kind, request_for(job, source, scope)) for source in loaded if (kind := job.kind(source)))
 
 
 def reads_file(job: Job, scope: Scope, path: Path) -> bool:

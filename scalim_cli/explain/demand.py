@@ -12,6 +12,7 @@ from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Call, Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Metric, Output, PostField, Rank
+from scalim_cli.ir.plan_node import EVERY, UNREAD
 from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, Source, SourceField
 from scalim_cli.planner import Hop, Plan
 from scalim_cli.planner.nodes import Compute, Lookup, Scan
@@ -60,8 +61,32 @@ def _source_data(plan: Plan, source: Source) -> dict[str, Any]:
 def prepare_text(plan: Plan, source_id: str) -> Iterator[tuple[str, str]]:
     """The name and detail of each node of a source's sub-plan, in running order."""
     for node in list(plan.scans(source_id)[-1].walk())[:-1]:
-        detail = ", ".join(_ids(node.fields)) if isinstance(node, Scan) else node.detail()
+        detail = node.detail()
+        if isinstance(node, Scan):
+            names = (name for name in _ids(node.fields) if not name.startswith(UNREAD))
+            detail = ", ".join("every other column" if name == EVERY else name for name in names)
+            if (part := plan.source(node.source)).is_part:
+                detail = f"{part.id} ({_origin_text(part)}): {detail}"
         yield type(node).__name__, mask_passwords(" ".join(detail.split()))
+
+
+def _origin_text(source: Source) -> str:
+    path = dump(source.params.get("path")) if source.loader.builtin else None
+    return source.loader.text + (f" {path}" if isinstance(path, str) else "")
+
+
+def _source_vertices(source: Source) -> Iterator[Vertex]:
+    """A source's parts or its loader, and each step after the one before. The last has the source's id."""
+    needs = tuple(f"source:{part.id}" for part in source.parts)
+    for part in source.parts:
+        yield from _source_vertices(part)
+    stages = [] if source.parts else [_origin_text(source)]
+    for step in source.prepare:
+        stages.append(mask_passwords(" ".join([type(step).__name__, *step.detail().split()])))
+    for number, detail in enumerate(stages, 1):
+        name = source.id if number == len(stages) else f"{source.id} ({number})"
+        yield Vertex("source", name, detail, needs)
+        needs = (f"source:{name}",)
 
 
 def _hop_data(plan: Plan, hop: Hop, numbers: dict[str, int]) -> dict[str, Any]:
@@ -188,8 +213,7 @@ def _full_graph(demand: Demand) -> Graph:
         return [f"variable:vars.{name}" for name in names]
 
     for source in (demand.main, *demand.sources.values()):
-        path = dump(source.params.get("path")) if source.loader.builtin else None
-        add("source", source.id, source.loader.text + (f" {path}" if isinstance(path, str) else ""), [])
+        graph |= {f"source:{vertex.name}": vertex for vertex in _source_vertices(source)}
     for name, item in demand.fields.items():
         needs = [f"field:{need}" for need in item.needs] + variables(item)
         if isinstance(item, SourceField):

@@ -13,7 +13,7 @@ from scalim_cli.expr.usage import calculated_with, compared_with_literals, paire
 from scalim_cli.ir.demand import Demand, checks_of
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.metrics import METRICS
-from scalim_cli.ir.outputs import Output, Rank, Window
+from scalim_cli.ir.outputs import Aggregate, Output, Rank, Window
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.values.casts import clock_shape, read_duration, read_iso, read_time
 from scalim_cli.values.types import NONE, kind_name
@@ -43,19 +43,7 @@ def _check_output(demand: Demand, output: Output, row: ColumnUses) -> None:
     row.keyed(output.sheet_by, f"the sheet of {user}")
     table = row
     if aggregate := output.aggregate:
-        row.keyed(aggregate.group_by, user)
-        for metric in aggregate.metrics:
-            if METRICS[metric.kind].compares_keys:
-                row.keyed(metric.fields, f"{metric.id!r} of {user}")
-            if METRICS[metric.kind].calculates:
-                row.calculated(metric.fields, f"{metric.id!r} of {user}")
-        table = ColumnUses(
-            row.variables, {name: row.info[name] for name in aggregate.group_by if name in row.info}
-        )
-        table.derive(item for item in aggregate.post if isinstance(item, DerivedField))
-        for item in aggregate.post:
-            if isinstance(item, Rank | Window):
-                table.calculated(set(item.needs) - set(item.partition_by), f"{item.id!r} of {user}")
+        table = check_aggregate(aggregate, row, user)
     else:
         row.keyed(output.gathered_by, f"the subtotals of {user}")
         for totals in (output.totals, output.subtotals):
@@ -65,6 +53,24 @@ def _check_output(demand: Demand, output: Output, row: ColumnUses) -> None:
     tests += [line.where for line in output.lines]
     for expression in (output.having, *tests, *(check.each for check in checks_of(demand, output))):
         table.expression(expression, user, is_condition=True)
+
+
+def check_aggregate(aggregate: Aggregate, row: ColumnUses, user: str) -> ColumnUses:
+    """Returns what is known of the groups' columns."""
+    row.keyed(aggregate.group_by, user)
+    for metric in aggregate.metrics:
+        if METRICS[metric.kind].compares_keys:
+            row.keyed(metric.fields, f"{metric.id!r} of {user}")
+        if METRICS[metric.kind].calculates:
+            row.calculated(metric.fields, f"{metric.id!r} of {user}")
+    table = ColumnUses(
+        row.variables, {name: row.info[name] for name in aggregate.group_by if name in row.info}
+    )
+    table.derive(item for item in aggregate.post if isinstance(item, DerivedField))
+    for item in aggregate.post:
+        if isinstance(item, Rank | Window):
+            table.calculated(set(item.needs) - set(item.partition_by), f"{item.id!r} of {user}")
+    return table
 
 
 class ColumnUses:

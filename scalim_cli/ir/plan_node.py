@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from scalim_cli.errors import NOWHERE, Location
+
+ORIGINS = ("$file", "$sheet", "$row")  # Columns that say where a row came from.
+# Among the columns that a step needs: all that the source has, and the start of the name of one to leave out.
+EVERY, UNREAD = "$every", "$unread "
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +28,10 @@ class PlanNode:
         """As a step: whether it makes any difference to the `wanted` columns. If not, it is not run."""
         return True
 
+    def narrowed(self, wanted: Sequence[str], required: Sequence[str]) -> Self:
+        """As a step: the node that yields the `wanted` columns, of which the `required` must exist."""
+        return self
+
     def detail(self) -> str:
         """As a step: what `plan-dump` says after its name."""
         return ""
@@ -38,6 +47,18 @@ class PlanNode:
         if self is after:
             return []
         return [*self.inputs[0].chain(after), self] if self.inputs else [self]
+
+
+@dataclass(frozen=True, slots=True)
+class Reshape(PlanNode):
+    """A step that passes on only the columns that it makes. Planning tells it which are asked for."""
+
+    source: str = field(kw_only=True)
+    wanted: tuple[str, ...] = field(default=(), kw_only=True)
+    required: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def narrowed(self, wanted: Sequence[str], required: Sequence[str]) -> Self:
+        return replace(self, wanted=tuple(wanted), required=tuple(required))
 
 
 def stacked(first: PlanNode, nodes: Iterable[PlanNode]) -> PlanNode:

@@ -40,7 +40,7 @@ def secrets_of(file: Demand | Stream | Workflow) -> Secrets:
     if isinstance(file, Workflow):  # Every run sees the caller's variables, so one demand's word counts.
         return reduce(Secrets.__or__, map(secrets_of, file.demands.values()), Secrets())
     if isinstance(file, Demand):
-        templates = [source.params for source in (file.main, *file.sources.values())]
+        templates = [part.params for source in (file.main, *file.sources.values()) for part in source.walk()]
     else:
         templates = [item.args for step in file.steps for item in (step, step.wrapped) if item]
     passwords = tuple(under_secret_keys(templates))

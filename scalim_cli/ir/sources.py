@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Call, Directive, Expression, Reference, Template, directives, place
-from scalim_cli.ir.plan_node import PlanNode
+from scalim_cli.ir.plan_node import PlanNode, Reshape
 
 RowPath = tuple[str | int, ...]
 Counted = Literal["once", "each_row"]
@@ -78,6 +79,33 @@ class Source:
     at: Location = place()
 
     @property
+    def parts(self) -> tuple[Source, ...]:
+        """The sources that it is made of, in place of a loader."""
+        return next((step.parts for step in self.prepare[:1] if isinstance(step, Combine)), ())
+
+    @property
+    def is_part(self) -> bool:
+        """A part's id is that of the whole, a dot and its place, as in `main.left` or `main.2`."""
+        return "." in self.id
+
+    def walk(self) -> Iterator[Source]:
+        """Itself, and its parts at any depth."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def loaded(self) -> Iterator[Source]:
+        """Those of `walk` that have a loader."""
+        return (source for source in self.walk() if not source.parts)
+
+    def with_loaded(self, change: Callable[[Source], Source]) -> Source:
+        """The source with each of `loaded` changed."""
+        if not (self.prepare and isinstance(step := self.prepare[0], Combine)):
+            return change(self)
+        parts = tuple(part.with_loaded(change) for part in step.parts)
+        return replace(self, prepare=(replace(step, parts=parts), *self.prepare[1:]))
+
+    @property
     def binding(self) -> Directive | None:
         """The `$keys` or `$rows` directive of its params, if it has one."""
         return next((item for item in directives(self.params) if item.kind != "init_var"), None)
@@ -86,6 +114,17 @@ class Source:
     def takes_rows(self) -> bool:
         binding = self.binding
         return binding is not None and binding.kind == "rows"
+
+
+@dataclass(frozen=True, slots=True)
+class Combine(Reshape):
+    """The first step of a source that is made of others. Planning turns its `parts` into its inputs."""
+
+    parts: tuple[Source, ...]
+
+    def asks(self, place: int) -> tuple[Sequence[str], Sequence[str]]:
+        """The columns that are wanted of one part, and those of them that it must have."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, slots=True)

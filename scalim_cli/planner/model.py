@@ -25,7 +25,8 @@ class Plan:
     fusion_groups: tuple[tuple[str, ...], ...] = ()
 
     def source(self, name: str) -> Source:
-        return self.sources.get(name, self.demand.main)
+        whole = self.sources.get(name.partition(".")[0], self.demand.main)
+        return next((source for source in whole.walk() if source.id == name), whole)
 
     @property
     def main_chain(self) -> list[PlanNode]:

@@ -21,6 +21,7 @@ class Scan(PlanNode):
 
     source: str
     fields: tuple[SourceField, ...]
+    is_surveyed: bool = False  # The steps above it must know which columns the source has.
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from scalim_cli.ir.demand import Demand
-from scalim_cli.ir.plan_node import PlanNode, stacked
-from scalim_cli.ir.sources import ProjectFields, Source, SourceField
+from scalim_cli.ir.plan_node import EVERY, UNREAD, PlanNode, stacked
+from scalim_cli.ir.sources import Combine, ProjectFields, Source, SourceField
 from scalim_cli.planner.nodes import Scan
 
 
@@ -31,19 +32,33 @@ def columns_for(demand: Demand, source: Source, fields: Iterable[SourceField]) -
 
 
 def plan_scan(demand: Demand, source: Source, fields: Iterable[SourceField]) -> Scan:
-    """The scan of a source's fields, over a sub-plan if it has steps. Unneeded steps are left out."""
+    """The scan of a source's fields, over a sub-plan if it has steps."""
     fields = tuple(fields)
     if not source.prepare:
         return Scan(source.id, fields)
     columns = columns_for(demand, source, fields)
-    wanted: Sequence[str] = list(columns)
     required = [name for name, optional in columns.items() if not optional]
+    return Scan(source.id, fields, inputs=(_sub_plan(source, list(columns), required),))
+
+
+def _sub_plan(source: Source, wanted: Sequence[str], required: Sequence[str]) -> PlanNode:
+    """The tree that yields the `wanted` columns of a source. Unneeded steps are left out."""
     steps: list[PlanNode] = []
     for step in reversed(source.prepare):
-        if step.serves(wanted):
-            steps.insert(0, step)
-            wanted, required = list(dict.fromkeys(step.needs(wanted))), list(step.needs(required))
+        if not step.serves(wanted):
+            continue
+        step = step.narrowed(wanted, required)
+        if isinstance(step, Combine):
+            inputs = (_sub_plan(part, *step.asks(place)) for place, part in enumerate(step.parts))
+            return stacked(replace(step, inputs=tuple(inputs), parts=()), steps)
+        steps.insert(0, step)
+        wanted, required = list(dict.fromkeys(step.needs(wanted))), list(step.needs(required))
     read = (
-        SourceField(name, source.id, (name,), optional=name not in required, at=source.at) for name in wanted
+        SourceField(name, source.id, (name,), optional=name not in required or _is_mark(name), at=source.at)
+        for name in wanted
     )
-    return Scan(source.id, fields, inputs=(stacked(Scan(source.id, tuple(read)), steps),))
+    return stacked(Scan(source.id, tuple(read), is_surveyed=source.is_part or EVERY in wanted), steps)
+
+
+def _is_mark(name: str) -> bool:
+    return name == EVERY or name.startswith(UNREAD)

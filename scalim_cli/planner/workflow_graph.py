@@ -11,6 +11,7 @@ from scalim_cli.errors import ConfigError, did_you_mean, listed, near_names
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Resource, ResourceId
+from scalim_cli.ir.plan_node import EVERY, UNREAD
 from scalim_cli.ir.workflow import RunSpec, Workflow
 from scalim_cli.planner import Plan, build_plan
 from scalim_cli.planner.write_order import Write
@@ -77,7 +78,10 @@ def plan_runs(workflow: Workflow, policy: Policy) -> dict[str, RunPlan]:
         planned[name] = RunPlan(spec, settings, shared[key], fields)
         if spec.main_rows_from:
             read = (str(item.path[0]) for item in shared[key].scans(shared[key].demand.main.id)[0].fields)
-            wanted.setdefault(spec.main_rows_from, {}).update(dict.fromkeys(read))
+            taken = dict.fromkeys(read)
+            if EVERY in taken:
+                taken = dict.fromkeys(demands[specs[spec.main_rows_from].demand].fields)
+            wanted.setdefault(spec.main_rows_from, {}).update(taken)
     return {name: planned[name] for name in specs}
 
 
@@ -94,8 +98,14 @@ def unreadable_fields(plans: dict[str, RunPlan]) -> Iterator[ConfigError]:
     for name, consumer in plans.items():
         producer = plans.get(consumer.spec.main_rows_from or "")
         offered = producer.plan.demand.fields if producer else {}
-        for item in consumer.plan.scans(consumer.plan.demand.main.id)[0].fields if producer else ():
-            if (column := item.path[0]) not in offered:
+        main = consumer.plan.demand.main
+        if producer and main.parts:
+            message = f"run {name!r} has `main_rows_from`, but its main source is a {main.loader.text}"
+            hint = "read the other run's rows as one input, through a file or a book"
+            yield ConfigError(message, at=main.loader.at, hint=hint, code="conflicting_keys")
+            continue
+        for item in consumer.plan.scans(main.id)[0].fields if producer else ():
+            if (column := item.path[0]) not in offered and not item.id.startswith((EVERY, UNREAD)):
                 close = near_names(str(column), offered)
                 yield ConfigError(
                     f"run {name!r} reads {column!r}, which is not a main, lookup or derived field of run "

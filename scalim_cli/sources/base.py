@@ -42,6 +42,7 @@ class Request:
     notices: Notices = field(default_factory=Notices, compare=False, repr=False)  # For the run's summary.
     key: tuple[str, ...] = ()  # The needed columns that identify a lookup's row.
     snapshots: Snapshots | None = field(default=None, compare=False, repr=False)  # The run's.
+    stands_for: Path | None = None  # The file that the YAML names, if a staged copy is read instead.
     native: Native | None = field(default=None, compare=False, repr=False)  # None: columns stay in lists.
     scratch: Callable[[], Path] | None = field(default=None, compare=False, repr=False)  # The run's folder.
 
@@ -68,6 +69,11 @@ def batch_of(size: int, lists: Mapping[str, list[Any]]) -> Batch:
     return Batch(range(size), columns={name: Column(values) for name, values in lists.items()})
 
 
+def origin_info(name: str) -> ColumnInfo:
+    """What is known of `$file`, `$sheet` or `$row`."""
+    return ColumnInfo(frozenset({int if name == "$row" else str}))
+
+
 class RespeltBatch(Batch):
     """Rows that were fetched for keys which they spell another way, as `AB` may be for `ab`."""
 
@@ -91,6 +97,10 @@ class Reader(ABC):
     def batches(self, size: int) -> Iterator[Batch]:
         """Every row, in batches of exactly `size`, but for the last."""
         return resized(self.read(), size)
+
+    def names(self) -> Collection[str] | None:
+        """Every column that any of its files has, needed or not, if it can tell. Ask before `read`."""
+        return None
 
     def fetch(self, keys: Sequence[Any]) -> Iterator[Batch]:
         """The rows for these keys. Only a source that takes `$keys` offers it; threads may share it."""

@@ -268,3 +268,9 @@ def _no_match(request: Request) -> RunError:
         hint = did_you_mean(close, "a path starts at the folder of the YAML file")
     message = f"no file matches {shown_path(path)!r}, the `path` of source {request.source_id!r}"
     return RunError(message, at=request.at, hint=hint, code="missing_file")
+
+
+def file_label(request: Request, file: DataFile) -> str:
+    """A row's `$file`: the path from the YAML file's folder, which is the same wherever the run starts."""
+    path = request.stands_for or file.path
+    return (path.relative_to(request.folder) if path.is_relative_to(request.folder) else path).as_posix()

@@ -72,19 +72,23 @@ KINDS: Kinds = {
         "formats.csv",
         (*p.TABLE, p.PATH, p.ENCODING, p.DELIMITER, p.QUOTE, p.SAME_START),
         suffixes=(".csv", ".tsv", ".tab", ".txt", ".psv"),
+        origins=("$file", "$row"),
     ),
     "xlsx": SourceKind(
         "formats.xlsx",
         (*p.TABLE, p.PATH, p.SHEET),
         suffixes=(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
-        origins=("$sheet",),
+        origins=("$file", "$sheet", "$row"),
     ),
     "jsonl": SourceKind(
         "formats.jsonl",
         (p.PATH, p.ENCODING, p.TYPES, p.SAME_START, p.NULL_VALUES, p.DATE_FORMAT),
         suffixes=(".jsonl", ".ndjson", ".json"),
+        origins=("$file", "$row"),
     ),
-    "parquet": SourceKind("formats.parquet", (p.PATH, p.TYPES), suffixes=(".parquet", ".pq")),
+    "parquet": SourceKind(
+        "formats.parquet", (p.PATH, p.TYPES), suffixes=(".parquet", ".pq"), origins=("$file", "$row")
+    ),
     "sql": SourceKind(
         "sql",
         (p.URL, p.URL_ENV, p.QUERY, p.QUERY_FILE, p.BIND, p.TYPES),
@@ -107,5 +111,5 @@ def kind_for(path: str) -> str | None:
 
 def have_variables(sources: Iterable[Source]) -> bool:
     """Whether some variables are known only once the params of these sources are filled in."""
-    kinds = (KINDS.get(source.loader.builtin or "") for source in sources)
+    kinds = (KINDS.get(source.loader.builtin or "") for whole in sources for source in whole.walk())
     return any(kind and kind.has_variables for kind in kinds)

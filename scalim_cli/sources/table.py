@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -12,8 +13,9 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo, Twins
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names
-from scalim_cli.sources.base import Reader, Request, batch_of
+from scalim_cli.sources.base import Reader, Request, batch_of, origin_info
 from scalim_cli.sources.declared import DeclaredTypes
+from scalim_cli.sources.files import file_label
 from scalim_cli.sources.inference.column_types import Fractions, Inference, find_twins
 from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter, InDoubt
 from scalim_cli.sources.layout.grid import Block, Grid, Row
@@ -23,9 +25,17 @@ from scalim_cli.sources.params import TableOptions, table_options
 
 _REMEMBERED_TEXTS = 40_000  # Shared among a source's columns.
 
-# Columns that no file holds, such as `$sheet`, each with what gives its text for a grid.
-Origins = Mapping[str, Callable[[Any], str]]
+# Columns that no file holds, such as `$sheet`, each with what gives its values for a grid and some lines.
+Origins = Mapping[str, Callable[[Any, Sequence[int]], list[Any]]]
 _NO_ORIGINS: Origins = {}
+
+
+def _files(request: Request, grid: Any, lines: Sequence[int]) -> list[str]:
+    return [file_label(request, grid.file)] * len(lines)
+
+
+def _lines(grid: Grid, lines: Sequence[int]) -> list[int]:
+    return list(lines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +84,9 @@ class TableReader(Reader):
         counts = [table.row_count for table in tables if table.row_count is not None]
         self.row_count = sum(counts) if counts else None
 
+    def names(self) -> list[str]:
+        return [name for table in self.tables for name in table.header.cells]
+
     def read(self) -> Iterator[Batch]:
         return (self.convert(table, block) for table in self.tables for block in table.blocks())
 
@@ -88,7 +101,7 @@ class TableReader(Reader):
         return batch_of(len(block.lines), lists)
 
     def origin(self, name: str, table: FileTable, lines: Sequence[int]) -> list[Any]:
-        return [self._origins[name](table.grid)] * len(lines)
+        return self._origins[name](table.grid, lines)
 
     def with_converters(self, converters: Mapping[str, Converter]) -> TableReader:
         return TableReader(self.tables, self.columns, converters, self._origins)
@@ -145,6 +158,7 @@ def open_table(
     origins: Origins = _NO_ORIGINS,
     survey: Survey = _IN_LISTS,
 ) -> TableReader:
+    origins = {"$file": partial(_files, request.detached()), "$row": _lines, **origins}
     held = replace(
         request,
         needed=tuple(name for name in request.needed if name not in origins),
@@ -166,7 +180,7 @@ def open_table(
             for _ in reader.read():
                 pass
     tables, infos, converters = _settled(held, options, tables, "," in by_delimiter, survey)
-    columns = {name: infos.get(name, ColumnInfo(frozenset({str}))) for name in request.needed}
+    columns = {name: infos.get(name) or origin_info(name) for name in request.needed}
     return TableReader(tables, columns, converters, origins)
 
 

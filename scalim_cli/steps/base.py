@@ -13,6 +13,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.plan_node import PlanNode
+from scalim_cli.sources.params import TableOptions
 
 N = TypeVar("N", bound=PlanNode)
 
@@ -33,6 +34,10 @@ class Operator:
         for batch in chain(*inputs):
             yield from filter(None, self.push(batch))
         yield from filter(None, self.finish())
+
+    def columns(self) -> Mapping[str, ColumnInfo]:
+        """In a sub-plan: each column that goes out, with what is known of it."""
+        raise NotImplementedError
 
     def whole(self, table: Batch) -> Batch:
         """Its rows for an input that is all in one batch. Only what may follow an aggregate offers this."""
@@ -63,6 +68,7 @@ class StepContext(NamedTuple):
     columns: Mapping[str, ColumnInfo]  # What is known of the columns that come in.
     scratch: Callable[[], Path]  # A place for a `Spool`.
     calculation: Callable[[Expression, str, str], Calculation]  # Given an id, and a label for messages.
+    spelling: TableOptions  # How the source writes dates and numbers.
 
 
 class StepOperator(Operator, Generic[N]):
@@ -80,5 +86,5 @@ class StepOperator(Operator, Generic[N]):
         raise NotImplementedError
 
     def columns(self) -> Mapping[str, ColumnInfo]:
-        """What is known of the columns that go out. A step must leave out those whose values it changes."""
+        """A step must give a fresh `ColumnInfo` to each column that it adds, or whose values it changes."""
         return self.context.columns

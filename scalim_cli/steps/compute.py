@@ -11,7 +11,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.expr.usage import passed_through
 from scalim_cli.guards.column_uses import ColumnUses
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.ir.plan_node import PlanNode
+from scalim_cli.ir.plan_node import EVERY, PlanNode
 from scalim_cli.ir.sources import DerivedField
 from scalim_cli.steps.base import StepContext, StepOperator, StepText
 
@@ -35,7 +35,7 @@ class SetColumn(PlanNode):
         return (*(name for name in wanted if name != self.name), *self.formula.needs)
 
     def serves(self, wanted: Sequence[str]) -> bool:
-        return self.name in wanted
+        return self.name in wanted or EVERY in wanted
 
     def detail(self) -> str:
         return f"{self.name} = {self.formula.text}"
@@ -58,11 +58,9 @@ class SetColumnOperator(StepOperator[SetColumn]):
     def columns(self) -> Mapping[str, ColumnInfo]:
         node, known = self.node, self.context.columns
         ColumnUses(self.context.variables, known).expression(node.formula, node.label)
-        others = {name: info for name, info in known.items() if name != node.name}
         passed = [known[name] for name in passed_through(node.formula.text) if name in known]
-        if not passed:
-            return others
-        return others | {node.name: replace(max(passed, key=lambda info: bool(info.oddity)), types=None)}
+        info = max(passed, key=lambda info: bool(info.oddity), default=ColumnInfo())
+        return {**known, node.name: replace(info, types=None, instead=None)}
 
     def push(self, batch: Batch) -> list[Batch]:
         batch.put(self.node.name, self._formula.column(batch))

@@ -81,8 +81,8 @@ def for_loaders(waiting: PreparedRun, fact_of: FactOf, copy_of: Callable[[str], 
 
     plan = replace(
         job.plan,
-        demand=replace(job.demand, main=redirected(job.demand.main)),
-        sources=FrozenMap({name: redirected(source) for name, source in job.plan.sources.items()}),
+        demand=replace(job.demand, main=job.demand.main.with_loaded(redirected)),
+        sources=FrozenMap({name: item.with_loaded(redirected) for name, item in job.plan.sources.items()}),
     )
     variables = {**final, **{stand_in: copied[name] for name, stand_in in stand_ins.items()}}
     return replace(node, job=replace(job, plan=plan), scope=node.scope._replace(variables=variables))

@@ -100,8 +100,9 @@ class Inputs:
     def redirected(self, request: Request, resource: Resource, policy: WaitPolicy, hub: Hub) -> Request:
         """The request, pointed at a copy of the staged rows."""
         path = self._copy(resource, policy, hub, guarded=False)
+        final = request.folder / os.path.expanduser(request.params["path"])
         known = {"encoding": resource.encoding, "delimiter": resource.delimiter}
-        return replace(request, params={**known, **request.params, "path": str(path)})
+        return replace(request, params={**known, **request.params, "path": str(path)}, stands_for=final)
 
     def for_python(self, final: str, policy: WaitPolicy, hub: Hub) -> str:
         """A copy of the file as it will be published or, while that is incomplete, a path that cannot open.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,12 @@ class TypedRows(Reader):
         self._pieces = pieces
         self._request = request
         self._origin = origin
+
+    def names(self) -> list[str]:
+        rest = iter(self._pieces)
+        first = list(islice(rest, 1))
+        self._pieces = chain(first, rest)
+        return [name for batch in first for name in batch.columns]
 
     def read(self) -> Iterator[Batch]:
         for batch in self._pieces:

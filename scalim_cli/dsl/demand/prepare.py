@@ -1,40 +1,40 @@
-"""A source's `prepare` list, whose steps read their own entries."""
+"""A source's `prepare` list, and the `union` or `pair` that comes before it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from operator import getitem
 from typing import Any
 
-from scalim_cli.dsl.scope import FieldScope
+from scalim_cli.dsl.demand.aggregates import read_aggregate
+from scalim_cli.dsl.demand.sources import COMBINATIONS, read_origin
+from scalim_cli.dsl.scope import FieldScope, OpenFields
 from scalim_cli.dsl.yaml.nodes import Node
-from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.formulas import Expression, FrozenMap
 from scalim_cli.ir.plan_node import PlanNode
-from scalim_cli.ir.sources import Source
+from scalim_cli.ir.sources import DerivedField, Source
+from scalim_cli.planner.reshaping import SIDE, Distinct, Pair, Rollup, Union
 from scalim_cli.steps.base import StepText
 from scalim_cli.steps.registry import STEPS
 
 MAX_STEPS = 100
 
 
-class _Columns(FieldScope):
-    """A scope whose names are a source's columns, which only a run can check."""
-
-    def _check_fields(self, node: Node, offsets: Mapping[str, int]) -> None:
-        pass
-
-
 def prepared(source: Source, node: Node, fields: FieldScope) -> Source:
-    """The source with its steps."""
-    scope = _Columns(fields.faults, {}, fields.variables)
+    """The source with its steps. Their names are its columns, which only a run can check."""
+    scope = FieldScope(fields.faults, OpenFields({}, {}), fields.variables)
     steps: list[PlanNode] = []
+    if source.loader.text in COMBINATIONS:
+        with fields.faults:
+            body = node[source.loader.text]
+            read = _union if source.loader.text == "union" else _pair
+            steps.append(replace(read(body, source.id, scope), at=body.key_at))
     for entry in node.items("prepare"):
         with fields.faults:
-            body = entry[key := entry.one_of(*STEPS)]
-            text = StepText(body.plain(), source.id, body.key_at, partial(_expression, scope, body))
-            steps += (replace(step, at=body.key_at) for step in STEPS[key].read(text))
+            body = entry[key := entry.one_of(*STEPS, "aggregate", "distinct")]
+            steps += (replace(step, at=body.key_at) for step in _steps(key, body, source.id, scope))
     if len(steps) > MAX_STEPS:
         message = f"has {len(steps)} steps, counting each calculated column; the limit is {MAX_STEPS}"
         hint = "calculate the rest as derived fields"
@@ -46,5 +46,44 @@ def prepared(source: Source, node: Node, fields: FieldScope) -> Source:
     return replace(source, prepare=tuple(steps))
 
 
+def _steps(key: str, body: Node, source: str, scope: FieldScope) -> Sequence[PlanNode]:
+    if key == "aggregate":
+        return [_rollup(body, source, scope)]
+    if key == "distinct":
+        return [Distinct(tuple(dict.fromkeys(scope.field_ids(body, "by"))), scope.sort_keys(body), source)]
+    return STEPS[key].read(StepText(body.plain(), source, body.key_at, partial(_expression, scope, body)))
+
+
 def _expression(scope: FieldScope, body: Node, *keys: Any) -> Expression:
     return scope.expression(reduce(getitem, keys, body))
+
+
+def _rollup(body: Node, source: str, scope: FieldScope) -> Rollup:
+    spec = read_aggregate(body, scope).aggregate
+    assert spec
+    for entry in body.entries("fields").values():
+        for key in filter(entry.get, ("name", "format", "width", "total", "counted")):
+            message = f"a step makes columns, which have no `{key}`"
+            hint = "put it on the field that reads this column, under the source's `fields`"
+            scope.faults.add(entry[key].key_fault(message, hint, code="conflicting_keys"))
+    orders = {item.id: item.order for item in spec.post if isinstance(item, DerivedField) and item.order}
+    return Rollup(spec, FrozenMap(orders), source=source)
+
+
+def _part(node: Node, name: str, scope: FieldScope) -> Source:
+    return prepared(Source(name, *read_origin(node, scope.faults), at=node.at), node, scope)
+
+
+def _union(body: Node, source: str, scope: FieldScope) -> Union:
+    parts = (_part(node, f"{source}.{number}", scope) for number, node in enumerate(body.value, 1))
+    return Union(tuple(parts), source=source)
+
+
+def _pair(body: Node, source: str, scope: FieldScope) -> Pair:
+    parts = tuple(_part(body[side], f"{source}.{side}", scope) for side in ("left", "right"))
+    on = body["on"].plain()
+    names = on if isinstance(on, dict) else {name: name for name in ([on] if isinstance(on, str) else on)}
+    if SIDE in names:
+        hint = "copy it to another name with a `compute` step in each input, and pair on that"
+        raise body["on"].fault(f"a pair makes its own column {SIDE!r}", hint, code="repeated_name")
+    return Pair(parts, (tuple(map(str, names)), tuple(names.values())), source=source)

@@ -8,17 +8,31 @@ from scalim_cli.dsl.params import read_loader
 from scalim_cli.dsl.references import read_reference, read_row_path
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import listed
+from scalim_cli.ir.formulas import FrozenMap, Reference, Template
 from scalim_cli.ir.sources import IndexByKey, KeyCast, Normalize, ProjectFields, Source, TakeFirst
+
+COMBINATIONS = ("union", "pair")
+
+
+def read_origin(node: Node, faults: Faults, *, per_batch: bool = False) -> tuple[Reference, Template]:
+    """A source's loader and params. One that is made of others has its key for a loader, and no params."""
+    key = node.one_of("loader", *COMBINATIONS) if any(map(node.get, COMBINATIONS)) else "loader"
+    if key == "loader":
+        return read_loader(node, faults, per_batch=per_batch)
+    if "params" in node:
+        hint = "put them on each input that needs them"
+        faults.add(node["params"].key_fault(f"a {key} has no params", hint, code="conflicting_keys"))
+    return Reference(key, at=node[key].key_at), FrozenMap()
 
 
 def read_main_source(node: Node, faults: Faults) -> Source:
-    return Source(node.option("source_id", ""), *read_loader(node, faults), at=node.key_at)
+    return Source(node.option("source_id", ""), *read_origin(node, faults), at=node.key_at)
 
 
 def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
     """Its key is empty if that is broken, and with `on: []`."""
     cache_mode = node.option("cache_mode", "none")
-    loader, params = read_loader(node, faults, per_batch=cache_mode == "none")
+    loader, params = read_origin(node, faults, per_batch=cache_mode == "none")
     key = faults.attempt(_key, node) or ()
     normalize = node.get("normalize")
     return Source(

@@ -25,6 +25,7 @@ _WITH_POINT = re.compile(r"-?[0-9]+\.0+")
 class Misses:
     """The counts of one relation step. Each row hit, or had a null, unconvertible or unmatched key."""
 
+    is_rollup: bool = False  # Then a row with no match is no miss, as it gets an empty group.
     rows: int = 0
     hits: int = 0
     null_keys: int = 0
@@ -38,6 +39,10 @@ class Misses:
     @property
     def unmatched(self) -> int:
         return self.rows - self.hits - self.null_keys - self.type_errors
+
+    @property
+    def answered(self) -> int:
+        return self.rows if self.is_rollup else self.hits
 
     def count(self, batch: Batch, keys: Outgoing, found: Found, rows: int) -> None:
         """`rows` is how many of the batch got as far as this step."""
@@ -82,7 +87,7 @@ class Misses:
         self.returned_kinds |= later.returned_kinds
 
     def summary(self, hop: Hop) -> RelationSummary:
-        misses = self.rows - self.hits
+        misses = self.rows - self.answered
         return RelationSummary(
             hop.label,
             hop.step.target,

@@ -25,6 +25,7 @@ from scalim_cli.events import EventType
 from scalim_cli.events.payloads import LoaderCall, LoaderSlim, OperatorSpan
 from scalim_cli.ir.sources import Source, SourceField
 from scalim_cli.planner import Hop
+from scalim_cli.planner.reshaping import rollup_of
 from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.types import SCALARS
 
@@ -47,7 +48,7 @@ class Lookups:
         self._layers = plan.layers
         self._scheduler = Scheduler(run)
         self.sources = {name: LookupSource(run, item) for name, item in plan.sources.items()}
-        self.misses = {hop.id: Misses() for hop in plan.hops}
+        self.misses = {hop.id: Misses(bool(rollup_of(plan.sources[hop.step.target]))) for hop in plan.hops}
         self._defaults = {
             item.id: Formula(
                 run, item.default.call, Subject(item.id, f"the default of field {item.id!r}", item.at)
@@ -98,6 +99,8 @@ class Lookups:
             inferred.append(bool(info and info.inferred))
             if not parts[-1].types <= SCALARS and not hop.step.cast:
                 _refuse_collections(hop, batch, parts[-1].to_list())
+        if not parts:  # With `on: []`, every row has the key of the table's one row.
+            parts, inferred = [Column([0]).take([0] * len(batch))], [False]
         return Outgoing(hop.step, run.job.policy.key_normalization, parts, inferred)
 
     def _field(self, name: str, batch: Batch, at: _Reached) -> Column:
@@ -165,10 +168,22 @@ class Lookups:
         here = _Reached(keys, found, {})
         for item in hop.fields:
             column = self._field(item.id, batch, here)
+            column = self._with_zeros(item, batch, column, found, parent)
             batch.put(item.id, self._with_default(item, batch, column, found))
             if item.id in run.job.policy.guardrails.required_fields:
                 fields.check_required(run, Subject.of_field(item.id, item.at), batch, found.hits)
         return here
+
+    def _with_zeros(
+        self, item: SourceField, batch: Batch, column: Column, found: Found, parent: _Reached | None
+    ) -> Column:
+        """A rollup's field, with an empty group's value in the rows that got this far and found none."""
+        cell = self.sources[item.source].empty_group.get(str(item.path[0]))
+        if cell is None or item.default or not found.misses:
+            return column
+        zeros = fields.cast(self._run, item, batch, cell).take([0] * len(found.misses))
+        column = found.with_stand_ins(column, zeros)
+        return parent.found.where_hit(column) if parent else column
 
     def _with_default(self, item: SourceField, batch: Batch, column: Column, found: Found) -> Column:
         if item.default is None or not found.misses:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
 from scalim_cli.engine.lookup import normalize
+from scalim_cli.engine.lookup.rollup import empty_group
 from scalim_cli.engine.lookup.table import LookupTable
 from scalim_cli.engine.source_fields import note_columns
 from scalim_cli.errors import shown
@@ -21,6 +23,8 @@ from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.ir.sources import Source, TakeFirst
+from scalim_cli.notices import Notice
+from scalim_cli.planner.reshaping import rollup_of
 from scalim_cli.sources.base import KeyList, Reader, Request, RespeltBatch
 from scalim_cli.values.keys import joined_keys
 
@@ -36,6 +40,7 @@ class LookupSource:
         self.watch = SpellingWatch(source, self._fields)
         self._function = run.job.callables.get(source.loader.text)
         self._reader: Reader | None = None
+        self.empty_group: dict[str, Column] = {}  # Of a rollup: its cells for a key that it lacks.
 
     def open(self) -> None:
         if self.table is None:
@@ -45,6 +50,8 @@ class LookupSource:
             self.see(self.table)
             paths = [item.path for item in self._fields]
             self.table = self.table.with_columns(paths)
+            if rollup := rollup_of(self.source):
+                self.empty_group = empty_group(self._run, rollup, self.table)
 
     def _connect(self) -> None:
         """Load the source if it is loaded once, or open its reader. A loader of each batch needs neither."""
@@ -125,9 +132,32 @@ class LookupSource:
             self._reader.close()
 
 
+def _one_row(
+    source: Source, count: int, content: dict[str, Column] | Column, info: Mapping[str, ColumnInfo]
+) -> LookupTable:
+    """The table of `on: []`, whose row has the key 0."""
+    if count > 1:
+        hint = "name a key under `on`, or end its `prepare` with an aggregate that has `group_by: []`"
+        raise normalize.source_fault(source, f"has {count:,} rows, but `on: []` joins just one", hint)
+    return LookupTable(replace(source, key=("",)), dict.fromkeys(range(count), 0), content, info)
+
+
+def _with_keys(run: Run, source: Source, groups: Batch) -> Batch:
+    """A rollup's groups, less those with a blank key, which no row can find."""
+    for name in source.key:
+        if groups[name].gaps():
+            groups = groups.keep([value is not None for value in groups[name].to_list()])
+            message = f"its rows with a blank {name!r} are in no figure that is looked up"
+            run.hub.notices.add(Notice("blank_key", f"source {source.id!r}", message, source_id=source.id))
+    return groups
+
+
 def _table_of_result(
     run: Run, source: Source, result: Any, info: Mapping[str, ColumnInfo] | None = None
 ) -> LookupTable:
+    if not source.key:
+        rows = list(result.values() if isinstance(result, Mapping) else result)
+        return _one_row(source, len(rows), Column(rows), {})
     reshape = source.normalize and source.normalize.call_by
     function = run.job.callables[reshape.text] if reshape else None
     mapping = normalize.reshaped(source, normalize.as_mapping(source, result), function)
@@ -156,10 +186,12 @@ def _table_of_batches(
     for name in source.key:
         if twins := info[name].twins:
             raise twins.error(name, f"source {source.id!r}")
-    batches = list(batches)
+    batches = [_with_keys(run, source, batch) for batch in batches] if rollup_of(source) else list(batches)
     columns = {
         name: Column.concat([batch[name] for batch in batches]).typed(info[name].types) for name in info
     }
+    if not source.key:
+        return _one_row(source, sum(map(len, batches)), columns, info)
     is_reshaped = source.normalize and (source.normalize.steps or source.normalize.call_by)
     parts = [columns[name] for name in source.key]
     if is_kept and not is_reshaped and all(part.is_native and len(part) for part in parts):

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.formula import Formula
+from scalim_cli.engine.loaders import params_of
 from scalim_cli.engine.operators.columns import ComputeOperator, LookupOperator
 from scalim_cli.engine.operators.rows import AggregateOperator, LimitOperator, RebatchOperator, SortOperator
 from scalim_cli.engine.operators.scan import ScanOperator
+from scalim_cli.errors import RunError, did_you_mean, listed, near_names
 from scalim_cli.ir.formulas import Expression
-from scalim_cli.ir.plan_node import PlanNode
+from scalim_cli.ir.plan_node import EVERY, UNREAD, PlanNode, Reshape
 from scalim_cli.planner.nodes import Aggregate, Compute, Limit, Lookup, Rebatch, Scan, Sort
+from scalim_cli.planner.reshaping import Distinct, Pair, Rollup, Union
 from scalim_cli.planner.sub_plans import columns_for
-from scalim_cli.sources.base import Reader
-from scalim_cli.steps.base import Operator, StepContext, StepOperator
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.names import listed_columns
+from scalim_cli.sources.params import DATE_FORMAT, DECIMAL, TableOptions, table_options
+from scalim_cli.steps.alike import Known, absent, spelt
+from scalim_cli.steps.base import Operator, StepContext
 from scalim_cli.steps.registry import STEPS
 
 OPERATORS: dict[type[PlanNode], Callable[[Any, Any], Operator]] = {
@@ -34,8 +43,24 @@ OPERATORS: dict[type[PlanNode], Callable[[Any, Any], Operator]] = {
 }
 
 
-def operator_for(run: Run, node: PlanNode) -> Operator:
+# The steps that need the engine. Each is loaded on use, and is told the columns of each of its inputs.
+_LOADED_ON_USE: dict[type[PlanNode], str] = {
+    Rollup: "reshaping:RollupOperator",
+    Distinct: "reshaping:DistinctOperator",
+    Union: "combining:UnionOperator",
+    Pair: "combining:PairOperator",
+}
+
+
+def operator_for(run: Run, node: PlanNode, inputs: Sequence[Known] = ()) -> Operator:
     """A step's operator lives below the engine, so it gets a context in place of the run."""
+    if type(node) in _LOADED_ON_USE:
+        operator: Operator = resolve_name(f"{__package__}.{_LOADED_ON_USE[type(node)]}")(run, node, inputs)
+        return operator
+    if isinstance(node, Scan) and node.is_surveyed:
+        from scalim_cli.engine.operators.survey import SurveyOperator
+
+        return SurveyOperator(run, node)
     make = OPERATORS[type(node)]
     if make not in STEPS.values():
         return make(run, node)
@@ -43,7 +68,46 @@ def operator_for(run: Run, node: PlanNode) -> Operator:
     def calculation(expression: Expression, name: str, label: str) -> Formula:
         return Formula(run, expression, Subject(name, label, expression.at))
 
-    return make(StepContext(run.scope.variables, run.column_info, run.scratch, calculation), node)
+    spelling = _spelling(run, node.chain()[0])
+    return make(StepContext(run.scope.variables, run.column_info, run.scratch, calculation, spelling), node)
+
+
+def _spelling(run: Run, scan: PlanNode) -> TableOptions:
+    assert isinstance(scan, Scan)
+    source = run.job.plan.source(scan.source)
+    given = params_of(source, run.scope) if run.job.kind(source) else {}
+    params = {name: value for name, value in given.items() if name in {DATE_FORMAT.name, DECIMAL.name}}
+    return table_options(Request(source.id, params, Path(), (), at=source.loader.at))
+
+
+def _as_wanted(node: Reshape, rows: Iterator[Batch], made: Known) -> tuple[Iterator[Batch], Known]:
+    """A step's columns under the names by which they are asked for. One that it lacks fails, or is blank."""
+    names = {name: spelt(name, made) for name in node.wanted if name != EVERY and not name.startswith(UNREAD)}
+    lacking = absent(made)
+    missing = [name for name, own in names.items() if not own and name in node.required]
+    if missing and lacking.instead:
+        step = "aggregate" if isinstance(node, Rollup) else type(node).__name__.lower()
+        found = [name for name in lacking.instead if not name.startswith(UNREAD)]
+        close = near_names(missing[0], found)
+        raise RunError(
+            f"the {step} of source {node.source!r} has no column {listed(map(repr, missing))}; "
+            f"its columns are {listed_columns(found)}",
+            at=node.at,
+            hint=did_you_mean(close, "name one of those, or add the column with a `compute` step"),
+            code="missing_column",
+            suggestions=close,
+        )
+    renamed = {own: name for name, own in names.items() if own and own not in names}
+    known = {renamed.get(name, name): info for name, info in made.items()}
+    known |= {name: made[own] if own else lacking for name, own in names.items()}
+
+    def completed(batch: Batch) -> Batch:
+        for name, own in names.items():
+            if own != name:
+                batch.put(name, batch[own] if own else Column([None] * len(batch), lacking.types))
+        return batch
+
+    return map(completed, rows), known
 
 
 class SubPlanReader(Reader):
@@ -59,16 +123,16 @@ class SubPlanReader(Reader):
         wanted = columns_for(run.job.demand, run.job.plan.source(scan.source), scan.fields)
         self.columns = {name: known.get(name, ColumnInfo()) for name in wanted}
 
-    def _open(self, node: PlanNode) -> tuple[Iterator[Batch], Mapping[str, ColumnInfo]]:
+    def _open(self, node: PlanNode) -> tuple[Iterator[Batch], Known]:
         """A node's rows, which are not read yet, and what is known of their columns."""
         opened = list(map(self._open, node.inputs))
         known = dict(opened[0][1]) if len(opened) == 1 else {}
-        operator = operator_for(replace(self._run, column_info=known), node)
+        operator = operator_for(replace(self._run, column_info=known), node, [info for _, info in opened])
         if isinstance(operator, ScanOperator):
-            self._scans.enter_context(closing(operator)).open()  # It fills `known`.
+            self._scans.enter_context(closing(operator)).open()
             self.is_native |= bool(operator.reader and operator.reader.is_native)
-        rows: Sequence[Iterator[Batch]] = [batches for batches, _ in opened]
-        return operator.pull(*rows), operator.columns() if isinstance(operator, StepOperator) else known
+        rows, made = operator.pull(*(batches for batches, _ in opened)), operator.columns()
+        return _as_wanted(node, rows, made) if isinstance(node, Reshape) else (rows, made)
 
     def read(self) -> Iterator[Batch]:
         return (batch.select(self.columns) for batch in self._rows)

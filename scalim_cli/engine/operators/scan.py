@@ -12,6 +12,7 @@ from types import GeneratorType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine import source_fields as fields
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
@@ -19,7 +20,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.planner.nodes import Scan
-from scalim_cli.sources.base import Reader
+from scalim_cli.sources.base import Reader, Request
 from scalim_cli.steps.base import Operator
 from scalim_cli.values.types import kind_name, types_of
 
@@ -68,7 +69,7 @@ class ScanOperator(Operator):
             self.expected_rows = len(self._rows) if isinstance(self._rows, Sized) else None
         else:
             request = run_request(run, source)
-            self.reader = called(lambda: run.open_reader(source, request))
+            self.reader = called(lambda: self._open_reader(request))
         if self.reader:
             self.expected_rows = self.reader.row_count
             fields.note_columns(run, self._node.fields, self.reader.columns)
@@ -78,6 +79,12 @@ class ScanOperator(Operator):
             run.hub.emit(
                 LoaderCall(source.id, params_of(source, run.scope), rows, duration, field_keys=names)
             )
+
+    def _open_reader(self, request: Request) -> Reader:
+        return self._run.open_reader(self._source, request)
+
+    def columns(self) -> Mapping[str, ColumnInfo]:
+        return {item.id: self._run.column_info.get(item.id, ColumnInfo()) for item in self._node.fields}
 
     def _iterable(self, rows: Any) -> Iterable[Any]:
         if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):

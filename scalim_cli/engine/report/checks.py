@@ -87,7 +87,7 @@ def relation_failures(run: Run, misses: Mapping[str, Misses], rows: int) -> list
     for check in run.job.demand.checks:
         if isinstance(check, RelationCheck):
             last = misses[run.job.plan.hop_at(check.steps).id]
-            missed = rows - last.hits
+            missed = rows - last.answered
             if missed and missed / rows > check.max_miss_rate:
                 problem = (
                     f"{missed:,} of {counted(rows, 'row')} found no match ({missed / rows:.2%}), "

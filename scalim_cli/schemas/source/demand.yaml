@@ -94,6 +94,12 @@ definitions:
       params: &params
         type: object
         description: The loader's arguments. `$init_var`, and in lookups `$keys` or `$rows`, are filled in at any depth.
+      union: &union
+        type: array
+        minItems: 1
+        items: {$ref: source_part}
+        description: In place of a path or a loader, the rows of these sources in turn, by column name.
+      pair: &pair {$ref: pair, description: "In place of a path or a loader, the rows of two sources, paired one to one."}
       prepare: &prepare
         type: array
         items: {$ref: prepare_step}
@@ -125,6 +131,8 @@ definitions:
         description: The column that identifies a row, or a list of them, for `relations` to lead to.
         anyOf: [{$ref: identifier}, {type: array, minItems: 1, uniqueItems: true, items: {$ref: identifier}}]
       params: *params
+      union: *union
+      pair: *pair
       prepare: *prepare
       fields:
         type: [object, array]
@@ -134,6 +142,49 @@ definitions:
       lookup_cast: {$ref: lookup_cast, description: Converts the keys sent to this source. One that cannot be converted is a miss.}
       normalize: {$ref: normalize, description: Reshapes what the loader returns.}
       cache_mode: {enum: [none, preload_forever], default: none, description: "`preload_forever` calls the loader once per run, not per batch."}
+
+  source_part:
+    type: [object, string]
+    minLength: 1
+    allOf: [{$ref: builtin_params}]
+    x-hints:
+      fields: "fields go on the whole source; to rename an input's column, use prepare: [{compute: {new: old}}]"
+    properties:
+      path: {$ref: resource_path, description: "The file, or a glob. An input may be just this text."}
+      loader: *loader
+      params: *params
+      union: *union
+      pair: *pair
+      prepare: *prepare
+
+  pair:
+    type: object
+    required: [left, right, "on"]
+    properties:
+      left: {$ref: source_part, description: The rows that come first.}
+      right: {$ref: source_part, description: Their partners. Those that are left over come last.}
+      "on":
+        description: "The key: a column that both sides have, a list of them, or left column -> right column."
+        anyOf:
+          - {$ref: text}
+          - {type: array, minItems: 1, uniqueItems: true, items: {$ref: text}}
+          - {type: object, minProperties: 1, additionalProperties: {$ref: text}}
+
+  unpivot:
+    type: object
+    properties:
+      keep:
+        description: The columns that each new row repeats.
+        anyOf: &headers [{type: [string, integer]}, {type: array, items: {type: [string, integer]}}]
+      drop: {anyOf: *headers, description: "The columns to leave out, such as a total."}
+      names_to: {$ref: text, default: name, description: The column that takes the headers.}
+      values_to: {$ref: text, default: value, description: The column that takes the cells.}
+
+  distinct:
+    type: object
+    properties:
+      by: {$ref: text_or_texts, description: The columns that make a key. Every column by default.}
+      order_by: {$ref: text_or_texts, description: "Which row of a key is the first. `-` in front means descending."}
 
   prepare_step:
     type: object
@@ -145,6 +196,9 @@ definitions:
         propertyNames: {$ref: text}
         additionalProperties: {$ref: text}
         description: Column name -> an expression that adds or replaces that column. Each may use those before it.
+      aggregate: {$ref: aggregate, description: "Makes a row of each group, as in an output."}
+      distinct: {$ref: distinct, description: Keeps the first row of each key.}
+      unpivot: {$ref: unpivot, description: Makes a row of each cell that is not blank.}
 
   main_field:
     type: object
@@ -164,7 +218,7 @@ definitions:
           type: array
           minItems: 1
           description: The field's values, in the order that sorting, groups, windows and pivots follow. Others come after.
-      extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`, or `$sheet` for the sheet's name. The id by default."}
+      extract: {$ref: text, description: "A path into the row, such as `address.city` or `[\"Unit Price\"]`, or `$file`, `$sheet` or `$row` for where it came from. The id by default."}
       value_cast: {enum: [int, str, decimal, auto, float, bool, date, datetime, time, duration], description: Converts the value. `auto` gives tidy text.}
       optional: {type: boolean, default: false, description: The source may lack this column; it is then empty.}
       source: {type: string, description: "If given, the id of the enclosing source."}

@@ -22,12 +22,13 @@ from scalim_cli.guards.missing_columns import REMEMBERED_NAMES, NameWatch
 from scalim_cli.sources import names, params
 from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import DeclaredTypes
-from scalim_cli.sources.files import DataFile, data_files
+from scalim_cli.sources.files import DataFile, data_files, file_label
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.layout.grid import DATE_LIKE
 from scalim_cli.values.casts import sized
 
 _BLOCK_CHARACTERS = 2**16
+_ORIGINS = ("$file", "$row")
 _ISO_START = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 Record = dict[str, Any]
@@ -39,8 +40,7 @@ def open_source(request: Request) -> JsonlReader:
 
 
 def column_names(request: Request) -> list[str]:
-    records = chain.from_iterable(records for _, _, records in JsonlReader(request).blocks())
-    return list(dict.fromkeys(chain.from_iterable(records)))
+    return JsonlReader(request).names()
 
 
 class JsonlReader(Reader):
@@ -72,6 +72,9 @@ class JsonlReader(Reader):
                     break
         return found
 
+    def names(self) -> list[str]:
+        return list({key: None for _, _, records in self.blocks() for record in records for key in record})
+
     def read(self) -> Iterator[Batch]:
         return (batch_of(len(block[2]), self._lists(*block)) for block in self._checked_blocks())
 
@@ -79,8 +82,13 @@ class JsonlReader(Reader):
         spellings: dict[str, list[str]] = {}
         for key in dict.fromkeys(chain.from_iterable(records)):
             spellings.setdefault(names.loose(key), []).append(key)
-        columns = {}
+        columns: dict[str, list[Any]] = {}
         for name in self._request.needed:
+            if name in _ORIGINS:
+                columns[name] = (
+                    [file_label(self._request, file)] * len(lines) if name == "$file" else [*lines]
+                )
+                continue
             keys = spellings.get(names.loose(name), [name])
             if len(keys) == 1:
                 values = list(map(dict.get, records, repeat(keys[0])))
@@ -154,7 +162,7 @@ class JsonlReader(Reader):
     def _checked_blocks(self, until_all_found: bool = False) -> Iterator[_Block]:
         """The blocks, and then a failure if there were rows and none had some needed column."""
         request = self._request
-        required = [name for name in request.needed if name not in request.optional]
+        required = [name for name in request.needed if name not in (*request.optional, *_ORIGINS)]
         watch = NameWatch(map(names.loose, (*required, *self._types.given) if self._checks_names else ()))
         for file, lines, records in self.blocks():
             if watch.unseen and records:

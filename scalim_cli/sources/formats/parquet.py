@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import accumulate
 from pathlib import Path
 from types import NoneType
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import DeclaredTypes
-from scalim_cli.sources.files import DataFile, data_files, shown_path
+from scalim_cli.sources.files import DataFile, data_files, file_label, shown_path
 from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.keys import as_written
 from scalim_cli.values.types import kind_name
@@ -126,6 +127,8 @@ class RowGroups(NamedTuple):
     spelled: Mapping[str, str]  # Each needed column that the file has, by the file's name for it.
     constants: Mapping[str, Any]  # Each needed column that its folders give.
     groups: Mapping[int, int]  # The rows in each.
+    names: Sequence[str] = ()  # Every column of the file and its folders.
+    rows_before: int = 0  # In the file.
 
 
 class ParquetReader(Reader):
@@ -136,22 +139,32 @@ class ParquetReader(Reader):
         self.columns = columns
         self.row_count = sum(sum(piece.groups.values()) for piece in pieces)
 
+    def names(self) -> list[str]:
+        return [name for piece in self._pieces for name in piece.names]
+
     def read(self) -> Iterator[Batch]:
         return (batch for piece in self._pieces for batch in self._read(piece))
 
     def parts(self) -> Sequence[Reader]:
         return [
-            ParquetReader([piece._replace(groups={group: rows})], self.columns, self._types)
+            ParquetReader(
+                [piece._replace(groups={group: rows}, rows_before=before)], self.columns, self._types
+            )
             for piece in self._pieces
-            for group, rows in piece.groups.items()
+            for (group, rows), before in zip(
+                piece.groups.items(), accumulate(piece.groups.values(), initial=0), strict=False
+            )
         ]
 
     def _read(self, piece: RowGroups) -> Iterator[Batch]:
         wanted = list(dict.fromkeys(piece.spelled.values()))
+        line = piece.rows_before + 1
         with _opened(piece.file) as parquet:
             for group in piece.groups:
                 for batch in parquet.iter_batches(_BATCH_ROWS, [group], wanted, use_threads=False):
                     columns = {name: self._column(piece, batch, name) for name in self.columns}
+                    if "$row" in columns:
+                        columns["$row"] = list(range(line, line := line + batch.num_rows))
                     yield batch_of(batch.num_rows, columns)
 
     def _column(self, piece: RowGroups, batch: Any, name: str) -> list[Any]:
@@ -180,15 +193,17 @@ def open_source(request: Request) -> ParquetReader:
         found = _with_folders(own, folders)
         everything.update(found)
         spelled, constants = {}, {}
-        for name, index in names.positions(request, found, file.at()).items():
+        cells = folders | {"$file": file_label(request, file), "$row": 0}
+        places = [*found, "$file", "$row"] if {"$file", "$row"} & {*request.needed} else found
+        for name, index in names.positions(request, places, file.at()).items():
             if index < len(own):
                 spelled[name], kind = own[index], _kind(arrow_types[index])
             else:
-                constants[name] = folders[found[index]]
+                constants[name] = cells[places[index]]
                 kind = type(constants[name])
             kinds[name].setdefault(kind, file)
         groups = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
-        pieces.append(RowGroups(file, spelled, constants, groups))
+        pieces.append(RowGroups(file, spelled, constants, groups, found))
     types.check_names(sorted(everything))
     columns = types.column_infos(files[0].at())
     for name in kinds.keys() - types.of:

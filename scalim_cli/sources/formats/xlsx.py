@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from scalim_cli.errors import RunError, listed, near_names
@@ -21,7 +20,11 @@ from scalim_cli.sources.table import open_table
 
 
 def open_source(request: Request) -> Reader:
-    return open_table(request, grids, {"$sheet": attrgetter("name")})
+    return open_table(request, grids, {"$sheet": _sheet_names})
+
+
+def _sheet_names(sheet: Sheet, lines: Sequence[int]) -> list[str]:
+    return [sheet.name] * len(lines)
 
 
 def column_names(request: Request) -> list[str]:

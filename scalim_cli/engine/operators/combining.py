@@ -1,0 +1,198 @@
+"""The operators of a source that is made of others: `union` and `pair`."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+from scalim_cli.columns.batch import Batch, joined, resized
+from scalim_cli.columns.buckets import Buckets
+from scalim_cli.columns.column import POSITIONS, Column
+from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.operators.reshaping import KEY_BUCKETS, by_key, keys_in
+from scalim_cli.engine.operators.scan import CHUNK_ROWS
+from scalim_cli.errors import RunError
+from scalim_cli.guards.column_uses import ColumnUses
+from scalim_cli.ir.plan_node import EVERY, ORIGINS
+from scalim_cli.planner.reshaping import RIGHT, SIDE, Pair, Union
+from scalim_cli.sources.names import loose
+from scalim_cli.steps.alike import Alike, Known, absent, spelt
+from scalim_cli.steps.base import Operator
+from scalim_cli.values.order import is_blank
+from scalim_cli.values.types import NONE
+
+_CHUNK_CELLS = 400_000  # Of the left rows that are given their partners at once.
+_UNPAIRED = -1
+
+
+def _blanks(size: int) -> Column:
+    return Column([None] * size, NONE)
+
+
+def _wanted(asked: Sequence[str], inputs: Sequence[Known]) -> list[str]:
+    """The names asked for or, if every column is, those of the inputs in their order too."""
+    names = [name for name in asked if name != EVERY]
+    if EVERY not in asked:
+        return names
+    found: dict[str, None] = {}
+    spellings: dict[str, str] = {}
+    for known in inputs:
+        own = [name for name, info in known.items() if info.instead is None]
+        found |= {name if name in names else spellings.get(loose(name), name): None for name in own}
+        spellings = {loose(name): name for name in found}
+    return list(dict.fromkeys([*found, *names]))
+
+
+class UnionOperator(Operator):
+    def __init__(self, run: Run, node: Union, inputs: Sequence[Known]) -> None:
+        labels = [f"input {number}" for number in range(1, len(inputs) + 1)]
+        self._columns: dict[str, tuple[list[str | None], Alike]] = {}
+        for name in _wanted(node.wanted, inputs):
+            names = [spelt(name, known) for known in inputs]
+            lacking = absent(*inputs)
+            infos = [known[own] if own else lacking for own, known in zip(names, inputs, strict=True)]
+            subject = f"column {name!r} of the union of source {node.source!r}"
+            self._columns[name] = names, Alike(subject, node.at, labels, infos)
+
+    def columns(self) -> Known:
+        return {name: alike.info for name, (_, alike) in self._columns.items()}
+
+    def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
+        start = 0
+        for place, batches in enumerate(inputs):
+            for batch in batches:
+                columns = {
+                    name: alike.take(place, batch[own]) if (own := names[place]) else _blanks(len(batch))
+                    for name, (names, alike) in self._columns.items()
+                }
+                yield Batch(range(start, start := start + len(batch)), columns=columns)
+            for _, alike in self._columns.values():
+                alike.judge()
+
+
+class PairOperator(Operator):
+    """It pairs the keys a bucket at a time, and then deals the right rows to their left rows' chunks."""
+
+    def __init__(self, run: Run, node: Pair, inputs: Sequence[Known]) -> None:
+        self._run, self._node, self._inputs = run, node, inputs
+        self._owner = f"the pair of source {node.source!r}"
+        self._keys: dict[str, Alike] = {}
+        for known, keys in zip(inputs, node.keys, strict=True):
+            ColumnUses({}, known).keyed(keys, self._owner)
+        for left, right in zip(*node.keys, strict=True):
+            infos = inputs[0][left], inputs[1][right]
+            self._keys[left] = Alike(f"key {left!r} of {self._owner}", node.at, ["left", "right"], infos)
+        names = _wanted(node.wanted, inputs)
+        if EVERY in node.wanted:
+            shared = (name for name in inputs[1] if spelt(name, inputs[0]) and spelt(name, inputs[1]))
+            names += [name + RIGHT for name in shared if name not in (*node.keys[1], *ORIGINS)]
+        self._origins = {name: origin for name in names if (origin := self._origin(name))}
+
+    def _origin(self, name: str) -> tuple[int, str] | None:
+        """The side that a column comes from, and its name there."""
+        left, right = self._inputs
+        if name == SIDE or name in self._keys:
+            return None
+        stem = name[: -len(RIGHT)] if name.lower().endswith(RIGHT) else ""
+        renamed = spelt(stem, right) if stem else None
+        # An input with neither rows nor a header may be taken to have any column.
+        is_shared = name + RIGHT in self._node.wanted and absent(left).instead == ()
+        for side, known in enumerate(() if is_shared else self._inputs):
+            if own := spelt(name, known):
+                if renamed and spelt(stem, left) and stem not in self._keys:
+                    raise RunError(
+                        f"{self._owner} has two columns {name!r}: an input's own, and the right's {stem!r}",
+                        at=self._node.at,
+                        hint="copy the one that you mean to a new name, with a `compute` step in its input",
+                        code="repeated_column",
+                    )
+                return side, own
+        return (1, renamed) if renamed else None
+
+    def columns(self) -> Known:
+        infos = {name: alike.info for name, alike in self._keys.items()}
+        infos[SIDE] = ColumnInfo(frozenset({str}))
+        for name, (side, own) in self._origins.items():
+            info = self._inputs[side][own]
+            infos[name] = replace(info, types=info.types and info.types | NONE)
+        lacking = absent(*self._inputs, infos)
+        return infos | {name: lacking for name in self._node.wanted if name not in (*infos, EVERY)}
+
+    def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
+        (lefts, left_keys, _), (rights, right_keys, count) = map(self._held, (0, 1), inputs)
+        for alike in self._keys.values():
+            alike.judge()
+        partners = _partners(left_keys, right_keys, count)
+        size = max(_CHUNK_CELLS // (len(self._keys) + len(self._origins)), 1)
+        paired = Buckets(self._run.scratch, lambda batch: (row // size for row in batch.row_ids))
+        names = [name for name, (side, _) in self._origins.items() if side]
+        for batch in rights.read(keep=True):
+            rows = partners[batch.row_ids[0] : batch.row_ids[-1] + 1].tolist()
+            paired.add(Batch(rows, columns=batch.select(names).columns).keep([row >= 0 for row in rows]))
+        start = 0
+        for number, batch in enumerate(resized(lefts.read(), size)):
+            yield self._completed(_beside(batch, list(paired.read(number))), start)
+            start += len(batch)
+        for batch in rights.read():
+            rows = partners[batch.row_ids[0] : batch.row_ids[-1] + 1].tolist()
+            if rest := batch.keep([row == _UNPAIRED for row in rows]):
+                rest.put(SIDE, Column(["right"] * len(rest)))
+                yield self._completed(rest, start)
+                start += len(rest)
+
+    def _held(self, side: int, batches: Iterator[Batch]) -> tuple[Buckets, Buckets, int]:
+        """One side's rows under their final names, its keys that are not blank, and its number of rows."""
+        rows, keys, start = Buckets(self._run.scratch), Buckets(self._run.scratch, by_key), 0
+        for batch in resized(batches, CHUNK_ROWS):
+            pairs = zip(self._keys.items(), self._node.keys[side], strict=True)
+            columns = {name: alike.take(side, batch[own]) for (name, alike), own in pairs}
+            keyed = Batch(range(start, start := start + len(batch)), columns=columns)
+            columns |= {name: batch[own] for name, (place, own) in self._origins.items() if place == side}
+            rows.add(Batch(keyed.row_ids, columns=columns))
+            usable = keys_in(keyed, list(self._keys), self._owner)
+            for name in self._keys:
+                if not usable.types(name).isdisjoint(NONE | {str}):
+                    usable = usable.keep([not is_blank(value) for value in usable[name].to_list()])
+            keys.add(usable)
+        return rows, keys, start
+
+    def _completed(self, batch: Batch, start: int) -> Batch:
+        blanks = dict.fromkeys(self._origins, _blanks(len(batch)))
+        return Batch(range(start, start + len(batch)), columns=blanks | batch.columns)
+
+
+def _partners(lefts: Buckets, rights: Buckets, count: int) -> array[int]:
+    """For each right row, the number of its left row."""
+    partners = array("q", [_UNPAIRED]) * count
+    for number in range(KEY_BUCKETS):
+        waiting: dict[Any, list[int]] = defaultdict(list)
+        for batch in rights.read(number):
+            for key, row in zip(batch.rows(tuple(batch.columns)), batch.row_ids, strict=True):
+                waiting[key].append(row)
+        for rows in waiting.values():
+            rows.reverse()
+        for batch in lefts.read(number):
+            found = list(map(waiting.get, batch.rows(tuple(batch.columns))))
+            for free, row in compress(zip(found, batch.row_ids, strict=True), found):
+                if free:
+                    partners[free.pop()] = row
+    return partners
+
+
+def _beside(left: Batch, partners: Sequence[Batch]) -> Batch:
+    """A chunk of left rows with their `side`, and the columns of the right rows that have their ids."""
+    places: list[int | None] = [None] * len(left)
+    columns = dict(left.columns)
+    if partners:
+        right, first = joined(partners), left.row_ids[0]
+        for at, row in enumerate(right.row_ids):
+            places[row - first] = at
+        positions = Column(places, POSITIONS | NONE)
+        columns |= {name: column.take(positions) for name, column in right.columns.items()}
+    columns[SIDE] = Column(["left" if at is None else "both" for at in places])
+    return Batch(left.row_ids, columns=columns)

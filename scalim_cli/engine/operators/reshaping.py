@@ -1,0 +1,129 @@
+"""The operators of the steps `aggregate` and `distinct`, which use the engine's groups and its sort."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from scalim_cli.columns.batch import Batch, joined, resized
+from scalim_cli.columns.buckets import Buckets
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.rows import AggregateOperator
+from scalim_cli.engine.operators.scan import CHUNK_ROWS
+from scalim_cli.engine.sort import SortRules
+from scalim_cli.errors import RunError, shown
+from scalim_cli.guards.column_uses import ColumnUses, check_aggregate
+from scalim_cli.ir.plan_node import ORIGINS, UNREAD
+from scalim_cli.ir.sources import SortKey
+from scalim_cli.planner.nodes import Aggregate
+from scalim_cli.planner.reshaping import Distinct, Rollup
+from scalim_cli.steps.alike import Known
+from scalim_cli.steps.base import Operator
+from scalim_cli.values.types import FIELD_TYPES, NONE
+
+KEY_BUCKETS = 127  # A prime, as whole numbers are their own hashes.
+_JUDGED_ROWS = 50_000
+
+
+def keys_in(batch: Batch, names: Sequence[str], owner: str) -> Batch:
+    """These columns in the form in which they are matched."""
+    for name in (name for name in names if not batch.types(name) <= FIELD_TYPES):
+        for position, value in enumerate(batch[name].to_list()):
+            if isinstance(value, list | dict | set):
+                message = f"{owner}, {batch.describe(position)}: {shown(value)} in {name!r} cannot be a key"
+                raise RunError(message, hint="go by other columns, or calculate one value from it")
+    return Batch(batch.row_ids, columns={name: Column(batch[name].keys()) for name in names})
+
+
+def by_key(keys: Batch) -> list[int]:
+    """The bucket of each row of a batch of keys."""
+    return [hash(key) % KEY_BUCKETS for key in keys.rows(tuple(keys.columns))]
+
+
+class RollupOperator(AggregateOperator):
+    def __init__(self, run: Run, node: Rollup, inputs: Sequence[Known]) -> None:
+        spec, owner = node.spec, f"the aggregate of source {node.source!r}"
+        known = check_aggregate(spec, ColumnUses(run.scope.variables, inputs[0]), owner).info
+        names = (*spec.group_by, *(item.id for item in (*spec.metrics, *spec.post)))
+        self._known = {name: known.get(name, ColumnInfo()) for name in names}
+        super().__init__(run, Aggregate(spec.group_by, spec, owner, node.orders))
+
+    def columns(self) -> Known:
+        return self._known
+
+    def finish(self) -> list[Batch]:
+        table = self.summary().shown
+        return [Batch(range(len(table)), columns=table.columns)]
+
+
+class DistinctOperator(Operator):
+    """It sets the rows aside, picks the first of each key a bucket at a time, and then replays them."""
+
+    def __init__(self, run: Run, node: Distinct, inputs: Sequence[Known]) -> None:
+        self._run, self._known = run, inputs[0]
+        self._subject = Subject(f"{node.source}.distinct", f"the distinct of source {node.source!r}", node.at)
+        every = [name for name in self._known if name not in ORIGINS and not name.startswith(UNREAD)]
+        self._by = list(node.by) or every
+        self._is_keyed = bool(node.by)
+        uses = ColumnUses(run.scope.variables, self._known)
+        uses.keyed(node.by, self._subject.label)
+        uses.calculated((key.field for key in node.order_by), self._subject.label)
+        self._rules = SortRules(node.order_by, self._subject, {})
+        # A column may be both a part of the key and of the order, in two forms.
+        self._order = SortRules(
+            [SortKey(f"order {at}", key.descending) for at, key in enumerate(node.order_by)],
+            self._subject,
+            {},
+        )
+        self._key = tuple(f"key {at}" for at in range(len(self._by)))
+
+    def columns(self) -> Known:
+        return self._known
+
+    def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
+        rows = Buckets(self._run.scratch)
+        candidates = Buckets(self._run.scratch, lambda batch: by_key(batch.select(self._key)))
+        count = 0
+        for batch in resized(inputs[0], CHUNK_ROWS):
+            self._rules.check(batch)
+            keys = keys_in(batch, self._by, self._subject.label)
+            columns = dict(zip(self._key, keys.columns.values(), strict=True))
+            for own, key in zip(self._order.keys, self._rules.keys, strict=True):
+                columns[own.field] = batch[key.field]
+            candidates.add(Batch(range(count, count := count + len(batch)), columns=columns))
+            rows.add(batch)
+        if self._rules.keys:
+            self._rules.refuse_unclear_cut()
+        is_kept = bytearray(count)
+        for number in range(KEY_BUCKETS):
+            for row in self._firsts(candidates.read(number)):
+                is_kept[row] = True
+        start = 0
+        for batch in rows.read():
+            mask = list(map(bool, is_kept[start : (start := start + len(batch))]))
+            self._warn_of_blank_keys(batch, mask)
+            if kept := batch.keep(mask):
+                yield kept
+
+    def _firsts(self, bucket: Iterator[Batch]) -> Sequence[int]:
+        """The number of the first row of each key. Only the best so far are held, however many repeat."""
+        best: list[Batch] = []
+        for batch in resized(bucket, _JUDGED_ROWS):
+            whole = joined([*best, batch])
+            keys = whole.rows(self._key)
+            places: Sequence[int] = range(len(whole))
+            if self._order.keys and len(set(keys)) < len(keys):
+                places = self._order.order(whole).to_list()
+            first: dict[Any, int] = {keys[at]: at for at in reversed(places)}
+            best = [whole if len(first) == len(whole) else whole.take(list(first.values()))]
+        return best[0].row_ids if best else ()
+
+    def _warn_of_blank_keys(self, batch: Batch, mask: list[bool]) -> None:
+        """Blank keys are one key, as in a group, though such rows are seldom repeats of each other."""
+        if self._is_keyed and all(batch.types(name) >= NONE for name in self._by):
+            keys = enumerate(zip(*(batch[name].to_list() for name in self._by), strict=True))
+            lost = [at for at, key in keys if not mask[at] and key.count(None) == len(key)]
+            message = "rows with a blank key were dropped as repeats of one another"
+            self._run.warn("blank_key", self._subject, message, batch, lost)

@@ -1,0 +1,114 @@
+"""The scan under a step that must know which columns a source has: a union, a pair, or one that takes all."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sized
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.buckets import Buckets
+from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.spool import Spool
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.operators.scan import CHUNK_ROWS, ScanOperator
+from scalim_cli.errors import RunError
+from scalim_cli.ir.plan_node import EVERY, ORIGINS, UNREAD
+from scalim_cli.ir.sources import SourceField
+from scalim_cli.planner.nodes import Scan
+from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.names import loose
+from scalim_cli.steps.alike import Known
+from scalim_cli.values.rows import names_in
+from scalim_cli.values.types import NONE
+
+
+class _Replayed(Reader):
+    """The rows of a reader that cannot list its columns, read ahead to see which of them hold values."""
+
+    def __init__(self, run: Run, reader: Reader) -> None:
+        self.columns, self._rows = reader.columns, Buckets(run.scratch)
+        self._filled: dict[str, None] = {}
+        with closing(reader):
+            for batch in reader.read():
+                self._rows.add(batch)
+                for name in self.columns.keys() - self._filled.keys():
+                    if any(value is not None for value in batch[name].to_list()):
+                        self._filled[name] = None
+
+    def names(self) -> Collection[str]:
+        return sorted(self._filled)
+
+    def read(self) -> Iterator[Batch]:
+        return self._rows.read()
+
+
+class SurveyOperator(ScanOperator):
+    """A scan that tells which of its columns are absent, and reads all the others if `EVERY` is one."""
+
+    def __init__(self, run: Run, node: Scan) -> None:
+        self._takes_all = any(item.id == EVERY for item in node.fields)
+        super().__init__(run, replace(node, fields=tuple(item for item in node.fields if item.id != EVERY)))
+        self._names: Collection[str] = ()  # Empty for a source with neither rows nor a header.
+        self._places: dict[str, int] = {}  # Of each column to read, among `_names`.
+
+    def _open_reader(self, request: Request) -> Reader:
+        reader = super()._open_reader(request)
+        if (names := reader.names()) is None:
+            if self._takes_all:
+                reader.close()
+                raise RunError(
+                    f"source {self._source.id!r} cannot list its columns, and a step takes all of them",
+                    at=self._source.at,
+                    hint="write its rows to a file first, and read that",
+                )
+            reader = _Replayed(self._run, reader)
+            names = reader.names()
+        if not (more := self._found(names)):
+            return reader
+        reader.close()
+        needed, optional = (*request.needed, *more), request.optional.union(more)
+        return super()._open_reader(replace(request, needed=needed, optional=optional))
+
+    def _iterable(self, rows: Any) -> Any:
+        """A loader's rows have no header, so all are looked at first. A generator's wait on disk."""
+        self._rows = rows = super()._iterable(rows)
+        names: dict[str, None] = {}
+        spool = None if isinstance(rows, Sized) else Spool[list[Any]](self._run.scratch())
+        for chunk in self._row_lists(CHUNK_ROWS):
+            names |= {name: None for row in chunk for name in names_in(row)}
+            if spool is not None:
+                spool.append(chunk)
+        self._found(names)
+        return rows if spool is None else (row for chunk in spool for row in chunk)
+
+    def _found(self, names: Collection[str]) -> list[str]:
+        """Note the source's columns. Returns those that are to be read besides the planned ones."""
+        self._names = names = list(dict.fromkeys(filter(None, names)))
+        respell = str if self._source.loader.text in self._run.job.callables else loose
+        exact = {name: at for at, name in enumerate(names)}
+        near = {respell(name): at for at, name in enumerate(names)}
+        kind = self._run.job.kind(self._source)
+        for item in self._node.fields:
+            name = item.id.removeprefix(UNREAD)
+            if name in ORIGINS:
+                at = -1 if kind and name in kind.origins else None
+            else:
+                at = exact.get(name, near.get(respell(name)))
+            if at is not None:
+                self._places[item.id] = at
+        taken = set(self._places.values())
+        more = {name: at for name, at in exact.items() if self._takes_all and at not in taken}
+        self._places |= more
+        fields = (SourceField(name, self._source.id, (name,), optional=True) for name in more)
+        self._node = replace(self._node, fields=(*self._node.fields, *fields))
+        return list(more)
+
+    def columns(self) -> Known:
+        """In the order of the header."""
+        known, lacking = super().columns(), ColumnInfo(NONE, instead=tuple(self._names))
+        found = {name: known[name] for name in sorted(self._places, key=self._places.__getitem__)}
+        # A required column that is absent fails as it is read.
+        rest = (item for item in self._node.fields if item.id not in found)
+        return found | {item.id: lacking if item.optional else known[item.id] for item in rest}

@@ -1,0 +1,91 @@
+"""The nodes that change the shape of a source's rows, and the columns that each asks of its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from scalim_cli.ir.graph import dependency_order
+from scalim_cli.ir.outputs import Aggregate, Rank
+from scalim_cli.ir.plan_node import EVERY, UNREAD, PlanNode, Reshape
+from scalim_cli.ir.sources import Combine, SortKey, Source
+from scalim_cli.values.order import Orders
+
+SIDE, RIGHT = "side", "_right"
+
+
+@dataclass(frozen=True, slots=True)
+class Rollup(Reshape):
+    """The `aggregate` step: a row per group."""
+
+    spec: Aggregate
+    orders: Orders
+
+    def narrowed(self, wanted: Sequence[str], required: Sequence[str]) -> Self:
+        """Ranks stay, as they order and cut the groups. If a name is unknown, all stay for the message."""
+        spec, node = self.spec, Reshape.narrowed(self, wanted, required)
+        if not {*spec.group_by, *(item.id for item in (*spec.metrics, *spec.post))} >= set(wanted):
+            return node
+        needs = {item.id: item.needs for item in spec.post} | {item.id: () for item in spec.metrics}
+        kept = dependency_order(needs, [*wanted, *(item.id for item in spec.post if isinstance(item, Rank))])
+        metrics = tuple(item for item in spec.metrics if item.id in kept)
+        post = tuple(item for item in spec.post if item.id in kept)
+        return replace(node, spec=replace(spec, metrics=metrics, post=post))
+
+    def needs(self, wanted: Sequence[str]) -> Iterable[str]:
+        return (*self.spec.group_by, *(name for metric in self.spec.metrics for name in metric.fields))
+
+    def detail(self) -> str:
+        made = [f"{item.id} = {item.kind}({', '.join(item.fields)})" for item in self.spec.metrics]
+        made += [item.id for item in self.spec.post]
+        return f"by {', '.join(self.spec.group_by) or 'nothing'}" + (f": {', '.join(made)}" if made else "")
+
+
+def rollup_of(source: Source) -> Rollup | None:
+    """A source's last step, if it aggregates. Such a lookup has no misses."""
+    return next((step for step in source.prepare[-1:] if isinstance(step, Rollup)), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Distinct(PlanNode):
+    """The first row of each key, by `order_by` and then by position. With no `by`, the key is the row."""
+
+    by: tuple[str, ...]
+    order_by: tuple[SortKey, ...]
+    source: str
+
+    def needs(self, wanted: Sequence[str]) -> Iterable[str]:
+        return (*wanted, *(self.by or [EVERY]), *(key.field for key in self.order_by))
+
+    def detail(self) -> str:
+        order = ", ".join("-" * key.descending + key.field for key in self.order_by)
+        return f"by {', '.join(self.by) or 'every column'}" + (order and f", first by {order}")
+
+
+@dataclass(frozen=True, slots=True)
+class Union(Combine):
+    """The rows of each input in turn."""
+
+    def asks(self, place: int) -> tuple[Sequence[str], Sequence[str]]:
+        return self.wanted, ()
+
+    def detail(self) -> str:
+        return f"of {len(self.inputs or self.parts)} inputs"
+
+
+@dataclass(frozen=True, slots=True)
+class Pair(Combine):
+    """The rows of two inputs, paired one to one. `keys` are the left's key columns, and the right's."""
+
+    keys: tuple[tuple[str, ...], tuple[str, ...]]
+
+    def asks(self, place: int) -> tuple[Sequence[str], Sequence[str]]:
+        """Which side has a column is known only once both are open, so each is asked."""
+        names = [name for name in self.wanted if name != SIDE and not name.startswith(UNREAD)]
+        stems = [name[: -len(RIGHT)] for name in names if name.lower().endswith(RIGHT) and name != RIGHT]
+        return list(dict.fromkeys([*self.keys[place], *names, *stems])), self.keys[place]
+
+    def detail(self) -> str:
+        pairs = zip(*self.keys, strict=True)
+        return "on " + ", ".join(left if left == right else f"{left} = {right}" for left, right in pairs)

@@ -1,0 +1,171 @@
+"""The `unpivot` step, which turns a wide table's cells into rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.errors import ConfigError, RunError, did_you_mean, near_names
+from scalim_cli.guards.blanks import lost_number
+from scalim_cli.guards.total_columns import TotalColumns
+from scalim_cli.ir.plan_node import EVERY, ORIGINS, UNREAD, Reshape
+from scalim_cli.sources.names import listed_columns
+from scalim_cli.steps.alike import absent, merged, spelt
+from scalim_cli.steps.base import StepContext, StepOperator, StepText
+from scalim_cli.values.order import is_blank
+from scalim_cli.values.periods import is_label, month_number
+from scalim_cli.values.types import NONE
+
+_CELLS_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Unpivot(Reshape):
+    """A row for each cell that is not blank, outside the columns to `keep` and to `drop`."""
+
+    keep: tuple[str, ...]
+    drop: tuple[str, ...]
+    names_to: str
+    values_to: str
+
+    def needs(self, wanted: Sequence[str]) -> Iterable[str]:
+        origins = (name for name in wanted if name in ORIGINS)
+        return (*self.keep, *origins, EVERY, *(UNREAD + name for name in self.drop))
+
+    def detail(self) -> str:
+        lists = (("keep", self.keep), ("drop", self.drop))
+        said = "".join(f"; {word} {', '.join(names)}" for word, names in lists if names)
+        return f"into {self.names_to}, {self.values_to}{said}"
+
+
+class UnpivotOperator(StepOperator[Unpivot]):
+    node_type = Unpivot
+
+    def __init__(self, context: StepContext, node: Unpivot) -> None:
+        from scalim_cli.sources.layout.labels import is_total, is_total_like
+
+        super().__init__(context, node)
+        known = context.columns
+        self._kept = [name for name in known if name in node.keep or name in ORIGINS]
+        dropped = set(map(self._dropped, node.drop))
+        self._headers = headers = [
+            name
+            for name, info in known.items()
+            if info.instead is None and name not in (*self._kept, *dropped) and not name.startswith(UNREAD)
+        ]
+        if not headers and absent(known).instead:
+            raise self._error("has no columns left to turn into rows", "name fewer under `keep` and `drop`")
+        labelled = set(filter(is_total_like, headers))
+        others = [name for name in headers if name not in labelled]
+        if others and any(map(is_total, labelled)) and all(map(_is_period, others)):
+            raise self._total_error(next(filter(is_total, headers)))
+        self._totals = TotalColumns(headers, labelled)
+        self._names, self._names_info = self._typed_headers()
+        self._rows = 0
+
+    @staticmethod
+    def read(text: StepText) -> list[Unpivot]:
+        given = text.value
+        keep, drop = (_names(given.get(key, [])) for key in ("keep", "drop"))
+        made = given.get("names_to", "name"), given.get("values_to", "value")
+        for names in ((*keep, *made), (*keep, *drop)):
+            for name in (name for name in names if names.count(name) > 1):
+                hint = "name each column once"
+                raise ConfigError(
+                    f"unpivot names {name!r} twice", at=text.at, hint=hint, code="repeated_name"
+                )
+        return [Unpivot(keep, drop, *made, source=text.source)]
+
+    def _dropped(self, name: str) -> str:
+        known = self.context.columns
+        found = spelt(name, known) or spelt(UNREAD + name, known)
+        if not found and (names := absent(known).instead):
+            hint = did_you_mean(near_names(name, names), f"the columns are {listed_columns(names)}")
+            raise self._error(f"cannot drop {name!r}, as there is no such column", hint, "missing_column")
+        return found or name
+
+    def _typed_headers(self) -> tuple[Column, ColumnInfo]:
+        from scalim_cli.sources.inference.column_types import Inference
+        from scalim_cli.sources.inference.conversion import AmbiguousColumn, CellRules, Cells
+
+        node, cells = self.node, Cells(list(self._headers), lambda _: self.node.at)
+        inference = Inference(CellRules(node.names_to, self.context.spelling, True, 0))
+        try:
+            inference.add(cells)
+            info, converter = inference.result(node.at)
+        except AmbiguousColumn as error:
+            error.hint = "say which with `date_format` or `decimal` in the source's params"
+            raise
+        names = converter.convert(cells)
+        if len(set(names)) < len(names) and info.types and info.types <= {int, Decimal}:  # 1.1 and 1.10
+            return Column(cells.texts), ColumnInfo(frozenset({str}), at=node.at)
+        return Column(names), info
+
+    def columns(self) -> Mapping[str, ColumnInfo]:
+        node, known = self.node, self.context.columns
+        values = merged([known[name] for name in self._headers] or [ColumnInfo()])
+        made = {node.names_to: self._names_info, node.values_to: replace(values, instead=None)}
+        return {name: known[name] for name in self._kept} | made
+
+    def push(self, batch: Batch) -> Iterator[Batch]:
+        if self._totals.wants_rows:
+            self._totals.see([batch[name].to_list() for name in self._headers])
+            if not self._totals.wants_rows:
+                self._refuse_totals()
+        for name in self._headers:
+            if lost := lost_number(batch, name):
+                problem = lost[1].removeprefix("a sum ")
+                raise self._error(f"at {name!r}, {batch.describe(lost[0])}, {problem}", lost[2])
+        step = max(_CELLS_AT_ONCE // max(len(self._headers), 1), 1)
+        for start in range(0, len(batch) if self._headers else 0, step):
+            yield self._long(batch.slice(start, start + step))
+
+    def _long(self, batch: Batch) -> Batch:
+        size, width = len(batch), len(self._headers)
+        cells = Column.concat([batch[name] for name in self._headers])
+        places = [at for row in range(size) for at in range(row, size * width, size)]
+        if not cells.types.isdisjoint(NONE | {str}):
+            values = cells.to_list()
+            places = [at for at in places if not is_blank(values[at])]
+        rows = [at % size for at in places]
+        columns = {name: batch[name].take(rows) for name in self._kept}
+        columns[self.node.names_to] = self._names.take([at // size for at in places])
+        columns[self.node.values_to] = cells.take(places)
+        self._rows += len(places)
+        return Batch(range(self._rows - len(places), self._rows), columns=columns)
+
+    def finish(self) -> list[Batch]:
+        if self._totals.wants_rows:
+            self._refuse_totals()
+        return []
+
+    def _refuse_totals(self) -> None:
+        for name in self._totals.found():
+            raise self._total_error(name)
+
+    def _total_error(self, name: str) -> RunError:
+        return self._error(
+            f"would count figures twice: the column {name!r} is a total of other columns",
+            f"leave it out with `drop: {[*self.node.drop, name]}`, or list it under `keep`",
+            "total_column",
+        )
+
+    def _error(self, problem: str, hint: str | None, code: str = "bad_unpivot") -> RunError:
+        message = f"the unpivot of source {self.node.source!r} {problem}"
+        return RunError(message, at=self.node.at, hint=hint, code=code)
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    return tuple(map(str, given if isinstance(given, list) else [given]))
+
+
+def _is_period(header: str) -> bool:
+    from scalim_cli.sources.layout.grid import DATE_LIKE, YEAR_LIKE
+
+    is_date = DATE_LIKE.fullmatch(header) or YEAR_LIKE.fullmatch(header.partition("-")[0])
+    return bool(is_date or month_number(header) or is_label(header))
