@@ -98,8 +98,8 @@ class Reader(ABC):
         """Every row, in batches of exactly `size`, but for the last."""
         return resized(self.read(), size)
 
-    def names(self) -> Collection[str] | None:
-        """Every column that any of its files has, needed or not, if it can tell. Ask before `read`."""
+    def headers(self) -> Sequence[Sequence[str]] | None:
+        """All the columns of each of its tables, needed or not, if it can tell. Ask before `read`."""
         return None
 
     def fetch(self, keys: Sequence[Any]) -> Iterator[Batch]:

@@ -84,8 +84,8 @@ class TableReader(Reader):
         counts = [table.row_count for table in tables if table.row_count is not None]
         self.row_count = sum(counts) if counts else None
 
-    def names(self) -> list[str]:
-        return [name for table in self.tables for name in table.header.cells]
+    def headers(self) -> list[list[str]]:
+        return [table.header.cells for table in self.tables]
 
     def read(self) -> Iterator[Batch]:
         return (self.convert(table, block) for table in self.tables for block in table.blocks())

@@ -40,11 +40,11 @@ class TypedRows(Reader):
         self._request = request
         self._origin = origin
 
-    def names(self) -> list[str]:
+    def headers(self) -> list[list[str]]:
         rest = iter(self._pieces)
         first = list(islice(rest, 1))
         self._pieces = chain(first, rest)
-        return [name for batch in first for name in batch.columns]
+        return [list(batch.columns) for batch in first]
 
     def read(self) -> Iterator[Batch]:
         for batch in self._pieces:

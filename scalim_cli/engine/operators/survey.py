@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sized
+from collections.abc import Collection, Iterator, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.columns.spool import Spool
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.operators.scan import CHUNK_ROWS, ScanOperator
-from scalim_cli.errors import RunError
+from scalim_cli.errors import RunError, listed
 from scalim_cli.ir.plan_node import EVERY, ORIGINS, UNREAD
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.planner.nodes import Scan
@@ -37,8 +37,8 @@ class _Replayed(Reader):
                     if any(value is not None for value in batch[name].to_list()):
                         self._filled[name] = None
 
-    def names(self) -> Collection[str]:
-        return sorted(self._filled)
+    def headers(self) -> list[list[str]]:
+        return [sorted(self._filled)]
 
     def read(self) -> Iterator[Batch]:
         return self._rows.read()
@@ -55,7 +55,7 @@ class SurveyOperator(ScanOperator):
 
     def _open_reader(self, request: Request) -> Reader:
         reader = super()._open_reader(request)
-        if (names := reader.names()) is None:
+        if (headers := reader.headers()) is None:
             if self._takes_all:
                 reader.close()
                 raise RunError(
@@ -64,12 +64,31 @@ class SurveyOperator(ScanOperator):
                     hint="write its rows to a file first, and read that",
                 )
             reader = _Replayed(self._run, reader)
-            names = reader.names()
-        if not (more := self._found(names)):
+            headers = reader.headers()
+        if not (more := self._found(self._joined(headers))):
             return reader
         reader.close()
         needed, optional = (*request.needed, *more), request.optional.union(more)
         return super()._open_reader(replace(request, needed=needed, optional=optional))
+
+    def _joined(self, headers: Sequence[Sequence[str]]) -> list[str]:
+        """The columns of all tables. One that they spell in several ways would be read once for each."""
+        spellings: dict[str, list[str]] = {}
+        for header in dict.fromkeys(map(tuple, headers)):
+            own: dict[str, list[str]] = {}
+            for name in dict.fromkeys(filter(None, header)):
+                own.setdefault(loose(name), []).append(name)
+            for key, names in own.items():
+                both = {*spellings.setdefault(key, names), *names}
+                if self._takes_all and len(names) + len(spellings[key]) > 2 and {*names} != {*spellings[key]}:
+                    raise RunError(
+                        f"source {self._source.id!r} has the columns {listed(map(repr, sorted(both)))}, "
+                        "which are too alike to tell apart where only one of them stands",
+                        at=self._source.at,
+                        hint="give the columns different names",
+                        code="repeated_column",
+                    )
+        return [name for names in spellings.values() for name in names]
 
     def _iterable(self, rows: Any) -> Any:
         """A loader's rows have no header, so all are looked at first. A generator's wait on disk."""

@@ -40,7 +40,7 @@ def open_source(request: Request) -> JsonlReader:
 
 
 def column_names(request: Request) -> list[str]:
-    return JsonlReader(request).names()
+    return list(dict.fromkeys(chain.from_iterable(JsonlReader(request).headers())))
 
 
 class JsonlReader(Reader):
@@ -72,8 +72,15 @@ class JsonlReader(Reader):
                     break
         return found
 
-    def names(self) -> list[str]:
-        return list({key: None for _, _, records in self.blocks() for record in records for key in record})
+    def headers(self) -> list[list[str]]:
+        """The keys of each record that brings a new one."""
+        seen: set[str] = set()
+        headers = []
+        for record in chain.from_iterable(records for _, _, records in self.blocks()):
+            if not seen.issuperset(record):
+                seen.update(record)
+                headers.append(list(record))
+        return headers
 
     def read(self) -> Iterator[Batch]:
         return (batch_of(len(block[2]), self._lists(*block)) for block in self._checked_blocks())

@@ -139,8 +139,8 @@ class ParquetReader(Reader):
         self.columns = columns
         self.row_count = sum(sum(piece.groups.values()) for piece in pieces)
 
-    def names(self) -> list[str]:
-        return [name for piece in self._pieces for name in piece.names]
+    def headers(self) -> list[Sequence[str]]:
+        return [piece.names for piece in self._pieces]
 
     def read(self) -> Iterator[Batch]:
         return (batch for piece in self._pieces for batch in self._read(piece))

@@ -48,8 +48,8 @@ class SqlReader(Reader):
         """Reach the database now, so that one that is down fails the run, or is retried, before any work."""
         raise NotImplementedError
 
-    def names(self) -> list[str]:
-        return self.column_names
+    def headers(self) -> list[list[str]]:
+        return [self.column_names]
 
     def close(self) -> None:
         self._database.close()

@@ -207,6 +207,9 @@ class NativeReader(Reader):
         self.columns, self.row_count = lists.columns, lists.row_count
         self._readings: list[Generator[Batch, None, None]] = []
 
+    def headers(self) -> list[list[str]]:
+        return self._lists.headers()
+
     def read(self) -> Iterator[Batch]:
         self._readings.append(self._read())
         return self._readings[-1]
@@ -242,7 +245,9 @@ class NativeReader(Reader):
                 table, columns = tables[number], {}
                 for name in self.columns:
                     if name not in converters:
-                        columns[name] = _lifted(name, lists.origin(name, table, lines), str)
+                        columns[name] = _lifted(
+                            name, lists.origin(name, table, lines), int if name == "$row" else str
+                        )
                         continue
                     columns[name] = _column(lists, name, checked(texts[name], expected[name], table.options))
                     expected[name] = spelling_of(converters[name].parser)

@@ -1,0 +1,111 @@
+"""Random tables, reshaped, give what DuckDB gives: at any batch size, on disk too, in Arrow or not."""
+
+import csv
+import tempfile
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scalim_cli
+from tests.conftest import effort
+
+AMOUNTS = st.none() | st.integers(-300, 300).map(lambda cents: Decimal(cents * 25).scaleb(-2))
+ROWS = st.lists(
+    st.tuples(st.sampled_from([None, *"abc"]), st.sampled_from([None, 1, 2]), AMOUNTS, AMOUNTS), max_size=12
+)
+COLUMNS = {"a": ["k", "g", "m1", "m2"], "b": ["k", "g", "m1", "other"]}
+NUMBERED = "(select *, row_number() over (partition by k, g order by i) as nth from {})"
+
+
+def prepared(*steps):
+    return {"main_source": {"path": "a.csv", "prepare": list(steps)}}
+
+
+def rollup(keys):
+    figures = {"s": {"sum": "other"}, "c": {"count": "other"}, "top": {"max": "other"}}
+    step = {"aggregate": {"group_by": keys, "fields": figures}}
+    lookup = {"path": "b.csv", "prepare": [step], "on": keys, "fields": list(figures)}
+    where = " and ".join([*(f"a.{key} = b.{key}" for key in keys), "true"])
+    sql = f"select a.i, coalesce(sum(other), 0), count(other), max(other) from a left join b on {where}"
+    return {"main_source": "a.csv", "sources": {"r": lookup}}, "i s c top", sql + " group by a.i order by a.i"
+
+
+JOBS = {
+    "aggregate": (
+        prepared({"aggregate": {"group_by": ["k"], "fields": {"s": {"sum": "m1"}, "low": {"min": "m2"}}}}),
+        "k s low",
+        "select k, coalesce(sum(m1), 0), min(m2) from a group by k order by k nulls first",
+    ),
+    "distinct": (
+        prepared({"distinct": {"by": ["k", "g"], "order_by": ["-m1"]}}),
+        "i m2",
+        "select i, m2 from (select distinct on (k, g) * from a order by m1 desc, i) order by i",
+    ),
+    "unpivot": (
+        prepared({"unpivot": {"keep": ["i", "k"], "drop": ["g"]}}),
+        "i k name value",
+        "select i, k, name, value from (unpivot a on m1, m2) order by i, name",
+    ),
+    "union": (
+        {"main_source": {"union": ["a.csv", "b.csv"]}},
+        "k m1 m2 other",
+        "select k, m1, m2, other from (select 1 as t, * from a union all by name select 2 as t, * from b) "
+        "order by t, i",
+    ),
+    "pair": (
+        {"main_source": {"pair": {"left": "a.csv", "right": "b.csv", "on": ["k", "g"]}}},
+        "side k g i i_right m1_right m2 other",
+        "select case when r.i is null then 'left' when l.i is null then 'right' else 'both' end, "
+        "coalesce(l.k, r.k), coalesce(l.g, r.g), l.i, r.i, r.m1, m2, other "
+        f"from {NUMBERED.format('a')} l full join {NUMBERED.format('b')} r "
+        "on l.k = r.k and l.g = r.g and l.nth = r.nth order by l.i, r.i",
+    ),
+    "rollup": rollup(["k", "g"]),
+    "rollup to one row": rollup([]),
+}
+
+
+def cells(row):
+    texts = ["" if cell is None else str(cell) for cell in row]
+    return [Decimal(text) if text.lstrip("-")[:1].isdigit() else text for text in texts]
+
+
+@pytest.fixture(scope="module")
+def database():
+    with duckdb.connect(config={"threads": 1}) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("job", JOBS)
+@effort(0.15)
+@given(a=ROWS, b=ROWS, batch_size=st.sampled_from([1, 3, 1000]), spills=st.booleans(), native=st.booleans())
+def test_reshaped_rows_are_duckdbs(database, job, a, b, batch_size, spills, native):
+    demand, fields, sql = JOBS[job]
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        if native:
+            patch.setenv("SCALIM_NATIVE_CHUNK", "3")
+        if spills:
+            patch.setattr("scalim_cli.columns.buckets.HELD_BYTES", 3000)
+            patch.setattr("scalim_cli.engine.operators.combining._CHUNK_CELLS", 20)
+            patch.setattr("scalim_cli.engine.operators.reshaping._JUDGED_ROWS", 2)
+            for module in ("combining", "reshaping"):
+                patch.setattr(f"scalim_cli.engine.operators.{module}.CHUNK_ROWS", 2)
+        for name, rows in (("a", a), ("b", b)):
+            with Path(f"{name}.csv").open("w", newline="") as file:
+                csv.writer(file).writerows(
+                    [["i", *COLUMNS[name]], *((i, *row) for i, row in enumerate(rows))]
+                )
+            types = "['int', 'text', 'int', 'decimal(9,2)', 'decimal(9,2)']"
+            read = f"read_csv('{folder}/{name}.csv', header=true, delim=',', types={types})"
+            database.execute(f"create or replace table {name} as from {read}")
+        scalim_cli.run(
+            {**demand, "outputs": [{"to": "r.csv", "fields": fields.split()}]}, batch_size=batch_size
+        )
+        with Path("r.csv").open(newline="") as file:
+            found = list(csv.reader(file))[1:]
+    assert list(map(cells, found)) == list(map(cells, database.execute(sql).fetchall()))
