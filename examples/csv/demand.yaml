@@ -1,13 +1,7 @@
 # Monthly exports with title rows, semicolons, decimal commas and a total row, joined to a plain CSV file.
-name: orders
-
 main_source:
-  source_id: orders
-  loader: ^csv
-  params:
-    path: orders-*.csv
-    null_values: [n/a]
-    skip_footer: 1
+  path: orders-*.csv
+  params: {null_values: [n/a], skip_footer: 1}
   fields:
     order_no: {name: Order}
     order_date: {name: Date}
@@ -17,24 +11,16 @@ main_source:
 
 sources:
   customers:
-    loader: ^csv
-    key: id
-    params: {path: customers.csv, types: {zip: str}}
+    path: customers.csv
+    params: {types: {zip: str}}
+    on: {customer_id: id}
     fields:
       customer: {name: Customer, extract: name}
       zip: {name: Postal code}
 
-relations:
-  order_customer: {steps: [{from: orders.customer_id, to: customers.id}]}
-
 fields:
   amount: {name: Amount, compute: quantity * unit_price}
 
-resources:
-  files:
-    orders: {csv_file: {path: ./out}}
-
 outputs:
-  - name: orders
-    to: {file: orders}
+  - to: out/orders.csv
     fields: [order_no, order_date, customer, zip, quantity, unit_price, amount]

@@ -1,10 +1,7 @@
 # Nested JSON records, flattened to CSV.
-name: parcels
-
 main_source:
-  source_id: parcels
-  loader: ^jsonl
-  params: {path: parcels.jsonl, types: {sent: date}}
+  path: parcels.jsonl
+  params: {types: {sent: date}}
   fields:
     id: {}
     sent: {}
@@ -14,13 +11,8 @@ main_source:
     note: {optional: true}
 
 fields:
-  due: {compute: "add_days(sent, 3)"}
-
-resources:
-  files:
-    parcels: {csv_file: {path: ./out}}
+  due: add_days(sent, 3)
 
 outputs:
-  - name: parcels
-    to: {file: parcels}
+  - to: out/parcels.csv
     fields: [id, city, kg, sent, due, first_scan, note]

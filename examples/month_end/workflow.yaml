@@ -3,7 +3,6 @@
 workflow:
   resources:
     books:
-      month_end: {xlsx: {path: ./out, filename: "month-end-{period}.xlsx"}}
       # No path: these sheets only carry rows from one run to another.
       scratch: {xlsx: {}}
   runs:

@@ -1,23 +1,10 @@
-# Meter readings from a Parquet file. Needs the extra `parquet`.
-name: readings
-
-main_source:
-  source_id: readings
-  loader: ^parquet
-  params: {path: readings.parquet}
-  fields:
-    meter: {}
-    kwh: {}
-
-resources:
-  files:
-    usage: {csv_file: {path: ./out}}
+# Meter readings from a Parquet file.
+main_source: readings.parquet
 
 outputs:
-  - name: usage
-    to: {file: usage}
+  - to: out/usage.csv
     aggregate:
       group_by: [meter]
       fields:
         readings: {count: {}}
-        total_kwh: {sum: {field: kwh}}
+        total_kwh: {sum: kwh}

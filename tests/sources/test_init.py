@@ -44,6 +44,12 @@ def test_untidy_files(project, text, expected):
     assert report_of(project, "data [1].csv") == expected
 
 
+@pytest.mark.parametrize("name", ["export", "{month} $HOME.csv", "007.TSV"])
+def test_awkward_file_names(project, name):
+    (project / name).write_text("id,name\n1,Ana\n")
+    assert report_of(project, name) == [["id", "name"], [1, "Ana"]]
+
+
 def test_awkward_headers(project):
     header = [
         *(

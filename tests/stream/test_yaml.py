@@ -269,7 +269,7 @@ def test_a_join_warns_of_its_misses_unless_they_are_expected(tmp_path, misses, c
 
 
 def test_the_paid_orders_example_accounts_for_every_order(project):
-    overrides = {"resources": {"books": {"paid_orders": {"path": str(project / "out")}}}}
+    overrides = {"resources": {"books": {"out/paid_orders.xlsx": {"path": str(project / "out")}}}}
     api.run(ROOT / "examples/paid_orders/demand.yaml", overrides=overrides)
     payments, unpaid = project.sheets("out/paid_orders.xlsx").values()
     assert [row[-1] for row in payments[1:-1]] == [0, 0, 34.7, 0, 0]

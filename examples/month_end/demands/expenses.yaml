@@ -1,13 +1,9 @@
-name: expenses
-
 vars:
   month: {type: date, default: "2025-03-01", description: Any day of the month to close}
   period: {compute: "left(str(vars.month), 7)"}
 
 main_source:
-  source_id: expenses
-  loader: ^csv
-  params: {path: ../data/expenses.csv}
+  path: ../data/expenses.csv
   fields:
     booked: {name: Booked}
     category: {name: Category}
@@ -15,11 +11,12 @@ main_source:
     amount: {name: Amount, format: "#,##0.00"}
 
 fields:
-  month: {compute: "left(str(booked), 7)"}
+  month: left(str(booked), 7)
 
 outputs:
   - name: detail
-    to: {book: month_end, sheet: Expenses}
+    to: ../out/month-end-{period}.xlsx
+    sheet: Expenses
     title: Expenses, {period}
     where: month == vars.period
     fields: [booked, category, supplier, amount]
@@ -31,4 +28,4 @@ outputs:
     aggregate:
       group_by: [month]
       fields:
-        costs: {sum: {field: amount}}
+        costs: {sum: amount}

@@ -1,15 +1,12 @@
 # In the workflow its rows are those of the run `sales`, with the customer already looked up.
-name: receivables
-
 vars:
   month: {type: date, default: "2025-03-01", description: Any day of the month to close}
   last: {type: date, compute: "add_days(add_months(month_start(vars.month), 1), -1)"}
+  period: {compute: "left(str(vars.month), 7)"}
   invoices: {type: int, description: How many invoices the ledger holds}
 
 main_source:
-  source_id: invoices
-  loader: ^csv
-  params: {path: ../data/invoices.csv}
+  path: ../data/invoices.csv
   fields:
     invoice: {name: Invoice}
     customer: {name: Customer}
@@ -23,7 +20,8 @@ fields:
 
 outputs:
   - name: open_invoices
-    to: {book: month_end, sheet: Receivables}
+    to: ../out/month-end-{period}.xlsx
+    sheet: Receivables
     title: Unpaid at {last}, out of {invoices} invoices on file
     where: issued <= vars.last and (paid_on is None or paid_on > vars.last)
     fields: [invoice, customer, issued, due, days_late, amount]

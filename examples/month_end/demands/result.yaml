@@ -1,12 +1,9 @@
 # Joins two sheets that other runs wrote.
-name: result
-
 vars:
   month: {type: date, default: "2025-03-01", description: Any day of the month to close}
   period: {compute: "left(str(vars.month), 7)"}
 
 main_source:
-  source_id: revenue
   loader: ^workflow/book_sheet_rows
   params: {ref: {node: sales, book: scratch, sheet: Revenue}}
   fields:
@@ -16,13 +13,10 @@ main_source:
 sources:
   monthly_costs:
     loader: ^workflow/book_sheet_rows
-    key: month
+    on: month
     params: {ref: {node: expenses, book: scratch, sheet: Costs}}
     fields:
       costs: {name: Costs, format: *money}
-
-relations:
-  same_month: {steps: [{from: revenue.month, to: monthly_costs.month}]}
 
 fields:
   profit: {name: Profit, compute: revenue - costs, format: *money}
@@ -30,7 +24,8 @@ fields:
 
 outputs:
   - name: result
-    to: {book: month_end, sheet: Result}
+    to: ../out/month-end-{period}.xlsx
+    sheet: Result
     title: Result by month, to {period}
     fields: [month, revenue, costs, profit, margin]
     order_by: [month]
@@ -38,4 +33,4 @@ outputs:
     chart: {type: column, x: month, y: [revenue, costs], title: Revenue and costs}
 
 checks:
-  - {relation: same_month, max_miss_rate: 0}
+  - {relation: monthly_costs, max_miss_rate: 0}

@@ -1,5 +1,3 @@
-name: sales
-
 vars:
   month: {type: date, default: "2025-03-01", description: Any day of the month to close}
   first: {type: date, compute: month_start(vars.month)}
@@ -7,9 +5,7 @@ vars:
   period: {compute: "left(str(vars.month), 7)"}
 
 main_source:
-  source_id: invoices
-  loader: ^csv
-  params: {path: ../data/invoices.csv}
+  path: ../data/invoices.csv
   fields:
     invoice: {name: Invoice}
     issued: {name: Issued}
@@ -20,29 +16,26 @@ main_source:
 
 sources:
   customers:
-    loader: ^csv
-    key: id
-    params: {path: ../data/customers.csv}
+    path: ../data/customers.csv
+    on: {customer_id: id}
     fields:
       customer: {name: Customer, extract: name}
       region: {name: Region}
 
-relations:
-  billed_to: {steps: [{from: invoices.customer_id, to: customers.id}]}
-
 fields:
-  month: {compute: "left(str(issued), 7)"}
+  month: left(str(issued), 7)
 
 outputs:
   - name: by_customer
-    to: {book: month_end, sheet: Sales}
+    to: ../out/month-end-{period}.xlsx
+    sheet: Sales
     title: Sales by customer, {period}
     where: vars.first <= issued <= vars.last
     aggregate:
       group_by: [customer, region]
       fields:
         invoices: {name: Invoices, count: {}}
-        revenue: {name: Revenue, sum: {field: amount}}
+        revenue: {name: Revenue, sum: amount}
         part: {name: Share, share: {of: revenue}, format: "0.0%"}
     order_by: [-revenue]
     totals: {label: Total}
@@ -54,8 +47,8 @@ outputs:
     aggregate:
       group_by: [month]
       fields:
-        revenue: {sum: {field: amount}}
+        revenue: {sum: amount}
 
 checks:
   - {output: by_customer, min_rows: 1}
-  - {relation: billed_to, max_miss_rate: 0}
+  - {relation: customers, max_miss_rate: 0}

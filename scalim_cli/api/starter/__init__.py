@@ -19,9 +19,8 @@ from scalim_cli.api.starter.trial import try_on_file
 from scalim_cli.errors import Location, RunError, listed
 from scalim_cli.sources.files import other_encodings
 from scalim_cli.sources.params import ENCODING, HEADER_ROW, QUERY, SHEET
-from scalim_cli.sources.registry import KINDS
+from scalim_cli.sources.registry import KINDS, kind_for
 
-_LOADERS = {suffix: name for name, kind in KINDS.items() for suffix in kind.suffixes}
 _PARAM_OF = {"encoding": ENCODING, "sheet": SHEET, "table": QUERY}  # What each option of `init` sets.
 _TABLES_QUERY = (
     "select name from sqlite_master where type in ('table', 'view') "
@@ -67,7 +66,7 @@ def write_starter(
         draft.choices["left_out"] = f"Left out: {reasons}."
     from_target = os.path.relpath(data.parent.resolve() / data.name, target.parent.resolve())
     draft.params |= _location(draft.loader, Path(from_target))
-    text = "\n".join(demand_lines(draft, plain_name.stem, target)) + "\n"
+    text = "\n".join(demand_lines(draft, _path_text(Path(from_target)), plain_name.stem, target)) + "\n"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("x", encoding="utf-8") as file:
@@ -80,9 +79,10 @@ def write_starter(
 
 
 def _first_draft(data: Path, suffix: str, options: dict[str, str | None], at: Location) -> Draft:
-    loader = _LOADERS.get(suffix.lower() or ".csv")
+    loader = kind_for(suffix or ".csv")
     if loader is None:
-        hint = f"the known kinds are {listed(_LOADERS)}; text files may also end in .gz"
+        known = listed(suffix for kind in KINDS.values() for suffix in kind.suffixes)
+        hint = f"the known kinds are {known}; text files may also end in .gz"
         raise RunError(f"cannot read {suffix} files", at=at, hint=hint, code="unknown_format")
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
@@ -103,10 +103,14 @@ def _first_draft(data: Path, suffix: str, options: dict[str, str | None], at: Lo
     return draft
 
 
-def _location(loader: str, data: Path) -> dict[str, Any]:
+def _path_text(data: Path) -> str:
     path = data.as_posix()
-    path = f"./{path}" if path.startswith(("~", "file:")) else path
-    return {"url": f"sqlite:///{quote(path, safe='/ ')}"} if loader == "sql" else {"path": path}
+    return f"./{path}" if path.startswith(("~", "file:")) else path
+
+
+def _location(loader: str, data: Path) -> dict[str, Any]:
+    path, prefix = _path_text(data), KINDS[loader].url_prefix
+    return {"url": prefix + quote(path, safe="/ ")} if prefix else {"path": path}
 
 
 def _study_table(draft: Draft, at: Location) -> Draft:

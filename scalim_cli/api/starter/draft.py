@@ -14,9 +14,10 @@ from unicodedata import normalize
 
 from scalim_cli.dsl.yaml.modelines import modelines
 from scalim_cli.dsl.yaml.shape import SCHEMA_FOLDER
+from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.names import loose
-from scalim_cli.sources.registry import KINDS, SourceKind
+from scalim_cli.sources.registry import KINDS, SourceKind, kind_for
 from scalim_cli.values.types import kind_name
 
 
@@ -48,54 +49,66 @@ class Draft:
 _RESERVED = frozenset({"vars", "true", "false", "none", "null"})
 
 
-def demand_lines(draft: Draft, stem: str, target: Path) -> Iterator[str]:
+def demand_lines(draft: Draft, data: str, stem: str, target: Path) -> Iterator[str]:
     ids = _field_ids(draft.columns)
     yield from modelines("demand", str(SCHEMA_FOLDER))
     yield ""
     yield f"# Run it with: scalim run {printable(target.name)}"
-    yield f"name: {_scalar(stem)}"
-    yield ""
     yield "main_source:"
-    yield "  source_id: data"
-    yield f"  loader: ^{draft.loader}"
-    yield "  params:  # A path starts at the folder of this file."
-    for key in dict.fromkeys([*draft.params, *draft.choices]):
-        for line in textwrap.wrap(printable(draft.choices.get(key, "")), 104, break_on_hyphens=False):
-            yield f"    # {line}"
-        if key in draft.params:
-            yield f"    {key}: {_flow(draft.params[key])}"
-    yield "  fields:  # `name` is the header in the report, and `extract` the column in the data."
+    yield from _place_lines(draft, data)
+    definitions = {
+        column: _definition(field_id, column, draft)
+        | ({"value_cast": "auto"} if column in draft.encoded else {})
+        for column, field_id in ids.items()
+    }
+    is_plain = not any(definitions.values())
+    yield "  fields:" + "  # `name` is the header in the report, and `extract` the column in the data." * (
+        not is_plain
+    )
     for column, field_id in ids.items():
         kinds = sorted({kind_name(kind) for kind in draft.value_types[column]} - {"empty"})
         remark = "; ".join(filter(None, (" or ".join(kinds) or "empty", draft.column_remarks.get(column))))
-        cast = {"value_cast": "auto"} if column in draft.encoded else {}
-        yield f"    {field_id}: {_flow(_definition(field_id, column, draft) | cast)}  # {printable(remark)}"
-    first = next(iter(ids.values()))
+        entry = f"- {field_id}" if is_plain else f"{field_id}: {_flow(definitions[column])}"
+        yield f"    {entry}  # {printable(remark)}"
     yield _TAIL.format(
-        first=first,
-        report=_scalar(f"out/{stem}-report.xlsx"),
+        first=next(iter(ids.values())),
+        report=_scalar(f"out/{_NOT_IN_FILE_NAMES.sub('_', stem)}-report.xlsx"),
         fields="\n".join(f"      - {i}" for i in ids.values()),
     )
 
 
+def _place_lines(draft: Draft, data: str) -> Iterator[str]:
+    """Where the data is and how it is read, with the reason for each choice."""
+    params = {key: value for key, value in draft.params.items() if key not in ("path", "url")}
+    if kind_for(data) and not PLACEHOLDER.search(data):
+        yield f"  path: {_scalar(data)}  # From the folder of this file."
+    else:
+        yield f"  loader: ^{draft.loader}"
+        params = draft.params
+    if params or draft.choices:
+        yield "  params:" if params else "  # params:"
+    for key in dict.fromkeys([*params, *draft.choices]):
+        for line in textwrap.wrap(printable(draft.choices.get(key, "")), 104, break_on_hyphens=False):
+            yield f"    # {line}"
+        if key in params:
+            yield f"    {key}: {_flow(params[key])}"
+
+
+_NOT_IN_FILE_NAMES = re.compile(r"[{}$%`\\\x00-\x1f]")
 _TAIL = """
 # Fields that are calculated from others:
 # fields:
-#   is_missing: {{name: Missing, compute: {first} is None}}
-
-resources:
-  books:
-    report: {{xlsx: {{path: {report}}}}}
+#   is_missing: {first} is None
 
 outputs:
-  - name: rows
-    to: {{book: report}}
+  - to: {report}
+    sheet: rows
     # where: {first} is not None
     fields:
 {fields}
   # A second sheet, with a count for each value:
-  # - name: summary
-  #   to: {{book: report}}
+  # - to: {report}
+  #   sheet: summary
   #   aggregate:
   #     group_by: [{first}]
   #     fields: {{row_count: {{count: {{}}}}}}"""
