@@ -1,6 +1,7 @@
 """Fixtures for every test: a project folder with the real command, and things that a lone clone lacks."""
 
 import csv
+import functools
 import os
 import shutil
 import signal
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import openpyxl
 import pytest
@@ -41,6 +43,23 @@ def pytest_configure(config):
 def effort(share):
     """Settings for a property test that tries this multiple of the profile's number of examples."""
     return settings(max_examples=round(settings().max_examples * share))
+
+
+def in_arrow(rows=3):
+    """A context in which every column that Arrow can hold is held there, in chunks of so many rows."""
+    return mock.patch.dict(os.environ, SCALIM_NATIVE_CHUNK=str(rows))
+
+
+def on_both_paths(test):
+    """Put under `@given`, it tries each example on lists and then in Arrow."""
+
+    @functools.wraps(test)
+    def twice(*arguments, **keywords):
+        test(*arguments, **keywords)
+        with in_arrow():
+            test(*arguments, **keywords)
+
+    return twice
 
 
 def require(found, what):

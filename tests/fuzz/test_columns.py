@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scalim_cli
-from tests.conftest import effort
+from tests.conftest import effort, on_both_paths
 from tests.fuzz.outcomes import jumbles, outcome
 from tests.reports import demand
 
@@ -67,6 +67,7 @@ def saved(folders, cells, delimiter=","):
 
 @effort(1.5)
 @given(st.lists(jumbles(PIECES, 4), min_size=1, max_size=3), st.just({}) | PARAMS)
+@on_both_paths
 def test_any_cells(tmp_path_factory, cells, params):
     values = outcome(read, saved(tmp_path_factory, cells), params)
     if values is not None:
@@ -79,6 +80,7 @@ def test_any_cells(tmp_path_factory, cells, params):
 @given(
     jumbles([*PIECES, *',;\t\n\n\r\0""', "n,value\n", "Total", "sep=;", "\ufeff"], 20), st.binary(max_size=1)
 )
+@on_both_paths
 def test_any_file(tmp_path_factory, text, stray):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(f"n,value\n{text}".encode(errors="replace") + stray)
@@ -90,6 +92,7 @@ def test_any_file(tmp_path_factory, text, stray):
     st.integers(0, 4),
     st.sampled_from([("", "."), (",", "."), (".", ","), (" ", ","), ("'", "."), ("", ",")]),
 )
+@on_both_paths
 def test_numbers_are_read_rightly_or_refused(tmp_path_factory, digits, places, marks):
     numbers = [Decimal(number).scaleb(-places) for number in digits]
     cells = [f"{number:,f}".translate(dict(zip(b",.", marks, strict=True))) for number in numbers]
@@ -103,6 +106,7 @@ def test_numbers_are_read_rightly_or_refused(tmp_path_factory, digits, places, m
     st.lists(st.dates(date(1900, 1, 1), date(2100, 1, 1)), min_size=1, max_size=3),
     st.sampled_from(["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d/%m/%Y", "%m/%d/%Y"]),
 )
+@on_both_paths
 def test_dates_are_read_rightly_or_refused(tmp_path_factory, days, pattern):
     path = saved(tmp_path_factory, [format(day, pattern) for day in days])
     in_doubt = pattern in ("%d/%m/%Y", "%m/%d/%Y") and all(day.day <= 12 for day in days)

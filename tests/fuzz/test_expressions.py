@@ -19,7 +19,7 @@ from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.functions import FUNCTIONS, TYPES
 from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse
-from tests.conftest import effort
+from tests.conftest import effort, on_both_paths
 from tests.fuzz.outcomes import OUR_FAULTS, jumbles, outcome
 from tests.reports import demand
 
@@ -140,6 +140,7 @@ VALUE = st.sampled_from(range(len(VALUES))).map(VALUES.__getitem__)
 
 @effort(2)
 @given(TEXTS, st.lists(st.tuples(VALUE, VALUE), min_size=1, max_size=2), VALUE, st.booleans())
+@on_both_paths
 def test_through_a_run(tmp_path_factory, text, pairs, variable, as_filter):
     rows = [{"a": a, "b": b, "n": 1} for a, b in pairs]
     report = demand(rows) | {

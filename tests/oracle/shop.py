@@ -1,6 +1,7 @@
 """A random shop: its tables, a demand that joins them, and the same joins in SQL."""
 
 import csv
+import shutil
 from datetime import date
 from decimal import Decimal
 from functools import cache
@@ -9,6 +10,7 @@ import duckdb
 from hypothesis import strategies as st
 
 import scalim_cli
+from tests.conftest import in_arrow
 
 MONEY = [Decimal(text) for text in ("0.00", "0.10", "0.20", "0.99", "-2.50", "10.00", "9.00", "1250.75")]
 DAYS = [date(2024, 2, 29), date(2024, 10, 1), date(2024, 12, 31), date(2025, 1, 1)]
@@ -125,7 +127,7 @@ class Shop:
         return database.execute(f"create or replace table joined as {JOINED}")
 
     def report(self, folder, output, order_by=(), split=False):
-        """The rows of each file that scalim writes, by the file's stem."""
+        """The rows of each file that scalim writes, by the file's stem. Both paths write the same bytes."""
         file = {"path": str(folder / "out")} | (
             {"split_by": "branch", "filename": "{branch}.csv"} if split else {}
         )
@@ -137,10 +139,12 @@ class Shop:
             demand["main_source"]["order_by"] = order_by
         builtins = {name: self._loader(name) for name in self.tables}
         scalim_cli.run(demand, builtins=builtins, **self.options)
-        return {
-            path.stem: list(csv.reader(path.read_text("utf-8").splitlines()))
-            for path in (folder / "out").glob("*.csv")
-        }
+        files = {path.stem: path.read_bytes() for path in (folder / "out").glob("*.csv")}
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        with in_arrow(len(self.tables["orders"]) % 7 + 2):
+            scalim_cli.run(demand, builtins=builtins, **self.options)
+        assert {path.stem: path.read_bytes() for path in (folder / "out").glob("*.csv")} == files
+        return {stem: list(csv.reader(data.decode().splitlines())) for stem, data in files.items()}
 
     def _loader(self, name):
         def load(keys=None):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
 import scalim_cli
-from tests.conftest import effort
+from tests.conftest import effort, on_both_paths
 from tests.reports import demand
 
 AWKWARD = ["=1+1", "-5", "+1.5", "-a", "@x", "#N/A", "007", "_x000D_", "_x005F_", "<r>&amp;</r>", "mailto:a"]
@@ -110,6 +110,7 @@ def as_duration(value):
 
 
 @given(COLUMNS)
+@on_both_paths
 def test_csv(tmp_path_factory, values):
     with open(
         written(tmp_path_factory.mktemp("csv"), values, "csv_file"), newline="", encoding="utf-8"
@@ -119,6 +120,7 @@ def test_csv(tmp_path_factory, values):
 
 
 @given(COLUMNS)
+@on_both_paths
 def test_xlsx(tmp_path_factory, values):
     path = written(tmp_path_factory.mktemp("xlsx"), values, "xlsx")
     book = CalamineWorkbook.from_path(path)
@@ -147,6 +149,7 @@ READABLE = [
     st.one_of(st.lists(st.none() | kind, min_size=1, max_size=12) for kind in READABLE),
     st.sampled_from([("csv_file", "^csv"), ("xlsx", "^xlsx")]),
 )
+@on_both_paths
 def test_a_report_is_a_source_for_the_next(tmp_path_factory, values, form):
     path = written(tmp_path_factory.mktemp("again"), values, form[0])
     text = demand([], columns="n value")

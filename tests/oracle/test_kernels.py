@@ -10,6 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import scalim_cli
+from scalim_cli.columns.arrow import lift
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.expr.codegen import Scope
@@ -17,7 +18,7 @@ from scalim_cli.expr.common_mistakes import mistakes_in
 from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse
 from scalim_cli.values.types import types_of
-from tests.conftest import effort
+from tests.conftest import effort, on_both_paths
 from tests.oracle.plain import Evaluation, Unsettled, dec
 from tests.reports import demand
 
@@ -88,7 +89,13 @@ def sort_out(text, rows):
 def computed(text, rows):
     columns = {name: Column([row[name] for row in rows]) for name in analyse(text).fields}
     kernel = Kernel(text, Scope({}, date.today()))
-    return kernel.run(Batch(range(len(rows)), columns=columns))
+    result = kernel.run(Batch(range(len(rows)), columns=columns))
+    lifted = {name: lift(column) or column for name, column in columns.items()}
+    if any(column.is_native for column in lifted.values()):
+        native = kernel.run(Batch(range(len(rows)), columns=lifted))
+        assert repr(native.column.to_list()) == repr(result.column.to_list())
+        assert (native.divided_by_zero, native.failures.keys()) == (result[1], result.failures.keys())
+    return result
 
 
 def spelt(value, plain):
@@ -130,6 +137,7 @@ def test_nested_operations(text, rows):
 
 @effort(0.5)
 @given(expressions(), expressions(), tables(), st.sampled_from([1, 3, 1000]))
+@on_both_paths
 def test_a_field_that_uses_another(inner, outer, rows, batch_size):
     """The second kernel is specialised by the types that the first one reports."""
 
