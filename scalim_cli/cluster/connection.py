@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import signal
@@ -95,11 +96,13 @@ def connect(address: str, folders: Sequence[str], modules: Iterable[str]) -> Ite
         yield cluster
 
 
-class _PrintToStderr(distributed.WorkerPlugin):
-    """Local workers share our standard output, which may be carrying a report."""
+class _OwnWorker(distributed.WorkerPlugin):
+    """Settles the process of a local worker, which serves this run alone."""
 
     def setup(self, worker: Any) -> None:
-        os.dup2(2, 1)
+        os.dup2(2, 1)  # It shares our standard output, which may be carrying a report.
+        gc.freeze()  # Dask's modules are here to stay, and need no scanning, not even at exit.
+        gc.set_threshold(100_000)  # As in the command's own process.
 
 
 @contextmanager
@@ -132,7 +135,7 @@ def _start(stack: ExitStack, workers: int) -> Any:
             local_directory=stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="scalim-", ignore_cleanup_errors=True)
             ),
-            plugins=[_PrintToStderr()],
+            plugins=[_OwnWorker()],
         )
         stack.callback(cluster.close)
     return stack.enter_context(distributed.Client(cluster, set_as_default=False))
