@@ -95,6 +95,13 @@ FORMATS = [
     ("xlsx", {"allow_formulas": True}),
     ("parquet", {}),
 ]
+WIDE = f"""
+name: wide
+main_source: {{source_id: main, loader: "loaders:rows", fields: {{n: {{}}, x: {{}}}}}}
+fields: {{{", ".join(f"c{k}: {{compute: x * {k}}}" for k in range(70))}}}
+resources: {{files: {{rows: {{csv_file: {{path: out}}}}}}}}
+outputs: [{{name: rows, to: {{file: rows}}, fields: [n, {", ".join(f"c{k}" for k in range(70))}]}}]
+"""
 
 
 def random_batches(r, makers):
@@ -167,6 +174,22 @@ def test_a_text_too_long_for_a_cell_is_named_by_its_row(tmp_path):
     message = written(tmp_path, "xlsx", [[["a"]], [["b", "x" * 40_000]]], in_arrow)
     assert "row 3" in message
     assert "40,000 characters" in message
+
+
+def test_a_large_output_lifts_its_lists_unless_the_policy_forbids_it(project, monkeypatch):
+    from scalim_cli import api
+    from scalim_cli.formats import native
+
+    project.write("loaders.py", "def rows():\n    return ({'n': n, 'x': n / 8} for n in range(3000))\n")
+    demand = project.write("demand.yaml", WIDE)
+    lifts, files = [], {}
+    monkeypatch.setattr(native, "lifted", lambda column: lifts.append(1) or lift(column))
+    for engine in ("python", "auto"):
+        policy = {"engine": engine, "security": {"allowed_modules": ["loaders"]}}
+        api.run(demand, policy=policy)
+        files[engine] = (demand.parent / "out/rows.csv").read_bytes()
+        assert bool(lifts) == (engine == "auto")
+    assert files["auto"] == files["python"]
 
 
 def test_a_failure_on_a_thread_is_raised_by_the_next_call(tmp_path):
