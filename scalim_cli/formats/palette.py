@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from math import dist
@@ -82,9 +83,14 @@ def highlight_of(color: Color) -> tuple[str | None, bool]:
     return color.removeprefix("bold").strip() or None, color.startswith("bold")
 
 
+def painted(colors: list[Color | None] | None, holding: Sequence[bool], later: Color) -> list[Color | None]:
+    """Cells after one more highlight. The first colour wins, and any highlight may make a cell bold."""
+    pairs = zip(colors or [None] * len(holding), holding, strict=True)
+    return [_combined(color, later) if holds else color for color, holds in pairs]
+
+
 @cache
-def combined(first: Color | None, later: Color) -> Color:
-    """What two highlights make of one cell."""
+def _combined(first: Color | None, later: Color) -> Color:
     colors, bolds = zip(*map(highlight_of, filter(None, (first, later))), strict=True)
     return cast(Color, f"{'bold' * any(bolds)} {next(filter(None, colors), '')}".strip())
 

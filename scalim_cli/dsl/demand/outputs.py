@@ -148,8 +148,9 @@ class Outputs:
         if "file" in to:
             raise node["below"].key_fault("only an output to a book can stand below another", "delete `to`")
         book = self._resource_name("book", to["book"]) if "book" in to else ""
+        sheet = to.option("sheet") or node.option("sheet")
         if name not in self.nodes and self._in_workflow:
-            return _Place(ResourceId("book", book), to.option("sheet"))
+            return _Place(ResourceId("book", book), sheet)
         if self.names.read(node["below"]) not in self._grounded:
             raise Reported
         try:
@@ -159,7 +160,7 @@ class Outputs:
         if top.resource.kind != "book":
             message = f"output {name!r} goes to a file that holds one table"
             raise node["below"].fault(message, "write it to a book", code="bad_below")
-        if top.sheet and (book not in ("", top.resource.name) or to.option("sheet", top.sheet) != top.sheet):
+        if top.sheet and (book not in ("", top.resource.name) or sheet not in (None, top.sheet)):
             message = f"output {name!r} is in the sheet {top.sheet!r} of {top.resource}, and this one is not"
             raise node["below"].fault(message, "delete this output's `to` and `sheet`", code="bad_below")
         return top

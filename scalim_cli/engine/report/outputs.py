@@ -25,10 +25,10 @@ from scalim_cli.engine.report.statement import LinePlaces, Statement
 from scalim_cli.engine.sort import Sorter
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
-from scalim_cli.formats.palette import combined
+from scalim_cli.formats.palette import painted
 from scalim_cli.guards.double_counting import DoubleCountWatch
 from scalim_cli.ir.demand import PLACEHOLDER, checks_of
-from scalim_cli.ir.outputs import Color, Metric, Output, Subtotals, Totals
+from scalim_cli.ir.outputs import Color, Highlight, Metric, Output, Subtotals, Totals
 from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.planner.counting import counting
 from scalim_cli.planner.nodes import Aggregate
@@ -128,14 +128,15 @@ class Branch(ABC):
     def _open(self, output: Output, key: Any) -> TableWriter:
         return self._destination.open(self._captions.filled(output, key), self._parts.by_key[key])
 
+    def _holding(self, batch: Batch) -> list[tuple[Highlight, list[bool]]]:
+        """Each highlight, with the rows for which it holds."""
+        return [(item, test.test(batch).to_list()) for item, test in self._highlights]
+
     def _colors(self, batch: Batch) -> dict[str, list[Color | None]]:
-        """Where several highlights of a cell hold, the first colour wins, and any may make it bold."""
         colors: dict[str, list[Color | None]] = {}
-        for item, test in self._highlights:
-            holding = test.test(batch).to_list()
+        for item, holding in self._holding(batch):
             for name in [item.field] if item.field else {column.field for column in self.output.columns}:
-                pairs = zip(colors.get(name, [None] * len(batch)), holding, strict=True)
-                colors[name] = [combined(color, item.color) if holds else color for color, holds in pairs]
+                colors[name] = painted(colors.get(name), holding, item.color)
         return colors
 
     def _statement(self, output: Output, writer: TableWriter, key: Any, lines: Sequence[Batch]) -> Statement:
@@ -342,7 +343,7 @@ class AggregateBranch(Branch):
             for checker in self._checkers:
                 checker.see(summary.shown, key)
             order = self._group_order.order(table.rows)
-            tables.append((table.batch(self._colors(summary.shown)).take(order), table.rows.take(order)))
+            tables.append((table.batch(self._holding(summary.shown)).take(order), table.rows.take(order)))
             self._rows[key] = len(table)
         self._write(table.output, key, tables, summary, table.totals)
 

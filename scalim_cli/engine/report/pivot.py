@@ -12,9 +12,10 @@ from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import table_batch
+from scalim_cli.formats.palette import painted
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.formats.xlsx.number_formats import date_text
-from scalim_cli.ir.outputs import Color, Output, OutputColumn, Pivot
+from scalim_cli.ir.outputs import Color, Highlight, Output, OutputColumn, Pivot
 
 MAX_COLUMNS = 1000
 
@@ -71,20 +72,23 @@ class PivotTable:
     def _spread(self, values: list[Any]) -> list[list[Any]]:
         return _laid_out(values, self._column_of, self._row_of, len(self._across), len(self))
 
-    def batch(self, colors: dict[str, list[Color | None]]) -> Batch:
-        """`colors` holds, for each highlighted field, a color per shown group."""
+    def batch(self, highlights: Sequence[tuple[Highlight, list[bool]]]) -> Batch:
+        """Each highlight comes with the shown groups for which it holds. Any of a row's groups marks it."""
         cells = {name: self.rows[name].to_list() for name in self._leading}
-        painted: dict[str, list[Any]] = {}
         for name in self._values:
             cells |= _numbered(name, self._spread(self._shown[name].to_list()))
             cells[name] = _values(self.rows, name)
-            painted |= _numbered(name, self._spread(colors[name])) if name in colors else {}
-        for name in self._leading:
-            if name in colors:
-                rows = zip(*self._spread(colors[name]), strict=True)
-                painted[name] = [next(filter(None, row), None) for row in rows]
         names = [column.field for column in self.output.columns]
-        fills = {position: painted[name] for position, name in enumerate(names) if name in painted}
+        colors: dict[str, list[Color | None]] = {}
+        for item, holding in highlights:
+            grid = self._spread(holding)
+            if item.field and item.field in self._values:
+                marked = _numbered(item.field, grid)
+            else:
+                rows = list(map(any, zip(*grid, strict=True)))
+                marked = dict.fromkeys([item.field] if item.field else names, rows)
+            colors |= {name: painted(colors.get(name), holds, item.color) for name, holds in marked.items()}
+        fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
         return table_batch([Column(cells[name]) for name in names], fills)
 
     def totals(self, summary: Summary, by: tuple[str, ...], wanted: Sequence[str]) -> Batch:

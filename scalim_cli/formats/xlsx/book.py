@@ -35,7 +35,8 @@ from scalim_cli.notices import Notice
 def build_frame(tabs: Sequence[Tab], styles: Sequence[Style], theme: Theme | None) -> BytesIO:
     """The first sheet gets one sample cell per distinct style, down column A, from which to learn its XML."""
     frame, palette = BytesIO(), Palette.of(theme)
-    font = {"font_name": printable(theme.font)} if theme and theme.font else {}
+    # Under a scheme, Excel would show the font of its own theme.
+    font = {"font_name": printable(theme.font), "font_scheme": "none"} if theme and theme.font else {}
     workbook = Workbook(frame, {"in_memory": True, "default_format_properties": font})
     worksheets = [workbook.add_worksheet(tab.name) for tab in tabs]
     for worksheet, tab in zip(worksheets, tabs, strict=True):

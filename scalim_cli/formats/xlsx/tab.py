@@ -19,9 +19,9 @@ from scalim_cli.formats.xlsx.widths import text_width
 
 # In characters: what an upright page holds, and what a page on its side holds while still legible.
 _PORTRAIT_WIDTH, _LANDSCAPE_WIDTH = 110, 260
-_CAPTION_WIDTH, _COLUMN_WIDTH, _GAP = 85, 8.43, 2
+_CAPTION_WIDTH, _COLUMN_WIDTH, _GAP = 85, 8.43, 3
 _LINE_HEIGHT, _MAX_HEIGHT, _LOGO_HEIGHT = 15, 409, 33  # Points.
-_FILTER_BUTTON = 15  # Points.
+_FILTER_BUTTON = 13  # Points.
 _ROWS_OF_ONE_PAGE, _CHARACTERS_IN_A_ROW = 80, 20 / 7
 _LOGO_WIDTH = 240  # Pixels.
 _PIXELS_IN_A_POINT, _PIXELS_IN_A_CHARACTER = 4 / 3, 7
@@ -158,21 +158,17 @@ class Tab:
                 worksheet.insert_image(0, _within(len(self.widths)), logo, options | {"x_offset": 20})
                 free_row = self._row_after(1, _LOGO_HEIGHT * _PIXELS_IN_A_POINT + 8)
                 right = sum(self.widths) + (width * scale + 20) / _PIXELS_IN_A_CHARACTER
+        top = self._charted[0].header_row if self._charted else 0
+        column = max(len(each.table.cells) for each in self._blocks if each.end >= top)
         for block in self._charted:
             # A chart that crossed the edge of a frozen header would be torn.
             row = max(free_row, block.header_row + 1 if self._is_list else block.first_row)
             if row == block.first_row > _ROWS_OF_ONE_PAGE / 4:
                 self._breaks.append(row - 1)
             # Captions above the first chart may be as wide as the sheet.
-            row = min(max(row, self._charted[0].header_row), MAX_ROWS)
-            column = max((len(each.table.cells) for each in self._blocks if each.end >= row), default=0)
-            column = max(column, len(block.table.cells))
+            row = min(max(row, top), MAX_ROWS)
             chart, height = make_chart(workbook, self.name, block, palette)
-            offset = {"x_offset": 20}
-            if column == len(self.widths):
-                worksheet.set_column(_within(column), _within(column), _GAP)
-                column, offset = column + 1, {}
-            worksheet.insert_chart(row - 1, _within(column), chart, _FIXED | offset)
+            worksheet.insert_chart(row - 1, _within(column), chart, _FIXED | {"x_offset": 20})
             free_row = self._row_after(row, height) + 1
             right = max(right, sum(self.widths[:column]) + _GAP + CHART_WIDTH / _PIXELS_IN_A_CHARACTER)
         return right, free_row
