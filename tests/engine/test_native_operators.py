@@ -82,7 +82,7 @@ def test_groups_totals_and_merges(seed, monkeypatch):
         *(Metric(kind, kind, ("n",)) for kind in ("sum", "avg", "min", "max")),
         *(Metric(kind, kind, ("c",)) for kind in ("count", "count_true", "count_distinct")),
     ]
-    if kinds["c"] not in ("text", "label"):
+    if kinds["c"] != "label":
         metrics.append(Metric("latest", "max", ("c",)))
 
     def gathered(batches):

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.engine.aggregate.metrics import BadValue, CannotCountOnce, Once, Sum, UnclearOrder, new_state
+from scalim_cli.engine.aggregate.metrics import (
+    BadValue,
+    CannotCountOnce,
+    Once,
+    State,
+    Sum,
+    UnclearOrder,
+    new_state,
+)
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.order import Orders, in_group_order, sort_positions
@@ -65,15 +73,23 @@ class Groups:
             native.hand_over(self._numbers)
 
     def add(self, batch: Batch) -> None:
-        is_native = batch and any(column.is_native for column in batch.columns.values())
-        if is_native and self._in_arrow().add(batch):
-            return
+        done: list[State] = []
+        if batch and any(column.is_native for column in batch.columns.values()):
+            native = self._in_arrow()
+            if native.add(batch):
+                return
+            self._settle()
+            # One metric with no native form does not hold up the others.
+            if 0 < len(native.fit) < len(self._states) and (some := native.narrowed()).add(batch):
+                some.hand_over(self._numbers)
+                done = native.fit
         self._settle()
         refuse_collections(self.owner, self.by, batch)
         groups = self._numbers([batch[field] for field in self.by], len(batch))
         for state in self._states:
-            with explaining(state.metric, self.owner, batch):
-                state.add(groups, batch)
+            if state not in done:
+                with explaining(state.metric, self.owner, batch):
+                    state.add(groups, batch)
 
     def merge(self, later: Groups) -> None:
         """Take in the groups of later rows."""

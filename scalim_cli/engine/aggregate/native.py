@@ -132,6 +132,8 @@ class _Pile:
 
 
 def _amounts(column: Column, cell: Cell) -> ArrowColumn:
+    if column.types - NONE == {int, Decimal}:  # As after `default: 0`.
+        column = Column([None if value is None else Decimal(value) for value in column.to_list()])
     found = lifted(column)
     if found.kind is float:  # A float counts as its shortest text, which has at least one place.
         texts = pc.add(found.array, 0.0).cast(pa.string())
@@ -232,6 +234,7 @@ class NativeGroups:
         self._pairs = {
             state.metric.fields: _Pile() for state in states if type(state) is metrics.CountDistinct
         }
+        self.fit: list[State] = []  # Those that could take the last batch.
         self.is_stuck = False  # Its pieces cannot be reduced together, so they must be handed over.
 
     def __bool__(self) -> bool:
@@ -247,20 +250,33 @@ class NativeGroups:
             decline(f"the groups of {self._owner}", "a sum has more than 18 digits")
 
     def add(self, batch: Batch) -> bool:
+        cells: dict[Cell, ArrowColumn | None] = {}
+        self.fit = [state for state in self._states if self._read(state, batch, cells)]
+        if len(self.fit) < len(self._states):
+            return False
         with self._declining():
-            cells: dict[Cell, ArrowColumn | None] = {}
-            for cell in dict.fromkeys(cell for state in self._states for cell in _cells(state)):
-                cells[cell] = _READERS[cell.kind](batch[cell.field], cell) if cell.field else None
             keys = [lifted(batch[field]) for field in self._by]
             piece = _reduced(len(batch), keys, cells)
             pairs = [
                 _reduced(len(batch), [*keys, *(lifted(batch[field]) for field in fields)], {})
                 for fields in self._pairs
             ]
-            for state in self._states:
-                if isinstance(state, metrics.Sum):
-                    self._admit(state, batch, cells[_cells(state)[0]])
             self._append([piece], [[pair] for pair in pairs])
+            return True
+        return False
+
+    def narrowed(self) -> NativeGroups:
+        """A fresh one, for the states that are `fit`."""
+        return NativeGroups(self._by, self.fit, self._owner)
+
+    def _read(self, state: State, batch: Batch, cells: dict[Cell, ArrowColumn | None]) -> bool:
+        """Put in the columns that a state needs, unless it must be left to the list form."""
+        with self._declining():
+            for cell in _cells(state):
+                if cell not in cells:
+                    cells[cell] = _READERS[cell.kind](batch[cell.field], cell) if cell.field else None
+            if isinstance(state, metrics.Sum):
+                self._admit(state, batch, cells[_cells(state)[0]])
             return True
         return False
 
