@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,7 +27,7 @@ from scalim_cli.policy import (
     StagingPolicy,
     WaitPolicy,
 )
-from scalim_cli.publish.paths import path_mistake
+from scalim_cli.publish.paths import Mistake, path_mistake, template_mistake
 
 T = TypeVar("T")
 Settings = dict[str, Any]
@@ -120,7 +120,7 @@ def _settle_run_options(part: Node, folder: Path, faults: Faults) -> None:
     for output in overrides.items("outputs") if overrides else ():
         for path in output.items("to"):
             if path.content != "-":
-                _settle_target(path, folder, faults)
+                _settle_target(path, folder, faults, template_mistake)
     resources = overrides.get("resources") if overrides else None
     for kind in ("files", "books"):
         for resource in resources.entries(kind).values() if resources else ():
@@ -130,10 +130,12 @@ def _settle_run_options(part: Node, folder: Path, faults: Faults) -> None:
                 faults.attempt(check_encoding, resource["encoding"])
 
 
-def _settle_target(node: Node | None, folder: Path, faults: Faults) -> None:
+def _settle_target(
+    node: Node | None, folder: Path, faults: Faults, judge: Callable[[str], Mistake | None] = path_mistake
+) -> None:
     """A path to write to. It is judged as it was written, and a last / still marks a folder."""
     if node and isinstance(path := node.content, str):
-        if mistake := path_mistake(path):
+        if mistake := judge(path):
             faults.add(node.fault(*mistake, code="bad_path"))
         _make_absolute(node, folder)
         node.content += "/" * path.endswith("/")

@@ -78,9 +78,9 @@ def _execute(
     trunk = Trunk(run, plan.targets if is_by_row else ())
     resources.enter_context(run.snapshots)
     lookups = resources.enter_context(closing(trunk.lookups))
-    lookups.open()
-    loaded = time.perf_counter()
     with pointing_at_use(run.job.demand):
+        lookups.open()
+        loaded = time.perf_counter()
         resources.enter_context(closing(trunk.scan)).open()
     run.column_info = check_column_uses(
         run.job.demand, run.job.plan.fields, run.scope.variables, run.column_info

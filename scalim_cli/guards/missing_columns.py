@@ -25,21 +25,31 @@ class MissingColumn(RunError):
 
 @contextmanager
 def pointing_at_use(demand: Demand) -> Iterator[None]:
-    """A name that nothing declares was only taken for a column, and may as well be a slip for a field."""
+    """Blame the demand for a missing column that it names only in passing: in a key, or undeclared."""
     try:
         yield
     except MissingColumn as error:
-        name = error.column
-        if not (demand.offers_columns and error.source_id == demand.main.id and name in demand.fields):
+        name, lookup = error.column, demand.sources.get(error.source_id)
+        if lookup and name in lookup.key and not lookup.prepare:
+            at, known = lookup.at, error.found
+            advice = "if the field and the column have different names, write on: {FIELD: COLUMN}"
+        elif demand.offers_columns and error.source_id == demand.main.id and name in demand.fields:
+            at, known = demand.fields[name].at, (*error.found, *(demand.fields.keys() - {name}))
+            advice = _other_meaning(name, demand)
+        else:
             raise
-        close = near_names(name, [*error.found, *(other for other in demand.fields if other != name)])
-        guess = f"did you mean {close[0]!r}? If" if close else "if"
-        hint = f"{guess} it is text, write '{name}'; if it is a lookup's column, list it in that one's fields"
-        if any(variable.name == name for variable in demand.variables):
-            hint = f"an expression reads that variable as vars.{name}"
-        at = demand.fields[name].at
+        close = near_names(name, sorted(known))
+        hint = f"did you mean {close[0]!r}? Or, {advice}" if close else advice
         place = f" (in {error.at.file})" if error.at.file not in ("", None, at.file) else ""
         raise RunError(error.message + place, at=at, hint=hint, code=error.code, suggestions=close) from None
+
+
+def _other_meaning(name: str, demand: Demand) -> str:
+    if any(variable.name == name for variable in demand.variables):
+        return f"if it is the variable, write vars.{name}"
+    if any(resource.split_by == name for resource in demand.resources):
+        return f"if it is a variable, declare it under vars or pass --var {name}=VALUE"
+    return f"if it is text, write '{name}'; if it is a lookup's column, list it in that source's fields"
 
 
 def missing_column_hint(name: object, found: Collection[str], otherwise: str, rows: str = "rows") -> str:

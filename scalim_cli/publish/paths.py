@@ -31,6 +31,8 @@ _SHELL = (
 _IN_FILENAME = re.compile(_SHELL)
 _IN_PATH = re.compile(rf"{_SHELL}|\$\{{[^{{}}]*\}}|(?<![^/])\$[^\W\d]\w*|\{{[^\W\d]\w*(?::[^{{}}]*)?\}}")
 _ELSEWHERE = re.compile(r"(?:[A-Za-z][\w+.:-]*:|@)/|[\w.-]+@[\w.-]+:")
+_FILLED_IN = re.compile(rf"(?<![${{]){PLACEHOLDER.pattern}")
+_DECLARE_IT = "write {NAME}, and declare that variable with `env`, `compute` or `default`"
 _REALLY = "; if a folder really has this name, make it first and give its absolute path"
 
 
@@ -60,6 +62,14 @@ def path_mistake(path: str) -> Mistake | None:
     return None
 
 
+def template_mistake(path: str) -> Mistake | None:
+    """The same for an output's `to`, in any part of which `{name}` is filled in."""
+    mistake = path_mistake(_FILLED_IN.sub(r"\1", path))
+    if mistake and _IN_PATH.search(mistake.problem):
+        return mistake._replace(hint=_DECLARE_IT + _REALLY)
+    return mistake
+
+
 def _part_to_make(path: str) -> str:
     if not os.path.isabs(path):
         return path
@@ -84,8 +94,7 @@ def resource_path_mistake(path: str, format: str, has_filename: bool) -> Mistake
 
 def filename_mistake(filename: str) -> Mistake | None:
     if found := _IN_FILENAME.search(filename):
-        hint = "write {NAME}, and declare that variable with `env`, `compute` or `default`"
-        return Mistake(f"{found[0]} in the filename {shown(filename)} would not be filled in", hint)
+        return Mistake(f"{found[0]} in the filename {shown(filename)} would not be filled in", _DECLARE_IT)
     return None
 
 

@@ -67,8 +67,10 @@ def test_both_forms_compile_alike(project):
     assert compile_demand({"main_source": "orders.csv"}).name == "report"
 
 
-@pytest.mark.parametrize("batch_size", [1, 1000])
-def test_a_lookup_may_go_by_any_field(project, batch_size):
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_size": 1}, {"write_layout": "row_stream"}, {"parallel_mode": "adaptive"}]
+)
+def test_a_lookup_may_go_by_any_field(project, options):
     text = f"""
         main_source: {{path: orders.csv, order_by: [-qty]}}
         sources:
@@ -82,7 +84,7 @@ def test_a_lookup_may_go_by_any_field(project, batch_size):
         outputs: [{{to: out/r.csv, fields: [id, code, label, fee]}}]
         checks: [{{relation: customers, max_miss_rate: 0.5}}]
     """
-    run(project, text, batch_size=batch_size)
+    run(project, text, **options)
     assert lines(project) == ["id,code,label,fee", "1,NORTH,AnnNORTH,1", "2,SOUTH,BoSOUTH,3", "3,,,0"]
     with pytest.raises(RunError, match="customers"):
         run(project, text.replace("0.5", "0.2"))
@@ -100,7 +102,7 @@ outputs: [{{to: out/r.csv, fields: [id, floor]}}]"""
 
 def test_metrics_take_expressions_and_keep_their_guards(project):
     metrics = """{a: {sum: unit_price * qty}, b: {count_true: status == 'paid'}, c: {max: Unit Price},
-      d: {count_distinct: lower(status)}, e: {sum: '1'}, f: {count: id}, g: a / e > 20}"""
+      d: {count_distinct: lower(status)}, e: {sum: '1'}, f: {count: '*'}, g: a / e > 20}"""
     run(project, f"{MAIN}outputs: [{{to: out/r.csv, aggregate: {{group_by: [], fields: {metrics}}}}}]")
     assert lines(project)[1] == "69.80,2,19.90,2,3,3,True"
     project.write("caps.csv", "status,cap\npaid,100\nopen,5\n")
@@ -132,6 +134,28 @@ checks: [{{output: By size, min_rows: 1}}]"""
     assert list(sheets(project, "out/a [very] long name for a small workbook.xlsx")) == [
         "a (very) long name for a small"
     ]
+
+
+def test_a_table_stands_below_another_in_each_of_its_books(project):
+    text = f"""{MAIN}outputs:
+  - {{to: [out/r.csv, out/a.xlsx, out/b.xlsx], sheet: Top, fields: [id], limit: 1}}
+  - {{below: Top, fields: [qty], limit: 1}}"""
+    run(project, text)
+    for name in ("out/a.xlsx", "out/b.xlsx"):
+        assert [cell for (cell,) in sheets(project, name)["Top"] if cell] == ["id", 1, "qty", 3]
+    assert lines(project) == ["id", "1"]
+
+
+def test_the_parts_of_a_source_and_its_steps_take_short_forms(project):
+    text = """
+        vars: {what: {default: orders}}
+        main_source:
+          union: [orders.csv, "{what}.csv"]
+          prepare: [{aggregate: {group_by: [status], fields: {n: {sum: unit_price * qty}, m: n / 2}}}]
+        outputs: [{to: out/r.csv, fields: [status, n, m]}]
+    """
+    run(project, text)
+    assert lines(project) == ["status,n,m", "open,20.00,10.00", "paid,119.60,59.80"]
 
 
 def test_a_name_in_a_path_is_a_variable_or_splits_by_a_field(project):
@@ -180,7 +204,12 @@ def test_a_policy_names_a_resource_by_its_path(project):
     moved = {"resources": {"books": {"out/r.xlsx": {"path": str(project / "elsewhere")}}}}
     run(project, text, books={"out/r.xlsx": {"mode": "append"}}, overrides=moved)
     assert sheets(project, "elsewhere/r.xlsx") == {"S": [("id",), (1,), (3,)]}
-    run(project, text, overrides={"outputs": [{"to": str(project / "out/r.csv"), "fields": ["qty"]}]})
+    run(
+        project,
+        text,
+        overrides={"outputs": [{"to": str(project / "out/{n}.csv"), "fields": ["qty"]}]},
+        init_vars={"n": "r"},
+    )
     assert lines(project) == ["qty", "3", "2", "1"]
     assert not (project / "out/r.xlsx").exists()
     result = run(
@@ -240,6 +269,14 @@ def test_a_missing_column_is_blamed_where_it_is_named(project, where, hint):
     assert hint in caught.value.hint
 
 
+def test_a_missing_key_or_variable_says_how_to_name_it(project):
+    lookup = "sources: {c: {path: customers.csv, on: customer_id, fields: [region]}}"
+    with pytest.raises(RunError, match="FIELD: COLUMN"):
+        run(project, f"{MAIN}{lookup}\noutputs: [{{to: r.csv, fields: [region]}}]")
+    with pytest.raises(RunError, match="--var month="):
+        run(project, MAIN + "outputs: [{to: 'r-{month}.csv', fields: [id]}]")
+
+
 def output(more):
     return f"{MAIN}outputs: [{{fields: [id], {more}}}]"
 
@@ -249,6 +286,10 @@ def lookup(more):
 
 
 REFUSALS = [
+    (output("to: §'${OUT}/r.csv'"), "write {NAME}"),
+    (output("to: §'out\\\\r.csv'"), "Windows"),
+    ("main_source: §${DATA}/a.csv", "write {NAME}"),
+    (MAIN + "outputs: [{to: a.csv, aggregate: {group_by: [id], fields: {n: §avg(qty)}}}]", "{avg: qty}"),
     ("main_source: §orders.dat", "name one"),
     ("main_source: §shop:orders", "{loader: shop:orders}"),
     ("main_source: §[a.csv, b.csv]", "one value"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -70,6 +71,7 @@ def read_aggregate(node: Node, rows: FieldScope) -> OutputFields:
                     name, kind, entry[kind], scope, partitions.field_ids(entry[kind], "partition_by")
                 )
             else:
+                _refuse_metric_as_function(entry)
                 found[name] = DerivedField(
                     name, scope.formula(entry), read_order(entry, faults), at=entry.key_at
                 )
@@ -103,6 +105,14 @@ def _refuse_misplaced_keys(kind: str, entry: Node) -> None:
         raise entry["order"].key_fault(f"a {kind} cannot list its values", hint)
     if entry.option("total") == "recalculate" and kind in (*RANKS, "running_sum", "lag"):
         raise entry["total"].fault(f"a {kind} cannot be calculated for a total", "write `sum` or `none`")
+
+
+def _refuse_metric_as_function(entry: Node) -> None:
+    """`sum(amount)`, as in SQL. With several arguments, `min` and `max` are the functions of those names."""
+    code = re.sub(r"'[^']*'|\"[^\"]*\"", "'...'", entry.option("compute", ""))
+    if call := re.search(rf"\b({'|'.join(METRICS)})\(([^,()\[]*)\)", code):
+        hint = f"give it an entry of its own, written {{{call[1]}: {call[2].strip('* ') or '{}'}}}"
+        raise entry["compute"].fault(f"{call[1]} is a metric, not a function", hint, code="bad_expression")
 
 
 def _tier(item: Metric | PostField) -> int:

@@ -12,7 +12,7 @@ from scalim_cli.errors import listed, shown
 from scalim_cli.formats.registry import FORMATS, LOOKS, MAX_SHEET_NAME, Format, formats_of
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import ResourceId
-from scalim_cli.publish.paths import STANDARD_OUTPUT, path_mistake
+from scalim_cli.publish.paths import STANDARD_OUTPUT, template_mistake
 
 
 class Destinations:
@@ -122,13 +122,14 @@ class Destinations:
 def _format_of(path: Node) -> Format:
     if path.value == STANDARD_OUTPUT:
         return formats_of("file")[0]
+    if mistake := template_mistake(path.value):
+        raise path.fault(*mistake, code="bad_resource")
     for item in FORMATS.values():
         if item.names_file(path.value):
             return item
     suffixes = listed(suffix for item in FORMATS.values() for suffix in item.suffixes)
     hint = f"end the path in one of {suffixes}; for a declared resource, write {{file: ID}} or {{book: ID}}"
-    mistake = path_mistake(path.value) or (f"no format goes with the suffix of {shown(path.value)}", hint)
-    raise path.fault(*mistake, code="unknown_suffix")
+    raise path.fault(f"no format goes with the suffix of {shown(path.value)}", hint, code="unknown_suffix")
 
 
 def _lineage(output: Node, by_name: dict[str, Node]) -> list[Node]:

@@ -49,6 +49,9 @@ def filled_path(path: Node, variables: dict[str, Node]) -> Node:
     """A path with `{name}` in it becomes a variable that is computed from those, and joins `variables`."""
     if not isinstance(path.value, str) or not PLACEHOLDER.search(path.value):
         return path
+    if "${" in path.value:
+        hint = "write {NAME}, and declare that variable with `env`"
+        raise path.fault("${...} in a path would not be filled in", hint, code="bad_path")
     parts = enumerate(PLACEHOLDER.split(path.value))
     formula = " + ".join(f"str(vars.{part})" if number % 2 else repr(part) for number, part in parts if part)
     name = f"path_{zlib.crc32(ascii(path.value).encode()):08x}"  # The same in each demand of a workflow.
@@ -158,7 +161,9 @@ def _with_long_aggregate(holder: Node, declared: Collection[str], added: dict[st
     def long_entry(entry: Node) -> Node:
         entry = _long_formula(entry)
         for kind in METRICS:
-            if isinstance(text := entry.option(kind), str):
+            if (text := entry.option(kind)) == "*" and kind == "count":
+                entry = entry.with_entries(count=entry[kind].made({}))
+            elif isinstance(text, str):
                 field = entry[kind]
                 if text not in declared and not _is_a_name(text):
                     field = field.made(name := f"({' '.join(text.splitlines()).strip()})")
