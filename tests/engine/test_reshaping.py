@@ -155,6 +155,31 @@ def test_a_union_takes_any_kind_of_source(report, project):
         report(f"{{union: [{parts}]}}", "fields: [kk]", options=options)
 
 
+def test_a_function_may_give_years_as_keys_and_objects_with_properties(report):
+    class Row:
+        n = property(lambda self: 7)
+
+    options = {
+        "builtins": {"wide": lambda: [{"k": "a", 2024: 3}, {"k": "b", 2025: 4}], "objects": lambda: [Row()]}
+    }
+    source = "{loader: ^wide, prepare: [{unpivot: {keep: k}}]}"
+    assert report(source, "fields: [k, name, value]", options=options) == "a,2024,3 b,2025,4"
+    assert (
+        report("{union: [a.csv, {loader: ^objects}]}", "fields: [n]", options=options, a="k,n a,1") == "1 7"
+    )
+
+
+def test_an_input_may_have_neither_rows_nor_a_header(report):
+    pair = "{pair: {left: e.jsonl, right: a.csv, on: k}}"
+    assert report(pair, "fields: [k, n, n_right]", a="k,n a,1", e_jsonl="") == "a,,1"
+    assert report(steps("{unpivot: {keep: k}}", "e.jsonl"), "fields: [k, value]") == ""
+
+
+def test_an_input_may_fill_a_column_with_a_constant(report):
+    source = f"{{union: [a.csv, {steps('{compute: {n: 0.50}}', 'b.csv')}]}}"
+    assert report(source, "fields: [n]", a="k,n a,1", b="k,m b,1") == "1 0.50"
+
+
 GROUPED = "aggregate: {group_by: [k], fields: {rows: {count: {}}}}"
 
 
@@ -179,6 +204,12 @@ def test_pair_names_its_columns_and_pairs_no_blank_key(report):
     )
     with fails("pair of source 'main' has no column 'own_right'"):
         report(source, "fields: [own_right]")
+
+
+def test_a_pair_says_where_both_rows_came_from(report):
+    fields = "fields: {l: {extract: $row}, r: {extract: $row_right}}"
+    source = f"{{pair: {{left: a.csv, right: b.csv, on: k}}, {fields}}}"
+    assert report(source, "fields: [l, r]", a="k,n x,1", b="k,n y,1 x,1") == "2,3 ,2"
 
 
 def test_a_pair_within_a_pair(report):

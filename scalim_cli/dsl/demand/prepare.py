@@ -55,7 +55,10 @@ def _steps(key: str, body: Node, source: str, scope: FieldScope) -> Sequence[Pla
 
 
 def _expression(scope: FieldScope, body: Node, *keys: Any) -> Expression:
-    return scope.expression(reduce(getitem, keys, body))
+    node = reduce(getitem, keys, body)
+    return scope.expression(
+        node if isinstance(node.value, str) else node.made(node.spelling or str(node.value))
+    )
 
 
 def _rollup(body: Node, source: str, scope: FieldScope) -> Rollup:

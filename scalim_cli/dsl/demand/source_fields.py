@@ -7,6 +7,7 @@ from scalim_cli.dsl.demand.relations import Relations, Steps
 from scalim_cli.dsl.references import DEFAULTS, read_row_path
 from scalim_cli.dsl.yaml.nodes import Faults, Node, literal_value
 from scalim_cli.ir.sources import Default, RowPath, SourceField
+from scalim_cli.planner.reshaping import RIGHT
 from scalim_cli.sources.registry import KINDS
 
 
@@ -44,7 +45,8 @@ def read_source_fields(fields: Fields, relations: Relations, faults: Faults) -> 
 
 
 def _path(extract: Node, loader: str | None) -> RowPath:
-    loaders = [f"^{name}" for name, kind in KINDS.items() if extract.value in kind.origins]
+    origin = extract.value.removesuffix(RIGHT)
+    loaders = [f"^{name}" for name, kind in KINDS.items() if origin in kind.origins]
     if not loaders:
         return read_row_path(extract)
     if loader and loader not in loaders:

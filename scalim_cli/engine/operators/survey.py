@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence, Sized
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -14,6 +14,7 @@ from scalim_cli.columns.spool import Spool
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.operators.scan import CHUNK_ROWS, ScanOperator
 from scalim_cli.errors import RunError, listed
+from scalim_cli.guards.missing_columns import NameWatch
 from scalim_cli.ir.plan_node import EVERY, ORIGINS, UNREAD
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.planner.nodes import Scan
@@ -94,12 +95,15 @@ class SurveyOperator(ScanOperator):
         """A loader's rows have no header, so all are looked at first. A generator's wait on disk."""
         self._rows = rows = super()._iterable(rows)
         names: dict[str, None] = {}
-        spool = None if isinstance(rows, Sized) else Spool[list[Any]](self._run.scratch())
+        watch = NameWatch(item.id for item in self._node.fields)  # An object may not list its properties.
+        is_reread = isinstance(rows, Sized) and not self._takes_all
+        spool = None if is_reread else Spool[list[Any]](self._run.scratch())
         for chunk in self._row_lists(CHUNK_ROWS):
             names |= {name: None for row in chunk for name in names_in(row)}
+            watch.see(chunk)
             if spool is not None:
-                spool.append(chunk)
-        self._found(names)
+                spool.append(list(map(_with_text_keys, chunk)) if self._takes_all else chunk)
+        self._found([*names, *(item.id for item in self._node.fields if item.id not in watch.unseen)])
         return rows if spool is None else (row for chunk in spool for row in chunk)
 
     def _found(self, names: Collection[str]) -> list[str]:
@@ -130,4 +134,11 @@ class SurveyOperator(ScanOperator):
         found = {name: known[name] for name in sorted(self._places, key=self._places.__getitem__)}
         # A required column that is absent fails as it is read.
         rest = (item for item in self._node.fields if item.id not in found)
-        return found | {item.id: lacking if item.optional else known[item.id] for item in rest}
+        return found | {
+            item.id: lacking if item.optional or not self._names else known[item.id] for item in rest
+        }
+
+
+def _with_text_keys(row: Any) -> Any:
+    """A wide row may have years or dates for keys."""
+    return {str(key): value for key, value in row.items()} if isinstance(row, Mapping) else row

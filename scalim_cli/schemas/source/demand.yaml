@@ -194,7 +194,7 @@ definitions:
         type: object
         minProperties: 1
         propertyNames: {$ref: text}
-        additionalProperties: {$ref: text}
+        additionalProperties: {type: [string, number], minLength: 1}
         description: Column name -> an expression that adds or replaces that column. Each may use those before it.
       aggregate: {$ref: aggregate, description: "Makes a row of each group, as in an output."}
       distinct: {$ref: distinct, description: Keeps the first row of each key.}
