@@ -45,5 +45,6 @@ class ColumnInfo:
     at: Location = NOWHERE  # The header.
     twins: Twins | None = None
     clock: str | None = None  # A cell of a text column whose cells are all written like it, such as `08:30`.
+    is_repeated: bool = False  # An `unpivot` has copied each value to several rows.
     # For a column that is absent, those that are there. None are known of a source with no rows or header.
     instead: tuple[str, ...] | None = None

@@ -46,6 +46,8 @@ def lineage_of(file: object) -> Lineage:
     for read in find_all(file, SourceField) if prepared else ():
         if read.source in prepared:
             made_of[read.id].add(str(read.path[0]))  # A step may have calculated that column.
+    for source in find_all(file, Source):  # What is constant in one part need not be so in the others.
+        of_rows.update(item.id for part in source.parts for item in find_all(part.prepare, DerivedField))
     for metric in find_all(file, Metric):
         made_of[metric.id].update(metric.fields)
         of_rows.add(metric.id)

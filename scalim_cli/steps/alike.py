@@ -48,7 +48,15 @@ def merged(infos: Sequence[ColumnInfo]) -> ColumnInfo:
         oddity=first("oddity"),
         twins=first("twins"),
         clock=first("clock"),
+        is_repeated=any(info.is_repeated for info in infos),
     )
+
+
+def blank_rows(column: Column) -> set[int]:
+    """The positions that hold nothing, or only spaces."""
+    if str not in column.types:
+        return set(column.gaps())
+    return {at for at, value in enumerate(column.to_list()) if is_blank(value)}
 
 
 class Alike:

@@ -15,11 +15,9 @@ from scalim_cli.guards.blanks import lost_number
 from scalim_cli.guards.total_columns import TotalColumns
 from scalim_cli.ir.plan_node import EVERY, ORIGINS, UNREAD, Reshape
 from scalim_cli.sources.names import listed_columns
-from scalim_cli.steps.alike import absent, merged, spelt
+from scalim_cli.steps.alike import absent, blank_rows, merged, spelt
 from scalim_cli.steps.base import StepContext, StepOperator, StepText
-from scalim_cli.values.order import is_blank
 from scalim_cli.values.periods import is_label, month_number
-from scalim_cli.values.types import NONE
 
 _CELLS_AT_ONCE = 50_000
 
@@ -110,7 +108,10 @@ class UnpivotOperator(StepOperator[Unpivot]):
         node, known = self.node, self.context.columns
         values = merged([known[name] for name in self._headers] or [ColumnInfo()])
         made = {node.names_to: self._names_info, node.values_to: replace(values, instead=None)}
-        return {name: known[name] for name in self._kept} | made
+        kept = {name: known[name] for name in self._kept}
+        if len(self._headers) > 1:
+            kept = {name: replace(info, is_repeated=True) for name, info in kept.items()}
+        return kept | made
 
     def push(self, batch: Batch) -> Iterator[Batch]:
         if self._totals.wants_rows:
@@ -129,9 +130,8 @@ class UnpivotOperator(StepOperator[Unpivot]):
         size, width = len(batch), len(self._headers)
         cells = Column.concat([batch[name] for name in self._headers])
         places = [at for row in range(size) for at in range(row, size * width, size)]
-        if not cells.types.isdisjoint(NONE | {str}):
-            values = cells.to_list()
-            places = [at for at in places if not is_blank(values[at])]
+        if blank := blank_rows(cells):
+            places = [at for at in places if at not in blank]
         rows = [at % size for at in places]
         columns = {name: batch[name].take(rows) for name in self._kept}
         columns[self.node.names_to] = self._names.take([at // size for at in places])

@@ -10,6 +10,7 @@ import pytest
 
 import scalim_cli
 from scalim_cli import ConfigError, RunError
+from scalim_cli.engine.operators.registry import SubPlanReader
 from scalim_cli.explain.demand import plan_data, plan_graph
 
 
@@ -132,6 +133,21 @@ def test_a_total_column_fails_until_it_is_dropped(report, lines, total):
 )
 def test_chance_sums_and_names_are_no_totals(report, lines):
     assert report(steps("{unpivot: {keep: k}}"), "fields: [name]", a=lines)
+
+
+def test_a_kept_amount_is_not_summed_twice(report):
+    source, output = steps("{unpivot: {keep: [k, price]}}"), "aggregate: {group_by: [], fields: {s: {%s}}}"
+    with fails("'price' more than once"):
+        report(source, output % "sum: price", a="k,price,Jan,Feb a,10,1,2")
+    assert report(source, output % "sum: price * value") == "30"
+    assert report(source, output % "sum: price, counted: each_row") == "20"
+
+
+def test_a_constant_of_one_input_hides_no_lost_number_of_another(report):
+    total = "{aggregate: {group_by: [], fields: {s: {sum: n - m}}}}"
+    source = f"{{union: [a.csv, {steps('{compute: {n: 0}}', 'b.csv')}], prepare: [{total}]}}"
+    with fails("cannot skip"):
+        report(source, "fields: [s]", a="k,n a,5", b="k,m b,1")
 
 
 def test_a_misspelt_drop_fails(report):
@@ -315,6 +331,25 @@ def test_the_plan_shows_each_input_and_step(report):
         ["Distinct", "by k"],
     ]
     assert plan_graph(plan)["source:main (1)"].needs == ("source:main.1", "source:main.2")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        steps("{distinct: {by: k}}"),
+        steps("{unpivot: {keep: k, values_to: n}}"),
+        "{union: [a.csv, a.csv]}",
+        "{pair: {left: a.csv, right: a.csv, on: k}}",
+    ],
+)
+def test_arrow_columns_stay_in_arrow(report, native, monkeypatch, source):
+    native()
+    seen, read = [], SubPlanReader.read
+    monkeypatch.setattr(
+        SubPlanReader, "read", lambda self: (seen.append(rows) or rows for rows in read(self))
+    )
+    report(source, "fields: [k, n]", a="k,n,m a,1,5 b,,6 a,3,7 c,4,9")
+    assert {column.is_native for rows in seen for column in rows.columns.values()} == {True}
 
 
 def test_in_a_workflow(project):

@@ -65,10 +65,15 @@ def _rollup(body: Node, source: str, scope: FieldScope) -> Rollup:
     spec = read_aggregate(body, scope).aggregate
     assert spec
     for entry in body.entries("fields").values():
-        for key in filter(entry.get, ("name", "format", "width", "total", "counted")):
+        for key in filter(entry.get, ("name", "format", "width", "total")):
             message = f"a step makes columns, which have no `{key}`"
             hint = "put it on the field that reads this column, under the source's `fields`"
             scope.faults.add(entry[key].key_fault(message, hint, code="conflicting_keys"))
+    for metric in spec.metrics:
+        if metric.counted == "once":
+            message = "a step sees no lookup rows, so `counted: once` has none to go by"
+            hint = "delete `counted`, or put a `distinct` step before this one"
+            scope.faults.add(body["fields"][metric.id].key_fault(message, hint, code="bad_counted"))
     orders = {item.id: item.order for item in spec.post if isinstance(item, DerivedField) and item.order}
     return Rollup(spec, FrozenMap(orders), source=source)
 

@@ -21,9 +21,8 @@ from scalim_cli.guards.column_uses import ColumnUses
 from scalim_cli.ir.plan_node import EVERY, ORIGINS
 from scalim_cli.planner.reshaping import RIGHT, SIDE, Pair, Union
 from scalim_cli.sources.names import loose
-from scalim_cli.steps.alike import Alike, Known, absent, spelt
+from scalim_cli.steps.alike import Alike, Known, absent, blank_rows, spelt
 from scalim_cli.steps.base import Operator
-from scalim_cli.values.order import is_blank
 from scalim_cli.values.types import NONE
 
 _CHUNK_CELLS = 400_000  # Of the left rows that are given their partners at once.
@@ -155,10 +154,8 @@ class PairOperator(Operator):
             columns |= {name: batch[own] for name, (place, own) in self._origins.items() if place == side}
             rows.add(Batch(keyed.row_ids, columns=columns))
             usable = keys_in(keyed, list(self._keys), self._owner)
-            for name in self._keys:
-                if not usable.types(name).isdisjoint(NONE | {str}):
-                    usable = usable.keep([not is_blank(value) for value in usable[name].to_list()])
-            keys.add(usable)
+            blank = set().union(*map(blank_rows, usable.columns.values()))
+            keys.add(usable.keep([at not in blank for at in range(len(usable))]) if blank else usable)
         return rows, keys, start
 
     def _completed(self, batch: Batch, start: int) -> Batch:
