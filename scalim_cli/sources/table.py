@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -20,7 +20,7 @@ from scalim_cli.sources.inference.column_types import Fractions, Inference, find
 from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter, InDoubt
 from scalim_cli.sources.layout.grid import Block, Grid, Row
 from scalim_cli.sources.layout.header import find_header
-from scalim_cli.sources.layout.rows import data_blocks
+from scalim_cli.sources.layout.rows import Screened, data_blocks
 from scalim_cli.sources.params import TableOptions, table_options
 
 _REMEMBERED_TEXTS = 40_000  # Shared among a source's columns.
@@ -49,7 +49,7 @@ class FileTable:
     row_count: int | None = None
     notices: Notices | None = None  # Until the table has been read once, and so looked over.
 
-    def blocks(self, screened: Iterable[Block] | None = None) -> Iterator[Block]:
+    def blocks(self, screened: Screened | None = None) -> Iterator[Block]:
         used = list(self.positions.values())
         return data_blocks(self.grid, self.header, used, self.options, self.notices, screened)
 

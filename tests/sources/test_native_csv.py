@@ -169,6 +169,35 @@ def test_both_readers_agree_on_awkward_files(tmp_path, seed):
     assert not list(tmp_path.glob("*.spool"))
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "120")) // 8))
+def test_both_readers_tell_totals_from_names_in_long_files(tmp_path, seed):
+    r = random.Random(seed)
+    spelt = r.choice([str, continental])
+    rows = [
+        [f"shop {n}", r.randint(1, 9), round(r.uniform(-5, 900), 2), r.choice(["", "ok"])]
+        for n in range(1700)
+    ]
+    for row in r.sample(rows[r.choice([0, 900]) :], r.choice([1, 4])):
+        row[r.choice([0, 3])] = r.choice(["Total Fitness", "all gone", "Summary Ltd"])
+    at = r.choice([len(rows), r.randint(600, 1600)])
+    above = rows[r.choice([0, 0, at - 5]) : at]
+    total = [
+        r.choice(["East Total", "All shops", ""]),
+        *(round(sum(row[n] for row in above), 2) for n in (1, 2)),
+        "",
+    ]
+    has_total = seed % 3 and (total[0] or (at == len(rows) == len(above)))
+    rows[at:at] = [total] if has_total else []
+    lines = (f"{name};{count};{spelt(str(amount))};{note}\n" for name, count, amount, note in rows)
+    (tmp_path / "a.csv").write_text("name;count;amount;note\n" + "".join(lines))
+    asked = request(tmp_path, "name amount", path="a.csv")
+    before = declined()
+    found = outcome(replace(asked, native=Native(0, 0, r.choice([150, 450, 450]))))
+    assert has_total or declined() == before
+    assert found == outcome(replace(asked, native=None))
+    assert ("this row reads as" in found) == bool(has_total)
+
+
 ORDINARY = [name for name in COLUMNS if name != "zoned"]
 
 

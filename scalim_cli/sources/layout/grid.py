@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from scalim_cli.errors import Location
 
@@ -40,8 +41,6 @@ class Row(NamedTuple):
 @dataclass(slots=True)
 class Block:
     """Some rows below the header, as one list of texts for each cell of the header."""
-
-    is_screened: ClassVar[bool] = False  # Known to hold no row that is blank, a header, skipped or labelled.
 
     lines: Sequence[int]
     columns: Sequence[list[str]]
@@ -84,6 +83,29 @@ class Block:
             {line: self.misfits[line] for line in lines if line in self.misfits} if self.misfits else {},
             self.sum_lines.intersection(lines) if self.sum_lines else set(),
         )
+
+
+class ScreenedBlock(Block, ABC):
+    """Many rows of the right width, none of which is blank, a header, skipped or plainly a subtotal.
+
+    Its `columns` are slow to make, so it answers what the search for totals asks without them.
+    """
+
+    labelled: dict[int, int]  # As `labelled_rows` would find them.
+
+    @abstractmethod
+    def picked(self, rows: Sequence[int]) -> Block:
+        """The rows at these indexes."""
+
+    @abstractmethod
+    def sum_before(self, place: int, mark: str, stop: int) -> tuple[float, int]:
+        """The sum of a column's first `amounts`, and how many of them are not zero."""
+
+    @abstractmethod
+    def empty_cells(self, place: int) -> int: ...
+
+    def last(self, rows: int) -> Block:
+        return self.picked(range(len(self.lines))[-rows:])
 
 
 class Grid(Protocol):

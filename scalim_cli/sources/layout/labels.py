@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import compress, count
 
-from scalim_cli.sources.layout.grid import DATE_LIKE, Block, is_amount, is_figure, unwrapped
+from scalim_cli.sources.layout.grid import DATE_LIKE, Block, ScreenedBlock, is_amount, is_figure, unwrapped
 
 # A label that says nothing but "total".
 _TOTAL = re.compile(
@@ -88,6 +88,8 @@ def closing_label(row: Sequence[str]) -> str | None:
 
 def labelled_rows(block: Block) -> dict[int, int]:
     """By the index of each row that has a total-like label, the column of its leftmost one."""
+    if isinstance(block, ScreenedBlock):
+        return block.labelled
     found: dict[int, int] = {}
     for place, column in reversed(list(enumerate(block.columns))):
         if labels := set(_total_like(column)):

@@ -10,7 +10,16 @@ from itertools import chain, compress, count, pairwise
 
 from scalim_cli.errors import RunError
 from scalim_cli.notices import Notices
-from scalim_cli.sources.layout.grid import MISSING_LIKE, Block, Grid, Row, is_amount, is_figure, unwrapped
+from scalim_cli.sources.layout.grid import (
+    MISSING_LIKE,
+    Block,
+    Grid,
+    Row,
+    ScreenedBlock,
+    is_amount,
+    is_figure,
+    unwrapped,
+)
 from scalim_cli.sources.layout.labels import closing_label, is_no_name, is_words
 from scalim_cli.sources.layout.sums import Audit, Suspect
 from scalim_cli.sources.layout.totals import SAMPLE_ROWS, TotalsWatch
@@ -30,6 +39,9 @@ _LATER_SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _MOST_CHECKED = 100
+
+# Gives a grid's blocks, screened where possible. It is told whether the rows are wanted, or only audited.
+Screened = Callable[[bool], Iterable[Block]]
 
 
 def without_footer(
@@ -72,7 +84,7 @@ def refuse_data_in_footer(
     if not fitting:
         return
     places = {at for row in fitting.values() for at, cell in enumerate(row) if is_amount(cell)}
-    graded = Audit(again(), places, fitting).asked if places else {}
+    graded = Audit(places, fitting).concluded(again()).asked if places else {}
     for line in fitting:
         if not _is_total(graded.get(line)):
             raise RunError(
@@ -134,17 +146,17 @@ def data_blocks(
     used: Sequence[int],
     options: TableOptions,
     notices: Notices | None,
-    screened: Iterable[Block] | None = None,
+    screened: Screened | None = None,
 ) -> Iterator[Block]:
     """The data rows of one file, in blocks that are never empty.
 
     Totals are looked for only if there are `notices`, as one reading of a file is enough for that.
-    `screened` stands in for the grid's own blocks, unless the file has to be read again.
+    `screened` stands in for the grid's own blocks.
     """
     skipped = SkippedTexts(options.skip_rows)
 
     def read(footer: int | None, *, is_first: bool = False) -> Iterator[Block]:
-        split = screened if is_first and screened else grid.blocks(header, used)
+        split = screened(is_first) if screened else grid.blocks(header, used)
         blocks = _filled(without_filler(grid, header, block) for block in split)
         if footer:
             blocks = without_footer(
@@ -158,13 +170,13 @@ def data_blocks(
     first = next(index for index, name in enumerate(header.cells) if name)
     watch = None
     if notices is not None and options.skip_footer != 0:
-        watch = TotalsWatch(grid, first, options, notices)
+        watch = TotalsWatch(grid, first, options, notices, lambda: read(options.skip_footer))
     for block, following in pairwise(chain(read(options.skip_footer, is_first=True), [None])):
         assert block
         if watch:
             watch.see(block)
             if not following:
-                watch.finish(lambda: read(options.skip_footer))
+                watch.finish()
             elif block.misfits:
                 watch.refuse_certain()
         refuse_misfits(grid, header, block)
@@ -198,7 +210,7 @@ class SkippedTexts:
         return any(pattern.match(folded) for pattern in self._patterns)
 
     def without(self, block: Block) -> Block:
-        found = () if block.is_screened else self.rows(block)
+        found = () if isinstance(block, ScreenedBlock) else self.rows(block)
         return block.only([index not in found for index in range(len(block.lines))]) if found else block
 
 
@@ -211,7 +223,7 @@ def filler_texts(header: Row) -> set[str]:
 
 def without_filler(grid: Grid, header: Row, block: Block) -> Block:
     """Drop blank rows, and the header where it comes again, as in files that were joined end to end."""
-    if block.is_screened:
+    if isinstance(block, ScreenedBlock):
         return block
     filler = filler_texts(header)
     # Column 0 is no witness: there a repeated header may carry a byte-order mark.

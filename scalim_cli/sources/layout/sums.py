@@ -7,11 +7,12 @@ chance. So each such row gets a grade, and rows with the same label are judged t
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, compress, count
 from math import isfinite, isqrt
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from scalim_cli.sources.layout.grid import (
     NUMBER_LIKE,
     YEAR_LIKE,
     Block,
+    ScreenedBlock,
     is_amount,
     is_figure,
     unwrapped,
@@ -143,9 +145,10 @@ class _Alike:
 class Audit:
     """Grades the rows with a total-like label, and those on the lines `asked`. `places` hold the figures."""
 
-    def __init__(self, blocks: Iterable[Block], places: Iterable[int], asked: Iterable[int] = ()) -> None:
+    def __init__(self, places: Iterable[int], asked: Iterable[int] = ()) -> None:
+        self.places = frozenset(places)
         self.asked: dict[int, Suspect | None] = dict.fromkeys(asked)
-        self._series = [(place, mark) for place in places for mark in ".,"]
+        self._series = [(place, mark) for place in sorted(self.places) for mark in ".,"]
         nothing = dict.fromkeys(self._series, Sum())
         self._every = dict(nothing)  # Over all rows so far.
         self._plain = dict(nothing)  # Over those that are no suspects.
@@ -153,16 +156,20 @@ class Audit:
         self._latest: Suspect | None = None  # Until the run below it has ended.
         self._run_start = nothing
         self._alike: dict[_Label, _Alike] = {}
-        self._tail: _Tail | None = None
+        self._tail: Callable[[], _Tail | None] = lambda: None
         self._last_line = 0
+
+    def concluded(self, blocks: Iterable[Block]) -> Audit:
+        """The audit with these last blocks added, ready to be asked."""
         for block in blocks:
-            self._add(block)
+            self.add(block)
         self._end_run(self._plain)
         labelled = {suspect.line: suspect for alike in self._alike.values() for suspect in alike.graded}
         for suspect in filter(None, (self.asked | labelled).values()):
             own = {series: Sum(figure.value, 1) for series, figure in suspect.figures.items()}
             suspect.compare(self._plain, is_all=True)
             suspect.compare({series: self._every[series].less(own[series]) for series in own}, is_all=True)
+        return self
 
     def totals(self) -> list[Suspect]:
         """The labelled rows that are totals, in order."""
@@ -193,15 +200,19 @@ class Audit:
             or (suspect.rows >= 3 and suspect.digits >= beyond_chance and not suspect.has_own_words)
         ]
 
-    def _add(self, block: Block) -> None:
+    def add(self, block: Block) -> None:
         labelled = labelled_rows(block)
         asked = [index for index, line in enumerate(block.lines) if line in self.asked] if self.asked else []
-        view = _View(block, self._series, {*labelled, *asked}, self._tail)
+        view: _View | _FarView
+        if isinstance(block, ScreenedBlock) and len(block.lines) > 2 * _NEARBY:
+            view = _FarView(block, self._series, {*labelled, *asked}, self._tail)
+        else:
+            view = _View(block, self._series, {*labelled, *asked}, self._tail())
         self._tail, self._last_line = view.tail(), block.lines[-1]
         members: dict[_Label, list[int]] = {}
         for index, place in sorted(labelled.items()):
             at = index + view.start
-            members.setdefault((place, _kind(block.columns[place][index]), at in view.gaps), []).append(at)
+            members.setdefault((place, _kind(view.cell(at, place)), at in view.gaps), []).append(at)
         chosen: dict[int, _Alike | None] = dict.fromkeys(index + view.start for index in asked)
         for key, rows in members.items():
             if key not in self._alike and len(self._alike) < _MOST_LABELS:
@@ -236,17 +247,18 @@ class Audit:
             self._latest.compare(_between(self._run_start, plain))
             self._latest = None
 
-    def _examine(self, view: _View, at: int, line: int, place: int | None) -> Suspect:
-        suspect = view.suspect(at, line, place)
+    def _examine(self, view: _View | _FarView, at: int, line: int, place: int | None) -> Suspect:
+        near, here = view.near(at)
+        suspect = near.suspect(here, line, place)
         above = self._run_start = view.sums(self._plain, at, plain=True)
         since = self._at_suspect if view.latest is None else view.sums(self._plain, view.latest, plain=True)
         if suspect.figures:
             suspect.compare(_between(since, above))
             suspect.compare(above)
             suspect.compare(view.sums(self._every, at, plain=False))
-            for rows in view.groups(at, suspect.label, place):
-                suspect.compare({series: view.sum_of(series, rows) for series in suspect.figures})
-            for sums in view.runs(at, suspect.figures):
+            for rows in near.groups(here, suspect.label, place):
+                suspect.compare({series: near.sum_of(series, rows) for series in suspect.figures})
+            for sums in near.runs(here, suspect.figures):
                 suspect.compare(sums, is_any_run=True)
         return suspect
 
@@ -288,9 +300,16 @@ class _View:
             if not _EMPTY.isdisjoint(column):
                 self.gaps.update(compress(count(), map(_EMPTY.__contains__, column)))
 
-    def tail(self) -> _Tail:
+    def tail(self) -> Callable[[], _Tail]:
         values = {series: values[-_NEARBY:] for series, values in self._values.items()}
-        return [column[-_NEARBY:] for column in self._columns], values, self._is_plain[-_NEARBY:]
+        return lambda: ([column[-_NEARBY:] for column in self._columns], values, self._is_plain[-_NEARBY:])
+
+    def cell(self, at: int, place: int) -> str:
+        return self._columns[place][at]
+
+    def near(self, at: int) -> tuple[_View, int]:
+        """A view that holds the rows around this one, and its index there."""
+        return self, at
 
     def sums(self, before: Mapping[_Series, Sum], stop: int, *, plain: bool) -> dict[_Series, Sum]:
         """The sums `before` the block, and on to the row `stop`: of all rows, or of those not suspected."""
@@ -369,6 +388,63 @@ class _View:
     def _around(self, at: int, reach: int) -> list[int]:
         start = max(at - reach, 0)
         return list(compress(range(start, at + reach), self._is_plain[start : at + reach]))
+
+
+class _FarView:
+    """A `_View` of a long screened block. Only its suspects, and on demand their neighbours, become lists."""
+
+    def __init__(
+        self,
+        block: ScreenedBlock,
+        series: Sequence[_Series],
+        suspects: set[int],
+        tail: Callable[[], _Tail | None],
+    ) -> None:
+        self._block, self._series, self._tail = block, series, tail
+        self.start, self.end = 0, len(block.lines)
+        self.latest: int | None = None
+        self._suspects = sorted(suspects)
+        self._index = {at: index for index, at in enumerate(self._suspects)}
+        self._columns = block.picked(self._suspects).columns
+        self._values = {(place, mark): amounts(self._columns[place], mark) for place, mark in series}
+        self.gaps: set[int] = set()
+        for place, cells in enumerate(self._columns):
+            empty = list(compress(self._suspects, map(_EMPTY.__contains__, cells)))
+            if empty and (block.empty_cells(place) - cells.count("")) * 10 <= self.end - len(suspects):
+                self.gaps.update(empty)
+
+    def tail(self) -> Callable[[], _Tail]:
+        window = partial(_window, self._block, self._series, self._suspects)
+        rows = range(self.end - _NEARBY, self.end)
+        return lambda: window(rows, None).tail()()
+
+    def cell(self, at: int, place: int) -> str:
+        return self._columns[place][self._index[at]]
+
+    def near(self, at: int) -> tuple[_View, int]:
+        rows = range(max(at - _NEARBY, 0), min(at + _NEARBY, self.end))
+        view = _window(
+            self._block, self._series, self._suspects, rows, self._tail() if at < _NEARBY else None
+        )
+        return view, view.start + at - rows.start
+
+    def sums(self, before: Mapping[_Series, Sum], stop: int, *, plain: bool) -> dict[_Series, Sum]:
+        sums, left_out = {}, bisect_left(self._suspects, stop) if plain else 0
+        for series, summed in before.items():
+            value, rows = self._block.sum_before(*series, stop)
+            own = list(filter(None, self._values[series][:left_out]))
+            sums[series] = Sum(summed.value + value - sum(own), summed.rows + rows - len(own))
+        return sums
+
+    def sum_of(self, series: _Series, rows: Iterable[int], before: Sum) -> Sum:
+        values = list(filter(None, map(self._values[series].__getitem__, map(self._index.__getitem__, rows))))
+        return Sum(before.value + sum(values), before.rows + len(values))
+
+
+def _window(
+    block: ScreenedBlock, series: Sequence[_Series], suspects: Sequence[int], rows: range, tail: _Tail | None
+) -> _View:
+    return _View(block.picked(rows), series, {at - rows.start for at in suspects if at in rows}, tail)
 
 
 def _names(label: str, group: str) -> bool:

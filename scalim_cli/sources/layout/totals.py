@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from scalim_cli.errors import counted, shown
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources.base import NeedsParams
-from scalim_cli.sources.layout.grid import Block, Grid, is_amount, is_figure
+from scalim_cli.sources.layout.grid import Block, Grid, ScreenedBlock, is_amount, is_figure
 from scalim_cli.sources.layout.labels import (
     closing_label,
     is_subtotal,
@@ -36,14 +37,23 @@ class _Total(NamedTuple):
 class TotalsWatch:
     """The search for totals in one table. Show it each block, then call `finish`.
 
-    `first` is the first column that has a name.
+    `first` is the first column that has a name. If some row may be a total, the table is read `again`.
     """
 
-    def __init__(self, grid: Grid, first: int, options: TableOptions, notices: Notices) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        first: int,
+        options: TableOptions,
+        notices: Notices,
+        again: Callable[[], Iterable[Block]],
+    ) -> None:
+        self._again = again
         self._grid, self._first, self._options, self._notices = grid, first, options, notices
         self._places: set[int] = set()  # The columns in which labelled rows have figures.
         self._certain: dict[str, _Total] = {}  # By label.
         self._end: Block | None = None
+        self._audit: Audit | None = None  # Of the rows so far, which may spare reading them again.
 
     def see(self, block: Block) -> None:
         is_short = len(block.lines) < SAMPLE_ROWS
@@ -51,8 +61,21 @@ class TotalsWatch:
         for line in sorted(block.sum_lines)[:_LOOKED_AT]:
             label = _any_label(block.row(block.lines.index(line)))
             self._add_certain(_Total(line, label, "a total, as a formula in it adds up its column"))
-        labelled = [] if block.is_screened else sorted(labelled_rows(block))
-        for index in labelled[: _LOOKED_AT // 2] + labelled[-_LOOKED_AT // 2 :]:
+        labelled = sorted(labelled_rows(block))
+        if isinstance(block, ScreenedBlock):
+            rows = block.picked(labelled[:: len(labelled) // SAMPLE_ROWS + 1])
+            self._look_at(rows, range(len(rows.lines)))
+            if self._places and not self._audit:
+                self._audit = Audit(self._places)
+                for earlier in takewhile(lambda other: other.lines[0] < block.lines[0], self._again()):
+                    self._audit.add(earlier)
+        else:
+            self._look_at(block, labelled[: _LOOKED_AT // 2] + labelled[-_LOOKED_AT // 2 :])
+        if self._audit and self._audit.places == self._places:
+            self._audit.add(block)
+
+    def _look_at(self, block: Block, labelled: Iterable[int]) -> None:
+        for index in labelled:
             row, line = block.row(index), block.lines[index]
             self._places.update(
                 at for at, cell in enumerate(row) if at not in self._places and is_amount(cell)
@@ -70,8 +93,8 @@ class TotalsWatch:
         if self._certain:
             raise self._error(sorted(self._certain.values()))
 
-    def finish(self, again: Callable[[], Iterable[Block]]) -> None:
-        """Refuse totals and closing notes. If some row may be a total, the table is read `again`."""
+    def finish(self) -> None:
+        """Refuse totals and closing notes."""
         assert self._end
         end = self._end.last(SAMPLE_ROWS)  # However the rows were cut into blocks.
         footer = self._footer(end)
@@ -80,7 +103,10 @@ class TotalsWatch:
         asked = [last_line] if not footer and self._may_close(end) else []
         places = self._places | {at for at, cell in enumerate(row) if asked and is_amount(cell)}
         if places:
-            audit = Audit(again(), places, asked)
+            if self._audit and self._audit.places == places and not asked:
+                audit = self._audit.concluded(())
+            else:
+                audit = Audit(places, asked).concluded(self._again())
             totals |= {found.line: _labelled(found.line, found.label) for found in audit.totals()}
             last = None if last_line in totals else audit.asked.get(last_line)
             if last and last.grade >= Grade.GOOD and last.rows >= 3 and not last.label:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
-from typing import Any
 
 import pyarrow as pa
 
@@ -15,7 +14,8 @@ from scalim_cli.columns.switch import Native
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.sources.files import LONGEST_RECORD
 from scalim_cli.sources.formats.csv_file import CsvFile
-from scalim_cli.sources.formats.native.screen import Rows, Screen
+from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
+from scalim_cli.sources.formats.native.screen import Screen
 from scalim_cli.sources.formats.native.spellings import Texts
 from scalim_cli.sources.formats.native.threads import in_order
 from scalim_cli.sources.layout.grid import Block
@@ -31,40 +31,8 @@ _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
 Prepare = Callable[[Callable[[str], pa.Array]], Mapping[str, Texts]]
 
 
-class _Lists(Sequence[list[str]]):
-    """Arrow columns as lists, made only if they are asked for."""
-
-    def __init__(self, arrays: list[pa.Array]) -> None:
-        self.arrays = arrays
-        self._lists: dict[int, list[str]] = {}
-
-    def __len__(self) -> int:
-        return len(self.arrays)
-
-    def __getitem__(self, at: Any) -> Any:
-        if isinstance(at, slice):
-            return [self[index] for index in range(len(self))[at]]
-        if at not in self._lists:
-            self._lists[at] = self.arrays[at].to_pylist()
-        return self._lists[at]
-
-
-class ArrowBlock(Block):
-    """Rows that have passed the screen, with the `texts` of the needed columns."""
-
-    __slots__ = ("_arrays", "texts")
-    is_screened = True
-
-    def __init__(self, lines: Sequence[int], arrays: list[pa.Array], texts: Mapping[str, Texts]) -> None:
-        super().__init__(lines, _Lists(arrays))
-        self._arrays, self.texts = arrays, texts
-
-    def last(self, rows: int) -> Block:
-        return Block(self.lines[-rows:], [array[-rows:].to_pylist() for array in self._arrays])
-
-
 def screened_blocks(
-    table: FileTable, native: Native, prepare: Prepare, *, is_first: bool
+    table: FileTable, native: Native, prepare: Prepare | None, *, is_first: bool
 ) -> Generator[Block, None, None]:
     """What `CsvFile.blocks` gives. `prepare` runs on the threads too."""
     grid, header = table.grid, table.header
@@ -77,7 +45,9 @@ def screened_blocks(
     seeks_totals = table.notices is not None and table.options.skip_footer != 0
     screen = Screen(grid, header, table.options, seeks_totals=seeks_totals)
 
-    def work(data: bytes) -> bytes | tuple[Rows, Mapping[str, Texts]]:
+    audited: set[int] = set()
+
+    def work(data: bytes) -> bytes | ArrowBlock:
         try:
             if len(data) > LONGEST_RECORD:
                 raise Declined("a very long line")
@@ -90,7 +60,7 @@ def screened_blocks(
             at = table.positions.get(name)
             return pa.repeat("", len(rows.starts)) if at is None else rows.columns[at]
 
-        return rows, prepare(cells) if rows.starts else {}
+        return ArrowBlock(rows, prepare(cells) if prepare and rows.starts else {}, audited)
 
     with grid.file.open_utf8(grid.encoding) as read:
         chunks = _chunks(grid, read, header.last_line, native.chunk_rows(len(header.cells)), screen, is_first)
@@ -98,13 +68,9 @@ def screened_blocks(
             for result in results:
                 if isinstance(result, bytes):
                     yield from grid.split(io.StringIO(result.decode(), newline=""), header, splitter)
-                    continue
-                (columns, starts, height), texts = result
-                first = splitter.next_line
-                splitter.next_line += height
-                is_even = len(starts) == height
-                lines = range(first, first + height) if is_even else [first + start for start in starts]
-                yield ArrowBlock(lines, columns, texts)
+                else:
+                    yield result.placed(splitter.next_line)
+                    splitter.next_line += result.height
 
 
 def _chunks(

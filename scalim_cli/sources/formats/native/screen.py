@@ -15,7 +15,7 @@ from scalim_cli.columns.arrow import Declined
 from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.formats.native.texts import SPACES, as_bytes, byte_range, literal, matching, repeats
 from scalim_cli.sources.layout.grid import Row, unwrapped
-from scalim_cli.sources.layout.labels import STEMS, is_total_like
+from scalim_cli.sources.layout.labels import STEMS, is_subtotal, is_total_like
 from scalim_cli.sources.layout.rows import SkippedTexts, filler_texts
 from scalim_cli.sources.params import TableOptions
 
@@ -33,6 +33,7 @@ class Rows(NamedTuple):
     columns: list[pa.Array]
     starts: Sequence[int]  # The line of each, counted from the chunk's first.
     height: int  # The chunk's lines.
+    labelled: dict[int, int]  # As `labelled_rows` would find them.
 
 
 class Screen:
@@ -68,10 +69,11 @@ class Screen:
             kept = pc.invert(reduce(pc.or_, dropped))
             columns = [column.filter(kept) for column in columns]
             starts = pc.indices_nonzero(kept) if starts is None else starts.filter(kept)
-        for column, (_, high) in zip(columns, ranges, strict=True):
-            if self._seeks_totals and high >= ord("A") and _has_label(column):
-                raise Declined("a cell that may be the label of a total")
-        return Rows(columns, range(size) if starts is None else starts.to_pylist(), height)
+        labelled: dict[int, int] = {}
+        for place, (_, high) in reversed(list(enumerate(ranges))):
+            if self._seeks_totals and high >= ord("A"):
+                labelled |= dict.fromkeys(_labelled(columns[place]), place)
+        return Rows(columns, range(size) if starts is None else starts.to_pylist(), height, labelled)
 
     def _split(self, data: bytes) -> list[pa.Array]:
         try:
@@ -158,5 +160,10 @@ def _sieved(column: pa.Array, pattern: str) -> list[str]:
     return list(texts.filter(matching(texts, pattern)).unique().to_pylist())
 
 
-def _has_label(column: pa.Array) -> bool:
-    return any(is_total_like(unwrapped(cell.strip())) for cell in _sieved(column, _LABEL_STEMS))
+def _labelled(column: pa.Array) -> list[int]:
+    labels = [cell for cell in _sieved(column, _LABEL_STEMS) if is_total_like(unwrapped(cell.strip()))]
+    if not labels:
+        return []
+    if any(is_subtotal(unwrapped(cell.strip())) for cell in labels):
+        raise Declined("the label of a subtotal")
+    return list(pc.indices_nonzero(pc.is_in(column, pa.array(labels, pa.string()))).to_pylist())

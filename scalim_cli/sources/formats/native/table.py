@@ -6,7 +6,7 @@ Nothing here words an error. On any fault the list reader starts again, and find
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -26,7 +26,8 @@ from scalim_cli.errors import Location, RunError
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.formats.csv_file import CsvFile
-from scalim_cli.sources.formats.native.blocks import ArrowBlock, Prepare, screened_blocks
+from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
+from scalim_cli.sources.formats.native.blocks import Prepare, screened_blocks
 from scalim_cli.sources.formats.native.spellings import (
     Spelling,
     Texts,
@@ -69,13 +70,18 @@ def open_natively(request: Request, open_with: Callable[[Survey], TableReader]) 
 
 def _chunks(tables: Sequence[FileTable], native: Native, prepare: Prepare) -> Generator[Chunk, None, None]:
     """The data rows of every file. The list reader's small blocks are gathered into chunks too."""
+    readings = ExitStack()
+
+    def screened(is_wanted: bool) -> Iterator[Block]:
+        blocks = screened_blocks(table, native, prepare if is_wanted else None, is_first=not number)
+        return readings.enter_context(closing(blocks))
+
     for number, table in enumerate(tables):
         assert isinstance(table.grid, CsvFile)
         is_small = table.grid.file.text_size < native.from_bytes * _SMALL_FILE
-        screened = screened_blocks(table, native, prepare, is_first=not number)
         waiting: list[Block] = []
         rows = 0
-        with closing(screened):
+        with readings:
             for block in table.blocks(None if is_small else screened):
                 is_native = isinstance(block, ArrowBlock)
                 if waiting and (is_native or rows >= native.chunk_rows(4 * len(block.columns))):

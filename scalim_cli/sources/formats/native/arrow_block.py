@@ -1,0 +1,110 @@
+"""A screened block whose cells are in Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from math import isfinite
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.sources.formats.native.screen import Rows
+from scalim_cli.sources.formats.native.spellings import Texts, texts_of
+from scalim_cli.sources.formats.native.texts import content
+from scalim_cli.sources.layout.grid import Block, ScreenedBlock
+from scalim_cli.sources.layout.sums import amounts
+
+
+class _Lists(Sequence[list[str]]):
+    """Arrow columns as lists, made only if they are asked for."""
+
+    def __init__(self, arrays: list[pa.Array]) -> None:
+        self.arrays = arrays
+        self._lists: dict[int, list[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[index] for index in range(len(self))[at]]
+        if at not in self._lists:
+            self._lists[at] = self.arrays[at].to_pylist()
+        return self._lists[at]
+
+
+class ArrowBlock(ScreenedBlock):
+    """A chunk's rows, with the `texts` of the needed columns. Lines count from 0 until it is `placed`.
+
+    A file's blocks share `audited`, the columns whose sums were asked for, which threads then add up.
+    """
+
+    def __init__(self, rows: Rows, texts: Mapping[str, Texts], audited: set[int]) -> None:
+        super().__init__(rows.starts, _Lists(rows.columns))
+        self._arrays, self.labelled, self.height = rows.columns, rows.labelled, rows.height
+        self.texts = texts
+        self._audited = audited
+        self._amounts = {place: _both_amounts(self._arrays[place]) for place in audited.copy()}
+
+    def placed(self, first: int) -> ArrowBlock:
+        is_even = len(self.lines) == self.height
+        self.lines = range(first, first + self.height) if is_even else [first + at for at in self.lines]
+        return self
+
+    def picked(self, rows: Sequence[int]) -> Block:
+        if not rows:
+            return Block([], [[] for _ in self._arrays])
+        places = pa.array(rows, pa.int32())
+        return Block(
+            [self.lines[at] for at in rows], [array.take(places).to_pylist() for array in self._arrays]
+        )
+
+    def sum_before(self, place: int, mark: str, stop: int) -> tuple[float, int]:
+        if place not in self._amounts:
+            self._audited.add(place)
+            self._amounts[place] = _both_amounts(self._arrays[place])
+        return self._amounts[place][mark].sum_before(stop)
+
+    def empty_cells(self, place: int) -> int:
+        return int(pc.binary_length(self._arrays[place]).cast(pa.bool_()).false_count)
+
+
+class _Amounts:
+    """What `amounts` gives for a column."""
+
+    def __init__(self, texts: Texts, plain: pa.Array, mark: str) -> None:
+        """`plain` has the texts as Python would write them."""
+        values = None
+        with suppress(pa.ArrowInvalid):
+            values = plain.cast(pa.float64())
+        if values is None or not isfinite(pc.sum(values).as_py() or 0):
+            texts = texts.distinct()
+            values = pa.array(amounts(texts.cells(), mark), pa.float64())
+        self._values = texts.spread(values)
+        self._filled = self._values.cast(pa.bool_())
+        self._sums: dict[int, tuple[float, int]] = {}
+        self.sum_before(len(self._values))
+
+    def sum_before(self, stop: int) -> tuple[float, int]:
+        if stop not in self._sums:
+            self._sums[stop] = pc.sum(self._values[:stop]).as_py() or 0.0, self._filled[:stop].true_count
+        return self._sums[stop]
+
+
+def _both_amounts(cells: pa.Array) -> dict[str, _Amounts]:
+    """By the decimal mark."""
+    texts = texts_of(cells)
+    written = bytes(content(texts.values))
+    values = pc.ascii_trim(texts.values, " ") if b" " in written else texts.values
+    if (lengths := pc.binary_length(values).cast(pa.bool_())).false_count:
+        values = pc.if_else(lengths, values, "0")
+
+    def replaced(values: pa.Array, old: str, new: str) -> pa.Array:
+        return pc.replace_substring(values, old, new) if old.encode() in written else values
+
+    by_point = _Amounts(texts, replaced(values, ",", ""), ".")
+    if b"." not in written and b"," not in written:
+        return {".": by_point, ",": by_point}
+    return {".": by_point, ",": _Amounts(texts, replaced(replaced(values, ".", ""), ",", "."), ",")}
