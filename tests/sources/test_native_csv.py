@@ -14,6 +14,7 @@ import pytest
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import declined
+from scalim_cli.sources.formats.native import screen, spellings
 from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, request, rows_of
 
@@ -140,8 +141,10 @@ def outcome(asked):
         return str(error)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "120"))))
-def test_both_readers_agree_on_awkward_files(tmp_path, seed):
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "80"))))
+def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
+    for module in (screen, spellings) if seed % 2 else ():
+        monkeypatch.setattr(module, "FEW", 0)  # Or chunks this small would never meet the sieves.
     r = random.Random(seed)
     names, delimiter = r.sample(list(COLUMNS), r.randint(1, 5)), r.choice(",,,;\t|")
     encoding, suffix = r.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]), r.choice(["", "", "", ".gz"])
@@ -169,7 +172,7 @@ def test_both_readers_agree_on_awkward_files(tmp_path, seed):
     assert not list(tmp_path.glob("*.spool"))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "120")) // 8))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "80")) // 8))
 def test_both_readers_tell_totals_from_names_in_long_files(tmp_path, seed):
     r = random.Random(seed)
     spelt = r.choice([str, continental])

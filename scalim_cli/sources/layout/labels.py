@@ -40,12 +40,12 @@ _TOTAL_LIKE = re.compile(
     re.IGNORECASE,
 )
 # Each of those holds one of these, which are much quicker to look for.
-STEMS = (
+_STEMS = (
     *("tot", "\nttl", "sum", "soma", "somme", "toplam", "gesamt", "ergebnis", "razem", "celkem"),
     *("\nall ", "\nall\n", "\nalle", "\noverall", "\ncombined", "\ni alt", "result\n"),
     *("yhteensä", "összesen", "итог", "всего", "汇总", "계", "计", "計"),
 )
-_NEEDS = {stem: set(stem.strip()[:2] + stem.strip()[-1]) for stem in STEMS}
+_NEEDS = {stem: set(stem.strip()[:2] + stem.strip()[-1]) for stem in _STEMS}
 _STEM_LETTERS = set().union(*_NEEDS.values())
 _LONGEST_LABEL = 80
 
@@ -62,6 +62,13 @@ def is_no_name(label: str) -> bool:
 
 def is_total_like(text: str) -> bool:
     return len(text) <= _LONGEST_LABEL and bool(_TOTAL_LIKE.search(text))
+
+
+def total_like_sieve() -> str:
+    """A pattern without lookarounds that finds at least each total-like cell, even before it is trimmed."""
+    pattern = _TOTAL_LIKE.pattern.replace(_START, "<").replace(_END, ">")
+    pattern = re.sub(r"\(\?<?![^)]*\)", "", pattern).replace("^", r"^\W*").replace("$", r"\W*$")
+    return "(?i)" + pattern.replace("<", "(?:^|[^a-z])").replace(">", "(?:[^a-z]|$)")
 
 
 def is_subtotal(label: str) -> bool:

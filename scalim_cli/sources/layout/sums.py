@@ -7,7 +7,7 @@ chance. So each such row gets a grade, and rows with the same label are judged t
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
+from bisect import bisect, bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -363,21 +363,24 @@ class _View:
         """The nearby rows that share one of this row's cells, or that its label names."""
         around = self._around(at, _NEARBY)
         for place, cell in enumerate(self._row(at)):
-            cells = {other: self._columns[place][other].strip() for other in around}
-            keys = {key for key in set(cells.values()) if _names(label, key)}
+            cells = list(map(str.strip, map(self._columns[place].__getitem__, around)))
+            keys = {key for key in set(filter(label.__contains__, cells)) if _names(label, key)}
             if cell and place != label_place and (not is_amount(cell) or place < (label_place or 0)):
                 keys.add(cell)
             for key in keys:
-                if len(rows := [other for other in around if cells[other] == key]) > 1:
-                    yield rows
+                if cells.count(key) > 1:
+                    yield list(compress(around, map(key.__eq__, cells)))
 
     def runs(self, at: int, figures: Mapping[_Series, _Figure]) -> Iterator[dict[_Series, Sum]]:
         """The sums of each run of rows next to this one that may give one of its figures."""
         above = range(at - 1, max(at - _NEARBY, 0) - 1, -1)
         for rows in (above, range(at + 1, min(at + _NEARBY, self.end))):
             for series, figure in figures.items():
-                running = accumulate(map(self._values[series].__getitem__, rows))
+                running = list(accumulate(map(self._values[series].__getitem__, rows)))
                 reach = abs(figure.value) / 1000
+                ranked = sorted(running)  # Mostly in order already, so this is a quick way to rule all out.
+                if bisect_left(ranked, figure.value - 2 * reach) == bisect(ranked, figure.value + 2 * reach):
+                    continue
                 near = (size for size, value in enumerate(running, 1) if abs(value - figure.value) <= reach)
                 for size in list(near)[:3]:
                     yield {other: self.sum_of(other, rows[:size]) for other in figures}

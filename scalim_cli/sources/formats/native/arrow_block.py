@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.sources.formats.native.screen import Rows
-from scalim_cli.sources.formats.native.spellings import Texts, texts_of
+from scalim_cli.sources.formats.native.spellings import Texts
 from scalim_cli.sources.formats.native.texts import content
 from scalim_cli.sources.layout.grid import Block, ScreenedBlock
 from scalim_cli.sources.layout.sums import amounts
@@ -44,9 +44,9 @@ class ArrowBlock(ScreenedBlock):
     def __init__(self, rows: Rows, texts: Mapping[str, Texts], audited: set[int]) -> None:
         super().__init__(rows.starts, _Lists(rows.columns))
         self._arrays, self.labelled, self.height = rows.columns, rows.labelled, rows.height
-        self.texts = texts
+        self.texts, self._texts_at = texts, rows.texts
         self._audited = audited
-        self._amounts = {place: _both_amounts(self._arrays[place]) for place in audited.copy()}
+        self._amounts = {place: _both_amounts(self._texts_at(place)) for place in audited.copy()}
 
     def placed(self, first: int) -> ArrowBlock:
         is_even = len(self.lines) == self.height
@@ -56,6 +56,9 @@ class ArrowBlock(ScreenedBlock):
     def picked(self, rows: Sequence[int]) -> Block:
         if not rows:
             return Block([], [[] for _ in self._arrays])
+        if isinstance(rows, range):
+            part = slice(rows.start, rows.stop)
+            return Block(self.lines[part], [array[part].to_pylist() for array in self._arrays])
         places = pa.array(rows, pa.int32())
         return Block(
             [self.lines[at] for at in rows], [array.take(places).to_pylist() for array in self._arrays]
@@ -64,7 +67,7 @@ class ArrowBlock(ScreenedBlock):
     def sum_before(self, place: int, mark: str, stop: int) -> tuple[float, int]:
         if place not in self._amounts:
             self._audited.add(place)
-            self._amounts[place] = _both_amounts(self._arrays[place])
+            self._amounts[place] = _both_amounts(self._texts_at(place))
         return self._amounts[place][mark].sum_before(stop)
 
     def empty_cells(self, place: int) -> int:
@@ -78,7 +81,8 @@ class _Amounts:
         """`plain` has the texts as Python would write them."""
         values = None
         with suppress(pa.ArrowInvalid):
-            values = plain.cast(pa.float64())
+            is_whole = not pc.ascii_is_decimal(plain).false_count  # Integers are read much more quickly.
+            values = (plain.cast(pa.int64()) if is_whole else plain).cast(pa.float64())
         if values is None or not isfinite(pc.sum(values).as_py() or 0):
             texts = texts.distinct()
             values = pa.array(amounts(texts.cells(), mark), pa.float64())
@@ -93,9 +97,8 @@ class _Amounts:
         return self._sums[stop]
 
 
-def _both_amounts(cells: pa.Array) -> dict[str, _Amounts]:
+def _both_amounts(texts: Texts) -> dict[str, _Amounts]:
     """By the decimal mark."""
-    texts = texts_of(cells)
     written = bytes(content(texts.values))
     values = pc.ascii_trim(texts.values, " ") if b" " in written else texts.values
     if (lengths := pc.binary_length(values).cast(pa.bool_())).false_count:

@@ -16,7 +16,7 @@ from scalim_cli.sources.files import LONGEST_RECORD
 from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
 from scalim_cli.sources.formats.native.screen import Screen
-from scalim_cli.sources.formats.native.spellings import Texts
+from scalim_cli.sources.formats.native.spellings import Texts, texts_of
 from scalim_cli.sources.formats.native.threads import in_order
 from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable
@@ -28,7 +28,7 @@ _TALLEST_CELL = 1000  # In lines. A chunk may end within a taller one, and the l
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
 
 # Gives the needed columns of a chunk, from a function that gives the cells of each.
-Prepare = Callable[[Callable[[str], pa.Array]], Mapping[str, Texts]]
+Prepare = Callable[[Callable[[str], Texts]], Mapping[str, Texts]]
 
 
 def screened_blocks(
@@ -56,9 +56,9 @@ def screened_blocks(
             decline("reading CSV", str(reason))
             return data
 
-        def cells(name: str) -> pa.Array:
+        def cells(name: str) -> Texts:
             at = table.positions.get(name)
-            return pa.repeat("", len(rows.starts)) if at is None else rows.columns[at]
+            return texts_of(pa.repeat("", len(rows.starts))) if at is None else rows.texts(at)
 
         return ArrowBlock(rows, prepare(cells) if prepare and rows.starts else {}, audited)
 

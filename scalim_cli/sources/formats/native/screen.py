@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,16 +13,21 @@ from pyarrow import csv
 
 from scalim_cli.columns.arrow import Declined
 from scalim_cli.sources.formats.csv_file import CsvFile
-from scalim_cli.sources.formats.native.texts import SPACES, as_bytes, byte_range, literal, matching, repeats
+from scalim_cli.sources.formats.native.spellings import Texts, texts_of
+from scalim_cli.sources.formats.native.texts import (
+    FEW,
+    SPACES,
+    as_bytes,
+    byte_range,
+    literal,
+    matching,
+)
 from scalim_cli.sources.layout.grid import Row, unwrapped
-from scalim_cli.sources.layout.labels import STEMS, is_subtotal, is_total_like
+from scalim_cli.sources.layout.labels import is_subtotal, is_total_like, total_like_sieve
 from scalim_cli.sources.layout.rows import SkippedTexts, filler_texts
 from scalim_cli.sources.params import TableOptions
 
-_LABEL_STEMS = "(?i)" + "|".join(
-    r"^\W*" * stem.startswith("\n") + literal(stem.strip("\n")) + r"\W*$" * stem.endswith("\n")
-    for stem in STEMS
-)
+_LABEL_SIEVE = total_like_sieve()
 # `str.casefold` makes several letters of each of these, which RE2 does not.
 _LONG_FOLDS = r"(?-i:[ßİŉǰΐΰևẖ-ẞ\x{1f50}-\x{1ffc}ﬀ-ﬗ])"
 
@@ -34,6 +39,7 @@ class Rows(NamedTuple):
     starts: Sequence[int]  # The line of each, counted from the chunk's first.
     height: int  # The chunk's lines.
     labelled: dict[int, int]  # As `labelled_rows` would find them.
+    texts: Callable[[int], Texts]  # A column, in the form that is quickest to look through.
 
 
 class Screen:
@@ -69,11 +75,12 @@ class Screen:
             kept = pc.invert(reduce(pc.or_, dropped))
             columns = [column.filter(kept) for column in columns]
             starts = pc.indices_nonzero(kept) if starts is None else starts.filter(kept)
+        texts = cache(lambda place: texts_of(columns[place]))
         labelled: dict[int, int] = {}
         for place, (_, high) in reversed(list(enumerate(ranges))):
             if self._seeks_totals and high >= ord("A"):
-                labelled |= dict.fromkeys(_labelled(columns[place]), place)
-        return Rows(columns, range(size) if starts is None else starts.to_pylist(), height, labelled)
+                labelled |= dict.fromkeys(_labelled(texts(place)), place)
+        return Rows(columns, range(size) if starts is None else starts.to_pylist(), height, labelled, texts)
 
     def _split(self, data: bytes) -> list[pa.Array]:
         try:
@@ -144,7 +151,7 @@ class Screen:
         sieve = "(?i)" + "|".join([*map(literal, self._skipped.stems), _LONG_FOLDS])
         found = []
         for column in columns:
-            if texts := list(filter(self._skipped.matches, _sieved(column, sieve))):
+            if texts := list(filter(self._skipped.matches, _sieved(texts_of(column).values, sieve))):
                 found.append(pc.is_in(column, pa.array(texts, pa.string())))
         if found and self._has_footer:  # The footer is counted before any row is skipped.
             raise Declined("rows to skip, beside `skip_footer`")
@@ -155,15 +162,18 @@ def _bytes(array: pa.Array) -> bytes:
     return bytes(array.buffers()[1][: len(array)]) if len(array) else b""
 
 
-def _sieved(column: pa.Array, pattern: str) -> list[str]:
-    texts = column.unique() if repeats(column) else column
-    return list(texts.filter(matching(texts, pattern)).unique().to_pylist())
+def _sieved(texts: pa.Array, pattern: str) -> list[str]:
+    """The cells that may match."""
+    if len(texts) > FEW:
+        texts = texts.filter(matching(texts, pattern)).unique()
+    return list(texts.to_pylist())
 
 
-def _labelled(column: pa.Array) -> list[int]:
-    labels = [cell for cell in _sieved(column, _LABEL_STEMS) if is_total_like(unwrapped(cell.strip()))]
+def _labelled(texts: Texts) -> list[int]:
+    labels = [cell for cell in _sieved(texts.values, _LABEL_SIEVE) if is_total_like(unwrapped(cell.strip()))]
     if not labels:
         return []
     if any(is_subtotal(unwrapped(cell.strip())) for cell in labels):
         raise Declined("the label of a subtotal")
-    return list(pc.indices_nonzero(pc.is_in(column, pa.array(labels, pa.string()))).to_pylist())
+    is_label = pc.is_in(texts.values, pa.array(labels, pa.string()))
+    return list(pc.indices_nonzero(texts.spread(is_label)).to_pylist())

@@ -16,7 +16,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, decimals_of
-from scalim_cli.sources.formats.native.texts import SPACES, all_match, byte_range, content, matching, repeats
+from scalim_cli.sources.formats.native.texts import (
+    FEW,
+    SPACES,
+    all_match,
+    byte_range,
+    content,
+    matching,
+    repeats,
+)
 from scalim_cli.sources.inference.column_types import ALIKE, CODE
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.inference.numbers import GROUP_MARKS, OTHER_MARK, Numbers
@@ -151,7 +159,12 @@ def witnesses(texts: Texts) -> list[str]:
     values, spelling = texts.values, texts.spelling
     assert spelling
     if spelling.kind is str:
-        maybe = matching(values, _lookalikes())
+        if len(values) > FEW:
+            maybe = matching(values, _lookalikes())
+        else:
+            maybe = pa.array(
+                [any(alike.fullmatch(text) for alike in ALIKE.values()) for text in texts.cells()]
+            )
         if maybe.true_count:
             maybe = pc.and_not(maybe, matching(values, f"^(?:{CODE.pattern})$"))
         return list(texts.spread(values).filter(texts.spread(maybe)).to_pylist()) if maybe.true_count else []

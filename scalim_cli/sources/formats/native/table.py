@@ -74,7 +74,7 @@ def _chunks(tables: Sequence[FileTable], native: Native, prepare: Prepare) -> Ge
 
     def screened(is_wanted: bool) -> Iterator[Block]:
         blocks = screened_blocks(table, native, prepare if is_wanted else None, is_first=not number)
-        return readings.enter_context(closing(blocks))
+        return readings.enter_context(closing(blocks)) if is_wanted else blocks
 
     for number, table in enumerate(tables):
         assert isinstance(table.grid, CsvFile)
@@ -97,8 +97,10 @@ def _chunks(tables: Sequence[FileTable], native: Native, prepare: Prepare) -> Ge
 
 
 def _gathered(number: int, table: FileTable, blocks: Sequence[Block], prepare: Prepare) -> Chunk:
-    def cells(name: str) -> pa.Array:
-        return pa.array([text for block in blocks for text in table.cells(block, name).texts], pa.string())
+    def cells(name: str) -> Texts:
+        return texts_of(
+            pa.array([text for block in blocks for text in table.cells(block, name).texts], pa.string())
+        )
 
     return Chunk(number, [line for block in blocks for line in block.lines], prepare(cells))
 
@@ -124,8 +126,8 @@ class _NativeSurvey(Survey):
         # The threads check each column against the spelling that it had some chunks ago.
         expected: dict[str, Spelling | None] = dict.fromkeys(names)
 
-        def prepare(cells: Callable[[str], pa.Array]) -> dict[str, Texts]:
-            found = {name: checked(texts_of(cells(name)), expected[name], options) for name in names}
+        def prepare(cells: Callable[[str], Texts]) -> dict[str, Texts]:
+            found = {name: checked(cells(name), expected[name], options) for name in names}
             return {n: t._replace(witnesses=witnesses(t)) if t.spelling else t for n, t in found.items()}
 
         counts = [0] * len(tables)
@@ -242,8 +244,8 @@ class NativeReader(Reader):
         tables, names = lists.tables, list(converters)
         expected = {name: spelling_of(converter.parser) for name, converter in converters.items()}
 
-        def prepare(cells: Callable[[str], pa.Array]) -> dict[str, Texts]:
-            return {name: checked(texts_of(cells(name)), expected[name], tables[0].options) for name in names}
+        def prepare(cells: Callable[[str], Texts]) -> dict[str, Texts]:
+            return {name: checked(cells(name), expected[name], tables[0].options) for name in names}
 
         chunks = _chunks(tables, self._native, prepare) if self._spool is None else self._spooled()
         with closing(chunks):

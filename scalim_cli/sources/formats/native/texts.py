@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
+FEW = 100  # Python looks at so many texts sooner than RE2 has compiled a long pattern.
 _SAMPLE = 128
 
 
