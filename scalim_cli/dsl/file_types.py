@@ -71,6 +71,13 @@ def _check_stream(document: Document, policy: Policy, shared: Collection[Resourc
     return ()
 
 
+def _check_test(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:
+    from scalim_cli.dsl.cases import compile_cases
+
+    compile_cases(document, policy)
+    return ()
+
+
 def _check_policy(document: Document, policy: Policy, shared: Collection[ResourceId]) -> Sequence[Validation]:
     file_settings(document)
     return ()
@@ -86,10 +93,11 @@ def _check_project(
 WORKFLOW = FileType("workflow", _check_workflow, "workflow")
 DEMAND = FileType("demand", _check_demand, "main_source", expanded_demand)
 STREAM = FileType("stream", _check_stream, "stream")
+TEST = FileType("test", _check_test, "test")
 PROJECT = FileType("scalim_yaml", _check_project)
 
 # A type whose files name other files stands before their type.
-FILE_TYPES = (WORKFLOW, DEMAND, STREAM, FileType("policy", _check_policy), PROJECT)
+FILE_TYPES = (WORKFLOW, DEMAND, STREAM, TEST, FileType("policy", _check_policy), PROJECT)
 
 
 def file_type(name: str) -> FileType:
@@ -200,4 +208,6 @@ def _recognise(path: Path) -> FoundFile | None:
         kind = None
     elif kind is STREAM and not any(map(root["stream"].get, ("name", "steps", "resources"))):
         kind = None  # Such as a logging handler's `stream: stdout`.
+    elif kind is TEST and not any(map(root["test"].get, ("demand", "cases"))):
+        kind = None  # Such as a CI job called test.
     return FoundFile(path, kind, document, named=False) if kind else None

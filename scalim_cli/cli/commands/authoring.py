@@ -17,7 +17,7 @@ from scalim_cli.errors import ConfigError, counted, unknown_name
 if TYPE_CHECKING:
     from scalim_cli.policy import Policy
 
-_FILE_TYPES = ("auto", "demand", "workflow", "stream", "policy", "scalim_yaml")
+_FILE_TYPES = ("auto", "demand", "workflow", "stream", "test", "policy", "scalim_yaml")
 
 
 def _known_type(name: str) -> str:

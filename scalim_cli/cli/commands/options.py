@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from scalim_cli.policy import Policy
 
 
+AllowModule = Annotated[
+    list[str] | None, typer.Option(metavar="MODULE", help="Let the YAML call this module's code. Repeatable.")
+]
 PathAlias = Annotated[
     list[str] | None,
     typer.Option("--path-alias", metavar="NAME=DIR", help="A folder alias for a workflow's demand paths."),
@@ -26,10 +29,7 @@ MaxWorkers = Annotated[int | None, typer.Option(min=0, metavar="N", help="Thread
 class PolicyFlags(NamedTuple):
     """The flags that say how to run."""
 
-    allow_module: Annotated[
-        list[str] | None,
-        typer.Option(metavar="MODULE", help="Let the YAML call this module's code. Repeatable."),
-    ] = None
+    allow_module: AllowModule = None
     var: Annotated[
         list[str] | None, typer.Option(metavar="NAME=TEXT", help="Set a variable. Repeatable.")
     ] = None

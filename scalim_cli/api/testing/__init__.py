@@ -1,0 +1,88 @@
+"""`scalim test`: runs demands on made-up rows, and compares what they give. Nothing is published or sent."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+from scalim_cli.api.running import refuse_unfit_policy
+from scalim_cli.api.testing.comparison import Collected, differences
+from scalim_cli.api.testing.stand_ins import IN_THE_CASE, kind_of, refuse_outside_sources, with_stand_ins
+from scalim_cli.dsl.cases import Case, compile_cases
+from scalim_cli.dsl.file_types import TEST, find_files
+from scalim_cli.engine.context import Run
+from scalim_cli.engine.job import prepare
+from scalim_cli.engine.runner import execute
+from scalim_cli.errors import ConfigError, RunError, ScalimError
+from scalim_cli.events import Hub
+from scalim_cli.expr.codegen import Scope
+from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.secrets import secrets_of
+from scalim_cli.planner.variables import refuse_unknown_variables, resolve_variables, variables_known
+from scalim_cli.policy import Policy
+
+
+class Verdict(NamedTuple):
+    """What became of one case or, with no `name`, of a file that could not be compiled."""
+
+    path: Path
+    name: str
+    errors: list[ScalimError]
+
+
+def run_tests(paths: list[Path], policy: Policy) -> Iterator[Verdict]:
+    """A verdict on each case of the files named, and of the test files in the folders named."""
+    found = find_files(paths, TEST.name)[0]
+    if not found:
+        hint = "a test file has the key `test`, with a demand and its cases"
+        raise ConfigError(
+            f"there is no test file in {', '.join(map(str, paths))}", hint=hint, code="no_files"
+        )
+    for item in found:
+        try:
+            demand, cases = compile_cases(item.document, policy)
+            refuse_unfit_policy(demand, policy)
+        except ConfigError as error:
+            yield Verdict(item.path, "", [error])
+            continue
+        for case in cases:
+            try:
+                errors = _judged(demand, case, policy)
+            except ScalimError as error:
+                error.at = error.at if error.at.file else case.at
+                errors = [error]
+            yield Verdict(item.path, case.name, errors)
+
+
+def _judged(original: Demand, case: Case, policy: Policy) -> list[ScalimError]:
+    """What is raised is a fault in setting the case up, which its `fails` must not take for the report's."""
+    refuse_unknown_variables(case.variables, variables_known(original))
+    demand, today = with_stand_ins(original, case, policy), case.today or date.today()
+    job = prepare(demand, policy, kind_of=kind_of)
+    given = {**policy.init_vars, **case.variables}
+    variables = resolve_variables(
+        demand.variables, given, job.needed_variables(), today, secrets_of(original)
+    )
+    run = Run(job, Scope(variables, today), Hub([], "test"))
+    refuse_outside_sources(run, case)
+    with tempfile.TemporaryDirectory(prefix="scalim-") as folder:
+        tables = Collected(Path(folder), case.expected)
+        try:
+            execute(run, tables)
+        except ScalimError as error:
+            if case.fails is None or error.code == IN_THE_CASE:
+                raise
+            if case.fails in f"{error.message}\n{error.hint or ''}":
+                return []
+            return [
+                RunError(f"the run failed, but not with {case.fails!r}", at=case.at, code="test_failed"),
+                error,
+            ]
+    if case.fails is not None:
+        return [RunError(f"the run should have failed with {case.fails!r}", at=case.at, code="test_failed")]
+    return [
+        error for name, rows in case.expected.items() for error in differences(name, rows, tables.rows[name])
+    ]

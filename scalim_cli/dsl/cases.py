@@ -1,0 +1,104 @@
+"""A test file: its demand and its cases, checked and compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scalim_cli.dsl.demand.compiler import compile_document
+from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, exact_number, literal_value
+from scalim_cli.dsl.yaml.reader import Document, open_document
+from scalim_cli.dsl.yaml.shape import check_shape
+from scalim_cli.errors import Location, listed
+from scalim_cli.ir.demand import Demand
+from scalim_cli.policy import Policy
+from scalim_cli.sources.registry import STANDALONE
+
+LOADER_OF = {suffix: name for name, kind in STANDALONE.items() if kind.by_path for suffix in kind.suffixes}
+
+
+class Rows(NamedTuple):
+    """Some rows of a case: written out, each with its place, or in a file."""
+
+    at: Location
+    written: tuple[tuple[dict[str, Any], Location], ...] = ()
+    file: Path | None = None
+
+
+class Case(NamedTuple):
+    """One run of a test file's demand. `sources` go by source id, and `expected` by output name."""
+
+    name: str
+    at: Location
+    variables: Mapping[str, Any]
+    today: date | None
+    sources: Mapping[str, Rows]
+    expected: Mapping[str, Rows]
+    fails: str | None
+
+
+def compile_cases(document: Document, policy: Policy) -> tuple[Demand, list[Case]]:
+    """Raises ConfigErrors with every fault in the file, or else in its demand."""
+    faults = document.faults
+    with faults:
+        check_shape(document.root, "test", faults)
+        section = document.root["test"]
+        path = _file(section["demand"], document.folder)
+        demand = compile_document(open_document(path), policy, ())
+        cases = [
+            faults.attempt(_case, node, demand, document.folder, faults) for node in section.items("cases")
+        ]
+        if not faults.errors:
+            return demand, list(filter(None, cases))
+    raise faults.error()
+
+
+def _case(node: Node, demand: Demand, folder: Path, faults: Faults) -> Case:
+    if node.one_of("expect", "fails") == "expect" and not node.entries("expect"):
+        raise node["expect"].fault("this case expects nothing", "give the rows of at least one output")
+    today = node.option("today")
+    if today is not None and type(today) is not date:
+        raise node["today"].fault("this is not a date", "write it as 2025-03-31", code="wrong_type")
+    ids = [source.id for whole in (demand.main, *demand.sources.values()) for source in whole.walk()]
+    sources, outputs = (
+        Names("source", ids, True),
+        Names("output", [item.name for item in demand.outputs], True),
+    )
+    given, expected = {}, {}
+    for name, child in node.entries("sources").items():
+        with faults:
+            head, dot, part = str(name).partition(".")
+            name = demand.main.id + dot + part if head == "main" and head not in ids else str(name)
+            given[sources.require(name, child, child.key_at)] = _rows(child, folder, list(LOADER_OF))
+    for name, child in node.entries("expect").items():
+        with faults:
+            expected[outputs.require(str(name), child, child.key_at)] = _rows(child, folder, [".csv"])
+    variables = {str(name): literal_value(child) for name, child in node.entries("vars").items()}
+    return Case(node["name"].value, node.at, variables, today, given, expected, node.option("fails"))
+
+
+def _rows(node: Node, folder: Path, suffixes: list[str]) -> Rows:
+    if not isinstance(node.value, str):
+        written = (
+            ({str(name): _cell(cell) for name, cell in row.value.items()}, row.at) for row in node.value
+        )
+        return Rows(node.at, tuple(written))
+    if Path(node.value).suffix.lower() not in suffixes:
+        raise node.fault(f"cannot read {node.value} here", f"end its name with {listed(suffixes)}")
+    return Rows(node.at, file=_file(node, folder))
+
+
+def _cell(node: Node) -> Any:
+    """A number with a point is exact, as it is in a CSV file."""
+    value = literal_value(node)
+    return exact_number(node) if type(value) is float and abs(value) < float("inf") else value
+
+
+def _file(node: Node, folder: Path) -> Path:
+    path = Path(folder, node.value)
+    if not path.is_file():
+        hint = "its path starts at the test file's folder"
+        raise node.fault(f"there is no file {node.value}", hint, code="not_found")
+    return path
