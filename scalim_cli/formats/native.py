@@ -6,7 +6,7 @@ Most columns need no quotes or escapes, which one look at their bytes tells. Onl
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, time
+from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn, lift
+from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.formats.text import (
@@ -24,17 +24,10 @@ from scalim_cli.formats.text import (
     json_string,
     scalar_text,
 )
-from scalim_cli.values.types import NONE
 
 Cells: TypeAlias = ArrowColumn | pa.Array  # Values, or the texts that the list form has made of them.
 
-_QUICK_TO_LIFT = {int, float, bool, str, date}
 _ESCAPED_IN_JSON = ["\\", '"', *map(chr, range(32))]  # The backslash first, as the others add some.
-
-
-def lifted(column: Column) -> Column:
-    """The column in Arrow, where lifting it and spelling it there is quicker than spelling its list."""
-    return lift(column) or column if column.types - NONE <= _QUICK_TO_LIFT else column
 
 
 def strings(texts: list[str]) -> pa.Array:
