@@ -94,7 +94,7 @@ def test_profile_shows_stages_sources_fields_and_memory(project):
     ("file", "old", "new", "message"),
     [
         ("demand.yaml", "value_cast", "value_kast", "demand.yaml:6:36: error: unknown key 'value_kast'"),
-        ("demand.yaml", "key: shop, ", "", "the required key 'key' is missing"),
+        ("demand.yaml", "key: shop, ", "", "needs one of on, key"),
         ("demand.yaml", "{value_cast: int}", "{format: #,##0}", "# starts a comment"),
         ("demand.yaml", "{value_cast: int}", "qty", "such as {name: qty}"),
         ("demand.yaml", "1 / qty", "shop == Ayr", "write 'Ayr'"),
