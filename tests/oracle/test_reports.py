@@ -283,7 +283,7 @@ def test_subtotals_are_a_rollup(tmp_path_factory, shop, groups, chosen, split, i
             keep_groups(database, chosen, rows, groups, output)
         # A row's place: for each field, whether the row totals it, and then its value.
         places = ", ".join(f"grouping({field}), {field}" for field in by)
-        totals = f"select {places}, 0, 'All', {', '.join(figures)} from behind group by rollup ({keys})"
+        totals = f"select {places}, 1e9, 'All', {', '.join(figures)} from behind group by rollup ({keys})"
         shown = f"select {', '.join(f'0, {field}' for field in by)}, position, {', '.join(header)} from shown"
         width = 2 * len(by) + 1
         table = [*database.execute(shown).fetchall(), *database.execute(totals).fetchall()]
