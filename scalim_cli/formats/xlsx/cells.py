@@ -17,11 +17,10 @@ from xlsxwriter.worksheet import FUTURE_FUNCTIONS
 from scalim_cli.columns.column import Column
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.formats.background import Pending
-from scalim_cli.formats.base import Role
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.text import kinds_in
 from scalim_cli.formats.xlsx.strings import SharedStrings, coded, escaped
-from scalim_cli.formats.xlsx.styles import Style, Styles
+from scalim_cli.formats.xlsx.styles import CellRole, Style, Styles
 from scalim_cli.formats.xlsx.values import (
     DATE_FORMATS,
     EXACT_CENTS,
@@ -127,7 +126,7 @@ class ColumnCells:
         self._strings = strings
         self._styles = styles
         self._formulas = formulas
-        self._openings: dict[tuple[Kind, Color | None, Role], str] = {}
+        self._openings: dict[tuple[Kind, Color | None, CellRole], str] = {}
         self._text_width = 0
         self._latest: dict[Kind, float] = {}  # The greatest serial of each kind of date.
 
@@ -147,7 +146,7 @@ class ColumnCells:
         return max(self._text_width + _INDENT, self._numbers.width(self._format), *dates) * 1.1 + 1.5
 
     def strands(
-        self, column: Column, fills: Sequence[Color | None], rows: list[str], role: Role, origin: Origin
+        self, column: Column, fills: Sequence[Color | None], rows: list[str], role: CellRole, origin: Origin
     ) -> list[Strand]:
         """The XML of the cells in these `rows`. This is the one place where a column becomes text."""
         if column.is_native and role == "data":
@@ -193,7 +192,7 @@ class ColumnCells:
         return [native.Gapped(strands)] if texts.null_count else strands
 
     def _plain_strands(
-        self, values: list[Any], kind: Kind, texts: list[str], rows: list[str], role: Role
+        self, values: list[Any], kind: Kind, texts: list[str], rows: list[str], role: CellRole
     ) -> list[Strand]:
         if kind == "blank":
             return [[self._cell(row, kind, "", None, role) for row in rows]] if role != "data" else []
@@ -208,21 +207,22 @@ class ColumnCells:
             ["" if value is None else f"{start}{row}{opening}{next(rest)}</v></c>" for row, value in pairs]
         ]
 
-    def _cell(self, row: str, kind: Kind, text: str, fill: Color | None, role: Role) -> str:
+    def _cell(self, row: str, kind: Kind, text: str, fill: Color | None, role: CellRole) -> str:
         if kind != "blank":
             return f"{self._start}{row}{self._opening(kind, fill, role)}{text}{_CLOSE}"
         return f"{self._start}{row}{self._opening(kind, fill, role)}" if fill or role != "data" else ""
 
-    def _opening(self, kind: Kind, fill: Color | None, role: Role) -> str:
+    def _opening(self, kind: Kind, fill: Color | None, role: CellRole) -> str:
         """What stands between a cell's row number and its value."""
         key = (kind, fill, role)
         if key not in self._openings:
             number_format = (
                 self._number_format if kind == "number" else self._format or DATE_FORMATS.get(kind)
             )
+            is_inner = self._position > 0 or role == "inner subtotal"
             look = Style(None if kind == "boolean" else number_format, role, fill)
             style = self._styles.number(
-                look._replace(right=kind == "boolean", indented=kind == "text" and self._position > 0)
+                look._replace(right=kind == "boolean", indented=kind == "text" and is_inner)
             )
             self._openings[key] = (f'" s="{style}"' if style else '"') + _AFTER_STYLE.get(kind, "><v>")
         return self._openings[key]

@@ -8,9 +8,10 @@ from itertools import groupby
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.formats.base import Mark, Role, cells_of, colors_of, marks_of
+from scalim_cli.formats.base import Mark, cells_of, colors_of, marks_of
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.xlsx.cells import ColumnCells, Strand, weave
+from scalim_cli.formats.xlsx.styles import CellRole
 
 _MAX_LEVEL = 7
 _OPENINGS = ['">', *(f'" outlineLevel="{level}">' for level in range(1, _MAX_LEVEL + 1))]
@@ -28,9 +29,12 @@ class Outline:
         """The rows of each role are woven together, as a plain table's are, and then dealt out."""
         marks = marks_of(batch, "mixed")
         self._note(marks, first_row)
-        positions: dict[Role, list[int]] = defaultdict(list)
-        for position, mark in enumerate(marks):
-            positions[mark.role].append(position)
+        positions: dict[CellRole, list[int]] = defaultdict(list)
+        roles: list[CellRole] = [
+            "inner subtotal" if mark.level and mark.role == "subtotal" else mark.role for mark in marks
+        ]
+        for position, role in enumerate(roles):
+            positions[role].append(position)
         woven = {}
         for role, chosen in positions.items():
             rows, own = [repr(first_row + at) for at in chosen], [marks[at] for at in chosen]
@@ -50,7 +54,7 @@ class Outline:
             xml = weave([*strands, "</row>"], len(part))
             assert isinstance(xml, bytes), "lists are woven at once"
             woven[role] = iter(xml.split(b"</row>"))
-        return b"</row>".join([*(next(woven[mark.role]) for mark in marks), b""])
+        return b"</row>".join([*(next(woven[role]) for role in roles), b""])
 
     def _note(self, marks: list[Mark], row: int) -> None:
         self.depth = min(max(self.depth, *(mark.level for mark in set(marks))), _MAX_LEVEL)

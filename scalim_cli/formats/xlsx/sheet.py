@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.formats.background import Pending
@@ -89,9 +89,9 @@ class SheetTable:
         columns = cells_of(batch)
         rows = list(map(repr, range(block.last_row + 1, block.last_row + 1 + len(batch))))
         strands: list[Strand] = ['<row r="', rows, '">']
-        look = role
+        look: CellRole = role
         if self.description.cards:
-            strands[-1], look = f'" ht="{CARD_HEIGHT}" customHeight="1">', cast(Role, "card")
+            strands[-1], look = f'" ht="{CARD_HEIGHT}" customHeight="1">', "card"
         for position, (cells, column) in enumerate(zip(self.cells, columns, strict=True)):
             strands += cells.strands(column, colors_of(batch, position), rows, look, origin)
         return weave([*strands, "</row>"], len(batch))

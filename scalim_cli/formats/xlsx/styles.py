@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 from scalim_cli.formats.base import Role
-from scalim_cli.formats.palette import HIGHLIGHTS, WHITE, Palette, highlight_of
+from scalim_cli.formats.palette import GRID, HIGHLIGHTS, WHITE, Palette, highlight_of
 from scalim_cli.formats.xlsx.strings import printable
 from scalim_cli.formats.xlsx.widths import Numbers
 from scalim_cli.ir.outputs import Color
 
 Caption = Literal["title", "heading", "subtitle", "note"]  # A heading is the title of a lower table.
-CellRole = Role | Caption | Literal["header", "upper header", "card header", "card"]
+CellRole = Role | Caption | Literal["inner subtotal", "header", "upper header", "card header", "card"]
 
 FONT_SIZES = {"data": 11, "title": 16, "heading": 13, "subtitle": 11, "note": 9, "card": 20}
 _THIN, _THICK, _DOUBLE = 1, 5, 6
@@ -27,6 +27,7 @@ def _look(role: CellRole, palette: Palette) -> dict[str, Any]:
     looks: dict[CellRole, dict[str, Any]] = {
         "data": {},
         "subtotal": rule,
+        "inner subtotal": {**rule, "top_color": GRID},
         "line": {**rule, "bg_color": palette.tint},
         "total": {**rule, "bottom": _DOUBLE, "bottom_color": palette.rule},
         "header": header,

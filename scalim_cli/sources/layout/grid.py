@@ -58,6 +58,10 @@ class Block:
         """Whether a line of text has the wrong number of cells. Its filled ones then stand to the left."""
         return line in self.misfits and not self.stored
 
+    def first(self, rows: int) -> Block:
+        """The texts of the first rows."""
+        return Block(self.lines[:rows], [column[:rows] for column in self.columns])
+
     def last(self, rows: int) -> Block:
         return self.only([False] * (len(self.lines) - rows) + [True] * rows)
 

@@ -191,6 +191,8 @@ class Audit:
                 rest = self._plain[series]
                 if 1 < summed.rows < rest.rows and summed.value and _Figure(summed.value, 0, 0).equals(rest):
                     return graded
+        if len(named := [suspect for suspect in graded if suspect.names_group and suspect.has_gaps]) > 1:
+            return named  # Subtotals of averages add up nothing.
         beyond_chance = _TELLING_DIGITS + len(str(len(graded))) - 1
         return [
             suspect

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scalim_cli.errors import counted, shown
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources.base import NeedsParams
-from scalim_cli.sources.layout.grid import Block, Grid, ScreenedBlock, is_amount, is_figure
+from scalim_cli.sources.layout.grid import YEAR_LIKE, Block, Grid, ScreenedBlock, is_amount, is_figure
 from scalim_cli.sources.layout.labels import (
     closing_label,
     is_subtotal,
@@ -26,6 +26,7 @@ from scalim_cli.sources.params import TableOptions
 SAMPLE_ROWS = 200  # So many of the last rows show what a data row looks like.
 _LOOKED_AT = 10  # Labelled rows in one block. The audit sees them all.
 _MOST_PATTERNS = 4
+_STATEMENT_ROWS, _MOST_ODD_ROWS = 1000, 20  # How far subtotals with no word of total are looked for.
 
 
 class _Total(NamedTuple):
@@ -56,6 +57,8 @@ class TotalsWatch:
         self._audit: Audit | None = None  # Of the rows so far, which may spare reading them again.
 
     def see(self, block: Block) -> None:
+        if self._end is None:
+            self._see_statement(block.first(_STATEMENT_ROWS))
         is_short = len(block.lines) < SAMPLE_ROWS
         self._end = self._end.last(SAMPLE_ROWS).joined(block) if self._end and is_short else block
         for line in sorted(block.sum_lines)[:_LOOKED_AT]:
@@ -83,6 +86,24 @@ class TotalsWatch:
             lone = lone_label(row)
             if lone and (is_subtotal(lone) or (block.is_ragged(line) and closing_label(row))):
                 self._add_certain(_labelled(line, lone))
+
+    def _see_statement(self, block: Block) -> None:
+        """Subtotals and lines may have any label. They are known by their shape, if all such rows add up."""
+        odd = _odd_rows(block, self._first)[:_MOST_ODD_ROWS]
+        rows = {block.lines[index]: block.row(index) for index in odd}
+        places = {
+            at for row in rows.values() for at, cell in enumerate(row) if at > self._first and is_amount(cell)
+        }
+        if not places or labelled_rows(block):
+            return
+        suspects = list(filter(None, Audit([block], places, rows).asked.values()))
+        telling = [each for each in suspects if each.grade >= Grade.GOOD and each.adds_all and each.rows > 1]
+        is_beyond_chance = len(rows) > 1 and any(len(rows) + len(telling) + each.rows > 5 for each in telling)
+        if all(each.grade for each in suspects) and (
+            is_beyond_chance or any(each.digits > 4 for each in telling)
+        ):
+            for line, row in rows.items():
+                self._add_certain(_labelled(line, row[self._first]))
 
     def _add_certain(self, total: _Total) -> None:
         if len(self._certain) < _LOOKED_AT:
@@ -210,6 +231,23 @@ class TotalsWatch:
             code="subtotal_row",
         )
         return error.settled_by(skip_rows=patterns) if first.label else error
+
+
+def _odd_rows(block: Block, first: int) -> list[int]:
+    """The rows of a label and amounts that lack the words which most rows have, or have a year for a name."""
+    labels, *others = block.columns[first:]
+    if not labels:
+        return []
+    words = [
+        column for column in others if is_words(column[0]) and 0 < column.count("") * 3 <= 2 * len(column)
+    ]
+    if words:
+        odd = [index for index, cell in enumerate(words[0]) if not cell and labels[index]]
+    elif is_words(labels[0]) and any(is_amount(column[0]) for column in others):
+        odd = [index for index, label in enumerate(labels) if len(label) == 4 and YEAR_LIKE.fullmatch(label)]
+    else:
+        return []
+    return [index for index in odd if all(is_amount(column[index]) for column in others if column[index])]
 
 
 def _labelled(line: int, label: str) -> _Total:
