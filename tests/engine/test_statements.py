@@ -20,6 +20,12 @@ ORDERED = "main_source: {fields: {section: {order: [Income, Grants, Costs, Overh
 DETAIL = "fields: [account, amount]\n"
 
 
+@pytest.fixture(autouse=True, params=["lists", "arrow"])
+def path(request, native):
+    if request.param == "arrow":
+        native(2)
+
+
 def grouped(by, fields="sum: {sum: {field: amount}}"):
     return f"aggregate: {{group_by: [{by}], fields: {{{fields}}}}}\n"
 

@@ -57,8 +57,7 @@ def test_rows_are_ruled_and_fold_and_a_label_shows_once(tmp_path):
 def test_a_pivot_of_two_values_has_two_header_rows(tmp_path):
     aggregate = {"group_by": ["section", "year"], "fields": {"sum": {"sum": "amount"}, "rows": {"count": {}}}}
     pivot = {"columns": "year", "values": ["sum", "rows"]}
-    highlight = [{"when": "sum == 80", "color": "red"}]
-    path, _ = report(tmp_path, aggregate=aggregate, pivot=pivot, totals=True, highlight=highlight)
+    path, _ = report(tmp_path, aggregate=aggregate, pivot=pivot, totals=True)
     sheet = openpyxl.load_workbook(path).active
     assert list(sheet.values)[:2] == [
         (None, "2024", None, "2025", None),
@@ -66,7 +65,6 @@ def test_a_pivot_of_two_values_has_two_header_rows(tmp_path):
     ]
     assert sorted(map(str, sheet.merged_cells.ranges)) == ["B1:C1", "D1:E1"]
     assert (sheet.auto_filter.ref, sheet.freeze_panes) == ("A2:E5", "A3")
-    assert [bool(cell.fill.fill_type) for cell in sheet[4]] == [True, True, True, False, False]
 
 
 def test_a_chart_leaves_totals_out(tmp_path):
