@@ -108,6 +108,9 @@ class ScreenedBlock(Block, ABC):
     @abstractmethod
     def empty_cells(self, place: int) -> int: ...
 
+    def first(self, rows: int) -> Block:
+        return self.picked(range(len(self.lines))[:rows])
+
     def last(self, rows: int) -> Block:
         return self.picked(range(len(self.lines))[-rows:])
 

@@ -96,7 +96,7 @@ class TotalsWatch:
         }
         if not places or labelled_rows(block):
             return
-        suspects = list(filter(None, Audit([block], places, rows).asked.values()))
+        suspects = list(filter(None, Audit(places, rows).concluded([block]).asked.values()))
         telling = [each for each in suspects if each.grade >= Grade.GOOD and each.adds_all and each.rows > 1]
         is_beyond_chance = len(rows) > 1 and any(len(rows) + len(telling) + each.rows > 5 for each in telling)
         if all(each.grade for each in suspects) and (
