@@ -110,7 +110,9 @@ def _with_loader(source: Node, variables: dict[str, Node], faults: Faults) -> No
     for other in ("union", "pair"):
         if other in source:
             source.one_of("path", other)
-    path = source[source.one_of("path", "loader") if "path" not in source else "path"]
+    if "path" not in source:  # Nor has it a loader.
+        source.one_of("path", "loader", hint="say where the rows are, as in path: orders.csv")
+    path = source["path"]
     loader = source.get("loader") or path.made(f"^{_kind_of(path)}")
     kind = KINDS.get(loader.value[1:]) if loader.value.startswith("^") else None
     name, value = "path", path

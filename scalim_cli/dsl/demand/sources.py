@@ -48,7 +48,7 @@ def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
 
 
 def _key(source: Node) -> tuple[str, ...]:
-    node = source[source.one_of("on", "key")]
+    node = source[source.one_of("on", "key", hint="say how a row is found, as in on: {customer_id: id}")]
     columns = tuple(node.plain().values()) if isinstance(node.value, dict) else _texts(node)
     if len(set(columns)) < len(columns):
         raise node.fault("two fields are matched with one column", "keep one", code="repeated_name")

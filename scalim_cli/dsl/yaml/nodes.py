@@ -164,8 +164,8 @@ class Node:
         child = self.get(key)
         return not self.broken and not (child and child.broken)
 
-    def one_of(self, *keys: str) -> str:
-        """The one key of these that the mapping has."""
+    def one_of(self, *keys: str, hint: str | None = None) -> str:
+        """The one key of these that the mapping has. `hint` is for when it has none."""
         found = [key for key in self.value if key in keys]
         if len(found) == 1:
             return str(found[0])
@@ -174,7 +174,7 @@ class Node:
         if found:
             message = f"{found[0]!r} and {found[1]!r} cannot stand together"
             raise self[found[1]].key_fault(message, "keep one of them", code="conflicting_keys")
-        raise self.key_fault(f"needs one of {', '.join(keys)}", code="missing_key")
+        raise self.key_fault(f"needs one of {', '.join(keys)}", hint, code="missing_key")
 
     def fault(
         self, message: str, hint: str | None = None, *, code: str | None = None, at: Location | None = None
