@@ -1,5 +1,7 @@
 import pickle
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from decimal import Decimal as D
 from uuid import UUID
 
@@ -7,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from scalim_cli.columns.switch import Native
 from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
@@ -128,3 +131,31 @@ def test_what_a_writer_left_behind_is_not_data(tmp_path):
     (tmp_path / "t/_delta_log/1.json").write_text('{"remove": {"path": "a%20b.parquet"}}\n')
     mentions(refusal("parquet", tmp_path, "n", path="t/**/*"), "a b.parquet", "Delta")
     assert read("parquet", tmp_path, "n", path="t/a b.parquet") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("values", "arrow", "is_native"),
+    [
+        ([1, -2], pa.int8(), True),
+        ([1, 2**64 - 1], pa.uint64(), False),
+        ([0.1, -0.0], pa.float32(), True),
+        ([Decimal("1.50"), Decimal("0.00")], pa.decimal128(9, 2), True),
+        ([Decimal("1.5"), Decimal(10**40)], pa.decimal256(50, 1), False),
+        (["é", ""], pa.large_string(), True),
+        (["a", "b"], pa.dictionary(pa.int8(), pa.string()), True),
+        ([True, False], pa.bool_(), True),
+        ([0, 2_932_896], pa.date32(), True),
+        ([-1_500, 1_999], pa.timestamp("ns"), True),
+        ([0, 5], pa.timestamp("ms", "UTC"), False),
+        ([0, 5], pa.time32("ms"), True),
+        ([0, 5], pa.duration("s"), False),
+        ([[1], []], pa.list_(pa.int8()), False),
+    ],
+)
+def test_a_large_file_stays_in_arrow_where_that_gives_the_same_values(tmp_path, values, arrow, is_native):
+    pq.write_table(pa.table({"x": pa.array([*values, None], arrow)}), tmp_path / "a.parquet")
+    asked = request(tmp_path, "x", path="a.parquet")
+    lists, native = (
+        next(KINDS["parquet"].open(replace(asked, native=way)).read())["x"] for way in (None, Native(0, 0))
+    )
+    assert (exactly(native.to_list()), native.is_native) == (exactly(lists.to_list()), is_native)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -18,14 +19,19 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
+from scalim_cli.events.fallbacks import decline
 from scalim_cli.sources import names
-from scalim_cli.sources.base import Reader, Request, batch_of
+from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import DataFile, data_files, file_label, shown_path
-from scalim_cli.values.casts import read_iso, read_number
+from scalim_cli.sources.formats.native import lifting
+from scalim_cli.sources.formats.native.threads import ahead
+from scalim_cli.values.casts import CAST_TYPES, read_iso, read_number
 from scalim_cli.values.keys import as_written
 from scalim_cli.values.types import kind_name
 
@@ -104,6 +110,7 @@ def _refuse_replaced(files: Sequence[DataFile]) -> None:
 
 
 _BATCH_ROWS = 4096
+_CHUNK_BYTES = 2**23
 _KINDS = (
     (pa.types.is_integer, int),
     (pa.types.is_floating, float),
@@ -128,27 +135,45 @@ class RowGroups(NamedTuple):
     constants: Mapping[str, Any]  # Each needed column that its folders give.
     groups: Mapping[int, int]  # The rows in each.
     names: Sequence[str] = ()  # Every column of the file and its folders.
+    most_rows: int = _BATCH_ROWS  # In a chunk, by the file's bytes for a row.
     rows_before: int = 0  # In the file.
 
 
 class ParquetReader(Reader):
     def __init__(
-        self, pieces: Sequence[RowGroups], columns: Mapping[str, ColumnInfo], types: DeclaredTypes
+        self,
+        pieces: Sequence[RowGroups],
+        columns: Mapping[str, ColumnInfo],
+        types: DeclaredTypes,
+        native: Native | None,
     ) -> None:
         self._pieces, self._types = pieces, types
         self.columns = columns
         self.row_count = sum(sum(piece.groups.values()) for piece in pieces)
+        self._native, self._readings = native, ExitStack()
+        self.is_native = native is not None
 
     def headers(self) -> list[Sequence[str]]:
         return [piece.names for piece in self._pieces]
 
     def read(self) -> Iterator[Batch]:
-        return (batch for piece in self._pieces for batch in self._read(piece))
+        rows = self._native.chunk_rows(len(self.columns)) if self._native else _BATCH_ROWS
+        rows = min([rows, *(piece.most_rows for piece in self._pieces)])
+        batches = (batch for piece in self._pieces for batch in self._read(piece, rows))
+        if not self._native:
+            return batches
+        return self._readings.enter_context(closing(ahead(batch for batch in resized(batches, rows))))
+
+    def close(self) -> None:
+        self._readings.close()
 
     def parts(self) -> Sequence[Reader]:
         return [
             ParquetReader(
-                [piece._replace(groups={group: rows}, rows_before=before)], self.columns, self._types
+                [piece._replace(groups={group: rows}, rows_before=before)],
+                self.columns,
+                self._types,
+                self._native,
             )
             for piece in self._pieces
             for (group, rows), before in zip(
@@ -156,18 +181,29 @@ class ParquetReader(Reader):
             )
         ]
 
-    def _read(self, piece: RowGroups) -> Iterator[Batch]:
+    def _read(self, piece: RowGroups, rows: int) -> Iterator[Batch]:
         wanted = list(dict.fromkeys(piece.spelled.values()))
         line = piece.rows_before + 1
         with _opened(piece.file) as parquet:
             for group in piece.groups:
-                for batch in parquet.iter_batches(_BATCH_ROWS, [group], wanted, use_threads=False):
-                    columns = {name: self._column(piece, batch, name) for name in self.columns}
-                    if "$row" in columns:
-                        columns["$row"] = list(range(line, line := line + batch.num_rows))
-                    yield batch_of(batch.num_rows, columns)
+                for batch in parquet.iter_batches(rows, [group], wanted, use_threads=False):
+                    lines = range(line, line := line + batch.num_rows)
+                    columns = {name: self._column(piece, batch, name, lines) for name in self.columns}
+                    yield Batch(range(batch.num_rows), columns=columns)
 
-    def _column(self, piece: RowGroups, batch: Any, name: str) -> list[Any]:
+    def _column(self, piece: RowGroups, batch: Any, name: str, lines: range) -> Column:
+        if self._native and name in piece.spelled:
+            array = batch.column(piece.spelled[name])
+            kind, declared = _kind(array.type), self._types.of.get(name)
+            if not declared or CAST_TYPES[declared] is kind:
+                column = lifting.column_of(_plain(array), kind)
+                if column is not None:
+                    return column
+            decline(f"column {name!r}", "it is converted, or Arrow cannot hold its values as they are")
+        values = list(lines) if name == "$row" else self._list(piece, batch, name)
+        return lifting.lifted(name, values) if self._native and name not in piece.spelled else Column(values)
+
+    def _list(self, piece: RowGroups, batch: Any, name: str) -> list[Any]:
         at = piece.file.at()
         own = piece.spelled.get(name)
         try:
@@ -203,13 +239,17 @@ def open_source(request: Request) -> ParquetReader:
                 kind = type(constants[name])
             kinds[name].setdefault(kind, file)
         groups = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
-        pieces.append(RowGroups(file, spelled, constants, groups, found))
+        size = sum(metadata.row_group(group).total_byte_size for group in groups)
+        most_rows = max(_BATCH_ROWS, _CHUNK_BYTES * metadata.num_rows // size) if size else sys.maxsize
+        pieces.append(RowGroups(file, spelled, constants, groups, found, most_rows))
     types.check_names(sorted(everything))
     columns = types.column_infos(files[0].at())
     for name in kinds.keys() - types.of:
         is_inferred = not any(name in piece.spelled for piece in pieces)
         columns[name] = replace(_info(name, kinds[name], files[0]), inferred=is_inferred)
-    return ParquetReader(pieces, columns, types)
+    needed_cells = sum(sum(piece.groups.values()) for piece in pieces) * len(columns)
+    native = request.native if request.native and needed_cells >= request.native.from_cells else None
+    return ParquetReader(pieces, columns, types, native)
 
 
 def column_names(request: Request) -> list[str]:
@@ -261,14 +301,20 @@ def _values(array: Any) -> list[Any]:
     arrow = array.type
     if isinstance(arrow, pa.BaseExtensionType) and arrow.extension_name == "arrow.uuid":
         return [None if value is None else str(UUID(bytes=value)) for value in array.storage.to_pylist()]
-    # A float32 goes through its shortest text, or 0.1 would be 0.10000000149.
-    for float32_as in (pa.string(), pa.float64()):
-        if (plain := _plain_type(arrow, float32_as)) != array.type:
-            array = array.cast(plain, safe=False)
+    array = _plain(array)
     values: list[Any] = (
         array.to_pylist(maps_as_pydicts="strict") if "map<" in str(arrow) else array.to_pylist()
     )
     return values
+
+
+def _plain(array: Any) -> Any:
+    arrow = array.type
+    # A float32 goes through its shortest text, or 0.1 would be 0.10000000149.
+    for float32_as in (pa.string(), pa.float64()):
+        if (plain := _plain_type(arrow, float32_as)) != array.type:
+            array = array.cast(plain, safe=False)
+    return array
 
 
 def _plain_type(arrow: Any, float32_as: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, Declined, lift
+from scalim_cli.columns.arrow import ArrowColumn, Declined
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import Twins
@@ -28,6 +28,7 @@ from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
 from scalim_cli.sources.formats.native.blocks import Prepare, screened_blocks
+from scalim_cli.sources.formats.native.lifting import lifted
 from scalim_cli.sources.formats.native.spellings import (
     Spelling,
     Texts,
@@ -253,9 +254,7 @@ class NativeReader(Reader):
                 table, columns = tables[number], {}
                 for name in self.columns:
                     if name not in converters:
-                        columns[name] = _lifted(
-                            name, lists.origin(name, table, lines), int if name == "$row" else str
-                        )
+                        columns[name] = lifted(name, lists.origin(name, table, lines))
                         continue
                     columns[name] = _column(lists, name, checked(texts[name], expected[name], table.options))
                     expected[name] = spelling_of(converters[name].parser)
@@ -287,14 +286,7 @@ def _column(lists: TableReader, name: str, texts: Texts) -> Column:
     column: Column | None = converted(texts) if texts.spelling else None
     if column is None:
         texts = texts.distinct()
-        column = _lifted(name, values(texts.cells()), lists.converters[name].kind)
+        column = lifted(name, values(texts.cells()), lists.converters[name].kind)
     elif not (lists.columns[name].inferred or lists.converters[name].parser.has_one_reading):
         values(witnesses(texts))
     return column if texts.rows is None else column.take(ArrowColumn(texts.rows.cast(pa.int64())))
-
-
-def _lifted(name: str, values: list[object], kind: type) -> Column:
-    column = Column(values)
-    if (lifted := lift(column, ARROW_TYPES.get(kind, pa.decimal128(1)))) is None:
-        decline(f"column {name!r}", "Arrow cannot hold its values as they are")
-    return column if lifted is None else lifted

@@ -1,0 +1,43 @@
+"""Arrow columns from what a reader has in hand: a list, or an array of a Parquet file."""
+
+from __future__ import annotations
+
+from datetime import time
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from scalim_cli.columns.arrow import ARROW_TYPES, DIGITS, ArrowColumn, lift
+from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import decline
+
+
+def lifted(name: str, values: list[Any], kind: type | None = None) -> Column:
+    """The values in Arrow if it can hold them. `kind` is their type, should they all be blank."""
+    column = Column(values)
+    empty = pa.decimal128(1) if kind is Decimal else ARROW_TYPES.get(kind or int)
+    if (native := lift(column, empty)) is None:
+        decline(f"column {name!r}", "Arrow cannot hold its values as they are")
+    return column if native is None else native
+
+
+def column_of(array: pa.Array, kind: type | None) -> ArrowColumn | None:
+    """None unless the column would give exactly the array's values, which are of this `kind`."""
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    arrow = array.type
+    if kind is Decimal and 0 <= arrow.scale <= arrow.precision <= DIGITS:
+        wanted = pa.decimal128(arrow.precision, arrow.scale)
+    elif kind in ARROW_TYPES and not getattr(arrow, "tz", None) and not pa.types.is_float16(arrow):
+        wanted = ARROW_TYPES[kind]
+    else:
+        return None
+    try:
+        column = ArrowColumn(array.cast(wanted))
+        if kind in (str, time):
+            column.array.validate(full=True)
+        elif pa.types.is_temporal(wanted):
+            column.extremes()  # Python's years end at 1 and 9999.
+    except (pa.ArrowException, OverflowError, ValueError):
+        return None
+    return column
