@@ -68,7 +68,10 @@ class _Tables:
         return self.tables[-1]
 
     def in_order(self, names: Sequence[str]) -> list[PreviewTable]:
-        return sorted(self.tables, key=lambda table: names.index(table.output.name))
+        return sorted(
+            self.tables,
+            key=lambda table: (names.index(table.output.name), () if table.part else table.output.sheet_rank),
+        )
 
 
 def preview(prepared: DemandRun) -> list[PreviewTable]:

@@ -318,3 +318,32 @@ def test_an_unknown_name_in_a_sheet_is_refused_before_any_row_is_read():
     path = demand("to: o.xlsx, sheet: '{yaer}', fields: [year]", source="{path: in.csv, fields: [year]}")
     with pytest.raises(ScalimError, match="neither a field nor a variable"):
         scalim_cli.compile(path)
+
+
+def test_a_later_run_reads_back_the_one_table_that_a_run_put_in_a_sheet():
+    books = "resources: {books: {r: {xlsx: {path: out}}}}"
+    top = f"name: top, to: {{book: r, sheet: S}}, {SUMS}"
+    demand(top, name="top.yaml", more=books)
+    demand("below: top, fields: [amount], limit: 1", name="lower.yaml")
+    source = "{loader: ^workflow/book_sheet_rows, params: {ref: {node: r1, book: r, sheet: S}}}"
+    demand("to: out/back.xlsx, sheet: B, fields: [amount]", name="back.yaml", source=source)
+    runs = "demand: top.yaml", "demand: lower.yaml", "demand: back.yaml, depends_on: [r1]"
+    workflow(*runs)
+    assert sheets("out/back.xlsx") == [("B", [["amount"], [-30]])]
+    demand("below: top, fields: [amount]", "below: top, fields: [amount, shop]", name="lower.yaml")
+    with pytest.raises(ScalimError, match="writes 2 tables"):
+        workflow(*runs)
+
+
+def test_a_split_file_that_only_a_lower_table_fills_keeps_the_table_above():
+    demand(f"name: top, to: 'out/{{shop}}.xlsx', sheet: S, where: shop == 'a', {ONE}", name="top.yaml")
+    demand("below: top, fields: [shop, amount], where: amount < 0")
+    workflow("demand: top.yaml", "demand: d.yaml")
+    assert sheets("out/a.xlsx") == [("S", [["total"], [180]])]
+    assert sheets("out/b.xlsx") == [("S", [["total"], [], ["shop", "amount"], ["b", -30]])]
+
+
+def test_too_many_sheets_are_refused():
+    write("in.csv", "n\n" + "\n".join(map(str, range(1001))))
+    with pytest.raises(ScalimError, match="over 1,000 sheets"):
+        run("to: out/r.xlsx, sheet: '{n}', fields: [n]")
