@@ -22,6 +22,7 @@ Position = tuple[int, int]  # Of the output among all, and of the sheet among th
 
 _PIECE_CELLS = 36_000
 _NATIVE_PIECE_CELLS, _NATIVE_PIECE_BYTES = 150_000, 4 * 2**20
+_NATIVE_PIECE_ROWS = 500  # However wide, since each column of a piece takes several calls of Arrow.
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,8 +179,10 @@ def pieces_of(batch: Batch) -> Iterator[Batch]:
     """A `table_batch` in even pieces, so that the text made from each is small, whatever the batch size."""
     cells = cells_of(batch)
     native = [column for column in cells if column.is_native]
-    share = len(native) / _NATIVE_PIECE_CELLS + (len(cells) - len(native)) / _PIECE_CELLS
-    most_rows = int(1 / share) if native else _PIECE_CELLS // len(cells)
+    listed = len(cells) - len(native)
+    most_rows = max(_PIECE_CELLS // max(listed, 1), 32)
+    if native:
+        most_rows = min(most_rows, max(_NATIVE_PIECE_CELLS // len(cells), _NATIVE_PIECE_ROWS))
     weight = sum(column.weight() for column in native if str in column.types)
-    pieces = max(ceil(len(batch) / max(most_rows, 32)), ceil(weight / _NATIVE_PIECE_BYTES))
+    pieces = max(ceil(len(batch) / most_rows), ceil(weight / _NATIVE_PIECE_BYTES))
     return resized([batch], pieces and ceil(len(batch) / pieces))

@@ -178,12 +178,12 @@ def test_a_text_too_long_for_a_cell_is_named_by_its_row(tmp_path):
 
 def test_a_large_output_lifts_its_lists_unless_the_policy_forbids_it(project, monkeypatch):
     from scalim_cli import api
-    from scalim_cli.formats import native
+    from scalim_cli.columns import arrow
 
     project.write("loaders.py", "def rows():\n    return ({'n': n, 'x': n / 8} for n in range(3000))\n")
     demand = project.write("demand.yaml", WIDE)
     lifts, files = [], {}
-    monkeypatch.setattr(native, "lifted", lambda column: lifts.append(1) or lift(column))
+    monkeypatch.setattr(arrow, "lift", lambda *given: lifts.append(1) or lift(*given))
     for engine in ("python", "auto"):
         policy = {"engine": engine, "security": {"allowed_modules": ["loaders"]}}
         api.run(demand, policy=policy)

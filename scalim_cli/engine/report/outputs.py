@@ -26,6 +26,7 @@ from scalim_cli.engine.sort import Sorter
 from scalim_cli.errors import RunError
 from scalim_cli.formats.base import Destination, TableWriter, rows_batch, table_batch
 from scalim_cli.formats.palette import painted
+from scalim_cli.formats.text import pays_to_lift
 from scalim_cli.guards.double_counting import DoubleCountWatch
 from scalim_cli.ir.demand import PLACEHOLDER, checks_of
 from scalim_cli.ir.outputs import Color, Highlight, Metric, Output, Subtotals, Totals
@@ -36,8 +37,6 @@ from scalim_cli.planner.targets import listed_orders, output_fields, split_field
 from scalim_cli.planner.totals import figures, line_figures, totalled_fields
 
 _WRITTEN_AT_ONCE = 2000
-
-_LIFT_ROWS = 250  # With fewer, a call of Arrow costs more than it saves.
 
 
 class Branch(ABC):
@@ -158,18 +157,13 @@ class Branch(ABC):
         fills = {position: colors[name] for position, name in enumerate(names) if name in colors}
         cells = [batch[name].plain() for name in names]
         self._cells += len(batch) * len(cells)
-        if self._pays_to_lift(len(batch), len(cells)) and not (self.output.subtotals or self.output.lines):
-            from scalim_cli.formats.native import lifted
+        native = None if self.output.subtotals or self.output.lines else self._run.native
+        if native and pays_to_lift(cells, self._cells, native):
+            from scalim_cli.columns.arrow import lift
 
-            cells = list(map(lifted, cells))
+            cells = [lift(column) or column for column in cells]
         self._rows[key] += len(batch)
         return table_batch(cells, fills)
-
-    def _pays_to_lift(self, rows: int, columns: int) -> bool:
-        """Whether lists are better spelt in Arrow: two more such batches would make the output large."""
-        if not (native := self._run.native) or rows < min(native.most_rows, _LIFT_ROWS):
-            return False
-        return self._cells + 2 * rows * columns > native.from_cells
 
 
 def _write_totals(writer: TableWriter, output: Output, label: str, totals: Batch) -> None:
