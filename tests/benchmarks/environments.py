@@ -22,11 +22,13 @@ PACKAGES = {
 def _programs(name):
     folder = HOME / "venvs" / name
     pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    if not (folder / "ready").exists():
+    ready, wanted = folder / "ready", "\n".join(PACKAGES[name])
+    if not ready.exists() or ready.read_text() != wanted:
         print(f"Installing {name}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        if not ready.exists():
+            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([*pip, *PACKAGES[name]], check=True)
-        (folder / "ready").touch()
+        ready.write_text(wanted)
     elif name == "scalim":
         subprocess.run([*pip, "--force-reinstall", "--no-deps", ROOT], check=True)
     return folder / "bin"
