@@ -138,7 +138,7 @@ class Lookups:
             lookup.see(chunk)
         table = lookup.table or self._merged(lookup.source, keys, chunks)
         names = [item.id for item in hop.fields]
-        if lookup.table and hub.wants(EventType.LOADER_CALL):
+        if lookup.table and hub.wants(EventType.LOADER_CALL) and hub.shows_batches():
             count = len(keys.distinct())
             hub.emit(
                 LoaderCall(

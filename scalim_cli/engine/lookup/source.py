@@ -85,7 +85,8 @@ class LookupSource:
         else:
             table = with_retry(run, run.hub, source, "preload_forever", None, lambda: self._read_all(request))
         if run.hub.wants(EventType.LOADER_CALL):
-            duration, rows = time.perf_counter() - started, table.rows_by_key()
+            duration = time.perf_counter() - started
+            rows = table.rows_by_key() if run.hub.shows_batches() else None  # `--profile` never looks.
             run.hub.emit(LoaderCall(source.id, request.params, rows, duration, cache_scope="preload_forever"))
         return table
 
