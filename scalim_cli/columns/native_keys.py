@@ -62,5 +62,10 @@ def has_neighbours_alike(arrays: Sequence[pa.Array]) -> bool:
     return bool(pc.any(reduce(pc.and_, alike)).as_py())
 
 
+def release_memory() -> None:
+    """Hand back the room of many small arrays, which one large array would not reuse."""
+    pa.default_memory_pool().release_unused()
+
+
 def all_present(columns: Sequence[ArrowColumn]) -> pa.Array:
     return reduce(pc.and_, (column.array.is_valid() for column in columns))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime, time
+from datetime import date, datetime, time
+from decimal import Decimal
 from functools import cmp_to_key, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -128,6 +129,8 @@ class SortRules:
             if listed_key := self._listed_keys.get(key.field):
                 first, second = listed_key(a), listed_key(b)
                 before, after = first < second, second < first
+            elif type(a) is type(b) and type(a) in (int, Decimal, date):
+                before, after = a < b, b < a
             elif isinstance(a, str):
                 first, second = text_order(a), text_order(b)
                 before, after = first < second, second < first
@@ -214,8 +217,10 @@ class Sorter:
         del waiting
         order = self.rules.order(whole).slice(0, self._limit)
         self._piece = self._piece or max(len(whole) // _FAN_IN, 16)
+        for field, column in whole.columns.items():  # In turn, which suits the cache and frees each one.
+            whole.columns[field] = column.take(order)
         for start in range(0, len(order), self._piece):
-            yield _taken(whole, order.slice(start, start + self._piece))
+            yield _numbered_afresh(whole.columns).slice(start, start + self._piece)
 
     def _spill(self) -> None:
         self._runs.append(self._spooled(self._sorted_run()))

@@ -65,7 +65,9 @@ class Groups:
         return self._native
 
     def _all_in_arrow(self) -> NativeGroups | None:
-        return self._native if self._native and not self._states_have_rows else None
+        return (
+            self._native if self._native and not (self._states_have_rows or self._native.is_stuck) else None
+        )
 
     def _settle(self) -> None:
         native, self._native = self._native, None
@@ -99,7 +101,7 @@ class Groups:
                 with explaining(own.metric, self.owner, None):
                     own.merge(theirs, [])
             self._in_arrow().extend(native)
-        elif later._states_have_rows:
+        elif later._states_have_rows or later._native:
             self._merge(later, range(len(later)))
 
     def _merge(self, other: Groups, chosen: Sequence[int]) -> list[int]:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, decimals_of
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import all_present, id_column, lifted, numbered, units
+from scalim_cli.columns.native_keys import all_present, id_column, lifted, numbered, release_memory, units
 from scalim_cli.engine.aggregate import metrics
 from scalim_cli.engine.aggregate.metrics import State
 from scalim_cli.engine.native_sort import Key, group_order
@@ -118,6 +118,7 @@ class _Pile:
 
     def __init__(self) -> None:
         self.pieces: list[Piece] = []
+        self._is_reduced = True  # Whether the first piece has each key once.
 
     def is_due(self) -> bool:
         waiting = sum(piece.size + _PIECE_ROWS for piece in self.pieces[1:])
@@ -127,7 +128,13 @@ class _Pile:
         if len(pieces := self.pieces) > 1:
             keys = [_end_to_end(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
             cells = {cell: _end_to_end([piece.cells[cell] for piece in pieces]) for cell in pieces[0].cells}
-            pieces[:] = [_reduced(sum(piece.size for piece in pieces), keys, cells)]
+            size = sum(piece.size for piece in pieces)
+            # This frees the pieces, and loses no row if the reduction is declined.
+            pieces[:], self._is_reduced = [Piece(size, keys, cells)], False
+            if size > 4 * WAITING_ROWS:
+                release_memory()
+        if not self._is_reduced:
+            pieces[:], self._is_reduced = [_reduced(*pieces[0])], True
         return pieces[0]
 
 

@@ -188,27 +188,20 @@ def _table_of_batches(
         if twins := info[name].twins:
             raise twins.error(name, f"source {source.id!r}")
     batches = [_with_keys(run, source, batch) for batch in batches] if rollup_of(source) else list(batches)
-    columns = {
-        name: Column.concat([batch[name] for batch in batches]).typed(info[name].types) for name in info
-    }
+    size, chunks = sum(map(len, batches)), {name: [batch[name] for batch in batches] for name in info}
+    asked = _keys_as_asked(source, batches)
+    del batches  # The chunks are joined a column at a time, so that a large table is never held twice.
+    columns = {name: _whole(chunks.pop(name)).typed(info[name].types) for name in info}
     if not source.key:
-        return _one_row(source, sum(map(len, batches)), columns, info)
+        return _one_row(source, size, columns, info)
     is_reshaped = source.normalize and (source.normalize.steps or source.normalize.call_by)
-    parts = [columns[name] for name in source.key]
-    if is_kept and not is_reshaped and all(part.is_native and len(part) for part in parts):
+    parts = asked or [columns[name] for name in source.key]
+    if is_kept and size and not is_reshaped and all(part.is_native for part in parts):
         from scalim_cli.engine.lookup.native import index_by_key
 
-        batches = [Batch(range(len(parts[0])), columns=columns)]  # Which frees the chunks.
         if index := index_by_key(source, parts):
             return LookupTable(source, index, columns, info)
-    keys: list[list[Any]] = [[] for _ in source.key]
-    for batch in batches:
-        for part, name in enumerate(source.key):
-            if isinstance(batch, RespeltBatch):
-                keys[part] += batch.keys if len(keys) == 1 else map(itemgetter(part), batch.keys)
-            else:
-                keys[part] += batch[name].slice(0).to_list()
-    del batches
+    keys = [part.slice(0).to_list() for part in parts]  # A slice, lest a native column keep the list.
     if source.normalize is None or not is_reshaped:
         return LookupTable(source, normalize.indexed(source, keys, range(len(keys[0]))), columns, info)
     cells = zip(*(column.to_list() for column in columns.values()), strict=True)
@@ -219,3 +212,27 @@ def _table_of_batches(
     for key, row in zip(joined_keys(keys), rows, strict=True):
         candidates.setdefault(key, []).append(row)
     return _table_of_result(run, source, candidates, info)
+
+
+def _keys_as_asked(source: Source, batches: list[Batch]) -> list[Column] | None:
+    """The parts of the keys, if a reader has answered some of them in its own spelling."""
+    if not any(isinstance(batch, RespeltBatch) for batch in batches):
+        return None
+    keys: list[list[Any]] = [[] for _ in source.key]
+    for batch in batches:
+        for part, name in enumerate(source.key):
+            if isinstance(batch, RespeltBatch):
+                keys[part] += batch.keys if len(keys) == 1 else map(itemgetter(part), batch.keys)
+            else:
+                keys[part] += batch[name].to_list()
+    return list(map(Column, keys))
+
+
+def _whole(chunks: list[Column]) -> Column:
+    column = Column.concat(chunks) if chunks else Column([])
+    chunks.clear()
+    if column.is_native:
+        from scalim_cli.columns.native_keys import release_memory
+
+        release_memory()
+    return column
