@@ -13,6 +13,7 @@ from rich.text import Text
 from scalim_cli.api.preview import PreviewTable
 from scalim_cli.cli.views.diagnostics import console, printable
 from scalim_cli.errors import counted, listed, shown
+from scalim_cli.formats.display import shown_as
 from scalim_cli.formats.origin import Unwritable
 from scalim_cli.formats.text import scalar, scalar_text
 
@@ -44,7 +45,8 @@ def print_preview(tables: Sequence[PreviewTable]) -> None:
 
 def _drawn(table: PreviewTable, width: int) -> Table:
     """As many columns as fit, since a number that is folded or cut would read as another."""
-    rows = [list(map(_cell, row)) for row in (*table.first_rows, *filter(None, [table.totals]))]
+    formats = [column.format for column in table.output.columns]
+    rows = [list(map(_cell, row, formats)) for row in (*table.first_rows, *filter(None, [table.totals]))]
     drawn = Table(box=box.ROUNDED)
     for position, column in enumerate(table.output.columns):
         header = Text(printable(column.header))
@@ -65,8 +67,10 @@ def _drawn(table: PreviewTable, width: int) -> Table:
     return drawn
 
 
-def _cell(value: Any) -> Text:
+def _cell(value: Any, number_format: str | None) -> Text:
     try:
+        if number_format:
+            return Text(printable(shown_as(value, number_format)))
         text = scalar_text(scalar(value))
     except Unwritable:
         text = f"<{type(value).__name__}>"

@@ -14,7 +14,6 @@ from scalim_cli.errors import RunError
 from scalim_cli.formats.base import table_batch
 from scalim_cli.formats.palette import painted
 from scalim_cli.formats.text import scalar, scalar_text
-from scalim_cli.formats.xlsx.number_formats import date_text
 from scalim_cli.ir.outputs import Color, Highlight, Output, OutputColumn, Pivot
 
 MAX_COLUMNS = 1000
@@ -121,8 +120,11 @@ def _numbered(name: str, columns: list[list[Any]]) -> dict[str, list[Any]]:
 
 def value_text(value: Any, number_format: str | None) -> str:
     """A group's value in a header or label. A date follows its field's format."""
-    if number_format and type(value) is date and (text := date_text(number_format, value)):
-        return text
+    if number_format and type(value) is date:
+        from scalim_cli.formats.display import shown_as, shows_dates
+
+        if shows_dates(number_format):
+            return shown_as(value, number_format)
     return "(blank)" if value is None else scalar_text(scalar(value)) or "(empty)"
 
 

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import re
-from datetime import date
 
 _MAX_LENGTH = 255
 _MAX_SECTIONS = 4
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p', re.IGNORECASE | re.DOTALL)
 _OF_PYTHON = re.compile(r"\{.*\}|%-?[a-z]|\.[0-9]+f|\.[1-9]%", re.IGNORECASE)
 _WORD = re.compile(r"(?![ymdhs]+$|[aeg]+$)[a-z]{3,}", re.IGNORECASE)
@@ -66,20 +61,3 @@ def _bracket_fault(number_format: str) -> str | None:
             kinds.append(kind)
             conditions += kind == "condition"
     return "has more than two conditions" if conditions > 2 else None
-
-
-def date_text(number_format: str, day: date) -> str | None:
-    """A date as a format of days, months and years shows it, in English. None for any other format."""
-    codes = {
-        "yyyy": f"{day.year:04}",
-        "yy": f"{day.year % 100:02}",
-        "mmmm": _MONTHS[day.month - 1],
-        "mmm": _MONTHS[day.month - 1][:3],
-        "mm": f"{day.month:02}",
-        "m": str(day.month),
-        "dd": f"{day.day:02}",
-        "d": str(day.day),
-    }
-    tokens = re.findall(r"y+|m+|d+|.", number_format.lower())
-    is_known = all(token in codes or token in " -/.," for token in tokens)
-    return "".join(codes.get(token, token) for token in tokens) if is_known else None
