@@ -27,11 +27,12 @@ def batch_sizes(tmp_path, native):
 
     def run(*components, field="{compute: n + 1}", **options):
         (tmp_path / "demand.yaml").write_text(DEMAND % field)
+        before = set(threading.enumerate())
         tally = Tally({EventType.BATCH_END, EventType.PIPELINE_END})
         api.run(tmp_path / "demand.yaml", batch_size=8, components=[tally, *components], **options)
         *batches, end = (event.payload for event in tally.events)
         assert end.total_batches == 13
-        assert not [thread for thread in threading.enumerate() if thread.name.startswith("scalim-read")]
+        assert not [thread for thread in {*threading.enumerate()} - before if "scalim-read" in thread.name]
         return [batch.row_count for batch in batches]
 
     return run

@@ -78,11 +78,10 @@ class _Amounts:
     """What `amounts` gives for a column."""
 
     def __init__(self, texts: Texts, plain: pa.Array, mark: str) -> None:
-        """`plain` has the texts as Python would write them."""
+        """`plain` has the numbers, or their texts as Python would write them."""
         values = None
         with suppress(pa.ArrowInvalid):
-            is_whole = not pc.ascii_is_decimal(plain).false_count  # Integers are read much more quickly.
-            values = (plain.cast(pa.int64()) if is_whole else plain).cast(pa.float64())
+            values = plain.cast(pa.float64())
         if values is None or not isfinite(pc.sum(values).as_py() or 0):
             texts = texts.distinct()
             values = pa.array(amounts(texts.cells(), mark), pa.float64())
@@ -99,6 +98,9 @@ class _Amounts:
 
 def _both_amounts(texts: Texts) -> dict[str, _Amounts]:
     """By the decimal mark."""
+    if not pc.ascii_is_decimal(texts.values).false_count:
+        with suppress(pa.ArrowInvalid):  # Integers are read much more quickly.
+            return dict.fromkeys(".,", _Amounts(texts, texts.values.cast(pa.int64()), "."))
     written = bytes(content(texts.values))
     values = pc.ascii_trim(texts.values, " ") if b" " in written else texts.values
     if (lengths := pc.binary_length(values).cast(pa.bool_())).false_count:

@@ -104,7 +104,8 @@ def _chunks(
 def _last_row_end(data: bytes, size: int, screen: Screen) -> int:
     """Where the last whole row within `size` seems to end, or 0. The screen declines a wrong guess."""
     end = last = _line_end(data, size)
-    if not screen.quote or data.find(screen.quote, 0, last) < 0:
+    quote = data.rfind(screen.quote, 0, last) if screen.quote else -1
+    if quote < 0 or data[quote - 1 : quote].isalnum():  # No cell opens after a letter.
         return last
     quotes = screen.quotes_in(data)[:last].true_count
     for _ in range(_TALLEST_CELL):

@@ -70,7 +70,9 @@ class Screen:
         starts, height = None, size
         if is_quoted and (broken := [c for c, (low, _) in zip(columns, ranges, strict=True) if low <= 13]):
             starts, height = self._starts(columns, broken)
-        dropped = [mask for mask in (self._blank(columns), self._to_skip(columns)) if mask is not None]
+        dropped = [
+            mask for mask in (self._blank(columns, ranges), self._to_skip(columns)) if mask is not None
+        ]
         if dropped:
             kept = pc.invert(reduce(pc.or_, dropped))
             columns = [column.filter(kept) for column in columns]
@@ -132,11 +134,13 @@ class Screen:
         ends = pc.cumulative_sum(heights)
         return pc.subtract(ends, heights), ends[-1].as_py()
 
-    def _blank(self, columns: list[pa.Array]) -> pa.Array | None:
+    def _blank(self, columns: list[pa.Array], ranges: list[tuple[int, int]]) -> pa.Array | None:
         """The empty rows, if there are any."""
         filler = None
-        for column in columns:
-            own = pc.is_in(pc.utf8_lower(pc.utf8_trim(column, SPACES + "\ufeff")), self._filler)
+        for column, (low, high) in zip(columns, ranges, strict=True):
+            is_folded = low > ord(" ") and high < ord("A")
+            folded = column if is_folded else pc.utf8_lower(pc.utf8_trim(column, SPACES + "\ufeff"))
+            own = pc.is_in(folded, self._filler)
             filler = own if filler is None else pc.and_(filler, own)
             if not filler.true_count:
                 return None
