@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -12,10 +13,20 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, decimals_of, lift
 from scalim_cli.columns.column import Column
 from scalim_cli.values.quotients import SHOWN_DIGITS
+from scalim_cli.values.types import SCALARS
 
 NUMBERS = (bool, int, float, Decimal)
 _INT_DIGITS = 19
 _KERNELS = {"+": pc.add_checked, "-": pc.subtract_checked, "*": pc.multiply_checked}
+
+
+@lru_cache(maxsize=1024)
+def _scalar(value: Any, spelling: str) -> pa.Scalar:
+    """`spelling` keeps equal values such as 1, 1.0 and 1.00 apart in the cache."""
+    one = lift(Column([value]))
+    if one is None:
+        raise Declined("a constant has no Arrow type")
+    return one.array[0]
 
 
 class Fixed(ArrowColumn):
@@ -24,10 +35,9 @@ class Fixed(ArrowColumn):
     __slots__ = ("value",)
 
     def __init__(self, value: Any, rows: int) -> None:
-        one = lift(Column([value]))
-        if one is None:
+        if type(value) not in SCALARS:
             raise Declined("a constant has no Arrow type")
-        super().__init__(pa.repeat(one.array[0], rows))
+        super().__init__(pa.repeat(_scalar(value, repr(value)), rows))
         self.value = value
 
     def extremes(self) -> tuple[Any, Any]:
