@@ -27,6 +27,15 @@ class Gapped:
         self.strands = strands
 
 
+class _Unspelt:
+    """Floats whose texts need no measuring. Those of all columns are spelt at once, on another thread."""
+
+    null_count = 0
+
+    def __init__(self, array: pa.Array) -> None:
+        self.array = array
+
+
 def uniform(column: Column, numbers: Numbers, list_form: Uniform) -> tuple[Kind, pa.Array] | None:
     """The one kind of cell that suits the column, and each row's text. None leaves it to the list form."""
     assert isinstance(column, ArrowColumn)
@@ -51,11 +60,16 @@ def _number_texts(column: ArrowColumn, numbers: Numbers) -> pa.Array | None:
     limit = EXACT_CENTS if column.kind is Decimal else EXACT_INTEGERS
     if not (-limit < low and high < limit):
         return None
+    if column.types == {float} and numbers.is_at_full_length:
+        numbers.widen(low, high)
+        numbers.note(float)
+        return _Unspelt(column.array)
     texts = spelt(column, str)
     if column.kind is Decimal and b"E" in bytes(bytes_of(texts)):
         return None
     numbers.widen(low, high)
-    numbers.note(column.kind, column.places(), lambda: pc.max(pc.binary_length(texts)).as_py())
+    longest = 0 if column.kind is int else pc.max(pc.binary_length(texts)).as_py()
+    numbers.note(column.kind, column.places(), longest)
     return texts
 
 
@@ -77,4 +91,12 @@ def weave(strands: Sequence[str | list[str] | pa.Array | Gapped], rows: int) -> 
             parts[-1] += part
         else:
             parts.append(part)
-    return Pending(lambda: bytes_of(side_by_side(*parts, blank="")), rows * len(parts) // 4)
+    return Pending(lambda: _joined(parts, rows), rows * len(parts) // 4)
+
+
+def _joined(parts: list[str | pa.Array], rows: int) -> memoryview:
+    if floats := [part.array for part in parts if isinstance(part, _Unspelt)]:
+        texts = spelt(ArrowColumn(pa.concat_arrays(floats)), str)
+        columns = (texts.slice(start, rows) for start in range(0, len(texts), rows))
+        parts = [next(columns) if isinstance(part, _Unspelt) else part for part in parts]
+    return bytes_of(side_by_side(*parts, blank=""))

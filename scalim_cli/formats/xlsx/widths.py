@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from decimal import Decimal
 from itertools import filterfalse
 from unicodedata import east_asian_width
@@ -110,12 +110,16 @@ class Numbers:
             self._longest = min(max(self._longest, max(map(len, texts))), _GENERAL_WIDTH)
         return texts
 
-    def note(self, kind: type, places: int, longest: Callable[[], int]) -> None:
+    def note(self, kind: type, places: int = 0, longest: int = 0) -> None:
         """What `texts` would note of numbers that were spelt elsewhere."""
         self._floats |= kind is float
         self._scale = max(self._scale, min(places, _MAX_FIXED_SCALE + 1))
-        if self._longest < _GENERAL_WIDTH and kind is not int:
-            self._longest = min(max(self._longest, longest()), _GENERAL_WIDTH)
+        self._longest = min(max(self._longest, longest), _GENERAL_WIDTH)
+
+    @property
+    def is_at_full_length(self) -> bool:
+        """Whether a longer text would no longer widen the column."""
+        return self._longest == _GENERAL_WIDTH
 
     @property
     def format(self) -> str | None:
