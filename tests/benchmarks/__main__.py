@@ -102,11 +102,15 @@ def main(names):
     headlines, growth, misses = {}, [], []
     print("| Workload | Tool | Seconds | Time over ours | MiB |\n|---|---|--:|--:|--:|")
     for workload in chosen:
-        results = race(workload, workload.entrants, workload.rows)
-        print_rows(workload, results)
+        try:
+            results = race(workload, workload.entrants, workload.rows)
+            print_rows(workload, results)
+            grown = growth_of(workload, results) if workload.flat_from else None
+        except SystemExit as failure:  # The other workloads are still worth their time.
+            misses.append(f"Failed: {workload.name}, {failure}")
+            continue
         if workload.is_headline:
             headlines[workload.about] = results
-        grown = growth_of(workload, results) if workload.flat_from else None
         if grown:
             growth.append(
                 f"| {workload.about} | {workload.flat_from:,} | {grown.seconds:.1f} | {grown.mib:.2f} |"

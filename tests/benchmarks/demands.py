@@ -111,6 +111,26 @@ def large_lookup():
     )
 
 
+def rollup():
+    metrics = {"spent": {"sum": "price * quantity"}, "last_order": {"max": "day"}}
+    steps = [{"aggregate": {"group_by": ["customer_id"], "fields": metrics}}]
+    bought = {"path": "orders.csv", "prepare": steps, "on": {"id": "customer_id"}, "fields": [*metrics]}
+    return {
+        "main_source": "customers.csv",
+        "sources": {"bought": bought},
+        "outputs": [{"to": "out/rows.csv", "fields": ["id", "customer", *metrics], "order_by": ["id"]}],
+    }
+
+
+def as_of():
+    prices = {"path": "prices.csv", "on": "product_id", "as_of": {"at": "day", "from": "since"}}
+    return {
+        "main_source": "orders.csv",
+        "sources": {"prices": {**prices, "fields": ["list_price"]}},
+        "outputs": [{"to": "out/rows.csv", "fields": ["id", "day", "price", "list_price"]}],
+    }
+
+
 def sort():
     output = {"fields": ORDER_COLUMNS, "order_by": ["day", "-price"]}
     return demand(_csv("orders"), ORDER_COLUMNS, {"rows.csv": output})

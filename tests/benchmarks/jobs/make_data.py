@@ -49,6 +49,9 @@ def orders():
     save_customers(CUSTOMERS)
     columns = "n + 1 as id, word(n, 'a') || ' no. ' || n as product, [0.21, 0.09][n % 2 + 1] as rate"
     save("products", PRODUCTS, columns)
+    month = f"(date '2023-01-01' + to_months(n // {PRODUCTS}))::date"
+    columns = f"n % {PRODUCTS} + 1 as product_id, {month} as since, money(n, 'list') as list_price"
+    save("prices", 36 * PRODUCTS, columns)
     with sqlite3.connect("shop.db") as database:
         database.executescript("""
             create table customers (id integer primary key, customer text, region text);

@@ -48,6 +48,20 @@ def orders():
     )
 
 
+def rollup():
+    duckdb.sql("""
+        select c.id, customer, coalesce(sum(price * quantity), 0) as spent, max(day) as last_order
+        from 'customers.csv' c left join 'orders.csv' on c.id = customer_id group by all order by 1
+    """).write_csv("out/rows.csv")
+
+
+def as_of():
+    duckdb.sql("""
+        select id, day, price, list_price from 'orders.csv' o
+        asof left join 'prices.csv' p on o.product_id = p.product_id and day >= since order by id
+    """).write_csv("out/rows.csv")
+
+
 def tpch_1():
     duckdb.sql("""
         select l_returnflag, l_linestatus, sum(l_quantity) as sum_qty, sum(l_extendedprice) as sum_base_price,
