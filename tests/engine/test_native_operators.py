@@ -10,8 +10,9 @@ import pytest
 
 from scalim_cli import api
 from scalim_cli.columns.arrow import lift
-from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.composite import CompositeColumn
 from scalim_cli.engine import sort
 from scalim_cli.engine.aggregate import native as native_groups
 from scalim_cli.engine.aggregate.groups import Groups
@@ -19,6 +20,7 @@ from scalim_cli.engine.context import Subject
 from scalim_cli.engine.lookup import native as native_lookup
 from scalim_cli.errors import NOWHERE, ScalimError
 from scalim_cli.events.fallbacks import declined
+from scalim_cli.guards.double_counting import DoubleCountWatch
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.ir.sources import SortKey
 
@@ -214,3 +216,35 @@ def test_lookups_with_their_misses_and_guards(seed, project, native, monkeypatch
     expected = outcome()
     native(random.choice([1, 4, 50]))
     assert outcome() == expected
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_double_counting_guard_names_the_same_key(seed):
+    random = Random(seed)
+    grain, split_by = ("pair", "lone")[: random.randint(1, 2)], random.choice([(), ("file",)])
+    keys = random.sample(range(100), 20)
+    keys += random.choices(keys, k=random.choice([0, 0, 3]))
+    misses = set(random.sample(keys, 4))
+    columns = {
+        "tens": Column([None if key in misses else key // 10 for key in keys]),
+        "ones": Column([None if key in misses else str(key % 10) for key in keys]),
+        "lone": Column([None if key % 3 else key for key in keys]),
+        "file": Column(random.choices([None, "a", "b"], k=len(keys))),
+        "n": Column(random.choices([*POOLS[random.choice(AMOUNTS)], None], k=len(keys))),
+    }
+    metric = Metric("m", random.choice(["sum", "avg"]), ("n",))
+    batches = list(resized([Batch(range(len(keys)), columns=columns)], random.choice([1, 3])))
+
+    def outcome(batches):
+        watch = DoubleCountWatch("the test", metric, grain, ["s"], split_by, None)
+        try:
+            for batch in batches:
+                batch.put("pair", CompositeColumn([batch["tens"], batch["ones"]]))
+                watch.see(batch)
+            watch.finish()
+        except ScalimError as error:
+            return str(error)
+        return watch.seen
+
+    arrays = list(map(lifted, batches))
+    assert outcome(arrays) == outcome(batches)
