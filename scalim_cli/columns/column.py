@@ -47,7 +47,8 @@ class Column:
         """The columns, end to end."""
         if len(columns) == 1:
             return columns[0]
-        return next((column for column in columns if column.is_native), Column([]))._concat(columns)
+        first = columns[0] if columns else Column([])
+        return next((column for column in columns if column.is_native), first)._concat(columns)
 
     def _concat(self, columns: Sequence[Column]) -> Column:
         known = [column._types for column in columns if column._types]

@@ -248,3 +248,10 @@ def test_the_double_counting_guard_names_the_same_key(seed):
 
     arrays = list(map(lifted, batches))
     assert outcome(arrays) == outcome(batches)
+
+
+def test_composite_keys_stay_in_arrow_when_chunks_are_joined():
+    keys = CompositeColumn([lift(Column([1, 2])), lift(Column(["a", None]))])
+    whole = Column.concat([keys, keys.slice(0, 1)])
+    assert all(part.is_native for part in whole.parts)
+    assert whole.to_list() == [(1, "a"), None, (1, "a")]

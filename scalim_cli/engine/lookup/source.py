@@ -229,7 +229,7 @@ def _keys_as_asked(source: Source, batches: list[Batch]) -> list[Column] | None:
 
 
 def _whole(chunks: list[Column]) -> Column:
-    column = Column.concat(chunks) if chunks else Column([])
+    column = Column.concat(chunks)
     chunks.clear()
     if column.is_native:
         from scalim_cli.columns.native_keys import release_memory
