@@ -123,6 +123,9 @@ class ArrowColumn(Column):
             return super().true_at()
         return ArrowColumn(pc.indices_nonzero(self.array).view(pa.int64()))
 
+    def inverted(self, size: int) -> Column:
+        return ArrowColumn(pc.inverse_permutation(self.array, max_index=size - 1))
+
     def take(self, positions: Sequence[int] | Column) -> ArrowColumn:
         column = positions if isinstance(positions, Column) else Column(list(positions))
         places = column.array if isinstance(column, ArrowColumn) else pa.array(column.to_list(), pa.int64())

@@ -94,6 +94,11 @@ class Column:
         """The positions of the values that count as true."""
         return Column(list(compress(range(len(self)), self.to_list())), POSITIONS)
 
+    def inverted(self, size: int) -> Column:
+        """For each of `size` rows, its place among these positions, or a blank. It undoes a `take`."""
+        places = dict(zip(self.to_list(), range(len(self)), strict=True))
+        return Column(list(map(places.get, range(size))), POSITIONS | NONE)
+
     def keys(self) -> list[Any]:
         """The values in the form in which they are matched and grouped."""
         return keys_of(self.to_list(), self.types)

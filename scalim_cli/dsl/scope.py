@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scalim_cli.dsl.references import likely_meant, read_call
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported, flatten
@@ -23,13 +23,16 @@ class OpenFields(dict[str, Node]):
 
     def __init__(self, declared: Mapping[str, Node], columns: dict[str, Node]) -> None:
         super().__init__(declared)
+        self._outer: dict[str, Node] = (
+            declared if isinstance(declared, OpenFields) else {}
+        )  # Which this one adds to.
         self.columns = columns
 
     def adopt(self, name: str, node: Node, at: Location) -> None:
         definition = node.made({})
         definition.at = definition.key_at = definition.use_at = at
         check_field_id(name, definition)
-        self[name] = self.columns[name] = definition
+        self[name] = self.columns[name] = self._outer.setdefault(name, definition)
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,16 @@ class FieldScope:
         self._check_variables(node, found.variables.items())
         return Expression(node.value, tuple(found.fields), tuple(found.variables), at=node.at)
 
+    def guarded_expression(self, definition: Node) -> Expression:
+        """A `compute`, with the `where` that a metric has handed to it."""
+        where = self.optional_expression(definition, "where")
+        found = self.expression(definition["compute"])
+        if where is None:
+            return found
+        needs = tuple(dict.fromkeys(found.needs + where.needs))
+        variables = tuple(dict.fromkeys(found.variables + where.variables))
+        return replace(found, needs=needs, variables=variables, where=where)
+
     def optional_expression(self, parent: Node, key: str) -> Expression | None:
         node = parent.get(key)
         return self.faults.attempt(self.expression, node) if node else None
@@ -123,7 +136,7 @@ class FieldScope:
 
     def formula(self, definition: Node) -> Expression | Call:
         if definition.one_of("compute", "call_by") == "compute":
-            return self.expression(definition["compute"])
+            return self.guarded_expression(definition)
         return self.call(definition["call_by"])
 
     def template(self, parent: Node, key: str) -> str | None:

@@ -39,6 +39,9 @@ class Formula:
         self._subject = subject
         self._mode = run.mode(run.job.policy.guardrails.compute)
         self._evaluator: Evaluator | None = None
+        self._where: Formula | None = None
+        if isinstance(formula, Expression) and formula.where:
+            self._where = Formula(run, formula.where, subject)
         if isinstance(formula, Call):
             function = _by_position(run.job.callables[formula.function.text], formula.arguments)
             self._function = _memoized(function, memo_size) if memo_size else function
@@ -49,6 +52,14 @@ class Formula:
 
     def column(self, batch: Batch) -> Column:
         """A field's values, each of which is one that a cell can hold."""
+        if self._where is None:
+            return self._cells(batch)
+        kept = self._where.test(batch).true_at()
+        if not kept:
+            return Column([None] * len(batch))
+        return self._cells(batch.select(self._formula.needs).take(kept)).take(kept.inverted(len(batch)))
+
+    def _cells(self, batch: Batch) -> Column:
         column = self._evaluate(batch)
         if column.types <= FIELD_TYPES:
             return column

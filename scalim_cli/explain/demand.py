@@ -108,18 +108,30 @@ def step_text(demand: Demand, step: RelationStep) -> str:
     owners = [getattr(demand.fields.get(key), "source", step.origin) for key in map(str, step.keys)]
     start = ", ".join(f"{owner}.{key}" for owner, key in zip(owners, keys, strict=True))
     end = ", ".join(f"{step.target}.{key}" for key in demand.sources[step.target].key)
-    return f"{start} -> {end}" + (f" (as {step.cast.kind})" if step.cast else "")
+    target, ways = demand.sources[step.target], [f"as {step.cast.kind}"] if step.cast else []
+    ways += ["loose"] * target.is_loose
+    if as_of := target.as_of:
+        ways.append(f"the latest {target.key[-1]} as of {keys[-1]}")
+        ways += [f"until {as_of.until}"] * bool(as_of.until) + [f"within {as_of.within}"] * (
+            as_of.within is not None
+        )
+    return f"{start} -> {end}" + (f" ({', '.join(ways)})" if ways else "")
 
 
 def formula_text(formula: Expression | Call) -> str:
     if isinstance(formula, Expression):
-        return mask_passwords(" ".join(line.strip() for line in formula.text.strip().split("\n")))
+        text = mask_passwords(" ".join(line.strip() for line in formula.text.strip().split("\n")))
+        return text + _where_text(formula.where)
     arguments = []
     for item in formula.arguments:
         value = dump(item)["value"]
         text = {"field": value, "literal": repr(value), "ctx": f"$ctx.{value}".rstrip(".")}[item.kind]
         arguments.append(f"{item.keyword}={text}" if item.keyword else text)
     return f"{formula.function.text}({', '.join(arguments)})"
+
+
+def _where_text(where: Expression | None) -> str:
+    return f" where {formula_text(where)}" if where else ""
 
 
 def sort_text(keys: tuple[SortKey, ...]) -> str:
@@ -133,7 +145,7 @@ def field_text(demand: Demand, item: SourceField | Metric | PostField) -> str:
     if isinstance(item, Metric):
         threshold = [] if item.threshold is None else [str(item.threshold)]
         counted = f", counted {item.counted}" if item.counted else ""
-        return f"{item.kind}({', '.join([*item.fields, *threshold])}){counted}"
+        return f"{item.kind}({', '.join([*item.fields, *threshold])}){_where_text(item.where)}{counted}"
     if isinstance(item, SourceField):
         path = "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in item.path)
         text = item.source + path + (f" as {item.cast}" if item.cast else "")
@@ -225,11 +237,11 @@ def _full_graph(demand: Demand) -> Graph:
         own = {entry.id: f"aggregate:{output.name}.{entry.id}" for entry in made}
         for entry in made:
             if isinstance(entry, Metric):
-                needs = [f"field:{need}" for need in entry.fields] or [f"source:{demand.main.id}"]
+                needs = [f"field:{need}" for need in entry.needs] or [f"source:{demand.main.id}"]
             else:
                 needs = [own.get(need, f"field:{need}") for need in entry.needs] + variables(entry)
             add("aggregate", f"{output.name}.{entry.id}", field_text(demand, entry), needs)
-        metered = {need for entry in made if isinstance(entry, Metric) for need in entry.fields}
+        metered = {need for entry in made if isinstance(entry, Metric) for need in entry.needs}
         rows = [name for name in output_fields(demand, output) if name not in metered]
         add(
             "output",

@@ -19,7 +19,7 @@ _TRANSLATIONS = [
         (r"(?i)\bis\s+(not\s+)?null\b", "write `is None` or `is not None`"),
         (r"(?i)\bcase\b|(?<![\w)\]]\s)\bi?if\s*\(", "write `a if condition else b`"),
         (r"(?i)\bbetween\b", "write `low <= x <= high`"),
-        (r"(?i)\bi?like\b", "write `'part' in text`, startswith() or endswith()"),
+        (r"(?i)\bi?like\b(?!\()", "write like(text, 'a%'), or `'part' in text`"),
         (r"\b(AND|OR|NOT|IN|And|Or|Not)\b|&&|\|\|", "write `and`, `or`, `not` and `in`, in lower case"),
         (r"<>", "write != for `is not equal to`"),
         (r"(?<![=!<>:])=(?!=)", "write == to compare; the expression itself starts with no ="),
@@ -44,7 +44,20 @@ OTHER_NAMES = {
     "length": "use len()",
     "now": "use today()",
 }
-_GIVE_NUMBERS = ("year", "quarter", "month", "day", "weekday", "days_between")
+_GIVE_NUMBERS = (
+    "week",
+    "hour",
+    "fiscal_year",
+    "fiscal_quarter",
+    "fiscal_month",
+    "find",
+    "year",
+    "quarter",
+    "month",
+    "day",
+    "weekday",
+    "days_between",
+)
 _GIVE_TEXT = ("format", "concat", "left", "right", "substr")
 
 

@@ -8,7 +8,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from scalim_cli.expr import operators
+from scalim_cli.expr import operators, patterns
 from scalim_cli.expr import python_functions as python
 from scalim_cli.expr import report_functions as report
 from scalim_cli.expr.limits import MAX_NODES
@@ -80,6 +80,14 @@ FUNCTIONS: dict[str, Function] = {
     "day": Function(lambda day: moment(day).day, 1, 1, int),
     "weekday": Function(lambda day: moment(day).isoweekday(), 1, 1, int),
     "month_start": Function(report.month_start, 1, 1, date),
+    "month_end": Function(report.month_end, 1, 1, date),
+    "quarter_start": Function(report.quarter_start, 1, 1, date),
+    "week": Function(lambda day: moment(day).isocalendar().week, 1, 1, int),
+    "week_start": Function(report.week_start, 1, 1, date),
+    "fiscal_year": Function(report.fiscal_year, 2, 2, int),
+    "fiscal_quarter": Function(lambda day, first: (report.fiscal_month(day, first) + 2) // 3, 2, 2, int),
+    "fiscal_month": Function(report.fiscal_month, 2, 2, int),
+    "hour": Function(report.hour, 1, 1, int),
     "add_days": Function(report.add_days, 2, 2),
     "add_months": Function(report.add_months, 2, 2),
     "days_between": Function(report.days_between, 2, 2, int),
@@ -99,6 +107,13 @@ FUNCTIONS: dict[str, Function] = {
     "replace": Function(report.replace, 3, 3, str),
     "startswith": Function(lambda text, start: as_text(text).startswith(as_text(start)), 2, 2, bool),
     "endswith": Function(lambda text, end: as_text(text).endswith(as_text(end)), 2, 2, bool),
+    "split_part": Function(report.split_part, 3, 3, str),
+    "find": Function(lambda text, part: as_text(text).find(as_text(part)) + 1, 2, 2, int),
+    "proper": Function(report.proper, 1, 1, str),
+    "like": Function(patterns.like, 2, 2, bool),
+    "matches": Function(patterns.matches, 2, 2, bool),
+    "regex_extract": Function(patterns.extract, 2, 2, str),
+    "regex_replace": Function(patterns.replace, 3, 3, str),
     "round_half_up": Function(report.round_half_up, 1, 2, Decimal),
     "floor": Function(lambda number: math.floor(in_full(python.bounded(number))), 1, 1, int),
     "ceil": Function(lambda number: math.ceil(in_full(python.bounded(number))), 1, 1, int),

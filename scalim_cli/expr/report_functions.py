@@ -64,6 +64,35 @@ def month_start(day: Any) -> date:
     return date(day.year, day.month, 1)
 
 
+def month_end(day: Any) -> date:
+    from calendar import monthrange
+
+    day = moment(day)
+    return date(day.year, day.month, monthrange(day.year, day.month)[1])
+
+
+def quarter_start(day: Any) -> date:
+    day = moment(day)
+    return date(day.year, day.month - (day.month - 1) % 3, 1)
+
+
+def week_start(day: Any) -> date:
+    day = moment(day)
+    return date.fromordinal(day.toordinal() - day.weekday())
+
+
+def fiscal_month(day: Any, first_month: Any) -> int:
+    if not 1 <= _count(first_month) <= 12:
+        raise ValueError(f"the first month of a year is from 1 to 12, not {shown(first_month)}")
+    return (moment(day).month - _count(first_month)) % 12 + 1
+
+
+def fiscal_year(day: Any, first_month: Any) -> int:
+    """The calendar year in which the fiscal one ends."""
+    months_left = 12 - fiscal_month(day, first_month)
+    return moment(day).year + (moment(day).month + months_left > 12)
+
+
 def add_days(day: Any, days: Any) -> date:
     return moment(day) + timedelta(days=_count(days))
 
@@ -93,6 +122,11 @@ def local_time(value: Any, zone: Any) -> datetime:
 def time_of_day(value: Any) -> time | None:
     found = read_iso(value) if isinstance(value, str) else None
     return to_time(found or value)
+
+
+def hour(value: Any) -> int | None:
+    clock = time_of_day(value)
+    return None if clock is None else clock.hour
 
 
 def hours(span: Any) -> Decimal:
@@ -144,6 +178,21 @@ def replace(text: Any, old: Any, new: Any) -> str:
     if len(new) > len(old):
         check_size(len(text) + text.count(old) * (len(new) - len(old)))
     return str(text.replace(old, new))
+
+
+def split_part(text: Any, separator: Any, number: Any) -> str | None:
+    """None if there are not so many parts."""
+    if not (place := _count(number)):
+        raise ValueError("parts count from 1, or from -1 at the end, so 0 is not one")
+    parts = as_text(text).split(separator) if (separator := as_text(separator)) else [as_text(text)]
+    return parts[place - (place > 0)] if abs(place) <= len(parts) else None
+
+
+def proper(text: Any) -> str:
+    """Each word with a capital: `O'Neil`, but `Joe's` and `2nd`."""
+    return re.sub(
+        r"(?<=\w['\u2019])S\b|(?<=\d)(St|Nd|Rd|Th)\b", lambda end: end[0].lower(), as_text(text).title()
+    )
 
 
 def round_half_up(value: Any, digits: Any = 0) -> Decimal:

@@ -45,6 +45,11 @@ def _check_output(demand: Demand, output: Output, row: ColumnUses) -> None:
     if aggregate := output.aggregate:
         table = check_aggregate(aggregate, row, user)
     else:
+        for window in output.windows:
+            row.keyed(window.partition_by, f"{window.id!r} of {user}")
+            if window.kind == "running_sum":
+                row.calculated([window.field], f"{window.id!r} of {user}")
+                row.summed([window.field], f"{window.id!r} of {user}", window.at)
         row.keyed(output.gathered_by, f"the subtotals of {user}")
         for totals in (output.totals, output.subtotals):
             row.calculated((totals and totals.fields) or (), f"the totals of {user}")
@@ -60,6 +65,7 @@ def check_aggregate(aggregate: Aggregate, row: ColumnUses, user: str) -> ColumnU
     """Returns what is known of the groups' columns."""
     row.keyed(aggregate.group_by, user)
     for metric in aggregate.metrics:
+        row.expression(metric.where, f"the where of {metric.id!r} of {user}", is_condition=True)
         if METRICS[metric.kind].compares_keys:
             row.keyed(metric.fields, f"{metric.id!r} of {user}")
         if METRICS[metric.kind].calculates:
@@ -151,6 +157,7 @@ class ColumnUses:
     def expression(self, expression: Expression | None, user: str, *, is_condition: bool = False) -> None:
         if expression is None:
             return
+        self.expression(expression.where, user, is_condition=True)
         self.calculated(calculated_with(expression.text, is_condition), user)
         self._ordered_as_text(expression, user)
         for _, name, literal in compared_with_literals(expression.text, self.variables):

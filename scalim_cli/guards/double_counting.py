@@ -49,7 +49,7 @@ class DoubleCountWatch:
         self._seen: set[Any] = set()
         self._sources = tuple(sources)
         self._owner = owner
-        self._metric = metric
+        self.metric = metric
         self._split_by = split_by
         self._scratch = scratch
         self._buckets: list[Spool[list[Any]]] = []
@@ -66,7 +66,7 @@ class DoubleCountWatch:
         if self._native is not None and all(parts_of(batch[hop])[0].is_native for hop in self.grain):
             from scalim_cli.guards.native_double_counting import counted_rows
 
-            rows = counted_rows(batch, self._metric.fields[0], self._metric.kind == "avg", self.grain)
+            rows = counted_rows(batch, self.metric.fields[0], self.metric.kind != "sum", self.grain)
             if rows is not None:
                 columns = {field: batch[field].take(rows) for field in self._fields}
                 self._native.append(
@@ -79,8 +79,8 @@ class DoubleCountWatch:
                     self._check_natively()
                 return
         # However often a zero is added, the sum is the same. That does not hold for an average.
-        counts = batch[self._metric.fields[0]].to_list()
-        if self._metric.kind == "avg" or str in batch.types(self._metric.fields[0]):
+        counts = batch[self.metric.fields[0]].to_list()
+        if self.metric.kind != "sum" or str in batch.types(self.metric.fields[0]):
             counts = [not is_blank(value) for value in counts]
         self._see_rows(batch, counts)
 
@@ -139,9 +139,9 @@ class DoubleCountWatch:
             if key in seen:
                 break
             seen.add(key)
-        metric, sources = self._metric, " and ".join(map(repr, self._sources))
+        metric, sources = self.metric, " and ".join(map(repr, self._sources))
         raise RunError(
-            f"{self._owner}: the {'average' if metric.kind == 'avg' else 'sum'} of {metric.fields[0]!r} "
+            f"{self._owner}: the {metric.kind.replace('avg', 'average')} of {metric.fields[0]!r} "
             f"would count a row of source {sources} again for each main row that joins it "
             f"(key {shown(key[0] if self._split_by else key)})",
             at=metric.at,

@@ -46,6 +46,7 @@ class _Dumper:
                 "compute": MASK if secret else mask_passwords(node.text),
                 "needs": list(node.needs),
                 "variables": list(node.variables),
+                **({"where": self.dump(node.where, secret)} if node.where else {}),
             }
         if isinstance(node, ResourceId):
             return {node.kind: node.name}

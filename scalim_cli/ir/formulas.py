@@ -47,11 +47,15 @@ class Reference:
 
 @dataclass(frozen=True, slots=True)
 class Expression:
-    """A whitelisted expression, with the fields and variables it reads in order of first use."""
+    """A whitelisted expression, with the fields and variables it reads in order of first use.
+
+    With a `where`, whose names it includes, it is None in the other rows and is not evaluated there.
+    """
 
     text: str
     needs: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    where: Expression | None = None
     at: Location = place()
 
 

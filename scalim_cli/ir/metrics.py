@@ -24,6 +24,8 @@ METRICS = {
     "count_distinct": MetricKind("metrics:CountDistinct", calculates=False, compares_keys=True),
     "sum": MetricKind("metrics:Sum", adds_up=True, keeps_format=True, counts_repeats=True),
     "avg": MetricKind("metrics:Average", keeps_format=True, counts_repeats=True),
+    "median": MetricKind("metrics:Percentile", keeps_format=True, counts_repeats=True),
+    "percentile": MetricKind("metrics:Percentile", keeps_format=True, counts_repeats=True),
     "min": MetricKind("metrics:Minimum", keeps_format=True, picks_a_value=True),
     "max": MetricKind("metrics:Maximum", keeps_format=True, picks_a_value=True),
 }

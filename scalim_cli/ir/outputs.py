@@ -81,10 +81,15 @@ class Metric:
     id: str
     kind: str  # A key of `METRICS`.
     fields: tuple[str, ...] = ()
-    threshold: Decimal | None = None
+    threshold: Decimal | None = None  # Or a percentile's `at`.
     counted: Counted | None = None
     once: tuple[Grain, ...] = ()
+    where: Expression | None = None
     at: Location = place()
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (*self.fields, *(self.where.needs if self.where else ()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,10 +113,13 @@ class Rank:
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """A value that looks across the groups of a partition. `field` is a share's `of`."""
+    """A value that looks across the groups, or detail rows, of a partition.
+
+    `field` is a share's `of`, and empty for a `row_number`, which only detail rows have as a window.
+    """
 
     id: str
-    kind: Literal["share", "running_sum", "lag"]
+    kind: Literal["share", "running_sum", "lag", "row_number"]
     field: str
     order_by: tuple[SortKey, ...] = ()
     partition_by: tuple[str, ...] = ()
@@ -121,7 +129,7 @@ class Window:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (self.field, *(key.field for key in self.order_by), *self.partition_by)
+        return (*filter(None, [self.field]), *(key.field for key in self.order_by), *self.partition_by)
 
 
 PostField = Rank | Window | DerivedField
@@ -221,6 +229,7 @@ class Output:
     having: Expression | None = None
     order_by: tuple[SortKey, ...] = ()
     limit: int | None = None
+    windows: tuple[Window, ...] = ()  # Of detail rows, each after those that it reads.
     pivot: Pivot | None = None
     totals: Totals | None = None
     subtotals: Subtotals | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, Literal
 
 from scalim_cli.errors import Location
@@ -65,6 +66,15 @@ class Normalize:
 
 
 @dataclass(frozen=True, slots=True)
+class AsOf:
+    """The limits of an `as_of`. `from` is the last part of the source's key, and `at` that of a step's."""
+
+    until: str | None = None
+    within: Decimal | None = None
+    at: Location = place()
+
+
+@dataclass(frozen=True, slots=True)
 class Source:
     """The main source (which has no key) or a lookup source."""
 
@@ -76,6 +86,8 @@ class Source:
     normalize: Normalize | None = None
     cache_mode: Literal["none", "preload_forever"] = "none"
     prepare: tuple[PlanNode, ...] = ()  # Its steps, which have no inputs until they are planned.
+    as_of: AsOf | None = None
+    is_loose: bool = False
     at: Location = place()
 
     @property

@@ -114,3 +114,16 @@ class Aggregate(PlanNode):
     spec: outputs.Aggregate
     owner: str  # For messages.
     orders: Orders
+
+
+@dataclass(frozen=True, slots=True)
+class Window(PlanNode):
+    """The rows with columns that look back over them, afresh in each table of the `output`.
+
+    Subtotals reorder the rows, so these are first `gathered_by` the same fields.
+    """
+
+    windows: tuple[outputs.Window, ...]
+    output: str
+    gathered_by: tuple[str, ...]
+    orders: Orders

@@ -14,7 +14,18 @@ from scalim_cli.ir.plan_node import PlanNode, stacked
 from scalim_cli.ir.sources import DerivedField, RelationStep, Source, SourceField
 from scalim_cli.planner.counting import counting
 from scalim_cli.planner.model import Plan, route
-from scalim_cli.planner.nodes import Aggregate, Compute, Filter, Hop, Limit, Lookup, Rebatch, Scan, Sort
+from scalim_cli.planner.nodes import (
+    Aggregate,
+    Compute,
+    Filter,
+    Hop,
+    Limit,
+    Lookup,
+    Rebatch,
+    Scan,
+    Sort,
+    Window,
+)
 from scalim_cli.planner.sub_plans import plan_scan
 from scalim_cli.planner.targets import dividing_fields, listed_orders, output_fields, steering_fields
 from scalim_cli.policy import Policy
@@ -221,6 +232,8 @@ def _branch(plan: Plan, output: Output) -> Iterator[PlanNode]:
         yield Sort(output.order_by, orders, f"the order_by of {owner}", is_cut, top, at=output.at)
     if output.limit is not None:
         yield Limit(output.limit, output.name if split and not spec else None)
+    if output.windows:
+        yield Window(output.windows, output.name, output.gathered_by, orders, at=output.at)
 
 
 PASSES = (prune_fields, prune_sources, lay_trunk, defer_late_fields, fuse_fields, fork_outputs)

@@ -34,10 +34,14 @@ class Rollup(Reshape):
         return replace(node, spec=replace(spec, metrics=metrics, post=post))
 
     def needs(self, wanted: Sequence[str]) -> Iterable[str]:
-        return (*self.spec.group_by, *(name for metric in self.spec.metrics for name in metric.fields))
+        return (*self.spec.group_by, *(name for metric in self.spec.metrics for name in metric.needs))
 
     def detail(self) -> str:
-        made = [f"{item.id} = {item.kind}({', '.join(item.fields)})" for item in self.spec.metrics]
+        made = [
+            f"{item.id} = {item.kind}({', '.join(item.fields)})"
+            + (f" where {item.where.text}" if item.where else "")
+            for item in self.spec.metrics
+        ]
         made += [item.id for item in self.spec.post]
         return f"by {', '.join(self.spec.group_by) or 'nothing'}" + (f": {', '.join(made)}" if made else "")
 

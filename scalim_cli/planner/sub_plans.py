@@ -26,6 +26,8 @@ def columns_for(demand: Demand, source: Source, fields: Iterable[SourceField]) -
         if isinstance(step, ProjectFields):
             uses = [(path[0], step.on_missing == "null") for _, path in step.fields if path]
     columns = dict.fromkeys(source.key, False)
+    if source.as_of and source.as_of.until:
+        columns[source.as_of.until] = False
     for name, optional in uses:
         columns[str(name)] = optional and columns.get(str(name), True)
     return columns

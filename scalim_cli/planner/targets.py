@@ -47,10 +47,11 @@ def steering_fields(demand: Demand, output: Output) -> Iterator[str]:
     yield from output.named_fields
     if output.aggregate:
         yield from output.aggregate.group_by
-        yield from (name for metric in output.aggregate.metrics for name in metric.fields)
+        yield from (name for metric in output.aggregate.metrics for name in metric.needs)
         return
     yield from (key.field for key in output.order_by)
     yield from output.gathered_by
+    yield from (name for window in output.windows for name in window.needs)
     yield from (name for line in output.lines for name in line.where.needs)
     yield from (name for highlight in output.highlights for name in highlight.when.needs)
     for check in checks_of(demand, output):
@@ -59,4 +60,5 @@ def steering_fields(demand: Demand, output: Output) -> Iterator[str]:
 
 
 def output_fields(demand: Demand, output: Output) -> list[str]:
-    return list(dict.fromkeys([*shown_fields(output), *steering_fields(demand, output)]))
+    names = dict.fromkeys([*shown_fields(output), *steering_fields(demand, output)])
+    return [name for name in names if all(name != window.id for window in output.windows)]

@@ -8,6 +8,7 @@ from decimal import Decimal
 from enum import Enum
 from types import NoneType
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 from scalim_cli.values.casts import at_offset, to_decimal, to_int, to_tidy_text
 from scalim_cli.values.types import DECIMALS, Types
@@ -96,3 +97,8 @@ def as_written(key: Any) -> Any:
 def key_text(key: Any) -> str:
     """The text of a key that has been through `key_of`, for `key_normalization`."""
     return to_tidy_text(key.value if isinstance(key, _Truth) else key)
+
+
+def loosened(key: Any) -> Any:
+    """A key for `match: loose`: text without its case and its spaces."""
+    return "".join(normalize("NFKC", key).casefold().split()) or None if isinstance(key, str) else key

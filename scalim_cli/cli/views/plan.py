@@ -147,6 +147,7 @@ def _output_steps(demand: Demand, output: Output) -> Iterator[tuple[str, str]]:
         yield "order_by", sort_text(output.order_by)
     if output.limit is not None:
         yield "limit", str(output.limit)
+    yield from (("window", f"{item.id} = {field_text(demand, item)}") for item in output.windows)
     yield "columns", ", ".join(map(_column_text, output.columns))
     if pivot := output.pivot:
         total = f", total {pivot.total!r}" if pivot.total else ""

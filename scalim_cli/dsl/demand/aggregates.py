@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from scalim_cli.dsl.demand.fields import check_format, read_order
-from scalim_cli.dsl.scope import FieldScope, check_field_id
+from scalim_cli.dsl.scope import FieldScope, OpenFields, check_field_id
 from scalim_cli.dsl.yaml.nodes import Node, exact_number, flatten
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.metrics import METRICS
@@ -24,6 +24,7 @@ class OutputFields(NamedTuple):
     scope: FieldScope
     aggregate: Aggregate | None = None
     columns: dict[str, OutputColumn] | None = None
+    windows: tuple[Window, ...] = ()
 
     def column(self, name: str) -> OutputColumn:
         return (self.columns or {}).get(name) or column_of(name, self.scope.fields[name])
@@ -97,9 +98,41 @@ def read_aggregate(node: Node, rows: FieldScope) -> OutputFields:
     return OutputFields(scope, aggregate, {name: columns[name] for name in default_order})
 
 
+def read_windows(output: Node, rows: FieldScope) -> OutputFields:
+    """The fields of a detail output with `windows`. Each window may read those before it."""
+    fields = (
+        OpenFields(rows.fields, rows.fields.columns)
+        if isinstance(rows.fields, OpenFields)
+        else {**rows.fields}
+    )
+    scope = replace(rows, fields=fields, complete=rows.complete and output.intact("windows"))
+    windows, columns = [], dict[str, OutputColumn]()
+    for name, entry in output.entries("windows").items():
+        with rows.faults:
+            check_field_id(name, entry)
+            check_format(entry)
+            kind: Any = entry.one_of("running_sum", "row_number", "lag")
+            options = entry[kind]
+            if isinstance(options.value, str):
+                options = options.made({"field": options})
+            field = scope.field_id(options["field"]) if "field" in options else ""
+            by, offset = scope.field_ids(options, "partition_by"), options.option("offset", 1)
+            if name in fields:
+                hint = "choose another id, and give it this one as its `name`"
+                raise entry.key_fault(f"{name!r} is already a field of the rows", hint, code="repeated_name")
+            windows.append(Window(name, kind, field, (), by, offset, at=options.key_at))
+            read = columns.get(field) or column_of(field, fields.get(field, entry))
+            columns[name] = replace(column_of(name, entry), format=entry.option("format", read.format))
+        fields[name] = entry
+    return OutputFields(scope, None, columns, tuple(windows))
+
+
 def _refuse_misplaced_keys(kind: str, entry: Node) -> None:
     if "counted" in entry and not (kind in METRICS and METRICS[kind].counts_repeats):
-        raise entry["counted"].key_fault("only a sum or an avg can say how it counts", "delete `counted`")
+        raise entry["counted"].key_fault(f"a {kind} cannot say how it counts", "delete `counted`")
+    if "where" in entry and kind not in METRICS:
+        hint = "put it on the metrics that this one uses, or use `having` to drop groups"
+        raise entry["where"].key_fault("only a metric can have a `where`", hint)
     if "order" in entry and kind not in ("compute", "call_by"):
         hint = f"put it inside `{kind}`" if kind in RANKS else "put it on the field of the rows"
         raise entry["order"].key_fault(f"a {kind} cannot list its values", hint)
@@ -136,15 +169,16 @@ def _column(
 
 
 def _metric(name: str, kind: Any, entry: Node, rows: FieldScope) -> Metric:
-    options = entry[kind]
+    options, where = entry[kind], rows.optional_expression(entry, "where")
     if METRICS[kind].compares_keys and options.one_of("field", "fields") == "fields":
-        return Metric(name, kind, rows.field_ids(options, "fields"), at=options.key_at)
-    threshold = rows.faults.attempt(exact_number, options["threshold"]) if "threshold" in options else None
+        return Metric(name, kind, rows.field_ids(options, "fields"), where=where, at=options.key_at)
+    number = options.get("threshold") or options.get("at")
+    threshold = rows.faults.attempt(exact_number, number) if number else None
     fields = (rows.field_id(options["field"]),) if "field" in options else ()
     if "counted" in entry and "counted" in options:
         raise entry["counted"].key_fault("`counted` is given twice", "keep one", code="conflicting_keys")
     counted = entry.option("counted", options.option("counted"))
-    return Metric(name, kind, fields, threshold, counted, at=options.key_at)
+    return Metric(name, kind, fields, threshold, counted, where=where, at=options.key_at)
 
 
 def _rank(name: str, kind: Any, options: Node, scope: FieldScope, partition_by: tuple[str, ...]) -> Rank:

@@ -86,9 +86,10 @@ class Fields:
 
     def _keys(self, source: Node) -> tuple[str, ...]:
         on = source["on"]
+        at = (self.scope.field_id(source["as_of"]["at"]),) if "as_of" in source else ()
         if isinstance(on.value, dict):
-            return tuple(self.scope.require(name, node, node.key_at) for name, node in on.value.items())
-        return tuple(map(self.scope.field_id, source.items("on")))
+            return tuple(self.scope.require(name, node, node.key_at) for name, node in on.value.items()) + at
+        return tuple(map(self.scope.field_id, source.items("on"))) + at
 
     def _refuse_own_names(self, needs: dict[str, tuple[str, ...]]) -> None:
         """A field that takes the name of the column that it needs. As a cycle, that would puzzle."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from scalim_cli.dsl.demand.aggregates import OutputFields, read_aggregate
+from scalim_cli.dsl.demand.aggregates import OutputFields, read_aggregate, read_windows
 from scalim_cli.dsl.demand.finishing import ShownColumns, read_pivot
 from scalim_cli.dsl.demand.pages import Placeholders, read_cards
 from scalim_cli.dsl.scope import FieldScope
@@ -78,9 +78,7 @@ class Outputs:
         faults, name = self.faults, node.option("name", "")
         if "from" in node:
             faults.attempt(self.names.read, node["from"])
-        table = (
-            read_aggregate(node["aggregate"], self.rows) if "aggregate" in node else OutputFields(self.rows)
-        )
+        table = self._table(node)
         self.tables.setdefault(name, table)
         place = faults.attempt(self._destination, node)
         resource, sheet, sheet_by = place or _UNKNOWN
@@ -109,6 +107,7 @@ class Outputs:
             having=table.scope.optional_expression(node, "having") if table.aggregate else None,
             order_by=table.scope.sort_keys(node),
             limit=node.option("limit"),
+            windows=table.windows,
             pivot=pivot,
             totals=faults.attempt(layout.totals, node) if "totals" in node else None,
             subtotals=faults.attempt(layout.subtotals, node) if "subtotals" in node else None,
@@ -125,7 +124,38 @@ class Outputs:
         )
         output = faults.attempt(self._placeholders.captioned, output, node) or output
         self._check_totals(node, output)
+        self._check_windows(node, output)
         return output if place and self.nodes.get(name) is node else None
+
+    def _table(self, node: Node) -> OutputFields:
+        if "aggregate" in node:
+            if "windows" in node:
+                hint = "put a running_sum, lag or row_number among the aggregate's fields"
+                self.faults.add(node["windows"].key_fault("only a detail output has `windows`", hint))
+            return read_aggregate(node["aggregate"], self.rows)
+        # Windows are inherited with the list that shows them.
+        holder = node if "windows" in node else self.faults.attempt(self._holder, node, "fields")
+        return read_windows(holder, self.rows) if holder and "windows" in holder else OutputFields(self.rows)
+
+    def _check_windows(self, node: Node, output: Output) -> None:
+        """Windows follow the rows and their order, so they cannot decide them. Nor do they add up."""
+        uses = {
+            "where": output.where.needs if output.where else (),
+            "order_by": [key.field for key in output.order_by],
+            "subtotals": output.gathered_by,
+        }
+        for window in output.windows:
+            for key in (key for key, names in uses.items() if window.id in names):
+                message = f"{window.id!r} is a window, which is calculated after `{key}`"
+                self.faults.add(
+                    node[key].fault(message, "use a field of the rows", code="field_out_of_scope")
+                )
+            if window.id in totalled_fields(output):
+                message = f"{window.id!r} is a {window.kind}, which has no total"
+                at = (output.totals or output.subtotals or output).at
+                self.faults.add(
+                    node.fault(message, "leave it out of these `fields`", code="unclear_total", at=at)
+                )
 
     def _check_totals(self, node: Node, output: Output) -> None:
         """The rules need a sound aggregate, so they wait until there is no other fault."""

@@ -56,6 +56,8 @@ def _steps(key: str, body: Node, source: str, scope: FieldScope) -> Sequence[Pla
 
 def _expression(scope: FieldScope, body: Node, *keys: Any) -> Expression:
     node = reduce(getitem, keys, body)
+    if isinstance(node.value, dict):
+        return scope.guarded_expression(node)
     return scope.expression(
         node if isinstance(node.value, str) else node.made(node.spelling or str(node.value))
     )

@@ -43,6 +43,7 @@ class Relations:
         declared = [self.main, *root.entries("sources")]
         self.source_names = Names("source", declared, bool(self.main) and root.intact("sources"))
         self.nodes = root.entries("relations")
+        self._source_nodes = root.entries("sources")
         self.by_on = {name: self._on(name, root["sources"][name]["on"]) for name in fields.keys}
         chains = {name: faults.attempt(self._chain, node, name) for name, node in self.nodes.items()}
         self.named = self.by_on | chains
@@ -153,6 +154,15 @@ class Relations:
             raise Reported
         target = self.sources[end[0].source]
         found = tuple(key for key in ordered if key is not None)
+        if target.as_of:
+            if start[0].source != self.main:
+                hint = f"give {target.id!r} an `on`, whose left side may be a field of another lookup"
+                raise node.fault(
+                    "a step to an `as_of` must start at the main source", hint, code="bad_relation"
+                )
+            at = self._source_nodes[target.id]["as_of"]["at"]
+            self.fields.require_main_only(self.fields.scope.field_id(at), at, at.at, "a key")
+            found += (at.value,)
         return RelationStep(
             start[0].source, found, target.id, cast or target.lookup_cast, relation, at=node.at
         )
@@ -175,7 +185,7 @@ class Relations:
     def _key_of(self, source: str) -> tuple[str, ...]:
         if source not in self.sources or not self.sources[source].key:
             raise Reported
-        return self.sources[source].key
+        return self.sources[source].key[: -1 if self.sources[source].as_of else None]
 
     def _outgoing_key(self, part: _Part) -> str | int:
         source, name, node = part

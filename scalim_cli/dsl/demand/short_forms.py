@@ -168,8 +168,13 @@ def _with_long_aggregate(holder: Node, declared: Collection[str], added: dict[st
             elif isinstance(text, str):
                 field = entry[kind]
                 if text not in declared and not _is_a_name(text):
+                    formula = field
+                    if (where := entry.get("where")) and not where.broken:
+                        # The expression takes it over, so as not to be judged on the rows that it drops.
+                        formula = field.made({"compute": field, "where": where})
+                        text, entry = f"{text} where {where.value}", entry.with_entries(where=None)
                     field = field.made(name := f"({' '.join(text.splitlines()).strip()})")
-                    added.setdefault(name, entry[kind])
+                    added.setdefault(name, formula)
                 entry = entry.with_entries(**{kind: entry[kind].made({"field": field})})
         return entry
 

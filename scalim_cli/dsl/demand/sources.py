@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from scalim_cli.dsl.params import read_loader
 from scalim_cli.dsl.references import read_reference, read_row_path
-from scalim_cli.dsl.yaml.nodes import Faults, Node
+from scalim_cli.dsl.yaml.nodes import Faults, Node, exact_number
 from scalim_cli.errors import listed
 from scalim_cli.ir.formulas import FrozenMap, Reference, Template
-from scalim_cli.ir.sources import IndexByKey, KeyCast, Normalize, ProjectFields, Source, TakeFirst
+from scalim_cli.ir.sources import AsOf, IndexByKey, KeyCast, Normalize, ProjectFields, Source, TakeFirst
 
 COMBINATIONS = ("union", "pair")
 
@@ -35,7 +36,7 @@ def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
     loader, params = read_origin(node, faults, per_batch=cache_mode == "none")
     key = faults.attempt(_key, node) or ()
     normalize = node.get("normalize")
-    return Source(
+    source = Source(
         name,
         loader,
         params,
@@ -43,8 +44,26 @@ def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
         faults.attempt(read_key_cast, node),
         faults.attempt(_normalize, normalize, key, faults) if normalize else None,
         cache_mode,
+        is_loose=node.option("match") == "loose",
         at=node.key_at,
     )
+    if source.binding and ("as_of" in node or source.is_loose):
+        message = f"this lookup searches its whole table, so it cannot take ${source.binding.kind}"
+        hint = "let the query or the loader give all the rows"
+        faults.add(
+            node["as_of" if "as_of" in node else "match"].key_fault(message, hint, code="conflicting_keys")
+        )
+    return _with_as_of(source, node["as_of"]) if "as_of" in node else source
+
+
+def _with_as_of(source: Source, node: Node) -> Source:
+    start = node["from"]
+    if start.value in source.key:
+        hint = "leave it out of `on`, which is for the columns that must be equal"
+        raise start.fault(f"{start.value!r} is also a key column", hint, code="repeated_name")
+    within = exact_number(node["within"]) if "within" in node else None
+    as_of = AsOf(node.option("until"), within, at=node.key_at)
+    return replace(source, key=(*source.key, start.value), as_of=as_of)
 
 
 def _key(source: Node) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import time, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation, localcontext
+from fractions import Fraction
 from itertools import compress
 from pkgutil import resolve_name
 from typing import Any
@@ -246,7 +247,7 @@ class Once(Average):
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         super().__init__(metric, listed)
         self.rows: list[dict[Any, Any]] = []  # For each group, the value of each lookup row.
-        self._hops = tuple(sorted({hop for grain in metric.once for hop in grain}))
+        self.hops = tuple(sorted({hop for grain in metric.once for hop in grain}))
 
     def grow(self, size: int) -> None:
         super().grow(size)
@@ -255,7 +256,7 @@ class Once(Average):
     def _take(self, groups: list[int], values: list[Any], has_gaps: bool, batch: Batch) -> None:
         rows, unjoined = self.rows, []
         for at, (group, key, value) in enumerate(
-            zip(groups, lookup_rows(batch, self._hops), values, strict=True)
+            zip(groups, lookup_rows(batch, self.hops), values, strict=True)
         ):
             if value is None:
                 continue
@@ -298,7 +299,7 @@ class Once(Average):
     def _refuse_uneven_repeats(self, rows: dict[Any, Any]) -> None:
         """In `billed + fee`, taking each invoice once may still take a customer's fee twice."""
         for grain in self.metric.once:
-            places = [self._hops.index(hop) for hop in grain]
+            places = [self.hops.index(hop) for hop in grain]
             keys = Counter(tuple(key[at] for at in places) for key, value in rows.items() if value)
             for key, count in keys.items():
                 if count > 1 and set(key) != {None}:
@@ -307,6 +308,38 @@ class Once(Average):
                         "goes with several rows of another",
                         "sum each lookup's value by itself, and add the sums in a calculated field",
                     )
+
+
+class Percentile(Once):
+    """The value that a share of the others lie below, interpolated exactly. It holds every value."""
+
+    def __init__(self, metric: Metric, listed: Listed = ()) -> None:
+        super().__init__(metric, listed)
+        self._share = Fraction(1, 2) if metric.threshold is None else Fraction(metric.threshold)
+
+    def grow(self, size: int) -> None:
+        self.values += [[] for _ in range(size - len(self.values))]  # Which `merge` adds up like numbers.
+        super().grow(size)
+
+    def _take(self, groups: list[int], values: list[Any], has_gaps: bool, batch: Batch) -> None:
+        (Once if self.metric.once else Sum)._take(self, groups, values, has_gaps, batch)
+
+    def _accumulate(self, groups: list[int], values: list[Any]) -> None:
+        for group, value in zip(groups, values, strict=True):
+            self.values[group].append(value)
+
+    def results(self) -> list[Any]:
+        pairs = zip(self.values, self.rows, strict=True)
+        return [self._interpolated(sorted([*values, *rows.values()])) for values, rows in pairs]
+
+    def _interpolated(self, values: list[Any]) -> Any:
+        if not values:
+            return None
+        steps = self._share.denominator
+        at, rest = divmod((len(values) - 1) * self._share.numerator, steps)
+        with localcontext(EXACT):
+            weighted = values[at] * (steps - rest) + values[at + bool(rest)] * rest
+        return self.amounts.result(quotient(weighted, steps))
 
 
 class CountDistinct(State):
@@ -383,4 +416,4 @@ class Maximum(_Extreme):
 
 def new_state(metric: Metric, listed: Listed = ()) -> State:
     kind: type[State] = resolve_name(f"{__package__}.{METRICS[metric.kind].state}")
-    return (Once if metric.once else kind)(metric, listed)
+    return (Once if metric.once and kind is not Percentile else kind)(metric, listed)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import all_present, has_neighbours_alike, lifted, numbered
+from scalim_cli.columns.native_keys import all_present, has_neighbours_alike, lifted, numbered, units
+from scalim_cli.engine.lookup.as_of import DAY, Periods
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.ir.sources import IndexByKey, Source
+from scalim_cli.values.casts import to_decimal
 
 HASHED_KEYS = 8000  # Hashing so few keys for each chunk is quicker than searching among them.
 _SLOTS_PER_KEY = 4  # Whole numbers that lie this close together are looked up by their place in an array.
@@ -122,6 +127,75 @@ def find(source: str, index: NativeIndex, parts: Sequence[Column]) -> tuple[Colu
     except Declined as reason:
         decline(f"the lookup in {source!r}", str(reason))
         return None
+
+
+class NativePeriods:
+    """The search of an `as_of`. A period is found by one number, made of its series and its start's rank."""
+
+    def __init__(self, periods: Periods) -> None:
+        self._starts, self._ends = sorted(set(periods.starts)), periods.ends
+        rank = {start: number for number, start in enumerate(self._starts, 1)}
+        self._width = len(rank) + 1
+        pairs = zip(periods.series, periods.starts, strict=True)
+        self._codes = pa.array([series * self._width + rank[start] for series, start in pairs], pa.int64())
+        # A search gives the place after a period, so these have one entry more, in front.
+        self._series = pa.array([None, *periods.series], pa.int64())
+        self._rows = pa.array([None, *periods.rows], pa.int64())
+        self._has_ends = any(end is not None for end in periods.ends)
+        self._bounds: dict[int | None, tuple[pa.Array, pa.Array]] = {}
+
+    def find(self, source: str, series: Column | None, at: Column) -> Column | None:
+        """None declines."""
+        try:
+            return self._find(None if series is None else lifted(series).array, lifted(at))
+        except (Declined, pa.ArrowInvalid, OverflowError) as reason:
+            decline(
+                f"the lookup in {source!r}",
+                str(reason) if isinstance(reason, Declined) else "a number is too large",
+            )
+            return None
+
+    def _find(self, series: pa.Array | None, at: ArrowColumn) -> Column:
+        scale: int | None = at.array.type.scale if at.kind is Decimal else 0
+        if at.kind in (date, datetime):
+            first = at.array.cast(pa.timestamp("us")).view(pa.int64())
+            last = pc.add(first, DAY - 1) if at.kind is date else first
+        elif at.kind is float:
+            first, last, scale = at.array, at.array, None
+        else:
+            first = last = units(at)
+        if scale not in self._bounds:
+            self._bounds[scale] = (
+                self._as_units(self._starts, scale, math.ceil),
+                self._as_units([None, *self._ends], scale, math.floor),
+            )
+        starts, ends = self._bounds[scale]
+        places = pc.search_sorted(starts, last, side="right").view(pa.int64())
+        if series is not None:
+            codes = pc.add(pc.multiply(series, self._width), places)
+            places = pc.search_sorted(self._codes, codes, side="right").view(pa.int64())
+            places = pc.if_else(pc.equal(self._series.take(places), series), places, None)
+        if self._has_ends:
+            places = pc.if_else(pc.less_equal(first, ends.take(places)).fill_null(True), places, None)
+        return ArrowColumn(self._rows.take(places))
+
+    @staticmethod
+    def _as_units(bounds: list[Any], scale: int | None, whole: Callable[[Fraction], int]) -> pa.Array:
+        """In units of a column's last place or, with no scale, as floats."""
+        if scale is not None:
+            wholes = [None if bound is None else whole(Fraction(bound) * 10**scale) for bound in bounds]
+            return pa.array(wholes, pa.int64())
+        if any(bound is not None and to_decimal(float(bound)) != bound for bound in bounds):
+            raise Declined("a float cannot hold one of its bounds")
+        return pa.array([None if bound is None else float(bound) for bound in bounds], pa.float64())
+
+
+def mapped(column: Column, function: Callable[[Column], Column]) -> Column:
+    """What a list form gives, asked once for each distinct value where that pays."""
+    try:
+        return lifted(column).mapped(function)
+    except Declined:
+        return function(column)
 
 
 def held(column: Column) -> Column:

@@ -74,6 +74,8 @@ class Lookups:
             for hop, sent, made in zip(layer, keys, calls, strict=True):
                 started = time.perf_counter()
                 found = self._match(hop, batch, sent, list(islice(fetched, len(made.fetches))))
+                if found.table.periods:
+                    sent = sent.with_part(batch[str(hop.step.keys[-1])])
                 reached[hop.id] = self._read(hop, batch, sent, found, reached.get(hop.parent))
                 if self._run.hub.wants(EventType.OPERATOR_SPAN):
                     self._run.hub.emit(
@@ -84,11 +86,16 @@ class Lookups:
         run = self._run
         parts: list[Column] = []
         inferred = []
-        for key in hop.step.keys:
+        source = self._plan.sources[hop.step.target]
+        for key in hop.step.keys[: -1 if source.as_of else None]:
             if isinstance(key, int):
                 assert parent
-                parts.append(parent.found.where_hit(parent.keys.parts[key]))
-                info = parent.found.table.info.get(parent.found.table.source.key[key])
+                origin, name = parent.found.table, parent.found.table.source.key[key]
+                if origin.source.is_loose and name in origin.columns:  # The key as that source spells it.
+                    parts.append(origin.take(name, parent.found.positions))
+                else:
+                    parts.append(parent.found.where_hit(parent.keys.parts[key]))
+                info = origin.info.get(name)
             else:
                 parts.append(self._field(key, batch, parent) if parent else batch[key])
                 info = run.column_info.get(key)
@@ -99,9 +106,9 @@ class Lookups:
             inferred.append(bool(info and info.inferred))
             if not parts[-1].types <= SCALARS and not hop.step.cast:
                 _refuse_collections(hop, batch, parts[-1].to_list())
-        if not parts:  # With `on: []`, every row has the key of the table's one row.
+        if not hop.step.keys:  # With `on: []`, every row has the key of the table's one row.
             parts, inferred = [Column([0]).take([0] * len(batch))], [False]
-        return Outgoing(hop.step, run.job.policy.key_normalization, parts, inferred)
+        return Outgoing(hop.step, run.job.policy.key_normalization, parts, inferred, source.is_loose)
 
     def _field(self, name: str, batch: Batch, at: _Reached) -> Column:
         if name not in at.read:
@@ -147,6 +154,8 @@ class Lookups:
             )
         if chunks and hub.wants(EventType.LOADER_SLIM):
             hub.emit(LoaderSlim(table.source.id, len(table.positions), names, batch.number))
+        if table.periods:
+            return table.periods.find(table, keys, batch, str(hop.step.keys[-1]))
         return keys.find_in(table, table is lookup.table)
 
     def _merged(self, source: Source, keys: Outgoing, chunks: Sequence[LookupTable]) -> LookupTable:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from scalim_cli.engine.lookup.table import Found, LookupTable
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.ir.sources import KeyCast, RelationStep
 from scalim_cli.values.casts import to_tidy_text
-from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text
+from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text, loosened
 from scalim_cli.values.types import NONE
 
 _SPELT_ONE_WAY = NONE | {int, str}
@@ -21,11 +22,27 @@ _LEFT_AS_IT_IS = {"int": int, "auto": int, "str": str}  # By each `lookup_cast`.
 _TO_INT = key_cast(KeyCast("int"))
 
 
+def _loose(part: Column) -> Column:
+    def each(values: Column) -> Column:
+        return Column(list(map(loosened, values.to_list())))
+
+    if not part.is_native:
+        return each(part)
+    from scalim_cli.engine.lookup.native import mapped
+
+    return mapped(part, each)
+
+
 class Outgoing:
     """The keys of one batch. `raw` are their parts as the fields hold them, and `parts` as they are sent."""
 
     def __init__(
-        self, step: RelationStep, normalization: str, raw: Sequence[Column], inferred: Sequence[bool]
+        self,
+        step: RelationStep,
+        normalization: str,
+        raw: Sequence[Column],
+        inferred: Sequence[bool],
+        is_loose: bool = False,
     ) -> None:
         self._step = step
         self._inferred = inferred
@@ -41,6 +58,16 @@ class Outgoing:
             ]
         if self.as_text:
             self.parts = [self._converted(part, to_tidy_text) for part in self.parts]
+        if is_loose:
+            self.parts = [_loose(part) if str in part.types else part for part in self.parts]
+
+    def with_part(self, part: Column) -> Outgoing:
+        """These keys with a last part that is not converted, as the `at` of an `as_of` is."""
+        keys = copy(self)
+        for cached in ("written", "sent", "comparable"):
+            vars(keys).pop(cached, None)
+        keys._raw, keys.parts = [*self._raw, part], [*self.parts, part]
+        return keys
 
     def _converted(self, part: Column, convert: Callable[[Any], Any]) -> Column:
         values = part.to_list()

@@ -57,7 +57,14 @@ class LookupSource:
         """Load the source if it is loaded once, or open its reader. A loader of each batch needs neither."""
         run, source = self._run, self.source
         request = run_request(run, source)
-        if source.prepare:  # Its steps may read variables, so runs do not share it.
+        if source.as_of or source.is_loose:
+            self.table = self._preload(request)
+            self.table = self.table.with_loose_keys() if source.is_loose else self.table
+            if source.as_of:
+                from scalim_cli.engine.lookup.as_of import Periods
+
+                self.table.periods = Periods(self.table, source.as_of)
+        elif source.prepare:  # Its steps may read variables, so runs do not share it.
             self.table = self._preload(request)
         elif source.cache_mode == "preload_forever" and run.services.preload:
             self.table = run.services.preload(source, request, self._preload)

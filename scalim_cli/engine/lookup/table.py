@@ -14,9 +14,11 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.lookup.normalize import indexed, source_fault
 from scalim_cli.errors import shown
 from scalim_cli.ir.sources import RowPath, Source
+from scalim_cli.values.keys import loosened
 from scalim_cli.values.types import NONE, Types, types_of
 
 if TYPE_CHECKING:
+    from scalim_cli.engine.lookup.as_of import Periods
     from scalim_cli.engine.lookup.native import NativeIndex
 
 # For each part of a key, how to convert it before matching.
@@ -68,6 +70,7 @@ class LookupTable:
         else:
             self.native_index = positions
         self.info = info
+        self.periods: Periods | None = None  # What an `as_of` searches.
         self.rows = content if isinstance(content, Column) else None
         self.columns = {} if isinstance(content, Column) else content
         self._indexes: dict[Converters, Index] = {}
@@ -116,6 +119,22 @@ class LookupTable:
         if len(self.source.key) == 1:
             return (types_of(self.positions),)
         return tuple(types_of(map(itemgetter(part), self.positions)) for part in range(len(self.source.key)))
+
+    def with_loose_keys(self) -> LookupTable:
+        """The table for `match: loose`. Keys that become one fall under the rule for repeated keys."""
+        source, width = self.source, len(self.source.key)
+        rule = source.normalize.index.on_conflict if source.normalize and source.normalize.index else "error"
+        texts = width - bool(source.as_of)
+        kept: dict[Any, Any] = {}
+        for key in sorted(self.positions, key=self.positions.__getitem__, reverse=rule == "last"):
+            parts = key if width > 1 else (key,)
+            parts = (*map(loosened, parts[:texts]), *parts[texts:])
+            first = key if None in parts else kept.setdefault(parts if width > 1 else parts[0], key)
+            if first is not key and rule == "error":
+                problem = f"has two keys that `match: loose` takes as one: {shown(first)} and {shown(key)}"
+                raise source_fault(source, problem, "remove one, or spell them alike before an aggregate")
+        positions = {loose: self.positions[key] for loose, key in kept.items()}
+        return LookupTable(source, positions, self.columns if self.rows is None else self.rows, self.info)
 
     def with_columns(self, paths: Sequence[RowPath]) -> LookupTable:
         """The table with columns for these paths into a loader's rows, if the rows are plain dicts."""

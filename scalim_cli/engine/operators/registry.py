@@ -21,7 +21,7 @@ from scalim_cli.engine.operators.scan import ScanOperator
 from scalim_cli.errors import RunError, did_you_mean, listed, near_names
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.plan_node import EVERY, UNREAD, PlanNode, Reshape
-from scalim_cli.planner.nodes import Aggregate, Compute, Limit, Lookup, Rebatch, Scan, Sort
+from scalim_cli.planner.nodes import Aggregate, Compute, Limit, Lookup, Rebatch, Scan, Sort, Window
 from scalim_cli.planner.reshaping import Distinct, Pair, Rollup, Union
 from scalim_cli.planner.sub_plans import columns_for
 from scalim_cli.sources.base import Reader, Request
@@ -43,8 +43,9 @@ OPERATORS: dict[type[PlanNode], Callable[[Any, Any], Operator]] = {
 }
 
 
-# The steps that need the engine. Each is loaded on use, and is told the columns of each of its inputs.
+# Windows, and the steps that need the engine. Each is loaded on use, and is told its inputs' columns.
 _LOADED_ON_USE: dict[type[PlanNode], str] = {
+    Window: "windows:WindowOperator",
     Rollup: "reshaping:RollupOperator",
     Distinct: "reshaping:DistinctOperator",
     Union: "combining:UnionOperator",

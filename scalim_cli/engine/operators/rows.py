@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.operators.scan import main_batches
 from scalim_cli.engine.sort import Sorter, SortRules
 from scalim_cli.guards.value_uses import TruthRule
+from scalim_cli.ir.outputs import Metric
 from scalim_cli.planner.nodes import Aggregate, Limit, Rebatch, Sort
 from scalim_cli.steps.base import Operator
 
@@ -63,24 +67,60 @@ class LimitOperator(Operator):
         return table.slice(0, self._count)
 
 
+def _over_masked(metric: Metric) -> Metric:
+    """A metric with a `where` reads copies of its fields that are blank in the other rows."""
+    if not metric.where:
+        return metric
+    return replace(
+        metric, fields=tuple(f"{name} where {metric.where.text}" for name in metric.fields or ["*"])
+    )
+
+
 class AggregateOperator(Operator):
     """It holds its `groups`, from which an output also takes its totals and the files of a split."""
 
     def __init__(self, run: Run, node: Aggregate) -> None:
         self._run = run
         self._spec = node.spec
-        self.groups = Groups(node.by, node.spec.metrics, node.owner, node.orders)
+        self.groups = Groups(node.by, list(map(_over_masked, node.spec.metrics)), node.owner, node.orders)
+        self._conditions = {
+            item.where: Formula(
+                run, item.where, Subject(item.id, f"the where of {item.id!r} of {node.owner}", item.where.at)
+            )
+            for item in node.spec.metrics
+            if item.where
+        }
+        self._kept: dict[object, Column] = {}  # For each condition, its rows in the last batch.
         self._truths = [
-            (Subject(metric.id, f"{metric.id!r} of {node.owner}", metric.at), TruthRule(*metric.fields))
+            (
+                metric,
+                Subject(metric.id, f"{metric.id!r} of {node.owner}", metric.at),
+                TruthRule(*metric.fields),
+            )
             for metric in node.spec.metrics
             if metric.kind == "count_true" and metric.fields[0] in run.column_info
         ]
 
     def push(self, batch: Batch) -> list[Batch]:
-        for subject, rule in self._truths:
-            self._run.refuse(subject, batch, rule.misuses(batch))
-        self.groups.add(batch)
+        self._kept = {where: formula.test(batch).true_at() for where, formula in self._conditions.items()}
+        for metric, subject, rule in self._truths:
+            rows = self.rows_of(metric, batch)
+            self._run.refuse(subject, rows, rule.misuses(rows))
+        self.groups.add(self._with_masked(batch) if self._kept else batch)
         return []
+
+    def rows_of(self, metric: Metric, batch: Batch) -> Batch:
+        """The rows of the batch that was pushed last which a metric takes."""
+        return batch.take(self._kept[metric.where]) if metric.where else batch
+
+    def _with_masked(self, batch: Batch) -> Batch:
+        masked = batch.select(batch.columns)
+        for metric in (item for item in self._spec.metrics if item.where):
+            kept = self._kept[metric.where]
+            places = kept.inverted(len(batch))
+            columns = [batch[name].take(kept).take(places) for name in metric.fields] or [places]
+            masked.columns.update(zip(_over_masked(metric).fields, columns, strict=True))
+        return masked
 
     def summary(self, chosen: list[int] | None = None) -> Summary:
         """The table of all the groups, or of those of one file."""

@@ -75,7 +75,7 @@ class Branch(ABC):
             *(watch.grain for watch in self._watches),
             *(grain for item in self._metrics for grain in item.once),
         ]
-        hops = sorted({hop for grain in grains for hop in grain})
+        hops = sorted(source_of if output.windows else {hop for grain in grains for hop in grain})
         self.fields = [*output_fields(run.job.demand, output), *hops]
         self._highlights = [
             (item, Formula(run, item.when, Subject.of_output(output, "highlight", item.when.at)))
@@ -278,7 +278,7 @@ class AggregateBranch(Branch):
         self._aggregator.push(batch)
         self._assign_parts()
         for watch in self._watches:
-            watch.see(batch)
+            watch.see(self._aggregator.rows_of(watch.metric, batch))
 
     def gathered(self) -> Gathered:
         named = self._captions.kept, self._captions.offered

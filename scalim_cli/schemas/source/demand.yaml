@@ -139,6 +139,16 @@ definitions:
         additionalProperties: {$ref: lookup_field}
         items: {$ref: text}
         description: Field id -> a value of the matched row, or a list of columns.
+      as_of:
+        type: object
+        required: [at, from]
+        description: Takes the row with the greatest `from` that is not above `at`, among those that match `on`.
+        properties:
+          at: {$ref: text, description: "A field that holds a date, a time or a number."}
+          from: {$ref: text, description: The column with the first value that a row covers.}
+          until: {$ref: text, description: The column with the last value that a row covers. A blank has no end.}
+          within: {type: number, minimum: 0, description: "The most that `at` may exceed `from` by, in days for dates."}
+      match: {enum: [exact, loose], default: exact, description: "`loose` matches text keys without regard to case and spacing."}
       lookup_cast: {$ref: lookup_cast, description: Converts the keys sent to this source. One that cannot be converted is a miss.}
       normalize: {$ref: normalize, description: Reshapes what the loader returns.}
       cache_mode: {enum: [none, preload_forever], default: none, description: "`preload_forever` calls the loader once per run, not per batch."}
@@ -439,6 +449,7 @@ definitions:
       write: {$ref: write, description: Header options.}
       where: {$ref: text, description: Keeps the rows for which this expression holds. It applies before grouping.}
       aggregate: {$ref: aggregate, description: Writes one row per group.}
+      windows: {type: object, additionalProperties: {$ref: row_window}, description: "On a detail output: id -> a column that looks back over the rows, in the output's order."}
       having: {$ref: text, description: Keeps the groups for which this expression holds.}
       order_by: {type: array, items: {type: string}, description: "Fields to sort by, shown or not. `-` in front means descending."}
       limit: {type: integer, minimum: 0, description: "Keeps this many rows, after sorting."}
@@ -532,6 +543,7 @@ definitions:
       total:
         enum: [sum, recalculate, none]
         description: "In totals and pivot margins: the sum of its cells, its formula applied to the totals, or nothing."
+      where: {$ref: text, description: "On a metric, takes only the rows for which this expression holds."}
       count:
         type: [object, string]
         description: "The number of rows, or of those where `field` is not empty."
@@ -553,6 +565,15 @@ definitions:
           fields: {$ref: some_field_names, description: "Several fields, counted as one value."}
       sum: {$ref: summed, description: "The exact sum. Like any metric of one field, it may be written `sum: EXPRESSION`."}
       avg: {$ref: summed, description: The mean of the values that are not empty.}
+      median: {$ref: summed, description: "The middle value, or the mean of the two in the middle."}
+      percentile:
+        type: object
+        required: [field, at]
+        description: The value that a share of the others lie below, interpolated.
+        properties:
+          field: *row_field
+          at: {type: number, minimum: 0, maximum: 1, description: "The share, such as 0.9."}
+          counted: *counted
       min: {$ref: metric, description: The least value.}
       max: {$ref: metric, description: The greatest value.}
       row_number: {$ref: rank, description: "A place with no ties: 1 2 3 4."}
@@ -581,6 +602,35 @@ definitions:
           <<: *window
           offset: {type: integer, minimum: 1, default: 1, description: "How many groups back or, over months, how many periods."}
           every: {enum: [month, quarter, year, group], description: "The length of one step back. `group` counts groups, whatever their periods."}
+
+  row_window:
+    type: object
+    properties:
+      name: {type: string, description: The header.}
+      format: {type: string, description: An Excel number format. By default that of its field.}
+      width: {type: number, exclusiveMinimum: 0, maximum: 255, description: The column's width in a sheet.}
+      running_sum:
+        type: [object, string]
+        required: [field]
+        description: The sum of a field up to and including this row.
+        x-hints: &row_order
+          order_by: these windows follow the output's own order, so put order_by on the output
+        properties: &over_rows
+          field: *row_field
+          partition_by: &row_partition {$ref: text_or_texts, description: Fields for each of whose values it starts again.}
+      row_number:
+        type: object
+        description: Counts the rows from 1.
+        x-hints: *row_order
+        properties: {partition_by: *row_partition}
+      lag:
+        type: [object, string]
+        required: [field]
+        description: A field's value in an earlier row.
+        x-hints: *row_order
+        properties:
+          <<: *over_rows
+          offset: {type: integer, minimum: 1, default: 1, description: How many rows back.}
 
   metric:
     type: [object, string]
