@@ -121,7 +121,7 @@ def test_once_fails_where_it_cannot_hold(tmp_path, size, billed, derived, messag
     [
         ("compute: qty, counted: once", "sum: {field: x}", "uses no lookup field"),
         ("", "sum: {field: qty, counted: once}", "uses no lookup field"),
-        ("", "count: {}, counted: once", "only a sum or an avg"),
+        ("", "count: {}, counted: once", "a count cannot say how it counts"),
     ],
 )
 def test_a_pointless_declaration_is_refused(tmp_path, derived, metric, message):

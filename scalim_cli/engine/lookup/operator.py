@@ -146,7 +146,7 @@ class Lookups:
         table = lookup.table or self._merged(lookup.source, keys, chunks)
         names = [item.id for item in hop.fields]
         if lookup.table and hub.wants(EventType.LOADER_CALL) and hub.shows_batches():
-            count = len(keys.distinct())
+            count = len(keys.distinct()) if keys.parts else 0
             hub.emit(
                 LoaderCall(
                     table.source.id, {}, None, 0.0, batch.number, "hit", "preload_forever", count, 0, names
