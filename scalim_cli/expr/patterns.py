@@ -11,6 +11,8 @@ from scalim_cli.expr.limits import check_size
 from scalim_cli.expr.report_functions import as_text
 
 _ESCAPE = re.compile(r"\\([0-9\\])")
+# What Python makes of \1 and \b in quotes with no `r` before them, put back as it was typed.
+_AS_TYPED = {code: f"\\{code}" for code in range(1, 7)} | {ord("\b"): r"\b"}
 _WILDCARDS = {"%": ".*", "_": "."}
 
 
@@ -21,7 +23,7 @@ def _compiled(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(pattern, options)
+        return re2.compile(pattern.translate(_AS_TYPED), options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
         raise ValueError(
@@ -53,7 +55,7 @@ def extract(text: Any, pattern: Any) -> str | None:
 def replace(text: Any, pattern: Any, new: Any) -> str:
     r"""Every match replaced. In `new`, `\1` is the first group and `\\` a backslash."""
     regex, text = _compiled(as_text(pattern)), as_text(text)
-    parts: list[Any] = _ESCAPE.split(as_text(new))
+    parts: list[Any] = _ESCAPE.split(as_text(new).translate(_AS_TYPED))
     parts[1::2] = [part if part == "\\" else int(part) for part in parts[1::2]]
     if (most := max((part for part in parts if isinstance(part, int)), default=0)) > regex.groups:
         raise ValueError(f"{shown(pattern)} has no group {most}")

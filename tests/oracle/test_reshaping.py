@@ -34,7 +34,50 @@ def rollup(keys):
     return {"main_source": "a.csv", "sources": {"r": lookup}}, "i s c top", sql + " group by a.i order by a.i"
 
 
+def as_of(keys, within=None):
+    firsts = [{"where": "k is not None and m1 is not None"}, {"distinct": {"by": [*keys, "m1"]}}]
+    limits = {"at": "m2", "from": "m1"} | ({} if within is None else {"within": within})
+    lookup = {"path": "b.csv", "prepare": firsts, "on": keys, "as_of": limits, "fields": ["other"]}
+    table = f"select distinct on ({', '.join([*keys, 'm1'])}) * from b where k is not null and m1 is not null"
+    on = " and ".join([*(f"a.{key} = r.{key}" for key in keys), "a.m2 >= r.m1"])
+    found = "other" if within is None else f"if(a.m2 - r.m1 <= {within}, other, null)"
+    sql = f"select a.i, {found} from a asof left join ({table} order by i) r on {on} order by a.i"
+    return {"main_source": "a.csv", "sources": {"r": lookup}}, "i other", sql
+
+
+WINDOWS = {
+    "sum": {"running_sum": {"field": "m1", "partition_by": ["k"]}},
+    "n": {"row_number": {"partition_by": ["k", "g"]}},
+    "before": {"lag": {"field": "m2", "offset": 2}},
+}
+FIGURES = {
+    "mid": {"median": "m1"},
+    "high": {"percentile": {"field": "m1", "at": 0.75}, "where": "g == 1"},
+    "s": {"sum": "m1 * 2", "where": "m2 > 0"},
+    "n": {"count": {}, "where": "m2 > 0"},
+    "d": {"count_distinct": {"fields": ["g", "m1"]}, "where": "m2 > 0"},
+    "low": {"min": "m1", "where": "g == 2"},
+}
+
 JOBS = {
+    "as of": as_of(["k"]),
+    "as of, within": as_of(["k"], 20.3),
+    "bands": as_of([]),
+    "windows": (
+        {"main_source": "a.csv", "outputs": {"where": "i != 3", "order_by": ["-i"], "windows": WINDOWS}},
+        "i sum n before",
+        "select i, coalesce(sum(m1) over (partition by k order by i desc), 0), "
+        "row_number() over (partition by k, g order by i desc), lag(m2, 2) over (order by i desc) "
+        "from a where i != 3 order by i desc",
+    ),
+    "medians and conditions": (
+        prepared({"where": "m1 is not None"}, {"aggregate": {"group_by": ["k"], "fields": FIGURES}}),
+        "k mid high s n d low",
+        "select k, median(m1::double), quantile_cont(m1::double, 0.75) filter (g = 1), "
+        "coalesce(sum(m1 * 2) filter (m2 > 0), 0), count(*) filter (m2 > 0), "
+        "count(distinct (g, m1)) filter (m2 > 0 and g is not null), min(m1) filter (g = 2) "
+        "from a where m1 is not null group by k order by k nulls first",
+    ),
     "aggregate": (
         prepared({"aggregate": {"group_by": ["k"], "fields": {"s": {"sum": "m1"}, "low": {"min": "m2"}}}}),
         "k s low",
@@ -103,9 +146,8 @@ def test_reshaped_rows_are_duckdbs(database, job, a, b, batch_size, spills, nati
             types = "['int', 'text', 'int', 'decimal(9,2)', 'decimal(9,2)']"
             read = f"read_csv('{folder}/{name}.csv', header=true, delim=',', types={types})"
             database.execute(f"create or replace table {name} as from {read}")
-        scalim_cli.run(
-            {**demand, "outputs": [{"to": "r.csv", "fields": fields.split()}]}, batch_size=batch_size
-        )
+        output = {"to": "r.csv", "fields": fields.split(), **demand.get("outputs", {})}
+        scalim_cli.run({**demand, "outputs": [output]}, batch_size=batch_size)
         with Path("r.csv").open(newline="") as file:
             found = list(csv.reader(file))[1:]
     assert list(map(cells, found)) == list(map(cells, database.execute(sql).fetchall()))
