@@ -19,7 +19,7 @@ _TRANSLATIONS = [
         (r"(?i)\bis\s+(not\s+)?null\b", "write `is None` or `is not None`"),
         (r"(?i)\bcase\b|(?<![\w)\]]\s)\bi?if\s*\(", "write `a if condition else b`"),
         (r"(?i)\bbetween\b", "write `low <= x <= high`"),
-        (r"(?i)\bi?like\b(?!\()", "write like(text, 'a%'), or `'part' in text`"),
+        (r"(?i)\bi?like\b(?!\()", "write like(text, 'a%'), `'part' in text` or startswith()"),
         (r"\b(AND|OR|NOT|IN|And|Or|Not)\b|&&|\|\|", "write `and`, `or`, `not` and `in`, in lower case"),
         (r"<>", "write != for `is not equal to`"),
         (r"(?<![=!<>:])=(?!=)", "write == to compare; the expression itself starts with no ="),

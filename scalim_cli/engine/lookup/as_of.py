@@ -21,6 +21,7 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.sources import AsOf
 from scalim_cli.values.casts import read_iso, to_decimal
 from scalim_cli.values.order import is_blank
+from scalim_cli.values.periods import DAY
 from scalim_cli.values.quotients import Quotient
 from scalim_cli.values.rows import ABSENT, read_path
 from scalim_cli.values.types import NONE
@@ -28,7 +29,7 @@ from scalim_cli.values.types import NONE
 if TYPE_CHECKING:
     from scalim_cli.engine.lookup.native import NativePeriods
 
-DAY = 86_400 * 10**6  # Dates and times are compared as microseconds since 1970.
+# Dates and times are compared as microseconds since 1970.
 _EPOCH, _TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
 _NUMBER, _DATE, _INSTANT = "a number", "a date", "a time with a zone"
 _NATIVE_KINDS = {int: _NUMBER, float: _NUMBER, Decimal: _NUMBER, date: _DATE, datetime: _DATE}
@@ -175,7 +176,7 @@ class Periods:
         ):
             from scalim_cli.engine.lookup.native import NativePeriods
 
-            self._native = self._native or NativePeriods(self)
+            self._native = self._native or NativePeriods(self.series, self.starts, self.ends, self.rows)
             positions = self._native.find(self._source.id, series, at)
         if positions is None:
             positions = self._search([0] * len(at) if series is None else series.to_list(), batch, field)

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import all_present, has_neighbours_alike, lifted, numbered, units
-from scalim_cli.engine.lookup.as_of import DAY, Periods
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.ir.sources import IndexByKey, Source
 from scalim_cli.values.casts import to_decimal
+from scalim_cli.values.periods import DAY
 
 HASHED_KEYS = 8000  # Hashing so few keys for each chunk is quicker than searching among them.
 _SLOTS_PER_KEY = 4  # Whole numbers that lie this close together are looked up by their place in an array.
@@ -132,16 +132,16 @@ def find(source: str, index: NativeIndex, parts: Sequence[Column]) -> tuple[Colu
 class NativePeriods:
     """The search of an `as_of`. A period is found by one number, made of its series and its start's rank."""
 
-    def __init__(self, periods: Periods) -> None:
-        self._starts, self._ends = sorted(set(periods.starts)), periods.ends
+    def __init__(self, series: list[int], starts: list[Any], ends: list[Any], rows: list[int]) -> None:
+        self._starts, self._ends = sorted(set(starts)), ends
         rank = {start: number for number, start in enumerate(self._starts, 1)}
         self._width = len(rank) + 1
-        pairs = zip(periods.series, periods.starts, strict=True)
-        self._codes = pa.array([series * self._width + rank[start] for series, start in pairs], pa.int64())
+        pairs = zip(series, starts, strict=True)
+        self._codes = pa.array([number * self._width + rank[start] for number, start in pairs], pa.int64())
         # A search gives the place after a period, so these have one entry more, in front.
-        self._series = pa.array([None, *periods.series], pa.int64())
-        self._rows = pa.array([None, *periods.rows], pa.int64())
-        self._has_ends = any(end is not None for end in periods.ends)
+        self._series = pa.array([None, *series], pa.int64())
+        self._rows = pa.array([None, *rows], pa.int64())
+        self._has_ends = any(end is not None for end in ends)
         self._bounds: dict[int | None, tuple[pa.Array, pa.Array]] = {}
 
     def find(self, source: str, series: Column | None, at: Column) -> Column | None:

@@ -155,7 +155,8 @@ class Lookups:
         if chunks and hub.wants(EventType.LOADER_SLIM):
             hub.emit(LoaderSlim(table.source.id, len(table.positions), names, batch.number))
         if table.periods:
-            return table.periods.find(table, keys, batch, str(hop.step.keys[-1]))
+            found: Found = table.periods.find(table, keys, batch, str(hop.step.keys[-1]))
+            return found
         return keys.find_in(table, table is lookup.table)
 
     def _merged(self, source: Source, keys: Outgoing, chunks: Sequence[LookupTable]) -> LookupTable:

@@ -18,7 +18,6 @@ from scalim_cli.values.keys import loosened
 from scalim_cli.values.types import NONE, Types, types_of
 
 if TYPE_CHECKING:
-    from scalim_cli.engine.lookup.as_of import Periods
     from scalim_cli.engine.lookup.native import NativeIndex
 
 # For each part of a key, how to convert it before matching.
@@ -70,7 +69,7 @@ class LookupTable:
         else:
             self.native_index = positions
         self.info = info
-        self.periods: Periods | None = None  # What an `as_of` searches.
+        self.periods: Any = None  # For an `as_of`, the `Periods` that are built on this table.
         self.rows = content if isinstance(content, Column) else None
         self.columns = {} if isinstance(content, Column) else content
         self._indexes: dict[Converters, Index] = {}

@@ -13,8 +13,8 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import explaining, refuse_collections
 from scalim_cli.engine.aggregate.metrics import EXACT, Amounts, Once, refuse_lost_numbers
+from scalim_cli.engine.aggregate.order import GroupOrder
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.report.gathering import GroupOrder
 from scalim_cli.engine.sort import Sorter
 from scalim_cli.guards.double_counting import DoubleCountWatch, lookup_rows
 from scalim_cli.ir import outputs

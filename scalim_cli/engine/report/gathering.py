@@ -1,41 +1,12 @@
-"""Brings each group's rows together, and sums detail rows as they then go by."""
+"""Sums detail rows as they go by, once each group's rows are together."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import POSITIONS, Column
-from scalim_cli.engine.aggregate.groups import Groups, refuse_collections
-from scalim_cli.engine.context import Subject
-from scalim_cli.engine.sort import SortRules
+from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.ir.outputs import Metric
-from scalim_cli.ir.sources import SortKey
-from scalim_cli.values.order import Orders, group_order, in_group_order, listed_order, sort_positions
-
-
-class GroupOrder(SortRules):
-    """Sorts rows as their groups go: None comes first, and values of any types may mix."""
-
-    def __init__(self, by: Sequence[str], subject: Subject, orders: Orders) -> None:
-        super().__init__([SortKey(field) for field in by], subject, orders)
-        self._owner = subject.label
-        self._listed = {field: orders.get(field, ()) for field in by}
-        self._sort_keys = [listed_order(self._listed[field], group_order) for field in by]
-
-    def check(self, batch: Batch) -> None:
-        refuse_collections(self._owner, list(self._listed), batch)
-
-    def order(self, batch: Batch) -> Column:
-        keys = [(in_group_order(batch[name].to_list(), order), False) for name, order in self._listed.items()]
-        return Column(sort_positions(range(len(batch)), keys), POSITIONS)
-
-    def compare(self, left: Sequence[Any], right: Sequence[Any]) -> int:
-        a, b = (
-            [key(value) for key, value in zip(self._sort_keys, row, strict=True)] for row in (left, right)
-        )
-        return (a > b) - (a < b)
 
 
 class RunningSubtotals:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import Groups
+from scalim_cli.engine.aggregate.order import GroupOrder
 from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.formula import Formula
@@ -19,7 +20,7 @@ from scalim_cli.engine.operators.rows import AggregateOperator
 from scalim_cli.engine.parts import Parts, SheetParts
 from scalim_cli.engine.report.captions import Captions, Found, caption_text
 from scalim_cli.engine.report.checks import FailedCheck, OutputChecker
-from scalim_cli.engine.report.gathering import GroupOrder, RunningSubtotals
+from scalim_cli.engine.report.gathering import RunningSubtotals
 from scalim_cli.engine.report.pivot import PivotTable
 from scalim_cli.engine.report.statement import LinePlaces, Statement
 from scalim_cli.engine.sort import Sorter
