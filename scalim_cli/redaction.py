@@ -30,6 +30,13 @@ _KEY = (
 )
 # Up to the last @, as a password may hold an unescaped one.
 _IN_URL = re.compile(r"(://[^\s:/]{0,200}:)(.{1,500})(?=@)")
+_SIGNED = (
+    re.compile(  # A web URL's whole query, if any of it may sign the request; or a login that is a token.
+        r"""(?i)(https?://(?=[^\s/?@:'"]{1,500}@)"""
+        r"""|https?://[^\s?'"]{1,2000}\?(?=[^\s'"]{0,4000}(?:sig|signature|key|auth|jwt|hmac)=))"""
+        r"""((?<=\?)[^\s'"]+|[^@]+)"""
+    )
+)
 _ASSIGNED = re.compile(rf"({_NAME}=)(?!=)('[^']*'|\"[^\"]*\"|\{{[^}}]*\}}|[^\s&;'\"]+)", re.IGNORECASE)
 _YAML_KEY = rf"{_KEY}['\"]?[ \t]*:(?![ \t]*(?:true|false)[ \t]*(?:[,}}\n]|$))"
 _FLOW_VALUE = r"""'(?:[^'\n]|'')*'|"(?:[^"\\\n]|\\.)*"|[^\s{][^,}\n]*"""
@@ -118,9 +125,9 @@ def mask_hidden(text: str) -> str:
     return _any_of(_hidden).sub(MASK, text) if _hidden else text
 
 
-def mask_passwords(text: str) -> str:
-    """Text without the passwords of its URLs and connection strings."""
-    for pattern in (_IN_URL, _ASSIGNED):
+def mask_passwords(text: str, *, signatures: bool = True) -> str:
+    """Text without the passwords of its URLs and connection strings, and the signatures of its URLs."""
+    for pattern in (_IN_URL, _ASSIGNED, *[_SIGNED] * signatures):
         text = pattern.sub(rf"\1{MASK}", text)
     return text
 
@@ -131,7 +138,7 @@ def mask_source(text: str, file: str = "") -> str:
         return re.sub(_ANY_VALUE, _star_last_group, text)
     if re.search(_SIGN_OF_A_SECRET, text):
         text = re.sub(_VARIABLES, lambda block: re.sub(_DEFAULT, _star_last_group, block.group()), text)
-    for pattern in (_IN_URL, _ASSIGNED, re.compile(_IN_YAML)):
+    for pattern in (_IN_URL, _ASSIGNED, _SIGNED, re.compile(_IN_YAML)):
         text = pattern.sub(_star_last_group, text)
     return _any_of(_hidden).sub(_star_last_group, text) if _hidden else text
 

@@ -31,7 +31,27 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("quick"), max_examples=2000)
 
 
+def keep_clients_on_loopback():
+    """No test may reach a real store, or use the keys of whoever runs it. Nothing listens on port 9."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_ENDPOINT_URL="http://127.0.0.1:9",
+        AWS_ACCESS_KEY_ID="made-up-key-id",
+        AWS_SECRET_ACCESS_KEY="made-up-secret-key",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        AWS_MAX_ATTEMPTS="1",
+        no_proxy=",".join(
+            filter(None, ["127.0.0.1", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))])
+        ),
+    )
+
+
 def pytest_configure(config):
+    keep_clients_on_loopback()
     settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
     # A background job, or one under nohup, starts with signals ignored, and the commands would inherit that.
     for number in (signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):

@@ -78,6 +78,10 @@ class StreamKind(SourceKind):
     def open(self, request: Request) -> Reader:
         part = _requested_part(request, self.policy)
         setting = link_stream(part, self.policy, self.builtins, request.notices)
+        if request.trail:
+            path = _stream_file(request)
+            request.trail.note_file(short_path(path), path, None)
+            setting.trails = {step.id: request.trail for step in part.steps}
         return StreamReader(setting, request, self.policy.batch_size)
 
     def input_files(self, request: Request) -> list[Path]:

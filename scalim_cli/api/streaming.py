@@ -16,13 +16,14 @@ from scalim_cli.dsl.stream import compile_stream
 from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.engine.job import refuse_unknown_ids
 from scalim_cli.errors import ConfigError
-from scalim_cli.events import Component, Hub
+from scalim_cli.events import Component, EventType, Hub
 from scalim_cli.events.hub import new_id
 from scalim_cli.ir.stream import Stream
 from scalim_cli.link import Builtins
 from scalim_cli.planner.variables import refuse_unknown_variables, variables_known
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.publish.paths import STANDARD_OUTPUT, path_text
+from scalim_cli.sources.trail import Trail
 from scalim_cli.stream import runner
 from scalim_cli.stream.driver import Options
 from scalim_cli.stream.runner import StreamResult
@@ -72,6 +73,8 @@ class StreamRun:
         refuse_unknown_variables(policy.init_vars, variables_known(stream))
         self._hub = Hub(components, new_id("run"))
         self._setting = link_stream(stream, policy, self._builtins, self._hub.notices)
+        if self._hub.wants(EventType.INPUT_SUMMARY):
+            self._setting.trails = {step.id: Trail() for step in stream.steps if step.kind == "source"}
 
     @property
     def uses_standard_output(self) -> bool:

@@ -30,6 +30,7 @@ from scalim_cli.engine.pipeline import Workload
 from scalim_cli.engine.report.outputs import AggregateBranch, Branch
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType
+from scalim_cli.stores import ObjectPath
 
 _IN_FLIGHT_PER_WORKER = 2
 _PARTITION_SECONDS = 0.3  # Long enough to dwarf Dask's overhead, short enough to keep workers evenly busy.
@@ -91,6 +92,9 @@ class ClusterWork:
         """The files or row groups that workers can read, if there are enough and none would flood us."""
         trunk = self._load.trunk
         readers = trunk.scan.reader.parts() if trunk.scan.reader and not trunk.pulled else ()
+        run = self._load.run
+        if readers and ObjectPath in map(type, files_read(run.job, run.scope, [run.job.demand.main])):
+            return []  # Only this machine has the fetched copies.
         counts = [part.row_count or 0 for part in readers]
         if (
             len(readers) < max(2, self._cluster.workers)

@@ -27,7 +27,8 @@ from scalim_cli.policy import (
     StagingPolicy,
     WaitPolicy,
 )
-from scalim_cli.publish.paths import Mistake, path_mistake, template_mistake
+from scalim_cli.publish.paths import Mistake, destination_mistake, path_mistake, template_mistake
+from scalim_cli.stores import scheme_of
 
 T = TypeVar("T")
 Settings = dict[str, Any]
@@ -125,7 +126,7 @@ def _settle_run_options(part: Node, folder: Path, faults: Faults) -> None:
     for kind in ("files", "books"):
         for resource in resources.entries(kind).values() if resources else ():
             if resource.option("path") != "-":
-                _settle_target(resource.get("path"), folder, faults)
+                _settle_target(resource.get("path"), folder, faults, destination_mistake)
             if resource.option("encoding"):
                 faults.attempt(check_encoding, resource["encoding"])
 
@@ -137,8 +138,9 @@ def _settle_target(
     if node and isinstance(path := node.content, str):
         if mistake := judge(path):
             faults.add(node.fault(*mistake, code="bad_path"))
-        _make_absolute(node, folder)
-        node.content += "/" * path.endswith("/")
+        if not scheme_of(path):
+            _make_absolute(node, folder)
+            node.content += "/" * path.endswith("/")
 
 
 def _make_absolute(node: Node | None, folder: Path) -> None:

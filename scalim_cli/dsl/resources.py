@@ -16,6 +16,7 @@ from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource, ResourceId, Theme
 from scalim_cli.publish.paths import filename_mistake, resource_path_mistake
+from scalim_cli.stores import scheme_of
 
 KINDS: tuple[Literal["file", "book"], ...] = ("file", "book")
 
@@ -147,7 +148,12 @@ def fixed_path(resource: Resource) -> str | None:
     path = os.path.expanduser(resource.path)
     if not _names_the_file(resource):
         path = os.path.join(path, FORMATS[resource.format].with_suffix(resource.filename or resource.id.name))
-    return os.path.join(resource.folder, path)
+    return path if scheme_of(path) else os.path.join(resource.folder, path)
+
+
+def whole_path(folder: str, path: str) -> str:
+    """The absolute path, or the URL."""
+    return path if scheme_of(path) else os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
 
 
 class PathIds:
@@ -159,13 +165,13 @@ class PathIds:
     def __init__(self, folder: str, declared: Iterable[Resource] = ()) -> None:
         self.folder = folder
         self.declared = tuple(declared)
-        self._ids = {os.path.abspath(path): item.id for item in self.declared if (path := fixed_path(item))}
+        self._ids = {whole_path("", path): item.id for item in self.declared if (path := fixed_path(item))}
 
     def declared_id(self, path: str) -> ResourceId | None:
-        return self._ids.get(os.path.abspath(path))
+        return self._ids.get(whole_path("", path))
 
     def own_id(self, path: str) -> str:
-        return os.path.abspath(path).removeprefix(os.path.join(self.folder, ""))
+        return whole_path("", path).removeprefix(os.path.join(self.folder, ""))
 
 
 def overridden_ids(overrides: Mapping[str, Any]) -> list[ResourceId]:

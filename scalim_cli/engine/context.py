@@ -24,6 +24,7 @@ from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
 from scalim_cli.policy import GuardMode
 from scalim_cli.sources.base import Reader, Request, Snapshots
+from scalim_cli.sources.trail import Trail
 
 
 class Preload(Protocol):
@@ -81,6 +82,7 @@ class Run:
     scratch: Callable[[], Path] = _no_scratch
     parts: dict[str, Parts] = field(default_factory=dict)  # By output.
     sub_plans: dict[str, Callable[[], Reader]] = field(default_factory=dict)  # What opens each, by source.
+    trails: dict[str, Trail] = field(default_factory=dict)  # By source.
     lineage: Lineage = field(init=False)
 
     def __post_init__(self) -> None:
@@ -89,6 +91,13 @@ class Run:
     @property
     def native(self) -> Native | None:
         return native_path(self.job.policy.engine)
+
+    @property
+    def is_audited(self) -> bool:
+        return bool(self.job.policy.meta_sheet) or self.hub.wants(EventType.INPUT_SUMMARY)
+
+    def trail(self, source_id: str) -> Trail:
+        return self.trails.setdefault(source_id, Trail())
 
     def open_reader(self, source: Source, request: Request) -> Reader:
         return (self.services.open_reader or self.job.open_reader)(source, request)

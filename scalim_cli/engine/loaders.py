@@ -26,7 +26,7 @@ from scalim_cli.sources.registry import SourceKind
 
 T = TypeVar("T")
 
-_PASSING_CODES = ("database_down", "database_busy")
+_PASSING_CODES = ("database_down", "database_busy", "store_down")
 
 
 class RetryContext(NamedTuple):
@@ -83,7 +83,12 @@ def run_request(run: Run, source: Source) -> Request:
     """`request_for`, with what the sources of a run share."""
     request = request_for(run.job, source, run.scope)
     return replace(
-        request, notices=run.hub.notices, snapshots=run.snapshots, native=run.native, scratch=run.scratch
+        request,
+        notices=run.hub.notices,
+        snapshots=run.snapshots,
+        native=run.native,
+        scratch=run.scratch,
+        trail=run.trail(source.id) if run.is_audited else None,
     )
 
 

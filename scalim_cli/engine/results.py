@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scalim_cli import __version__
+from scalim_cli.engine.audit import input_rows, main_rows_read
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import Job
 from scalim_cli.engine.runner import Outcome
@@ -46,7 +47,8 @@ def conclude(run: Run, outcome: Outcome, outputs: Sequence[OutputResult]) -> Run
     """Send the run's last events. This comes before publishing, so that a hook can still stop that."""
     hub = run.hub
     duration = time.perf_counter() - outcome.started
-    warnings = announce_end(hub, outputs, outcome.total_batches, outcome.total_rows, duration)
+    read = main_rows_read(run, outcome.total_rows)
+    warnings = announce_end(hub, outputs, outcome.total_batches, outcome.total_rows, duration, read)
     return RunResult(
         hub.run_id,
         outcome.total_rows,
@@ -106,3 +108,4 @@ def meta_rows(
     for step in outcome.relations:
         misses[step.relation] = misses.get(step.relation, 0) + step.misses
     yield from ((f"relation.{name}.misses", count) for name, count in misses.items())
+    yield from input_rows(outcome.inputs)

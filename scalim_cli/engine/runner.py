@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from math import ceil
 from typing import NamedTuple
 
+from scalim_cli.engine.audit import inputs_of
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.operators.columns import Stage
 from scalim_cli.engine.pipeline import LocalWork, StartWork, Trunk, Workload
@@ -20,6 +21,7 @@ from scalim_cli.events import EventType
 from scalim_cli.events.payloads import (
     BatchEnd,
     BatchStart,
+    InputSummary,
     OperatorSpan,
     PipelineStart,
     PreUseBatchSize,
@@ -44,6 +46,7 @@ class Outcome(NamedTuple):
     batch_size: int | None
     output_rows: Mapping[str, int]
     relations: Sequence[RelationSummary]
+    inputs: Sequence[InputSummary]  # Empty unless the run is audited.
 
 
 def execute(
@@ -129,9 +132,12 @@ def _execute(
     checks.judge(run, failures + checks.relation_failures(run, lookups.misses, rows))
     _report_stages(run, 0, {"write": time.perf_counter() - reading})
     relations = [lookups.misses[hop.id].summary(hop) for hop in plan.hops]
-    return Outcome(
-        started, rows, batches, size, {branch.output.name: branch.rows for branch in branches}, relations
-    )
+    on_workers = [name for name, item in lookups.sources.items() if run.job.policy.cluster and not item.table]
+    inputs = list(inputs_of(run, rows, relations, on_workers)) if run.is_audited else []
+    for item in inputs:
+        hub.emit(item)
+    written = {branch.output.name: branch.rows for branch in branches}
+    return Outcome(started, rows, batches, size, written, relations, inputs)
 
 
 def _batch_size(run: Run) -> int | None:

@@ -22,6 +22,7 @@ class EventType(Enum):
     LOADER_RETRY = "loader_retry"
     RELATION_LOOKUP = "relation_lookup"
     RELATION_SUMMARY = "relation_summary"
+    INPUT_SUMMARY = "input_summary"
     FIELD_COMPUTE = "field_compute"
     ROW_WRITE = "row_write"
     COLUMN_WRITE = "column_write"

@@ -24,7 +24,7 @@ _OF_BATCHES = (
 class Component:
     """Gets events, one at a time. Subclass Observer or Hook."""
 
-    event_types: Collection[EventType] | None = None  # None subscribes to all.
+    event_types: Collection[EventType] | None = None  # None subscribes to all but INPUT_SUMMARY.
     accepts_unknown_types = False
     sees_batches = True  # False if it only adds up, so that its batches may be larger than `batch_size`.
 
@@ -58,7 +58,8 @@ def subscriptions(component: Component) -> frozenset[EventType]:
     name = type(component).__name__
     if not isinstance(component, Observer | Hook):
         raise ConfigError(f"the component {name} is neither an Observer nor a Hook", hint="subclass one")
-    wanted = frozenset(EventType if component.event_types is None else component.event_types)
+    usual = set(EventType) - {EventType.INPUT_SUMMARY}  # For which every input file is hashed.
+    wanted = frozenset(usual if component.event_types is None else component.event_types)
     if not all(isinstance(event_type, EventType) for event_type in wanted):
         raise ConfigError(
             f"{name}.event_types must hold members of EventType, not text",

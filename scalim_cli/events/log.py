@@ -22,7 +22,7 @@ _START = b'{"event_type"'
 class EventLog(Observer):
     """Writes every event but those sent per row. Each line is flushed, so the file can be followed."""
 
-    event_types = frozenset(EventType) - _PER_ROW
+    event_types = frozenset(EventType) - _PER_ROW - {EventType.INPUT_SUMMARY}
 
     def __init__(self, path: str | Path) -> None:
         path = Path(path)

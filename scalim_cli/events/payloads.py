@@ -40,6 +40,7 @@ class PipelineEnd(NamedTuple):
     total_batches: int
     total_duration: float
     total_rows: int
+    rows_read: int  # Before the main source's `prepare`.
 
 
 class BatchStart(NamedTuple):
@@ -112,6 +113,18 @@ class RelationSummary(NamedTuple):
     def warn_of_misses(self, notices: Notices, subject: str) -> None:
         if self.misses:
             notices.add(Notice(self.misses_text, subject, self.misses_text, source_id=self.target_source))
+
+
+class InputSummary(NamedTuple):
+    """One source over the whole run. A count is None where it does not apply, or was not taken."""
+
+    source: str
+    loader: str
+    files: Sequence[Mapping[str, Any]]  # `path`, `size` and `sha256`.
+    queries: Sequence[Mapping[str, Any]]  # `database`, `text` and `bind`.
+    rows_read: int | None
+    rows_dropped: int | None
+    rows_missed: int | None
 
 
 class FieldCompute(NamedTuple):

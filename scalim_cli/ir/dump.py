@@ -36,6 +36,10 @@ class _Dumper:
     is_secret: Callable[[str], bool]
     secrets: Secrets = field(default_factory=Secrets)
 
+    def _masked(self, text: str) -> str:
+        # A checkpoint has its own `is_secret`, and those that are saved rely on the masking never changing.
+        return mask_passwords(text, signatures=self.is_secret is is_secret_key)
+
     def dump(self, node: object, secret: bool = False) -> Any:
         if isinstance(node, Directive):
             return {f"${node.kind}": node.option}
@@ -43,7 +47,7 @@ class _Dumper:
             return node.text
         if isinstance(node, Expression):
             return {
-                "compute": MASK if secret else mask_passwords(node.text),
+                "compute": MASK if secret else self._masked(node.text),
                 "needs": list(node.needs),
                 "variables": list(node.variables),
                 **({"where": self.dump(node.where, secret)} if node.where else {}),
@@ -58,7 +62,9 @@ class _Dumper:
             return {str(key): self.dump(item, secret or self.is_secret(key)) for key, item in node.items()}
         if isinstance(node, tuple | list):
             return [self.dump(item, secret) for item in node]
-        return MASK if secret and node is not None else _scalar(node)
+        if secret and node is not None:
+            return MASK
+        return self._masked(node) if isinstance(node, str) else _scalar(node)
 
     def _record(self, node: Any) -> dict[str, Any]:
         hidden: tuple[str, ...] = ()
@@ -79,8 +85,6 @@ def dump_variables(values: Mapping[str, Any], secrets: Secrets) -> dict[str, Any
 
 
 def _scalar(value: object) -> Any:
-    if isinstance(value, str):
-        return mask_passwords(value)
     if isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, float | Decimal | date):

@@ -20,12 +20,17 @@ class OutputResult(NamedTuple):
 
 
 def announce_end(
-    hub: Hub, outputs: Iterable[OutputResult], batches: int, rows: int, duration: float
+    hub: Hub,
+    outputs: Iterable[OutputResult],
+    batches: int,
+    rows: int,
+    duration: float,
+    rows_read: int | None = None,
 ) -> list[str]:
     """Send a run's last events, and give all its warnings."""
     for output in outputs:
         path = str(output.path) if output.path else None
         hub.emit(OutputTargetEnd(output.name, path, output.sheet, output.rows, duration))
     notices = hub.announce_warnings()
-    hub.emit(PipelineEnd(batches, duration, rows))
+    hub.emit(PipelineEnd(batches, duration, rows, rows if rows_read is None else rows_read))
     return list(map(str, [*notices, *hub.notices.drain()]))

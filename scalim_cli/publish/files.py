@@ -27,6 +27,7 @@ from scalim_cli.publish.staging import Staging
 from scalim_cli.publish.targets.local import LocalFiles, Move, check_replaceable
 from scalim_cli.publish.targets.stdout import StandardOutput
 from scalim_cli.publish.targets.versioned import Manifests
+from scalim_cli.stores import ObjectPath, open_store, reaching
 from scalim_cli.values.keys import key_of
 
 MAX_PARTS = 1_000
@@ -134,12 +135,17 @@ class Files:
         try:
             claims: dict[Path, list[Path]] = {}
             for place in () if self.is_dry else self.places.values():
+                if place.is_remote:
+                    with reaching(f"write {place.path}"):  # A missing package shows before the work is done.
+                        open_store(str(place.root))
+                    continue
                 check_replaceable(real(place.path))
                 claims.setdefault(self._home(place, place.path), []).append(place.path)
             make_room_for_locks(len(claims))
             for folder, paths in claims.items():
                 self._claim(folder, paths)
-            if self.uses_standard_output or not self._stagings:
+            is_remote = any(place.is_remote for place in self.places.values())
+            if self.uses_standard_output or is_remote or not self._stagings:
                 with writing("a temporary folder"):
                     self._temporary = Path(tempfile.mkdtemp(prefix="scalim-"))
         except BaseException:
@@ -174,7 +180,10 @@ class Files:
             elif place := self.places.get(resource.id):
                 final = place.path if part is None else self._name_part(resource, place, part)
                 with writing(final):
-                    staged = self._stagings[self._home(place, final)].create(real(final))
+                    if place.is_remote:
+                        staged = Path(tempfile.mkdtemp(dir=self._temporary), final.name)
+                    else:
+                        staged = self._stagings[self._home(place, final)].create(real(final))
             else:
                 assert self._temporary
                 staged = self._temporary / f"{name_part(resource.id.name)}.{resource.format}"
@@ -206,8 +215,9 @@ class Files:
             self._notices.add(Notice("split_name_taken", str(resource.id), message))
         self._own(identity(path), path, resource)
         self._refuse_input(resource, path)
-        check_replaceable(real(path))
-        self._claim(self._home(place, path), [path])
+        if not place.is_remote:
+            check_replaceable(real(path))
+            self._claim(self._home(place, path), [path])
         return path
 
     def warn_of_older_parts(self) -> None:
@@ -223,7 +233,13 @@ class Files:
         targets: list[Target] = [
             StandardOutput(file.staged, file.resource.encoding, stdout) for file in self if not file.final
         ]
-        targets.append(LocalFiles(Move(self._movable(file), real(file.final)) for file in self if file.final))
+        finals = [(file, real(file.final)) for file in self if file.final]
+        if uploads := [Move(file.staged, final) for file, final in finals if isinstance(final, ObjectPath)]:
+            from scalim_cli.publish.targets.objects import Objects
+
+            targets.append(Objects(uploads))  # Before the local files, as it is the likelier to fail.
+        local = ((file, final) for file, final in finals if not isinstance(final, ObjectPath))
+        targets.append(LocalFiles(Move(self._movable(file), final) for file, final in local))
         if self._policy.layout == "versioned":
             roots = {place.root: self._stagings[place.root].scratch for place in self.places.values()}
             targets.append(manifests := Manifests(self._exec_id, roots))

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, time
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -20,6 +21,17 @@ from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource
+from scalim_cli.stores import (
+    CREDENTIALS_HINT,
+    ObjectPath,
+    has_login,
+    is_web,
+    open_store,
+    path_from,
+    reaching,
+    scheme_of,
+    shown_url,
+)
 
 _FILE_SUFFIXES = frozenset(
     ".csv .tsv .psv .txt .json .jsonl .ndjson .parquet .pq .arrow .feather .avro .orc .xlsx .xlsm .xlsb "  # noqa: SIM905
@@ -49,8 +61,32 @@ def path_mistake(path: str) -> Mistake | None:
     if "\\" in text or re.match("[A-Za-z]:/", text):
         return Mistake(f"{shown(path)} is a Windows path", "write a local path with forward slashes")
     if _ELSEWHERE.match(text):
-        hint = "scalim writes only local files: give a local path, and copy them from there"
+        hint = "give a local path; only a source or a resource can have a URL, such as s3://bucket/folder"
         return Mistake(f"{shown(path)} is not a local path", hint + _REALLY)
+    return _unfilled(path, text)
+
+
+def destination_mistake(path: str) -> Mistake | None:
+    """The same for a resource, which may also be in an object store."""
+    if not scheme_of(path):
+        return path_mistake(path)
+    url, parts = shown(shown_url(path).partition("?")[0]), path.removesuffix("/").split("/")[2:]
+    if is_web(path):
+        return Mistake(
+            f"{url} can only be read", "publish to a local path, or to one such as s3://bucket/out"
+        )
+    if has_login(path) or "?" in path:
+        return Mistake(f"the URL for {url} has a login or a query", CREDENTIALS_HINT)
+    if not parts or not parts[0]:
+        return Mistake(f"{url} names no bucket", "write it as s3://bucket/folder")
+    if {"", ".", ".."}.intersection(parts):
+        return Mistake(
+            f"{url} has an empty part, or . or .. as one", "a store takes those as they are: remove it"
+        )
+    return _unfilled(path, path)
+
+
+def _unfilled(path: str, text: str) -> Mistake | None:
     if found := _IN_PATH.search(text):
         hint = (
             "write the path out, or use {$init_var: NAME} with a variable that has `env` or `compute`; "
@@ -64,7 +100,7 @@ def path_mistake(path: str) -> Mistake | None:
 
 def template_mistake(path: str) -> Mistake | None:
     """The same for an output's `to`, in any part of which `{name}` is filled in."""
-    mistake = path_mistake(_FILLED_IN.sub(r"\1", path))
+    mistake = destination_mistake(_FILLED_IN.sub(r"\1", path))
     if mistake and _IN_PATH.search(mistake.problem):
         return mistake._replace(hint=_DECLARE_IT + _REALLY)
     return mistake
@@ -80,8 +116,10 @@ def _part_to_make(path: str) -> str:
 
 def resource_path_mistake(path: str, format: str, has_filename: bool) -> Mistake | None:
     """The same, and a file's name with another format's suffix, which would be taken for a folder's."""
-    if mistake := path_mistake(path):
+    if mistake := destination_mistake(path):
         return mistake
+    if scheme_of(path) and path.count("/") == 2:  # A bucket, whatever its name ends in.
+        return None
     stem, suffix = os.path.splitext(path.rstrip().lower())
     if has_filename or FORMATS[format].names_file(path) or suffix not in _FILE_SUFFIXES:
         return None
@@ -117,6 +155,10 @@ class Place:
     def path(self) -> Path:
         return self.folder / self.name.replace(_VALUE, "*")
 
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.root, ObjectPath)
+
     def path_for(self, value: Any, attempt: int) -> Path:
         """The file of one `split_by` value. Later attempts serve values whose names are taken."""
         name = self.name.replace(_VALUE, name_part(value) + (f"~{attempt}" if attempt > 1 else ""))
@@ -124,7 +166,13 @@ class Place:
 
     def existing_parts(self) -> list[Path]:
         """The files in the folder that some `split_by` value could have named."""
-        return sorted(self.folder.glob("?*".join(map(glob.escape, self.name.split(_VALUE)))))
+        pattern = "?*".join(map(glob.escape, self.name.split(_VALUE)))
+        if not self.is_remote:
+            return sorted(self.folder.glob(pattern))
+        with reaching(f"list {self.folder}"):
+            store, folder = open_store(str(self.folder))
+            names = sorted(name.rpartition("/")[2] for name in store.find(folder, maxdepth=1))
+        return [self.folder / name for name in names if fnmatchcase(name, pattern) and name[0] != "."]
 
 
 def locate(resource: Resource, variables: Mapping[str, Any], version: str | None = None) -> Place | None:
@@ -141,7 +189,10 @@ def locate(resource: Resource, variables: Mapping[str, Any], version: str | None
     if mistake := resource_path_mistake(text, resource.format, bool(resource.filename)):
         message = f"{resource.id}: {mistake.problem}"
         raise ConfigError(message, at=resource.at, hint=mistake.hint, code="bad_resource")
-    path = Path(resource.folder, os.path.expanduser(text))
+    path = path_from(resource.folder, text)
+    if version and isinstance(path, ObjectPath):
+        hint = "the versioned layout needs a local folder; turn on the bucket's own versioning instead"
+        raise _fault(resource, f"is in an object store, {text}", hint)
     if format.names_file(text):
         if version:
             raise _fault(resource, f"names a file, {text}", "the versioned layout needs a folder as path")
@@ -218,6 +269,8 @@ def name_part(value: Any) -> str:
 
 
 def real(path: Path) -> Path:
+    if isinstance(path, ObjectPath):
+        return path
     try:
         return Path(os.path.realpath(path))
     except UnicodeEncodeError as error:

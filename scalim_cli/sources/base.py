@@ -16,15 +16,17 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import NOWHERE, Location, RunError
 from scalim_cli.notices import Notices
+from scalim_cli.sources.trail import Trail
 
 
 class Snapshots(ExitStack):
-    """What lets the sources of one run see one state of each database. Closing it lets go of them."""
+    """What lets the sources of one run see one state of each database and URL. Closing it lets go of them."""
 
     def __init__(self, ids: Mapping[str, str] | None = None) -> None:
         super().__init__()
         self.ids = dict(ids or {})  # By database, the names under which any process can take them up.
         self.holders: dict[str, Any] = {}  # The connections that keep them.
+        self.fetched: dict[str, dict[str, Path]] = {}  # By URL, the local copies of its files.
         self.lock = RLock()
 
 
@@ -45,10 +47,11 @@ class Request:
     stands_for: Path | None = None  # The file that the YAML names, if a staged copy is read instead.
     native: Native | None = field(default=None, compare=False, repr=False)  # None: columns stay in lists.
     scratch: Callable[[], Path] | None = field(default=None, compare=False, repr=False)  # The run's folder.
+    trail: Trail | None = field(default=None, compare=False, repr=False)  # Only if somebody wants it.
 
     def detached(self) -> Request:
         """The request without what it shares with its run, so that it can go to another process."""
-        return replace(self, notices=Notices(), snapshots=None, scratch=None)
+        return replace(self, notices=Notices(), snapshots=None, scratch=None, trail=None)
 
 
 class KeyList(list[Any]):

@@ -20,6 +20,7 @@ from typing import TextIO
 from scalim_cli.errors import Location, RunError, did_you_mean, near_names
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
+from scalim_cli.stores import ObjectPath, path_from, scheme_of, shown_url
 
 _LOCK_FILE = "~$"  # Excel keeps such a file beside each open workbook.
 _ENDING = re.compile(r"(?:\.\w+)+$")
@@ -200,14 +201,37 @@ def other_encodings(failed: str) -> list[str]:
 
 def data_files(request: Request) -> list[DataFile]:
     """The source's files in name order. There must be at least one."""
-    paths = matching(request)
-    if not paths:
+    if is_remote(request):
+        from scalim_cli.sources.remote import fetch
+
+        copies = fetch(request, _pattern(request), _would_list)
+        files = [DataFile.as_it_is(path, url) for url, path in copies.items()]
+    else:
+        files = [DataFile.as_it_is(path, shown_path(path)) for path in matching(request)]
+    if not files:
         raise _no_match(request)
-    return [DataFile.as_it_is(path, shown_path(path)) for path in paths]
+    if request.trail:
+        for file in files:
+            name = shown_path(request.stands_for) if request.stands_for else file.name
+            with file.unchanged():
+                request.trail.note_file(name, file.path, file.stamp)
+    return files
+
+
+def is_remote(request: Request) -> bool:
+    return bool(scheme_of(request.params.get("path")))
+
+
+def named_path(request: Request) -> Path:
+    """The source's `path`, pattern and all."""
+    return path_from(request.folder, _pattern(request))
 
 
 def matching(request: Request) -> list[Path]:
+    """A URL stands for itself, as no server is asked before its source is opened."""
     pattern = _pattern(request)
+    if is_remote(request):
+        return [ObjectPath(shown_url(pattern))]
     if os.path.isfile(request.folder / pattern):  # A real name may hold brackets.
         return [request.folder / pattern]
     try:
@@ -224,6 +248,9 @@ def matching(request: Request) -> list[Path]:
 
 def would_match(request: Request, path: Path) -> bool:
     """Whether the source's `path` would find this file, if it existed."""
+    if is_remote(request) or isinstance(path, ObjectPath):
+        url = str(named_path(request))
+        return url == str(path) or _matches(str(path).split("/"), url.split("/"))
     parts = Path(_pattern(request)).parts
     fixed = next((index for index, part in enumerate(parts) if glob.has_magic(part)), len(parts))
     root, target = request.folder.joinpath(*parts[:fixed]).resolve(), path.resolve()
@@ -244,6 +271,17 @@ def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
     return name_matches(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
 
 
+def _would_list(names: Sequence[str], patterns: Sequence[str]) -> bool:
+    """Whether a pattern finds an object. As on disk, it passes over hidden files and Excel's locks."""
+    dotted = [pattern for pattern in patterns if pattern.startswith(".")]
+    hidden = (name for name in names if name.startswith("."))
+    return (
+        _matches(names, patterns)
+        and not names[-1].startswith(_LOCK_FILE)
+        and all(any(name_matches(name, pattern) for pattern in dotted) for name in hidden)
+    )
+
+
 def _pattern(request: Request) -> str:
     pattern = params.PATH(request)
     if pattern is None:
@@ -260,7 +298,10 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 def _no_match(request: Request) -> RunError:
-    path = request.folder / _pattern(request)
+    path = named_path(request)
+    if is_remote(request):
+        message = f"no object matches {shown_url(str(path))!r}, the `path` of source {request.source_id!r}"
+        return RunError(message, at=request.at, hint="check the bucket and the folders", code="missing_file")
     close = near_names(path.name, glob.glob("*", root_dir=path.parent))
     if os.path.exists(path):
         hint = "that is a folder or a pipe; name a file, or several with a pattern such as data/*.csv"
@@ -272,5 +313,7 @@ def _no_match(request: Request) -> RunError:
 
 def file_label(request: Request, file: DataFile) -> str:
     """A row's `$file`: the path from the YAML file's folder, which is the same wherever the run starts."""
+    if is_remote(request):
+        return file.name
     path = request.stands_for or file.path
     return (path.relative_to(request.folder) if path.is_relative_to(request.folder) else path).as_posix()

@@ -175,7 +175,7 @@ PATH = Param(
     "path",
     _text,
     _TEXT,
-    "The file, from this YAML file's folder. A glob reads several in name order.",
+    "The file, from this YAML file's folder, or its URL. A glob reads several in name order.",
     is_required=True,
 )
 ENCODING = Param(

@@ -12,6 +12,7 @@ from scalim_cli.ir.sources import Source
 from scalim_cli.sources import files
 from scalim_cli.sources import params as p
 from scalim_cli.sources.base import Reader, Request
+from scalim_cli.stores import scheme_of, shown_url
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +106,7 @@ STANDALONE: Kinds = {name: kind for name, kind in KINDS.items() if kind.module} 
 
 def kind_for(path: str) -> str | None:
     """The id of the kind that reads a file, by its suffix."""
-    name = path.lower().removesuffix(".gz")
+    name = (shown_url(path) if scheme_of(path) else path).lower().removesuffix(".gz")
     return next((key for key, kind in KINDS.items() if name.endswith(kind.suffixes)), None)
 
 

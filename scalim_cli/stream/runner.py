@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING
 
 from scalim_cli.errors import RunError
 from scalim_cli.events import Hub
-from scalim_cli.events.payloads import Error, PipelineStart, RelationSummary, StreamProgress, StreamStepEnd
+from scalim_cli.events.payloads import (
+    Error,
+    InputSummary,
+    PipelineStart,
+    RelationSummary,
+    StreamProgress,
+    StreamStepEnd,
+)
 from scalim_cli.publish.closing import OutputResult, announce_end
 from scalim_cli.stream.driver import Driver, Options
 from scalim_cli.stream.runtime.processors import Setting
@@ -151,6 +158,12 @@ class _Run:
         joins = driver.report_joins(hub.notices)
         for payload in (*steps.values(), *joins):
             hub.emit(payload)
+        for source in driver.sources:
+            if (trail := self._setting.trails.get(source.step.id)) and (loader := source.step.function):
+                counts = source.records_out, None, None
+                hub.emit(
+                    InputSummary(source.step.id, loader.text, [*trail.files.values()], trail.queries, *counts)
+                )
         warnings = tuple(announce_end(hub, outputs, self._rounds, driver.records_read, duration))
         return StreamResult(hub.run_id, driver.records_read, duration, tuple(outputs), steps, joins, warnings)
 

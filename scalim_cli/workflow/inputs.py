@@ -19,6 +19,7 @@ from scalim_cli.publish.publication import Publication
 from scalim_cli.sources import files, params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.registry import SourceKind
+from scalim_cli.stores import path_from
 from scalim_cli.workflow.prepared import PreparedRun
 from scalim_cli.workflow.scheduler import Pending
 
@@ -58,7 +59,7 @@ class Inputs:
 
     def _published_input(self, kind: SourceKind, request: Request) -> Path | None:
         pattern = os.path.expanduser(params.PATH(request) or "") if kind.by_path else ""
-        if pattern and (path := real(request.folder / pattern)) in self._published:
+        if pattern and (path := real(files.named_path(request))) in self._published:
             return path
         if (request.folder, pattern) in self._patterns:
             return None
@@ -81,7 +82,7 @@ class Inputs:
         others = self._unfinished_writers(run_id, resource)
         if loader != "csv" or resource.format != "csv":
             hint = "only ^csv can read a staged CSV file; use ^workflow/book_sheet_rows or main_rows_from"
-        elif real(request.folder / os.path.expanduser(request.params["path"])) != path:
+        elif real(files.named_path(request)) != path:
             hint = "narrow the pattern, or name that one file to read its staged rows"
         elif run_id in others:
             hint = "this run writes it too; write to another path"
@@ -100,7 +101,7 @@ class Inputs:
     def redirected(self, request: Request, resource: Resource, policy: WaitPolicy, hub: Hub) -> Request:
         """The request, pointed at a copy of the staged rows."""
         path = self._copy(resource, policy, hub, guarded=False)
-        final = request.folder / os.path.expanduser(request.params["path"])
+        final = files.named_path(request)
         known = {"encoding": resource.encoding, "delimiter": resource.delimiter}
         return replace(request, params={**known, **request.params, "path": str(path)}, stands_for=final)
 
@@ -109,7 +110,7 @@ class Inputs:
 
         The name is the same either way, and may be all that the loader wants.
         """
-        resource = self._published[real(Path(final))]
+        resource = self._published[real(path_from("", final))]
         if not (others := self._unfinished_writers(hub.run_id, resource)):
             return str(self._copy(resource, policy, hub, guarded=True))
         path = str(self._publication.scratch / "not-written-yet" / Path(final).name)

@@ -10,8 +10,12 @@ import pytest
 import scalim_cli
 
 UNUSABLE = {
-    "s3://bucket/x.csv": "not a local path",
-    "gs://bucket/out": "not a local path",
+    "s3:/bucket/x.csv": "not a local path",
+    "s3://": "names no bucket",
+    "s3://key:secret@bucket/x.csv": "has a login or a query",
+    "s3://bucket/../x.csv": "has an empty part",
+    "s3://bucket/$DAY/x.csv": "$DAY in the path",
+    "https://127.0.0.1:9/x.csv": "can only be read",
     "file:///srv/out": "not a local path",
     "ann@files:reports": "not a local path",
     "@/out": "not a local path",
@@ -111,9 +115,9 @@ def test_every_command_refuses_before_it_makes_a_folder(project):
     )
     before = sorted(os.listdir(project.folder))
     for command in (
-        "run d.yaml --var out=s3://bucket/x.csv",
-        "workflow w.yaml --var out=s3://bucket/x.csv",
-        "stream s.yaml --var out=s3://bucket/x.csv --checkpoint state",
+        "run d.yaml --var out=ann@files:x.csv",
+        "workflow w.yaml --var out=ann@files:x.csv",
+        "stream s.yaml --var out=ann@files:x.csv --checkpoint state",
         "stream s.yaml --var out=out --checkpoint s3://bucket/state",
         "run d.yaml --var out=out --events s3://bucket/events.jsonl",
     ):

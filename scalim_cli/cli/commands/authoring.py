@@ -177,15 +177,17 @@ def plan_dump(
     from scalim_cli.api import authoring
     from scalim_cli.cli.views import plan as view
     from scalim_cli.explain.demand import lineage
+    from scalim_cli.explain.streamed import with_streams
     from scalim_cli.ir.stream import Stream
     from scalim_cli.planner import Plan
 
-    plan = authoring.plan(file, _load_policy(policy, roots, path_alias), workflow=workflow)
+    settings = _load_policy(policy, roots, path_alias)
+    plan = authoring.plan(file, settings, workflow=workflow)
     if field is None:
         subject: Any = plan
         data, graph, tree = view.forms_of(plan)
     elif isinstance(plan, Plan):
-        subject = lineage(plan, field)
+        subject = with_streams(lineage(plan, field), plan.demand, settings)
         vertices = {key: asdict(vertex) for key, vertex in subject.items()}
         data, graph, tree = lambda _: {"field": field, "lineage": vertices}, dict, view.lineage_tree
     elif isinstance(plan, Stream):

@@ -16,6 +16,7 @@ from scalim_cli.errors import ScalimError, counted, short_path, working_folder
 from scalim_cli.events import Component, Event, EventType, Observer
 from scalim_cli.events.payloads import (
     DiagnosticWarning,
+    InputSummary,
     OutputTargetEnd,
     PipelineEnd,
     RelationSummary,
@@ -52,7 +53,10 @@ class Summary(Observer):
         self.outputs: list[OutputTargetEnd] = []
         self.lookups: list[RelationSummary] = []
         self.warnings: list[str] = []
-        self.total_rows = 0
+        self.inputs: list[InputSummary] = []
+        self.total_rows = self._rows_read = 0
+        if as_json:
+            self.event_types = self.event_types | {EventType.INPUT_SUMMARY}
         self.extra: dict[str, Any] = {}
         self._started = time.perf_counter()
         self._folder = working_folder()  # Now, as a loader may change it.
@@ -68,10 +72,13 @@ class Summary(Observer):
             self.outputs.append(payload)
         elif isinstance(payload, RelationSummary):
             self.lookups.append(payload._replace(relation=prefix + payload.relation))
+        elif isinstance(payload, InputSummary):
+            self.inputs.append(payload._replace(source=prefix + payload.source))
         elif isinstance(payload, DiagnosticWarning):
             self.warnings.append(prefix + payload.message)
         elif isinstance(payload, PipelineEnd):
             self.total_rows += payload.total_rows
+            self._rows_read += payload.rows_read
 
     @contextmanager
     def reporting(self) -> Iterator[Summary]:
@@ -106,6 +113,7 @@ class Summary(Observer):
             "lookups": [
                 {key: redacted(value) for key, value in item._asdict().items()} for item in self.lookups
             ],
+            "inputs": [item._asdict() for item in self.inputs],
             "warnings": redacted(self.warnings),
             "errors": errors,
             **self.extra,
@@ -127,7 +135,7 @@ class Summary(Observer):
             _print_profile(self.profile.report())
         if not self.quiet:
             seconds = time.perf_counter() - self._started
-            say(f"{counted(self.total_rows, 'row')} read in {seconds:.1f} s", "green", lead="Done: ")
+            say(f"{counted(self._rows_read, 'row')} read in {seconds:.1f} s", "green", lead="Done: ")
 
     def print_warnings(self) -> None:
         for warning in self.warnings:

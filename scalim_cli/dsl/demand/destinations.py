@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from scalim_cli.dsl.demand.short_forms import filled_path, with_added
-from scalim_cli.dsl.resources import KINDS, PathIds, read_resources
+from scalim_cli.dsl.resources import KINDS, PathIds, read_resources, whole_path
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import listed, shown
 from scalim_cli.formats.registry import FORMATS, LOOKS, MAX_SHEET_NAME, Format, formats_of
@@ -101,7 +101,7 @@ class Destinations:
     def _resource(self, path: Node, format: Format) -> str:
         name, settings = STANDARD_OUTPUT, {"path": path}
         if path.value != STANDARD_OUTPUT:
-            whole = os.path.join(self._folder, os.path.expanduser(path.value))
+            whole = whole_path(self._folder, path.value)
             if declared := self._ids.declared_id(whole):
                 return declared.name
             name = self._ids.own_id(whole)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
 from dataclasses import replace
 from operator import itemgetter
@@ -68,6 +68,7 @@ class LookupSource:
             self.table = self._preload(request)
         elif source.cache_mode == "preload_forever" and run.services.preload:
             self.table = run.services.preload(source, request, self._preload)
+            run.trails[source.id] = self.table.trail
         elif source.cache_mode == "preload_forever" or not (self._function or source.binding):
             self.table = self._preload(request)
         elif not self._function:
@@ -80,7 +81,33 @@ class LookupSource:
 
     def _read_all(self, request: Request) -> LookupTable:
         with closing(self._open_reader(request)) as reader:
-            return _table_of_batches(self._run, self.source, reader.read(), reader.columns, is_kept=True)
+            return self._table_of(reader.read(), reader.columns, is_kept=True)
+
+    def _table_of(
+        self, batches: Iterable[Batch], info: Mapping[str, ColumnInfo], is_kept: bool
+    ) -> LookupTable:
+        sizes: list[int] = []
+
+        def measured() -> Iterator[Batch]:
+            for batch in batches:
+                sizes.append(len(batch))
+                yield batch
+
+        table = _table_of_batches(self._run, self.source, measured(), info, is_kept)
+        return self._counted(table, sum(sizes))
+
+    def _counted(self, table: LookupTable, rows: int | None) -> LookupTable:
+        """Note the rows that went into a table. Those with a blank or a repeated key are not in it."""
+        run, source = self._run, self.source
+        table.trail = run.trail(source.id)
+        if run.is_audited or run.services.preload:
+            is_whole = table.is_native and not (
+                source.normalize or any(table.columns[name].gaps() for name in source.key)
+            )
+            kept = rows if rows and is_whole else len(table.positions)
+            rows = kept if rows is None else rows
+            table.trail.count(0 if source.prepare else rows, max(rows - kept, 0))
+        return table
 
     def _preload(self, request: Request) -> LookupTable:
         run, source = self._run, self.source
@@ -109,7 +136,7 @@ class LookupSource:
 
         if reader:
             chunks = with_retry(run, hub, source, "load_ref", batch.number, lambda: list(reader.fetch(keys)))
-            table = _table_of_batches(run, source, chunks, reader.columns, is_kept=False)
+            table = self._table_of(chunks, reader.columns, is_kept=False)
         else:
             table = self._call(hub, "load_ref", batch.number, bound)
         if hub.wants(EventType.LOADER_CALL):
@@ -129,7 +156,8 @@ class LookupSource:
             run, hub, source, callsite, batch_num, lambda: function(**params_of(source, run.scope, bound))
         )
         with blaming(source):  # A generator or a lazy mapping runs user code as it is read.
-            return _table_of_result(run, source, result)
+            table = _table_of_result(run, source, result)
+            return self._counted(table, len(result) if isinstance(result, Sized) else None)
 
     def see(self, table: LookupTable) -> None:
         if table.rows is not None:

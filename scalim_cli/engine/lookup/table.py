@@ -14,6 +14,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.lookup.normalize import indexed, source_fault
 from scalim_cli.errors import shown
 from scalim_cli.ir.sources import RowPath, Source
+from scalim_cli.sources.trail import Trail
 from scalim_cli.values.keys import loosened
 from scalim_cli.values.types import NONE, Types, types_of
 
@@ -70,6 +71,7 @@ class LookupTable:
             self.native_index = positions
         self.info = info
         self.periods: Any = None  # For an `as_of`, the `Periods` that are built on this table.
+        self.trail = Trail()  # Of the run that loaded it, for those that share it.
         self.rows = content if isinstance(content, Column) else None
         self.columns = {} if isinstance(content, Column) else content
         self._indexes: dict[Converters, Index] = {}

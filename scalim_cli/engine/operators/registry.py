@@ -21,12 +21,13 @@ from scalim_cli.engine.operators.scan import ScanOperator
 from scalim_cli.errors import RunError, did_you_mean, listed, near_names
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.plan_node import EVERY, UNREAD, PlanNode, Reshape
-from scalim_cli.planner.nodes import Aggregate, Compute, Limit, Lookup, Rebatch, Scan, Sort, Window
+from scalim_cli.planner.nodes import Aggregate, Compute, Filter, Limit, Lookup, Rebatch, Scan, Sort, Window
 from scalim_cli.planner.reshaping import Distinct, Pair, Rollup, Union
 from scalim_cli.planner.sub_plans import columns_for
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.names import listed_columns
 from scalim_cli.sources.params import DATE_FORMAT, DECIMAL, TableOptions, table_options
+from scalim_cli.sources.trail import Trail
 from scalim_cli.steps.alike import Known, absent, spelt
 from scalim_cli.steps.base import Operator, StepContext
 from scalim_cli.steps.registry import STEPS
@@ -111,6 +112,18 @@ def _as_wanted(node: Reshape, rows: Iterator[Batch], made: Known) -> tuple[Itera
     return map(completed, rows), known
 
 
+def _owner(step: PlanNode) -> str:
+    """The source in whose `prepare` a step stands."""
+    return step.source if isinstance(step, Scan | Reshape) else _owner(step.inputs[0])
+
+
+def _tallied(batches: Iterator[Batch], trail: Trail, sign: int) -> Iterator[Batch]:
+    """Rows count as dropped when they enter a step, until they leave it."""
+    for batch in batches:
+        trail.count(dropped=sign * len(batch))
+        yield batch
+
+
 class SubPlanReader(Reader):
     """The columns that a scan's sub-plan yields, offered as a file's are. Rows keep their ids."""
 
@@ -132,7 +145,13 @@ class SubPlanReader(Reader):
         if isinstance(operator, ScanOperator):
             self._scans.enter_context(closing(operator)).open()
             self.is_native |= bool(operator.reader and operator.reader.is_native)
-        rows, made = operator.pull(*(batches for batches, _ in opened)), operator.columns()
+        inputs = [batches for batches, _ in opened]
+        if isinstance(node, Filter | Distinct):
+            trail = self._run.trail(_owner(node))
+            rows = _tallied(operator.pull(_tallied(inputs[0], trail, 1)), trail, -1)
+        else:
+            rows = operator.pull(*inputs)
+        made = operator.columns()
         return _as_wanted(node, rows, made) if isinstance(node, Reshape) else (rows, made)
 
     def read(self) -> Iterator[Batch]:

@@ -114,6 +114,8 @@ class ScanOperator(Operator):
     def _from_columns(self, reader: Reader, chunks: Iterable[Batch], start: int) -> Iterator[Batch]:
         run = self._run
         for chunk in chunks:
+            if not self._node.inputs:
+                run.trail(self._source.id).count(read=len(chunk))
             batch = Batch(chunk.row_ids if self._node.inputs else range(start, start + len(chunk)))
             start += len(chunk)
             for item in self._node.fields:
@@ -129,6 +131,7 @@ class ScanOperator(Operator):
         for number, rows in enumerate(self._row_lists(size), 1):
             batch, kinds = Batch(range(start, start + len(rows)), number), types_of(rows)
             start += len(rows)
+            run.trail(self._source.id).count(read=len(rows))
             for item in self._node.fields:
                 batch.put(item.id, fields.from_rows(run, item, batch, rows, kinds))
                 fields.check_required(run, Subject.of_field(item.id, item.at), batch)

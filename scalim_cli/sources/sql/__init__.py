@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import closing
 from pathlib import Path
 
+from scalim_cli.redaction import redacted
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.sql.lookup import LookupReader
@@ -14,6 +15,11 @@ from scalim_cli.sources.sql.reader import StreamingReader
 
 def open_source(request: Request) -> Reader:
     query = read_query(request)
+    if request.trail:
+        url = database_url(request)
+        database = url.create(url.drivername, host=url.host, port=url.port, database=url.database)
+        bind = {**query.bind, **dict.fromkeys(query.key_names, "$keys")}
+        request.trail.note_query(*redacted([str(database), query.text, bind]))
     return (LookupReader if query.key_names else StreamingReader)(request, query)
 
 

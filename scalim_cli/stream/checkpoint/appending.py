@@ -50,6 +50,8 @@ class Appending:
             return f"it is {resource.format}"
         if resource.id not in self._files.places:
             return "it is standard output"
+        if self._files.places[resource.id].is_remote:
+            return "it is in an object store"
         if resource.split_by:
             return "it has split_by"
         return "the policy asks for versions" if policy.output_staging.layout == "versioned" else None

@@ -12,6 +12,7 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.notices import Notices
 from scalim_cli.planner.stream_graph import Wiring
+from scalim_cli.sources.trail import Trail
 from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.partitions import PartitionRunner
@@ -49,6 +50,7 @@ class Setting:
     shapes: dict[str, Shape] = field(default_factory=dict)  # What each step is known to send on.
     origin_of: Callable[[int], str] = str  # Words for the source record that has a tick.
     timings: dict[str, Timings] = field(default_factory=dict)  # By step id, when profiling.
+    trails: dict[str, Trail] = field(default_factory=dict)  # By source step, when audited.
     reading: set[str] = field(default_factory=set)  # The steps whose results still go somewhere.
 
     @property

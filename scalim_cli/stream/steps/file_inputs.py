@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from bisect import bisect_right
 from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from scalim_cli.errors import RunError
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.ir.sources import Source
 from scalim_cli.ir.stream import Stream, StreamStep
-from scalim_cli.sources.base import Request
-from scalim_cli.sources.files import data_files
+from scalim_cli.sources.base import Request, Snapshots
+from scalim_cli.sources.files import data_files, is_remote
 from scalim_cli.sources.records import open_records
 from scalim_cli.sources.registry import STANDALONE
 from scalim_cli.stream.runtime.processors import Setting, Shape
@@ -124,9 +125,18 @@ def builtin_sources(stream: Stream, scope: Scope) -> dict[str, tuple[str, Reques
 
 def builtin_input(step: StreamStep, setting: Setting, checkpointed: bool, follow: bool) -> Input:
     loader, request = builtin_sources(setting.stream, setting.scope)[step.id]
+    if (checkpointed or follow) and is_remote(request):
+        raise RunError(
+            f"source {step.id!r} is at a URL, so it cannot be followed or read on from a checkpoint",
+            at=step.at,
+            hint="copy it to a local file first, or run without --checkpoint and --follow",
+            code="invalid_param",
+        )
     if (checkpointed or follow) and can_grow(loader, request):
         return LogInput(step, setting, loader, request, follow)
-    return ReaderInput(step, setting, loader, request, checkpointed)
+    return ReaderInput(
+        step, setting, loader, replace(request, trail=setting.trails.get(step.id)), checkpointed
+    )
 
 
 class ReaderInput(Input):
@@ -139,7 +149,9 @@ class ReaderInput(Input):
         self, step: StreamStep, setting: Setting, loader: str, request: Request, checkpointed: bool
     ) -> None:
         super().__init__(step, setting)
-        self._loader, self._request = loader, request
+        self._copies = Snapshots()  # Holds what is fetched from a URL.
+        self._loader = loader
+        self._request = replace(request, snapshots=self._copies) if is_remote(request) else request
         self.is_vouched_for = checkpointed and STANDALONE[loader].by_path
         # Of a query's counted rows, in any order: skipping others than those would lose some and repeat some.
         self._rows_sum: int | None = 0 if checkpointed and not self.is_vouched_for else None
@@ -199,5 +211,6 @@ class ReaderInput(Input):
         self._rows_sum = data.get("rows_sum")
 
     def close(self) -> None:
-        if self._lists:
-            self._lists.close()
+        with self._copies:
+            if self._lists:
+                self._lists.close()
