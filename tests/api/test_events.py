@@ -40,7 +40,7 @@ def test_every_event_of_a_demand_is_sent(tmp_path):
         EventType.PIPELINE_END,
     ]
     busy_run(tmp_path, [Steering(events.append)], write_layout="column_buffered")
-    others = ("workflow_", "stream_")
+    others = ("workflow_", "stream_", "input_")  # The audit trail is sent only on request.
     assert {event.event_type for event in events} == {
         kind for kind in EventType if not kind.value.startswith(others)
     }

@@ -143,7 +143,7 @@ def test_an_as_of_lookup_and_a_rollup_drop_nothing(project):
         name: p
         main_source: {path: days.csv, fields: [k, day]}
         sources:
-          prices: {path: prices.csv, on: k, as_of: {day: since}, fields: [price]}
+          prices: {path: prices.csv, on: k, as_of: {at: day, from: since}, fields: [price]}
           sums:
             path: o1.csv
             prepare: [{aggregate: {group_by: [k], fields: {t: {sum: n}}}}]
