@@ -30,12 +30,13 @@ _KEY = (
 )
 # Up to the last @, as a password may hold an unescaped one.
 _IN_URL = re.compile(r"(://[^\s:/]{0,200}:)(.{1,500})(?=@)")
+# A web URL's login, which may be a token; and its query, if it is a file's or any of it may be a signature.
 _SIGNED = (
-    re.compile(  # A web URL's whole query, if any of it may sign the request; or a login that is a token.
-        r"""(?i)(https?://(?=[^\s/?@:'"]{1,500}@)"""
-        r"""|https?://[^\s?'"]{1,2000}\?(?=[^\s'"]{0,4000}(?:sig|signature|key|auth|jwt|hmac)=))"""
-        r"""((?<=\?)[^\s'"]+|[^@]+)"""
-    )
+    re.compile(r"""(?i)(https?://)([^\s/?@:'"]{1,500})(?=@)"""),
+    re.compile(
+        r"""(?i)(https?://[^\s?'"]{1,2000}"""
+        r"""(?:\.\w{2,7}\?|\?(?=[^\s'"]{0,4000}(?:sig|signature|key|auth|jwt|hmac)=)))([^\s'"]+)"""
+    ),
 )
 _ASSIGNED = re.compile(rf"({_NAME}=)(?!=)('[^']*'|\"[^\"]*\"|\{{[^}}]*\}}|[^\s&;'\"]+)", re.IGNORECASE)
 _YAML_KEY = rf"{_KEY}['\"]?[ \t]*:(?![ \t]*(?:true|false)[ \t]*(?:[,}}\n]|$))"
@@ -127,7 +128,7 @@ def mask_hidden(text: str) -> str:
 
 def mask_passwords(text: str, *, signatures: bool = True) -> str:
     """Text without the passwords of its URLs and connection strings, and the signatures of its URLs."""
-    for pattern in (_IN_URL, _ASSIGNED, *[_SIGNED] * signatures):
+    for pattern in (_IN_URL, _ASSIGNED, *_SIGNED * signatures):
         text = pattern.sub(rf"\1{MASK}", text)
     return text
 
@@ -138,7 +139,7 @@ def mask_source(text: str, file: str = "") -> str:
         return re.sub(_ANY_VALUE, _star_last_group, text)
     if re.search(_SIGN_OF_A_SECRET, text):
         text = re.sub(_VARIABLES, lambda block: re.sub(_DEFAULT, _star_last_group, block.group()), text)
-    for pattern in (_IN_URL, _ASSIGNED, _SIGNED, re.compile(_IN_YAML)):
+    for pattern in (_IN_URL, _ASSIGNED, *_SIGNED, re.compile(_IN_YAML)):
         text = pattern.sub(_star_last_group, text)
     return _any_of(_hidden).sub(_star_last_group, text) if _hidden else text
 

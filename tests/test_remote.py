@@ -258,6 +258,14 @@ def test_a_signed_url_is_read_and_never_shown(project, web):
     assert not re.search("hush|f00d|who%2F", str(shown))
 
 
+@pytest.mark.parametrize("end", ["a.csv?code=f00d", "a?v=1&sig=f00d"])
+def test_an_excerpt_of_a_faulty_file_masks_a_token_and_a_signature(project, end):
+    demand(project, f"http://hush@127.0.0.1:9/{end}", "y.csv", fields="[n], no_such_key: 1")
+    shown = project.scalim("validate", "d.yaml", status=1)
+    assert "@127.0.0.1:9/a" in shown.stdout + shown.stderr
+    assert not re.search("hush|f00d", shown.stdout + shown.stderr)
+
+
 def test_a_web_server_that_fails(project, web):
     for url, words in {
         f"{web}/gone.csv": "no such file",
