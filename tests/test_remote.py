@@ -233,6 +233,8 @@ def test_a_stream_reads_and_publishes_but_not_under_a_checkpoint(project, s3):
     assert s3.objects()["f.csv"] == b"n\n1\n"
     assert "in an object store" in failure(scalim_cli.run_stream, stream("in.csv", s3.url), checkpoint="a")
     assert "is at a URL" in failure(scalim_cli.run_stream, stream(f"{s3.url}/in.csv", "out"), checkpoint="b")
+    remote = stream(f"{s3.url}/in.csv", "out")
+    assert "is at a URL" in failure(scalim_cli.run_stream, remote, checkpoint="c", follow=True)
     assert not (project / "out/f.csv").exists()
 
 

@@ -111,7 +111,8 @@ def test_runs_that_share_a_lookup_each_list_it(project):
     project.write("a.yaml", text)
     project.write("b.yaml", text.replace("out.xlsx", "b.xlsx"))
     project.write("w.yaml", "workflow: {runs: [{id: a, demand: a.yaml}, {id: b, demand: b.yaml}]}")
-    first, second = (item for item in inputs(scalim_cli.run_workflow, "w.yaml") if item.source == "names")
+    found = inputs(scalim_cli.run_workflow, "w.yaml", cache_pool={"enabled": True})
+    first, second = (item for item in found if item.source == "names")
     assert first == second and (second.rows_read, second.files) == (3, [facts(project, "names.csv")])
 
 
