@@ -14,6 +14,7 @@ lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev ## Measure scalim beside its peers; ONLY=name picks workloads, ROUNDS=3 repeats them

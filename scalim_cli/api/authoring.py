@@ -21,7 +21,8 @@ from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.policy import Policy
-from scalim_cli.publish.access import inherit_access
+from scalim_cli.system.access import inherit_access
+from scalim_cli.system.files import replace as replace_file
 
 if TYPE_CHECKING:
     from scalim_cli.dsl.yaml.custom_schema import CustomSchema
@@ -247,6 +248,6 @@ def _replace(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(descriptor)
         inherit_access(Path(name), path)
-        os.replace(name, path)
+        replace_file(name, path)
     finally:
         Path(name).unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from scalim_cli import __version__
 from scalim_cli.cli import process
 from scalim_cli.cli.commands import authoring, running, testing
 from scalim_cli.errors import ScalimError
+from scalim_cli.system.process import write_utf8
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -46,6 +47,7 @@ def main() -> None:
     # Batches are many short-lived lists without cycles; the default threshold scans each several times.
     gc.set_threshold(100_000)
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # For what Arrow allocates on its own.
+    write_utf8()
     process.make_stderr_harmless()
     signals = process.Signals()
     status = 0

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import _thread
 import gc
 import io
 import os
 import signal
 import sys
 import threading
-import time
 import warnings
-from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
 
 from scalim_cli.errors import Terminated
+from scalim_cli.system.process import STOP_SIGNALS, Waker, in_forked_children, is_windows_console
 
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_NUDGE = signal.SIGURG  # Means nothing to a process without out-of-band sockets.
-_NUDGE_SECONDS = 0.25  # psycopg looks for signals only after it has waited 0.1 s undisturbed.
 # How long threads that user code left behind may go on, after a success and after a failure.
 _GRACE_SECONDS = 3, 0.3
 
@@ -29,11 +24,11 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: int | None = None
-        heeded = [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]
+        heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
         self._before = {number: signal.signal(number, self._raise) for number in heeded}
-        os.register_at_fork(after_in_child=self._restore)
+        in_forked_children(self._restore)
         sys.unraisablehook = self._raise_again
-        _Waker()
+        Waker()
 
     def _raise(self, number: int, frame: object) -> NoReturn:
         self.received, Terminated.asked = number, True
@@ -59,35 +54,6 @@ class Signals:
         signal.set_wakeup_fd(-1)
 
 
-class _Waker:
-    """A thread that wakes the main one until it has seen a signal.
-
-    Python runs handlers on the main thread, between instructions. A signal that lands just before that
-    thread blocks, or on another thread, interrupts nothing, and would wait for as long as the call does.
-    """
-
-    def __init__(self) -> None:
-        self._main = threading.get_ident()
-        self._is_awake = False
-        self._arrivals, announce = os.pipe()
-        os.set_blocking(announce, False)
-        signal.set_wakeup_fd(announce, warn_on_full_buffer=False)
-        signal.signal(_NUDGE, self._note_awake)
-        with suppress(RuntimeError):  # At the limit of threads, a run is still worth trying.
-            _thread.start_new_thread(self._watch, ())  # Unknown to `threading`, so no exit waits for it.
-
-    def _note_awake(self, number: int, frame: object) -> None:
-        self._is_awake = True  # Python runs all the handlers that are due in one go.
-
-    def _watch(self) -> None:
-        with suppress(OSError):  # User code may close descriptors that are not its own.
-            while numbers := os.read(self._arrivals, 64):
-                self._is_awake = set(numbers).isdisjoint(_STOPS)
-                while not self._is_awake:
-                    signal.pthread_kill(self._main, _NUDGE)
-                    time.sleep(_NUDGE_SECONDS)
-
-
 class _Harmless(io.FileIO):
     """A file whose writes cannot fail."""
 
@@ -100,9 +66,13 @@ class _Harmless(io.FileIO):
 
 def make_stderr_harmless() -> None:
     """A log that is full or closed must not fail a run, least of all one that has published."""
+    if is_windows_console(sys.stderr):
+        return
     raw = _Harmless(sys.stderr.fileno(), "w", closefd=False) if sys.stderr else _Harmless(os.devnull, "w")
     encoding = sys.stderr.encoding if sys.stderr else None
-    sys.stderr = io.TextIOWrapper(io.BufferedWriter(raw), encoding, "backslashreplace", line_buffering=True)
+    sys.stderr = io.TextIOWrapper(
+        io.BufferedWriter(raw), encoding, "backslashreplace", "\n", line_buffering=True
+    )
 
 
 class _LeanArrow:
@@ -126,7 +96,7 @@ def keep_arrow_lean() -> None:
 
 def leave(status: int) -> NoReturn:
     """Exit with this status, whatever happens from here on."""
-    for number in _STOPS:
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(status))
     try:
         if sys.stdout:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import logging
 import os
-import signal
 import sys
 import tempfile
 import time
@@ -14,12 +13,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from multiprocessing import resource_tracker
 from typing import Any
 
 from scalim_cli import __version__
 from scalim_cli.cluster import user_code
 from scalim_cli.errors import RunError, missing_extra
+from scalim_cli.system.process import deaf_to_signals
 
 try:
     import dask
@@ -105,24 +104,13 @@ class _OwnWorker(distributed.WorkerPlugin):
         gc.set_threshold(100_000)  # As in the command's own process.
 
 
-@contextmanager
-def _deaf_to_signals() -> Iterator[None]:
-    """Ctrl-C and `timeout` signal a whole process group. Workers started here wait for us to close them."""
-    resource_tracker.ensure_running()  # Starting it would lift the block.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
 def _start(stack: ExitStack, workers: int) -> Any:
     try:
         # Whoever can connect to a worker can run code as us, so even loopback needs this run's own keys.
         security = distributed.Security.temporary()
     except ImportError:
         raise missing_extra("--cluster", "cluster") from None
-    with _deaf_to_signals():
+    with deaf_to_signals():
         cluster = distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -22,7 +22,7 @@ def _digest(path: Path) -> str | None:
     """None if the file cannot be read."""
     try:
         status = path.stat()
-        return _digest_when(path, status.st_ino, status.st_size, status.st_ctime_ns)
+        return _digest_when(path, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
     except OSError:
         return None
 

@@ -140,7 +140,7 @@ def _settle_target(
             faults.add(node.fault(*mistake, code="bad_path"))
         if not scheme_of(path):
             _make_absolute(node, folder)
-            node.content += "/" * path.endswith("/")
+            node.content += "/" * path.endswith(("/", os.sep))
 
 
 def _make_absolute(node: Node | None, folder: Path) -> None:

@@ -37,7 +37,7 @@ class EventLog(Observer):
                             hint=hint,
                         )
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("w", encoding="utf-8", buffering=1)
+            self._file = path.open("w", encoding="utf-8", newline="", buffering=1)
         except OSError as error:
             raise RunError(f"cannot write events: {error.strerror}", at=Location(str(path))) from error
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from typing import Any
 
@@ -10,6 +9,7 @@ from scalim_cli.events.catalog import Event, EventType
 from scalim_cli.events.fallbacks import declined
 from scalim_cli.events.hub import Observer
 from scalim_cli.events.payloads import LoaderCall, LoaderRetry, OperatorSpan, RelationSummary, StageSpan
+from scalim_cli.system.process import peak_memory_mib
 
 
 class Profile(Observer):
@@ -70,12 +70,3 @@ class Profile(Observer):
 def run_prefix(event: Event) -> str:
     """What goes before a name to say which of a workflow's runs it belongs to."""
     return f"{run_id}: " if (run_id := event.meta.get("workflow_node_id")) else ""
-
-
-def peak_memory_mib() -> float | None:
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return round(peak / (2**20 if sys.platform == "darwin" else 2**10), 1)

@@ -20,14 +20,14 @@ from scalim_cli.formats.text import scalar
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.policy import StagingPolicy
-from scalim_cli.publish.locks import make_room_for_locks
 from scalim_cli.publish.paths import STANDARD_OUTPUT, Place, identity, locate, name_part, path_text, real
 from scalim_cli.publish.publisher import Target
 from scalim_cli.publish.staging import Staging
-from scalim_cli.publish.targets.local import LocalFiles, Move, check_replaceable
+from scalim_cli.publish.targets.local import LocalFiles, Move, check_not_held, check_replaceable
 from scalim_cli.publish.targets.stdout import StandardOutput
 from scalim_cli.publish.targets.versioned import Manifests
 from scalim_cli.stores import ObjectPath, open_store, reaching
+from scalim_cli.system.process import make_room_for_locks
 from scalim_cli.values.keys import key_of
 
 MAX_PARTS = 1_000
@@ -129,6 +129,11 @@ class Files:
                 hint="write the output to another path",
                 code="output_is_input",
             )
+
+    def refuse_held_files(self) -> None:
+        """Say at the start of a run what would stop it at the end."""
+        for place in () if self.is_dry else self.places.values():
+            check_not_held(real(place.path))
 
     def open(self) -> None:
         """Make the staging folders and take the locks, or leave nothing behind."""

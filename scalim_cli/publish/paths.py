@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import ntpath
 import os
 import re
 import unicodedata
@@ -32,6 +33,7 @@ from scalim_cli.stores import (
     scheme_of,
     shown_url,
 )
+from scalim_cli.system.files import WINDOWS
 
 _FILE_SUFFIXES = frozenset(
     ".csv .tsv .psv .txt .json .jsonl .ndjson .parquet .pq .arrow .feather .avro .orc .xlsx .xlsm .xlsb "  # noqa: SIM905
@@ -43,6 +45,7 @@ _SHELL = (
 _IN_FILENAME = re.compile(_SHELL)
 _IN_PATH = re.compile(rf"{_SHELL}|\$\{{[^{{}}]*\}}|(?<![^/])\$[^\W\d]\w*|\{{[^\W\d]\w*(?::[^{{}}]*)?\}}")
 _ELSEWHERE = re.compile(r"(?:[A-Za-z][\w+.:-]*:|@)/|[\w.-]+@[\w.-]+:")
+_ROOTED = re.compile(r"[A-Za-z]:[/\\]|[/\\]{2}")
 _FILLED_IN = re.compile(rf"(?<![${{]){PLACEHOLDER.pattern}")
 _DECLARE_IT = "write {NAME}, and declare that variable with `env`, `compute` or `default`"
 _REALLY = "; if a folder really has this name, make it first and give its absolute path"
@@ -58,6 +61,10 @@ class Mistake(NamedTuple):
 def path_mistake(path: str) -> Mistake | None:
     """Why `path` cannot be taken as it stands. The existing folders of an absolute path are not judged."""
     text = _part_to_make(path)
+    if WINDOWS:
+        text = (
+            ntpath.splitdrive(text)[1].replace("\\", "/") if _ROOTED.match(text) else text.replace("\\", "/")
+        )
     if "\\" in text or re.match("[A-Za-z]:/", text):
         return Mistake(f"{shown(path)} is a Windows path", "write a local path with forward slashes")
     if _ELSEWHERE.match(text):
@@ -95,6 +102,21 @@ def _unfilled(path: str, text: str) -> Mistake | None:
         return Mistake(f"{found[0]} in the path {shown(path)} would not be filled in", hint + _REALLY)
     if os.path.expanduser(path).startswith("~"):
         return Mistake(f"{shown(path)} starts at the home of an unknown user", f"write ./{path} for a folder")
+    return _windows_mistake(path, text)
+
+
+def _windows_mistake(path: str, names: str) -> Mistake | None:
+    """Windows would take `a:b.csv` for a hidden part of the file `a`, and `nul.csv` for a device."""
+    if not WINDOWS:
+        return None
+    if re.search(r"[\0-\x1f]", names):
+        hint = "in double quotes, \\n and \\t are such characters: use single quotes or forward slashes"
+        return Mistake(f"{shown(path)} holds a control character", hint)
+    if found := re.search(r'[:*?"<>|]', names):
+        hint = "take it out; a drive is written as C:/"
+        return Mistake(f"{shown(path)} holds {found[0]}, which Windows allows in no name", hint)
+    if device := next((name for name in names.split("/") if _DEVICE.match(name + ".")), None):
+        return Mistake(f"{shown(device)} is the name of a device on Windows", "choose another name")
     return None
 
 
@@ -110,7 +132,7 @@ def _part_to_make(path: str) -> str:
     if not os.path.isabs(path):
         return path
     parts = PurePath(path).parts
-    known = next(n for n in range(len(parts), 0, -1) if os.path.isdir(os.path.join(*parts[:n])))
+    known = next((n for n in range(len(parts), 0, -1) if os.path.isdir(os.path.join(*parts[:n]))), 1)
     return "/".join(parts[known:])
 
 
@@ -133,7 +155,7 @@ def resource_path_mistake(path: str, format: str, has_filename: bool) -> Mistake
 def filename_mistake(filename: str) -> Mistake | None:
     if found := _IN_FILENAME.search(filename):
         return Mistake(f"{found[0]} in the filename {shown(filename)} would not be filled in", _DECLARE_IT)
-    return None
+    return _windows_mistake(filename, filename)
 
 
 STANDARD_OUTPUT = "-"

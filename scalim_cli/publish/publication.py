@@ -141,6 +141,7 @@ class Publication:
 
     def __enter__(self) -> Self:
         self._process, self._stdout = os.getpid(), sys.stdout
+        self._files.refuse_held_files()
         self._files.open()
         return self
 

@@ -8,12 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from scalim_cli.errors import RunError, listed
+from scalim_cli.system.process import JOB_SIGNALS
 
-# What a terminal, a scheduler or a resource limit sends to end or suspend a job.
-_HELD = [
-    signal.Signals[f"SIG{name}"]
-    for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "TSTP")
-]
 _holding = threading.Lock()  # A checkpoint holds them already, and swapping handlers again would slow it.
 
 
@@ -83,7 +79,7 @@ def signals_held() -> Iterator[None]:
         yield
         return
     arrived: dict[int, None] = {}
-    numbers = [number for number in _HELD if signal.getsignal(number) not in (None, signal.SIG_IGN)]
+    numbers = [number for number in JOB_SIGNALS if signal.getsignal(number) not in (None, signal.SIG_IGN)]
     with ExitStack() as afterwards:  # Each step runs, even if a handler raises in the one before.
         afterwards.callback(_raise_signals, arrived)
         for number in numbers:

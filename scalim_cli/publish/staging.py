@@ -6,16 +6,15 @@ import json
 import os
 import re
 import shutil
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
 from scalim_cli.errors import RunError
-from scalim_cli.publish.access import inherit_access, inherit_defaults
-from scalim_cli.publish.locks import Lock, lines_while_held
 from scalim_cli.publish.paths import identity
+from scalim_cli.system.access import create_like, inherit_access, make_staging
+from scalim_cli.system.locks import Lock, lines_while_held
 
 # The staging folder's name is the user's choice, so only what has a name like ours is ever removed.
 _OURS = re.compile(r"([a-z]+_[0-9a-f]{32})(\.lock)?")
@@ -41,9 +40,7 @@ class Staging:
     def open(self) -> None:
         with self._turn():
             self._lock = Lock(self._lock_path, create=True)
-            self._own.mkdir(0o700)
-        inherit_defaults(self._own, self._shared.parent)
-        self.scratch.mkdir()
+            make_staging(self._own, self.scratch, self._shared.parent)
 
     def claim(self, paths: Iterable[Path]) -> None:
         """Reserve final paths, or fail if a live run has one of them."""
@@ -63,8 +60,7 @@ class Staging:
     def create(self, target: Path) -> Path:
         """An empty file that will replace `target`, and that nobody can read who cannot read that."""
         staged = self._own / target.name
-        mode = stat.S_IMODE(target.stat().st_mode) | 0o600 if target.exists() else 0o666
-        staged.touch(mode, exist_ok=False)
+        create_like(staged, target)
         return staged
 
     def close(self, *, published: bool, keep: bool) -> None:
@@ -76,15 +72,13 @@ class Staging:
             if published and keep:
                 (self._own / _KEPT).touch()
         if self._lock:
-            with suppress(OSError):
-                self._lock_path.unlink()
-            self._lock.release()
+            self._lock.remove()
         with suppress(OSError):
             self._shared.stat()  # If it has gone, taking a turn would only make it again.
-            with self._turn():
+            with self._turn() as shared:
                 if published:
                     self._remove_dead_runs()
-                self._shared.rmdir()
+                shared.remove()
         for folder in self._created:
             with suppress(OSError):
                 folder.rmdir()
@@ -112,7 +106,7 @@ class Staging:
                 inherit_access(self._shared, self._shared.parent)
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self) -> Iterator[Lock]:
         """Have the shared folder to ourselves for a moment. A run that ends may remove it until we do."""
         for attempts_left in reversed(range(_ATTEMPTS)):
             with ExitStack() as turn:
@@ -120,11 +114,11 @@ class Staging:
                     self._make_shared()
                     lock = Lock(self._shared)
                     turn.callback(lock.release)
-                    if not lock.is_on(self._shared):
+                    if not lock.is_in_place():
                         raise FileNotFoundError("its staging folder keeps being removed")
                 except (FileNotFoundError, FileExistsError):
                     if attempts_left:
                         continue
                     raise
-                yield
+                yield lock
                 return

@@ -36,13 +36,15 @@ def files_matching(folder: Path, pattern: str) -> list[Path]:
     start, parts = (Path(parts[0]), parts[1:]) if os.path.isabs(pattern) else (folder, parts)
     parts += ("*",) if parts[-1:] == ("**",) else ()
     names: dict[Identity, list[Path]] = {}
-    for path in sorted(set(_found(start, parts, ())), key=str):
+    for path in sorted(set(_found(start, parts, ())), key=Path.as_posix):
         status = _status(path)
         # A broken link stays, so that it fails the run and is not passed over. A pipe would hang it.
         if not path.name.startswith(_LOCK_FILE) and (status is None or stat.S_ISREG(status.st_mode)):
             names.setdefault(_identity(path, status), []).append(path)
     # A file's own name is kept, as a link such as latest.csv will lead elsewhere next month.
-    return sorted((min(paths, key=_links) if paths[1:] else paths[0] for paths in names.values()), key=str)
+    return sorted(
+        (min(paths, key=_links) if paths[1:] else paths[0] for paths in names.values()), key=Path.as_posix
+    )
 
 
 def name_matches(name: str, pattern: str) -> bool:

@@ -20,6 +20,7 @@ from scalim_cli.errors import Location, RunError, listed
 from scalim_cli.sources.files import other_encodings
 from scalim_cli.sources.params import ENCODING, HEADER_ROW, QUERY, SHEET
 from scalim_cli.sources.registry import KINDS, kind_for
+from scalim_cli.system.files import relative_path
 
 _PARAM_OF = {"encoding": ENCODING, "sheet": SHEET, "table": QUERY}  # What each option of `init` sets.
 _TABLES_QUERY = (
@@ -64,7 +65,7 @@ def write_starter(
         raise RunError(message, at=at, code="no_header")
     if reasons:
         draft.choices["left_out"] = f"Left out: {reasons}."
-    from_target = os.path.relpath(data.parent.resolve() / data.name, target.parent.resolve())
+    from_target = relative_path(data.parent.resolve() / data.name, target.parent.resolve())
     draft.params |= _location(draft.loader, Path(from_target))
     text = "\n".join(demand_lines(draft, _path_text(Path(from_target)), plain_name.stem, target)) + "\n"
     try:

@@ -22,8 +22,9 @@ from scalim_cli.events.payloads import (
     RelationSummary,
     StreamStepEnd,
 )
-from scalim_cli.events.profile import Profile, peak_memory_mib, run_prefix
+from scalim_cli.events.profile import Profile, run_prefix
 from scalim_cli.redaction import redacted
+from scalim_cli.system.process import peak_memory_mib
 
 _LISTED_FILES = 20
 _LISTED_FIELDS = 10

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scalim_cli.errors import RunError, writing
-from scalim_cli.publish.access import inherit_access
 from scalim_cli.publish.publisher import CommitRefused, Target
+from scalim_cli.system.access import inherit_access, inherit_from_folder
+from scalim_cli.system.files import is_in_use, is_read_only, replace, sync
 
 
 class Move(NamedTuple):
@@ -33,6 +34,7 @@ class LocalFiles(Target):
     def prepare(self, *, is_last: bool) -> None:
         for staged, final in self.moves:
             check_replaceable(final)
+            check_not_held(final)
             with writing(final):
                 sync(staged)
                 if final.exists():
@@ -42,6 +44,10 @@ class LocalFiles(Target):
                 folder.mkdir(parents=True, exist_ok=True)
             if not os.access(folder, os.W_OK | os.X_OK):
                 raise RunError(f"cannot write to the folder {folder}: permission denied", code="write_failed")
+        for staged, final in self.moves:
+            if not final.exists():
+                with writing(final):
+                    inherit_from_folder(staged, final.parent)
         for staged, final in self.moves[:-1] if is_last else self.moves:
             if final.exists():
                 spare = self._spares[final] = staged.with_name(f".old-{os.urandom(8).hex()}")
@@ -51,7 +57,7 @@ class LocalFiles(Target):
     def commit(self) -> None:
         for move in self.moves:
             try:
-                os.replace(move.staged, move.final)
+                replace(move.staged, move.final)
             except OSError as error:
                 message = f"cannot replace {move.final}: {error.strerror or error}"
                 raise CommitRefused(message, hint=_remedy(error)) from error
@@ -65,9 +71,9 @@ class LocalFiles(Target):
                 if spare := self._spares.get(final):
                     with suppress(OSError):  # The new file stays for a look, like those of any failed run.
                         os.link(final, staged)
-                    os.replace(spare, final)
+                    replace(spare, final)
                 else:
-                    os.replace(final, staged)
+                    replace(final, staged)
             except OSError:
                 still_new.append(final)
         self._sync_folders()
@@ -94,6 +100,19 @@ def check_replaceable(final: Path) -> None:
             )
 
 
+def check_not_held(final: Path) -> None:
+    """Windows replaces no file that is open or read-only. Finding out first leaves every file as it was."""
+    if is_read_only(final):
+        problem, hint = "it is marked read-only", "clear that mark in its properties, or choose another path"
+    elif is_in_use(final):
+        problem, hint = "it is open in Excel or another program", "close it and run again"
+    else:
+        return
+    raise RunError(
+        f"cannot replace {final}: {problem}; every file is as it was", hint=hint, code="publish_failed"
+    )
+
+
 def _link_or_copy(original: Path, spare: Path) -> None:
     try:
         os.link(original, spare)
@@ -111,11 +130,3 @@ def _remedy(error: OSError) -> str:
     if error.errno == errno.EPERM:
         return "in a folder with the sticky bit, only its owner can replace a file: ask them to remove it"
     return "if a program has the file open, close it and run again"
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -10,6 +10,8 @@ from typing import TextIO
 
 from scalim_cli.errors import writing
 from scalim_cli.publish.publisher import Target
+from scalim_cli.system.files import is_closed_pipe
+from scalim_cli.system.process import is_windows_console
 
 
 @dataclass
@@ -26,7 +28,7 @@ class StandardOutput(Target):
         with writing("standard output"):
             if stream is None or stream.closed:
                 raise OSError("it is closed")
-            if not hasattr(stream, "buffer"):  # A notebook, or redirect_stdout.
+            if not hasattr(stream, "buffer") or is_windows_console(stream):  # These take only text.
                 with self.staged.open(encoding=self.encoding, newline="") as text:
                     shutil.copyfileobj(text, stream)
                 return
@@ -39,5 +41,5 @@ class StandardOutput(Target):
                 # Python would otherwise try the buffered bytes again at exit, and print a traceback.
                 with open(os.devnull, "wb") as nowhere:
                     os.dup2(nowhere.fileno(), stream.fileno())
-                if not isinstance(error, BrokenPipeError):  # `| head` has all it wants.
+                if not is_closed_pipe(error):  # `| head` has all it wants.
                     raise

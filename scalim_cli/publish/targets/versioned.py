@@ -36,5 +36,5 @@ class Manifests(LocalFiles):
         move = Move(self._scratch_of[root] / Path(name).name, root / name)
         text = json.dumps({**document, "version_id": self._version}, sort_keys=True, separators=(",", ":"))
         with writing(move.final):
-            move.staged.write_text(text + "\n")
+            move.staged.write_text(text + "\n", newline="")
         self.moves.append(move)

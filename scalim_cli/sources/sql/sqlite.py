@@ -217,7 +217,10 @@ class Sqlite(Database):
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
-    target = f"{path.resolve().as_uri()}?mode=ro" if path else ":memory:"
+    # SQLite takes no host in a URI, so the server of a Windows share goes in the path.
+    target = (
+        re.sub("^file://(?!/)", "file:////", f"{path.resolve().as_uri()}?mode=ro") if path else ":memory:"
+    )
     connection = sqlite3.connect(target, uri=True, check_same_thread=False, isolation_level=None)
     # `mode=ro` guards only this file. ATTACH and VACUUM INTO would write others.
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)

@@ -19,8 +19,8 @@ from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.outputs import Output, Resource
 from scalim_cli.notices import Notices
 from scalim_cli.publish.publisher import Target
-from scalim_cli.publish.targets.local import sync
 from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
+from scalim_cli.system.files import read_attribute, sync, write_attribute
 
 _ATTRIBUTE = "user.scalim.checkpoint"
 
@@ -34,8 +34,8 @@ def owner_of(path: Path) -> Path | None:
     """None if no checkpoint wrote this very file: a note may have been copied, or have outlived its file."""
     with suppress(OSError, ValueError, TypeError):
         try:
-            note = os.getxattr(path, _ATTRIBUTE)
-        except (AttributeError, OSError):
+            note = read_attribute(path, _ATTRIBUTE)
+        except OSError:
             note = _beside(path).read_bytes()
         folder, inode = json.loads(note)
         if inode == path.stat().st_ino:
@@ -47,8 +47,8 @@ def note_owner(path: Path, folder: Path) -> None:
     with suppress(OSError):  # The rows are published by now, so the run must not fail.
         note = json.dumps([os.fspath(folder), path.stat().st_ino]).encode()
         try:
-            os.setxattr(path, _ATTRIBUTE, note)
-        except (AttributeError, OSError):
+            write_attribute(path, _ATTRIBUTE, note)
+        except OSError:
             _beside(path).write_bytes(note)
 
 

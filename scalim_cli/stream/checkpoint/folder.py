@@ -20,12 +20,13 @@ from scalim_cli.errors import Location, RunError, short_path, writing
 from scalim_cli.ir.dump import dump
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import Stream, StreamStep
-from scalim_cli.publish.locks import Lock
 from scalim_cli.publish.paths import real
 from scalim_cli.publish.publisher import Target
-from scalim_cli.publish.targets.local import LocalFiles, Move, sync
+from scalim_cli.publish.targets.local import LocalFiles, Move
 from scalim_cli.redaction import ends_like_a_secret
 from scalim_cli.stream.tailing.growing import RESET_HINT
+from scalim_cli.system.files import patiently, sync
+from scalim_cli.system.locks import Lock
 
 FORMAT = "scalim-stream-checkpoint"
 VERSION = 1
@@ -145,7 +146,7 @@ class _SetAside(Target):
 
     def commit(self) -> None:
         with writing(self._path):
-            self._path.rename(self._aside)
+            patiently(self._path.rename, self._aside)
             sync(self._path.parent)
 
     def roll_back(self) -> Sequence[Path]:

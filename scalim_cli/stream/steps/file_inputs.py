@@ -26,6 +26,7 @@ from scalim_cli.stream.steps.inputs import Input, Taken
 from scalim_cli.stream.tailing.csv_log import CsvLog
 from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
 from scalim_cli.stream.tailing.logs import JsonlLog, Stretch, can_grow
+from scalim_cli.system.files import relative_path
 
 
 class LogInput(Input):
@@ -187,7 +188,7 @@ class ReaderInput(Input):
         for file in data_files(self._request):
             with file.unchanged(), file.path.open("rb") as data:
                 size = os.fstat(data.fileno()).st_size
-                found[os.path.relpath(file.path, self._request.folder)] = checksum(data, 0, size)
+                found[relative_path(file.path, self._request.folder)] = checksum(data, 0, size)
         if self._checksums not in (None, found):
             raise RunError(
                 f"the files of source {self.step.id!r} have changed since the checkpoint, "

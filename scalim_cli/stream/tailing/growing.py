@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import codecs
-import ctypes
 import io
 import os
-import struct
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +15,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.sources.files import LONGEST_RECORD, DataFile
 from scalim_cli.sources.formats.csv_text import OpenQuote
 from scalim_cli.sources.layout.grid import Row
+from scalim_cli.system.files import birth_time
 
 T = TypeVar("T")
 
@@ -139,10 +138,6 @@ def _codec_of(encoding: str, first_bytes: bytes) -> str:
     return f"{name}-{marked[0] if marked else sys.byteorder[0] + 'e'}"
 
 
-_STATX = getattr(ctypes.CDLL(None), "statx", None)  # Python's stat lacks the time of birth on Linux.
-_AT_FDCWD, _STATX_BTIME, _STATX_BYTES = -100, 0x800, 256
-
-
 @dataclass(slots=True)
 class Position:
     """How far one file has been read.
@@ -211,12 +206,8 @@ def status_of(file: DataFile) -> os.stat_result:
 
 def birth_of(file: DataFile) -> int | None:
     """In nanoseconds, where the system knows it. A new file often gets the inode of a deleted one."""
-    if not _STATX:
-        return int(getattr(status_of(file), "st_birthtime", 0) * 1e9) or None
-    answer = ctypes.create_string_buffer(_STATX_BYTES)
-    has_failed = _STATX(_AT_FDCWD, os.fsencode(file.path), 0, _STATX_BTIME, answer)
-    given, seconds, nanoseconds = struct.unpack_from("=I76xqI", answer)
-    return None if has_failed or not given & _STATX_BTIME else int(seconds * 10**9 + nanoseconds)
+    with file.unchanged():
+        return birth_time(file.path)
 
 
 class Beginnings:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -31,6 +30,7 @@ from scalim_cli.stream.tailing.growing import (
     status_of,
     still_holds,
 )
+from scalim_cli.system.files import relative_path
 
 
 def can_grow(loader: str, request: Request) -> bool:
@@ -79,7 +79,7 @@ class Log:
     def look(self) -> Iterator[Stretch]:
         """Find what is new in the files, as of now. Take all of it before looking again."""
         is_first = not self._files
-        self._files = {os.path.relpath(f.path, self._request.folder): f for f in data_files(self._request)}
+        self._files = {relative_path(f.path, self._request.folder): f for f in data_files(self._request)}
         earlier, self._stamps = self._stamps, {name: file.stamp for name, file in self._files.items()}
         changed = {
             name: replace(file, stamp=None)
