@@ -92,7 +92,7 @@ _NEVER_MODULES = frozenset(
     "telnetlib smtplib poplib imaplib nntplib ctypes multiprocessing".split()
 )
 # Where Python really defines the functions of the modules above.
-_NEVER_HOMES = _NEVER_MODULES | {"posix", "nt", "io", "_io", "_pickle", "_socket", "_ctypes"}
+_NEVER_HOMES = _NEVER_MODULES | {"posix", "nt", "_winapi", "io", "_io", "_pickle", "_socket", "_ctypes"}
 # These are parts of the language, which no function could stand in for.
 _NOT_FUNCTIONS = ("defaults/default", "defaults/default_of_value_cast", "workflow/main_rows_from")
 

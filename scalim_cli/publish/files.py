@@ -133,7 +133,8 @@ class Files:
     def refuse_held_files(self) -> None:
         """Say at the start of a run what would stop it at the end."""
         for place in () if self.is_dry else self.places.values():
-            check_not_held(real(place.path))
+            if not place.is_remote:
+                check_not_held(real(place.path))
 
     def open(self) -> None:
         """Make the staging folders and take the locks, or leave nothing behind."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import ntpath
 import os
 import re
 import unicodedata
@@ -45,7 +44,7 @@ _SHELL = (
 _IN_FILENAME = re.compile(_SHELL)
 _IN_PATH = re.compile(rf"{_SHELL}|\$\{{[^{{}}]*\}}|(?<![^/])\$[^\W\d]\w*|\{{[^\W\d]\w*(?::[^{{}}]*)?\}}")
 _ELSEWHERE = re.compile(r"(?:[A-Za-z][\w+.:-]*:|@)/|[\w.-]+@[\w.-]+:")
-_ROOTED = re.compile(r"[A-Za-z]:[/\\]|[/\\]{2}")
+_DRIVE = re.compile("^[A-Za-z]:(?=/)")
 _FILLED_IN = re.compile(rf"(?<![${{]){PLACEHOLDER.pattern}")
 _DECLARE_IT = "write {NAME}, and declare that variable with `env`, `compute` or `default`"
 _REALLY = "; if a folder really has this name, make it first and give its absolute path"
@@ -62,15 +61,13 @@ def path_mistake(path: str) -> Mistake | None:
     """Why `path` cannot be taken as it stands. The existing folders of an absolute path are not judged."""
     text = _part_to_make(path)
     if WINDOWS:
-        text = (
-            ntpath.splitdrive(text)[1].replace("\\", "/") if _ROOTED.match(text) else text.replace("\\", "/")
-        )
-    if "\\" in text or re.match("[A-Za-z]:/", text):
+        text = _DRIVE.sub("", text.replace("\\", "/"))
+    elif "\\" in text or re.match("[A-Za-z]:/", text):
         return Mistake(f"{shown(path)} is a Windows path", "write a local path with forward slashes")
     if _ELSEWHERE.match(text):
         hint = "give a local path; only a source or a resource can have a URL, such as s3://bucket/folder"
         return Mistake(f"{shown(path)} is not a local path", hint + _REALLY)
-    return _unfilled(path, text)
+    return _unfilled(path, text) or _windows_mistake(path, text)
 
 
 def destination_mistake(path: str) -> Mistake | None:
@@ -102,7 +99,7 @@ def _unfilled(path: str, text: str) -> Mistake | None:
         return Mistake(f"{found[0]} in the path {shown(path)} would not be filled in", hint + _REALLY)
     if os.path.expanduser(path).startswith("~"):
         return Mistake(f"{shown(path)} starts at the home of an unknown user", f"write ./{path} for a folder")
-    return _windows_mistake(path, text)
+    return None
 
 
 def _windows_mistake(path: str, names: str) -> Mistake | None:
