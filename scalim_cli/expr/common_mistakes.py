@@ -10,6 +10,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from scalim_cli.errors import PicklableError
+from scalim_cli.expr import patterns
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 _BARE_DATE = re.compile(r"(?<![\w.])\d{4}-\d\d-\d\d(?![\w.])")
@@ -130,6 +131,22 @@ def mistakes_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) ->
                     )
                 if isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
                     yield from _never_equal(left, right, offset)
+        elif isinstance(node, ast.Call):
+            yield from _bad_regex(node, offset)
+
+
+def _bad_regex(call: ast.Call, offset: Callable[[ast.expr], int]) -> Iterator[ExpressionFault]:
+    """A pattern that is written out is tried at once, so that no run is needed to find its fault."""
+    match call:
+        case ast.Call(
+            func=ast.Name(id="matches" | "regex_extract" | "regex_replace"),
+            args=[_, ast.Constant(value=str(pattern)) as written, *rest],
+        ):
+            new = rest[0].value if rest and isinstance(rest[0], ast.Constant) else None
+            try:
+                patterns.replace("", pattern, new if isinstance(new, str) else "")
+            except ValueError as error:
+                yield ExpressionFault(str(error), offset(written))
 
 
 def _literal_kind(node: ast.expr) -> type | None:

@@ -131,6 +131,41 @@ def test_windows_follow_the_written_order_in_each_table(report):
     assert report(rows, output, to="r{k}.csv") == "a,2,2,|a,4,6,2|b,1,1,|b,,1,1"
 
 
+def test_a_running_sum_of_a_lag_counts_lookup_rows_as_a_sum_does(report):
+    output = "windows: {p: {lag: v}, q: {lag: p}, s: {running_sum: q}}, fields: [s]"
+    lookup = ("k,v|a,10|b,5", "on: k")
+    # The repeat in the last rows never reaches the sum.
+    assert report("k|a|b|a|a", output, *lookup) == "0|0|10|15"
+    with pytest.raises(ScalimError, match="would count a row of source 'b'"):
+        report("k|a|a|b|b", output, *lookup)
+
+
+@pytest.mark.parametrize(("counted", "last"), [("once", "15"), ("each_row", "25")])
+def test_a_lag_keeps_how_its_field_is_counted(project, counted, last):
+    project.write("a.csv", "k\na\na\nb\nb\n")
+    project.write("b.csv", "k,v\na,10\nb,5\n")
+    text = f"""
+main_source: a.csv
+sources: {{b: {{path: b.csv, on: k, fields: {{v: {{counted: {counted}}}}}}}}}
+outputs: [{{to: r.csv, windows: {{p: {{lag: v}}, s: {{running_sum: p}}}}, fields: [s]}}]
+"""
+    scalim_cli.run(project.write("d.yaml", text))
+    assert project.csv(project / "r.csv")[-1] == [last]
+
+
+def test_windows_and_percentiles_take_expressions(report):
+    rows = "k,a,b|x,5,1|y,7,1|x,3,1"
+    windows = "s: {running_sum: {field: a - b, partition_by: k}}, p: {lag: a * 2}"
+    assert report(rows, f"windows: {{{windows}}}, fields: [s, p]") == "4,|6,10|6,14"
+    assert report(rows, total("percentile: {field: a - b, at: 0.5}, where: k == 'x'")) == "3"
+    assert report(rows, total("count_true_gte: {field: a - b, threshold: 4}")) == "2"
+
+
+def test_subtotals_by_one_field_need_no_list(report):
+    output = "fields: [k, n], subtotals: {by: k, fields: [n]}"
+    assert report("k,n|b,1|b,4", output) == "b,1|b,4|Total b,5"
+
+
 def test_windows_follow_subtotals(report):
     output = "windows: {s: {running_sum: n}}, fields: [k, n, s], subtotals: {by: [k], fields: [n]}"
     assert report("k,n|b,1|a,2|b,4", output) == "a,2,2|Total a,2,|b,1,3|b,4,7|Total b,5,"
@@ -197,3 +232,10 @@ def test_text_and_calendar_functions(formula, value, result):
 def test_a_bad_argument_is_named(formula, message):
     with pytest.raises(ScalimError, match=message):
         column("y", table("x", "a"), f"fields:\n  y: |-\n    {formula}")
+
+
+@pytest.mark.parametrize("formula", ["matches(x, '(')", r"regex_replace(x, 'a', r'\1')"])
+def test_validate_finds_a_bad_pattern(project, formula):
+    text = f"main_source: a.csv\nfields:\n  y: {formula}\noutputs: [{{to: r.csv, fields: [y]}}]"
+    (error,) = scalim_cli.validate(project.write("d.yaml", text)).errors
+    assert re.search("not a regular expression|has no group 1", str(error))

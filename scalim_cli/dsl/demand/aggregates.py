@@ -113,8 +113,6 @@ def read_windows(output: Node, rows: FieldScope) -> OutputFields:
             check_format(entry)
             kind: Any = entry.one_of("running_sum", "row_number", "lag")
             options = entry[kind]
-            if isinstance(options.value, str):
-                options = options.made({"field": options})
             field = scope.field_id(options["field"]) if "field" in options else ""
             by, offset = scope.field_ids(options, "partition_by"), options.option("offset", 1)
             if name in fields:

@@ -20,6 +20,8 @@ from scalim_cli.ir.metrics import METRICS
 from scalim_cli.sources.registry import KINDS, kind_for
 
 _WORDS = re.compile(r"\w+(?: \w+)*")
+# These cannot be written `kind: EXPRESSION`, so their `field` takes one.
+_WITH_A_THRESHOLD = ("percentile", "count_true_gte")
 
 
 def long_demand(root: Node, default_name: str, faults: Faults) -> Node:
@@ -34,6 +36,7 @@ def long_demand(root: Node, default_name: str, faults: Faults) -> Node:
     declared = {name for holder in holders for name in holder.entries("fields")}
     formulas: dict[str, Node] = {}
     root = _each(root, "outputs", lambda node: _with_long_aggregate(node, declared, formulas))
+    root = _each(root, "outputs", lambda node: _with_long_windows(node, declared, formulas))
     root = with_added(with_added(root, "fields", formulas), "vars", variables)
     return _each(root, "fields", _long_formula)
 
@@ -165,21 +168,41 @@ def _with_long_aggregate(holder: Node, declared: Collection[str], added: dict[st
         for kind in METRICS:
             if (text := entry.option(kind)) == "*" and kind == "count":
                 entry = entry.with_entries(count=entry[kind].made({}))
-            elif isinstance(text, str):
-                field = entry[kind]
-                if text not in declared and not _is_a_name(text):
-                    formula = field
-                    if (where := entry.get("where")) and not where.broken:
-                        # The expression takes it over, so as not to be judged on the rows that it drops.
-                        formula = field.made({"compute": field, "where": where})
-                        text, entry = f"{text} where {where.value}", entry.with_entries(where=None)
-                    field = field.made(name := f"({' '.join(text.splitlines()).strip()})")
-                    added.setdefault(name, formula)
-                entry = entry.with_entries(**{kind: entry[kind].made({"field": field})})
+            elif isinstance(text, str) or (isinstance(text, dict) and kind in _WITH_A_THRESHOLD):
+                entry = _with_long_field(entry, kind, declared, added)
         return entry
 
     aggregate = holder.get("aggregate")
     return holder.with_entries(aggregate=_each(aggregate, "fields", long_entry)) if aggregate else holder
+
+
+def _with_long_windows(output: Node, declared: Collection[str], added: dict[str, Node]) -> Node:
+    known = {*declared, *output.entries("windows")}
+
+    def long_window(entry: Node) -> Node:
+        for kind in ("running_sum", "lag"):
+            if entry.option(kind):
+                entry = _with_long_field(entry, kind, known, added)
+        return entry
+
+    return _each(output, "windows", long_window)
+
+
+def _with_long_field(entry: Node, kind: str, declared: Collection[str], added: dict[str, Node]) -> Node:
+    """A metric or window whose `field` is an id. An expression in its place joins `added`."""
+    options = entry[kind]
+    if isinstance(options.content, str):
+        options = options.made({"field": options})
+    text = options.option("field")
+    if isinstance(text, str) and text not in declared and not _is_a_name(text):
+        formula = field = options["field"]
+        if (where := entry.get("where")) and not where.broken:
+            # The expression takes it over, so as not to be judged on the rows that it drops.
+            formula = field.made({"compute": field, "where": where})
+            text, entry = f"{text} where {where.value}", entry.with_entries(where=None)
+        added.setdefault(name := f"({' '.join(text.splitlines()).strip()})", formula)
+        options = options.with_entries(field=field.made(name))
+    return entry.with_entries(**{kind: options})
 
 
 def _is_a_name(text: str) -> bool:

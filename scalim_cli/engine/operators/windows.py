@@ -104,12 +104,27 @@ class WindowOperator(Operator):
         self._states: dict[outputs.Window, _RowNumber | _Lag | _RunningSum] = {}
         self._watches: list[DoubleCountWatch] = []
         source_of = {hop.id: hop.step.target for hop in plan.hops}
+        lags = {window.id: window for window in node.windows if window.kind == "lag"}
+
+        def counting_of(field: str) -> Counting:
+            """A lag's value belongs to an earlier row's lookup rows, so their keys are lagged with it."""
+            if field in plan.fields:
+                return counting(plan, outputs.Metric(field, "sum", (field,)))
+            if field not in lags:
+                return Counting()
+            how = counting_of(lags[field].field)
+            lagged = {hop: f"__{field} {hop}" for grain in (*how.once, *how.watched) for hop in grain}
+            for hop, name in lagged.items():
+                keys = replace(lags[field], id=name, field=hop)
+                self._states[keys], source_of[name] = _Lag(keys), source_of[hop]
+            return Counting(*(tuple(tuple(map(lagged.__getitem__, g)) for g in grains) for grains in how))
+
         for window in node.windows:
             if window.kind != "running_sum":
                 self._states[window] = _Lag(window) if window.kind == "lag" else _RowNumber()
                 continue
             metric = outputs.Metric(window.id, "sum", (window.field,), at=window.at)
-            how = counting(plan, metric) if window.field in plan.fields else Counting()
+            how = counting_of(window.field)
             self._states[window] = _RunningSum(replace(metric, once=how.once))
             by = (*self._parts.fields, *window.partition_by)
             self._watches += [

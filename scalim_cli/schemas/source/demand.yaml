@@ -472,7 +472,7 @@ definitions:
         required: [by]
         description: Gathers the rows by some fields, and adds a row of totals after each of their values.
         properties:
-          by: {$ref: some_field_names, description: "The fields, outermost first. On an aggregate, group fields."}
+          by: {anyOf: [{type: string}, {$ref: some_field_names}], description: "The fields, outermost first. On an aggregate, group fields."}
           label: {$ref: text, default: "Total {value}", description: "The text in the first column. `{name}` stands for a `by` field or a variable."}
           fields: {$ref: some_field_names, description: "The columns to fill. A detail output must list them, here or in `totals`."}
       lines:
