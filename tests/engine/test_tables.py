@@ -3,6 +3,7 @@
 import re
 from datetime import date
 
+import openpyxl
 import pytest
 
 import scalim_cli
@@ -164,6 +165,22 @@ def test_windows_and_percentiles_take_expressions(report):
 def test_subtotals_by_one_field_need_no_list(report):
     output = "fields: [k, n], subtotals: {by: k, fields: [n]}"
     assert report("k,n|b,1|b,4", output) == "b,1|b,4|Total b,5"
+
+
+def test_the_rule_over_a_subtotal_crosses_its_empty_cells(project):
+    project.write("a.csv", "k,c,n\na,x,1\nb,y,2\nc,y,3\n")
+    text = """
+main_source: a.csv
+outputs:
+  - to: r.xlsx
+    aggregate: {group_by: [k, c], fields: {s: {sum: n}}}
+    pivot: {columns: c, values: s}
+    subtotals: {by: k}
+"""
+    scalim_cli.run(project.write("d.yaml", text))
+    sheet = openpyxl.load_workbook(project / "r.xlsx").active
+    assert [cell.value for cell in sheet[3]] == ["Total a", 1, None]
+    assert {cell.border.top.style for row in (3, 5) for cell in sheet[row]} == {"thin"}
 
 
 def test_windows_follow_subtotals(report):

@@ -165,7 +165,8 @@ class ColumnCells:
             cell_kinds, texts = self._mixed(values, origin)
         else:
             kind, texts = uniform
-            if not any(fills):
+            # An empty cell is written only where it has a look: a fill, or the rule over a total.
+            if not any(fills) and (role == "data" or len(texts) == len(values)):
                 return self._plain_strands(values, kind, texts, rows, role)
             rest = iter(texts)
             texts = ["" if value is None or value == "" else next(rest) for value in values]
@@ -195,7 +196,7 @@ class ColumnCells:
         self, values: list[Any], kind: Kind, texts: list[str], rows: list[str], role: CellRole
     ) -> list[Strand]:
         if kind == "blank":
-            return [[self._cell(row, kind, "", None, role) for row in rows]] if role != "data" else []
+            return []
         start, opening = self._start, self._opening(kind, None, role)
         if len(texts) == len(values):
             return [start, rows, opening, texts, _CLOSE]
