@@ -226,6 +226,10 @@ def _is_plain(node: ast.expr) -> bool:
     match node:
         case ast.Name() | ast.Attribute() | ast.Constant():
             return True
+        case ast.BinOp(
+            op=ast.Div(), right=ast.Call(func=ast.Name(id="nullif"), args=[divisor, ast.Constant(value=0)])
+        ):
+            return _is_plain(node.left) and _is_plain(divisor)  # It is `a / b`, without the warning.
         case ast.BinOp():
             return _is_plain(node.left) and _is_plain(node.right)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd()):

@@ -70,6 +70,12 @@ def test_a_calculated_field_totals_by_what_it_is_made_of(tmp_path, formula, expe
     assert total(tmp_path, f'x: {{compute: "{formula}"}}') == expected
 
 
+def test_a_ratio_that_is_guarded_against_zero_totals_as_the_ratio(tmp_path):
+    guarded = total(tmp_path, "x: {compute: 'round(sold / nullif(deals, 0), 2)'}")
+    assert guarded is not None
+    assert guarded == total(tmp_path, "x: {compute: 'round(sold / deals, 2)'}")
+
+
 @pytest.mark.parametrize(
     ("fields", "blamed"),
     [
@@ -78,6 +84,7 @@ def test_a_calculated_field_totals_by_what_it_is_made_of(tmp_path, formula, expe
         ("x: {compute: 500 if buyers > 1 else 0}", "x"),
         ("x: {compute: 'max(mean, 1)'}", "x"),
         ("x: {compute: big / deals}", "x"),
+        ("x: {compute: 'sold / nullif(deals, 1)'}", "x"),
         ("x: {call_by: 'mine:fee(sold)'}", "x"),
         ("x: {compute: y * 2}, y: {compute: 'min(each, 9000)'}", "y"),
         ("x: {compute: sold / fx}, fx: {compute: '1.1'}", "fx"),
