@@ -136,3 +136,10 @@ def test_validate_knows_test_files(judge, project):
     ]
     judge("expect: {by_region: []}", "mian: []")
     assert "did you mean 'main'" in str(scalim_cli.validate(project.folder).errors[0])
+
+
+@pytest.mark.parametrize("place", ["to: 'out/{shop}.csv'", "to: out/shops.xlsx, sheet: '{shop}'"])
+def test_the_tables_of_a_split_output_go_by_their_values_whatever_came_first(project, judge, place):
+    project.write("split.yaml", f"main_source: in.csv\noutputs: [{{name: each, {place}, fields: [n]}}]")
+    rows = "main: [{shop: b, n: 3}, {shop: a, n: 2}, {shop: null, n: 1}, {shop: b, n: 4}]"
+    assert judge("expect: {each: [{n: 1}, {n: 2}, {n: 3}, {n: 4}]}", rows, "split.yaml") == ""

@@ -84,5 +84,5 @@ def _judged(original: Demand, case: Case, policy: Policy) -> list[ScalimError]:
     if case.fails is not None:
         return [RunError(f"the run should have failed with {case.fails!r}", at=case.at, code="test_failed")]
     return [
-        error for name, rows in case.expected.items() for error in differences(name, rows, tables.rows[name])
+        error for name, rows in case.expected.items() for error in differences(name, rows, tables.rows(name))
     ]

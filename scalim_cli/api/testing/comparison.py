@@ -16,6 +16,7 @@ from scalim_cli.formats.base import Part, Role, cells_of, marks_of
 from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.ir.outputs import Output
 from scalim_cli.values.casts import CAST_TYPES, CASTS
+from scalim_cli.values.order import group_order
 
 _MOST_SHOWN = 10
 _CAST_TO = {kind: CASTS[name] for name, kind in CAST_TYPES.items() if name != "auto"}
@@ -43,11 +44,11 @@ class _Table(NamedTuple):
 
 
 class Collected:
-    """The destination of a case. The files or sheets of a split output follow each other."""
+    """The destination of a case. It keeps the tables of the outputs that are `wanted`."""
 
     def __init__(self, folder: Path, wanted: Collection[str]) -> None:
         self._folder = folder
-        self.rows: dict[str, list[_Row]] = {name: [] for name in wanted}
+        self._tables: dict[str, list[tuple[Any, list[_Row]]]] = {name: [] for name in wanted}
 
     def open(self, output: Output, part: Part | None = None) -> _Table:
         labels = len(output.columns)
@@ -55,7 +56,16 @@ class Collected:
             labels = sum(column.field in output.aggregate.group_by for column in output.columns)
         names = [column.field for column in output.columns[:labels]]
         names += [column.header for column in output.columns[labels:]]
-        return _Table(names, self.rows.get(output.name))
+        if output.name not in self._tables:
+            return _Table(names, None)
+        rows: list[_Row] = []
+        place = (group_order(scalar(part.value)) if part else (), output.sheet_rank)
+        self._tables[output.name].append((place, rows))
+        return _Table(names, rows)
+
+    def rows(self, output: str) -> list[_Row]:
+        """The files or sheets of a split output follow each other, in the order of their values."""
+        return [row for _, rows in sorted(self._tables[output], key=lambda table: table[0]) for row in rows]
 
     def scratch(self) -> Path:
         return self._folder
