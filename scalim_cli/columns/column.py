@@ -23,6 +23,7 @@ class Blank(NamedTuple):
     field: str = ""
     formula: str = ""
     operand: str = ""  # The part of the formula that was blank.
+    is_looked_up: bool = False  # Whether that part is a lookup's field.
 
 
 POSITIONS: Types = frozenset({int})  # The types of a column of row positions.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ class Lineage(NamedTuple):
 
     rounded: frozenset[str] = frozenset()  # Those whose values some formula rounds, at any remove.
     constants: frozenset[str] = frozenset()  # Those made of literals and variables, like `0.2 if a else 0`.
+    looked_up: frozenset[str] = frozenset()  # Those that a lookup supplies.
 
 
 def lineage_of(file: object) -> Lineage:
@@ -63,7 +64,8 @@ def lineage_of(file: object) -> Lineage:
     constants: set[str] = set()
     while found := {name for name in made_of.keys() - of_rows - constants if made_of[name] <= constants}:
         constants |= found
-    return Lineage(frozenset(rounded), frozenset(constants))
+    looked_up = frozenset(item.id for item in find_all(file, SourceField) if item.steps)
+    return Lineage(frozenset(rounded), frozenset(constants), looked_up)
 
 
 _AMOUNTS = (NUMBERS - {bool}) | {timedelta, time}
@@ -76,10 +78,15 @@ def lost_number(batch: Batch, field: str) -> tuple[int, str, str] | None:
     for position, blank in enumerate(batch[field].blanks or ()):
         if blank and blank.field:
             place = "" if blank.field == field else f" in field {blank.field!r}"
+            cause = (
+                f"`{blank.operand}` comes from a lookup that found no row or an empty cell, so mend its data "
+                "or give the field a `default`. Otherwise "
+            )
             return (
                 position,
                 f"a sum cannot skip this row: it is blank because `{blank.formula}`{place} "
                 "met a blank and a number",
+                f"{cause if blank.is_looked_up else ''}"
                 f"say what the blank counts as, as in `coalesce({blank.operand}, 0)`; "
                 f"to leave such rows out, write `None if {blank.operand} is None else ...`",
             )
@@ -89,10 +96,11 @@ def lost_number(batch: Batch, field: str) -> tuple[int, str, str] | None:
 class BlankTracer:
     """Follows one field's formula down through its parts, for the rows in which it gave None."""
 
-    def __init__(self, field: str, kernel: Kernel, constants: Collection[str]) -> None:
+    def __init__(self, field: str, kernel: Kernel, lineage: Lineage) -> None:
         self._field = field
         self._kernel = kernel
-        self._constants = constants
+        self._constants = lineage.constants
+        self._looked_up = lineage.looked_up
         self._parts: dict[ast.expr, Kernel] = {}
         self._lost = lru_cache(maxsize=None)(self._new_loss)
 
@@ -192,7 +200,8 @@ class BlankTracer:
         return ASKED if is_asked else None
 
     def _new_loss(self, node: ast.expr, blank_operand: int) -> Blank:
-        return Blank(self._field, written(node), written(usage.operands(node)[blank_operand]))
+        operand = written(usage.operands(node)[blank_operand])
+        return Blank(self._field, written(node), operand, operand in self._looked_up)
 
 
 def inherited(batch: Batch, fields: Sequence[str], values: list[Any]) -> Blanks | None:

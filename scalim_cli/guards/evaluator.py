@@ -65,7 +65,7 @@ class Evaluator:
             expression.text, scope, is_rounded=field in lineage.rounded, is_condition=is_condition
         )
         self._rules = ValueRules(expression.text, scope.variables, guarded, untyped, is_condition)
-        self._tracer = None if field is None else BlankTracer(field, self._kernel, lineage.constants)
+        self._tracer = None if field is None else BlankTracer(field, self._kernel, lineage)
 
     def run(self, batch: Batch, *, keep_going: bool = False) -> Evaluated:
         """Without `keep_going`, the first fault is the last row computed."""

@@ -203,3 +203,17 @@ def test_a_condition_still_takes_a_blank_as_false(tmp_path):
 def test_a_word_that_a_formula_gave_is_not_taken_as_true(tmp_path):
     with pytest.raises(RunError, match="the text 'no', which counts as true"):
         written(tmp_path, ROWS, "fields: [k]\nwhere: x", fields("'yes' if a else 'no'"))
+
+
+@pytest.mark.parametrize(("sale", "blames_the_lookup"), [("GBP,5", True), ("USD,", False)])
+def test_the_hint_says_when_the_blank_came_from_a_lookup(project, sale, blames_the_lookup):
+    project.write("sales.csv", f"currency,amount\nUSD,4\n{sale}\n")
+    project.write("rates.csv", "currency,rate\nUSD,2\n")
+    demand = """
+        main_source: sales.csv
+        sources: {rates: {path: rates.csv, on: currency, fields: [rate]}}
+        outputs: [{to: out.csv, aggregate: {group_by: [], fields: {euros: {sum: amount / rate}}}}]
+    """
+    with pytest.raises(RunError, match="a sum cannot skip") as caught:
+        scalim_cli.run(project.write("demand.yaml", demand))
+    assert ("comes from a lookup" in caught.value.hint) == blames_the_lookup
