@@ -30,7 +30,7 @@ schemas: .venv/installed-dev ## Rebuild the JSON Schemas and docs/keys.md from s
 	$(BIN)/python -m scalim_cli.schemas.source.build
 
 clean:
-	rm -rf .venv .bench build dist examples/*/out
+	rm -rf .venv .bench build dist examples/*/out examples/cookbook/*/out
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ from tests.conftest import ROOT
 
 COMMANDS = {"demand.yaml": "run", "workflow.yaml": "workflow", "stream.yaml": "stream"}
 EXAMPLES = sorted(path.name for path in (ROOT / "examples").iterdir() if path.is_dir())
+EXAMPLES.remove("cookbook")  # A folder of examples, which test_cookbook.py runs.
 
 
 def play(project, name, *flags):
