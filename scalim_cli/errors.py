@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 from scalim_cli.redaction import mask_hidden
+from scalim_cli.system.files import WINDOWS
 
 _SHOWN_LENGTH = 60
 _LISTED_NAMES = 30
@@ -198,6 +199,8 @@ def short_path(path: str | os.PathLike[str], start: str | None = None) -> str:
 _WRITE_HINTS: dict[int | None, str] = dict.fromkeys(
     (errno.ENOSPC, errno.EDQUOT), "free some space; what failed runs kept in a staging folder can be deleted"
 )
+if WINDOWS:
+    _WRITE_HINTS[errno.EACCES] = "if the file is open in Excel or another program, close it and run again"
 
 
 @contextmanager

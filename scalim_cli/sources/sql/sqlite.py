@@ -216,11 +216,13 @@ class Sqlite(Database):
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
 
 
+def read_only_uri(file_uri: str) -> str:
+    """SQLite takes no host in a URI, so the server of a Windows share goes in the path."""
+    return re.sub("^file://(?!/)", "file:////", file_uri) + "?mode=ro"
+
+
 def _connect(path: Path | None) -> sqlite3.Connection:
-    # SQLite takes no host in a URI, so the server of a Windows share goes in the path.
-    target = (
-        re.sub("^file://(?!/)", "file:////", f"{path.resolve().as_uri()}?mode=ro") if path else ":memory:"
-    )
+    target = read_only_uri(path.resolve().as_uri()) if path else ":memory:"
     connection = sqlite3.connect(target, uri=True, check_same_thread=False, isolation_level=None)
     # `mode=ro` guards only this file. ATTACH and VACUUM INTO would write others.
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
