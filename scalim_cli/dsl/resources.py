@@ -24,10 +24,15 @@ _NOT_IN_SHEET_NAMES = re.compile(rf"_x[0-9A-Fa-f]{{4}}_|{NOT_IN_SHEET_NAMES}")
 
 
 def resource_nodes(parent: Node) -> Iterator[tuple[ResourceId, Node]]:
+    """A page is a book, even where it is declared among the files."""
     section = parent.get("resources")
     for kind in KINDS:
         for name, node in section.entries(kind + "s").items() if section else ():
-            yield ResourceId(kind, name), node
+            yield ResourceId("book" if _is_book(node) else kind, name), node
+
+
+def _is_book(node: Node) -> bool:
+    return any(item.key in node for item in formats_of("book"))
 
 
 def resource_names(parent: Node, others: Collection[ResourceId] = ()) -> dict[str, Names]:
@@ -42,9 +47,9 @@ def resource_names(parent: Node, others: Collection[ResourceId] = ()) -> dict[st
     }
 
 
-def _format_of(node: Node) -> Format:
-    kind = "book" if any(item.key in node for item in formats_of("book")) else "file"
-    by_key = {item.key: item for item in formats_of(kind)}
+def _format_of(node: Node, kind: str = "file") -> Format:
+    by_key = {item.key: item for item in formats_of("book" if _is_book(node) else kind)}
+    by_key |= {item.key: item for item in FORMATS.values() if item.key in node}
     return by_key[node.one_of(*by_key)]
 
 
@@ -59,9 +64,13 @@ def read_resources(parent: Node, folder: str, faults: Faults) -> dict[ResourceId
     by_path: dict[str, ResourceId] = {}
     for resource_id, node in resource_nodes(parent):
         with faults:
+            if resource_id in resources:
+                raise node.key_fault(f"a page and a book are both called {resource_id.name!r}", "rename one")
             resource = _resource(resource_id, node, folder, faults)
             if resource_id.kind == "book":
                 resource = replace(resource, theme=_theme([parent, node, settings_of(node)], folder))
+            elif "theme" in node:
+                faults.add(node["theme"].key_fault("only a book or a page has a theme", "delete it"))
             resources[resource_id] = resource
             if (path := fixed_path(resource)) is None:
                 continue
@@ -72,11 +81,12 @@ def read_resources(parent: Node, folder: str, faults: Faults) -> dict[ResourceId
 
 
 def _resource(resource_id: ResourceId, node: Node, folder: str, faults: Faults) -> Resource:
-    settings = settings_of(node)
+    format = _format_of(node, resource_id.kind)
+    settings = node[format.key]
     path = settings["path"].plain() if "path" in settings else None
     resource = Resource(
         resource_id,
-        _format_of(node).name,
+        format.name,
         _path(path, settings["path"].at) if path else None,
         folder,
         settings.option("filename"),

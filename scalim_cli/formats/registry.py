@@ -79,6 +79,7 @@ _ALL = (
         unique_headers=True,
         needs_columns=True,
     ),
+    Format("html", "HTML", "html_file", (".html",), "html.page:Page", several_tables=True, looks=LOOKS),
 )
 FORMATS = {item.name: item for item in _ALL}
 

@@ -59,6 +59,9 @@ class Destinations:
         sheet = next(filter(None, (node.get("sheet") for node in lineage)), None)
         is_below = any("below" in node for node in lineage[:-1])
         if to is None or to.broken or isinstance(to.content, dict):
+            if to and not to.broken and self._names_a_page(to):
+                to = to.with_entries(book=to["file"], file=None)
+                output = output.with_entries(to=to) if "to" in output or not is_below else output
             yield output if is_below else self._with_sheet(output, to)
             return
         paths = lineage[-1].items("to")
@@ -88,6 +91,11 @@ class Destinations:
             elif sheet and not has_book:
                 place["sheet"] = sheet  # Which is refused, as in the long form.
             yield copy.with_entries(to=path.made(place), sheet=None)
+
+    def _names_a_page(self, to: Node) -> bool:
+        """Whether `to: {file: ID}` stands for an `html_file`, which is a book."""
+        named = [item.format for item in self._ids.declared if item.id.name == to.option("file")]
+        return "book" not in to and set(named) == {"html"}
 
     def _with_sheet(self, output: Node, to: Node | None) -> Node:
         """A `sheet` that stands beside a long `to`, or beside none, moves into it."""

@@ -347,7 +347,7 @@ definitions:
     type: object
     properties:
       files: {type: object, propertyNames: {$ref: resource_id}, additionalProperties: {$ref: file}, description: File id -> a file that holds one table.}
-      books: {type: object, propertyNames: {$ref: resource_id}, additionalProperties: {$ref: book}, description: Book id -> a workbook.}
+      books: {type: object, propertyNames: {$ref: resource_id}, additionalProperties: {$ref: book}, description: Book id -> a workbook or a page.}
 
   file:
     type: object
@@ -376,10 +376,17 @@ definitions:
         description: A JSON Lines file.
         properties: {<<: *placement, encoding: *encoding}
       parquet_file: {type: object, required: [path], properties: *placement, description: A Parquet file.}
+      html_file: &html_file
+        type: object
+        required: [path]
+        description: A self-contained HTML page. It is a book, whether it stands under `books` or `files`.
+        properties:
+          <<: *placement
+          theme: &theme {$ref: theme, description: "The book's accent colour, font and logo."}
+      theme: {$ref: theme, description: The theme of an `html_file`.}
 
   book:
     type: object
-    required: [xlsx]
     x-hints:
       path: &use_xlsx "write the book as {xlsx: {path: ./out}}, or {xlsx: {}} to keep it in memory"
       kind: *use_xlsx
@@ -391,7 +398,8 @@ definitions:
         budget: delete it
         write_lock: delete it
     properties:
-      theme: &theme {$ref: theme, description: "The book's accent colour, font and logo."}
+      theme: *theme
+      html_file: *html_file
       xlsx:
         type: object
         description: An Excel workbook. Without `path` it lives in memory, within a workflow.

@@ -1,0 +1,109 @@
+"""The style sheet of a page: its theme on a light screen, on a dark one and on paper."""
+
+from __future__ import annotations
+
+from scalim_cli.formats.html.markup import css_string
+from scalim_cli.formats.palette import GRID, HIGHLIGHTS, INK, WHITE, Palette, mixed, readable
+from scalim_cli.ir.outputs import Theme
+
+_NIGHT, _NIGHT_INK, _NIGHT_GRID = "#14191E", "#E4E8EC", "#2C353D"
+_RULES = """\
+*{box-sizing:border-box;print-color-adjust:exact;-webkit-print-color-adjust:exact}
+html{background:var(--paper);color:var(--ink);-webkit-text-size-adjust:100%}
+body{max-width:76rem;margin:0 auto;padding:1rem clamp(1rem,4vw,2.5rem) 3rem;overflow-wrap:anywhere;
+font:15px/1.45 var(--font),system-ui,"Segoe UI",Roboto,Helvetica,Arial,sans-serif}
+header,nav{display:flex;flex-wrap:wrap;align-items:center;gap:.25rem 1.5rem}
+header{justify-content:space-between}
+header img{max-height:3rem;max-width:min(15rem,100%);padding:.25rem;background:#fff;border-radius:4px}
+a{color:var(--heading);padding:.4rem 0;text-decoration-color:var(--grid);text-underline-offset:.3em}
+section{padding-top:1.5rem}
+section+section{margin-top:2.5rem;border-top:1px solid var(--grid)}
+h1,h2,h3,p,dl,dd,figure{margin:0;white-space:pre-line}
+h1,h2,h3{color:var(--heading);line-height:1.25}
+h1{font-size:1.75rem}h2{font-size:1.45rem}h3{font-size:1.1rem}
+article+article{margin-top:2rem}
+article>div{margin-top:.75rem}
+.sheet{font-size:.8rem;font-weight:600;letter-spacing:.04em}
+.sheet,.subtitle,.note,dt{color:var(--muted)}
+.note{font-size:.8rem;margin-top:.4rem;max-width:46rem}
+.charted{display:flex;flex-wrap:wrap;align-items:flex-start;gap:1.5rem 2.5rem}
+.charted>div{flex:1 1 min-content;max-width:100%}
+.cards{display:grid;grid-template-columns:repeat(auto-fit,minmax(9.5rem,1fr));gap:.75rem}
+.cards div{display:flex;flex-direction:column;justify-content:space-between;padding:.8rem 1rem;
+background:var(--tint);border-top:3px solid var(--rule);container-type:inline-size}
+dt{font-size:.85rem}
+dd{font-size:min(1.8rem,165cqi/var(--length));font-weight:700;color:var(--heading)}
+.scroll{overflow-x:auto}
+table{border-spacing:0;min-width:min(100%,30rem);font-size:.875rem;font-variant-numeric:tabular-nums}
+.charted table,.wide table{width:100%}
+th,td{padding:.35rem .6rem;text-align:left;white-space:pre;overflow-wrap:normal}
+th{background:var(--accent);color:var(--on-accent);white-space:pre-line;vertical-align:bottom;font-weight:600}
+th.over{text-align:center;box-shadow:inset 1px 0 var(--paper),inset 0 -1px var(--paper)}
+td{background:var(--paper);border-top:1px solid var(--grid);vertical-align:top}
+td.long{white-space:pre-wrap;overflow-wrap:anywhere;min-width:9rem}
+th.n,td.n{text-align:right}
+td.closed{padding-right:calc(.6rem - .36em)}
+.subtotal,.line,.total,.b{font-weight:700}
+tr.subtotal td,tr.line td,tr.total td{border-top-color:var(--rule)}
+tr.inner td{border-top-color:var(--grid)}
+tr.inner td:first-child{padding-left:1.5rem}
+:where(tr.line) td{background:var(--tint)}
+tr.total td{border-bottom:3px double var(--rule)}
+figure{flex:1 1 27rem;min-width:0;max-width:48rem;container-type:inline-size;font-weight:400;
+break-inside:avoid}
+figcaption{font-weight:600;color:var(--heading);margin-bottom:.9rem}
+svg{display:block;overflow:visible;font-size:11px;fill:var(--muted)}
+figure>svg{width:calc(100% - var(--left,0px));margin:0 0 var(--narrow,0) var(--left,0)}
+.broad{display:none}
+@container (min-width:480px){.narrow{display:none}.broad{display:inline}
+figure>svg{margin-bottom:var(--broad,0)}}
+.grid{stroke:var(--grid)}.zero{stroke:var(--muted)}
+.label{fill:var(--ink);font-size:12px;stroke:var(--paper);stroke-width:3;paint-order:stroke}
+rect,circle,path{fill:currentColor}
+.trace{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round;vector-effect:non-scaling-stroke}
+figure ul{display:flex;flex-wrap:wrap;gap:.2rem 1.2rem;margin:.4rem 0 0;padding:0;list-style:none;
+font-size:.8rem}
+li i{display:inline-block;width:.7rem;height:.7rem;margin-right:.4rem;background:currentColor}
+.pie{display:flex;flex-wrap:wrap;align-items:center;column-gap:1.5rem}
+.pie figcaption{width:100%}.pie>svg{width:12rem;stroke:var(--paper)}
+.pie ul{flex:1 1 12rem;flex-direction:column}
+@media screen{tr>:first-child:not(.over){position:sticky;left:0}}
+@media screen and (max-width:40rem){
+table{font-size:.8rem}th,td{padding-inline:.4rem}td.closed{padding-right:calc(.4rem - .36em)}
+td:first-child:not(.n){white-space:pre-wrap}td.long{min-width:7rem}}
+@page{margin:14mm}
+@page wide{size:landscape}
+@media print{
+html{font-size:13px}body{max-width:none;padding:0;font-size:1rem}nav{display:none}
+section{padding:0}section+section{break-before:page;margin:0;border:0}
+.wide{page:wide}.wide table{zoom:var(--fit)}body:has(.wide:first-child){page:wide}
+.scroll{overflow:visible}th,td{padding-block:.2rem}.charted{gap:1.5rem}figure{flex-basis:24rem}
+tr,.cards{break-inside:avoid}h1,h2,h3,.subtitle{break-after:avoid}.total{break-before:avoid}}
+"""
+
+
+def style_sheet(theme: Theme | None, series: int) -> str:
+    """`series` is the most colours that a chart needs."""
+    font = css_string(theme.font) if theme and theme.font else "system-ui"
+    light, dark = (
+        _colors(theme, series, WHITE, INK, GRID),
+        _colors(theme, series, _NIGHT, _NIGHT_INK, _NIGHT_GRID),
+    )
+    return (
+        f":root{{--font:{font};color-scheme:light}}\n{light}\n"
+        f"@media screen and (prefers-color-scheme:dark){{:root{{color-scheme:dark}}{dark}}}\n{_RULES}"
+    )
+
+
+def _colors(theme: Theme | None, series: int, paper: str, ink: str, grid: str) -> str:
+    palette = Palette.of(theme, paper)
+    colors = {"paper": paper, "ink": ink, "grid": grid, "on-accent": palette.on_accent}
+    colors |= {name: getattr(palette, name) for name in ("accent", "heading", "rule", "tint", "muted")}
+    rules = [":root{" + ";".join(f"--{name}:{color}" for name, color in colors.items()) + "}"]
+    rules += [f".s{number}{{color:{palette.series_color(number)}}}" for number in range(series)]
+    for name, (fill, text) in HIGHLIGHTS.items():
+        fill, text = (fill, text) if paper == WHITE else (mixed(paper, text, 0.45), fill)
+        rules.append(f"td.{name},dd.{name}{{background:{fill};color:{text}}}")
+    for name, color in ("red", "#C62828"), ("green", "#1B7A3D"), ("blue", "#1F4FD1"):
+        rules.append(f".ink-{name}{{color:{readable(color, palette.tint)}}}")
+    return "".join(rules)
