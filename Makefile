@@ -3,8 +3,8 @@ BIN := .venv/bin
 
 .PHONY: demo test lint bench fuzz record schemas clean
 
-demo: .venv/installed ## Build the example workbook
-	$(BIN)/scalim run examples/sales/demand.yaml
+demo: .venv/installed ## Build the example management pack
+	$(BIN)/scalim run examples/pack/demand.yaml
 
 test: .venv/installed-dev ## Run the tests
 	$(BIN)/python -m compileall -q scalim_cli # Or each start of the command may compile it again.

@@ -35,8 +35,12 @@ def test_example_writes_files_with_no_warning(project, name):
 
 
 def test_every_sheet_of_the_demo_adds_up_to_the_data(project):
-    sheets = play(project, "sales")["sales.xlsx"]
-    prices = {row[0]: Decimal(row[3]) for row in project.csv("sales/data/products.csv")[1:]}
-    revenue = float(sum(prices[row[3]] * int(row[4]) for row in project.csv("sales/data/orders.csv")[1:]))
-    totals = [sheets[name][-1][column] for name, column in zip(sheets, (2, 2, -1, -1), strict=True)]
-    assert totals == [revenue] * 4
+    files = play(project, "pack")
+    summary, statement, ledger = files["pack.xlsx"].values()
+    entries = [(row[0], row[1], Decimal(row[3])) for row in project.csv("pack/data/ledger.csv")[1:]]
+    revenue = sum(amount for _, code, amount in entries if code < "5")
+    profit = sum(amount for _, _, amount in entries)
+    gross = sum(amount for day, code, amount in entries if day >= "2025-10" and code < "6")
+    assert [summary[3][0], summary[3][2], ledger[-1][3]] == [float(revenue), float(profit), float(profit)]
+    assert next(row[-3] for row in statement if row[0] == "Gross profit") == float(gross)
+    assert all(f"{text}<".encode() in files["pack.html"] for text in (f"£{revenue:,.0f}", f"{gross:,.0f}"))

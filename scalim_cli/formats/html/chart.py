@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import accumulate, groupby
-from math import ceil, cos, floor, sin, tau
+from math import ceil, cos, floor, inf, sin, tau
 from typing import Any
 
 from scalim_cli.formats.display import shown_as
@@ -15,7 +15,7 @@ from scalim_cli.formats.xlsx.values import SERIALS, temporal_kind
 from scalim_cli.formats.xlsx.widths import text_width
 
 # In pixels.
-_HEIGHT, _CHARACTER, _LINE, _BAR = 240, 6.6, 16, 14
+_HEIGHT, _CHARACTER, _LINE, _BAR = 260, 6.6, 16, 14
 _WIDTHS = {"narrow": 340, "broad": 480}  # The least that a chart has with each set of labels.
 _SLANTED_LABEL, _BAR_LABEL = 16, 46  # Characters.
 _MAX_MARKERS, _MAX_TIPS = 40, 1_000
@@ -91,7 +91,7 @@ class _Plot:
         fitting = []
         for power in range(span.adjusted() - 1, span.adjusted() + 2):
             for step in (Decimal(digit).scaleb(power) for digit in (1, 2, 5)):
-                if span / step <= 5 and (step >= 1 or not are_whole):
+                if span / step <= 6 and (step >= 1 or not are_whole):
                     last = ceil((high if high > low else span) / step)
                     fitting.append([step * n for n in range(floor(low / step), last + 1)])
         return next(
@@ -176,10 +176,14 @@ class _Plot:
         needed = max(text_width(self._tick(tick)) for tick in self._ticks) * _CHARACTER * 1.5
         for number, tick in enumerate(self._ticks):
             x = f"{self._along(tick):.2f}%"
-            yield f'<line class="grid" x1="{x}" x2="{x}" y2="{height}"/>'
+            look = "zero" if number and not tick else "grid"
+            yield f'<line class="{look}" x1="{x}" x2="{x}" y2="{height}"/>'
             anchor = {0: "start", len(self._ticks) - 1: "end"}.get(number, "middle")
-            if anchor != "middle" or needed * (len(self._ticks) - 1) < _WIDTHS["narrow"]:
+            room = _WIDTHS["narrow"] if anchor == "middle" else inf
+            if needed * (len(self._ticks) - 1) < room:
                 yield _text(self._tick(tick), x, height + 16, anchor)
+            elif needed * (len(self._ticks) - 1) < _WIDTHS["broad"]:
+                yield _text(self._tick(tick), x, height + 16, anchor, ' class="broad"')
         for row, spans in enumerate(self._spans):
             top = row * pitch + _LINE + 2
             figure = self._texts[row][0] if len(self.names) == 1 else ""

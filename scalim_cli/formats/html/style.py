@@ -10,7 +10,7 @@ _NIGHT, _NIGHT_INK, _NIGHT_GRID = "#14191E", "#E4E8EC", "#2C353D"
 _RULES = """\
 *{box-sizing:border-box;print-color-adjust:exact;-webkit-print-color-adjust:exact}
 html{background:var(--paper);color:var(--ink);-webkit-text-size-adjust:100%}
-body{max-width:76rem;margin:0 auto;padding:1rem clamp(1rem,4vw,2.5rem) 3rem;overflow-wrap:anywhere;
+body{max-width:80rem;margin:0 auto;padding:1rem clamp(1rem,4vw,2.5rem) 3rem;overflow-wrap:anywhere;
 font:15px/1.45 var(--font),system-ui,"Segoe UI",Roboto,Helvetica,Arial,sans-serif}
 header,nav{display:flex;flex-wrap:wrap;align-items:center;gap:.25rem 1.5rem}
 header{justify-content:space-between}
@@ -20,37 +20,40 @@ section{padding-top:1.5rem}
 section+section{margin-top:2.5rem;border-top:1px solid var(--grid)}
 h1,h2,h3,p,dl,dd,figure{margin:0;white-space:pre-line}
 h1,h2,h3{color:var(--heading);line-height:1.25}
-h1{font-size:1.75rem}h2{font-size:1.45rem}h3{font-size:1.1rem}
+h1{font-size:clamp(1.45rem,5vw,1.75rem)}h2{font-size:clamp(1.25rem,4vw,1.45rem)}h3{font-size:1.1rem}
 article+article{margin-top:2rem}
 article>div{margin-top:.75rem}
 .sheet{font-size:.8rem;font-weight:600;letter-spacing:.04em}
 .sheet,.subtitle,.note,dt{color:var(--muted)}
 .note{font-size:.8rem;margin-top:.4rem;max-width:46rem}
 .charted{display:flex;flex-wrap:wrap;align-items:flex-start;gap:1.5rem 2.5rem}
-.charted>div{flex:1 1 min-content;max-width:100%}
-.cards{display:grid;grid-template-columns:repeat(auto-fit,minmax(9.5rem,1fr));gap:.75rem}
+.charted>div{flex:1 1 21rem;max-width:100%}
+.cards{display:grid;gap:.75rem;
+grid-template-columns:repeat(auto-fit,minmax(min(100%,max(9.5rem,var(--length)*.9rem)),1fr))}
 .cards div{display:flex;flex-direction:column;justify-content:space-between;padding:.8rem 1rem;
 background:var(--tint);border-top:3px solid var(--rule);container-type:inline-size}
 dt{font-size:.85rem}
-dd{font-size:min(1.8rem,165cqi/var(--length));font-weight:700;color:var(--heading)}
+dd{font-size:min(1.8rem,150cqi/var(--length));font-weight:700;color:var(--heading)}
 .scroll{overflow-x:auto}
-table{border-spacing:0;min-width:min(100%,30rem);font-size:.875rem;font-variant-numeric:tabular-nums}
+table{--gap:.6rem;border-spacing:0;min-width:min(100%,30rem);font-size:.875rem;
+font-variant-numeric:tabular-nums}
 .charted table,.wide table{width:100%}
-th,td{padding:.35rem .6rem;text-align:left;white-space:pre;overflow-wrap:normal}
+.wide table{font-size:.8rem;--gap:.45rem}
+th,td{padding:.35rem var(--gap);text-align:left;white-space:pre;overflow-wrap:normal}
 th{background:var(--accent);color:var(--on-accent);white-space:pre-line;vertical-align:bottom;font-weight:600}
 th.over{text-align:center;box-shadow:inset 1px 0 var(--paper),inset 0 -1px var(--paper)}
 td{background:var(--paper);border-top:1px solid var(--grid);vertical-align:top}
-td.long{white-space:pre-wrap;overflow-wrap:anywhere;min-width:9rem}
+td.long{white-space:pre-wrap;overflow-wrap:anywhere;min-width:10.5rem}
 th.n,td.n{text-align:right}
-td.closed{padding-right:calc(.6rem - .36em)}
-.subtotal,.line,.total,.b{font-weight:700}
+tr>.date:first-child{text-align:left}
+td.closed{padding-right:calc(var(--gap) - .36em)}
+tr.subtotal,tr.line,tr.total,.b{font-weight:700}
 tr.subtotal td,tr.line td,tr.total td{border-top-color:var(--rule)}
 tr.inner td{border-top-color:var(--grid)}
 tr.inner td:first-child{padding-left:1.5rem}
 :where(tr.line) td{background:var(--tint)}
 tr.total td{border-bottom:3px double var(--rule)}
-figure{flex:1 1 27rem;min-width:0;max-width:48rem;container-type:inline-size;font-weight:400;
-break-inside:avoid}
+figure{flex:1 1 27rem;min-width:0;max-width:48rem;container-type:inline-size;break-inside:avoid}
 figcaption{font-weight:600;color:var(--heading);margin-bottom:.9rem}
 svg{display:block;overflow:visible;font-size:11px;fill:var(--muted)}
 figure>svg{width:calc(100% - var(--left,0px));margin:0 0 var(--narrow,0) var(--left,0)}
@@ -67,10 +70,11 @@ li i{display:inline-block;width:.7rem;height:.7rem;margin-right:.4rem;background
 .pie{display:flex;flex-wrap:wrap;align-items:center;column-gap:1.5rem}
 .pie figcaption{width:100%}.pie>svg{width:12rem;stroke:var(--paper)}
 .pie ul{flex:1 1 12rem;flex-direction:column}
-@media screen{tr>:first-child:not(.over){position:sticky;left:0}}
+@keyframes more{0%,99%{mask-image:linear-gradient(to left,transparent,#000 2.5rem)}}
+@media screen{tr>:first-child:not(.over){position:sticky;left:0}
+@supports (animation-timeline:scroll()){.scroll{animation:more linear;animation-timeline:scroll(self x)}}}
 @media screen and (max-width:40rem){
-table{font-size:.8rem}th,td{padding-inline:.4rem}td.closed{padding-right:calc(.4rem - .36em)}
-td:first-child:not(.n){white-space:pre-wrap}td.long{min-width:7rem}}
+table{font-size:.8rem;--gap:.4rem}td.long{min-width:8rem}}
 @page{margin:14mm}
 @page wide{size:landscape}
 @media print{
@@ -99,11 +103,16 @@ def _colors(theme: Theme | None, series: int, paper: str, ink: str, grid: str) -
     palette = Palette.of(theme, paper)
     colors = {"paper": paper, "ink": ink, "grid": grid, "on-accent": palette.on_accent}
     colors |= {name: getattr(palette, name) for name in ("accent", "heading", "rule", "tint", "muted")}
+    series_colors = list(map(palette.series_color, range(series)))
+    if paper != WHITE:  # The least contrast that is readable on white looks dim on black.
+        colors |= {name: readable(colors[name], paper, 8) for name in ("heading", "muted")}
+        colors["tint"] = mixed(paper, colors["heading"], 0.1)
+        series_colors = [readable(color, paper) for color in series_colors]
     rules = [":root{" + ";".join(f"--{name}:{color}" for name, color in colors.items()) + "}"]
-    rules += [f".s{number}{{color:{palette.series_color(number)}}}" for number in range(series)]
+    rules += [f".s{number}{{color:{color}}}" for number, color in enumerate(series_colors)]
     for name, (fill, text) in HIGHLIGHTS.items():
         fill, text = (fill, text) if paper == WHITE else (mixed(paper, text, 0.45), fill)
         rules.append(f"td.{name},dd.{name}{{background:{fill};color:{text}}}")
     for name, color in ("red", "#C62828"), ("green", "#1B7A3D"), ("blue", "#1F4FD1"):
-        rules.append(f".ink-{name}{{color:{readable(color, palette.tint)}}}")
+        rules.append(f".ink-{name}{{color:{readable(color, colors['tint'], 5.5)}}}")
     return "".join(rules)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ class PageColumn:
 
     def __init__(self, number_format: str | None) -> None:
         self.format = number_format
-        self.aligns_right = False
+        self.aligns_right = self.has_dates = False
         self.text_width = self.figure_width = 0
         self._numbers = Numbers()
 
@@ -55,6 +56,7 @@ class PageColumn:
             self._numbers.texts(numbers, set(map(type, numbers)))
         others = [value for value in values if value is not None and type(value) is not str]
         self.aligns_right |= bool(others)
+        self.has_dates |= any(isinstance(value, date) for value in others)
         samples = (min(numbers), max(numbers)) if numbers else others[:1]
         self.figure_width = max([self.figure_width, *(len(self.text(value)) for value in samples)])
         self.text_width = max([self.text_width, *(text_width(v) for v in values if type(v) is str)])
@@ -79,7 +81,8 @@ class PageColumn:
             kind = "long" if self.text_width > _UNWRAPPED and value else None
         else:  # Digits stay in line, whether or not a bracket closes them.
             kind, text = "n closed" if text.rstrip().endswith(")") else "n", text.strip()
-        return element(tag, text, kind, fill or (f"ink-{ink}" if ink in _INKS else None), "b" * is_bold)
+        fill = fill or (f"ink-{ink}" if ink in _INKS else None)
+        return element(tag, text, kind, "date" * isinstance(value, date), fill, "b" * is_bold)
 
 
 class PageTable:
@@ -146,7 +149,7 @@ class PageTable:
             (text_width(each.text(value)) for each, value in zip(self.columns, row.values, strict=True)),
             default=0,
         )
-        yield f'<dl class="cards" style="--length:{min(max(length, 1), 16) + 1}">'
+        yield f'<dl class="cards" style="--length:{min(length, 22) + 1}">'
         for header, column, *cell in zip(self.description.headers, self.columns, *row[1:], strict=True):
             yield f"<div>{element('dt', header) * self.description.header}{column.cell('dd', *cell)}</div>"
         yield "</dl>"
@@ -173,7 +176,13 @@ class PageTable:
 
     def _header(self) -> str:
         cells = [
-            element("th", item.lower_header, "n" * column.aligns_right, extra=' scope="col"')
+            element(
+                "th",
+                item.lower_header,
+                "n" * column.aligns_right,
+                "date" * column.has_dates,
+                extra=' scope="col"',
+            )
             for item, column in zip(self.description.columns, self.columns, strict=True)
         ]
         return f"<tr>{''.join(cells)}</tr>"

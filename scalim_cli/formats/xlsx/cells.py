@@ -133,7 +133,10 @@ class ColumnCells:
     @property
     def aligns_right(self) -> bool:
         kinds = {kind for kind, _, role in self._openings if role == "data"}
-        return bool(kinds - {"text", "blank"})
+        return not all(kind in ("text", "blank") or self._labels_rows(kind) for kind in kinds)
+
+    def _labels_rows(self, kind: Kind) -> bool:
+        return self._position == 0 and kind in ("date", "datetime")
 
     @property
     def shown_format(self) -> str | None:
@@ -221,7 +224,9 @@ class ColumnCells:
                 self._number_format if kind == "number" else self._format or DATE_FORMATS.get(kind)
             )
             is_inner = self._position > 0 or role == "inner subtotal"
-            look = Style(None if kind == "boolean" else number_format, role, fill)
+            look = Style(
+                None if kind == "boolean" else number_format, role, fill, left=self._labels_rows(kind)
+            )
             style = self._styles.number(
                 look._replace(right=kind == "boolean", indented=kind == "text" and is_inner)
             )

@@ -117,10 +117,13 @@ class SheetTable:
         table, widths = self.description, []
         for column, cells in zip(table.columns, self.cells, strict=True):
             header = min(max(map(text_width, column.lower_header.split("\n"))), MAX_TEXT_WIDTH)
-            body = cells.width
+            body, header_room = cells.width, header * BOLD + HEADER_MARGIN
             if table.cards:
                 body = max(cells.width * FONT_SIZES["card"] / FONT_SIZES["data"], _CARD_WIDTH)
-            fitted = max(body, header * BOLD + HEADER_MARGIN if table.header else 0, 6)
+                header_room = min(
+                    header_room, _CARD_WIDTH + HEADER_MARGIN
+                )  # It wraps, or would widen every table.
+            fitted = max(body, header_room if table.header else 0, 6)
             widths.append(min(round(fitted, 1) if column.width is None else column.width, _MAX_WIDTH))
         return widths
 

@@ -53,6 +53,7 @@ class Style(NamedTuple):
     indented: bool = False  # Keeps text clear of a number in the column before it.
     upright: Literal["top", "bottom"] | None = None  # Where it stands in a tall row.
     wraps: bool = False
+    left: bool = False  # For dates that label their rows.
 
     def settled(self) -> Style:
         if isinstance(self.number_format, Numbers):
@@ -66,6 +67,8 @@ class Style(NamedTuple):
             found["num_format"] = printable(self.number_format)
         if (self.right or self.indented) and "align" not in found:
             found |= {"align": "right"} if self.right else {"align": "left", "indent": 1}
+        if self.left:
+            found.setdefault("align", "left")
         if self.upright:
             found["valign"] = self.upright
         if self.wraps:

@@ -23,6 +23,7 @@ _CAPTION_WIDTH, _COLUMN_WIDTH, _GAP = 85, 8.43, 3
 _LINE_HEIGHT, _MAX_HEIGHT, _LOGO_HEIGHT = 15, 409, 33  # Points.
 _FILTER_BUTTON = 13  # Points.
 _ROWS_OF_ONE_PAGE, _CHARACTERS_IN_A_ROW = 80, 20 / 7
+_PAGE_SHAPE = 0.64  # The height of what a page on its side holds, over its width.
 _LOGO_WIDTH = 240  # Pixels.
 _PIXELS_IN_A_POINT, _PIXELS_IN_A_CHARACTER = 4 / 3, 7
 _FIXED = {"object_position": 3}  # Keeps a drawing in place and whole when a filter hides the rows beside it.
@@ -171,6 +172,10 @@ class Tab:
             worksheet.insert_chart(row - 1, _within(column), chart, _FIXED | {"x_offset": 20})
             free_row = self._row_after(row, height) + 1
             right = max(right, sum(self.widths[:column]) + _GAP + CHART_WIDTH / _PIXELS_IN_A_CHARACTER)
+            page_top = max(self._breaks, default=0)
+            is_cut = (free_row - page_top) * _CHARACTERS_IN_A_ROW > right * _PAGE_SHAPE
+            if is_cut and block is not self._charted[0] and row - 1 > page_top:
+                self._breaks.append(row - 1)
         return right, free_row
 
     def _row_after(self, row: int, pixels: float) -> int:
