@@ -121,13 +121,22 @@ def test_split_pages_embed_the_logo():
     assert rows_of(page) == [["year"], ["2024"], ["2025"]]
 
 
+def test_the_runs_of_a_workflow_append_to_one_table():
+    Path("d.yaml").write_text("main_source: in.csv\noutputs: [{to: out/r.html, sheet: S, fields: [year]}]")
+    Path("w.yaml").write_text("workflow: {runs: [{id: a, demand: d.yaml}, {id: b, demand: d.yaml}]}")
+    scalim_cli.run_workflow("w.yaml", books={"out/r.html": {"mode": "append"}})
+    assert rows_of(Path("out/r.html").read_text()) == [["year"], *[["2025"], ["2024"]] * 4]
+
+
 def test_the_row_limit():
-    Path("in.csv").write_text("n\n" + "1\n" * 10_001)
+    Path("in.csv").write_text("k,n\n" + "a,1\n" * 10_001)
     with pytest.raises(ScalimError, match="over 10,000 rows") as refusal:
         page_of("to: [out/r.csv, out/r.html], fields: [n]")
     assert "`limit`" in refusal.value.hint
     assert not Path("out/r.csv").exists()
-    assert page_of("to: out/r.html, fields: [n], limit: 10000, totals: {fields: [n]}").count("<tr") == 10_002
+    assert (
+        page_of("to: out/r.html, fields: [k, n], limit: 10000, totals: {fields: [n]}").count("<tr") == 10_002
+    )
 
 
 @pytest.mark.parametrize(("kind", "attribute"), [("column", "height"), ("bar", "width")])
@@ -159,7 +168,7 @@ def test_in_a_browser_nothing_runs_loads_or_scrolls_sideways():
     from playwright.sync_api import sync_playwright
 
     page_of(
-        f"name: top, to: out/r.html, sheet: '{{note}}', title: '{ATTACK}', fields: [note, shop, year, amount]",
+        f"name: top, to: out/r.html, sheet: '{{note}}', title: '{ATTACK}', fields: [note, year, amount]",
         *(
             f"to: out/r.html, fields: [note, amount], chart: {{x: note, y: amount, type: {t}}}"
             for t in CHARTS

@@ -74,7 +74,8 @@ li i{display:inline-block;width:.7rem;height:.7rem;margin-right:.4rem;background
 @media screen{tr>:first-child:not(.over){position:sticky;left:0}
 @supports (animation-timeline:scroll()){.scroll{animation:more linear;animation-timeline:scroll(self x)}}}
 @media screen and (max-width:40rem){
-table{font-size:.8rem;--gap:.4rem}td.long{min-width:8rem}}
+table{font-size:.8rem;--gap:.4rem}td:first-child:not(.n){white-space:pre-wrap;min-width:5rem}
+td.long,td.long:first-child{min-width:7.5rem}}
 @page{margin:14mm}
 @page wide{size:landscape}
 @media print{

@@ -64,7 +64,8 @@ class Tab:
             self._add_upper_header(block)
         if table.header:
             pairs = zip((column.lower_header for column in table.columns), self.widths, strict=False)
-            lines = max(_lines(header, width - HEADER_MARGIN, BOLD) for header, width in pairs)
+            scale = 1 if table.cards else BOLD
+            lines = max(_lines(header, width - HEADER_MARGIN, scale) for header, width in pairs)
             raised = (
                 self._is_list and not block.outline and any(cells.aligns_right for cells in block.table.cells)
             )
