@@ -133,6 +133,7 @@ class Policy:
     books: Mapping[str, BookPolicy] = field(default_factory=dict)
     output_staging: StagingPolicy = StagingPolicy()
     cluster: str | None = None
+    max_mail_mb: float = 25
 
     path_aliases: Mapping[str, str] = field(default_factory=dict)
     max_concurrency: int = 1

@@ -16,7 +16,7 @@ def play(project, name, *flags):
     """Run a fresh copy of an example from outside its folder, as cron would."""
     shutil.rmtree(project / name, ignore_errors=True)
     folder = shutil.copytree(
-        ROOT / "examples" / name, project / name, ignore=shutil.ignore_patterns("out", "state")
+        ROOT / "examples" / name, project / name, ignore=shutil.ignore_patterns("out", "outbox", "state")
     )
     entry = next(folder / file for file in COMMANDS if (folder / file).exists())
     allowed = [flag for module in folder.glob("*.py") for flag in ("--allow-module", module.stem)]

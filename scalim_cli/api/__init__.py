@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scalim_cli.api.authoring import compile, plan, validate
     from scalim_cli.api.running import run
+    from scalim_cli.api.sending import send
     from scalim_cli.api.streaming import run_stream
     from scalim_cli.api.workflows import run_workflow
     from scalim_cli.engine.results import RunResult
@@ -52,6 +53,7 @@ __all__ = [
     "run",
     "run_stream",
     "run_workflow",
+    "send",
     "validate",
 ]
 
@@ -69,6 +71,7 @@ _HOMES = (
     "workflow.outcomes",
     "api.workflows",
     "api.streaming",
+    "api.sending",
 )
 
 

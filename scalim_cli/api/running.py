@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scalim_cli.api.services import source_kind, work_for
+from scalim_cli.api.services import composer_for, source_kind, work_for
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
@@ -105,6 +105,7 @@ class DemandRun:
         if has_streams:  # Their own variables are known only once their paths are.
             refuse_unknown_variables(policy.init_vars, known | variables_read(job, self.run.scope))
         self._meta_book = meta_book(job)
+        self.mail = composer_for(demand.mail, demand.folder, demand.name, policy)
         self.publication = Publication(
             demand.resources,
             [Write(hub.run_id, output) for output in demand.outputs],
@@ -123,17 +124,26 @@ class DemandRun:
             return execute(self.run, destination, self._sinks.open, start=start)
 
     def publish(self) -> RunResult:
-        return self.publication.run(self._write, self._conclude, self._sinks, timed_on=self.run.hub)
+        drafts = [self.mail.target] if self.mail else []
+        result = self.publication.run(
+            self._write, self._conclude, self._sinks, *drafts, timed_on=self.run.hub
+        )
+        return replace(result, drafts=tuple(drafts[0].written)) if drafts else result
 
     def _write(self) -> Outcome:
         run, publication = self.run, self.publication
-        outcome = self.execute(publication.destination(run.hub.run_id))
+        destination = publication.destination(run.hub.run_id)
+        outcome = self.execute(self.mail.watched("", destination) if self.mail else destination)
+        if self.mail:
+            self.mail.note("", run, outcome)
         if self._meta_book and (name := run.job.policy.meta_sheet):
             rows = meta_rows(run, outcome, publication, self._secrets)
             publication.add_sheet(self._meta_book, name, META_HEADER, rows)
         return outcome
 
     def _conclude(self, outcome: Outcome, files: list[WrittenFile]) -> RunResult:
+        if self.mail:
+            self.mail.stage(self.publication)
         order = [output.name for output in self.run.job.demand.outputs]
         outputs = outputs_by_run(files).get(self.run.hub.run_id, [])
         return conclude(self.run, outcome, sorted(outputs, key=lambda output: order.index(output.name)))

@@ -1,4 +1,4 @@
-"""What the API supplies to the engine: the kinds of source, and a cluster."""
+"""What the API supplies to the engine: the kinds of source, a cluster, and the maker of its mail."""
 
 from __future__ import annotations
 
@@ -6,11 +6,25 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from scalim_cli.engine.pipeline import LocalWork, StartWork
+from scalim_cli.ir.demand import Mail
 from scalim_cli.link import Builtins, by_id
 from scalim_cli.policy import Policy
 from scalim_cli.sources.registry import STANDALONE, Kinds, SourceKind
+
+if TYPE_CHECKING:
+    from scalim_cli.mail.composer import Composer
+
+
+def composer_for(mail: Sequence[Mail], folder: str, name: str, policy: Policy) -> Composer | None:
+    if not mail:
+        return None
+    from scalim_cli.mail.composer import Composer
+    from scalim_cli.mail.outbox import Outbox
+
+    return Composer(mail, Outbox(folder, name), policy.max_mail_mb)
 
 
 def source_kind(builtins: Builtins | None, supplied: Kinds, policy: Policy, name: str) -> SourceKind | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from scalim_cli.api.running import listeners
-from scalim_cli.api.services import source_kind, work_for
+from scalim_cli.api.services import composer_for, source_kind, work_for
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.workflow.compiler import compile_workflow
 from scalim_cli.engine.job import Job, Linking, link_plan
@@ -85,6 +85,7 @@ class WorkflowRun:
         self.publication = self._prepared.publication
         self._components_of = lambda name: (own or {}).get(name, components)
         self._warnings: list[Notice] = []
+        self.mail = composer_for(workflow.mail, workflow.folder, Path(workflow.name).stem, policy)
 
     def _link(self, plan: Plan, policy: Policy, supplied: Kinds) -> Job:
         """Modules are found in the demand's folder, then in the workflow's, and then in the current one."""
@@ -93,7 +94,8 @@ class WorkflowRun:
 
     def publish(self) -> WorkflowResult:
         """Nothing is published unless every run succeeds. Other faults, and interrupts, are raised."""
-        self._runs = Runs(self._prepared, self._policy, self._ids, self._components_of)
+        parts = self._prepared, self._policy, self._ids, self._components_of
+        self._runs = Runs(*parts, self.mail.watched, self.mail.note) if self.mail else Runs(*parts)
         with self._work() as start:
             return self._publish(start)
 
@@ -117,10 +119,13 @@ class WorkflowRun:
     def _publish(self, start: StartWork) -> WorkflowResult:
         started = time.perf_counter()
         hub, published = self._hub, None
+        drafts = [self.mail.target] if self.mail else []
         try:
             hub.emit(payloads.WorkflowStarted(*self._ids, self._policy.max_concurrency))
             with suppress(_RunFailed):
-                published = self.publication.run(partial(self._write, start), self._conclude, timed_on=hub)
+                published = self.publication.run(
+                    partial(self._write, start), self._conclude, *drafts, timed_on=hub
+                )
         except BaseException as error:
             self._close(started, "interrupted" if isinstance(error, KeyboardInterrupt) else "workflow_failed")
             raise
@@ -128,7 +133,12 @@ class WorkflowRun:
         warnings = tuple(dict.fromkeys(map(str, [*self._warnings, *hub.notices.drain()])))
         outcomes = tuple(self._runs.outcomes.values())
         return WorkflowResult(
-            self._ids[1], outcomes, published or (), warnings, time.perf_counter() - started
+            self._ids[1],
+            outcomes,
+            published or (),
+            warnings,
+            time.perf_counter() - started,
+            tuple(path for target in drafts for path in target.written),
         )
 
     def _write(self, start: StartWork) -> None:
@@ -137,6 +147,8 @@ class WorkflowRun:
         self._prepared.meta.write()
 
     def _conclude(self, _: None, files: list[WrittenFile]) -> tuple[Path, ...]:
+        if self.mail:
+            self.mail.stage(self.publication)
         self._runs.note_written(outputs_by_run(files))
         self._warnings += self._hub.announce_warnings()
         self._announce_files(files)

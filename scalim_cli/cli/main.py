@@ -12,7 +12,7 @@ import typer
 
 from scalim_cli import __version__
 from scalim_cli.cli import process
-from scalim_cli.cli.commands import authoring, running, testing
+from scalim_cli.cli.commands import authoring, running, sending, testing
 from scalim_cli.errors import ScalimError
 from scalim_cli.system.process import write_utf8
 
@@ -24,6 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 running.register(app)
+app.command()(sending.send)
 app.command()(testing.test)
 authoring.register(app)
 

@@ -81,7 +81,7 @@ class Job:
 
 def _needed_parts(plan: Plan) -> list[object]:
     demand, fields = plan.demand, map(plan.demand.fields.__getitem__, plan.fields)
-    return [*fields, demand.outputs, demand.checks, demand.main, *plan.sources.values()]
+    return [*fields, demand.outputs, demand.checks, demand.mail, demand.main, *plan.sources.values()]
 
 
 def prepare(

@@ -67,6 +67,10 @@ class Parts:
         part = self.by_key[key]
         return {self.fields[0]: part.value} if part else {}
 
+    def file_of(self, key: Any) -> tuple[Any] | None:
+        """The `part_key` of a table's file."""
+        return (key,) if self.fields else None
+
     def complete(self) -> None:
         """Call when every row of the run has been divided."""
 
@@ -108,6 +112,9 @@ class SheetParts(Parts):
 
     def values(self, key: Any) -> dict[str, Any]:
         return self._values[key]
+
+    def file_of(self, key: Any) -> tuple[Any] | None:
+        return self._files.file_of(key[0])
 
     def complete(self) -> None:
         """A file with no value gets a sheet with no rows, in case it has no other."""

@@ -36,6 +36,7 @@ class RunResult:
     error_counts: Mapping[str, int]  # By field, of the errors that quiet guardrails let pass.
     warnings: tuple[str, ...]
     plan: Plan = field(repr=False)
+    drafts: tuple[Path, ...] = ()
     rows: list[dict[str, Any]] | None = field(default=None, repr=False)  # With capture_rows.
 
     @property

@@ -13,6 +13,7 @@ from scalim_cli.engine.context import Run
 from scalim_cli.engine.operators.columns import Stage
 from scalim_cli.engine.pipeline import LocalWork, StartWork, Trunk, Workload
 from scalim_cli.engine.report import checks
+from scalim_cli.engine.report.captions import Found
 from scalim_cli.engine.report.layouts import ColumnLayout, RowLayout, Tap
 from scalim_cli.engine.report.outputs import open_branches
 from scalim_cli.engine.source_fields import warn_of_absent_paths
@@ -47,6 +48,7 @@ class Outcome(NamedTuple):
     output_rows: Mapping[str, int]
     relations: Sequence[RelationSummary]
     inputs: Sequence[InputSummary]  # Empty unless the run is audited.
+    mail_values: Mapping[str, tuple[Found, Found]]  # By output.
 
 
 def execute(
@@ -137,7 +139,8 @@ def _execute(
     for item in inputs:
         hub.emit(item)
     written = {branch.output.name: branch.rows for branch in branches}
-    return Outcome(started, rows, batches, size, written, relations, inputs)
+    named = {branch.output.name: branch.mail_values() for branch in branches}
+    return Outcome(started, rows, batches, size, written, relations, inputs, named)
 
 
 def _batch_size(run: Run) -> int | None:

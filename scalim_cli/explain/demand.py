@@ -46,6 +46,7 @@ def plan_data(plan: Plan) -> dict[str, Any]:
         "resources": dump(demand.resources),
         "outputs": dump(demand.outputs),
         "checks": dump(demand.checks),
+        **({"mail": dump(demand.mail)} if demand.mail else {}),
     }
 
 

@@ -35,6 +35,7 @@ def workflow_data(plan: WorkflowPlan) -> dict[str, Any]:
     secrets = secrets_of(plan.workflow)
     return {
         "name": plan.workflow.name,
+        **({"mail": dump(plan.workflow.mail)} if plan.workflow.mail else {}),
         "runs": [
             {
                 "id": name,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression, FrozenMap, place
-from scalim_cli.ir.outputs import Output, Resource
+from scalim_cli.ir.outputs import Output, Resource, ResourceId
 from scalim_cli.ir.sources import Field, RelationStep, SortKey, Source, SourceField
 
 # `{name}` in a file name or title. Any other brace is plain text.
@@ -57,6 +57,62 @@ class RelationCheck:
 
 
 @dataclass(frozen=True, slots=True)
+class Mention:
+    """The name of an output or a resource, as it is written."""
+
+    text: str
+    at: Location = place()
+
+
+class RunOutput(NamedTuple):
+    """An output of a workflow's run or, with an empty `run`, of a demand that runs alone."""
+
+    run: str
+    output: str
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, self))
+
+
+@dataclass(frozen=True, slots=True)
+class MailContents:
+    """What the names in an entry of `mail` stand for."""
+
+    split_by: str | None = None
+    own: tuple[RunOutput, ...] = ()  # Those whose rows say which messages there are.
+    show: tuple[RunOutput, ...] = ()
+    files: tuple[ResourceId, ...] = ()
+    held: tuple[RunOutput, ...] = ()  # Those that are shown, or are in the files.
+    if_rows: RunOutput | None = None
+    # Apart from `split_by`, each with the outputs whose rows give it its value.
+    fields: FrozenMap[str, tuple[RunOutput, ...]] = field(default_factory=FrozenMap)
+    variables: tuple[str, ...] = ()
+    runs: tuple[str, ...] = ()  # Those whose variables it can read.
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    """One message, or one for each value of a split. A workflow settles the `contents` for its demands."""
+
+    sender: str
+    to: tuple[str, ...]
+    cc: tuple[str, ...]
+    bcc: tuple[str, ...]
+    subject: str
+    text: str
+    show: tuple[Mention, ...]
+    attach: tuple[Mention, ...]
+    for_all: tuple[Mention, ...]
+    if_rows: tuple[Mention, ...]  # At most one.
+    contents: MailContents = field(default_factory=MailContents)
+    at: Location = place()
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.sender, *self.to, *self.cc, *self.bcc, self.subject, self.text
+
+
+@dataclass(frozen=True, slots=True)
 class Demand:
     """One report. Relative paths and references start at `folder`, which is absolute."""
 
@@ -72,6 +128,7 @@ class Demand:
     checks: tuple[OutputCheck | RelationCheck, ...] = ()
     description: str = ""
     offers_columns: bool = False  # Any column of its main source may be asked of it as a field.
+    mail: tuple[Mail, ...] = ()
     at: Location = place()
 
     def with_columns(self, names: Iterable[str]) -> Demand:

@@ -243,6 +243,7 @@ class Output:
     below: str | None = None  # The output that it stands under, whose `resource` and sheet it shares.
     sheet_by: tuple[str, ...] = ()  # The fields in `sheet`. Each of their values has a sheet.
     named_fields: tuple[str, ...] = ()  # The other fields that its titles, subtitle and notes name.
+    mail_fields: tuple[str, ...] = ()  # Those that a message about its rows names.
     # While it is written: sorts the sheets of its values, and tells them apart.
     sheet_rank: tuple[object, ...] = field(default=(), compare=False)
     at: Location = place()

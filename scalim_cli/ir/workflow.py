@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from scalim_cli.errors import Location
-from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.demand import Demand, Mail
 from scalim_cli.ir.formulas import FrozenMap, place
 from scalim_cli.ir.outputs import Resource
 
@@ -47,4 +47,5 @@ class Workflow:
     runs: tuple[RunSpec, ...]
     demands: FrozenMap[str, Demand]
     resources: tuple[Resource, ...] = ()
+    mail: tuple[Mail, ...] = ()  # Its own, and then that of each run.
     at: Location = place()

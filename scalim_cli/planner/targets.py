@@ -45,6 +45,7 @@ def steering_fields(demand: Demand, output: Output) -> Iterator[str]:
         yield from output.where.needs
     yield from dividing_fields(demand, output)
     yield from output.named_fields
+    yield from output.mail_fields
     if output.aggregate:
         yield from output.aggregate.group_by
         yield from (name for metric in output.aggregate.metrics for name in metric.needs)

@@ -11,7 +11,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import NOWHERE, ConfigError, Location, shown, unknown_name
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.kernel import Kernel, describe_failure
-from scalim_cli.ir.demand import PLACEHOLDER, Demand, Variable
+from scalim_cli.ir.demand import PLACEHOLDER, Demand, Mail, Variable
 from scalim_cli.ir.formulas import Directive, Expression
 from scalim_cli.ir.graph import dependency_order, find_all
 from scalim_cli.ir.outputs import Output, Resource
@@ -37,6 +37,7 @@ def variables_used(ir: object) -> dict[str, Location]:
     """The variables that a piece of IR reads, each with a place where it does."""
     used = {item.option: item.at for item in find_all(ir, Directive) if item.kind == "init_var"}
     used.update({name: item.at for item in find_all(ir, Expression) for name in item.variables})
+    used.update({name: item.at for item in find_all(ir, Mail) for name in item.contents.variables})
     resources = list(find_all(ir, Resource))
     texts = [(item.filename, item.at) for item in resources]
     split_fields = {item.split_by for item in resources}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from types import TracebackType
@@ -103,6 +103,13 @@ class Publication:
         """The final path; None for a book in memory, standard output, or a resource that is split."""
         place = self._files.places.get(resource_id)
         return place.path if place and not self._files.resources[resource_id].split_by else None
+
+    def resource(self, resource_id: ResourceId) -> Resource:
+        return self._files.resources[resource_id]
+
+    def staged_files(self, resource_id: ResourceId) -> Mapping[Hashable, StagedFile]:
+        """By `part_key`. They are complete from `finish` until they are published."""
+        return self._files.staged[resource_id]
 
     def refuse_inputs(self, is_input: Callable[[Path], bool]) -> None:
         """Fail if a final path is also read by this run. Split files are checked as they appear."""

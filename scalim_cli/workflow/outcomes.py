@@ -51,6 +51,7 @@ class WorkflowResult:
     published: tuple[Path, ...]
     warnings: tuple[str, ...]  # The workflow's own; each run's are on its result.
     duration: float
+    drafts: tuple[Path, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -14,7 +14,12 @@ from scalim_cli.ir.outputs import Resource
 from scalim_cli.ir.secrets import Secrets, secrets_of
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.notices import Notice, Notices
-from scalim_cli.planner.variables import refuse_unknown_variables, variables_known, variables_used
+from scalim_cli.planner.variables import (
+    refuse_unknown_variables,
+    resolve_variables,
+    variables_known,
+    variables_used,
+)
 from scalim_cli.planner.workflow_graph import Ancestry, RunPlan, plan_runs, writes_of
 from scalim_cli.planner.workflow_variables import named_resources
 from scalim_cli.policy import Guardrails, Policy
@@ -58,7 +63,8 @@ def prepare_workflow(
 ) -> PreparedWorkflow:
     today = date.today()
     refuse_unfit_policy(workflow, policy)
-    known = {key: variables_known(demand) for key, demand in workflow.demands.items()}
+    in_mail = variables_used(workflow.mail)
+    known = {key: variables_known(demand) | set(in_mail) for key, demand in workflow.demands.items()}
     all_known = set(variables_used(workflow.resources)).union(*known.values())
     plans = plan_runs(workflow, policy)
     sources = (item for run in plans.values() for item in (run.plan.demand.main, *run.plan.sources.values()))
@@ -73,6 +79,8 @@ def prepare_workflow(
         all_known |= of_streams
         _warn_of_unused(node, known[node.spec.demand] | of_streams, notices)
     refuse_unknown_variables(policy.init_vars, all_known)
+    at_hand = {name: None for node in nodes.values() for name in (*node.scope.variables, *node.late)}
+    resolve_variables((), at_hand, in_mail, today)  # Refuses those that no run has.
 
     resources, variables = named_resources(workflow, policy.init_vars, today, secrets)
     publication = Publication(

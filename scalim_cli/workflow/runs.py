@@ -14,7 +14,7 @@ from pathlib import Path
 from scalim_cli.engine.context import Run, Services
 from scalim_cli.engine.pipeline import StartWork
 from scalim_cli.engine.results import RunResult, conclude
-from scalim_cli.engine.runner import execute
+from scalim_cli.engine.runner import Outcome, execute
 from scalim_cli.errors import RunError, ScalimError, describe_exception
 from scalim_cli.events import Component, Hub
 from scalim_cli.events.payloads import WorkflowNodeCancelled, WorkflowNodeEnd, WorkflowNodeStart
@@ -43,8 +43,9 @@ class Runs:
         ids: tuple[str, str],
         components_of: Callable[[str], Sequence[Component]],
         watched: Callable[[str, Destination], Destination] = lambda name, destination: destination,
+        noted: Callable[[str, Run, Outcome], None] = lambda name, run, outcome: None,
     ) -> None:
-        self._watched = watched
+        self._watched, self._noted = watched, noted
         self._hubs: dict[str, Hub] = {}
         self._prepared, self._policy, self._ids = prepared, policy, ids
         self._components_of = components_of
@@ -162,6 +163,7 @@ class Runs:
         destination = self._watched(node.id, publication.destination(node.id, hub.notices))
         outcome = execute(run, destination, taps=taps, start=self._start)
         self._prepared.meta.note(run, outcome)
+        self._noted(node.id, run, outcome)
         outputs = [
             OutputResult(
                 item.name, publication.path_of(item.resource), item.sheet, outcome.output_rows[item.name]

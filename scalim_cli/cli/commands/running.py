@@ -13,6 +13,7 @@ import typer
 from scalim_cli.cli import process
 from scalim_cli.cli.commands import options
 from scalim_cli.cli.commands.options import PolicyFlags, ReportFlags
+from scalim_cli.cli.commands.sending import Send, mailing
 
 if TYPE_CHECKING:
     from scalim_cli.cli.views.progress import Progress
@@ -52,6 +53,7 @@ def run(
     parallel_mode: options.ParallelMode = None,
     max_workers: options.MaxWorkers = None,
     preview: Preview = False,
+    send: Send = False,
     report: ReportFlags,
 ) -> None:
     """Build a report and publish it. Example: scalim run sales.yaml --var since=2025-01-01"""
@@ -59,22 +61,30 @@ def run(
     from scalim_cli.cli.views.progress import RunProgress
     from scalim_cli.cli.views.summary import Summary
 
-    with Summary(report.json, report.quiet, report.profile).reporting() as summary:
+    with (
+        mailing(demand, send, preview) as mail,
+        Summary(report.json, report.quiet, report.profile).reporting() as summary,
+    ):
         policy = flags.load(parallel_mode=parallel_mode, max_workers=max_workers)
         with _watching(policy, summary, lambda: RunProgress(demand.name)) as components:
             with redirect_stdout(sys.stderr):  # A module may print as it is imported.
                 prepared = DemandRun(demand, policy, components)
             _spare_imports(policy)
+            mail.check(prepared.mail)
             if not preview:
                 if report.json and prepared.publication.uses_standard_output:
                     raise typer.BadParameter("the report itself goes to standard output", param_hint="--json")
                 summary.extra["error_counts"] = prepared.publish().error_counts
-                return
-            from scalim_cli.api.preview import preview as preview_tables
+            else:
+                from scalim_cli.api.preview import preview as preview_tables
+
+                tables = preview_tables(prepared)
+        if preview:
             from scalim_cli.cli.views.preview import print_preview
 
-            tables = preview_tables(prepared)
-        print_preview(tables)
+            print_preview(tables)
+        else:
+            mail.after_publishing(prepared.mail, summary)
 
 
 def workflow(
@@ -91,6 +101,7 @@ def workflow(
     only: Annotated[
         str | None, typer.Option(metavar="RUN", help="Preview one run, after those that it depends on.")
     ] = None,
+    send: Send = False,
     report: ReportFlags,
 ) -> None:
     """Run several demands and publish all their files, or none. Example: scalim workflow month_end.yaml"""
@@ -99,7 +110,10 @@ def workflow(
     from scalim_cli.cli.views.workflow import WorkflowProgress, report_outcomes
     from scalim_cli.dsl.workflow.compiler import compile_workflow
 
-    with Summary(report.json, report.quiet, report.profile).reporting() as summary:
+    with (
+        mailing(file, send, bool(preview or only)) as mail,
+        Summary(report.json, report.quiet, report.profile).reporting() as summary,
+    ):
         summary.extra["runs"] = []
         policy = flags.load(
             path_aliases=options.path_aliases(path_alias),
@@ -113,6 +127,7 @@ def workflow(
             with redirect_stdout(sys.stderr):  # A module may print as it is imported.
                 prepared = WorkflowRun(compiled, policy, components)
             _spare_imports(policy)
+            mail.check(prepared.mail)
             if preview or only:
                 from scalim_cli.api.preview import preview_workflow
 
@@ -126,6 +141,7 @@ def workflow(
 
             print_preview(tables)
         report_outcomes(result, summary, is_preview=bool(preview or only))
+        mail.after_publishing(None if preview or only else prepared.mail, summary)
 
 
 def stream(

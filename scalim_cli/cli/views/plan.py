@@ -24,7 +24,7 @@ from scalim_cli.explain.demand import (
 )
 from scalim_cli.explain.stream import stream_data, stream_graph
 from scalim_cli.explain.workflow import WorkflowPlan, place_text, workflow_data, workflow_graph
-from scalim_cli.ir.demand import Demand, OutputCheck
+from scalim_cli.ir.demand import Demand, Mail, OutputCheck
 from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.outputs import Metric, Output, OutputColumn, PostField
 from scalim_cli.ir.sources import SourceField
@@ -118,7 +118,21 @@ def plan_tree(plan: Plan) -> Tree:
         else:
             subject, detail = check.relation, f"max_miss_rate {check.max_miss_rate}"
         tree.add(label(f"Check {subject}", detail + (" (warns)" if check.severity == "warn" else "")))
+    _add_mail(tree, demand.mail)
     return tree
+
+
+def _add_mail(tree: Tree, entries: tuple[Mail, ...]) -> None:
+    for mail in entries:
+        contents = mail.contents
+        facts = {
+            "to": ", ".join((*mail.to, *mail.cc, *mail.bcc)),
+            "one for each": contents.split_by or "",
+            "show": ", ".join(map(str, contents.show)),
+            "attach": ", ".join(map(str, contents.files)),
+            "if_rows": str(contents.if_rows or ""),
+        }
+        _add_facts(tree.add(label("Mail", mail.subject)), facts)
 
 
 def _column_text(column: OutputColumn) -> str:
@@ -255,4 +269,5 @@ def workflow_tree(plan: WorkflowPlan) -> Tree:
             resources.add(
                 label(str(item.id), place_text(item) if item.id in written else "never written", "cyan")
             )
+    _add_mail(tree, plan.workflow.mail)
     return tree

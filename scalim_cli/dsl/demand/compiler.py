@@ -135,7 +135,7 @@ def _demand(
     compiled: dict[str, Field] = {**read_source_fields(fields, relations, faults), **fields.derived}
     if main is None or faults.errors:
         raise Reported
-    return Demand(
+    demand = Demand(
         root["name"].value,
         folder,
         main,
@@ -150,6 +150,14 @@ def _demand(
         isinstance(rows.fields, OpenFields),
         at=root.at,
     )
+    if "mail" in root:
+        from scalim_cli.dsl.mail import read_mail, with_demand_mail
+
+        demand = replace(demand, mail=read_mail(root, faults))
+        demand = demand if in_workflow else with_demand_mail(demand, policy.init_vars, faults)
+        if faults.errors:
+            raise Reported
+    return demand
 
 
 def _main_order(main: Node, fields: Fields) -> tuple[SortKey, ...]:

@@ -182,6 +182,13 @@ def read_workflow(document: Document, policy: Policy, demands: Demands) -> Workf
     hide([value for spec in specs for key, value in spec.init_vars.items() if key in secrets])
     resources = effective_resources(workflow, declared, overrides, faults, complete=len(sound) == len(keys))
     workflow = replace(workflow, resources=resources)
+    if "mail" in section or any(demand.mail for demand in compiled.values()):
+        from scalim_cli.dsl.mail import read_mail, with_workflow_mail
+
+        workflow = replace(workflow, mail=read_mail(section, faults))
+        if len(sound) == len(keys) and not faults.errors:
+            variables = {name for each in (policy, *policy.runs.values()) for name in each.init_vars}
+            workflow = with_workflow_mail(workflow, variables, faults)
     for error in (*check_resources(workflow, faults), *_row_faults(workflow, policy, faults)):
         faults.add(error)
     return workflow

@@ -32,6 +32,7 @@ class Captions:
         self.offered: Found = {}
         self._output, self._parts, self._variables = output, parts, variables
         self._fields = [name for name in output.named_fields if name not in parts.fields]
+        self._watched = list(dict.fromkeys([*self._fields, *output.mail_fields]))
         self._places = {name: place_finder(orders.get(name, ())) for name in output.sheet_by}
 
     def see_offered(self, batch: Batch) -> None:
@@ -42,7 +43,7 @@ class Captions:
         self._see(batch, self.kept)
 
     def _see(self, batch: Batch, found: Found) -> None:
-        for name in self._fields:
+        for name in self._watched:
             tables = self._parts.keys(batch) if self._parts.fields else repeat(None)
             values = batch[name].plain().to_list()
             pairs = list(zip(tables, part_keys(values), strict=False))
@@ -62,7 +63,7 @@ class Captions:
         values = found.setdefault(place, {})
         if len(values) < 2:
             values.setdefault(key, value)
-        if len(values) > 1 and found is self.kept:
+        if len(values) > 1 and found is self.kept and place[1] in self._fields:
             first, second = map(shown, values.values())
             raise RunError(
                 f"output {self._output.name!r} names the field {place[1]!r} in a title, subtitle or note, "
@@ -71,6 +72,14 @@ class Captions:
                 hint="name a field that has one value in each file or sheet, or a variable",
                 code="several_values",
             )
+
+    def for_mail(self, found: Found) -> Found:
+        """By the `part_key` of each file rather than by table, and under None for all the files together."""
+        by_file: Found = {}
+        for (table, name), values in found.items():
+            for file in {None, self._parts.file_of(table)} if name in self._output.mail_fields else ():
+                by_file.setdefault((file, name), {}).update(values)
+        return by_file
 
     def filled(self, output: Output, key: Any) -> Output:
         """The output as the table with this key shows it."""

@@ -122,6 +122,10 @@ class Branch(ABC):
     @abstractmethod
     def finish(self) -> None: ...
 
+    def mail_values(self) -> tuple[Found, Found]:
+        """Those of the rows that were kept, and of all that were offered."""
+        return self._captions.for_mail(self._captions.kept), self._captions.for_mail(self._captions.offered)
+
     def failures(self) -> list[FailedCheck]:
         return [failure for checker in self._checkers for failure in checker.failures(self.rows)]
 

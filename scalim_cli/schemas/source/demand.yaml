@@ -45,8 +45,32 @@ properties:
   theme: {$ref: theme, description: The look of every book that this demand declares or names by path.}
   outputs: {type: array, items: {$ref: output}, description: The tables to write. Sheets appear in this order.}
   checks: {type: array, items: {$ref: check}, description: Rules that must hold before anything is published.}
+  mail: {$ref: mail, description: "Messages. A run writes them as drafts, and sends them only with `--send`."}
 
 definitions:
+  mail: {type: array, items: {$ref: message}}
+  message:
+    type: object
+    required: [from, to, subject]
+    x-hints:
+      server: &smtp_url the server and its login come from the environment variable SCALIM_SMTP_URL
+      smtp: *smtp_url
+      host: *smtp_url
+      password: *smtp_url
+      body: use `text`
+      attachments: use `attach`
+    properties:
+      from: {$ref: text, description: "The sender's address. Here, in the recipients, the subject and the text, `{name}` is a variable or a field."}
+      to: {$ref: text_or_texts, description: The recipients.}
+      cc: {$ref: text_or_texts, description: Those who get a copy.}
+      bcc: {$ref: text_or_texts, description: Those who get a copy that the others are not told of.}
+      subject: {$ref: text, description: One line.}
+      text: {type: string, description: Plain text above the tables. An empty line starts a paragraph.}
+      show: {$ref: text_or_texts, description: Outputs to draw in the body.}
+      attach: {$ref: text_or_texts, description: "Resources, by id or by path. A split one gives a message for each value."}
+      for_all: {$ref: text_or_texts, description: "Resources that are not split, to attach to every message on purpose."}
+      if_rows: {$ref: text, description: An output. There is a message only where it has rows.}
+
   identifier:
     type: string
     pattern: ^[A-Za-z_][A-Za-z0-9_]*$

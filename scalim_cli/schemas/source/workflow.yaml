@@ -8,6 +8,7 @@ x-hints:
     $import: *use_anchors
   runs: &under_workflow put it under `workflow`
   resources: *under_workflow
+  mail: *under_workflow
   main_source: this is a demand, not a workflow
 properties:
   _templates: {description: Ignored. A home for YAML anchors.}
@@ -24,6 +25,7 @@ properties:
     properties:
       resources: {$ref: demand.resources, description: Files and books that any run may write. Each replaces a demand's of the same id.}
       runs: {type: array, minItems: 1, items: {$ref: run}, description: The runs. Their order here is the order of their writes.}
+      mail: {$ref: demand.mail, description: "Messages about the outputs and files of any run."}
 
 definitions:
   run:

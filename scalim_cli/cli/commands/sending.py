@@ -1,0 +1,94 @@
+"""`scalim send`, and the mail of `run` and `workflow`. Local imports keep --help fast."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from scalim_cli.cli.views.summary import Summary
+    from scalim_cli.mail.composer import Composer
+    from scalim_cli.mail.sender import Delivery
+
+NOT_ALL_SENT = 3
+Send = Annotated[bool, typer.Option("--send", help="Send the mail after publishing, to SCALIM_SMTP_URL.")]
+
+
+@contextmanager
+def mailing(file: Path, sends: bool, is_preview: bool) -> Iterator[Mailing]:
+    """Goes around a command's summary, to say afterwards what became of the mail."""
+    if sends and is_preview:
+        raise typer.BadParameter("a preview sends nothing", param_hint="--send")
+    yield (mail := Mailing(file, sends))
+    mail.report()
+
+
+class Mailing:
+    """The mail of one `run` or `workflow`."""
+
+    def __init__(self, file: Path, sends: bool) -> None:
+        self._file, self._sends = file, sends
+        self._composer: Composer | None = None
+        self._delivery: Delivery | None = None
+
+    def check(self, composer: Composer | None) -> None:
+        """Before any data is read."""
+        if self._sends:
+            from scalim_cli.mail.server import Server
+
+            if composer is None:
+                raise typer.BadParameter(f"{self._file} has no `mail`", param_hint="--send")
+            Server.from_environment()
+
+    def after_publishing(self, composer: Composer | None, summary: Summary) -> None:
+        if composer:
+            from scalim_cli.cli.views.mail import delivery_json
+            from scalim_cli.mail.sender import deliver
+
+            self._composer, self._quiet, drafts = composer, summary.quiet, composer.target
+            summary.extra["mail"] = facts = {"drafts": drafts.written, "left_out": drafts.left_out}
+            if self._sends:
+                self._delivery = deliver(drafts.outbox)
+                facts |= delivery_json(self._delivery)
+
+    def report(self) -> None:
+        if self._composer:
+            from scalim_cli.cli.views.mail import print_drafts
+
+            if not self._quiet:
+                print_drafts(self._composer.target, None if self._sends else self._file)
+            if self._delivery and self._composer.target.written:
+                _conclude(self._delivery, self._file, self._quiet)
+
+
+def send(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The demand's or workflow's YAML file.")],
+    resend: Annotated[
+        bool, typer.Option("--resend", help="Also send what may have arrived, as its answer never came.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print who got what as JSON on stdout.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only what was not sent.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+) -> None:
+    """Send the drafts that a run wrote, to SCALIM_SMTP_URL. Example: scalim send sales.yaml"""
+    import json
+
+    from scalim_cli.api import sending
+    from scalim_cli.cli.views.mail import delivery_json
+
+    delivery = sending.send(file, resend=resend)
+    if as_json:
+        print(json.dumps({"ok": delivery.ok, **delivery_json(delivery)}, default=str))
+    _conclude(delivery, file, quiet)
+
+
+def _conclude(delivery: Delivery, file: Path, quiet: bool) -> None:
+    from scalim_cli.cli.views.mail import print_delivery
+
+    print_delivery(delivery, file, quiet)
+    if not delivery.ok:
+        raise typer.Exit(NOT_ALL_SENT)

@@ -1,0 +1,48 @@
+"""Addresses and other header text, from the YAML or from data."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+# An encoded word is decoded when a header is set, and could hold a line break.
+_BREAKS_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]|=\?[^?]*\?[bBqQ]\?")
+_NAMED = re.compile(r'(?:"([^"]*)"\s*|([^<>@]*))<([^<>]*)>')
+_ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
+_LABEL = r"(?!-)[A-Za-z0-9-]+(?<!-)"
+_MAILBOX = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@(?:localhost|{_LABEL}(?:\.{_LABEL})+)")
+_LONGEST = 254
+
+
+class Address(NamedTuple):
+    """A mailbox, with the name that is shown for it."""
+
+    name: str
+    mailbox: str
+
+
+def fits_a_header(text: str) -> bool:
+    return not _BREAKS_A_HEADER.search(text)
+
+
+def listed_in(text: str) -> list[str]:
+    """The entries of a list of addresses. A text with none is its own, so that it is refused."""
+    return [entry for entry in re.findall(r'(?:"[^"]*"|[^,;])+', text) if entry.strip()] or [text]
+
+
+def address_of(text: str) -> Address | None:
+    """None unless the text is exactly one `jo@example.com` or `Jo <jo@example.com>`."""
+    if len(text) > 2 * _LONGEST or not fits_a_header(text):
+        return None
+    named = _NAMED.fullmatch(text.strip())
+    name, mailbox = (named[1] or named[2] or "", named[3]) if named else ("", text)
+    local, _, domain = mailbox.strip().rpartition("@")
+    if set(domain.lower()) & set("ßς\u200c\u200d"):  # Python's IDNA would turn it into another domain.
+        return None
+    try:
+        mailbox = f"{local}@{domain.encode('idna').decode()}"
+    except UnicodeError:
+        return None
+    return (
+        Address(name.strip(), mailbox) if len(mailbox) <= _LONGEST and _MAILBOX.fullmatch(mailbox) else None
+    )
