@@ -11,10 +11,10 @@ from typing import Literal
 
 from scalim_cli.errors import writing
 from scalim_cli.mail.drafts import Draft
-from scalim_cli.publish.locks import Lock
 from scalim_cli.publish.paths import name_part
 from scalim_cli.publish.publisher import CommitRefused, Target
-from scalim_cli.publish.targets.local import sync
+from scalim_cli.system.files import replace, sync
+from scalim_cli.system.locks import Lock
 
 # "unsure" is recorded before the server can accept a message, and stays if its answer is never recorded.
 State = Literal["waiting", "unsure", "sent"]
@@ -63,7 +63,7 @@ class Outbox:
     def record(self, draft: Draft, recipients: Iterable[str], state: State) -> None:
         mailboxes = [each.lower() for each in recipients]
         self._record.touch(0o600)
-        with self._record.open("a", encoding="utf-8") as file:
+        with self._record.open("a", encoding="utf-8", newline="") as file:
             file.write(f"\n{state} {draft.key} {' '.join(mailboxes)} .")
         sync(self._record)
         sync(self.folder)
@@ -108,7 +108,7 @@ class DraftsTarget(Target):
             outbox.replaced.mkdir(exist_ok=True)
             moves = [(path, outbox.replaced / path.name) for path in outbox.drafts()]
             for move in moves + [(outbox.arriving / path.name, path) for path in self.written]:
-                os.replace(*move)
+                replace(*move)
                 self._moved.append(move)
         except OSError as error:
             raise CommitRefused(f"cannot replace the drafts in {outbox.folder}: {error.strerror}") from error
@@ -116,7 +116,7 @@ class DraftsTarget(Target):
     def roll_back(self) -> Sequence[object]:
         try:
             for before, after in reversed(self._moved):
-                os.replace(after, before)
+                replace(after, before)
         except OSError:
             self._was_interrupted = True
             return [self.outbox.folder]
