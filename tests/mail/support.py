@@ -8,7 +8,7 @@ import scalim_cli
 ROWS = "region,email,amount\nN,n@example.com,10\nS,s@example.com,200\nN,n@example.com,3\n"
 OUTPUTS = """
 outputs:
-  - {name: summary, to: "out/{region}.xlsx", aggregate: {group_by: [region], fields: {total: {sum: {field: amount}}}}}
+  - {name: summary, to: "out/{region}.xlsx", aggregate: {group_by: [region], fields: {total: {sum: amount}}}}
   - {name: detail, to: "out/{region}.csv", fields: [region, amount]}
   - {name: large, to: "out/{region}.xlsx", fields: [amount], where: amount > 100}
   - {name: everything, to: out/all.csv, fields: [region, amount]}
