@@ -26,7 +26,7 @@ CHARTS = ["column", "bar", "line", "pie", "column, stacked: true", "bar, stacked
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    (tmp_path / "in.csv").write_text(ROWS)
+    (tmp_path / "in.csv").write_text(ROWS, "utf-8")
     monkeypatch.chdir(tmp_path)
 
 
@@ -34,7 +34,7 @@ def page_of(*outputs, top="", name="out/r.html"):
     listed = "".join(f"  - {{{output}}}\n" for output in outputs)
     Path("d.yaml").write_text(f"main_source: in.csv\n{top}\noutputs:\n{listed}")
     scalim_cli.run("d.yaml")
-    return Path(name).read_text()
+    return Path(name).read_text("utf-8")
 
 
 def texts(markup, tags):
@@ -125,7 +125,7 @@ def test_the_runs_of_a_workflow_append_to_one_table():
     Path("d.yaml").write_text("main_source: in.csv\noutputs: [{to: out/r.html, sheet: S, fields: [year]}]")
     Path("w.yaml").write_text("workflow: {runs: [{id: a, demand: d.yaml}, {id: b, demand: d.yaml}]}")
     scalim_cli.run_workflow("w.yaml", books={"out/r.html": {"mode": "append"}})
-    assert rows_of(Path("out/r.html").read_text()) == [["year"], *[["2025"], ["2024"]] * 4]
+    assert rows_of(Path("out/r.html").read_text("utf-8")) == [["year"], *[["2025"], ["2024"]] * 4]
 
 
 def test_the_row_limit():
