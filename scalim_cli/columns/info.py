@@ -33,6 +33,7 @@ class Oddity(NamedTuple):
     at: Location
     value: str
     mostly: str  # "numbers", "dates" or "times"
+    hint: str | None = None  # Where the usual advice on cells does not apply.
 
 
 @dataclass(frozen=True, slots=True)

@@ -149,7 +149,8 @@ class ColumnUses:
                     f"{user} calculates with, tests or sorts by {name!r}, whose column is mostly "
                     f"{oddity.mostly} but was read as text because of {shown(oddity.value)}",
                     at=oddity.at,
-                    hint="correct the cell; or in the source's params, list it under null_values if it means "
+                    hint=oddity.hint
+                    or "correct the cell; or in the source's params, list it under null_values if it means "
                     "empty, or give the column's type under types (decimal reads € and % signs too)",
                     code="odd_column",
                 )

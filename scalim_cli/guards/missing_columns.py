@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from scalim_cli.errors import RunError, did_you_mean, listed, near_names
 from scalim_cli.ir.demand import Demand
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.sources import Source, SourceField
 from scalim_cli.values.rows import ABSENT, follow, names_in
 
@@ -25,7 +27,7 @@ class MissingColumn(RunError):
 
 @contextmanager
 def pointing_at_use(demand: Demand) -> Iterator[None]:
-    """Blame the demand for a missing column that it names only in passing: in a key, or undeclared."""
+    """Blame the demand for a missing column that it names in passing: in a key, a step, or undeclared."""
     try:
         yield
     except MissingColumn as error:
@@ -36,12 +38,22 @@ def pointing_at_use(demand: Demand) -> Iterator[None]:
         elif demand.offers_columns and error.source_id == demand.main.id and name in demand.fields:
             at, known = demand.fields[name].at, (*error.found, *(demand.fields.keys() - {name}))
             advice = _other_meaning(name, demand)
+        elif use := _bare_word_in_steps(name, error.source_id, demand):
+            at, known = use.at, error.found
+            advice = f"if you meant the text, put it in quotes within the expression: \"'{name}'\""
         else:
             raise
         close = near_names(name, sorted(known))
         hint = f"did you mean {close[0]!r}? Or, {advice}" if close else advice
         place = f" (in {error.at.file})" if error.at.file not in ("", None, at.file) else ""
         raise RunError(error.message + place, at=at, hint=hint, code=error.code, suggestions=close) from None
+
+
+def _bare_word_in_steps(name: str, source_id: str, demand: Demand) -> Expression | None:
+    """An expression in that source's `prepare` that is this name and no more."""
+    sources = (part for source in find_all(demand, Source) for part in source.walk())
+    steps = [source.prepare for source in sources if source.id == source_id]
+    return next((item for item in find_all(steps, Expression) if item.text.strip() == name), None)
 
 
 def _other_meaning(name: str, demand: Demand) -> str:

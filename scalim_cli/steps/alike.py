@@ -120,12 +120,14 @@ class Alike:
         filled = [(place, examples) for place, examples in enumerate(self._examples) if examples]
         for place, examples in filled[1:]:
             if examples.keys().isdisjoint(filled[0][1]):
+                oddity = self._infos[place].oddity or self._infos[filled[0][0]].oddity
                 raise self._error(
                     filled[0][0],
                     self._holding(filled[0][0]),
                     place,
                     self._holding(place),
-                    "give it one type: correct the cell, or set `types` or `null_values` in that input's "
+                    (oddity and oddity.hint)
+                    or "give it one type: correct the cell, or set `types` or `null_values` in that input's "
                     "params, or convert it with a `compute` step there",
                 )
 

@@ -10,7 +10,7 @@ from typing import Any
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.errors import ConfigError, RunError, did_you_mean, near_names
+from scalim_cli.errors import ConfigError, RunError, did_you_mean, near_names, shown
 from scalim_cli.guards.blanks import lost_number
 from scalim_cli.guards.total_columns import TotalColumns
 from scalim_cli.ir.plan_node import EVERY, ORIGINS, UNREAD, Reshape
@@ -102,6 +102,9 @@ class UnpivotOperator(StepOperator[Unpivot]):
         names = converter.convert(cells)
         if len(set(names)) < len(names) and info.types and info.types <= {int, Decimal}:  # 1.1 and 1.10
             return Column(cells.texts), ColumnInfo(frozenset({str}), at=node.at)
+        if odd := info.oddity:
+            hint = f"{shown(odd.value)} is a header that unpivot took: list it under `keep` or `drop`"
+            info = replace(info, oddity=odd._replace(hint=hint))
         return Column(names), info
 
     def columns(self) -> Mapping[str, ColumnInfo]:

@@ -106,3 +106,24 @@ def test_a_prepared_lookup_takes_rows_from_a_function_but_no_keys():
 def test_a_bad_step_is_refused(text, message):
     with pytest.raises(ConfigError, match=message):
         scalim_cli.compile(demand(ROWS, steps(text)))
+
+
+@pytest.mark.parametrize("source", ["WIDE", "{union: [long.csv, WIDE]}"])
+def test_a_header_that_is_no_month_points_to_keep_and_drop(project, source):
+    months = ",".join(f"2025-{month:02}-01" for month in range(1, 13))
+    project.write("wide.csv", f"account,Owner,{months}\nRent,Ann{',5' * 12}\n")
+    project.write("long.csv", "account,day\nRent,2025-01-05\n")
+    wide = "{path: wide.csv, prepare: [{unpivot: {keep: [account], names_to: day}}]}"
+    text = f"main_source: {source.replace('WIDE', wide)}\n"
+    text += "outputs: [{to: out.csv, fields: [account], order_by: [day]}]"
+    with pytest.raises(RunError, match=r"'Owner' is a header .* `keep` or `drop`"):
+        scalim_cli.run(project.write("demand.yaml", text))
+
+
+@pytest.mark.parametrize("source", ["PAID", "{union: [in.csv, PAID]}"])
+def test_text_without_quotes_is_told_to_take_them(project, source):
+    project.write("in.csv", "a\n1\n")
+    source = source.replace("PAID", "{path: in.csv, prepare: [{compute: {entry: Payment}}]}")
+    text = f"main_source: {source}\noutputs: [{{to: out.csv, fields: [a, entry]}}]"
+    with pytest.raises(RunError, match=r"(?s)demand.yaml:1:.*in quotes within the expression: .'Payment'"):
+        scalim_cli.run(project.write("demand.yaml", text))
