@@ -121,6 +121,8 @@ class Linker:
         self._builtins = by_id(builtins)
 
     def resolve(self, reference: Reference) -> Callable[..., Any]:
+        if reference.function is not None:
+            return reference.function
         if reference.builtin is not None:
             if reference.builtin not in self._builtins:
                 known = [f"^{name}" for name in self._builtins]

@@ -144,6 +144,8 @@ class Policy:
 
     # Hooks may choose the batch size only when the caller did not.
     batch_size_given: bool = False
+    # Only a Python caller can be handed an output that has no `to`.
+    returns_tables: bool = False
 
     def of_source(self, source_id: str) -> SourcePolicy:
         return self.sources.get(source_id, SourcePolicy())

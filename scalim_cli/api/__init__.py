@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scalim_cli.api.authoring import compile, plan, validate
+    from scalim_cli.api.options import PolicyOptions
     from scalim_cli.api.running import run
     from scalim_cli.api.sending import send
     from scalim_cli.api.streaming import run_stream
@@ -36,6 +37,7 @@ __all__ = [
     "MemoryRowSink",
     "Observer",
     "OutputResult",
+    "PolicyOptions",
     "Profile",
     "Recorder",
     "RowSink",
@@ -60,6 +62,7 @@ __all__ = [
 # Lightest first: the search stops at the first module that has the name.
 _HOMES = (
     "errors",
+    "api.options",
     "events",
     "events.log",
     "events.profile",

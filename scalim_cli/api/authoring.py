@@ -6,8 +6,9 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from scalim_cli.api.options import PolicyOptions
 from scalim_cli.dsl import load_policy
 from scalim_cli.dsl.demand.compiler import compile_document
 from scalim_cli.dsl.file_types import DEMAND, FILE_TYPES, STREAM, WORKFLOW, FoundFile, Validation, find_files
@@ -151,7 +152,7 @@ def compile(
     policy: str | Path | Policy | None = None,
     *,
     workflow: str | Path | None = None,
-    **options: Any,
+    **options: Unpack[PolicyOptions],
 ) -> Demand | Workflow | Stream:
     """The IR of a file or mapping. `options` are policy keys. Raises ConfigErrors with every fault."""
     settled, document = _policy(policy, options), open_document(source)
@@ -163,6 +164,7 @@ def compile(
         from scalim_cli.dsl.stream import compile_stream
 
         return compile_stream(document, settled)
+    settled = settled if isinstance(policy, Policy) or workflow else replace(settled, returns_tables=True)
     return compile_document(document, settled, workflow_resources(workflow) if workflow else ())
 
 
@@ -171,7 +173,7 @@ def plan(
     policy: str | Path | Policy | None = None,
     *,
     workflow: str | Path | None = None,
-    **options: Any,
+    **options: Unpack[PolicyOptions],
 ) -> Plan | WorkflowPlan | Stream:
     """The work that a run would do. A stream is its own plan."""
     from scalim_cli.planner import build_plan
@@ -180,7 +182,7 @@ def plan(
     compiled = (
         source
         if isinstance(source, Demand | Workflow | Stream)
-        else compile(source, settled, workflow=workflow)
+        else compile(source, policy, workflow=workflow, **options)
     )
     if isinstance(compiled, Workflow):
         from scalim_cli.explain.workflow import plan_workflow

@@ -8,8 +8,9 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from scalim_cli.api.options import PolicyOptions
 from scalim_cli.api.services import composer_for, source_kind, work_for
 from scalim_cli.dsl import compile_demand, load_policy
 from scalim_cli.engine.context import Run
@@ -28,6 +29,7 @@ from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.link import Builtins
 from scalim_cli.planner.variables import refuse_unknown_variables, resolve_variables, variables_known
 from scalim_cli.policy import Overrides, Policy
+from scalim_cli.publish.closing import OutputResult
 from scalim_cli.publish.publication import Publication, Write, WrittenFile, outputs_by_run
 from scalim_cli.publish.targets.sinks import CallerSinks, MemoryRowSink, Sink
 from scalim_cli.sources.registry import have_variables
@@ -43,7 +45,7 @@ def run(
     sink: Sink | None = None,
     builtins: Builtins | None = None,
     capture_rows: bool = False,
-    **options: Any,
+    **options: Unpack[PolicyOptions],
 ) -> RunResult:
     """Build and publish a report.
 
@@ -52,7 +54,7 @@ def run(
     """
     captured = MemoryRowSink() if capture_rows else None
     with CallerSinks([item for item in (sink, captured) if item is not None]) as sinks:
-        settings = load_policy(policy, options)
+        settings = replace(load_policy(policy, options), returns_tables=True)
         with listeners(settings, components) as listening:
             result = DemandRun(demand, settings, listening, sinks, builtins).publish()
     return replace(result, rows=captured.rows) if captured else result
@@ -106,9 +108,10 @@ class DemandRun:
             refuse_unknown_variables(policy.init_vars, known | variables_read(job, self.run.scope))
         self._meta_book = meta_book(job)
         self.mail = composer_for(demand.mail, demand.folder, demand.name, policy)
+        self._tables: dict[str, Any] = {}
         self.publication = Publication(
             demand.resources,
-            [Write(hub.run_id, output) for output in demand.outputs],
+            [Write(hub.run_id, output) for output in demand.outputs if not output.is_returned],
             variables=variables,
             policy=policy,
             exec_id=hub.run_id,
@@ -133,9 +136,15 @@ class DemandRun:
     def _write(self) -> Outcome:
         run, publication = self.run, self.publication
         destination = publication.destination(run.hub.run_id)
+        returned = None
+        if any(output.is_returned for output in run.job.demand.outputs):
+            from scalim_cli.api.tables import ReturnedTables
+
+            destination = returned = ReturnedTables(destination, run.hub.notices)
         outcome = self.execute(self.mail.watched("", destination) if self.mail else destination)
         if self.mail:
             self.mail.note("", run, outcome)
+        self._tables = returned.finish() if returned else {}
         if self._meta_book and (name := run.job.policy.meta_sheet):
             rows = meta_rows(run, outcome, publication, self._secrets)
             publication.add_sheet(self._meta_book, name, META_HEADER, rows)
@@ -146,7 +155,9 @@ class DemandRun:
             self.mail.stage(self.publication)
         order = [output.name for output in self.run.job.demand.outputs]
         outputs = outputs_by_run(files).get(self.run.hub.run_id, [])
-        return conclude(self.run, outcome, sorted(outputs, key=lambda output: order.index(output.name)))
+        outputs += [OutputResult(name, None, None, outcome.output_rows[name]) for name in self._tables]
+        result = conclude(self.run, outcome, sorted(outputs, key=lambda output: order.index(output.name)))
+        return replace(result, tables={name: self._tables[name] for name in order if name in self._tables})
 
 
 def refuse_unfit_policy(demand: Demand, policy: Policy) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from scalim_cli.api.options import PolicyOptions
 from scalim_cli.api.running import listeners
 from scalim_cli.api.services import linked_modules
 from scalim_cli.api.stream_source import link_stream
@@ -44,7 +45,7 @@ def run_stream(
     policy: str | Path | None = None,
     components: Iterable[Component] = (),
     builtins: Builtins | None = None,
-    **options: Any,
+    **options: Unpack[PolicyOptions],
 ) -> StreamResult:
     """Run a stream file, or a mapping of the same shape.
 

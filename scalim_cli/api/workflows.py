@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
+from scalim_cli.api.options import PolicyOptions
 from scalim_cli.api.running import listeners
 from scalim_cli.api.services import composer_for, source_kind, work_for
 from scalim_cli.dsl import load_policy
@@ -40,7 +41,7 @@ def run_workflow(
     policy: str | Path | None = None,
     components: Iterable[Component] = (),
     builtins: Builtins | None = None,
-    **options: Any,
+    **options: Unpack[PolicyOptions],
 ) -> WorkflowResult:
     """Execute a workflow's runs, and publish its files if all of them succeed.
 
@@ -48,8 +49,8 @@ def run_workflow(
     WorkflowError, except under `failure_policy="primary_only"`, where the result's outcomes tell.
     """
     components = list(components)
-    options, patched = _patched_components(options, components)
-    settings = load_policy(policy, options)
+    plain, patched = _patched_components(dict(options), components)
+    settings = load_policy(policy, plain)
     with listeners(settings, ()) as logs:
         own = {name: [*chosen, *logs] for name, chosen in patched.items()}
         workflow = compile_workflow(file, settings)
@@ -154,7 +155,7 @@ class WorkflowRun:
         self._announce_files(files)
         return tuple(file.path for file in files if file.path)
 
-    def _names(self, resource: ResourceId) -> tuple[str, str, Literal["file", "book"], str, str | None]:
+    def _names(self, resource: ResourceId) -> tuple[str, str, str, str, str | None]:
         path = self.publication.path_of(resource)
         return *self._ids, *resource, str(path) if path else None
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from scalim_cli.dsl.yaml.nodes import Node
+from scalim_cli.dsl.yaml.nodes import GivenFunction, Node
 from scalim_cli.errors import ConfigError, shown, unknown_name
 from scalim_cli.ir.formulas import Argument, Call, Reference
 from scalim_cli.ir.sources import RowPath
@@ -34,6 +34,8 @@ def likely_meant(name: str, known: Iterable[str]) -> str | None:
 def read_reference(node: Node, builtins: Collection[str] = (), text: str | None = None) -> Reference:
     """`builtins` are those that fit this place. `text` is the reference, if the node holds more than that."""
     text = node.value if text is None else text
+    if isinstance(node.value, GivenFunction):
+        return Reference(str(text), node.value.function, at=node.at)
     if not (_BUILTIN.fullmatch(text) or _is_dotted(text)):
         if f"^{text}" in builtins:
             hint = f"did you mean '^{text}'?"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,7 +22,7 @@ from scalim_cli.ir.plan_node import EVERY, UNREAD
 from scalim_cli.ir.sources import Source
 from scalim_cli.planner.sub_plans import columns_for, declared_fields
 from scalim_cli.policy import Retry
-from scalim_cli.sources.base import KeyList, Request
+from scalim_cli.sources.base import KeyList, Reader, Request, is_frame
 from scalim_cli.sources.registry import SourceKind
 
 T = TypeVar("T")
@@ -90,6 +91,27 @@ def run_request(run: Run, source: Source) -> Request:
         scratch=run.scratch,
         trail=run.trail(source.id) if run.is_audited else None,
     )
+
+
+def frame_reader(
+    run: Run, source: Source, frames: Iterable[Any], more: Sequence[str] = (), *, is_kept: bool = True
+) -> Reader:
+    """A reader of the frames that a source's function gave. Those for one batch are too small for Arrow."""
+    from scalim_cli.sources.frames import FrameReader
+
+    request = run_request(run, source)
+    request = replace(request, needed=(*request.needed, *more), optional=request.optional.union(more))
+    with blaming(source):
+        return FrameReader(frames, request if is_kept else replace(request, native=None))
+
+
+def peeked(rows: Iterable[Any]) -> tuple[bool, Iterable[Any]]:
+    """Whether a loader gives frames rather than rows, and all that it gives."""
+    if isinstance(rows, list | tuple):
+        return any(map(is_frame, rows[:1])), rows
+    remaining = iter(rows)
+    first = list(islice(remaining, 1))
+    return any(map(is_frame, first)), chain(first, remaining)
 
 
 def _requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tuple[SourceKind, Request]]:

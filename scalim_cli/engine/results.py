@@ -38,6 +38,7 @@ class RunResult:
     plan: Plan = field(repr=False)
     drafts: tuple[Path, ...] = ()
     rows: list[dict[str, Any]] | None = field(default=None, repr=False)  # With capture_rows.
+    tables: Mapping[str, Any] = field(default_factory=dict, repr=False)  # Of the outputs that have no `to`.
 
     @property
     def output_path(self) -> Path | None:

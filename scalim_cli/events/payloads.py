@@ -295,7 +295,7 @@ class WorkflowResourceCreate(NamedTuple):
 
     workflow_id: str
     workflow_exec_id: str
-    resource_type: Literal["file", "book"]
+    resource_type: str  # "file" or "book".
     resource_id: str
     path: str | None
 
@@ -303,7 +303,7 @@ class WorkflowResourceCreate(NamedTuple):
 class WorkflowResourceWrite(NamedTuple):
     workflow_id: str
     workflow_exec_id: str
-    resource_type: Literal["file", "book"]
+    resource_type: str  # "file" or "book".
     resource_id: str
     path: str | None
     write_kind: Literal["sheet", "append"]
@@ -318,7 +318,7 @@ class WorkflowResourceCommit(NamedTuple):
 
     workflow_id: str
     workflow_exec_id: str
-    resource_type: Literal["file", "book"]
+    resource_type: str  # "file" or "book".
     resource_id: str
     path: str | None
 
@@ -326,7 +326,7 @@ class WorkflowResourceCommit(NamedTuple):
 class WorkflowResourceDiscard(NamedTuple):
     workflow_id: str
     workflow_exec_id: str
-    resource_type: Literal["file", "book"]
+    resource_type: str  # "file" or "book".
     resource_id: str
     path: str | None
     reason: Literal["workflow_failed", "interrupted"]

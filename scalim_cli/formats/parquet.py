@@ -58,6 +58,30 @@ class ParquetFile(FileWriter):
         self._waiting.append(columns)
 
     def finish(self) -> None:
+        schema = self._schema()
+        with self.path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+            for group in self._row_groups(schema):
+                writer.write_table(group)
+        self._waiting.discard()
+
+    def table(self) -> pa.Table:
+        """The rows as an Arrow table, in place of `finish`."""
+        schema = self._schema()
+        table = pa.concat_tables([schema.empty_table(), *self._row_groups(schema)])
+        self._waiting.discard()
+        for position, field in enumerate(schema):
+            # Polars takes no wider decimal. One digit is kept free, as rounding may carry.
+            places = 37 - self._profiles[position].whole_digits
+            if pa.types.is_decimal256(field.type) and places >= 0:
+                import pyarrow.compute as pc
+
+                rounded = pc.round(table[position], places, "half_towards_infinity")
+                table = table.set_column(position, field.name, rounded.cast(pa.decimal128(38, places)))
+                message = f"a table's decimals have 38 digits, so it is rounded to {places} places"
+                self._origin.warn("column_rounded", message, position)
+        return table
+
+    def _schema(self) -> pa.Schema:
         # Only now is it known which ints and floats will be decimals, and need their digits counted.
         mixed = {at: p for at, p in enumerate(self._profiles) if p.wants_decimal and p.kinds != {Decimal}}
         for columns in self._waiting if mixed else ():
@@ -70,11 +94,7 @@ class ParquetFile(FileWriter):
                 self._origin.warn(
                     "column_as_text", "no Parquet type holds all its values, so it is text", position
                 )
-        schema = pa.schema(list(zip(self._headers, types, strict=True)))
-        with self.path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
-            for group in self._row_groups(schema):
-                writer.write_table(group)
-        self._waiting.discard()
+        return pa.schema(list(zip(self._headers, types, strict=True)))
 
     def _row_groups(self, schema: Any) -> Iterator[Any]:
         """Groups of one size, each in one piece, so that the file is the same however its rows came."""
@@ -99,7 +119,7 @@ class _Profile:
         self.kinds: set[type] = set()
         self._zoned: set[bool] = set()
         self._largest_int = 0
-        self._whole_digits = 1
+        self.whole_digits = 1
         self._scale = 0
         self._untypable = False
 
@@ -124,7 +144,7 @@ class _Profile:
         self.kinds.add(column.kind)
         if column.kind is Decimal:
             wholes = (number.adjusted() + 1 for number in column.extremes())
-            self._whole_digits = max(self._whole_digits, *wholes)
+            self.whole_digits = max(self.whole_digits, *wholes)
             self._scale = max(self._scale, column.places())
         elif column.kind in (int, datetime):
             self.see(list(column.extremes()), frozenset({column.kind}))
@@ -133,7 +153,7 @@ class _Profile:
         if not all(map(Decimal.is_finite, numbers)):
             self._untypable = True
         elif numbers:
-            self._whole_digits = max(self._whole_digits, max(map(Decimal.adjusted, numbers)) + 1)
+            self.whole_digits = max(self.whole_digits, max(map(Decimal.adjusted, numbers)) + 1)
             # An exact sum has as many places as its longest term, and is far quicker than asking each.
             with localcontext(Context(2 * _MAX_PRECISION + 20, traps=[])):
                 exponent = sum(numbers, Decimal()).as_tuple().exponent
@@ -146,10 +166,10 @@ class _Profile:
 
     @property
     def too_long(self) -> bool:
-        return self._whole_digits + self._scale > _MAX_PRECISION or self._largest_int >= 10**_MAX_PRECISION
+        return self.whole_digits + self._scale > _MAX_PRECISION or self._largest_int >= 10**_MAX_PRECISION
 
     def arrow_type(self) -> Any:
-        digits = self._whole_digits + self._scale
+        digits = self.whole_digits + self._scale
         if self._untypable or not self.kinds or self.too_long:
             return pa.string()
         if self.wants_decimal:

@@ -34,9 +34,13 @@ class FrozenMap(dict[K, V]):
 
 @dataclass(frozen=True, slots=True)
 class Reference:
-    """A callable's well-formed name: `pkg.mod:Obj.fn`, `pkg.mod.fn`, `.mod:fn` or `^id`."""
+    """A callable's well-formed name: `pkg.mod:Obj.fn`, `pkg.mod.fn`, `.mod:fn` or `^id`.
+
+    A Python mapping may hold the `function` itself, and the text is then `<name>`.
+    """
 
     text: str
+    function: Callable[..., Any] | None = field(default=None, hash=False, repr=False)
     at: Location = place()
 
     @property

@@ -18,9 +18,9 @@ Grain = tuple[str, ...]
 
 
 class ResourceId(NamedTuple):
-    """The name of a file or a book."""
+    """The name of a file, a book, or a table that goes back to a Python caller."""
 
-    kind: Literal["file", "book"]
+    kind: Literal["file", "book", "table"]
     name: str
 
     def __str__(self) -> str:
@@ -247,6 +247,10 @@ class Output:
     # While it is written: sorts the sheets of its values, and tells them apart.
     sheet_rank: tuple[object, ...] = field(default=(), compare=False)
     at: Location = place()
+
+    @property
+    def is_returned(self) -> bool:
+        return self.resource.kind == "table"
 
     @property
     def gathered_by(self) -> tuple[str, ...]:

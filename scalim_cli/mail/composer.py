@@ -110,7 +110,12 @@ class Composer:
         ]
         cells = sum(table.rows * len(table.output.columns) for table in tables)
         self._check_size(message, cells * LEAST_CELL_BYTES + sum(file.stat().st_size for _, file in files))
-        drawn = [ShownTable(table, publication.resource(table.output.resource).theme) for table in tables]
+        drawn = [
+            ShownTable(
+                table, None if table.output.is_returned else publication.resource(table.output.resource).theme
+            )
+            for table in tables
+        ]
         data = draft_bytes(addresses, subject, key, bodies(text, drawn), files)
         self._check_size(message, len(data))
         path.touch(0o600)

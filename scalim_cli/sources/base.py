@@ -68,6 +68,11 @@ class NeedsParams(RunError):
         return self
 
 
+def is_frame(value: object) -> bool:
+    """Whether a loader's result holds its rows in columns. Polars' lazy frames have no Arrow stream."""
+    return hasattr(type(value), "__arrow_c_stream__") or hasattr(type(value), "collect_schema")
+
+
 def batch_of(size: int, lists: Mapping[str, list[Any]]) -> Batch:
     return Batch(range(size), columns={name: Column(values) for name, values in lists.items()})
 

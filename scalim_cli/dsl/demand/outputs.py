@@ -203,6 +203,8 @@ class Outputs:
         default_book = self.policy.overrides.default_book
         if default_book and "file" not in to and "book" not in to:
             resource = ResourceId("book", default_book)
+        elif holder is None and self.policy.returns_tables:
+            return _Place(ResourceId("table", node["name"].value))
         elif holder is None:
             hint = "add a path, as in to: out/report.csv"
             raise node.fault("the required key 'to' is missing", hint, code="missing_key")

@@ -42,7 +42,7 @@ class Node:
         self.label = ""  # The key path for messages, with names in place of list positions.
         self.broken = False
         self.size = self.depth = 1
-        if content and isinstance(content, dict | list):
+        if isinstance(content, dict | list) and content:
             children = content.values() if isinstance(content, dict) else content
             self.size += sum(child.size for child in children)
             self.depth += max(child.depth for child in children)
@@ -209,6 +209,12 @@ def too_large(at: Location) -> ConfigError:
         hint="look for aliases or imports that repeat each other",
         code="too_large",
     )
+
+
+class GivenFunction(str):
+    """The text that stands for a function which a Python mapping holds itself: `<name>` or `<name>(a, b)`."""
+
+    function: Callable[..., Any]
 
 
 def from_python(data: object) -> Node:

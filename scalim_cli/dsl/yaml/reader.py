@@ -46,7 +46,11 @@ def open_document(source: str | Path | Mapping[str, Any]) -> Document:
     text = ""
     with faults:
         if file is None:
-            return Document(None, from_python(source).placed(), faults)
+            from scalim_cli.dsl.yaml.functions import name_functions
+
+            root = from_python(source).placed()
+            name_functions(root, faults)
+            return Document(None, root, faults)
         if file.name.lower().endswith(_DATA_SUFFIXES):
             hint = "`scalim init` writes a demand for it"
             raise ConfigError(

@@ -13,7 +13,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run
-from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
+from scalim_cli.engine.loaders import blaming, frame_reader, params_of, peeked, run_request, with_retry
 from scalim_cli.engine.lookup import normalize
 from scalim_cli.engine.lookup.rollup import empty_group
 from scalim_cli.engine.lookup.table import LookupTable
@@ -25,7 +25,7 @@ from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.ir.sources import Source, TakeFirst
 from scalim_cli.notices import Notice
 from scalim_cli.planner.reshaping import rollup_of
-from scalim_cli.sources.base import KeyList, Reader, Request, RespeltBatch
+from scalim_cli.sources.base import KeyList, Reader, Request, RespeltBatch, is_frame
 from scalim_cli.values.keys import joined_keys
 
 
@@ -156,6 +156,13 @@ class LookupSource:
             run, hub, source, callsite, batch_num, lambda: function(**params_of(source, run.scope, bound))
         )
         with blaming(source):  # A generator or a lazy mapping runs user code as it is read.
+            frames: Iterable[Any] | None = [result] if is_frame(result) else None
+            if not frames and isinstance(result, Iterable) and not isinstance(result, Mapping | str | bytes):
+                gives_frames, rows = peeked(result)
+                frames, result = rows if gives_frames else None, rows
+            if frames:
+                reader = frame_reader(run, source, frames, is_kept=batch_num is None)
+                return self._table_of(reader.read(), reader.columns, is_kept=batch_num is None)
             table = _table_of_result(run, source, result)
             return self._counted(table, len(result) if isinstance(result, Sized) else None)
 

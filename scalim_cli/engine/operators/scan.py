@@ -15,12 +15,12 @@ from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine import source_fields as fields
 from scalim_cli.engine.context import Run, Subject
-from scalim_cli.engine.loaders import blaming, params_of, run_request, with_retry
+from scalim_cli.engine.loaders import blaming, frame_reader, params_of, peeked, run_request, with_retry
 from scalim_cli.errors import RunError
 from scalim_cli.events.payloads import LoaderCall
 from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.planner.nodes import Scan
-from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.base import Reader, Request, is_frame
 from scalim_cli.steps.base import Operator
 from scalim_cli.values.types import kind_name, types_of
 
@@ -65,8 +65,14 @@ class ScanOperator(Operator):
         if self._node.inputs:
             self.reader = run.sub_plans[source.id]()
         elif function := run.job.callables.get(source.loader.text):
-            self._rows = self._iterable(called(lambda: function(**params_of(source, run.scope))))
-            self.expected_rows = len(self._rows) if isinstance(self._rows, Sized) else None
+            result = called(lambda: function(**params_of(source, run.scope)))
+            if is_frame(result):
+                self.reader = self._open_frames([result])
+            elif isinstance(result, list | tuple) and result and is_frame(result[0]):
+                self.reader = self._open_frames(result)
+            else:
+                self._rows = self._iterable(result)
+                self.expected_rows = len(self._rows) if isinstance(self._rows, Sized) else None
         else:
             request = run_request(run, source)
             self.reader = called(lambda: self._open_reader(request))
@@ -82,6 +88,9 @@ class ScanOperator(Operator):
 
     def _open_reader(self, request: Request) -> Reader:
         return self._run.open_reader(self._source, request)
+
+    def _open_frames(self, frames: Iterable[Any]) -> Reader:
+        return frame_reader(self._run, self._source, frames)
 
     def columns(self) -> Mapping[str, ColumnInfo]:
         return {item.id: self._run.column_info.get(item.id, ColumnInfo()) for item in self._node.fields}
@@ -113,7 +122,7 @@ class ScanOperator(Operator):
 
     def _from_columns(self, reader: Reader, chunks: Iterable[Batch], start: int) -> Iterator[Batch]:
         run = self._run
-        for chunk in chunks:
+        for chunk in self._blamed(chunks) if self._source.loader.text in run.job.callables else chunks:
             if not self._node.inputs:
                 run.trail(self._source.id).count(read=len(chunk))
             batch = Batch(chunk.row_ids if self._node.inputs else range(start, start + len(chunk)))
@@ -124,11 +133,25 @@ class ScanOperator(Operator):
                 fields.check_required(run, Subject.of_field(item.id, item.at), batch)
             yield batch
 
+    def _blamed(self, chunks: Iterable[Batch]) -> Iterator[Batch]:
+        remaining = iter(chunks)
+        while True:
+            with blaming(self._source):
+                chunk = next(remaining, None)
+            if chunk is None:
+                return
+            yield chunk
+
     def _from_rows(self, size: int | None) -> Iterator[Batch]:
         run = self._run
+        with blaming(self._source):  # Only now, as a generator must not start before its rows are wanted.
+            gives_frames, given = peeked(self._rows)
+        if gives_frames:
+            yield from self.read(self._open_frames(given), size)
+            return
         watch = SpellingWatch(self._source, self._node.fields)
         start = 0
-        for number, rows in enumerate(self._row_lists(size), 1):
+        for number, rows in enumerate(self._row_lists(iter(given), size), 1):
             batch, kinds = Batch(range(start, start + len(rows)), number), types_of(rows)
             start += len(rows)
             run.trail(self._source.id).count(read=len(rows))
@@ -139,9 +162,7 @@ class ScanOperator(Operator):
             yield batch
         watch.finish()
 
-    def _row_lists(self, size: int | None) -> Iterator[list[Any]]:
-        with blaming(self._source):
-            remaining = iter(self._rows)
+    def _row_lists(self, remaining: Iterator[Any], size: int | None) -> Iterator[list[Any]]:
         while True:
             with blaming(self._source):
                 rows = list(islice(remaining, size))

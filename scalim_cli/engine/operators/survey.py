@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,7 @@ from scalim_cli.columns.buckets import Buckets
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.columns.spool import Spool
 from scalim_cli.engine.context import Run
+from scalim_cli.engine.loaders import blaming, frame_reader, peeked
 from scalim_cli.engine.operators.scan import CHUNK_ROWS, ScanOperator
 from scalim_cli.errors import RunError, listed
 from scalim_cli.guards.missing_columns import NameWatch
@@ -72,6 +73,15 @@ class SurveyOperator(ScanOperator):
         needed, optional = (*request.needed, *more), request.optional.union(more)
         return super()._open_reader(replace(request, needed=needed, optional=optional))
 
+    def _open_frames(self, frames: Iterable[Any]) -> Reader:
+        """Any frame may bring another column, so all are held."""
+        from scalim_cli.sources.frames import rereadable
+
+        with blaming(self._source):
+            frames = list(map(rereadable, frames))
+        headers = super()._open_frames(frames).headers() or ()
+        return frame_reader(self._run, self._source, frames, self._found(self._joined(headers)))
+
     def _joined(self, headers: Sequence[Sequence[str]]) -> list[str]:
         """The columns of all tables. One that they spell in several ways would be read once for each."""
         spellings: dict[str, list[str]] = {}
@@ -94,22 +104,26 @@ class SurveyOperator(ScanOperator):
     def _iterable(self, rows: Any) -> Any:
         """A loader's rows have no header, so all are looked at first. A generator's wait on disk."""
         self._rows = rows = super()._iterable(rows)
+        with blaming(self._source):
+            gives_frames, given = peeked(rows)
+        if gives_frames:
+            self.reader = self._open_frames(given)
+            return ()
         names: dict[str, None] = {}
         watch = NameWatch(item.id for item in self._node.fields)  # An object may not list its properties.
         is_reread = isinstance(rows, Sized) and not self._takes_all
         spool = None if is_reread else Spool[list[Any]](self._run.scratch())
-        for chunk in self._row_lists(CHUNK_ROWS):
+        for chunk in self._row_lists(iter(given), CHUNK_ROWS):
             names |= {name: None for row in chunk for name in names_in(row)}
             watch.see(chunk)
             if spool is not None:
                 spool.append(list(map(_with_text_keys, chunk)) if self._takes_all else chunk)
-        self._found([*names, *(item.id for item in self._node.fields if item.id not in watch.unseen)])
+        self._found([*names, *(item.id for item in self._node.fields if item.id not in watch.unseen)], str)
         return rows if spool is None else (row for chunk in spool for row in chunk)
 
-    def _found(self, names: Collection[str]) -> list[str]:
+    def _found(self, names: Collection[str], respell: Callable[[str], str] = loose) -> list[str]:
         """Note the source's columns. Returns those that are to be read besides the planned ones."""
         self._names = names = list(dict.fromkeys(filter(None, names)))
-        respell = str if self._source.loader.text in self._run.job.callables else loose
         exact = {name: at for at, name in enumerate(names)}
         near = {respell(name): at for at, name in enumerate(names)}
         kind = self._run.job.kind(self._source)

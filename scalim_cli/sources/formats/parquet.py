@@ -194,9 +194,9 @@ class ParquetReader(Reader):
     def _column(self, piece: RowGroups, batch: Any, name: str, lines: range) -> Column:
         if self._native and name in piece.spelled:
             array = batch.column(piece.spelled[name])
-            kind, declared = _kind(array.type), self._types.of.get(name)
+            kind, declared = python_type(array.type), self._types.of.get(name)
             if not declared or CAST_TYPES[declared] is kind:
-                column = lifting.column_of(_plain(array), kind)
+                column = lifting.column_of(plain_array(array), kind)
                 if column is not None:
                     return column
             decline(f"column {name!r}", "it is converted, or Arrow cannot hold its values as they are")
@@ -207,7 +207,9 @@ class ParquetReader(Reader):
         at = piece.file.at()
         own = piece.spelled.get(name)
         try:
-            values = [piece.constants.get(name)] * len(batch) if own is None else _values(batch.column(own))
+            values = (
+                [piece.constants.get(name)] * len(batch) if own is None else python_values(batch.column(own))
+            )
         except OverflowError:
             message = (
                 f"column {name!r} has a date outside the years 1 to 9999, or a duration too long to hold"
@@ -233,7 +235,7 @@ def open_source(request: Request) -> ParquetReader:
         places = [*found, "$file", "$row"] if {"$file", "$row"} & {*request.needed} else found
         for name, index in names.positions(request, places, file.at()).items():
             if index < len(own):
-                spelled[name], kind = own[index], _kind(arrow_types[index])
+                spelled[name], kind = own[index], python_type(arrow_types[index])
             else:
                 constants[name] = cells[places[index]]
                 kind = type(constants[name])
@@ -278,7 +280,7 @@ def _opened(file: DataFile) -> Iterator[Any]:
             raise RunError(message, at=file.at(), code="unreadable_file") from None
 
 
-def _kind(arrow: Any) -> type | None:
+def python_type(arrow: Any) -> type | None:
     arrow = arrow.value_type if pa.types.is_dictionary(arrow) else arrow
     return next((kind for is_kind, kind in _KINDS if is_kind(arrow)), None)
 
@@ -297,18 +299,18 @@ def _info(name: str, kinds: Mapping[type | None, DataFile], first: DataFile) -> 
     return ColumnInfo(frozenset({*filter(None, kinds), NoneType}) if known else None, at=first.at())
 
 
-def _values(array: Any) -> list[Any]:
+def python_values(array: Any) -> list[Any]:
     arrow = array.type
     if isinstance(arrow, pa.BaseExtensionType) and arrow.extension_name == "arrow.uuid":
         return [None if value is None else str(UUID(bytes=value)) for value in array.storage.to_pylist()]
-    array = _plain(array)
+    array = plain_array(array)
     values: list[Any] = (
         array.to_pylist(maps_as_pydicts="strict") if "map<" in str(arrow) else array.to_pylist()
     )
     return values
 
 
-def _plain(array: Any) -> Any:
+def plain_array(array: Any) -> Any:
     arrow = array.type
     # A float32 goes through its shortest text, or 0.1 would be 0.10000000149.
     for float32_as in (pa.string(), pa.float64()):
