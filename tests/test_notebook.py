@@ -194,10 +194,12 @@ def test_the_typed_options_are_the_policys_keys():
     assert choices == {name: key["enum"] for name, key in keys.items() if "enum" in key}
 
 
-def test_mypy_catches_a_misspelt_option(monkeypatch):
+def test_mypy_catches_a_misspelt_option(monkeypatch, tmp_path):
     from mypy import api
 
     monkeypatch.chdir(Path(__file__).parents[1])
     program = "import scalim_cli\nscalim_cli.run('d', batch_size=5)\nscalim_cli.run('d', batch_sise=5)"
-    errors = [line for line in api.run(["-c", program])[0].splitlines() if line.startswith("<string>")]
-    assert errors[0].startswith('<string>:3: error: Unexpected keyword argument "batch_sise"')
+    (tmp_path / "user.py").write_text(program)
+    errors = [line for line in api.run([str(tmp_path / "user.py")])[0].splitlines() if ": error:" in line]
+    assert len(errors) == 1
+    assert 'user.py:3: error: Unexpected keyword argument "batch_sise"' in errors[0]

@@ -184,5 +184,8 @@ def _pandas_column(series: Any) -> Any:
             return float(str(value))  # Or a float32's 0.1 would be 0.10000000149.
         return value.tolist() if isinstance(value, numpy.generic | numpy.ndarray) else value
 
+    if series.dtype == "category":  # With a gap, pandas itself would turn whole numbers into floats.
+        labels = [*map(plain, series.cat.categories.tolist()), None]
+        return [labels[code] for code in series.cat.codes.tolist()]
     cells = zip(series.tolist(), series.isna().tolist(), strict=True)
     return [None if is_blank else value if type(value) is str else plain(value) for value, is_blank in cells]

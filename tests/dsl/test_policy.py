@@ -19,7 +19,7 @@ def test_nothing_and_an_empty_file_give_the_defaults(project):
 
 def test_the_schema_states_the_real_keys_and_defaults():
     schema, real = load_schema("policy"), asdict(replace(Policy(), meta_sheet=False))
-    assert schema["properties"].keys() == real.keys() - {"batch_size_given"}
+    assert schema["properties"].keys() == real.keys() - {"batch_size_given", "returns_tables"}
     groups = {
         "loader_retry": schema["definitions"]["retry"],
         "guardrails": schema["definitions"]["guardrails"],
