@@ -1,7 +1,6 @@
 """Functions, frames and tables in the Python API."""
 
 import json
-import threading
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -147,15 +146,6 @@ def test_call_by_takes_the_function_itself():
 def test_an_optional_parameter_has_two_readings():
     with pytest.raises(ConfigError, match="'by' is optional"):
         scalim_cli.run(demand_of(list, ["a"], fields={"a": {"call_by": scaled}}))
-
-
-def test_functions_reach_a_cluster_or_are_refused():
-    lock = threading.Lock()
-    demand = demand_of(pd.DataFrame(ORDERS), ["a"], fields={"a": {"call_by": lambda id: id * 2}})
-    assert columns_of(demand, cluster="local:1") == {"a": [2, 4, 6]}
-    demand["fields"]["a"]["call_by"] = lambda id: lock.locked()
-    with pytest.raises(RunError, match="cannot be sent to another process"):
-        scalim_cli.run(demand, cluster="local:1")
 
 
 def test_a_table_is_finished_and_exact_beside_a_file(tmp_path, engine):

@@ -333,3 +333,17 @@ def test_fractions_and_lost_numbers_come_back_from_the_workers(work, address):
     for output in (summed, "fields: [n, x], totals: {fields: [x]}"):
         with pytest.raises(RunError, match=r"row 2,401: a sum cannot skip"):
             run("nullif(n, 2400) + k", output)
+
+
+def test_a_mappings_own_functions_reach_the_workers_or_are_refused(address):
+    import threading
+
+    import pyarrow as pa
+
+    lock, field = threading.Lock(), {"call_by": lambda id: id * 2}
+    main = {"loader": pa.table({"id": [1, 2, 3]})}
+    demand = {"main_source": main, "fields": {"a": field}, "outputs": [{"name": "t", "fields": ["a"]}]}
+    assert scalim_cli.run(demand, cluster=address).tables["t"].to_pydict() == {"a": [2, 4, 6]}
+    field["call_by"] = lambda id: lock.locked()
+    with pytest.raises(scalim_cli.RunError, match="cannot be sent to another process"):
+        scalim_cli.run(demand, cluster=address)
