@@ -29,6 +29,8 @@ from scalim_cli.values.periods import ORDER_HINT, TextSample, unordered_labels
 from scalim_cli.values.types import FIELD_TYPES, NONE, NUMBERS, kind_name
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from scalim_cli.engine.native_sort import Key
 
 RUN_BYTES = 32 * 2**20
@@ -189,6 +191,7 @@ class Sorter:
         self._piece = 0  # Rows in a piece, settled by the first run.
         self._rows = 0  # Of those that wait.
         self._last: Batch | None = None  # A row that `limit` rows are known to reach.
+        self._writing: Future[None] | None = None
 
     def add(self, batch: Batch) -> None:
         self.rules.check(batch)
@@ -223,7 +226,22 @@ class Sorter:
             yield _numbered_afresh(whole.columns).slice(start, start + self._piece)
 
     def _spill(self) -> None:
-        self._runs.append(self._spooled(self._sorted_run()))
+        """A run in Arrow is written on a thread, while the next one is gathered and sorted."""
+        if not all(column.is_native for batch in self._waiting for column in batch.columns.values()):
+            self._runs.append(self._spooled(self._sorted_run()))
+        elif pieces := list(self._sorted_run()):
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._await_writing()
+            # The file is made here, so that a thread cannot add one to a folder that is being removed.
+            self._runs.append(run := self._spooled([pieces.pop(0)]))
+            pool = ThreadPoolExecutor(1, "scalim-spill")
+            self._writing = pool.submit(_move, pieces, run)
+            pool.shutdown(wait=False)
+
+    def _await_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
 
     def _spooled(self, batches: Iterable[Batch]) -> Spool[Batch]:
         run = Spool[Batch](self._scratch())
@@ -240,6 +258,7 @@ class Sorter:
         if not self._runs:
             return self._sorted_run()
         self._spill()
+        self._await_writing()
         runs = self._runs
         while len(runs) > _FAN_IN:
             runs = [
@@ -271,6 +290,11 @@ class Sorter:
             yield whole if len(ready) == 1 else _taken(whole, self.rules.order(whole))
         for run in runs:
             run.discard()
+
+
+def _move(pieces: list[Batch], run: Spool[Batch]) -> None:
+    while pieces:
+        run.append(pieces.pop(0))
 
 
 def _topped_up(head: Batch, rest: Iterator[Batch], rows: int) -> Batch:

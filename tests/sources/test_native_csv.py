@@ -14,7 +14,7 @@ import pytest
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import declined
-from scalim_cli.sources.formats.native import screen, spellings
+from scalim_cli.sources.formats.native import arrow_block, screen, spellings
 from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, request, rows_of
 
@@ -240,3 +240,38 @@ def test_with_no_room_to_keep_the_cells_the_file_is_split_again(tmp_path):
     asked = request(tmp_path, "n", path="a.csv")
     native = replace(asked, native=Native(0, 0, 1), scratch=lambda: tmp_path / "missing")
     assert outcome(native)[0] == exactly([(1,), (2,), (3,)])
+
+
+@pytest.mark.parametrize(
+    "odd", ["", "00.50", "01.50", ".50", "1.5", "1.2.50", "1/50", "1 .50", "-1.50", "150", "1.500"]
+)
+def test_one_odd_cell_among_even_prices_is_read_as_the_lists_read_it(tmp_path, odd):
+    cells = [f"{n * 7.03:.2f}" for n in range(60)]
+    cells[50] = odd
+    (tmp_path / "a.csv").write_text("id,price\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells)))
+    asked = request(tmp_path, "id price", path="a.csv")
+    assert outcome(replace(asked, native=Native(0, 0, 5))) == outcome(replace(asked, native=None))
+
+
+@pytest.mark.parametrize(
+    ("total", "label", "is_refused"),
+    [(None, "", False), ("first", "All shops", True), ("last", "All shops", True), ("run", "Total", True)],
+)
+def test_a_total_is_found_though_many_names_have_spared_the_sums(
+    tmp_path, monkeypatch, total, label, is_refused
+):
+    r = random.Random(1)
+    rows = [[f"shop {n}" if n % 20 != 7 else "Total Fitness", r.randint(10_000, 99_999)] for n in range(6000)]
+    plain = sum(amount for name, amount in rows if name != "Total Fitness")
+    if total == "run":
+        rows.insert(5000, [label, sum(amount for _, amount in rows[4995:5000])])
+    elif total:
+        rows.insert(0 if total == "first" else len(rows), [label, plain])
+    (tmp_path / "a.csv").write_text("name,amount\n" + "".join(f"{name},{amount}\n" for name, amount in rows))
+    spared = []
+    monkeypatch.setattr(arrow_block.ArrowBlock, "spare_sums", lambda block: spared.append(block.lines[0]))
+    asked = request(tmp_path, "name amount", path="a.csv")
+    found = outcome(replace(asked, native=Native(0, 0, 450)))
+    assert found == outcome(replace(asked, native=None))
+    assert ("this row reads as" in found) == is_refused
+    assert bool(spared) == (total != "first")

@@ -96,6 +96,7 @@ class ScreenedBlock(Block, ABC):
     """
 
     labelled: dict[int, int]  # As `labelled_rows` would find them.
+    unsigned: set[int]  # Columns that are known to hold no negative amount.
 
     @abstractmethod
     def picked(self, rows: Sequence[int]) -> Block:
@@ -104,6 +105,10 @@ class ScreenedBlock(Block, ABC):
     @abstractmethod
     def sum_before(self, place: int, mark: str, stop: int) -> tuple[float, int]:
         """The sum of a column's first `amounts`, and how many of them are not zero."""
+
+    @abstractmethod
+    def spare_sums(self) -> None:
+        """Say that the sums of the next blocks will hardly be asked for."""
 
     @abstractmethod
     def empty_cells(self, place: int) -> int: ...

@@ -145,7 +145,8 @@ class _Alike:
 class Audit:
     """Grades the rows with a total-like label, and those on the lines `asked`. `places` hold the figures."""
 
-    def __init__(self, places: Iterable[int], asked: Iterable[int] = ()) -> None:
+    def __init__(self, places: Iterable[int], asked: Iterable[int] = (), *, may_skim: bool = False) -> None:
+        """One that `may_skim` is quicker, but has to be done again unless it ends `is_reliable`."""
         self.places = frozenset(places)
         self.asked: dict[int, Suspect | None] = dict.fromkeys(asked)
         self._series = [(place, mark) for place in sorted(self.places) for mark in ".,"]
@@ -158,6 +159,31 @@ class Audit:
         self._alike: dict[_Label, _Alike] = {}
         self._tail: Callable[[], _Tail | None] = lambda: None
         self._last_line = 0
+        self._may_skim = may_skim
+        self._has_skimmed = self._has_missed = self._ends_labelled = False
+
+    @property
+    def is_reliable(self) -> bool:
+        """Whether skimming has changed no verdict. Sums then lack some rows, none of them negative."""
+        if not self._has_skimmed:
+            return True
+        return not (self._has_missed or self._ends_labelled) and self._outweighs_suspects(3)
+
+    def _outweighs_suspects(self, times: int) -> bool:
+        """Whether the sums are far too large for any suspect, or all of one label, to be the grand total."""
+        claims = [(key, summed.value) for alike in self._alike.values() for key, summed in alike.sums.items()]
+        graded = (suspect for alike in self._alike.values() for suspect in alike.graded)
+        claims += [(key, figure.value) for suspect in graded for key, figure in suspect.figures.items()]
+        least = {series: min(self._plain[series].value, self._every[series].value) for series in self._series}
+        return all(least[series] > times * abs(value) + 1 for series, value in claims)
+
+    def _skims(self, block: Block) -> bool:
+        """Whether adding up the block can be spared, as each label has had its share of graded rows."""
+        if not (self._may_skim and isinstance(block, ScreenedBlock) and self.places <= block.unsigned):
+            return False
+        if self._latest or any(len(alike.graded) < _MOST_GRADED for alike in self._alike.values()):
+            return False
+        return bool(self._alike) and self._outweighs_suspects(6)  # With room for the rows to come.
 
     def concluded(self, blocks: Iterable[Block]) -> Audit:
         """The audit with these last blocks added, ready to be asked."""
@@ -205,6 +231,7 @@ class Audit:
     def add(self, block: Block) -> None:
         labelled = labelled_rows(block)
         asked = [index for index, line in enumerate(block.lines) if line in self.asked] if self.asked else []
+        skims = self._skims(block)
         view: _View | _FarView
         if isinstance(block, ScreenedBlock) and len(block.lines) > 2 * _NEARBY:
             view = _FarView(block, self._series, {*labelled, *asked}, self._tail)
@@ -221,11 +248,18 @@ class Audit:
                 self._alike[key] = _Alike(dict.fromkeys(self._series, Sum()))
             if alike := self._alike.get(key):
                 chosen |= dict.fromkeys(rows[: max(_MOST_GRADED - len(alike.graded), 0)], alike)
-                if rows[-1] == view.end - 1:
+                if rows[-1] == view.end - 1 and not (skims or self._has_skimmed):
                     chosen[rows[-1]] = alike
                 alike.sums = {
                     series: view.sum_of(series, rows, summed) for series, summed in alike.sums.items()
                 }
+        self._ends_labelled = len(block.lines) - 1 in labelled
+        self._has_missed |= self._has_skimmed and bool(chosen)
+        if skims and not chosen:
+            assert isinstance(block, ScreenedBlock)
+            block.spare_sums()
+            self._has_skimmed = True
+            return
         for index in sorted({*labelled, *asked}):
             at = index + view.start
             if self._latest:
@@ -341,7 +375,7 @@ class _View:
         }
         suspect = Suspect(line, label, figures, at in self.gaps)
         for place, cell in enumerate(row):
-            others = {self._columns[place][other].strip() for other in around} - {""}
+            others = set(map(str.strip, map(self._columns[place].__getitem__, around))) - {""}
             if all(map(YEAR_LIKE.fullmatch, (cell, *others))):
                 suspect.counters.add(place)
             if place == label_place:
@@ -349,7 +383,7 @@ class _View:
                     suspect.grade = Grade.SURE  # No company stands among dates or numbers.
             elif place in self._full and is_words(cell) and cell not in others:
                 suspect.has_own_words |= not (MISSING_LIKE.fullmatch(cell) or is_total(cell) or cell == "All")
-            suspect.names_group |= any(_names(label, other) for other in others)
+            suspect.names_group |= any(_names(label, other) for other in filter(label.__contains__, others))
         steps = range(max(at - 1, 1), min(at + 3, self.end))
         ids = {
             series[0]
@@ -366,7 +400,7 @@ class _View:
         around = self._around(at, _NEARBY)
         for place, cell in enumerate(self._row(at)):
             cells = list(map(str.strip, map(self._columns[place].__getitem__, around)))
-            keys = {key for key in set(filter(label.__contains__, cells)) if _names(label, key)}
+            keys = {key for key in filter(label.__contains__, set(cells)) if _names(label, key)}
             if cell and place != label_place and (not is_amount(cell) or place < (label_place or 0)):
                 keys.add(cell)
             for key in keys:

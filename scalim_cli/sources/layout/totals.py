@@ -69,7 +69,7 @@ class TotalsWatch:
             rows = block.picked(labelled[:: len(labelled) // SAMPLE_ROWS + 1])
             self._look_at(rows, range(len(rows.lines)))
             if self._places and not self._audit:
-                self._audit = Audit(self._places)
+                self._audit = Audit(self._places, may_skim=True)
                 for earlier in takewhile(lambda other: other.lines[0] < block.lines[0], self._again()):
                     self._audit.add(earlier)
         else:
@@ -124,7 +124,7 @@ class TotalsWatch:
         asked = [last_line] if not footer and self._may_close(end) else []
         places = self._places | {at for at, cell in enumerate(row) if asked and is_amount(cell)}
         if places:
-            if self._audit and self._audit.places == places and not asked:
+            if self._audit and self._audit.places == places and not asked and self._audit.is_reliable:
                 audit = self._audit.concluded(())
             else:
                 audit = Audit(places, asked).concluded(self._again())

@@ -45,7 +45,7 @@ class ArrowBlock(ScreenedBlock):
         super().__init__(rows.starts, _Lists(rows.columns))
         self._arrays, self.labelled, self.height = rows.columns, rows.labelled, rows.height
         self.texts, self._texts_at = texts, rows.texts
-        self._audited = audited
+        self._audited, self.unsigned = audited, rows.unsigned
         self._amounts = {place: _both_amounts(self._texts_at(place)) for place in audited.copy()}
 
     def placed(self, first: int) -> ArrowBlock:
@@ -69,6 +69,9 @@ class ArrowBlock(ScreenedBlock):
             self._audited.add(place)
             self._amounts[place] = _both_amounts(self._texts_at(place))
         return self._amounts[place][mark].sum_before(stop)
+
+    def spare_sums(self) -> None:
+        self._audited.clear()
 
     def empty_cells(self, place: int) -> int:
         return int(pc.binary_length(self._arrays[place]).cast(pa.bool_()).false_count)

@@ -19,6 +19,8 @@ from scalim_cli.sources.formats.native.texts import (
     SPACES,
     as_bytes,
     byte_range,
+    content,
+    extremes,
     literal,
     matching,
 )
@@ -40,6 +42,7 @@ class Rows(NamedTuple):
     height: int  # The chunk's lines.
     labelled: dict[int, int]  # As `labelled_rows` would find them.
     texts: Callable[[int], Texts]  # A column, in the form that is quickest to look through.
+    unsigned: set[int]  # The columns whose bytes rule out a negative amount.
 
 
 class Screen:
@@ -80,12 +83,16 @@ class Screen:
         texts = cache(lambda place: texts_of(columns[place]))
         labelled: dict[int, int] = {}
         for place, (_, high) in reversed(list(enumerate(ranges))):
-            if self._seeks_totals and high >= ord("A"):
+            if self._seeks_totals and high >= ord("A") and (high > 127 or _has_words(columns[place])):
                 labelled |= dict.fromkeys(_labelled(texts(place)), place)
-        return Rows(columns, range(size) if starts is None else starts.to_pylist(), height, labelled, texts)
+        unsigned = {place for place, ends in enumerate(ranges) if _is_unsigned(columns[place], *ends)}
+        lines = range(size) if starts is None else starts.to_pylist()
+        return Rows(columns, lines, height, labelled, texts, unsigned)
 
     def _split(self, data: bytes) -> list[pa.Array]:
         try:
+            if not data.isascii():  # All at once, which is quicker than cell by cell.
+                pa.array([data], pa.binary()).cast(pa.string())
             table = csv.read_csv(
                 pa.BufferReader(data),
                 csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(data) + 1),
@@ -94,9 +101,7 @@ class Screen:
                     quote_char=self.quote.decode() or False,
                     ignore_empty_lines=False,
                 ),
-                csv.ConvertOptions(
-                    column_types=dict.fromkeys(self._names, pa.string()), check_utf8=not data.isascii()
-                ),
+                csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False),
             )
         except pa.ArrowInvalid:
             raise Declined("rows of another width than the header, or bytes that are no text") from None
@@ -160,6 +165,15 @@ class Screen:
         if found and self._has_footer:  # The footer is counted before any row is skipped.
             raise Declined("rows to skip, beside `skip_footer`")
         return reduce(pc.or_, found) if found else None
+
+
+def _has_words(column: pa.Array) -> bool:
+    """False for a column of flags. No label in ASCII is shorter than `sum`."""
+    return len(content(column)) > 2 * len(column) or (extremes(pc.binary_length(column))[1] or 0) > 2
+
+
+def _is_unsigned(column: pa.Array, low: int, high: int) -> bool:
+    return high <= ord("9") and (low > ord("-") or (low == ord(",") and b"-" not in bytes(content(column))))
 
 
 def _bytes(array: pa.Array) -> bytes:

@@ -21,9 +21,13 @@ from scalim_cli.sources.formats.native.texts import (
     SPACES,
     all_match,
     byte_range,
+    bytes_at,
     content,
+    extremes,
     matching,
+    offsets,
     repeats,
+    without_mark,
 )
 from scalim_cli.sources.inference.column_types import ALIKE, CODE
 from scalim_cli.sources.inference.dates import Dates
@@ -32,6 +36,7 @@ from scalim_cli.sources.inference.parsers import CellParser
 from scalim_cli.sources.params import TableOptions
 
 _DIGITS = 18  # So many fit a 64-bit integer, and twice as many a decimal.
+_ZERO = pa.scalar(ord("0"), pa.uint8())
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?"
 
 
@@ -52,6 +57,7 @@ class Texts(NamedTuple):
     spelling: Spelling | None = None
     is_padded: bool = False
     witnesses: list[str] | None = None
+    places: int | None = None  # Of numbers that `_even_places` has passed.
 
     def spread(self, values: pa.Array) -> pa.Array:
         """An item per row, given one for each of `values`."""
@@ -99,6 +105,10 @@ def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> T
         return texts._replace(spelling=spelling)
     values, is_padded = texts.values, texts.is_padded
     low, high = byte_range(values)
+    if spelling.kind in (int, float, Decimal) and len(options.nulls) == 1 and high <= ord("9"):
+        places = _even_places(values, spelling.mark, has_signs=low < ord("0"))
+        if places is not None:
+            return Texts(values, texts.rows, spelling, is_padded, places=places)
     if options.trim and (low <= ord(" ") or high > 127):
         values = pc.utf8_trim(values, SPACES)
         is_padded = is_padded or len(content(values)) < len(content(texts.values))
@@ -106,8 +116,27 @@ def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> T
     if len(options.nulls) > 1 or pc.min(pc.binary_length(values)).as_py() == 0:
         values = _without(values, pc.is_in(values, pa.array(options.nulls, pa.string())))
     if is_wrapped or not _fits(values, spelling):
-        return texts._replace(spelling=None)
+        return texts._replace(spelling=None, places=None)
     return Texts(values, texts.rows, spelling, is_padded)
+
+
+def _even_places(values: pa.Array, mark: str, *, has_signs: bool) -> int | None:
+    """The decimal places, if all are unsigned numbers with just so many. No byte may be above `9`."""
+    if values.null_count or not len(values) or (has_signs and not mark):
+        return None
+    places = len(values[0].as_py().partition(mark)[2]) if has_signs else 0
+    tail, lengths = places + has_signs, pc.binary_length(values)
+    shortest, longest = extremes(lengths)
+    if shortest <= tail or longest > _DIGITS or (has_signs and not places):
+        return None
+    ends = offsets(values)
+    if has_signs:
+        marks = bytes_at(values, pc.subtract(ends[1:], pa.scalar(tail, pa.int32())))
+        signs = bytes(content(values)).translate(None, b"0123456789")
+        if len(signs) != len(values) or extremes(marks) != (ord(mark), ord(mark)):
+            return None
+    zeros = pc.equal(bytes_at(values, ends[:-1]), _ZERO)
+    return None if zeros.true_count and extremes(lengths.filter(zeros))[1] > tail + 1 else places
 
 
 def _without(values: pa.Array, is_blank: pa.Array) -> pa.Array:
@@ -170,6 +199,11 @@ def witnesses(texts: Texts) -> list[str]:
         return list(texts.spread(values).filter(texts.spread(maybe)).to_pylist()) if maybe.true_count else []
     if spelling.kind in (date, datetime, time) or values.null_count == len(values):
         return []
+    if texts.places:  # As below, but only the last digit can differ.
+        ends = offsets(values)[1:]
+        shapes = pc.equal(bytes_at(values, pc.subtract(ends, pa.scalar(1, pa.int32()))), _ZERO)
+        firsts = sorted(pc.index(shapes, pa.scalar(each, pa.bool_())).as_py() for each in (True, False))
+        return [values[at].as_py() for at in firsts if at >= 0]
     lengths = pc.binary_length(values)
     if not spelling.mark:  # One of several digits tells that 4.210 may be thousands.
         longest = pc.max(lengths)
@@ -205,6 +239,10 @@ def converted(texts: Texts) -> ArrowColumn | None:
         return ArrowColumn(moments.view(ARROW_TYPES[time]))
     if spelling.kind in (date, datetime):
         return ArrowColumn(_moments(values, spelling))
+    if texts.places and spelling.kind is Decimal:
+        units = without_mark(values, spelling.mark).cast(pa.int64()).cast(pa.decimal128(_DIGITS + 1))
+        digits = extremes(pc.binary_length(values))[1] - 1
+        return ArrowColumn(units.view(pa.decimal128(digits, texts.places)))
     written = bytes(content(values)) if spelling.mark or spelling.group_marks else b""
     for mark in spelling.group_marks:
         if mark.encode() in written:

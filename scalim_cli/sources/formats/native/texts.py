@@ -27,6 +27,25 @@ def content(texts: pa.Array) -> pa.Buffer:
     return data[ends[texts.offset] : ends[-1]]
 
 
+def offsets(texts: pa.Array) -> pa.Array:
+    """Where each text starts in the array's buffer, and where the last one ends."""
+    return pa.Array.from_buffers(pa.int32(), len(texts) + 1, [None, texts.buffers()[1]], offset=texts.offset)
+
+
+def bytes_at(texts: pa.Array, places: pa.Array) -> pa.Array:
+    """The bytes at these places of the array's buffer. This is far quicker than any kernel for text."""
+    return as_bytes(texts.buffers()[2]).take(places)
+
+
+def without_mark(texts: pa.Array, mark: str) -> pa.Array:
+    """Texts that each hold this one-byte mark once, without it."""
+    ends = offsets(texts)
+    first = ends[0].as_py()
+    ends = pc.subtract(ends, pa.arange(first, first + len(ends)).cast(pa.int32(), safe=False))
+    data = pa.py_buffer(bytes(content(texts)).translate(None, mark.encode()))
+    return pa.Array.from_buffers(pa.string(), len(texts), [None, ends.buffers()[1], data])
+
+
 def byte_range(texts: pa.Array) -> tuple[int, int]:
     """The least and the greatest byte, which cheaply rule out spaces, line breaks or letters."""
     least, most = extremes(as_bytes(content(texts)))
