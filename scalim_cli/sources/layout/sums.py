@@ -397,9 +397,10 @@ class _View:
 
     def groups(self, at: int, label: str, label_place: int | None) -> Iterator[list[int]]:
         """The nearby rows that share one of this row's cells, or that its label names."""
-        around = self._around(at, _NEARBY)
+        around, near = self._around(at, _NEARBY), slice(max(at - _NEARBY, 0), at + _NEARBY)
+        is_plain = self._is_plain[near]
         for place, cell in enumerate(self._row(at)):
-            cells = list(map(str.strip, map(self._columns[place].__getitem__, around)))
+            cells = list(map(str.strip, compress(self._columns[place][near], is_plain)))
             keys = {key for key in filter(label.__contains__, set(cells)) if _names(label, key)}
             if cell and place != label_place and (not is_amount(cell) or place < (label_place or 0)):
                 keys.add(cell)
@@ -411,8 +412,9 @@ class _View:
         """The sums of each run of rows next to this one that may give one of its figures."""
         above = range(at - 1, max(at - _NEARBY, 0) - 1, -1)
         for rows in (above, range(at + 1, min(at + _NEARBY, self.end))):
+            part = slice(rows.start, rows.stop if rows.stop >= 0 else None, rows.step) if rows else slice(0)
             for series, figure in figures.items():
-                running = list(accumulate(map(self._values[series].__getitem__, rows)))
+                running = list(accumulate(self._values[series][part]))
                 reach = abs(figure.value) / 1000
                 ranked = sorted(running)  # Mostly in order already, so this is a quick way to rule all out.
                 if bisect_left(ranked, figure.value - 2 * reach) == bisect(ranked, figure.value + 2 * reach):

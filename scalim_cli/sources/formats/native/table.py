@@ -20,6 +20,7 @@ from scalim_cli.columns.arrow import ArrowColumn, Declined
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import Twins
+from scalim_cli.columns.native_keys import release_memory
 from scalim_cli.columns.spool import Spool
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import Location, RunError
@@ -144,6 +145,7 @@ class _NativeSurvey(Survey):
                     self._keep(chunk._replace(texts={n: t._replace(witnesses=None) for n, t in kept.items()}))
         except (RunError, UnicodeError):
             raise Declined from None
+        release_memory()  # The threads leave gaps of up to 100 MiB behind.
         return [replace(table, row_count=n, notices=None) for table, n in zip(tables, counts, strict=True)]
 
     def _keep(self, chunk: Chunk) -> None:
