@@ -41,9 +41,10 @@ class ArrowColumn(Column):
 
     An Arrow decimal has one scale, so `scales` (int8, none above the array's own) gives each row's number of
     places where those differ. It means nothing in a blank row. A decimal is never a negative zero.
+    A reader may lend it the `texts` that it was made from, if a writer would spell the values just so.
     """
 
-    __slots__ = ("_list", "array", "scales")
+    __slots__ = ("_list", "array", "scales", "texts")
     is_native = True
 
     def __init__(self, array: pa.Array, scales: pa.Array | None = None, blanks: Blanks | None = None) -> None:
@@ -52,6 +53,7 @@ class ArrowColumn(Column):
         self.blanks = blanks or None
         self._types = frozenset({self.kind}) | (NONE if self.array.null_count else frozenset())
         self._list: list[Any] | None = None
+        self.texts: pa.Array | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A slice would take the whole array's buffers along, so it is copied first."""
@@ -136,7 +138,9 @@ class ArrowColumn(Column):
         return self.take(Column(list(mask)).true_at())
 
     def slice(self, start: int, stop: int | None = None) -> ArrowColumn:
-        return self._cut(lambda array: array[start:stop], self.blanks and self.blanks[start:stop])
+        part = self._cut(lambda array: array[start:stop], self.blanks and self.blanks[start:stop])
+        part.texts = None if (texts := self.texts) is None else texts[start:stop]
+        return part
 
     def mapped(self, function: Callable[[Column], Column]) -> ArrowColumn:
         """What a list form gives for each row, by asking it about each distinct value once."""

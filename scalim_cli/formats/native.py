@@ -68,6 +68,8 @@ def _changed(texts: pa.Array, rows: pa.Array, change: Callable[[pa.Array], pa.Ar
 
 def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.Array:
     """Each value's `scalar_text`, with blanks left blank. `spell` takes the very large and small numbers."""
+    if (lent := column.texts) is not None:
+        return lent
     array, kind = column.array, column.kind
     if kind is bool:
         return pc.if_else(array, constant("True"), constant("False"))

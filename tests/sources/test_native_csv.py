@@ -14,6 +14,8 @@ import pytest
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import declined
+from scalim_cli.formats.native import spelt
+from scalim_cli.formats.text import scalar_text
 from scalim_cli.sources.formats.native import arrow_block, screen, spellings
 from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, request, rows_of
@@ -175,7 +177,7 @@ def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "80")) // 8))
 def test_both_readers_tell_totals_from_names_in_long_files(tmp_path, seed):
     r = random.Random(seed)
-    spelt = r.choice([str, continental])
+    written = r.choice([str, continental])
     rows = [
         [f"shop {n}", r.randint(1, 9), round(r.uniform(-5, 900), 2), r.choice(["", "ok"])]
         for n in range(1700)
@@ -191,7 +193,7 @@ def test_both_readers_tell_totals_from_names_in_long_files(tmp_path, seed):
     ]
     has_total = seed % 3 and (total[0] or (at == len(rows) == len(above)))
     rows[at:at] = [total] if has_total else []
-    lines = (f"{name};{count};{spelt(str(amount))};{note}\n" for name, count, amount, note in rows)
+    lines = (f"{name};{count};{written(str(amount))};{note}\n" for name, count, amount, note in rows)
     (tmp_path / "a.csv").write_text("name;count;amount;note\n" + "".join(lines))
     asked = request(tmp_path, "name amount", path="a.csv")
     before = declined()
@@ -275,3 +277,24 @@ def test_a_total_is_found_though_many_names_have_spared_the_sums(
     assert found == outcome(replace(asked, native=None))
     assert ("this row reads as" in found) == is_refused
     assert bool(spared) == (total != "first")
+
+
+def test_the_texts_that_a_column_lends_are_those_that_a_writer_would_make(tmp_path):
+    r = random.Random(2)
+    columns = {name: COLUMNS[name][0] for name in ORDINARY}
+    columns |= {
+        "even": lambda r: f"{r.uniform(0, 9):.2f}",
+        "tiny": lambda r: f"0.0000000{r.randint(0, 9)}",
+        "dashed": lambda r: f"{r.randint(13, 28)}-01-2024",
+    }
+    with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([columns, *([make(r) for make in columns.values()] for _ in range(200))])
+    asked = replace(request(tmp_path, list(columns), path="a.csv"), native=Native(0, 0, 8))
+    lenders = set()
+    with closing(KINDS["csv"].open(asked)) as reader:
+        for batch in reader.read():
+            for name in columns:
+                if getattr(part := batch[name].slice(1), "texts", None) is not None:
+                    lenders.add(name)
+                    assert spelt(part).to_pylist() == list(map(scalar_text, part.to_list()))
+    assert {"digit", "even", "day"} <= lenders

@@ -228,6 +228,17 @@ def _lookalikes() -> str:
     return rf"^(?:{'|'.join(patterns)})$|^.{{0,9}}[^\P{{Nd}}0-9]"
 
 
+def is_as_written(texts: Texts) -> bool:
+    """Whether the cells are just what a writer would make of their values."""
+    spelling, places = texts.spelling, texts.places
+    assert spelling
+    if spelling.kind is Decimal:
+        return spelling.mark == "." and places is not None and places <= 6
+    if spelling.kind is date:  # They are all written in one way.
+        return any(first[4] == "-" for first in texts.values.drop_null()[:1].to_pylist())
+    return spelling.kind is int and places == 0
+
+
 def converted(texts: Texts) -> ArrowColumn | None:
     """A value for each of `texts.values`, or None if Arrow cannot hold one of them."""
     values, spelling = texts.values, texts.spelling

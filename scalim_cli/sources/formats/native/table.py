@@ -5,6 +5,7 @@ Nothing here words an error. On any fault the list reader starts again, and find
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
@@ -35,6 +36,7 @@ from scalim_cli.sources.formats.native.spellings import (
     Texts,
     checked,
     converted,
+    is_as_written,
     spelling_of,
     texts_of,
     witnesses,
@@ -46,6 +48,7 @@ from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable, Survey, TableReader
 
 _SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. Such a file of a pattern is split sooner than threads start.
+_CHUNKS_LENT = 3  # Older ones lose their `texts`, which a sort or a lookup would only hoard.
 _CHUNKS_AT_ONCE = 8  # In the search for twins.
 
 
@@ -251,6 +254,7 @@ class NativeReader(Reader):
             return {name: checked(cells(name), expected[name], tables[0].options) for name in names}
 
         chunks = _chunks(tables, self._native, prepare) if self._spool is None else self._spooled()
+        lent: deque[list[ArrowColumn]] = deque()
         with closing(chunks):
             for number, lines, texts in chunks:
                 table, columns = tables[number], {}
@@ -260,6 +264,9 @@ class NativeReader(Reader):
                         continue
                     columns[name] = _column(lists, name, checked(texts[name], expected[name], table.options))
                     expected[name] = spelling_of(converters[name].parser)
+                lent.append([column for column in columns.values() if isinstance(column, ArrowColumn)])
+                for column in lent.popleft() if len(lent) > _CHUNKS_LENT else ():
+                    column.texts = None
                 yield Batch(range(len(lines)), columns=columns)
 
     def _spooled(self) -> Generator[Chunk, None, None]:
@@ -286,6 +293,8 @@ def _column(lists: TableReader, name: str, texts: Texts) -> Column:
         return lists.values(name, Cells(cells, lambda _: lists.tables[0].grid.at()))
 
     column: Column | None = converted(texts) if texts.spelling else None
+    if isinstance(column, ArrowColumn) and is_as_written(texts):
+        column.texts = texts.values
     if column is None:
         texts = texts.distinct()
         column = lifted(name, values(texts.cells()), lists.converters[name].kind)
