@@ -129,11 +129,13 @@ class TableReader(Reader):
         converter = self.converters[name]
         try:
             return converter.convert(cells)
+        except InDoubt:
+            any(map(converter.study, (part for table in self.tables for part in table.column(name))))
+            converter.may_presume = True
+        try:
+            return converter.convert(cells)
         except InDoubt as doubt:
-            everywhere = (cells for table in self.tables for cells in table.column(name))
-            if not any(map(converter.study, everywhere)):
-                raise doubt.error from None
-        return converter.convert(cells)
+            raise doubt.error from None
 
 
 class Survey:
@@ -207,6 +209,7 @@ def _settled(
             )
         else:
             converters[name] = Converter.declared(column, declared[name])
+            converters[name].may_presume = False
             infos[name] = ColumnInfo(frozenset({converters[name].kind, NoneType}), at=header)
     return tables, infos, converters
 

@@ -203,6 +203,20 @@ def test_both_readers_tell_totals_from_names_in_long_files(tmp_path, seed):
     assert ("this row reads as" in found) == bool(has_total)
 
 
+@pytest.mark.parametrize("kind", ["decimal", "int", "float"])
+@pytest.mark.parametrize("rows", [5, 9000])
+@pytest.mark.parametrize(("last", "first"), [("1.234.567", 4000), ("2.0", 4), ("5.000", 4), ("870", None)])
+def test_the_last_row_settles_a_declared_column_in_chunks_of_any_size(tmp_path, kind, rows, last, first):
+    (tmp_path / "a.csv").write_text("k,x\n" + "a,4.000\n" * rows + f"b,{last}\n")
+    asked = request(tmp_path, "x", path="a.csv", types={"x": kind})
+    assert outcome(replace(asked, native=Native(0, 0, rows // 2))) == outcome(replace(asked, native=None))
+    if first is None:
+        assert "a.csv:2: '4.000' in column 'x' could be" in outcome(asked)
+    else:
+        with closing(KINDS["csv"].open(asked)) as reader:
+            assert set(rows_of(reader.read())[:-1]) == {(first,)}
+
+
 ORDINARY = [name for name in COLUMNS if name != "zoned"]
 
 

@@ -97,6 +97,7 @@ class Converter:
         self.tidy = tidy and parser.kind is kind
         self._column = column
         self.parser = parser
+        self.may_presume = True  # Unset while cells that it has not seen may overrule a customary reading.
         self._values: dict[str, Any] = {}
 
     @classmethod
@@ -157,7 +158,8 @@ class Converter:
             return [None] * len(texts)
         parser = copy(self.parser)
         parser.learn(filled)
-        parser.settle()
+        if self.may_presume:
+            parser.settle()
         if parser.doubt or (parser.kind is not self.kind and self.kind in (int, date)):
             raise ValueError
         values = parser.values(filled)
