@@ -161,7 +161,7 @@ def test_a_forked_child_that_exits_leaves_the_staging_to_its_parent(report):
     assert (report.lines(), report.cells()) == ([["1"], ["2"]], [[1], [2]])
 
 
-@pytest.mark.parametrize("pattern", ["data.csv", "*.loose", "strings", "1.0", "*.spool"])
+@pytest.mark.parametrize("pattern", ["data.csv", "*.loose", "strings", "0.0", "*.spool"])
 def test_a_staged_file_that_a_clean_up_job_removes_is_not_started_again(report, pattern):
     if pattern == "*.spool":
         report.command[:2] = ["workflow", "workflow.yaml"]
