@@ -145,7 +145,7 @@ def test_a_pivot_leaves_the_other_group_fields_as_columns(project):
             chart: {type: line, x: city, y: n}
     """
     (output,) = compiled(project, changes).outputs
-    assert (output.columns, output.pivot.values.field, output.chart.y) == (
+    assert (output.columns, output.pivot.values[0].field, output.chart.y) == (
         (OutputColumn("city", "city"),),
         "n",
         ("n",),
