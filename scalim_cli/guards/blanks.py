@@ -71,6 +71,8 @@ def lineage_of(file: object) -> Lineage:
 _AMOUNTS = (NUMBERS - {bool}) | {timedelta, time}
 _ADDING = ("sum", "min", "max")
 _SCALING = ("pow",)
+# With these alone, no value but a blank can give a blank.
+_PLAIN = (ast.Name, ast.Load, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Add, ast.Sub, ast.Mult, ast.USub)
 
 
 def lost_number(batch: Batch, field: str) -> tuple[int, str, str] | None:
@@ -103,15 +105,30 @@ class BlankTracer:
         self._looked_up = lineage.looked_up
         self._parts: dict[ast.expr, Kernel] = {}
         self._lost = lru_cache(maxsize=None)(self._new_loss)
+        self._goes_by_types = all(isinstance(node, _PLAIN) for node in ast.walk(kernel.analysis.tree))
 
     def trace(self, batch: Batch, gaps: list[int]) -> Blanks | None:
         """`gaps` are the rows whose result is None. No other row is looked at."""
-        if not gaps or not any(found := self._reasons(self._kernel.analysis.tree, batch, gaps)):
+        if not gaps or not any(found := self._reasons_by_kind(batch, gaps)):
             return None
         reasons: Blanks = [None] * len(batch)
         for row, reason in zip(gaps, found, strict=True):
             reasons[row] = reason
         return reasons
+
+    def _reasons_by_kind(self, batch: Batch, rows: list[int]) -> Blanks:
+        """In plain arithmetic, one row stands for all whose inputs have the same types and reasons."""
+        tree, inputs = self._kernel.analysis.tree, [batch[name] for name in self._kernel.analysis.fields]
+        if not (self._goes_by_types and inputs):
+            return self._reasons(tree, batch, rows)
+        traits: list[list[Any]] = [list(map(type, column.take(rows).to_list())) for column in inputs]
+        traits += [list(map(column.blanks.__getitem__, rows)) for column in inputs if column.blanks]
+        if all(trait.count(trait[0]) == len(rows) for trait in traits):
+            return self._reasons(tree, batch, rows[:1]) * len(rows)
+        kinds = list(zip(*traits, strict=True))
+        examples = dict(zip(kinds, rows, strict=True))
+        reasons = dict(zip(examples, self._reasons(tree, batch, list(examples.values())), strict=True))
+        return list(map(reasons.__getitem__, kinds))
 
     def _of_blanks(self, node: ast.expr, batch: Batch, rows: Sequence[int], values: list[Any]) -> Blanks:
         """`values` are those of `node` in `rows`."""
