@@ -7,6 +7,7 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import BinaryIO, Generic, TypeVar
 
 from scalim_cli.errors import RunError, writing
@@ -36,8 +37,9 @@ class Spool(Generic[T]):
         self._count = 0
 
     def append(self, item: T) -> None:
+        parts: list[bytes] = []  # Large buffers are handed over as they are, which `dumps` would copy.
         try:
-            data = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
+            pickle.dump(item, SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise RunError(
                 f"a value cannot be set aside on disk: {error}",
@@ -47,7 +49,8 @@ class Spool(Generic[T]):
             if self._path is None:
                 descriptor, self._path = tempfile.mkstemp(".spool", dir=self._folder)
                 os.close(descriptor)
-            append_bytes(self._path, data)
+            with open_to_append(self._path) as file:
+                file.writelines(parts)
         self._count += 1
 
     def __len__(self) -> int:

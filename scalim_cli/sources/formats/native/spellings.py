@@ -58,6 +58,7 @@ class Texts(NamedTuple):
     is_padded: bool = False
     witnesses: list[str] | None = None
     places: int | None = None  # Of numbers that `_even_places` has passed.
+    moments: pa.Array | None = None  # Dates are checked by converting them, which need not be done twice.
 
     def spread(self, values: pa.Array) -> pa.Array:
         """An item per row, given one for each of `values`."""
@@ -115,9 +116,10 @@ def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> T
     is_wrapped = low <= ord('"') and pc.starts_with(values, '="').true_count
     if len(options.nulls) > 1 or pc.min(pc.binary_length(values)).as_py() == 0:
         values = _without(values, pc.is_in(values, pa.array(options.nulls, pa.string())))
-    if is_wrapped or not _fits(values, spelling):
-        return texts._replace(spelling=None, places=None)
-    return Texts(values, texts.rows, spelling, is_padded)
+    moments = _moments(values, spelling) if spelling.kind in (date, datetime) else None
+    if is_wrapped or (moments is None and not _fits(values, spelling)):
+        return texts._replace(spelling=None, places=None, moments=None)
+    return Texts(values, texts.rows, spelling, is_padded, moments=moments)
 
 
 def _even_places(values: pa.Array, mark: str, *, has_signs: bool) -> int | None:
@@ -149,7 +151,7 @@ def _fits(values: pa.Array, spelling: Spelling) -> bool:
     if spelling.kind is time:
         return all_match(values, _CLOCK)
     if spelling.kind in (date, datetime):
-        return _moments(values, spelling) is not None
+        return False  # `_moments` has turned them down.
     if not pc.ascii_is_decimal(values).false_count:  # Much quicker than a pattern.
         lengths = pc.binary_length(values)
         leading_zero = pc.max(lengths.filter(pc.starts_with(values, "0"))).as_py() or 1
@@ -249,7 +251,7 @@ def converted(texts: Texts) -> ArrowColumn | None:
         moments = pc.binary_join_element_wise("1970-01-01", values, " ").cast(ARROW_TYPES[datetime])
         return ArrowColumn(moments.view(ARROW_TYPES[time]))
     if spelling.kind in (date, datetime):
-        return ArrowColumn(_moments(values, spelling))
+        return ArrowColumn(_moments(values, spelling) if texts.moments is None else texts.moments)
     if texts.places and spelling.kind is Decimal:
         units = without_mark(values, spelling.mark).cast(pa.int64()).cast(pa.decimal128(_DIGITS + 1))
         digits = extremes(pc.binary_length(values))[1] - 1
