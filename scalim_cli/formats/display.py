@@ -12,8 +12,9 @@ from functools import lru_cache
 from typing import Any
 
 from scalim_cli.formats.text import scalar, scalar_text
+from scalim_cli.values.periods import MONTH_NAMES
 
-_MONTHS = "January February March April May June July August September October November December"
+_MONTHS = MONTH_NAMES.title()
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _TOKEN = re.compile(
     r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]|(?<=s)\.0+|(?<=s\])\.0+|y+|m+|d+|h+|s+|.',

@@ -17,7 +17,7 @@ from scalim_cli.columns.column import Column
 from scalim_cli.columns.spool import Spool
 from scalim_cli.formats.base import FileWriter, Role, Section, TableDescription, cells_of
 from scalim_cli.formats.origin import Origin
-from scalim_cli.formats.text import check_encodable, has_zone, kinds_in, scalar, scalar_text
+from scalim_cli.formats.text import has_zone, kinds_in, scalar_text, utf8_scalar
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.values.casts import at_midnight
 from scalim_cli.values.types import NONE, SCALARS, Types, types_of
@@ -49,7 +49,7 @@ class ParquetFile(FileWriter):
                 continue
             values, kinds = column.to_list(), kinds_in(column)
             if not kinds <= SCALARS or (str in kinds and not (len(kinds) == 1 and _is_utf8(values))):
-                values = origin.convert(position, _storable, values)
+                values = origin.convert(position, utf8_scalar, values)
                 kinds = types_of(values) - NONE
             self._profiles[position].see([value for value in values if value is not None], kinds)
             if self._profiles[position].too_long:  # It will be text, which has a limit of its own.
@@ -216,9 +216,3 @@ def _is_utf8(values: list[Any]) -> bool:
     except UnicodeEncodeError:
         return False
     return True
-
-
-def _storable(value: Any) -> Any:
-    value = scalar(value)
-    check_encodable(scalar_text(value), "utf-8")
-    return value

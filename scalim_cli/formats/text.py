@@ -162,3 +162,10 @@ def check_encodable(text: str, encoding: str) -> None:
             if broken
             else "set encoding: utf-8 on the file",
         ) from None
+
+
+def utf8_scalar(value: Any) -> Any:
+    """The value as a scalar, which is refused if UTF-8 cannot hold its text."""
+    value = scalar(value)
+    check_encodable(scalar_text(value), "utf-8")
+    return value

@@ -18,10 +18,10 @@ MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 ORDER_HINT = "list the values, as the data has them, in the field's `order: [...]`, or go by a date"
 
 _SAMPLED_TEXTS = 200
-_MONTHS = "january february march april may june july august september october november december"
+MONTH_NAMES = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _MONTH_OF = {
-    spelling: number for number, name in enumerate(_MONTHS.split(), 1) for spelling in (name, name[:3])
+    spelling: number for number, name in enumerate(MONTH_NAMES.split(), 1) for spelling in (name, name[:3])
 } | {"sept": 9}
 _WEEKDAY_OF = {
     spelling: number for number, name in enumerate(_WEEKDAYS.split(), 1) for spelling in (name, name[:3])

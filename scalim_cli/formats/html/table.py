@@ -15,7 +15,7 @@ from scalim_cli.formats.display import shown_as, shown_with_color
 from scalim_cli.formats.html.markup import element, escaped
 from scalim_cli.formats.origin import Origin
 from scalim_cli.formats.palette import highlight_of
-from scalim_cli.formats.text import check_encodable, scalar, scalar_text
+from scalim_cli.formats.text import utf8_scalar
 from scalim_cli.formats.xlsx.values import DATE_FORMATS, temporal_kind
 from scalim_cli.formats.xlsx.widths import Numbers, text_width
 from scalim_cli.ir.outputs import Color
@@ -32,12 +32,6 @@ class Row(NamedTuple):
     mark: Mark
     values: tuple[Any, ...]
     colors: tuple[Color | None, ...]
-
-
-def _checked(value: Any) -> Any:
-    value = scalar(value)
-    check_encodable(scalar_text(value), "utf-8")
-    return value
 
 
 class PageColumn:
@@ -95,9 +89,9 @@ class PageTable:
         chart = description.chart
         captions = [description.sheet, description.title, chart and chart.title]
         for text in filter(None, [*captions, *description.subtitle, *description.notes]):
-            origin.at_row("title").convert(0, _checked, [text])
+            origin.at_row("title").convert(0, utf8_scalar, [text])
         for position, header in enumerate(description.headers):
-            origin.at_row("header").convert(position, _checked, [header])
+            origin.at_row("header").convert(position, utf8_scalar, [header])
 
     def write(self, batch: Batch, role: Role, origin: Origin) -> None:
         marks = marks_of(batch, role)
@@ -109,7 +103,9 @@ class PageTable:
                 hint="add a `limit`, or write these rows to a workbook or a CSV file",
                 code="too_many_rows",
             )
-        cells = [origin.convert(at, _checked, column.to_list()) for at, column in enumerate(cells_of(batch))]
+        cells = [
+            origin.convert(at, utf8_scalar, column.to_list()) for at, column in enumerate(cells_of(batch))
+        ]
         for column, values in zip(self.columns, cells, strict=True):
             column.note(values)
         colors = [colors_of(batch, at) or [None] * len(batch) for at in range(len(cells))]

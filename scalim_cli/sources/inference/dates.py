@@ -11,11 +11,11 @@ from typing import Any
 
 from scalim_cli.sources.inference.parsers import CellParser, as_lines, every_line
 from scalim_cli.values.casts import at_midnight
+from scalim_cli.values.periods import MONTH_NAMES
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     parser: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for number, name in enumerate(MONTH_NAMES.split(), 1)
     for parser in (name, name[:3], name[:4] if name == "september" else name)
 }
 _ALL_ISO = every_line(
