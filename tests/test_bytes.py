@@ -52,6 +52,7 @@ def test_the_bytes_are_as_recorded(source, case, tmp_path, monkeypatch, request)
         for path in sorted(set(folder.rglob("*")) - inputs)
         if path.suffix in (".csv", ".jsonl", ".xlsx", ".parquet", ".html")
     }
+    assert digests or "or_refuses" in case, "the run wrote nothing"
     record = RECORDS / f"{request.node.callspec.id}.json"
     if os.environ.get("SCALIM_RECORD"):
         RECORDS.mkdir(exist_ok=True)
