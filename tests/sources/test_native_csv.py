@@ -217,6 +217,24 @@ def test_the_last_row_settles_a_declared_column_in_chunks_of_any_size(tmp_path, 
             assert set(rows_of(reader.read())[:-1]) == {(first,)}
 
 
+@pytest.mark.parametrize("chunk", [3, 52, 450])
+@pytest.mark.parametrize("is_total", [True, False])
+def test_a_total_above_its_rows_is_found_across_a_chunks_border(tmp_path, chunk, is_total):
+    r = random.Random(1)
+    border = 2 * chunk if chunk > 3 else 20
+    rows = [(f"shop {n:04}", r.randint(10_000, 19_999)) for n in range(border + chunk + 30)]
+    for at in range(border - 8, border + 1, 3):
+        claim = sum(cents for _, cents in rows[at : at + 5]) if is_total else 51_234
+        lines = (
+            f"{name},{cents / 100:.2f}\n" for name, cents in [*rows[:at], ("Mid Total", claim), *rows[at:]]
+        )
+        (tmp_path / "a.csv").write_text("name,amount\n" + "".join(lines))
+        asked = request(tmp_path, "name amount", path="a.csv")
+        found = outcome(replace(asked.detached(), native=Native(0, 0, chunk)))
+        assert found == outcome(replace(asked, native=None))
+        assert ("this row reads as" in found) == is_total
+
+
 ORDINARY = [name for name in COLUMNS if name != "zoned"]
 
 

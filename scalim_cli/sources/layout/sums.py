@@ -159,6 +159,8 @@ class Audit:
         self._alike: dict[_Label, _Alike] = {}
         self._tail: Callable[[], _Tail | None] = lambda: None
         self._last_line = 0
+        # Suspects whose neighbours go on in the next block: how far above it each is, and its label's column.
+        self._cut_off: list[tuple[Suspect, int, int | None]] = []
         self._may_skim = may_skim
         self._has_skimmed = self._has_missed = self._ends_labelled = False
 
@@ -238,6 +240,7 @@ class Audit:
         else:
             view = _View(block, self._series, {*labelled, *asked}, self._tail())
         self._tail, self._last_line = view.tail(), block.lines[-1]
+        self._look_below(view)
         members: dict[_Label, list[int]] = {}
         for index, place in sorted(labelled.items()):
             at = index + view.start
@@ -292,11 +295,29 @@ class Audit:
             suspect.compare(_between(since, above))
             suspect.compare(above)
             suspect.compare(view.sums(self._every, at, plain=False))
-            for rows in near.groups(here, suspect.label, place):
-                suspect.compare({series: near.sum_of(series, rows) for series in suspect.figures})
-            for sums in near.runs(here, suspect.figures):
-                suspect.compare(sums, is_any_run=True)
+            _compare_nearby(suspect, near, here, place)
+            if view.end - at < _NEARBY:
+                self._cut_off.append((suspect, view.end - at, place))
         return suspect
+
+    def _look_below(self, view: _View | _FarView) -> None:
+        """Show a block's first rows to the suspects just above it, so that its border hides no total."""
+        if not self._cut_off:
+            return
+        near, first = view.near(view.start)
+        for suspect, above, place in self._cut_off:
+            if above <= _SAMPLE:
+                suspect.names_group |= near.suspect(first - above, suspect.line, place).names_group
+            _compare_nearby(suspect, near, first - above, place)
+        size = view.end - view.start
+        self._cut_off = [(one, up + size, place) for one, up, place in self._cut_off if up + size < _NEARBY]
+
+
+def _compare_nearby(suspect: Suspect, near: _View, at: int, label_place: int | None) -> None:
+    for rows in near.groups(at, suspect.label, label_place):
+        suspect.compare({series: near.sum_of(series, rows) for series in suspect.figures})
+    for sums in near.runs(at, suspect.figures):
+        suspect.compare(sums, is_any_run=True)
 
 
 @lru_cache(1000)
