@@ -1,7 +1,8 @@
 """The manual's examples run, and say what they claim.
 
 In a page, a block with `title="name"` is a file, a `console` block is a shell session whose other lines must
-appear in the output (`...` matches anything), and a `python` block without a title is a program.
+appear in the output (`...` matches anything), and a `python` block without a title is a program. A page of the
+tutorial starts with the files of the pages before it.
 """
 
 import os
@@ -19,6 +20,7 @@ from scalim_cli.expr.functions import FUNCTIONS
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = [page for page in PAGES if page.name.startswith("tutorial-")]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
@@ -33,7 +35,9 @@ def shell(project, command):
 def test_page(project, page):
     text = page.read_text(encoding="utf-8")
     program = ""
-    for language, title, body in BLOCK.findall(text):
+    before = TUTORIAL[: TUTORIAL.index(page)] if page in TUTORIAL else []
+    files = [block for earlier in before for block in BLOCK.findall(earlier.read_text("utf-8")) if block[1]]
+    for language, title, body in [*files, *BLOCK.findall(text)]:
         if title:
             (project / title).parent.mkdir(parents=True, exist_ok=True)
             (project / title).write_text(body, encoding="utf-8")
