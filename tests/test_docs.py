@@ -1,8 +1,8 @@
 """The manual's examples run, and say what they claim.
 
 In a page, a block with `title="name"` is a file, a `console` block is a shell session whose other lines must
-appear in the output (`...` matches anything), and a `python` block without a title is a program. A page of the
-tutorial starts with the files of the pages before it.
+appear in the output (`...` matches anything), and a `python` block without a title is a program.
+A page of the tutorial starts with the files of the pages before it.
 """
 
 import os
