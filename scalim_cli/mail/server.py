@@ -18,7 +18,7 @@ VARIABLE = "SCALIM_SMTP_URL"
 _PORTS = {"smtp": 587, "smtps": 465}
 _TIMEOUT_SECONDS = 120
 _FORM = (
-    "set it to smtp://USER:PASSWORD@HOST:587 or smtps://USER:PASSWORD@HOST:465; "
+    "set it to smtp://USER:PASSWORD@HOST:587, or use smtps and port 465; "
     "in the user and password, write / ? # % as %2F %3F %23 %25"
 )
 

@@ -16,7 +16,7 @@ from scalim_cli.expr import native_functions
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.kernel import Kernel
-from scalim_cli.guards.blanks import BlankTracer
+from scalim_cli.guards.blanks import BlankTracer, Lineage
 from scalim_cli.values.casts import CASTS
 
 SCOPE = Scope({"ids": [1, 7], "rate": 0.21, "since": date(2024, 2, 29), "name": "a"}, date(2025, 1, 31))
@@ -83,7 +83,7 @@ def outcome(kernel, batch, is_condition=False):
     result = kernel.run(batch, keep_going=True)
     column = result.column.cleaned()[0]
     values = [bool(value) if is_condition else (type(value), repr(value)) for value in column.to_list()]
-    blanks = None if is_condition else BlankTracer("f", kernel, ()).trace(batch, column.gaps())
+    blanks = None if is_condition else BlankTracer("f", kernel, Lineage()).trace(batch, column.gaps())
     failures = {row: str(error) for row, error in result.failures.items()}
     return (values, result.divided_by_zero, failures, blanks), result.column.is_native
 

@@ -293,5 +293,6 @@ def test_a_bad_url_is_refused_and_not_quoted(project, monkeypatch, url):
 
 def test_send_with_no_server_stops_a_run_before_it_publishes(project):
     report(project)
-    assert "SCALIM_SMTP_URL is not set" in project.scalim("run", "sales.yaml", "--send", status=1).stderr
+    said = project.scalim("run", "sales.yaml", "--send", status=1).stderr
+    assert "SCALIM_SMTP_URL is not set" in said and "HOST:587" in said
     assert not (project / "out").exists()

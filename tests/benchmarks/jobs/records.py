@@ -66,4 +66,4 @@ def branches():
 
 
 globals()[sys.argv[1]]()
-Path("out/total.csv").write_text(str(total))
+Path("out/total.csv").write_text(f"total\n{total}\n")
