@@ -17,7 +17,6 @@ from scalim_cli.errors import Location, RunError
 from scalim_cli.events import EventType, Hub
 from scalim_cli.events.payloads import Error
 from scalim_cli.expr.codegen import Scope
-from scalim_cli.guards.blanks import Lineage, lineage_of
 from scalim_cli.guards.value_uses import Misuse
 from scalim_cli.ir.outputs import Output
 from scalim_cli.ir.sources import Source
@@ -83,10 +82,6 @@ class Run:
     parts: dict[str, Parts] = field(default_factory=dict)  # By output.
     sub_plans: dict[str, Callable[[], Reader]] = field(default_factory=dict)  # What opens each, by source.
     trails: dict[str, Trail] = field(default_factory=dict)  # By source.
-    lineage: Lineage = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.lineage = lineage_of(self.job.demand)
 
     @property
     def native(self) -> Native | None:

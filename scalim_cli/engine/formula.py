@@ -98,10 +98,10 @@ class Formula:
         return Evaluator(
             expression,
             run.scope,
-            run.lineage,
+            run.job.lineage,
             field=None if is_condition else self._subject.id,
             is_condition=is_condition,
-            guarded=[*guarded, *run.lineage.constants],
+            guarded=[*guarded, *run.job.lineage.constants],
             untyped=[name for name in guarded if run.column_info[name].types is None],
         )
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import ConfigError, Location, unknown_name
+from scalim_cli.guards.blanks import Lineage, lineage_of
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import Call, Reference
 from scalim_cli.ir.graph import find_all
@@ -42,6 +43,7 @@ class Job:
     policy: Policy
     linking: Linking
     callables: Mapping[str, Callable[..., Any]]
+    lineage: Lineage
 
     @property
     def demand(self) -> Demand:
@@ -101,7 +103,7 @@ def link_plan(plan: Plan, policy: Policy, linking: Linking) -> Job:
     linker = Linker(policy.security, linking.folders, linking.builtins)
     callables: dict[str, Callable[..., Any]] = {}
     supplied = by_id(linking.builtins)
-    job = Job(plan, policy, linking, callables)
+    job = Job(plan, policy, linking, callables, lineage_of(plan.demand))
     for source in job.sources:
         if source.cache_mode == "preload_forever" and source.binding:
             raise ConfigError(

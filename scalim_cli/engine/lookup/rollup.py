@@ -28,7 +28,9 @@ def empty_group(run: Run, rollup: Rollup, table: LookupTable) -> dict[str, Colum
         row.put(name, Column([None]))
     for item in map(post.__getitem__, dependency_order({name: item.needs for name, item in post.items()})):
         if isinstance(item, DerivedField) and isinstance(item.formula, Expression):
-            result = Evaluator(item.formula, run.scope, run.lineage, field=item.id).run(row, keep_going=True)
+            result = Evaluator(item.formula, run.scope, run.job.lineage, field=item.id).run(
+                row, keep_going=True
+            )
             row.put(item.id, result.column)
     cells = {loose(name): cell for name, cell in row.columns.items()} | row.columns
     found = {name: cells.get(name) or cells.get(loose(name)) for name in table.columns}
