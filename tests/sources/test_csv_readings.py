@@ -10,6 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from scalim_cli import api
+from scalim_cli.api.starter import write_starter
 from scalim_cli.errors import NOWHERE, RunError
 from scalim_cli.sources.inference.conversion import CellRules, Cells
 from scalim_cli.sources.params import table_options
@@ -183,6 +184,21 @@ def test_a_header_of_two_rows(tmp_path, header):
         ("North", 11),
         ("South", 21),
     ]
+
+
+@pytest.mark.parametrize("units", [",-,$", ",pcs,EUR", ",,(kg)", "-,units sold,in EUR"])
+def test_a_row_of_units_under_the_header(tmp_path, units):
+    save(tmp_path, f"x,n,price|{units}|a,1,2.5|b,2,3.5")
+    mentions(refusal("csv", tmp_path, "x", path="t.csv"), "units", "header_rows: 2")
+    assert len(read("csv", tmp_path, "x", path="t.csv", header_rows=2)) == 2
+    assert len(read("csv", tmp_path, "x", path="t.csv", header_rows=1)) == 3
+    assert api.run(write_starter(tmp_path / "t.csv", tmp_path / "t.yaml")).total_rows == 2
+
+
+@pytest.mark.parametrize("first", ["c,late,EUR", ",n/a,-", ",3,free", "c,,", ",,pending review"])
+def test_a_first_row_with_gaps_or_words_is_no_row_of_units(tmp_path, first):
+    save(tmp_path, f"x,n,price|{first}|a,1,2.5|b,2,3.5")
+    assert len(read("csv", tmp_path, "x", path="t.csv")) == 3
 
 
 def test_a_header_of_three_rows_or_of_one(tmp_path):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 from scalim_cli.sources.layout.grid import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, YEAR_LIKE, Row
-from scalim_cli.sources.layout.header import spanning_name
+from scalim_cli.sources.layout.header import spanning_name, unit_below
 
 _KINDS = {
     "": re.compile(rf"|[:…*]|#[A-Z/0]+[!?]|{MISSING_LIKE.pattern}", re.IGNORECASE),
@@ -333,6 +333,8 @@ class _Sample:
     def _whole_header(self, index: int) -> tuple[int, int]:
         """The rows that make up the header, where this one alone does not name each column."""
         rows, start, stop = self._rows, index, index + 1
+        if unit_below(rows[index], rows, ()):
+            return start, stop + 1
         if not self._figures:
             return start, stop + bool(self._touches_next(index) and spanning_name(rows[index], rows))
         while start and stop - start < _MOST_HEADER_ROWS and self._touches_next(start - 1):

@@ -151,6 +151,7 @@ DATE_LIKE = re.compile(
 CLOCK_LIKE = re.compile(
     r"[-−]?(?:\d+ days?,? )?\d{1,7}:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?"
 )
+UNIT_LIKE = rf"[(\[]?(?:in )?{_UNIT}(?: ?(?:{CURRENCY}|'?000s?|m|k))?[)\]]?"
 YEAR_LIKE = re.compile(r"(?:19|20)[0-9]{2}")
 MISSING_LIKE = re.compile(r"#?n[/.]?a\.?|null|none|nil|nan|tb[acd]|unknown|\\N|[-–—?.]+", re.IGNORECASE)
 

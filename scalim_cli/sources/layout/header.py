@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from scalim_cli.errors import RunError, counted, near_names, shown
 from scalim_cli.sources.base import NeedsParams, Request
-from scalim_cli.sources.layout.grid import MISSING_LIKE, YEAR_LIKE, Grid, Row, is_figure
+from scalim_cli.sources.layout.grid import MISSING_LIKE, UNIT_LIKE, YEAR_LIKE, Grid, Row, is_figure
 from scalim_cli.sources.names import loose, missing_columns
 from scalim_cli.sources.params import TableOptions, table_options
 
@@ -77,6 +78,21 @@ def spanning_name(header: Row, rows: Sequence[Row]) -> str | None:
     ):
         return cells[spans[0][0]]
     return None
+
+
+def unit_below(header: Row, rows: Sequence[Row], null_values: Collection[str]) -> str | None:
+    """A unit, such as `EUR` or `(kg)`, if the row under the header holds nothing but those, above figures."""
+    below = [_padded(row, len(header.cells)) for row in list(rows_below(header, rows))[:4]]
+    if len(below) < 3 or len(header.cells) < 2:
+        return None
+    units = []
+    for cell, *data in zip(*below, strict=True):
+        if cell and cell not in null_values and not MISSING_LIKE.fullmatch(cell):
+            filled = list(filter(None, data))
+            if not (filled and _heads(cell, filled[0]) and all(map(is_figure, filled))):
+                return None
+            units.append(cell)
+    return next((cell for cell in units if re.fullmatch(UNIT_LIKE, cell)), None)
 
 
 def _heads(cell: str, below: str) -> bool:
@@ -185,6 +201,14 @@ def find_header(grid: Grid, request: Request) -> Row:
             ).settled_by(header_rows=2)
     if header is None:
         raise _no_header(grid, request, required, rows)
+    if not options.header_rows and (unit := unit_below(header, filled, options.nulls)):
+        raise NeedsParams(
+            f"the row under the header holds only units, such as {shown(unit)}, so it may be a part of it",
+            at=grid.at(header.last_line + 1),
+            hint="say in params how many rows the header takes: `header_rows: 2` adds each unit to its "
+            "column's name, after a space, and `header_rows: 1` reads that row as data",
+            code="spanning_header",
+        ).settled_by(header_rows=2)
     return header
 
 
