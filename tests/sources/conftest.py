@@ -89,6 +89,7 @@ class MariaDb:
         )
         options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
         options += ["--innodb-flush-log-at-trx-commit=0", *(["--user=root"] if os.geteuid() == 0 else [])]
+        options.append(f"--tmpdir={folder}")  # A server that starts deletes the temporary tables of others.
         install = ["mariadb-install-db", *options, "--skip-test-db"]
         done = subprocess.run(install, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stdout + done.stderr
