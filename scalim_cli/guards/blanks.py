@@ -36,18 +36,19 @@ class Lineage(NamedTuple):
 def lineage_of(file: object) -> Lineage:
     """The lineage of a demand or a stream."""
     made_of: dict[str, set[str]] = defaultdict(set)
-    of_rows = {item.id for item in find_all(file, SourceField)}
+    sources, reads = list(find_all(file, Source)), list(find_all(file, SourceField))
+    of_rows = {item.id for item in reads}
     calculated: list[DerivedField | MapField] = [*find_all(file, DerivedField), *find_all(file, MapField)]
     for item in calculated:
         if isinstance(item.formula, Expression):
             made_of[item.id].update(usage.ingredients(analyse(item.formula.text).tree))
         if not isinstance(item.formula, Expression) or (isinstance(item, MapField) and item.running):
             of_rows.add(item.id)
-    prepared = {source.id for source in find_all(file, Source) if source.prepare}
-    for read in find_all(file, SourceField) if prepared else ():
+    prepared = {source.id for source in sources if source.prepare}
+    for read in reads:
         if read.source in prepared:
             made_of[read.id].add(str(read.path[0]))  # A step may have calculated that column.
-    for source in find_all(file, Source):  # What is constant in one part need not be so in the others.
+    for source in sources:  # What is constant in one part need not be so in the others.
         of_rows.update(item.id for part in source.parts for item in find_all(part.prepare, DerivedField))
     for metric in find_all(file, Metric):
         made_of[metric.id].update(metric.fields)
@@ -64,7 +65,7 @@ def lineage_of(file: object) -> Lineage:
     constants: set[str] = set()
     while found := {name for name in made_of.keys() - of_rows - constants if made_of[name] <= constants}:
         constants |= found
-    looked_up = frozenset(item.id for item in find_all(file, SourceField) if item.steps)
+    looked_up = frozenset(item.id for item in reads if item.steps)
     return Lineage(frozenset(rounded), frozenset(constants), looked_up)
 
 
