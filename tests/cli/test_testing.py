@@ -90,6 +90,12 @@ def test_fails_takes_only_the_reports_own_failure(judge):
     assert "there is no file" in judge("fails: amount", "main: amount.csv")
 
 
+def test_a_source_at_a_url_must_be_replaced(judge, project):
+    project.write("r.yaml", "{main_source: 's3://made-up/a.csv', outputs: [{to: out/o.csv, fields: [n]}]}")
+    assert "not a local file" in judge("expect: {o: []}", "", "r.yaml")
+    assert judge("expect: {o: [{n: 1}]}", "main: [{n: 1}]", "r.yaml") == ""
+
+
 def test_files_as_sources_and_as_expected_rows(judge, project):
     project.write("f/main [1].csv", "day;shop;amount\n2025-01-02;a;1,50\n2025-01-02;c;\n")
     project.write("f/rows.csv", "amount,day,big\n1.5,2025-01-02,false\n,2025-01-02,\n")

@@ -21,6 +21,7 @@ from scalim_cli.planner import build_plan
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import DeclaredTypes
+from scalim_cli.sources.files import is_remote
 from scalim_cli.sources.names import loose
 from scalim_cli.sources.registry import STANDALONE, SourceKind
 
@@ -87,7 +88,7 @@ def with_stand_ins(demand: Demand, case: Case, policy: Policy) -> Demand:
 def refuse_outside_sources(run: Run, case: Case) -> None:
     """Only once its variables are filled in does a path tell whether it is a local one."""
     for source in run.job.sources:
-        if "://" in str(request_for(run.job, source, run.scope).params.get("path", "")):
+        if is_remote(request_for(run.job, source, run.scope)):
             raise _not_replaced(source, case)
 
 
