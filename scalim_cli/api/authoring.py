@@ -28,7 +28,7 @@ from scalim_cli.system.files import replace as replace_file
 if TYPE_CHECKING:
     from scalim_cli.dsl.yaml.custom_schema import CustomSchema
     from scalim_cli.explain.workflow import WorkflowPlan
-    from scalim_cli.planner import Plan
+    from scalim_cli.planner.model import Plan
 
 Source = str | Path | Mapping[str, Any]
 
@@ -176,7 +176,7 @@ def plan(
     **options: Unpack[PolicyOptions],
 ) -> Plan | WorkflowPlan | Stream:
     """The work that a run would do. A stream is its own plan."""
-    from scalim_cli.planner import build_plan
+    from scalim_cli.planner.passes import build_plan
 
     settled = _policy(policy, options)
     compiled = (

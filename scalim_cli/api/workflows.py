@@ -26,7 +26,7 @@ from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.link import Builtins
 from scalim_cli.notices import Notice
-from scalim_cli.planner import Plan
+from scalim_cli.planner.model import Plan
 from scalim_cli.policy import Policy
 from scalim_cli.publish.publication import WrittenFile, outputs_by_run
 from scalim_cli.sources.registry import Kinds

@@ -31,7 +31,7 @@ from scalim_cli.events.log import summarised
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.notices import Notice
-from scalim_cli.planner import Plan
+from scalim_cli.planner.model import Plan
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Snapshots
 

@@ -14,7 +14,8 @@ from scalim_cli.ir.formulas import Call, Reference
 from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.sources import DerivedField, Source
 from scalim_cli.link import Builtins, Linker, by_id
-from scalim_cli.planner import Plan, build_plan
+from scalim_cli.planner.model import Plan
+from scalim_cli.planner.passes import build_plan
 from scalim_cli.planner.variables import variables_used
 from scalim_cli.policy import Policy, Retry, SourcePolicy
 from scalim_cli.sources.base import Reader, Request

@@ -18,7 +18,7 @@ from scalim_cli.errors import ConfigError
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.ir.secrets import Secrets
-from scalim_cli.planner import Plan
+from scalim_cli.planner.model import Plan
 from scalim_cli.publish.closing import OutputResult, announce_end
 from scalim_cli.publish.publication import Publication
 from scalim_cli.redaction import MASK, mask_passwords, redacted

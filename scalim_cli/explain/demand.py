@@ -14,8 +14,8 @@ from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Metric, Output, PostField, Rank
 from scalim_cli.ir.plan_node import EVERY, UNREAD
 from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, Source, SourceField
-from scalim_cli.planner import Hop, Plan
-from scalim_cli.planner.nodes import Compute, Lookup, Scan
+from scalim_cli.planner.model import Plan
+from scalim_cli.planner.nodes import Compute, Hop, Lookup, Scan
 from scalim_cli.planner.targets import output_fields
 from scalim_cli.redaction import mask_passwords
 

@@ -13,7 +13,8 @@ from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.ir.plan_node import EVERY, UNREAD
 from scalim_cli.ir.workflow import RunSpec, Workflow
-from scalim_cli.planner import Plan, build_plan
+from scalim_cli.planner.model import Plan
+from scalim_cli.planner.passes import build_plan
 from scalim_cli.planner.write_order import Write
 from scalim_cli.policy import Policy
 

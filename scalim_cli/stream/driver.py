@@ -14,7 +14,6 @@ from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice, Notices
-from scalim_cli.publish.paths import path_mistake
 from scalim_cli.stream.copies import detached
 from scalim_cli.stream.runtime.calls import check_function, keeps_state, ready_factory
 from scalim_cli.stream.runtime.network import Network
@@ -50,8 +49,11 @@ class Options:
     def __post_init__(self) -> None:
         if self.reset and self.checkpoint is None:
             raise ConfigError("there is no checkpoint to reset", hint="name its folder with --checkpoint")
-        if self.checkpoint is not None and (mistake := path_mistake(str(self.checkpoint))):
-            raise ConfigError(f"the checkpoint: {mistake.problem}", hint=mistake.hint, code="bad_path")
+        if self.checkpoint is not None:
+            from scalim_cli.publish.paths import path_mistake  # Slow to import.
+
+            if mistake := path_mistake(str(self.checkpoint)):
+                raise ConfigError(f"the checkpoint: {mistake.problem}", hint=mistake.hint, code="bad_path")
         if not self.checkpoint_every >= 0:
             raise ConfigError(f"checkpoints cannot be {self.checkpoint_every} seconds apart")
 

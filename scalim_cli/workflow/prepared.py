@@ -16,7 +16,7 @@ from scalim_cli.ir.formulas import FrozenMap, Reference, fill
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.ir.sources import Source
 from scalim_cli.ir.workflow import CtxRef, RunSpec
-from scalim_cli.planner import Plan
+from scalim_cli.planner.model import Plan
 from scalim_cli.planner.variables import resolve_variables, variables_used
 from scalim_cli.planner.workflow_graph import RunPlan
 from scalim_cli.planner.workflow_variables import early_variables

@@ -17,7 +17,7 @@ from scalim_cli.guards.missing_columns import missing_column_hint
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import FrozenMap, Reference
 from scalim_cli.ir.sources import Combine, Source
-from scalim_cli.planner import build_plan
+from scalim_cli.planner.passes import build_plan
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import DeclaredTypes

@@ -179,7 +179,7 @@ def plan_dump(
     from scalim_cli.explain.demand import lineage
     from scalim_cli.explain.streamed import with_streams
     from scalim_cli.ir.stream import Stream
-    from scalim_cli.planner import Plan
+    from scalim_cli.planner.model import Plan
 
     settings = _load_policy(policy, roots, path_alias)
     plan = authoring.plan(file, settings, workflow=workflow)

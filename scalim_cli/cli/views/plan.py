@@ -30,7 +30,7 @@ from scalim_cli.ir.outputs import Metric, Output, OutputColumn, PostField
 from scalim_cli.ir.sources import SourceField
 from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import CtxRef
-from scalim_cli.planner import Plan
+from scalim_cli.planner.model import Plan
 from scalim_cli.planner.nodes import Compute, Lookup, Scan
 from scalim_cli.redaction import mask_passwords
 

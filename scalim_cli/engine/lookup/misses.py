@@ -14,7 +14,7 @@ from scalim_cli.engine.lookup.table import Found
 from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.events.payloads import RelationLookup, RelationSummary
 from scalim_cli.notices import Notice
-from scalim_cli.planner import Hop
+from scalim_cli.planner.nodes import Hop
 from scalim_cli.values.types import kind_name
 
 _NEVER_EQUAL = ({"text", "number"}, {"text", "date"})

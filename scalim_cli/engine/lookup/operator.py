@@ -24,7 +24,7 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import LoaderCall, LoaderSlim, OperatorSpan
 from scalim_cli.ir.sources import Source, SourceField
-from scalim_cli.planner import Hop
+from scalim_cli.planner.nodes import Hop
 from scalim_cli.planner.reshaping import rollup_of
 from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.types import SCALARS
