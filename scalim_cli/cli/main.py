@@ -13,10 +13,12 @@ import typer
 from scalim_cli import __version__
 from scalim_cli.cli import process
 from scalim_cli.cli.commands import authoring, running, sending, testing
+from scalim_cli.cli.commands.plain import PlainCommand, PlainGroup
 from scalim_cli.errors import ScalimError
 from scalim_cli.system.process import write_utf8
 
 app = typer.Typer(
+    cls=PlainGroup,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -24,8 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 running.register(app)
-app.command()(sending.send)
-app.command()(testing.test)
+app.command(cls=PlainCommand)(sending.send)
+app.command(cls=PlainCommand)(testing.test)
 authoring.register(app)
 
 

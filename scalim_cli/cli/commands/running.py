@@ -13,6 +13,7 @@ import typer
 from scalim_cli.cli import process
 from scalim_cli.cli.commands import options
 from scalim_cli.cli.commands.options import PolicyFlags, ReportFlags
+from scalim_cli.cli.commands.plain import PlainCommand
 from scalim_cli.cli.commands.sending import Send, mailing
 
 if TYPE_CHECKING:
@@ -182,4 +183,4 @@ def stream(
 
 def register(app: typer.Typer) -> None:
     for command in (run, workflow, stream):
-        app.command()(options.with_flag_groups(command))
+        app.command(cls=PlainCommand)(options.with_flag_groups(command))
