@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
+
+from scalim_cli.ir.record import record
 
 GuardMode = Literal["fast_fail", "quiet"]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Security:
     """The code that a YAML file may call, and the folders that it may import from."""
 
@@ -18,7 +20,7 @@ class Security:
     allowed_yaml_roots: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Retry:
     """How often, and how soon, a loader that fails is called again."""
 
@@ -31,7 +33,7 @@ class Retry:
     jitter: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class SourcePolicy:
     """How one source is loaded and cached.
 
@@ -45,7 +47,7 @@ class SourcePolicy:
     loader_retry: Retry | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Guardrails:
     """Which faults in the data stop a run, and which only leave a blank."""
 
@@ -57,7 +59,7 @@ class Guardrails:
     type_error_max_rate: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Overrides:
     """Changes to a demand, in the demand's own syntax. They apply while it is compiled."""
 
@@ -66,7 +68,7 @@ class Overrides:
     resources: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class BookPolicy:
     """What a workbook does when several outputs write to one sheet."""
 
@@ -77,7 +79,7 @@ class BookPolicy:
     header_policy: Literal["once", "always", "never"] = "once"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class StagingPolicy:
     """Where files wait until they are published, and how they are then laid out."""
 
@@ -87,7 +89,7 @@ class StagingPolicy:
     keep_on_failure: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class CachePoolPolicy:
     """How a workflow's runs share the lookups that they preload."""
 
@@ -99,7 +101,7 @@ class CachePoolPolicy:
     over_budget_policy: Literal["fail_fast", "evict_lru"] = "fail_fast"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class WaitPolicy:
     """How long a run waits for a file that another holds, and what it says meanwhile."""
 
@@ -110,7 +112,7 @@ class WaitPolicy:
     capture_owner_callsite: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Policy:
     """Every option of a run. Paths are absolute."""
 

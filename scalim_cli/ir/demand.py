@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression, FrozenMap, place
 from scalim_cli.ir.outputs import Output, Resource, ResourceId
+from scalim_cli.ir.record import record
 from scalim_cli.ir.sources import Field, RelationStep, SortKey, Source, SourceField
 
 # `{name}` in a file name or title. Any other brace is plain text.
@@ -18,7 +19,7 @@ PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
 Severity = Literal["error", "warn"]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Variable:
     """A declared variable. `default` is as written (a list as a tuple); `compute` may read others."""
 
@@ -33,7 +34,7 @@ class Variable:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class OutputCheck:
     """Rules for the rows that an output writes. `unique` and `each` may name fields that it does not show."""
 
@@ -45,7 +46,7 @@ class OutputCheck:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class RelationCheck:
     """A limit on the share of rows that miss. `steps` lead from the main source to the relation's end."""
 
@@ -56,7 +57,7 @@ class RelationCheck:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Mention:
     """The name of an output or a resource, as it is written."""
 
@@ -74,7 +75,7 @@ class RunOutput(NamedTuple):
         return ".".join(filter(None, self))
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class MailContents:
     """What the names in an entry of `mail` stand for."""
 
@@ -90,7 +91,7 @@ class MailContents:
     runs: tuple[str, ...] = ()  # Those whose variables it can read.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Mail:
     """One message, or one for each value of a split. A workflow settles the `contents` for its demands."""
 
@@ -112,7 +113,7 @@ class Mail:
         return self.sender, *self.to, *self.cc, *self.bcc, self.subject, self.text
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Demand:
     """One report. Relative paths and references start at `folder`, which is absolute."""
 

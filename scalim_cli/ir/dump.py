@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import field, fields, is_dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from scalim_cli.ir.demand import Demand, Variable
 from scalim_cli.ir.formulas import Argument, Directive, Expression, Reference
 from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.ir.record import record
 from scalim_cli.ir.secrets import Secrets, secrets_of
 from scalim_cli.ir.stream import Stream
 from scalim_cli.ir.workflow import RunSpec, Workflow
@@ -26,7 +27,7 @@ def dump(node: object, is_secret: Callable[[str], bool] = is_secret_key) -> Any:
     return _Dumper(is_secret).dump(node)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class _Dumper:
     """A walk that turns IR into JSON data.
 

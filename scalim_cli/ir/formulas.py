@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, NoReturn, TypeVar
 
 from scalim_cli.errors import NOWHERE, Location
+from scalim_cli.ir.record import record
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -32,7 +33,7 @@ class FrozenMap(dict[K, V]):
         return FrozenMap, (dict(self),)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Reference:
     """A callable's well-formed name: `pkg.mod:Obj.fn`, `pkg.mod.fn`, `.mod:fn` or `^id`.
 
@@ -49,7 +50,7 @@ class Reference:
         return self.text[1:] if self.text.startswith("^") else None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Expression:
     """A whitelisted expression, with the fields and variables it reads in order of first use.
 
@@ -63,7 +64,7 @@ class Expression:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Argument:
     """One `call_by` argument: a field id, a literal, or a `$ctx` attribute ("" for all of `$ctx`)."""
 
@@ -72,7 +73,7 @@ class Argument:
     keyword: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Call:
     """A `call_by`: a user's function, called once per row."""
 
@@ -89,7 +90,7 @@ class Call:
         return any(item.kind == "ctx" for item in self.arguments)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Directive:
     """A hole in a template. `option` is the variable's name, `set` or `list`, or `batch` or `none`."""
 

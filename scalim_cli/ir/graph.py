@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from scalim_cli.errors import PicklableError
 
@@ -47,12 +48,19 @@ T = TypeVar("T")
 
 
 def find_all(node: object, kind: type[T]) -> Iterator[T]:
-    if isinstance(node, kind):
-        yield node
-    elif is_dataclass(node):
-        for field in fields(node):
-            if field.compare:
-                yield from find_all(getattr(node, field.name), kind)
-    elif isinstance(node, Mapping | tuple | list):
-        for item in node.values() if isinstance(node, Mapping) else node:
-            yield from find_all(item, kind)
+    pending = [node]
+    while pending:
+        if isinstance(node := pending.pop(), kind):
+            yield node
+        elif parts := _parts_of(type(node)):  # type: ignore[arg-type]
+            pending += reversed(parts(node))
+
+
+@cache
+def _parts_of(kind: type) -> Callable[[Any], Sequence[object]] | None:
+    if is_dataclass(kind):
+        names = [field.name for field in fields(kind) if field.compare]
+        return lambda node: [getattr(node, name) for name in names]
+    if issubclass(kind, Mapping):
+        return lambda node: list(node.values())
+    return tuple if issubclass(kind, tuple | list) else None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Directive, Expression, FrozenMap, place
+from scalim_cli.ir.record import record
 from scalim_cli.ir.sources import Counted, DerivedField, SortKey
 
 # What highlights do to a cell.
@@ -27,7 +28,7 @@ class ResourceId(NamedTuple):
         return f"{self.kind} {self.name!r}"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Theme:
     """A book's accent colour, as #RRGGBB, its font and its logo, whose path starts at `folder`."""
 
@@ -38,7 +39,7 @@ class Theme:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Resource:
     """A file or book. `path` starts at `folder`; "-" is standard output, and None a book in memory."""
 
@@ -55,7 +56,7 @@ class Resource:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class OutputColumn:
     """A field as an output shows it, with its header settled and its format inherited."""
 
@@ -71,7 +72,7 @@ class OutputColumn:
         return self.header if self.over is None else self.header[len(self.over) + 1 :]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Metric:
     """A value gathered from a group's rows. `fields` are fields of the row.
 
@@ -92,7 +93,7 @@ class Metric:
         return (*self.fields, *(self.where.needs if self.where else ()))
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Rank:
     """A group's place among those of its partition."""
 
@@ -111,7 +112,7 @@ class Rank:
         return (self.by, *self.order_by, *self.partition_by)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Window:
     """A value that looks across the groups, or detail rows, of a partition.
 
@@ -135,7 +136,7 @@ class Window:
 PostField = Rank | Window | DerivedField
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Aggregate:
     """An output's grouping and what it works out.
 
@@ -148,7 +149,7 @@ class Aggregate:
     totals: FrozenMap[str, Total] = field(default_factory=FrozenMap)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Pivot:
     """A cross table.
 
@@ -162,7 +163,7 @@ class Pivot:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Totals:
     """A last row. `fields` are the columns to fill; None, on an aggregate, means all that can be."""
 
@@ -171,7 +172,7 @@ class Totals:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Subtotals:
     """A row after each value of the `by` fields, which have these `formats`. `fields` are as in `Totals`."""
 
@@ -182,7 +183,7 @@ class Subtotals:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Line:
     """A total of the groups, or detail rows, for which `where` holds. With no `after`, it comes last."""
 
@@ -192,7 +193,7 @@ class Line:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Chart:
     """A chart of a table.
 
@@ -206,7 +207,7 @@ class Chart:
     stacked: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Highlight:
     """A colour for the cells of a field whose row meets a condition or, with no field, for the whole row."""
 
@@ -215,7 +216,7 @@ class Highlight:
     color: Color
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Output:
     """One table, with `from` resolved. With a `pivot`, `columns` are only those before the new ones."""
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 from scalim_cli.errors import NOWHERE, Location
+from scalim_cli.ir.record import record
 
 ORIGINS = ("$file", "$sheet", "$row")  # Columns that say where a row came from.
 # Among the columns that a step needs: all that the source has, and the start of the name of one to leave out.
 EVERY, UNREAD = "$every", "$unread "
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class PlanNode:
     """One thing that is done to the rows of its `inputs`. An operator runs it."""
 
@@ -49,7 +50,7 @@ class PlanNode:
         return [*self.inputs[0].chain(after), self] if self.inputs else [self]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Reshape(PlanNode):
     """A step that passes on only the columns that it makes. Planning tells it which are asked for."""
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Call, Directive, Expression, Reference, Template, directives, place
 from scalim_cli.ir.plan_node import PlanNode, Reshape
+from scalim_cli.ir.record import record
 
 RowPath = tuple[str | int, ...]
 Counted = Literal["once", "each_row"]
 CastName = Literal["int", "str", "decimal", "auto", "float", "bool", "date", "datetime", "time", "duration"]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class SortKey:
     """One field of an ordering."""
 
@@ -24,7 +25,7 @@ class SortKey:
     descending: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class KeyCast:
     """A `lookup_cast`. Only `sep_first` uses `sep`."""
 
@@ -32,7 +33,7 @@ class KeyCast:
     sep: str = ","
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class IndexByKey:
     """Turns a list of rows into a mapping by key."""
 
@@ -40,14 +41,14 @@ class IndexByKey:
     on_none: Literal["raise", "skip"] = "raise"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class TakeFirst:
     """Takes the first of each key's rows."""
 
     on_empty: Literal["miss", "null", "error"] = "miss"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class ProjectFields:
     """Picks fields out of each value."""
 
@@ -55,7 +56,7 @@ class ProjectFields:
     on_missing: Literal["error", "null"] = "error"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Normalize:
     """Reshapes a lookup's result. `index_by_key` sets `index`; the other kinds are `steps` on each value."""
 
@@ -65,7 +66,7 @@ class Normalize:
     call_by: Reference | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class AsOf:
     """The limits of an `as_of`. `from` is the last part of the source's key, and `at` that of a step's."""
 
@@ -74,7 +75,7 @@ class AsOf:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Source:
     """The main source (which has no key) or a lookup source."""
 
@@ -128,7 +129,7 @@ class Source:
         return binding is not None and binding.kind == "rows"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Combine(Reshape):
     """The first step of a source that is made of others. Planning turns its `parts` into its inputs."""
 
@@ -139,7 +140,7 @@ class Combine(Reshape):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class RelationStep:
     """One hop of a relation.
 
@@ -156,7 +157,7 @@ class RelationStep:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Default:
     """What a lookup field holds on a miss: the result of `call`, else `literal`."""
 
@@ -164,7 +165,7 @@ class Default:
     call: Call | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class SourceField:
     """A value read from a source's row.
 
@@ -189,7 +190,7 @@ class SourceField:
         return keys + (self.default.call.needs if self.default and self.default.call else ())
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class DerivedField:
     """A value calculated from other fields of the same row or group."""
 

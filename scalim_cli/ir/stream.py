@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Literal
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression, FrozenMap, Reference, Template, place
+from scalim_cli.ir.record import record
 
 if TYPE_CHECKING:
     from scalim_cli.ir.demand import Variable
@@ -20,7 +21,7 @@ Kind = Literal[
 Strategy = Literal["hash", "round_robin", "broadcast"]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class MapField:
     """A field that a map sets: to the value at a path, to an expression, or to its sum so far."""
 
@@ -30,7 +31,7 @@ class MapField:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class StreamStep:
     """One operator. Which of the options apply depends on `kind`."""
 
@@ -38,7 +39,7 @@ class StreamStep:
     kind: Kind
     inputs: tuple[str, ...] = ()
     function: Reference | None = None
-    args: Template = FrozenMap()  # noqa: RUF009
+    args: Template = FrozenMap()
     wrapped: StreamStep | None = None  # An operator's own `function`, with its args.
     is_loader: bool = False  # The source's function returns all its records, rather than being polled.
     is_supplied: bool = field(default=False, compare=False)  # The caller has replaced its built-in loader.
@@ -87,7 +88,7 @@ class StreamStep:
         return f"step {self.id!r}"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Stream:
     """A whole stream file. Relative paths and references start at `folder`, which is absolute."""
 

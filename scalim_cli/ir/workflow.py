@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from scalim_cli.errors import Location
 from scalim_cli.ir.demand import Demand, Mail
 from scalim_cli.ir.formulas import FrozenMap, place
 from scalim_cli.ir.outputs import Resource
+from scalim_cli.ir.record import record
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class CtxRef:
     """Stands in a run's variables for a fact about an earlier run."""
 
@@ -20,7 +21,7 @@ class CtxRef:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class RunSpec:
     """One run of a workflow.
 
@@ -35,7 +36,7 @@ class RunSpec:
     at: Location = place()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Workflow:
     """A whole workflow file.
 

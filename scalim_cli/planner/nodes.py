@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from scalim_cli.ir import outputs
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.plan_node import PlanNode
+from scalim_cli.ir.record import record
 from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, SourceField
 from scalim_cli.values.order import Orders
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Scan(PlanNode):
     """The fields of one source: read from its loader or, if it has an input, from that sub-plan's columns.
 
@@ -24,12 +24,12 @@ class Scan(PlanNode):
     is_surveyed: bool = False  # The steps above it must know which columns the source has.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Rebatch(PlanNode):
     """The same rows, cut to `batch_size` and numbered again."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Compute(PlanNode):
     """Derived fields, each after its needs. Late ones are only written."""
 
@@ -37,7 +37,7 @@ class Compute(PlanNode):
     is_late: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Hop:
     """One relation step, shared by every chain that starts with the same steps.
 
@@ -65,14 +65,14 @@ class Hop:
         return self.step.relation or f"{self.step.origin} -> {self.step.target}"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Lookup(PlanNode):
     """The lookup fields. Its first input is the main rows, and the others scan the lookup sources."""
 
     hops: tuple[Hop, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Filter(PlanNode):
     """The rows for which `test` holds. Warnings are counted under `id`, and messages say `label`."""
 
@@ -87,7 +87,7 @@ class Filter(PlanNode):
         return self.test.text
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Sort(PlanNode):
     """The rows in order. With `is_cut` a limit follows, and with `top` no more than that many are needed."""
 
@@ -98,7 +98,7 @@ class Sort(PlanNode):
     top: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Limit(PlanNode):
     """The first rows: of all, or of each table of the output that is `split` into files or sheets."""
 
@@ -106,7 +106,7 @@ class Limit(PlanNode):
     split: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Aggregate(PlanNode):
     """A row per value of `by`, with its metrics and then its ranks, windows and calculated fields."""
 
@@ -116,7 +116,7 @@ class Aggregate(PlanNode):
     orders: Orders
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Window(PlanNode):
     """The rows with columns that look back over them, afresh in each table of the `output`.
 

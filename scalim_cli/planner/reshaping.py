@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Aggregate, Rank
 from scalim_cli.ir.plan_node import EVERY, UNREAD, PlanNode, Reshape
+from scalim_cli.ir.record import record
 from scalim_cli.ir.sources import Combine, SortKey, Source
 from scalim_cli.values.order import Orders
 
 SIDE, RIGHT = "side", "_right"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Rollup(Reshape):
     """The `aggregate` step: a row per group."""
 
@@ -51,7 +52,7 @@ def rollup_of(source: Source) -> Rollup | None:
     return next((step for step in source.prepare[-1:] if isinstance(step, Rollup)), None)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Distinct(PlanNode):
     """The first row of each key, by `order_by` and then by position. With no `by`, the key is the row."""
 
@@ -67,7 +68,7 @@ class Distinct(PlanNode):
         return f"by {', '.join(self.by) or 'every column'}" + (order and f", first by {order}")
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Union(Combine):
     """The rows of each input in turn."""
 
@@ -78,7 +79,7 @@ class Union(Combine):
         return f"of {len(self.inputs or self.parts)} inputs"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Pair(Combine):
     """The rows of two inputs, paired one to one. `keys` are the left's key columns, and the right's."""
 

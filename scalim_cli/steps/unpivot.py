@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +14,7 @@ from scalim_cli.errors import ConfigError, RunError, did_you_mean, near_names, s
 from scalim_cli.guards.blanks import lost_number
 from scalim_cli.guards.total_columns import TotalColumns
 from scalim_cli.ir.plan_node import EVERY, ORIGINS, UNREAD, Reshape
+from scalim_cli.ir.record import record
 from scalim_cli.sources.names import listed_columns
 from scalim_cli.steps.alike import absent, blank_rows, merged, spelt
 from scalim_cli.steps.base import StepContext, StepOperator, StepText
@@ -22,7 +23,7 @@ from scalim_cli.values.periods import is_label, month_number
 _CELLS_AT_ONCE = 50_000
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Unpivot(Reshape):
     """A row for each cell that is not blank, outside the columns to `keep` and to `drop`."""
 

@@ -46,7 +46,6 @@ _SPELLINGS = [
     f"{_DAY}{_GAP}{_NAME}{_GAP}{_YEAR}",
     rf"{_NAME}{_GAP}{_DAY}[\s,/-]+{_YEAR}",
 ]
-_LABELS = [re.compile(spelling, re.IGNORECASE | re.ASCII) for spelling in _SPELLINGS]
 ANY_SPELLING = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPELLINGS)
 # One look, which turns most text away at its first letters, so that sorting names stays fast.
 _ANY_LABEL = rf"\s*(?=[0-9jfmasondq])(?=\D{{0,14}}\d)(?:{ANY_SPELLING})\s*"
@@ -77,7 +76,8 @@ class Period(NamedTuple):
 def _label(text: str) -> _Label | None:
     if not is_label(text):
         return None
-    match = next(filter(None, (pattern.fullmatch(text.strip()) for pattern in _LABELS)), None)
+    matches = (re.fullmatch(spelling, text.strip(), re.IGNORECASE | re.ASCII) for spelling in _SPELLINGS)
+    match = next(filter(None, matches), None)
     if match is None:
         return None
     parts = match.groupdict()
