@@ -197,3 +197,28 @@ def test_a_query_must_start_with_the_rows_that_were_counted(project, later, is_r
     else:
         resume(project)
     assert lines(project) == ["n", "1", "2"] + ["3", "9"] * (not is_refused)
+
+
+def test_a_checkpoint_holds_only_a_digest_of_a_secret_argument(project):
+    def keep(password):
+        arguments = f"{{db_pw: {password}, more: [{{link: 'https://example.com/a.csv?sig={password}'}}]}}"
+        stream(project, CSV, f"{{id: keep, map: {{function: 'ops:keep', args: {arguments}}}}}", sink("n"))
+
+    ops(project, "def keep(record, db_pw, more): return record")
+    project.write("in.csv", "n\n1\n")
+    keep("hunter2")
+    resume(project)
+    path = project / "state/checkpoint.json"
+    assert "hunter2" not in path.read_text()
+
+    saved = json.loads(path.read_text())  # As 1.0.0 wrote it.
+    plain = {"db_pw": "hunter2", "more": [{"link": "https://example.com/a.csv?sig=hunter2"}]}
+    saved["content"]["steps"]["keep"]["args"] = plain
+    saved["crc32"] = zlib.crc32(json.dumps(saved["content"], separators=(",", ":")).encode())
+    path.write_text(json.dumps(saved))
+    for line in ("2\n", "3\n"):
+        append(project, "in.csv", line)
+        assert resume(project).records_read == 1
+        assert "hunter2" not in path.read_text()
+    keep("hunter3")
+    assert "differs in its args" in failure(resume, project)

@@ -23,7 +23,7 @@ from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.publish.paths import real
 from scalim_cli.publish.publisher import Target
 from scalim_cli.publish.targets.local import LocalFiles, Move
-from scalim_cli.redaction import ends_like_a_secret
+from scalim_cli.redaction import MASK, ends_like_a_secret, is_secret_key, mask_passwords
 from scalim_cli.stream.tailing.growing import RESET_HINT
 from scalim_cli.system.files import patiently, sync
 from scalim_cli.system.locks import Lock
@@ -136,6 +136,7 @@ def _items_at(path: Path, offsets: Sequence[int]) -> Iterator[Any]:
 
 _PLAIN_OPTIONS = ("kind", "inputs", "explode", "size", "how", "within", "fills", "send_to")
 _NOT_DATA = ("url", "url_env", "same_start")  # These change no record that was already read.
+_DIGEST = "$pbkdf2"
 
 
 class _SetAside(Target):
@@ -220,7 +221,7 @@ class Checkpoint:
             message = f"the checkpoint belongs to the stream {content['stream']!r}, not to {name!r}"
             hint = f"give each stream a folder of its own, or {RESET_HINT}"
             raise RunError(message, at=self._at, hint=hint, code="stream_changed")
-        if change := _change(content["steps"], steps):
+        if change := _change(_sealed(content["steps"], name), steps):
             message = f"the stream has changed since the checkpoint: {change}"
             raise RunError(message, at=self._at, hint=f"undo that, or {RESET_HINT}", code="stream_changed")
         return content
@@ -244,7 +245,27 @@ class Checkpoint:
 
 def signatures(stream: Stream) -> dict[str, Any]:
     """All that decides what the steps give. Defaults are left out, so that a release can add an option."""
-    return json.loads(json.dumps({step.id: _signature(step, stream) for step in stream.steps}))  # type: ignore[no-any-return]
+    plain = json.loads(json.dumps({step.id: _signature(step, stream) for step in stream.steps}))
+    return _sealed(plain, stream.name)
+
+
+def _sealed(steps: Mapping[str, Any], salt: str) -> dict[str, Any]:
+    """Signatures with a digest for each secret. The first release saved some secrets as they are."""
+
+    def seal(value: Any, is_secret: bool = False) -> Any:
+        if value == MASK or (isinstance(value, dict) and _DIGEST in value):
+            return value
+        if is_secret or (isinstance(value, str) and mask_passwords(value) != value):
+            from hashlib import pbkdf2_hmac  # A slow digest, since passwords are short.
+
+            return {
+                _DIGEST: pbkdf2_hmac("sha256", _compact(value, sort_keys=True), _compact(salt), 100_000).hex()
+            }
+        if isinstance(value, dict):
+            return {key: seal(item, is_secret_key(key)) for key, item in value.items()}
+        return list(map(seal, value)) if isinstance(value, list) else value
+
+    return {name: seal(facts) for name, facts in steps.items()}
 
 
 def _signature(step: StreamStep, stream: Stream) -> dict[str, Any]:
