@@ -17,7 +17,7 @@ from scalim_cli.engine.context import Run
 from scalim_cli.engine.job import prepare, refuse_unknown_ids
 from scalim_cli.engine.loaders import reads_file, variables_read
 from scalim_cli.engine.report.layouts import check_layout
-from scalim_cli.engine.results import META_HEADER, RunResult, conclude, meta_book, meta_rows
+from scalim_cli.engine.results import META_HEADER, RunResult, conclude, meta_book, meta_rows, readers_books
 from scalim_cli.engine.runner import Outcome, execute
 from scalim_cli.errors import ConfigError
 from scalim_cli.events import Component, Hub
@@ -146,7 +146,8 @@ class DemandRun:
             self.mail.note("", run, outcome)
         self._tables = returned.finish() if returned else {}
         if self._meta_book and (name := run.job.policy.meta_sheet):
-            rows = meta_rows(run, outcome, publication, self._secrets)
+            is_whole = self._meta_book not in readers_books(run.job.demand.resources, run.job.demand.mail)
+            rows = meta_rows(run, outcome, publication, self._secrets, is_whole=is_whole)
             publication.add_sheet(self._meta_book, name, META_HEADER, rows)
         return outcome
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,7 +16,8 @@ from scalim_cli.engine.job import Job
 from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import ConfigError
 from scalim_cli.events.payloads import RelationSummary
-from scalim_cli.ir.outputs import ResourceId
+from scalim_cli.ir.demand import Mail
+from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.planner.model import Plan
 from scalim_cli.publish.closing import OutputResult, announce_end
@@ -63,13 +64,18 @@ def conclude(run: Run, outcome: Outcome, outputs: Sequence[OutputResult]) -> Run
     )
 
 
+def readers_books(resources: Iterable[Resource], mail: Iterable[Mail]) -> set[ResourceId]:
+    """The files that go to those who may see only one value of a split."""
+    mailed = (name for entry in mail if entry.contents.split_by for name in entry.contents.files)
+    return {*mailed, *(item.id for item in resources if item.split_by)}
+
+
 def meta_book(job: Job) -> ResourceId | None:
     """The book that gets the meta sheet, if the policy asks for one."""
     if not job.policy.meta_sheet:
         return None
-    for output in job.demand.outputs:
-        if output.resource.kind == "book":
-            return output.resource
+    if books := [output.resource for output in job.demand.outputs if output.resource.kind == "book"]:
+        return min(books, key=readers_books(job.demand.resources, job.demand.mail).__contains__)
     raise ConfigError(
         f"the policy asks for a meta sheet, but demand {job.demand.name!r} writes no book",
         hint="send an output to a book, or turn meta_sheet off",
@@ -77,8 +83,9 @@ def meta_book(job: Job) -> ResourceId | None:
 
 
 def meta_rows(
-    run: Run, outcome: Outcome, publication: Publication, secrets: Secrets
+    run: Run, outcome: Outcome, publication: Publication, secrets: Secrets, *, is_whole: bool
 ) -> Iterator[tuple[str, Any]]:
+    """Unless `is_whole`, they say nothing of the run's data, variables or files."""
     import hashlib
 
     demand = run.job.demand
@@ -90,7 +97,8 @@ def meta_rows(
     yield "demand.main_source_id", demand.main.id
     yield "demand.fingerprint", hashlib.sha256(meaning.encode(errors="replace")).hexdigest()[:16]
     yield "scalim.version", __version__
-    yield "total_rows", outcome.total_rows
+    if is_whole:
+        yield "total_rows", outcome.total_rows
     yield (
         "run.started_at",
         (finished - timedelta(seconds=round(time.perf_counter() - outcome.started))).isoformat(),
@@ -98,6 +106,8 @@ def meta_rows(
     yield "run.finished_at", finished.isoformat()
     yield "run.parallel_mode", run.job.policy.parallel_mode
     yield "run.batch_size", outcome.batch_size
+    if not is_whole:
+        return
     for name, value in run.scope.variables.items():
         if name.isidentifier():  # Not a workflow's stand-ins.
             yield f"vars.{name}", MASK if name in secrets else redacted(value)

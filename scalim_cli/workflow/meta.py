@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from scalim_cli.engine.context import Run
-from scalim_cli.engine.results import META_HEADER, meta_rows
+from scalim_cli.engine.results import META_HEADER, meta_rows, readers_books
 from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import ConfigError
+from scalim_cli.ir.demand import Mail
 from scalim_cli.ir.outputs import Resource, ResourceId
 from scalim_cli.ir.secrets import Secrets
 from scalim_cli.publish.publication import Publication
@@ -21,7 +22,8 @@ class MetaSheets:
     def __init__(
         self,
         publication: Publication,
-        resources: Iterable[Resource],
+        resources: Sequence[Resource],
+        mail: Iterable[Mail],
         nodes: Iterable[PreparedRun],
         secrets: Secrets,
     ) -> None:
@@ -29,11 +31,13 @@ class MetaSheets:
         self._homes: dict[str, tuple[ResourceId, str]] = {}
         self._rows: dict[str, list[tuple[str, Any]]] = {}
         books = {item.id for item in resources if item.id.kind == "book" and item.path is not None}
-        first = next((table.resource for table in publication.order.tables if table.resource in books), None)
+        self._for_readers = readers_books(resources, mail)
+        in_order = list(dict.fromkeys(table.resource for table in publication.order.tables))
         for node in nodes:
             if name := node.job.policy.meta_sheet:
-                book = next(
-                    (item.resource for item in node.job.demand.outputs if item.resource in books), first
+                ordered = [*(item.resource for item in node.job.demand.outputs), *in_order]
+                book = min(
+                    filter(books.__contains__, ordered), key=self._for_readers.__contains__, default=None
                 )
                 if book is None:
                     raise ConfigError(
@@ -46,7 +50,8 @@ class MetaSheets:
 
     def note(self, run: Run, outcome: Outcome) -> None:
         if (name := run.hub.run_id) in self._homes:
-            rows = meta_rows(run, outcome, self._publication, self._secrets)
+            is_whole = self._homes[name][0] not in self._for_readers
+            rows = meta_rows(run, outcome, self._publication, self._secrets, is_whole=is_whole)
             self._rows[name] = [(f"{name}.{key}", value) for key, value in rows]
 
     def write(self) -> None:

@@ -99,7 +99,7 @@ def prepare_workflow(
     )
     _refuse_waiting_cycles(needs, nodes)
     inputs = Inputs(publication, resources, ancestry)
-    meta = MetaSheets(publication, resources, nodes.values(), secrets)
+    meta = MetaSheets(publication, resources, workflow.mail, nodes.values(), secrets)
     return PreparedWorkflow(nodes, needs, _for_each(nodes, inputs.check), publication, sheets, inputs, meta)
 
 

@@ -188,3 +188,25 @@ def test_a_demand_in_a_workflow_mails_its_own_rows_alone(project):
     assert message["Subject"] == "May" and "cost" not in body(message)
     with pytest.raises(scalim_cli.ConfigError, match="also holds rows of run 'b'"):
         scalim_cli.run_workflow(workflow(project, own=entry % "attach: all.xlsx", to="all.xlsx"))
+
+
+@pytest.mark.parametrize("in_workflow", [False, True])
+@pytest.mark.parametrize("has_own_book", [False, True])
+def test_no_reader_of_a_split_gets_the_runs_figures_in_a_meta_sheet(project, has_own_book, in_workflow):
+    path = report(project, for_all="out/prices.xlsx")
+    books = ["prices", "own"] if has_own_book else ["prices"]
+    more = "".join(f"  - {{name: {name}, to: out/{name}.xlsx, fields: [amount]}}\n" for name in books)
+    path.write_text(path.read_text().replace("mail:", more + "mail:"))
+    if in_workflow:
+        flow = project.write("flow.yaml", "workflow: {runs: [{id: a, demand: sales.yaml}]}")
+        scalim_cli.run_workflow(flow, meta_sheet="meta")
+    else:
+        scalim_cli.run(path, meta_sheet="meta")
+    facts = {
+        name: {key.removeprefix("a.").partition(".")[0] for key, _ in sheets["meta"][1:]}
+        for name in ("N", "S", *books)
+        if "meta" in (sheets := project.sheets(f"out/{name}.xlsx"))
+    }
+    short = {"demand", "scalim", "run"}
+    whole = short | {"total_rows", "output", "input"}
+    assert facts == ({"own": whole} if has_own_book else {"N": short, "S": short})
