@@ -24,6 +24,7 @@ class Blank(NamedTuple):
     formula: str = ""
     operand: str = ""  # The part of the formula that was blank.
     is_looked_up: bool = False  # Whether that part is a lookup's field.
+    is_zero: bool = False  # That part was not blank, but a zero that was divided by.
 
 
 POSITIONS: Types = frozenset({int})  # The types of a column of row positions.

@@ -81,14 +81,20 @@ def lost_number(batch: Batch, field: str) -> tuple[int, str, str] | None:
     for position, blank in enumerate(batch[field].blanks or ()):
         if blank and blank.field:
             place = "" if blank.field == field else f" in field {blank.field!r}"
+            start = f"a sum cannot skip this row: it is blank because `{blank.formula}`{place} "
+            if blank.is_zero:
+                hint = (
+                    f"mend the data; or say what such rows count as, as in `coalesce({blank.formula}, 0)`; "
+                    f"to leave them out, divide by `nullif({blank.operand}, 0)`"
+                )
+                return position, start + "divided by zero", hint
             cause = (
                 f"`{blank.operand}` comes from a lookup that found no row or an empty cell, so mend its data "
                 "or give the field a `default`. Otherwise "
             )
             return (
                 position,
-                f"a sum cannot skip this row: it is blank because `{blank.formula}`{place} "
-                "met a blank and a number",
+                start + "met a blank and a number",
                 f"{cause if blank.is_looked_up else ''}"
                 f"say what the blank counts as, as in `coalesce({blank.operand}, 0)`; "
                 f"to leave such rows out, write `None if {blank.operand} is None else ...`",
@@ -172,10 +178,12 @@ class BlankTracer:
         numbers = [
             self._row_numbers(node, item, batch, rows, of) for item, of in zip(operands, values, strict=True)
         ]
+        divisor = _divisor(node)
         by_row = zip(
             zip(*([value is None for value in column] for column in values), strict=True),
             zip(*reasons, strict=True),
             map(any, zip(*numbers, strict=True)),
+            [divisor is not None and not value for value in values[divisor or 0]],
             strict=True,
         )
         patterns = list(by_row)
@@ -198,11 +206,19 @@ class BlankTracer:
         ]
 
     def _reason(
-        self, node: ast.expr, is_blank: tuple[bool, ...], reasons: tuple[Blank | None, ...], met_number: bool
+        self,
+        node: ast.expr,
+        is_blank: tuple[bool, ...],
+        reasons: tuple[Blank | None, ...],
+        met_number: bool,
+        by_zero: bool,
     ) -> Blank | None:
         name = usage.called(node)
         of_blanks = [reason for reason, blank in zip(reasons, is_blank, strict=True) if blank]
-        if not of_blanks:  # Such as a division by zero, which has its own warning.
+        if by_zero and not of_blanks:
+            operand = usage.operands(node)[_divisor(node) or 0]
+            return Blank(self._field, written(node), written(operand), is_zero=True)
+        if not of_blanks:
             return ASKED if name == "nullif" else None
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
             return of_blanks[0]
@@ -220,6 +236,14 @@ class BlankTracer:
     def _new_loss(self, node: ast.expr, blank_operand: int) -> Blank:
         operand = written(usage.operands(node)[blank_operand])
         return Blank(self._field, written(node), operand, operand in self._looked_up)
+
+
+def _divisor(node: ast.expr) -> int | None:
+    """Which operand may be divided by. For a power it is the base, as in `0 ** -1`."""
+    operator = node.op if isinstance(node, ast.BinOp) else None
+    if isinstance(operator, ast.Pow) or usage.called(node) == "pow":
+        return 0
+    return 1 if isinstance(operator, ast.Div | ast.FloorDiv | ast.Mod) else None
 
 
 def inherited(batch: Batch, fields: Sequence[str], values: list[Any]) -> Blanks | None:

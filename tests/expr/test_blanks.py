@@ -217,3 +217,36 @@ def test_the_hint_says_when_the_blank_came_from_a_lookup(project, sale, blames_t
     with pytest.raises(RunError, match="a sum cannot skip") as caught:
         scalim_cli.run(project.write("demand.yaml", demand))
     assert ("comes from a lookup" in caught.value.hint) == blames_the_lookup
+
+
+ZEROS = table("k a b", ("x", 6, 2), ("x", 5, 0))
+
+
+@pytest.mark.parametrize("chunk", [None, 1])
+@pytest.mark.parametrize(
+    "formulas",
+    [
+        *(f"a {sign} b" for sign in ("/", "//", "%")),
+        "b ** -1",
+        "pow(b, -1)",
+        "round(a / b, 2) * 2",
+        "a / b; -w",
+    ],
+)
+def test_a_sum_does_not_skip_a_division_by_zero(tmp_path, native, formulas, chunk):
+    if chunk:
+        native(chunk)
+    with pytest.raises(RunError, match=r"(?s)row 2: a sum cannot skip.*divided by zero.*nullif\(b, 0\)"):
+        written(tmp_path, ZEROS, SUM, fields(formulas))
+
+
+@pytest.mark.parametrize(
+    ("formula", "output"),
+    [
+        *((text, SUM) for text in ("a / nullif(b, 0)", "coalesce(a / b, 0)", "a / b if b else None")),
+        ("a / b", SUM + "\nwhere: b != 0"),
+        ("a / b", SUM.replace("sum", "avg")),
+    ],
+)
+def test_a_division_by_zero_that_is_dealt_with_passes(tmp_path, formula, output):
+    assert written(tmp_path, ZEROS, output, fields(formula))[0] == ["m", "3"]
