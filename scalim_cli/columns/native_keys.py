@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import reduce
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, lift
 from scalim_cli.columns.batch import ColumnIds
 from scalim_cli.columns.column import Column
+from scalim_cli.values.keys import ZONED
 
 
 def lifted(column: Column, empty: pa.DataType | None = None) -> ArrowColumn:
@@ -33,6 +35,16 @@ def id_column(row_ids: Sequence[int]) -> ArrowColumn:
 def comparable(column: ArrowColumn) -> pa.Array:
     """An array whose values are equal where the column's are one key. Arrow tells 0.0 from -0.0."""
     return pc.add(column.array, 0.0) if column.kind is float else column.array
+
+
+def decline_instants(keys: Iterable[ArrowColumn]) -> None:
+    """Text that spells a time with a zone is one key with its other spellings, which Arrow cannot tell."""
+    for texts in (key.array for key in keys if key.kind is str):
+        if (
+            re.search(b":", texts.buffers()[-1] or b"")
+            and pc.any(pc.match_substring_regex(texts, ZONED)).as_py()
+        ):
+            raise Declined("a key is the text of a time with a zone")
 
 
 def units(column: ArrowColumn) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -10,13 +11,17 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
-from scalim_cli.values.casts import at_offset, to_decimal, to_int, to_tidy_text
+from scalim_cli.values.casts import at_offset, read_iso, to_decimal, to_int, to_tidy_text
 from scalim_cli.values.types import DECIMALS, Types
 
 if TYPE_CHECKING:
     from scalim_cli.ir.sources import KeyCast
 
 _OWN_KEYS: Types = DECIMALS | {NoneType, int, str, date}
+# ISO text with a zone. A datetime would lose nanoseconds, and so take two such times for one.
+ZONED = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?(?:Z|[+-]\d\d(?::?\d\d)?)"
+_ZONED = re.compile(ZONED)
+_ZONED_END = re.compile(r":\d\d[.\d]*[Z+-]")
 
 
 class _Truth(Enum):
@@ -27,7 +32,14 @@ class _Truth(Enum):
 
 
 def key_of(value: Any) -> Any:
-    """A stand-in that equals another exactly when the values are one key.
+    """A stand-in that equals another exactly when the values are one key."""
+    if type(value) is str:
+        return (_ZONED.fullmatch(value) and read_iso(value)) or value
+    return tuple(map(key_of, value)) if isinstance(value, tuple) else typed_key(value)
+
+
+def typed_key(value: Any) -> Any:
+    """`key_of`, but text stays as it is spelt.
 
     A float is its shortest text, a date is its midnight, and a time with a zone is an instant.
     """
@@ -39,12 +51,22 @@ def key_of(value: Any) -> Any:
         return str(value)
     if isinstance(value, datetime):
         return at_offset(value) if value.tzinfo else value.date() if value.time() == time() else value
-    return tuple(map(key_of, value)) if isinstance(value, tuple) else value
+    return tuple(map(typed_key, value)) if isinstance(value, tuple) else value
 
 
 def keys_of(values: list[Any], types: Types) -> list[Any]:
     """`key_of` for a column; the very same list when its values are their own keys."""
-    return values if types <= _OWN_KEYS else list(map(key_of, values))
+    if types <= _OWN_KEYS and not (str in types and _may_have_zones(values)):
+        return values
+    return list(map(key_of, values))
+
+
+def _may_have_zones(values: list[Any]) -> bool:
+    try:
+        text = "".join(values)
+    except TypeError:
+        text = "".join([value for value in values if type(value) is str])
+    return ":" in text and bool(_ZONED_END.search(text))
 
 
 def joined_keys(parts: Sequence[list[Any]]) -> list[Any]:
@@ -91,14 +113,16 @@ def as_written(key: Any) -> Any:
     """Text that is exactly how a whole number is written, as that number: `7`, but not `007`."""
     if isinstance(key, str) and len(key) < 100 and key.removeprefix("-").isdecimal() and str(int(key)) == key:
         return int(key)
-    return key
+    return key_of(key)
 
 
-def key_text(key: Any) -> str:
-    """The text of a key that has been through `key_of`, for `key_normalization`."""
-    return to_tidy_text(key.value if isinstance(key, _Truth) else key)
+def key_text(key: Any) -> Any:
+    """The key of the text of a key that has been through `key_of`, for `key_normalization`."""
+    return key_of(to_tidy_text(key.value if isinstance(key, _Truth) else key))
 
 
 def loosened(key: Any) -> Any:
     """A key for `match: loose`: text without its case and its spaces."""
-    return "".join(normalize("NFKC", key).casefold().split()) or None if isinstance(key, str) else key
+    if not isinstance(key, str) or _ZONED.fullmatch(key):
+        return key
+    return "".join(normalize("NFKC", key).casefold().split()) or None

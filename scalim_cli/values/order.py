@@ -14,6 +14,7 @@ from typing import Any
 
 from scalim_cli.errors import shown
 from scalim_cli.values.casts import at_midnight, at_offset, read_iso, read_number, to_decimal
+from scalim_cli.values.keys import key_of
 from scalim_cli.values.periods import calendar_text, is_label, month_number, weekday_number
 from scalim_cli.values.types import DECIMALS, NONE, Types, types_of
 
@@ -27,7 +28,8 @@ _ORDERED_AS_IS: tuple[Set[type], ...] = (DECIMALS | {int}, {int, float}, {date},
 def text_order(text: str) -> str:
     """Text that sorts as this one should: a label by the calendar, and a time with a zone as its instant."""
     if _has_zone(text) and isinstance(moment := read_iso(text), datetime) and 1 < moment.year < 9999:
-        return f"{moment.astimezone(UTC).isoformat()}\0{text}"
+        is_finer = key_of(text) is text  # Than a datetime, so its last digits must break the tie.
+        return f"{moment.astimezone(UTC).isoformat()}\0{text * is_finer}"
     return calendar_text(text)
 
 

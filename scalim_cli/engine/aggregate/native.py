@@ -16,7 +16,15 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, decimals_of
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import all_present, id_column, lifted, numbered, release_memory, units
+from scalim_cli.columns.native_keys import (
+    all_present,
+    decline_instants,
+    id_column,
+    lifted,
+    numbered,
+    release_memory,
+    units,
+)
 from scalim_cli.engine.aggregate import metrics
 from scalim_cli.engine.aggregate.metrics import State
 from scalim_cli.engine.native_sort import Key, group_order
@@ -268,6 +276,7 @@ class NativeGroups:
                 _reduced(len(batch), [*keys, *(lifted(batch[field]) for field in fields)], {})
                 for fields in self._pairs
             ]
+            decline_instants(key for each in (piece, *pairs) for key in each.keys)
             self._append([piece], [[pair] for pair in pairs])
             return True
         return False

@@ -15,7 +15,7 @@ from scalim_cli.errors import RunError, counted, shown
 from scalim_cli.events.payloads import RelationLookup, RelationSummary
 from scalim_cli.notices import Notice
 from scalim_cli.planner.nodes import Hop
-from scalim_cli.values.types import kind_name
+from scalim_cli.values.types import kind_name, types_of
 
 _NEVER_EQUAL = ({"text", "number"}, {"text", "date"})
 _WITH_POINT = re.compile(r"-?[0-9]+\.0+")
@@ -60,7 +60,7 @@ class Misses:
                 _WITH_POINT.fullmatch(str(key)) for part in keys.parts for key in part.to_list()
             )
             for kinds, types in (
-                (self.sent_kinds, [part.types for part in keys.parts]),
+                (self.sent_kinds, [types_of(part.keys()) for part in keys.parts]),
                 (self.returned_kinds, found.table.key_types),
             ):
                 kinds.update(

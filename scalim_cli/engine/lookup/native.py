@@ -14,7 +14,14 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import all_present, has_neighbours_alike, lifted, numbered, units
+from scalim_cli.columns.native_keys import (
+    all_present,
+    decline_instants,
+    has_neighbours_alike,
+    lifted,
+    numbered,
+    units,
+)
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.ir.sources import IndexByKey, Source
 from scalim_cli.values.casts import to_decimal
@@ -62,6 +69,7 @@ class NativeIndex:
         columns = [lifted(part) for part in parts]
         if any(column.array.null_count or column.kind not in (int, str, date) for column in columns):
             raise Declined("its keys are not all whole numbers, text or dates")
+        decline_instants(columns)
         self._rows = None if rows is None else lifted(rows)
         self._parts: list[tuple[_Finder, int]] = []
         keys = columns[0].array

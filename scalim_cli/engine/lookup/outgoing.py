@@ -17,7 +17,7 @@ from scalim_cli.values.casts import to_tidy_text
 from scalim_cli.values.keys import as_written, joined_keys, key_cast, key_text, loosened
 from scalim_cli.values.types import NONE
 
-_SPELT_ONE_WAY = NONE | {int, str}
+_SENT_AS_SPELT = NONE | {int, str}
 _LEFT_AS_IT_IS = {"int": int, "auto": int, "str": str}  # By each `lookup_cast`.
 _TO_INT = key_cast(KeyCast("int"))
 
@@ -107,8 +107,10 @@ class Outgoing:
 
     def distinct(self) -> dict[Any, Any]:
         """The keys to send, by their comparable form, in order of first appearance."""
-        keys = dict(zip(self.comparable, self.sent, strict=True))
-        if any(not part.types <= _SPELT_ONE_WAY for part in self.parts):  # Of 1 and 1.0, send the first.
+        if all(part.types <= _SENT_AS_SPELT for part in self.parts):  # A loader may know just one spelling.
+            keys = dict(zip(self.sent, self.sent, strict=True))
+        else:  # Of 1 and 1.0, send the first.
+            keys = dict(zip(self.comparable, self.sent, strict=True))
             keys.update(zip(reversed(self.comparable), reversed(self.sent), strict=True))
         keys.pop(None, None)
         return keys

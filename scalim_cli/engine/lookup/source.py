@@ -218,6 +218,10 @@ def _table_of_result(
     positions, rows = dict(zip(comparable, range(len(keys)), strict=True)), list(mapping.values())
     positions.pop(None, None)
     if len(positions) < len(rows):
+        for at, key in enumerate(comparable):
+            if (last := positions.get(key, at)) != at and rows[at] != rows[last]:
+                problem = f"has one key twice: {shown(keys[at])} and {shown(keys[last])}"
+                raise normalize.source_fault(source, problem, "remove one")
         rows = [rows[at] for at in positions.values()]
         positions = dict(zip(positions, range(len(rows)), strict=True))
     return LookupTable(source, positions, Column(rows), info or {})

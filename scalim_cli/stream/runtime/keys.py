@@ -13,9 +13,9 @@ from zlib import crc32
 
 from scalim_cli.ir.stream import Strategy
 from scalim_cli.stream.runtime.state import decode, saved
-from scalim_cli.values.keys import key_of
+from scalim_cli.values.keys import typed_key
 
-_TRUTH = type(key_of(True))
+_TRUTH = type(typed_key(True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +27,17 @@ class Replica:
 
 
 def checked_key(value: Any) -> Any:
-    """The key for a value. Raises ValueError if it cannot be one."""
+    """The key for a value. Raises ValueError if it cannot be one.
+
+    Text stays as it is spelt: checkpoints hold a state for each spelling, and states cannot be merged.
+    """
     if value is None or (isinstance(value, float | Decimal) and value != value):
         raise ValueError("the key is empty")
     try:
         hash(value)
     except TypeError:
         raise ValueError(f"a {type(value).__name__} cannot be a key") from None
-    return key_of(value)
+    return typed_key(value)
 
 
 def key_value(key: Any) -> Any:
@@ -54,7 +57,7 @@ def saved_key(key: Any, owner: object) -> Any:
 def restored_key(data: Any) -> Any:
     if type(data) is dict and "$replica" in data:
         return Replica(restored_key(data["$replica"][0]), data["$replica"][1])
-    return key_of(decode(data))
+    return typed_key(decode(data))
 
 
 def restored_by_key(pairs: Iterable[Sequence[Any]]) -> dict[Any, Any]:
