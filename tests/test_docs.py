@@ -3,10 +3,12 @@
 In a page, a block with `title="name"` is a file, a `console` block is a shell session whose other lines must
 appear in the output (`...` matches anything), and a `python` block without a title is a program.
 A page of the tutorial starts with the files of the pages before it.
+A page with `diff` blocks has recipes, and its commands run on a copy of the package that has them.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,9 +33,34 @@ def shell(project, command):
     return subprocess.run(command, shell=isinstance(command, str), cwd=project.folder, env=env, **options)
 
 
+def apply_recipes(text, package):
+    """A `py` block is a new file, and a `diff` block adds lines to one. The first line of each names it."""
+    for language, _, body in BLOCK.findall(text):
+        if language == "py":
+            path = package / body.splitlines()[0].removeprefix("# ")
+            assert not path.exists()
+            path.write_text(body, encoding="utf-8")
+        elif language == "diff":
+            name, *lines = body.splitlines()
+            path = package / name.removeprefix("--- ")
+            old = "".join(f"\n{line[1:]}" for line in lines if line[0] != "+") + "\n"
+            new = "".join(f"\n{line[1:]}" for line in lines) + "\n"
+            code = path.read_text(encoding="utf-8")
+            assert code.count(old) == 1, body
+            assert new.count("\n") == old.count("\n") + 1, "a recipe adds one line to a file"
+            path.write_text(code.replace(old, new), encoding="utf-8")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(project, page):
+def test_page(project, page, tmp_path_factory, monkeypatch):
     text = page.read_text(encoding="utf-8")
+    if "```diff" in text:
+        clone = tmp_path_factory.mktemp("clone")
+        (clone / "docs").mkdir()
+        apply_recipes(text, shutil.copytree(ROOT / "scalim_cli", clone / "scalim_cli"))
+        monkeypatch.setenv("PYTHONPATH", str(clone))
+        done = shell(project, [sys.executable, "-m", "scalim_cli.schemas.source.build"])  # `make schemas`
+        assert done.returncode == 0, done.stdout
     program = ""
     before = TUTORIAL[: TUTORIAL.index(page)] if page in TUTORIAL else []
     files = [block for earlier in before for block in BLOCK.findall(earlier.read_text("utf-8")) if block[1]]

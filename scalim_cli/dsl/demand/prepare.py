@@ -17,7 +17,7 @@ from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.ir.sources import DerivedField, Source
 from scalim_cli.planner.reshaping import SIDE, Distinct, Pair, Rollup, Union
 from scalim_cli.steps.base import StepText
-from scalim_cli.steps.registry import STEPS
+from scalim_cli.steps.registry import STEPS, step_named
 
 MAX_STEPS = 100
 
@@ -51,7 +51,8 @@ def _steps(key: str, body: Node, source: str, scope: FieldScope) -> Sequence[Pla
         return [_rollup(body, source, scope)]
     if key == "distinct":
         return [Distinct(tuple(dict.fromkeys(scope.field_ids(body, "by"))), scope.sort_keys(body), source)]
-    return STEPS[key].read(StepText(body.plain(), source, body.key_at, partial(_expression, scope, body)))
+    text = StepText(body.plain(), source, body.key_at, partial(_expression, scope, body))
+    return step_named(key).read(text)
 
 
 def _expression(scope: FieldScope, body: Node, *keys: Any) -> Expression:

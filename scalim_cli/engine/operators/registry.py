@@ -30,7 +30,7 @@ from scalim_cli.sources.params import DATE_FORMAT, DECIMAL, TableOptions, table_
 from scalim_cli.sources.trail import Trail
 from scalim_cli.steps.alike import Known, absent, spelt
 from scalim_cli.steps.base import Operator, StepContext
-from scalim_cli.steps.registry import STEPS
+from scalim_cli.steps.registry import step_for
 
 OPERATORS: dict[type[PlanNode], Callable[[Any, Any], Operator]] = {
     Scan: ScanOperator,
@@ -40,7 +40,6 @@ OPERATORS: dict[type[PlanNode], Callable[[Any, Any], Operator]] = {
     Sort: SortOperator,
     Limit: LimitOperator,
     Aggregate: AggregateOperator,
-    **{step.node_type: step for step in STEPS.values()},
 }
 
 
@@ -63,15 +62,15 @@ def operator_for(run: Run, node: PlanNode, inputs: Sequence[Known] = ()) -> Oper
         from scalim_cli.engine.operators.survey import SurveyOperator
 
         return SurveyOperator(run, node)
-    make = OPERATORS[type(node)]
-    if make not in STEPS.values():
-        return make(run, node)
+    if type(node) in OPERATORS:
+        return OPERATORS[type(node)](run, node)
 
     def calculation(expression: Expression, name: str, label: str) -> Formula:
         return Formula(run, expression, Subject(name, label, expression.at))
 
     spelling = _spelling(run, node.chain()[0])
-    return make(StepContext(run.scope.variables, run.column_info, run.scratch, calculation, spelling), node)
+    context = StepContext(run.scope.variables, run.column_info, run.scratch, calculation, spelling)
+    return step_for(node)(context, node)
 
 
 def _spelling(run: Run, scan: PlanNode) -> TableOptions:
