@@ -14,9 +14,9 @@ from scalim_cli.dsl.yaml.shape import check_shape
 from scalim_cli.errors import Location, listed
 from scalim_cli.ir.demand import Demand
 from scalim_cli.policy import Policy
-from scalim_cli.sources.registry import STANDALONE
+from scalim_cli.sources.registry import STANDALONE, kind_for
 
-LOADER_OF = {suffix: name for name, kind in STANDALONE.items() if kind.by_path for suffix in kind.suffixes}
+FILE_KINDS = {name: kind for name, kind in STANDALONE.items() if kind.by_path}  # What a test may read.
 
 
 class Rows(NamedTuple):
@@ -71,23 +71,32 @@ def _case(node: Node, demand: Demand, folder: Path, faults: Faults) -> Case:
         with faults:
             head, dot, part = str(name).partition(".")
             name = demand.main.id + dot + part if head == "main" and head not in ids else str(name)
-            given[sources.require(name, child, child.key_at)] = _rows(child, folder, list(LOADER_OF))
+            given[sources.require(name, child, child.key_at)] = _source_rows(child, folder)
     for name, child in node.entries("expect").items():
         with faults:
-            expected[outputs.require(str(name), child, child.key_at)] = _rows(child, folder, [".csv"])
+            expected[outputs.require(str(name), child, child.key_at)] = _expected_rows(child, folder)
     variables = {str(name): literal_value(child) for name, child in node.entries("vars").items()}
     return Case(node["name"].value, node.at, variables, today, given, expected, node.option("fails"))
 
 
-def _rows(node: Node, folder: Path, suffixes: list[str]) -> Rows:
-    if not isinstance(node.value, str):
-        written = (
-            ({str(name): _cell(cell) for name, cell in row.value.items()}, row.at) for row in node.value
-        )
-        return Rows(node.at, tuple(written))
-    if Path(node.value).suffix.lower() not in suffixes:
-        raise node.fault(f"cannot read {node.value} here", f"end its name with {listed(suffixes)}")
-    return Rows(node.at, file=_file(node, folder))
+def _source_rows(node: Node, folder: Path) -> Rows:
+    if isinstance(node.value, str) and kind_for(node.value) not in FILE_KINDS:
+        suffixes = listed(suffix for kind in FILE_KINDS.values() for suffix in kind.suffixes)
+        raise node.fault(f"cannot read {node.value} here", f"end its name with {suffixes}")
+    return _rows(node, folder)
+
+
+def _expected_rows(node: Node, folder: Path) -> Rows:
+    if isinstance(node.value, str) and not node.value.lower().endswith(".csv"):
+        raise node.fault(f"cannot read {node.value} here", "end its name with .csv")
+    return _rows(node, folder)
+
+
+def _rows(node: Node, folder: Path) -> Rows:
+    if isinstance(node.value, str):
+        return Rows(node.at, file=_file(node, folder))
+    written = (({str(name): _cell(cell) for name, cell in row.value.items()}, row.at) for row in node.value)
+    return Rows(node.at, tuple(written))
 
 
 def _cell(node: Node) -> Any:

@@ -4,48 +4,21 @@ from __future__ import annotations
 
 import operator
 import re
-from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
-from functools import lru_cache
 from typing import Any
 
+from scalim_cli.formats.number_formats import FormatSection, Token, is_moment_code, sections_of
 from scalim_cli.formats.text import scalar, scalar_text
-from scalim_cli.values.periods import MONTH_NAMES
+from scalim_cli.values.periods import DAY, MONTH_NAMES, SHEET_EPOCH
 
 _MONTHS = MONTH_NAMES.title()
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
-_TOKEN = re.compile(
-    r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]|(?<=s)\.0+|(?<=s\])\.0+|y+|m+|d+|h+|s+|.',
-    re.IGNORECASE | re.DOTALL,
-)
-_CONDITION = re.compile(r"\[([<>=]+) *([-+]?[\d.]+(?:e[-+]?\d+)?)\]")
-_TESTS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "=": "eq", "<>": "ne"}
-_MOMENT_CODE = re.compile(r"y+|m+|d+|h+|s+|\[(?:h+|m+|s+)\]|am/pm|a/p|\.0+")
 _PADDING = {"0": "0", "?": " ", "#": ""}
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _EXACT = Context(MAX_PREC, ROUND_HALF_UP)
-_EPOCH, _MICROSECOND, _DAY = datetime(1899, 12, 30), timedelta(microseconds=1), 86_400_000_000
-
-Token = tuple[str, str]  # A code in lower case, or "" for a literal, and the text that it shows by itself.
-
-
-@dataclass(slots=True)
-class _Section:
-    """The part of a format between semicolons."""
-
-    tokens: list[Token] = field(default_factory=list)
-    condition: tuple[str, Decimal] | None = None
-    color: str | None = None
-
-    @property
-    def codes(self) -> list[str]:
-        return [code for code, _ in self.tokens]
-
-    @property
-    def shows_moments(self) -> bool:
-        return any(map(_MOMENT_CODE.fullmatch, self.codes))
+_MICROSECOND = timedelta(microseconds=1)
 
 
 def shown_as(value: Any, number_format: str | None) -> str:
@@ -60,7 +33,7 @@ def shown_with_color(value: Any, number_format: str | None) -> tuple[str, str | 
         return "", None
     if type(value) is bool:
         return str(value).upper(), None
-    sections = _sections(number_format) if number_format else []
+    sections = sections_of(number_format) if number_format else []
     for_text = sections[-1] if sections and (len(sections) == 4 or "@" in sections[-1].codes) else None
     if type(value) is str and value and for_text:
         return "".join(value if code == "@" else text for code, text in for_text.tokens), for_text.color
@@ -71,7 +44,7 @@ def shown_with_color(value: Any, number_format: str | None) -> tuple[str, str | 
     is_moment = isinstance(value, date | time | timedelta)
     try:
         if section.shows_moments:
-            microseconds = _microseconds(value) if is_moment else round(number * _DAY)
+            microseconds = _microseconds(value) if is_moment else round(number * DAY)
             text = _moment(
                 section.tokens, abs(microseconds) if isinstance(value, timedelta) else microseconds
             )
@@ -85,41 +58,11 @@ def shown_with_color(value: Any, number_format: str | None) -> tuple[str, str | 
     return "-" * (is_signed and not isinstance(value, date)) + text, section.color
 
 
-def shows_dates(number_format: str) -> bool:
-    """Whether the format shows a year, month or day."""
-    codes = _sections(number_format)[0].codes
-    return any(code[:1] in ("y", "d") for code in codes) or (
-        any(code[:1] == "m" for code in codes)
-        and not any(code.strip("[")[:1] in ("h", "s") for code in codes)
-    )
-
-
-@lru_cache(maxsize=512)
-def _sections(number_format: str) -> list[_Section]:
-    sections = [_Section()]
-    for token in _TOKEN.findall(number_format):
-        section, code = sections[-1], token.lower()
-        if token == ";":
-            sections.append(_Section())
-        elif token[0] in '"\\_*':
-            literal = {'"': token[1:-1], "\\": token[1:], "_": " ", "*": ""}[token[0]]
-            section.tokens.append(("", literal))
-        elif token.startswith("[$"):
-            section.tokens.append(("", token[2:-1].partition("-")[0]))
-        elif found := _CONDITION.fullmatch(code):
-            section.condition = _TESTS[found[1]], Decimal(found[2])
-        elif token[0] == "[" and not _MOMENT_CODE.fullmatch(code):
-            section.color = section.color or code[1:-1]
-        else:
-            section.tokens.append((code, token))
-    return sections
-
-
 def _microseconds(value: date | time | timedelta) -> int:
     if isinstance(value, time):
-        value = datetime.combine(_EPOCH, value)
+        value = datetime.combine(SHEET_EPOCH, value)
     if isinstance(value, date):
-        value = (value if isinstance(value, datetime) else datetime.combine(value, time())) - _EPOCH
+        value = (value if isinstance(value, datetime) else datetime.combine(value, time())) - SHEET_EPOCH
     return value // _MICROSECOND
 
 
@@ -128,12 +71,12 @@ def _number(value: Any) -> Decimal | None:
     if type(value) is str or getattr(value, "tzinfo", None):
         return None
     if isinstance(value, date | time | timedelta):
-        return Decimal(_microseconds(value)) / _DAY
+        return Decimal(_microseconds(value)) / DAY
     number = Decimal(f"{value:.15g}" if type(value) is float else value)
     return number if number.is_finite() else None
 
 
-def _choose(sections: list[_Section], number: Decimal) -> tuple[_Section, bool]:
+def _choose(sections: list[FormatSection], number: Decimal) -> tuple[FormatSection, bool]:
     """The section for a number, and whether a minus goes before it."""
     usual = [[], [("ge", 0)], [("gt", 0), ("lt", 0)]][min(len(sections), 3) - 1]
     for place, section in enumerate(sections):
@@ -143,7 +86,7 @@ def _choose(sections: list[_Section], number: Decimal) -> tuple[_Section, bool]:
             if not test and len(sections) == 2:
                 only_negative = (sections[0].condition or ("ge", 0)) in (("ge", 0), ("gt", 0))
             return section, number < 0 and not only_negative
-    return _sections("General")[0], number < 0
+    return sections_of("General")[0], number < 0
 
 
 def _rounded(number: Decimal, places: int) -> Decimal:
@@ -216,18 +159,18 @@ def _fraction(codes: list[str], texts: list[str], number: Decimal, found: re.Mat
 
 
 def _moment(tokens: list[Token], microseconds: int) -> str:
-    codes = [code for code, _ in tokens if _MOMENT_CODE.fullmatch(code)]
+    codes = [code for code, _ in tokens if is_moment_code(code)]
     places = min(max((len(code) - 1 for code in codes if code[0] == "."), default=0), 6)
     if any(code.strip("[")[0] == "s" for code in codes):  # Seconds are rounded, and larger units are cut.
         unit = 10 ** (6 - places)
         microseconds = (microseconds + unit // 2) // unit * unit
-    moment = _EPOCH + timedelta(microseconds=microseconds)
+    moment = SHEET_EPOCH + timedelta(microseconds=microseconds)
     month, day = _MONTHS.split()[moment.month - 1], _DAYS.split()[moment.weekday()]
     hour = (moment.hour % 12 or 12) if {"am/pm", "a/p"} & set(codes) else moment.hour
     letters = ["", *(code.strip("[")[0] for code in codes), ""]
     shown, place = [], 0
     for code, text in tokens:
-        if _MOMENT_CODE.fullmatch(code):
+        if is_moment_code(code):
             place += 1
             letter, size = letters[place], len(code.strip("[]"))
             if code[0] == "[":

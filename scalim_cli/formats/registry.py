@@ -82,6 +82,12 @@ _ALL = (
     Format("html", "HTML", "html_file", (".html",), "html.page:Page", several_tables=True, looks=LOOKS),
 )
 FORMATS = {item.name: item for item in _ALL}
+SUFFIXES = tuple(suffix for item in _ALL for suffix in item.suffixes)
+
+
+def format_for(path: str) -> Format | None:
+    """The format of a file, by its suffix."""
+    return next((item for item in _ALL if item.names_file(path)), None)
 
 
 def formats_of(kind: str) -> list[Format]:

@@ -114,12 +114,11 @@ class Flow:
         return records.ids
 
     def _output(self, name: str, path: Path, fields: Sequence[str], sheet: str | None) -> Output:
-        from scalim_cli.formats.registry import FORMATS
+        from scalim_cli.formats.registry import SUFFIXES, format_for
         from scalim_cli.ir.outputs import Output, OutputColumn, Resource, ResourceId
 
-        by_suffix = {suffix: item for item in FORMATS.values() for suffix in item.suffixes}
-        if (format := by_suffix.get(path.suffix.lower())) is None:
-            raise ConfigError(f"cannot write {path}", hint=f"end the name with one of {', '.join(by_suffix)}")
+        if (format := format_for(path.name)) is None:
+            raise ConfigError(f"cannot write {path}", hint=f"end the name with one of {', '.join(SUFFIXES)}")
         if sheet and not format.several_tables:
             raise ConfigError(f"{path} cannot have a sheet", hint="end the name with .xlsx")
         resource_id = ResourceId(format.kind, str(path))

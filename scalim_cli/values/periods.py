@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from scalim_cli.values.casts import read_iso, read_number
 
 DAY = 86_400 * 10**6  # In microseconds.
+SHEET_EPOCH = datetime(1899, 12, 30)  # The day that a spreadsheet numbers 0.
 MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 
 ORDER_HINT = "list the values, as the data has them, in the field's `order: [...]`, or go by a date"

@@ -1,5 +1,7 @@
 """`scalim test`."""
 
+import gzip
+
 import pytest
 
 import scalim_cli
@@ -103,6 +105,14 @@ def test_files_as_sources_and_as_expected_rows(judge, project):
     assert judge("expect: {rows: f/rows.csv}", sources) == ""
     project.write("f/rows.csv", "amount\n1.5\n0\n")
     assert "rows.csv:3" in judge("expect: {rows: f/rows.csv}", sources)
+
+
+def test_a_source_file_goes_by_its_suffix_as_in_a_demand(judge, project):
+    (project / "main.CSV.gz").write_bytes(gzip.compress(b"day,shop,amount\n2025-01-02,a,1.50\n"))
+    assert judge("expect: {rows: [{amount: 1.5}]}", "main: main.CSV.gz") == ""
+    project.write("main.db", "")
+    assert "cannot read main.db here" in judge("expect: {rows: []}", "main: main.db")
+    assert "cannot read main.CSV.gz here" in judge("expect: {rows: main.CSV.gz}")
 
 
 def test_the_parts_of_a_union_or_all_of_it(judge, project):

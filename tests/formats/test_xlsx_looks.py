@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from scalim_cli.formats.base import cells_of, rows_batch, table_batch
-from scalim_cli.formats.xlsx.number_formats import format_fault
+from scalim_cli.formats.number_formats import format_fault
 from scalim_cli.ir.outputs import Chart, OutputColumn
 from tests.conftest import require
 from tests.publish.support import output, publication, publish, resource

@@ -9,7 +9,7 @@ from typing import Any
 
 from scalim_cli.api.services import source_kind
 from scalim_cli.columns.batch import Batch
-from scalim_cli.dsl.cases import LOADER_OF, Case, Rows
+from scalim_cli.dsl.cases import FILE_KINDS, Case, Rows
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.loaders import request_for
 from scalim_cli.errors import ConfigError, RunError
@@ -23,7 +23,7 @@ from scalim_cli.sources.base import Reader, Request, batch_of
 from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import is_remote
 from scalim_cli.sources.names import loose
-from scalim_cli.sources.registry import STANDALONE, SourceKind
+from scalim_cli.sources.registry import STANDALONE, SourceKind, kind_for
 
 IN_THE_CASE = "bad_test_rows"  # The code of a fault in the rows that a case gives.
 _WRITTEN = "test/rows"
@@ -80,7 +80,7 @@ def with_stand_ins(demand: Demand, case: Case, policy: Policy) -> Demand:
     )
     for whole in (demand.main, *build_plan(demand, policy).sources.values()):
         for source in whole.loaded():
-            if source.loader.builtin not in (_WRITTEN, *LOADER_OF.values()):
+            if source.loader.builtin not in (_WRITTEN, *FILE_KINDS):
                 raise _not_replaced(source, case)
     return demand
 
@@ -108,7 +108,7 @@ def _replaced(source: Source, given: Mapping[str, Rows]) -> Source:
             return source
         parts = tuple(_replaced(part, given) for part in first.parts)
         return replace(source, prepare=(replace(first, parts=parts), *source.prepare[1:]))
-    loader = LOADER_OF[rows.file.suffix.lower()] if rows.file else _WRITTEN
+    loader = kind_for(rows.file.name) if rows.file else _WRITTEN
     # A file of the source's own kind is laid out as the real one is. Any other shares only its types.
     params = dict(source.params) if source.loader.builtin == loader else {}
     if source.loader.builtin in STANDALONE and "types" in source.params:

@@ -9,7 +9,7 @@ from scalim_cli.dsl.demand.short_forms import filled_path, with_added
 from scalim_cli.dsl.resources import KINDS, PathIds, read_resources, whole_path
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import listed, shown
-from scalim_cli.formats.registry import FORMATS, LOOKS, MAX_SHEET_NAME, Format, formats_of
+from scalim_cli.formats.registry import LOOKS, MAX_SHEET_NAME, SUFFIXES, Format, format_for, formats_of
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import ResourceId
 from scalim_cli.publish.paths import STANDARD_OUTPUT, template_mistake
@@ -132,10 +132,9 @@ def _format_of(path: Node) -> Format:
         return formats_of("file")[0]
     if mistake := template_mistake(path.value):
         raise path.fault(*mistake, code="bad_resource")
-    for item in FORMATS.values():
-        if item.names_file(path.value):
-            return item
-    suffixes = listed(suffix for item in FORMATS.values() for suffix in item.suffixes)
+    if format := format_for(path.value):
+        return format
+    suffixes = listed(SUFFIXES)
     hint = f"end the path in one of {suffixes}; for a declared resource, write {{file: ID}} or {{book: ID}}"
     raise path.fault(f"no format goes with the suffix of {shown(path.value)}", hint, code="unknown_suffix")
 

@@ -8,7 +8,7 @@ from typing import Any
 from scalim_cli.dsl.scope import FieldScope, OpenFields, check_field_id
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.errors import ConfigError, Location, shown
-from scalim_cli.formats.xlsx.number_formats import format_fault
+from scalim_cli.formats.number_formats import format_fault
 from scalim_cli.ir.formulas import Call
 from scalim_cli.ir.sources import DerivedField
 

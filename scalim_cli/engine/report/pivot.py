@@ -121,7 +121,8 @@ def _numbered(name: str, columns: list[list[Any]]) -> dict[str, list[Any]]:
 def value_text(value: Any, number_format: str | None) -> str:
     """A group's value in a header or label. A date follows its field's format."""
     if number_format and type(value) is date:
-        from scalim_cli.formats.display import shown_as, shows_dates
+        from scalim_cli.formats.display import shown_as
+        from scalim_cli.formats.number_formats import shows_dates
 
         if shows_dates(number_format):
             return shown_as(value, number_format)

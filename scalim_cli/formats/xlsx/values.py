@@ -18,6 +18,7 @@ from scalim_cli.formats.text import (
     scalar,
     scalar_text,
 )
+from scalim_cli.values.periods import SHEET_EPOCH
 
 Kind = Literal["blank", "number", "text", "formula", "boolean", "date", "datetime", "time", "duration"]
 
@@ -27,7 +28,7 @@ EXACT_INTEGERS = 10**15
 EXACT_CENTS = 10**13
 _FIFTEEN_DIGITS, _WIDE, _CENT = Context(prec=15), Context(prec=320), Decimal("0.01")
 
-_EPOCH, _DAY = datetime(1899, 12, 30), timedelta(days=1)
+_DAY = timedelta(days=1)
 _FIRST, _LAST = datetime(1900, 3, 1), datetime(9999, 12, 31, 23, 59, 59)
 _TEMPORAL: dict[type, Kind] = {date: "date", datetime: "datetime", time: "time", timedelta: "duration"}
 DATE_FORMATS: dict[Kind, str] = {
@@ -37,9 +38,9 @@ DATE_FORMATS: dict[Kind, str] = {
     "duration": "[hh]:mm:ss",
 }
 SERIALS: dict[Kind, Callable[[list[Any]], Iterable[float]]] = {
-    "date": lambda days: map(sub, map(date.toordinal, days), repeat(_EPOCH.toordinal())),
-    "datetime": lambda moments: map(truediv, map(sub, moments, repeat(_EPOCH)), repeat(_DAY)),
-    "time": lambda times: SERIALS["datetime"](list(map(datetime.combine, repeat(_EPOCH), times))),
+    "date": lambda days: map(sub, map(date.toordinal, days), repeat(SHEET_EPOCH.toordinal())),
+    "datetime": lambda moments: map(truediv, map(sub, moments, repeat(SHEET_EPOCH)), repeat(_DAY)),
+    "time": lambda times: SERIALS["datetime"](list(map(datetime.combine, repeat(SHEET_EPOCH), times))),
     "duration": lambda spans: map(truediv, spans, repeat(_DAY)),
 }
 
@@ -107,7 +108,7 @@ def temporal_kind(values: list[Any], of: type) -> Kind | None:
     elif of is datetime:
         fits = not has_zone(values) and min(values) >= _FIRST and max(values) < _LAST
     elif of is timedelta:
-        fits = min(values).days >= 0 and max(values) < _LAST - _EPOCH
+        fits = min(values).days >= 0 and max(values) < _LAST - SHEET_EPOCH
     else:
         fits = of is time and not has_zone(values)
     return _TEMPORAL[of] if fits else None

@@ -8,13 +8,13 @@ from decimal import Decimal
 from itertools import filterfalse
 from unicodedata import east_asian_width
 
+from scalim_cli.formats.number_formats import FormatSection, sections_of
+
 MAX_TEXT_WIDTH = 60
 _GENERAL_WIDTH = 11  # General rounds fractions to this, and shows longer whole numbers with an exponent.
 _MAX_FIXED_SCALE = 10
-_TOKEN = re.compile(
-    r'"[^"]*"|\\.|_.|\*.|\[[^\]]*\]|general|am/pm|e[+-]0+|[0#?][0#?,]*(?:\.[0#?]*)?|\.[0#?]+|y+|m+|d+|h+|s+|.',
-    re.IGNORECASE | re.DOTALL,
-)
+_DIGITS = r"(?i)e[+-]0+|[0#?][0#?,]*(?:\.[0#?]*)?|\.[0#?]+"  # An exponent, or the places of one number.
+_LONG_DATE = ("[$-f800", "[$-x-sysdate")  # It is shown as the reader's own long date.
 _NAME_WIDTHS = {"mmm": 4, "mmmm": 10, "ddd": 4, "dddd": 11, "yyy": 4, "yyyy": 4, "am/pm": 3, "%": 2}
 
 
@@ -38,43 +38,35 @@ def widest_text(texts: Collection[str], so_far: int) -> int:
 
 def formatted_width(number_format: str, magnitude: float, negative: bool) -> int:
     """The room that a number or date up to `magnitude` needs. It errs on the wide side."""
-    sections: list[list[str]] = [[]]
-    for token in _TOKEN.findall(number_format):
-        if token == ";":
-            sections.append([])
-        else:
-            sections[-1].append(token)
-    return max(_section_width(tokens, magnitude) for tokens in sections) + negative
+    return max(_section_width(section, magnitude) for section in sections_of(number_format)) + negative
 
 
-def _section_width(tokens: list[str], magnitude: float) -> int:
-    if any(token.lower().startswith(("e+", "e-")) for token in tokens):
+def _section_width(section: FormatSection, magnitude: float) -> int:
+    codes = section.codes
+    if "e+" in codes or "e-" in codes:
         magnitude = 1
-    magnitude = min(magnitude * 100 ** min(tokens.count("%"), 2), 1e250)
-    width = 0
-    for token in tokens:
-        first, lower = token[0], token.lower()
-        if first in "0#?" or (first == "." and len(token) > 1):
-            whole, point, fraction = token.partition(".")
+    magnitude = min(magnitude * 100 ** min(codes.count("%"), 2), 1e250)
+    width = sum(_token_width(code, text, magnitude) for code, text in section.tokens)
+    for places in re.findall(_DIGITS, section.bare):  # So far, each place counts for one character.
+        if places[0] in "eE":
+            width += max(len("E+308") - len(places), 0)
+        else:
+            whole, _, fraction = places.partition(".")
             grouping = "," if "," in whole else ""
             digits = f"{magnitude:{grouping}.{len(fraction)}f}".partition(".")[0]
-            width += max(len(digits), len(whole.lstrip("#,"))) + len(point + fraction)
+            width += max(len(digits), len(whole.lstrip("#,"))) - len(whole)
             magnitude = 0  # Later groups of digits, as in 000-0000, only add their own length.
-        elif lower.startswith(("[h", "[m]", "[mm]", "[s")):
-            width += max(2, len(f"{magnitude * {'h': 24, 'm': 1440, 's': 86400}[lower[1]]:.0f}"))
-        elif lower.startswith(("[$-f800", "[$-x-sysdate")):  # The reader's own long date.
-            width += 12
-        elif lower.startswith("[$"):
-            width += text_width(token[2:-1].partition("-")[0])
-        elif lower.startswith(("e+", "e-")):
-            width += max(len(token), len("E+308"))
-        elif lower == "general" or first == "@":
-            width += _GENERAL_WIDTH
-        elif lower[0] in "ymdhs" or lower in _NAME_WIDTHS:
-            width += _NAME_WIDTHS.get(lower[:5], 2 if len(lower) < 5 else 11)
-        elif first not in "[*":
-            width += text_width(token.strip('"') if first == '"' else token[-1])
-    return width
+    return width + 12 * any(text.lower().startswith(_LONG_DATE) for _, text in section.brackets)
+
+
+def _token_width(code: str, text: str, magnitude: float) -> int:
+    if code.startswith("["):
+        return max(2, len(f"{magnitude * {'h': 24, 'm': 1440, 's': 86400}[code[1]]:.0f}"))
+    if code in ("general", "@"):
+        return _GENERAL_WIDTH
+    if code.startswith(("y", "m", "d", "h", "s")) or code in _NAME_WIDTHS:
+        return _NAME_WIDTHS.get(code, 2 if len(code) < 5 else 11)
+    return text_width(text)
 
 
 class Numbers:
