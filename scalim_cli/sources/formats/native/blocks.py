@@ -21,7 +21,8 @@ from scalim_cli.sources.formats.native.threads import in_order
 from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable
 
-_MOST_BYTES = 2 * 2**20  # In a chunk.
+_MOST_BYTES = 4 * 2**20  # In a chunk.
+_READ_BYTES = 2**18
 _FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
 _MOST_THREADS = 3
 _TALLEST_CELL = 1000  # In lines. A chunk may end within a taller one, and the list reader then takes over.
@@ -47,7 +48,7 @@ def screened_blocks(
 
     audited: set[int] = set()
 
-    def work(data: bytes) -> bytes | ArrowBlock:
+    def work(data: bytearray) -> bytearray | ArrowBlock:
         try:
             if len(data) > LONGEST_RECORD:
                 raise Declined("a very long line")
@@ -66,7 +67,7 @@ def screened_blocks(
         chunks = _chunks(grid, read, header.last_line, native.chunk_rows(len(header.cells)), screen, is_first)
         with closing(in_order(work, chunks, min(pa.cpu_count(), _MOST_THREADS))) as results:
             for result in results:
-                if isinstance(result, bytes):
+                if isinstance(result, bytearray):
                     yield from grid.split(io.StringIO(result.decode(), newline=""), header, splitter)
                 else:
                     yield result.placed(splitter.next_line)
@@ -75,7 +76,7 @@ def screened_blocks(
 
 def _chunks(
     grid: CsvFile, read: Callable[[int], bytes], skipped: int, rows: int, screen: Screen, is_first: bool
-) -> Iterator[bytes]:
+) -> Iterator[bytearray]:
     """The text below the first `skipped` lines, in chunks of about so many `rows`."""
     rest = read(_FIRST_BYTES)
     while skipped:
@@ -89,19 +90,32 @@ def _chunks(
     usual = min(rows * len(sample) // max(sample.count(b"\n"), sample.count(b"\r"), 1) + 1, _MOST_BYTES)
     size = min(usual, _FIRST_BYTES) if is_first else usual
     while True:
-        data = rest + read(size + 1 - len(rest)) if len(rest) <= size else rest
+        data = _filled(rest, read, size + 1)
         if len(data) <= size:
             yield from [data] if data else []
             return
-        if end := _last_row_end(data, size, screen):
-            yield data[:end]
+        end = _last_row_end(data, size, screen)
+        rest = bytes(data[end:])
+        if end:
+            del data[end:]
+            yield data
             size = usual
         elif (size := 2 * size) > 16 * LONGEST_RECORD:
             raise grid.file.line_too_long()
-        rest = data[end:]
 
 
-def _last_row_end(data: bytes, size: int, screen: Screen) -> int:
+def _filled(start: bytes, read: Callable[[int], bytes], size: int) -> bytearray:
+    """`start` and what follows it, in one allocation: fresh memory costs more than reading does."""
+    data, end, more = bytearray(size), 0, start
+    while True:
+        data[end : end + len(more)] = more
+        end += len(more)
+        if end >= size or not (more := read(min(size - end, _READ_BYTES))):
+            del data[end:]
+            return data
+
+
+def _last_row_end(data: bytearray, size: int, screen: Screen) -> int:
     """Where the last whole row within `size` seems to end, or 0. The screen declines a wrong guess."""
     end = last = _line_end(data, size)
     quote = data.rfind(screen.quote, 0, last) if screen.quote else -1
@@ -116,7 +130,7 @@ def _last_row_end(data: bytes, size: int, screen: Screen) -> int:
     return last
 
 
-def _line_end(data: bytes, size: int) -> int:
+def _line_end(data: bytearray, size: int) -> int:
     """After the last line break within `size`, but never between CR and LF."""
     feed = data.rfind(b"\n", 0, size)
     return max(feed, data.rfind(b"\r", feed + 1, size - (data[size : size + 1] == b"\n"))) + 1

@@ -18,6 +18,7 @@ from scalim_cli.sources.formats.native.texts import (
     FEW,
     SPACES,
     as_bytes,
+    as_one_cell,
     byte_range,
     content,
     extremes,
@@ -29,6 +30,7 @@ from scalim_cli.sources.layout.labels import is_subtotal, is_total_like, total_l
 from scalim_cli.sources.layout.rows import SkippedTexts, filler_texts
 from scalim_cli.sources.params import TableOptions
 
+_BLOCK_BYTES = 2**18  # Arrow reserves a block's size for each column, so large blocks scatter the memory.
 _LABEL_SIEVE = total_like_sieve()
 # `str.casefold` makes several letters of each of these, which RE2 does not.
 _LONG_FOLDS = r"(?-i:[ßİŉǰΐΰևẖ-ẞ\x{1f50}-\x{1ffc}ﬀ-ﬗ])"
@@ -53,15 +55,24 @@ class Screen:
         self._delimiter = header.delimiter
         self.quote = self._splitter.quote.encode()
         self._names = list(map(str, range(len(header.cells))))
+        self._options = (
+            csv.ParseOptions(
+                delimiter=self._delimiter,
+                quote_char=self.quote.decode() or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False),
+        )
         self._filler = pc.utf8_lower(pa.array(filler_texts(header), pa.string()))
         self._seeks_totals = seeks_totals
         self._skipped = SkippedTexts(options.skip_rows)
         self._has_footer = bool(options.skip_footer)
 
-    def rows(self, data: bytes) -> Rows:
+    def rows(self, data: bytearray) -> Rows:
         """`data` is UTF-8, starts where a row does, and ends where a line does."""
         if not data.endswith(b"\n"):
-            data += b"\n"
+            data = data + b"\n"
         if b"\0" in data or data.startswith(codecs.BOM_UTF8):
             raise Declined("a byte-order mark or a NUL among the rows")
         is_quoted = bool(self.quote) and self.quote in data
@@ -89,28 +100,25 @@ class Screen:
         lines = range(size) if starts is None else starts.to_pylist()
         return Rows(columns, lines, height, labelled, texts, unsigned)
 
-    def _split(self, data: bytes) -> list[pa.Array]:
+    def _split(self, data: bytearray, block: int = _BLOCK_BYTES) -> list[pa.Array]:
         try:
             if not data.isascii():  # All at once, which is quicker than cell by cell.
-                pa.array([data], pa.binary()).cast(pa.string())
+                as_one_cell(data).cast(pa.string())
             table = csv.read_csv(
                 pa.BufferReader(data),
-                csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(data) + 1),
-                csv.ParseOptions(
-                    delimiter=self._delimiter,
-                    quote_char=self.quote.decode() or False,
-                    ignore_empty_lines=False,
-                ),
-                csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False),
+                csv.ReadOptions(column_names=self._names, use_threads=False, block_size=block),
+                *self._options,
             )
         except pa.ArrowInvalid:
+            if block < len(data):  # A row may be longer than a block.
+                return self._split(data, len(data) + 1)
             raise Declined("rows of another width than the header, or bytes that are no text") from None
         return [column.chunk(0) for column in table.combine_chunks().columns]
 
-    def quotes_in(self, data: bytes) -> pa.Array:
+    def quotes_in(self, data: bytearray) -> pa.Array:
         return pc.equal(as_bytes(data), pa.scalar(self.quote[0], pa.uint8()))
 
-    def _quotes_enclose(self, data: bytes) -> bool:
+    def _quotes_enclose(self, data: bytearray) -> bool:
         """Whether quotes open and close cells by turns. A doubled one then closes and opens again."""
         every, quotes = as_bytes(data), self.quotes_in(data)
         before = b"\n" * data.startswith(self.quote) + _bytes(every[:-1].filter(quotes[1:]))
@@ -118,12 +126,12 @@ class Screen:
         edges = self._delimiter.encode() + self.quote + b"\r\n"
         return len(after) % 2 == 0 and not (before[::2] + after[1::2]).translate(None, edges)
 
-    def _other_quotes_are_text(self, data: bytes) -> bool:
+    def _other_quotes_are_text(self, data: bytearray) -> bool:
         """A slower test, which admits inch marks. After a space or `=` a quote may still open the cell."""
         quote, edge = literal(self.quote.decode()), literal(self._delimiter + "\r\n")
         quoted = f"{quote}(?:[^{quote}]|{quote}{quote})*{quote}"
         bare = f"[^{quote}{edge} =][^{edge}]*|[^{quote}{edge}]*"
-        return bool(matching(pa.array([data], pa.binary()), f"^(?:(?:{quoted}|{bare})[{edge}])*$").true_count)
+        return bool(matching(as_one_cell(data), f"^(?:(?:{quoted}|{bare})[{edge}])*$").true_count)
 
     def _starts(self, columns: list[pa.Array], broken: list[pa.Array]) -> tuple[pa.Array, int]:
         """The line of each row, and the number of lines, where cells may hold line breaks."""

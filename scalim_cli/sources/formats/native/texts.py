@@ -20,6 +20,12 @@ def as_bytes(data: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
 
 
+def as_one_cell(data: Any) -> pa.Array:
+    """A buffer as the only cell of a binary array, with no copy."""
+    ends = pa.array([0, len(data)], pa.int32()).buffers()[1]
+    return pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(data)])
+
+
 def content(texts: pa.Array) -> pa.Buffer:
     """The texts end to end."""
     _, offsets, data = texts.buffers()
