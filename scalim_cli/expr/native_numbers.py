@@ -29,6 +29,16 @@ def _scalar(value: Any, spelling: str) -> pa.Scalar:
     return one.array[0]
 
 
+@lru_cache(maxsize=32)
+def _repeated(value: Any, spelling: str, kind: pa.DataType | None, rows: int) -> pa.Array:
+    return pa.repeat(_scalar(value, spelling) if kind is None else pa.scalar(value, kind), rows)
+
+
+def _constant(value: Any, rows: int, kind: pa.DataType | None = None) -> pa.Array:
+    """One value in every row. Chunks of about one size share the array."""
+    return _repeated(value, repr(value), kind, -(-rows // 1024) * 1024)[:rows]
+
+
 class Fixed(ArrowColumn):
     """One value in every row."""
 
@@ -37,7 +47,7 @@ class Fixed(ArrowColumn):
     def __init__(self, value: Any, rows: int) -> None:
         if type(value) not in SCALARS:
             raise Declined("a constant has no Arrow type")
-        super().__init__(pa.repeat(_scalar(value, repr(value)), rows))
+        super().__init__(_constant(value, rows))
         self.value = value
 
     def extremes(self) -> tuple[Any, Any]:
@@ -103,7 +113,7 @@ def _at_scale(column: ArrowColumn, kind: pa.DataType) -> pa.Array:
     if column.array.type.scale == kind.scale:
         return column.array.view(kind)
     if isinstance(column, Fixed):
-        return pa.repeat(pa.scalar(column.value, kind), len(column))
+        return _constant(column.value, len(column), kind)
     return column.array.cast(kind, safe=False)
 
 

@@ -16,7 +16,7 @@ from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import declined
 from scalim_cli.formats.native import spelt
 from scalim_cli.formats.text import scalar_text
-from scalim_cli.sources.formats.native import arrow_block, screen, spellings
+from scalim_cli.sources.formats.native import arrow_block, spellings, texts
 from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, request, rows_of
 
@@ -145,7 +145,7 @@ def outcome(asked):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "80"))))
 def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
-    for module in (screen, spellings) if seed % 2 else ():
+    for module in (texts, spellings) if seed % 2 else ():
         monkeypatch.setattr(module, "FEW", 0)  # Or chunks this small would never meet the sieves.
     r = random.Random(seed)
     names, delimiter = r.sample(list(COLUMNS), r.randint(1, 5)), r.choice(",,,;\t|")
@@ -233,6 +233,30 @@ def test_a_total_above_its_rows_is_found_across_a_chunks_border(tmp_path, chunk,
         found = outcome(replace(asked.detached(), native=Native(0, 0, chunk)))
         assert found == outcome(replace(asked, native=None))
         assert ("this row reads as" in found) == is_total
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_lone_subtotal_is_found_among_texts_that_nearly_match(tmp_path, seed):
+    r = random.Random(seed)
+    near = ["all", "x\nall", "", "-", "result", "é sum", "tot", "su", "m", "合"]
+    notes = [r.choice(near) if r.random() < seed / 200 else f"n{r.random()}" for _ in range(900)]
+    rows = [[note, r.randint(1000, 9999)] for note in notes]
+    rows[at := r.choice([301, 599, 600, r.randrange(300, 890)])][0] = r.choice(["Subtotal", " 小计"])
+    with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["note", "amount"], *rows])
+    asked = request(tmp_path, "amount", path="a.csv")
+    found = outcome(replace(asked, native=Native(0, 0, 300)))
+    assert rows[at][0].strip() in found
+    assert found == outcome(replace(asked, native=None))
+
+
+def test_a_row_longer_than_arrows_blocks_stays_in_arrow(tmp_path):
+    (tmp_path / "a.csv").write_text("n,note\n" + "1,a\n" * 9000 + f'2,"{"é," * 300_000}"\n3,b\n', "utf-8")
+    asked = request(tmp_path, "n note", path="a.csv")
+    before = declined()
+    found = outcome(replace(asked, native=Native(0, 0)))
+    assert declined() == before
+    assert found == outcome(replace(asked, native=None))
 
 
 ORDINARY = [name for name in COLUMNS if name != "zoned"]

@@ -60,10 +60,14 @@ class _Runs:
     def __init__(self, keys: Sequence[ArrowColumn], size: int) -> None:
         self.numbers, self.count = numbered(keys, size)
         self._order = pc.sort_indices(self.numbers)
-        self._sorted = self.numbers.take(self._order)
+        self._sorted = self._in_order(self.numbers)
         ends = pc.run_end_encode(self._sorted).run_ends
         self._starts = pa.concat_arrays([pa.array([0], ends.type), ends[:-1]])
         self._lasts = pc.subtract(ends, 1)
+
+    def _in_order(self, array: pa.Array) -> pa.Array:
+        assert len(array) == len(self._order)
+        return pc.take(array, self._order, boundscheck=False)
 
     def firsts(self, order: pa.Array | None = None) -> ArrowColumn:
         return ArrowColumn((self._order if order is None else order).take(self._starts).view(pa.int64()))
@@ -84,7 +88,7 @@ class _Runs:
 
     def summed(self, column: ArrowColumn) -> ArrowColumn:
         values = units(column).fill_null(0) if column.array.null_count else units(column)
-        running = pc.cumulative_sum_checked(values.take(self._order)).take(self._lasts)
+        running = pc.cumulative_sum_checked(self._in_order(values)).take(self._lasts)
         sums = pa.concat_arrays([running[:1], pc.subtract_checked(running[1:], running[:-1])])
         if column.kind is not Decimal:
             return ArrowColumn(sums)

@@ -103,6 +103,10 @@ class ScreenedBlock(Block, ABC):
         """The rows at these indexes."""
 
     @abstractmethod
+    def amounts_in(self, place: int, mark: str, rows: range) -> list[float]:
+        """The `amounts` of some cells of a column."""
+
+    @abstractmethod
     def sum_before(self, place: int, mark: str, stop: int) -> tuple[float, int]:
         """The sum of a column's first `amounts`, and how many of them are not zero."""
 

@@ -7,14 +7,15 @@ chance. So each such row gets a grade, and rows with the same label are judged t
 from __future__ import annotations
 
 import re
-from bisect import bisect, bisect_left
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache, partial
-from itertools import accumulate, compress, count
+from itertools import accumulate, compress, count, islice, takewhile
 from math import isfinite, isqrt
+from operator import itemgetter
 from typing import NamedTuple
 
 from scalim_cli.sources.layout.grid import (
@@ -157,6 +158,7 @@ class Audit:
         self._latest: Suspect | None = None  # Until the run below it has ended.
         self._run_start = nothing
         self._alike: dict[_Label, _Alike] = {}
+        self._largest = dict.fromkeys(self._series, 0.0)  # Of the graded figures.
         self._tail: Callable[[], _Tail | None] = lambda: None
         self._last_line = 0
         # Suspects whose neighbours go on in the next block: how far above it each is, and its label's column.
@@ -174,10 +176,8 @@ class Audit:
     def _outweighs_suspects(self, times: int) -> bool:
         """Whether the sums are far too large for any suspect, or all of one label, to be the grand total."""
         claims = [(key, summed.value) for alike in self._alike.values() for key, summed in alike.sums.items()]
-        graded = (suspect for alike in self._alike.values() for suspect in alike.graded)
-        claims += [(key, figure.value) for suspect in graded for key, figure in suspect.figures.items()]
         least = {series: min(self._plain[series].value, self._every[series].value) for series in self._series}
-        return all(least[series] > times * abs(value) + 1 for series, value in claims)
+        return all(least[key] > times * abs(value) + 1 for key, value in (*claims, *self._largest.items()))
 
     def _skims(self, block: Block) -> bool:
         """Whether adding up the block can be spared, as each label has had its share of graded rows."""
@@ -238,7 +238,7 @@ class Audit:
         if isinstance(block, ScreenedBlock) and len(block.lines) > 2 * _NEARBY:
             view = _FarView(block, self._series, {*labelled, *asked}, self._tail)
         else:
-            view = _View(block, self._series, {*labelled, *asked}, self._tail())
+            view = _View(block, _amounts_of(block, self._series), {*labelled, *asked}, self._tail())
         self._tail, self._last_line = view.tail(), block.lines[-1]
         self._look_below(view)
         members: dict[_Label, list[int]] = {}
@@ -274,6 +274,8 @@ class Audit:
                 if (alike := chosen[at]) and suspect.figures:
                     # Past the limit only the table's last row matters, so each takes the other's place.
                     alike.graded[_MOST_GRADED:] = [suspect]
+                    for series, figure in suspect.figures.items():
+                        self._largest[series] = max(self._largest[series], abs(figure.value))
             view.latest = at
         if view.latest is not None:
             self._at_suspect = view.sums(self._plain, view.latest, plain=True)
@@ -315,7 +317,7 @@ class Audit:
 
 def _compare_nearby(suspect: Suspect, near: _View, at: int, label_place: int | None) -> None:
     for rows in near.groups(at, suspect.label, label_place):
-        suspect.compare({series: near.sum_of(series, rows) for series in suspect.figures})
+        suspect.compare(near.sums_of(suspect.figures, rows))
     for sums in near.runs(at, suspect.figures):
         suspect.compare(sums, is_any_run=True)
 
@@ -334,28 +336,25 @@ class _View:
     """A block from `start` to `end`, after the last rows of the block before it."""
 
     def __init__(
-        self, block: Block, series: Sequence[_Series], suspects: set[int], tail: _Tail | None
+        self, block: Block, own: Mapping[_Series, list[float]], suspects: set[int], tail: _Tail | None
     ) -> None:
-        texts, values, plain = tail or ([[] for _ in block.columns], {key: [] for key in series}, [])
+        texts, values, plain = tail or ([[] for _ in block.columns], {key: [] for key in own}, [])
         self.start, self.end = len(plain), len(plain) + len(block.lines)
         self.latest: int | None = None  # The latest suspect that the audit has passed.
         self._columns = [old + new for old, new in zip(texts, block.columns, strict=True)]
-        self._values = {}
-        for place in dict.fromkeys(place for place, _ in series):
-            column, joined = block.columns[place], "".join(block.columns[place])
-            by_point = amounts(column, ".")
-            by_comma = amounts(column, ",") if "." in joined or "," in joined else by_point
-            self._values[place, "."] = values[place, "."] + by_point
-            self._values[place, ","] = values[place, ","] + by_comma
+        self._values = {series: values[series] + own[series] for series in own}
         self._is_plain = plain + [1] * len(block.lines)
         for index in suspects:
             self._is_plain[self.start + index] = 0
-        data = (list(compress(column, self._is_plain)) for column in self._columns) if suspects else ()
-        self._full = [at for at, cells in enumerate(data) if cells and cells.count("") * 10 <= len(cells)]
+        self._full = [at for at, column in enumerate(self._columns) if suspects and self._is_full(column)]
         self.gaps: set[int] = set()  # The rows that are empty where data rows are filled.
         for column in map(self._columns.__getitem__, self._full):
             if not _EMPTY.isdisjoint(column):
                 self.gaps.update(compress(count(), map(_EMPTY.__contains__, column)))
+
+    def _is_full(self, column: list[str]) -> bool:
+        rows = self._is_plain.count(1)
+        return rows > 0 and (all(column) or list(compress(column, self._is_plain)).count("") * 10 <= rows)
 
     def tail(self) -> Callable[[], _Tail]:
         values = {series: values[-_NEARBY:] for series, values in self._values.items()}
@@ -381,6 +380,11 @@ class _View:
     def sum_of(self, series: _Series, rows: Iterable[int], before: Sum = Sum()) -> Sum:  # noqa: B008
         values = list(filter(None, map(self._values[series].__getitem__, rows)))
         return Sum(before.value + sum(values), before.rows + len(values))
+
+    def sums_of(self, wanted: Iterable[_Series], rows: Sequence[int]) -> dict[_Series, Sum]:
+        pick = itemgetter(*rows) if len(rows) > 1 else itemgetter(slice(rows[0], rows[0] + 1))
+        picked = {series: pick(self._values[series]) for series in wanted}
+        return {series: Sum(sum(values), len(rows) - values.count(0.0)) for series, values in picked.items()}
 
     def suspect(self, at: int, line: int, label_place: int | None) -> Suspect:
         row, around = self._row(at), self._around(at, _SAMPLE)
@@ -422,7 +426,7 @@ class _View:
         is_plain = self._is_plain[near]
         for place, cell in enumerate(self._row(at)):
             cells = list(map(str.strip, compress(self._columns[place][near], is_plain)))
-            keys = {key for key in filter(label.__contains__, set(cells)) if _names(label, key)}
+            keys = {key for key in set(filter(label.__contains__, cells)) if _names(label, key)}
             if cell and place != label_place and (not is_amount(cell) or place < (label_place or 0)):
                 keys.add(cell)
             for key in keys:
@@ -432,17 +436,16 @@ class _View:
     def runs(self, at: int, figures: Mapping[_Series, _Figure]) -> Iterator[dict[_Series, Sum]]:
         """The sums of each run of rows next to this one that may give one of its figures."""
         above = range(at - 1, max(at - _NEARBY, 0) - 1, -1)
-        for rows in (above, range(at + 1, min(at + _NEARBY, self.end))):
-            part = slice(rows.start, rows.stop if rows.stop >= 0 else None, rows.step) if rows else slice(0)
+        for rows in filter(None, (above, range(at + 1, min(at + _NEARBY, self.end)))):
+            part = slice(rows.start, rows.stop if rows.stop >= 0 else None, rows.step)
             for series, figure in figures.items():
-                running = list(accumulate(self._values[series][part]))
-                reach = abs(figure.value) / 1000
-                ranked = sorted(running)  # Mostly in order already, so this is a quick way to rule all out.
-                if bisect_left(ranked, figure.value - 2 * reach) == bisect(ranked, figure.value + 2 * reach):
-                    continue
+                values, reach = self._values[series][part], abs(figure.value) / 1000
+                running: Iterable[float] = accumulate(values)
+                if min(values) >= 0:  # Mostly a few rows already pass the figure.
+                    running = takewhile((figure.value + 2 * reach).__ge__, running)
                 near = (size for size, value in enumerate(running, 1) if abs(value - figure.value) <= reach)
-                for size in list(near)[:3]:
-                    yield {other: self.sum_of(other, rows[:size]) for other in figures}
+                for size in islice(near, 3):
+                    yield self.sums_of(figures, rows[:size])
 
     def _row(self, at: int) -> list[str]:
         return [unwrapped(column[at].strip()) for column in self._columns]
@@ -506,7 +509,17 @@ class _FarView:
 def _window(
     block: ScreenedBlock, series: Sequence[_Series], suspects: Sequence[int], rows: range, tail: _Tail | None
 ) -> _View:
-    return _View(block.picked(rows), series, {at - rows.start for at in suspects if at in rows}, tail)
+    values = {key: block.amounts_in(*key, rows) for key in series}
+    return _View(block.picked(rows), values, {at - rows.start for at in suspects if at in rows}, tail)
+
+
+def _amounts_of(block: Block, series: Iterable[_Series]) -> dict[_Series, list[float]]:
+    found = {}
+    for place in dict.fromkeys(place for place, _ in series):
+        column, joined = block.columns[place], "".join(block.columns[place])
+        found[place, "."] = by_point = amounts(column, ".")
+        found[place, ","] = amounts(column, ",") if "." in joined or "," in joined else by_point
+    return found
 
 
 def _names(label: str, group: str) -> bool:

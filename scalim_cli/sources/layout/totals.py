@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from scalim_cli.errors import counted, shown
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources.base import NeedsParams
-from scalim_cli.sources.layout.grid import YEAR_LIKE, Block, Grid, ScreenedBlock, is_amount, is_figure
+from scalim_cli.sources.layout.grid import (
+    YEAR_LIKE,
+    Block,
+    Grid,
+    ScreenedBlock,
+    is_amount,
+    is_figure,
+    unwrapped,
+)
 from scalim_cli.sources.layout.labels import (
     closing_label,
     is_subtotal,
@@ -53,29 +61,44 @@ class TotalsWatch:
         self._grid, self._first, self._options, self._notices = grid, first, options, notices
         self._places: set[int] = set()  # The columns in which labelled rows have figures.
         self._certain: dict[str, _Total] = {}  # By label.
+        self._first_line = 0
         self._end: Block | None = None
         self._audit: Audit | None = None  # Of the rows so far, which may spare reading them again.
 
     def see(self, block: Block) -> None:
-        if self._end is None:
+        before = self._end
+        if before is None:
             self._see_statement(block.first(_STATEMENT_ROWS))
+            self._first_line = block.lines[0]
         is_short = len(block.lines) < SAMPLE_ROWS
         self._end = self._end.last(SAMPLE_ROWS).joined(block) if self._end and is_short else block
         for line in sorted(block.sum_lines)[:_LOOKED_AT]:
             label = _any_label(block.row(block.lines.index(line)))
             self._add_certain(_Total(line, label, "a total, as a formula in it adds up its column"))
-        labelled = sorted(labelled_rows(block))
+        label_places = labelled_rows(block)
+        labelled = sorted(label_places)
         if isinstance(block, ScreenedBlock):
             rows = block.picked(labelled[:: len(labelled) // SAMPLE_ROWS + 1])
             self._look_at(rows, range(len(rows.lines)))
             if self._places and not self._audit:
                 self._audit = Audit(self._places, may_skim=True)
-                for earlier in takewhile(lambda other: other.lines[0] < block.lines[0], self._again()):
+                for earlier in self._down_to(before) if before else ():
                     self._audit.add(earlier)
         else:
-            self._look_at(block, labelled[: _LOOKED_AT // 2] + labelled[-_LOOKED_AT // 2 :])
+            labels = (unwrapped(block.columns[label_places[at]][at].strip()) for at in labelled)
+            subtotals = list(compress(labelled, map(is_subtotal, labels)))[:_LOOKED_AT]
+            self._look_at(
+                block, sorted({*labelled[: _LOOKED_AT // 2], *subtotals, *labelled[-_LOOKED_AT // 2 :]})
+            )
         if self._audit and self._audit.places == self._places:
             self._audit.add(block)
+
+    def _down_to(self, end: Block) -> Iterator[Block]:
+        """The blocks from the top, of which the last ends as this one does."""
+        for block in [end] if end.lines[0] == self._first_line else self._again():
+            yield block
+            if block.lines[-1] >= end.lines[-1]:
+                return
 
     def _look_at(self, block: Block, labelled: Iterable[int]) -> None:
         for index in labelled:

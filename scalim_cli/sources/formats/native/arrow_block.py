@@ -64,11 +64,17 @@ class ArrowBlock(ScreenedBlock):
             [self.lines[at] for at in rows], [array.take(places).to_pylist() for array in self._arrays]
         )
 
+    def amounts_in(self, place: int, mark: str, rows: range) -> list[float]:
+        return list(self._amounts_at(place)[mark].values[rows.start : rows.stop].to_pylist())
+
     def sum_before(self, place: int, mark: str, stop: int) -> tuple[float, int]:
+        return self._amounts_at(place)[mark].sum_before(stop)
+
+    def _amounts_at(self, place: int) -> dict[str, _Amounts]:
         if place not in self._amounts:
             self._audited.add(place)
             self._amounts[place] = _both_amounts(self._texts_at(place))
-        return self._amounts[place][mark].sum_before(stop)
+        return self._amounts[place]
 
     def spare_sums(self) -> None:
         self._audited.clear()
@@ -88,14 +94,14 @@ class _Amounts:
         if values is None or not isfinite(pc.sum(values).as_py() or 0):
             texts = texts.distinct()
             values = pa.array(amounts(texts.cells(), mark), pa.float64())
-        self._values = texts.spread(values)
-        self._filled = self._values.cast(pa.bool_())
+        self.values = texts.spread(values)
+        self._filled = self.values.cast(pa.bool_())
         self._sums: dict[int, tuple[float, int]] = {}
-        self.sum_before(len(self._values))
+        self.sum_before(len(self.values))
 
     def sum_before(self, stop: int) -> tuple[float, int]:
         if stop not in self._sums:
-            self._sums[stop] = pc.sum(self._values[:stop]).as_py() or 0.0, self._filled[:stop].true_count
+            self._sums[stop] = pc.sum(self.values[:stop]).as_py() or 0.0, self._filled[:stop].true_count
         return self._sums[stop]
 
 

@@ -15,7 +15,6 @@ from scalim_cli.columns.arrow import Declined
 from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.formats.native.spellings import Texts, texts_of
 from scalim_cli.sources.formats.native.texts import (
-    FEW,
     SPACES,
     as_bytes,
     as_one_cell,
@@ -24,6 +23,7 @@ from scalim_cli.sources.formats.native.texts import (
     extremes,
     literal,
     matching,
+    sieved,
 )
 from scalim_cli.sources.layout.grid import Row, unwrapped
 from scalim_cli.sources.layout.labels import is_subtotal, is_total_like, total_like_sieve
@@ -168,7 +168,7 @@ class Screen:
         sieve = "(?i)" + "|".join([*map(literal, self._skipped.stems), _LONG_FOLDS])
         found = []
         for column in columns:
-            if texts := list(filter(self._skipped.matches, _sieved(texts_of(column).values, sieve))):
+            if texts := list(filter(self._skipped.matches, sieved(texts_of(column).values, sieve).values())):
                 found.append(pc.is_in(column, pa.array(texts, pa.string())))
         if found and self._has_footer:  # The footer is counted before any row is skipped.
             raise Declined("rows to skip, beside `skip_footer`")
@@ -188,18 +188,11 @@ def _bytes(array: pa.Array) -> bytes:
     return bytes(array.buffers()[1][: len(array)]) if len(array) else b""
 
 
-def _sieved(texts: pa.Array, pattern: str) -> list[str]:
-    """The cells that may match."""
-    if len(texts) > FEW:
-        texts = texts.filter(matching(texts, pattern)).unique()
-    return list(texts.to_pylist())
-
-
 def _labelled(texts: Texts) -> list[int]:
-    labels = [cell for cell in _sieved(texts.values, _LABEL_SIEVE) if is_total_like(unwrapped(cell.strip()))]
-    if not labels:
-        return []
-    if any(is_subtotal(unwrapped(cell.strip())) for cell in labels):
+    cells = {at: unwrapped(cell.strip()) for at, cell in sieved(texts.values, _LABEL_SIEVE).items()}
+    labels = {at: cell for at, cell in cells.items() if is_total_like(cell)}
+    if any(map(is_subtotal, labels.values())):
         raise Declined("the label of a subtotal")
-    is_label = pc.is_in(texts.values, pa.array(labels, pa.string()))
-    return list(pc.indices_nonzero(texts.spread(is_label)).to_pylist())
+    if texts.rows is None or not labels:
+        return list(labels)
+    return list(pc.indices_nonzero(pc.is_in(texts.rows, pa.array(list(labels), pa.int32()))).to_pylist())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import re2
 
 # What `str.strip` removes.
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -13,6 +15,7 @@ SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u300
 )
 FEW = 100  # Python looks at so many texts sooner than RE2 has compiled a long pattern.
 _SAMPLE = 128
+_FEW_HITS = 20
 
 
 def as_bytes(data: Any) -> pa.Array:
@@ -28,9 +31,13 @@ def as_one_cell(data: Any) -> pa.Array:
 
 def content(texts: pa.Array) -> pa.Buffer:
     """The texts end to end."""
-    _, offsets, data = texts.buffers()
-    ends = memoryview(offsets).cast("B")[: 4 * (texts.offset + len(texts) + 1)].cast("i")
-    return data[ends[texts.offset] : ends[-1]]
+    ends = _ends(texts)
+    return texts.buffers()[2][ends[0] : ends[-1]]
+
+
+def _ends(texts: pa.Array) -> memoryview:
+    start = 4 * texts.offset
+    return memoryview(texts.buffers()[1]).cast("B")[start : start + 4 * (len(texts) + 1)].cast("i")
 
 
 def offsets(texts: pa.Array) -> pa.Array:
@@ -71,6 +78,30 @@ def repeats(texts: pa.Array) -> bool:
 
 def matching(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, pattern)
+
+
+def sieved(texts: pa.Array, pattern: str) -> dict[int, str]:
+    """By position, every text that the pattern is found in, and maybe others. None may be null.
+
+    Where few match, one search of all the texts as lines takes half the time of a search in each.
+    """
+    if len(texts) <= FEW:
+        return dict(enumerate(texts.to_pylist()))
+    lines = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")[0].as_buffer()
+    ends, search = _ends(texts), re2.compile(f"(?m){pattern}".encode()).search
+    found: dict[int, str] = {}
+
+    def start_of(position: int) -> int:
+        return ends[position] - ends[0] + position
+
+    done = 0
+    while done < len(texts) and (hit := search(memoryview(lines).cast("B"), start_of(done))):
+        first, done = (bisect(range(len(texts)), end, key=start_of) for end in hit.span())
+        found.update(enumerate(texts[first - 1 : done].to_pylist(), first - 1))
+        if len(found) > _FEW_HITS:
+            places = pc.indices_nonzero(matching(texts, pattern))
+            return dict(zip(places.to_pylist(), texts.take(places).to_pylist(), strict=True))
+    return found
 
 
 def all_match(texts: pa.Array, pattern: str) -> bool:
