@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import warnings
+from importlib.util import find_spec
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -87,6 +88,12 @@ class _LeanArrow:
         # pyarrow's compiled modules have no frames, so what they import seems to come from their caller.
         if frame and frame.f_globals.get("__name__", "").startswith(("pyarrow", "scalim_cli")):
             raise ModuleNotFoundError(name=name)
+
+
+def spare_vain_imports() -> None:
+    """pyarrow looks for dateutil whenever it is handed a Python value, and Python never remembers a miss."""
+    if not find_spec("dateutil"):
+        sys.modules["dateutil.relativedelta"] = None  # type: ignore[assignment]
 
 
 def keep_arrow_lean() -> None:

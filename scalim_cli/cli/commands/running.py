@@ -40,6 +40,7 @@ def _watching(
 
 def _spare_imports(policy: Policy) -> None:
     """Once a file is linked, it is known whether it has code that might hand pyarrow a frame."""
+    process.spare_vain_imports()
     for each in (policy, *policy.runs.values()):
         allowed = (*each.security.allowed_modules, *each.security.allowed_functions)
         if each.cluster or any(name.replace(":", ".").split(".")[0] in sys.modules for name in allowed):
