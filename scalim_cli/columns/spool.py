@@ -13,6 +13,7 @@ from typing import BinaryIO, Generic, TypeVar
 from scalim_cli.errors import RunError, writing
 
 T = TypeVar("T")
+_HELD_BYTES = 2048  # Making a file takes longer than a run of so few rows.
 
 
 def open_to_append(path: str | Path) -> BinaryIO:
@@ -34,6 +35,7 @@ class Spool(Generic[T]):
         self._folder = folder
         self._name = name or f"rows to {folder}"
         self._path: str | None = None
+        self._held: bytes | None = None  # The first item, if it is tiny.
         self._count = 0
 
     def append(self, item: T) -> None:
@@ -45,6 +47,9 @@ class Spool(Generic[T]):
                 f"a value cannot be set aside on disk: {error}",
                 hint="turn it into text, a number or a date first",
             ) from error
+        if not self._count and sum(memoryview(part).nbytes for part in parts) <= _HELD_BYTES:
+            self._held, self._count = b"".join(parts), 1
+            return
         with writing(self._name):
             if self._path is None:
                 descriptor, self._path = tempfile.mkstemp(".spool", dir=self._folder)
@@ -57,8 +62,10 @@ class Spool(Generic[T]):
         return self._count
 
     def __iter__(self) -> Iterator[T]:
-        offset = 0
-        for _ in range(self._count):
+        offset, on_disk = 0, self._count - bool(self._held)
+        if self._held:
+            yield pickle.loads(self._held)
+        for _ in range(on_disk):
             assert self._path, "the spool was discarded while it was being read"
             try:
                 with open(self._path, "rb") as file:
@@ -73,4 +80,4 @@ class Spool(Generic[T]):
         """Free the disk space and start empty again."""
         if self._path:
             Path(self._path).unlink(missing_ok=True)
-        self._path, self._count = None, 0
+        self._path, self._held, self._count = None, None, 0

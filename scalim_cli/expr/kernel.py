@@ -6,6 +6,7 @@ import ast
 import copy
 import decimal
 from collections.abc import Callable, Sequence
+from datetime import date
 from decimal import Decimal, localcontext
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from scalim_cli.expr.codegen import Program, Scope, generate
 from scalim_cli.expr.limits import check_bits
 from scalim_cli.expr.moments import Unlike
 from scalim_cli.expr.operators import BlankTest
-from scalim_cli.expr.syntax import analyse
+from scalim_cli.expr.syntax import Analysis, analyse
 from scalim_cli.values.casts import NotADate, date_advice
 from scalim_cli.values.quotients import MAX_DIGITS, SHOWN_DIGITS, digits, quotient
 from scalim_cli.values.types import Types, types_of
@@ -41,6 +42,14 @@ def _compiled(source: str) -> Callable[..., list[Any]]:
     namespace: dict[str, Any] = {"__builtins__": {"enumerate": enumerate}}
     exec(compile(source, "<expression>", "exec"), namespace)
     return namespace["kernel"]  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=1024)
+def _shared_program(
+    tree: ast.expr, fields: tuple[str, ...], types: tuple[Types | None, ...], today: date, is_rounded: bool
+) -> Program:
+    """An expression that reads no variable has the same code in every run of a workflow."""
+    return generate(Analysis(tree, dict.fromkeys(fields, 0), {}), types, Scope({}, today), is_rounded)
 
 
 class Kernel:
@@ -102,7 +111,12 @@ class Kernel:
 
     def _program(self, types: tuple[Types | None, ...]) -> Program:
         if types not in self._programs:
-            self._programs[types] = generate(self.analysis, types, self._scope, self._is_rounded)
+            tree, fields, variables = self.analysis
+            self._programs[types] = (
+                generate(self.analysis, types, self._scope, self._is_rounded)
+                if variables
+                else _shared_program(tree, tuple(fields), types, self._scope.today, self._is_rounded)
+            )
         return self._programs[types]
 
     def _run_carefully(self, rows: Sequence[Any], keep_going: bool) -> KernelResult:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,12 @@ _PASSING = {"coalesce", "nullif", "min", "max", "list", "tuple", "set", "sorted"
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _ROUNDING = ("round", "round_half_up", "floor", "ceil", "int", "divmod")
 _CALCULATING = {*_ROUNDING, "min", "max", "sum", "sorted", "abs", "pow"} - {"int"}  # int() also reads text.
+
+
+@lru_cache(maxsize=4096)
+def walked(tree: ast.expr) -> tuple[ast.AST, ...]:
+    """All the nodes of a checked tree. Each guard of each run asks for them."""
+    return tuple(ast.walk(tree))
 
 
 def called(node: ast.AST) -> str | None:
@@ -50,7 +57,7 @@ def rounds(node: ast.AST) -> bool:
 
 def rounded(text: str) -> Iterator[str]:
     """The fields from which something that the expression rounds is made."""
-    for node in ast.walk(analyse(text).tree):
+    for node in walked(analyse(text).tree):
         if isinstance(node, ast.expr) and rounds(node):
             yield from ingredients(node)
 
@@ -107,7 +114,7 @@ def passed_through(text: str) -> list[str]:
 
 def _comparisons(tree: ast.expr) -> Iterator[tuple[ast.cmpop, ast.expr, ast.expr]]:
     """Each (operator, left, right) that compares values, which `is` and a comparison with None do not."""
-    for node in ast.walk(tree):
+    for node in walked(tree):
         if isinstance(node, ast.Compare):
             for op, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
                 has_none = any(
@@ -121,7 +128,7 @@ def tested(text: str, is_condition: bool = False) -> Iterator[str]:
     """The fields whose values are taken as true or false. A condition's own result is too."""
     tree = analyse(text).tree
     operands = [tree] if is_condition else []
-    for node in ast.walk(tree):
+    for node in walked(tree):
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             operands.append(node.operand)
         elif isinstance(node, ast.IfExp):
@@ -139,7 +146,7 @@ def calculated_with(text: str, is_condition: bool = False) -> Iterator[str]:
     yield from tested(text, is_condition)
     tree = analyse(text).tree
     operands: list[ast.expr] = []
-    for node in ast.walk(tree):
+    for node in walked(tree):
         if isinstance(node, ast.BinOp):
             operands += [node.left, node.right]
         elif isinstance(node, ast.UnaryOp):
@@ -173,7 +180,7 @@ def compared_with_literals(text: str, variables: Mapping[str, Any]) -> Iterator[
 def paired_fields(text: str) -> Iterator[tuple[bool, str, str]]:
     """(whether added, one, other) for each two fields that are added or ordered."""
     tree = analyse(text).tree
-    sums = [(node.op, node.left, node.right) for node in ast.walk(tree) if isinstance(node, ast.BinOp)]
+    sums = [(node.op, node.left, node.right) for node in walked(tree) if isinstance(node, ast.BinOp)]
     for op, left, right in (*sums, *_comparisons(tree)):
         is_sum = isinstance(op, ast.Add)
         if (is_sum or type(op) in _MIRRORED) and isinstance(left, ast.Name) and isinstance(right, ast.Name):

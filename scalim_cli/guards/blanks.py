@@ -112,7 +112,7 @@ class BlankTracer:
         self._looked_up = lineage.looked_up
         self._parts: dict[ast.expr, Kernel] = {}
         self._lost = lru_cache(maxsize=None)(self._new_loss)
-        self._goes_by_types = all(isinstance(node, _PLAIN) for node in ast.walk(kernel.analysis.tree))
+        self._goes_by_types = all(isinstance(node, _PLAIN) for node in usage.walked(kernel.analysis.tree))
 
     def trace(self, batch: Batch, gaps: list[int]) -> Blanks | None:
         """`gaps` are the rows whose result is None. No other row is looked at."""

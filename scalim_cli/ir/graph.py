@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -45,6 +46,7 @@ def dependency_order(needs: Mapping[str, Iterable[str]], roots: Iterable[str] | 
 
 
 T = TypeVar("T")
+_BARE_TYPES = {"str", "int", "float", "bool", "None", "tuple"}  # A field of these alone holds no record.
 
 
 def find_all(node: object, kind: type[T]) -> Iterator[T]:
@@ -59,7 +61,8 @@ def find_all(node: object, kind: type[T]) -> Iterator[T]:
 @cache
 def _parts_of(kind: type) -> Callable[[Any], Sequence[object]] | None:
     if is_dataclass(kind):
-        names = [field.name for field in fields(kind) if field.compare]
+        compared = [field for field in fields(kind) if field.compare]
+        names = [field.name for field in compared if set(re.findall(r"\w+", str(field.type))) - _BARE_TYPES]
         return lambda node: [getattr(node, name) for name in names]
     if issubclass(kind, Mapping):
         return lambda node: list(node.values())

@@ -96,4 +96,6 @@ def prepare_run(planned: RunPlan, linked: Linked, today: date, secrets: Secrets)
 
 
 def _given(job: Job, variables: Mapping[str, Any]) -> Job:
+    if not (variables or job.policy.init_vars or job.policy.runs):
+        return job
     return replace(job, policy=replace(job.policy, init_vars=variables, runs={}))

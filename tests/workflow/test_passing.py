@@ -60,8 +60,9 @@ def test_writers_must_agree_on_a_variable_in_a_shared_name(flow):
     assert [path.name for path in flow.run(init_vars={"tag": "three"}).published] == ["three.csv"]
 
 
-def test_rows_pass_down_a_chain_typed_and_leave_the_disk_after_their_last_consumer(flow):
+def test_rows_pass_down_a_chain_typed_and_leave_the_disk_after_their_last_consumer(flow, monkeypatch):
     spools = []
+    monkeypatch.setattr("scalim_cli.columns.spool._HELD_BYTES", 0)  # Or these few rows never reach the disk.
     rows = [{"id": Decimal("1.10"), "name": date(2025, 1, 31)}, {"id": Decimal("2.00"), "name": None}]
     flow.loaders["typed"] = lambda name: rows
     flow.loaders["look"] = lambda name: spools.extend(flow.project.folder.rglob("*.spool")) or []

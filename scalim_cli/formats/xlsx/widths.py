@@ -27,7 +27,9 @@ def text_width(text: str) -> int:
 
 def widest_text(texts: Collection[str], so_far: int) -> int:
     """The greater of `so_far` and the widest text, up to the cap."""
-    width = max(so_far, max(map(len, texts)))
+    width, joined = max(so_far, max(map(len, texts))), "".join(texts)
+    if len(joined.encode("latin-1", "ignore")) == len(joined):  # No letter of Latin-1 is wide.
+        return min(width, MAX_TEXT_WIDTH)
     for text in filterfalse(str.isascii, texts):
         if width >= MAX_TEXT_WIDTH:
             break
