@@ -15,6 +15,7 @@ from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.columns.spool import Spool
 from scalim_cli.engine.context import Subject
 from scalim_cli.errors import RunError, shown
+from scalim_cli.events.fallbacks import decline
 from scalim_cli.expr.operators import less
 from scalim_cli.ir.sources import SortKey
 from scalim_cli.values.order import (
@@ -165,7 +166,7 @@ def _joined(batches: Sequence[Batch]) -> Batch:
 
 
 def _carrying_ids(batch: Batch) -> Batch:
-    if not any(column.is_native for column in batch.columns.values()):
+    if not batch.is_native:
         return _numbered_afresh({**batch.columns, _ROW_IDS: Column(list(batch.row_ids), POSITIONS)})
     from scalim_cli.columns.native_keys import id_column
 
@@ -181,8 +182,13 @@ def _with_own_ids(batch: Batch) -> Batch:
 class Sorter:
     """A sort in progress: the rows that wait in memory, and the sorted runs on disk."""
 
-    def __init__(self, rules: SortRules, scratch: Callable[[], Path], limit: int | None = None) -> None:
+    def __init__(
+        self, rules: SortRules, scratch: Callable[[], Path], limit: int | None = None, may_lift: bool = False
+    ) -> None:
+        """If it `may_lift`, lists go into Arrow once they would have to be spilled."""
         self.rules = rules
+        self._may_lift = may_lift
+        self._lifted: set[str] = set()  # The fields that go into Arrow, until it cannot hold one.
         self._scratch = scratch
         self._limit = limit
         self._waiting: list[Batch] = []
@@ -195,14 +201,34 @@ class Sorter:
 
     def add(self, batch: Batch) -> None:
         self.rules.check(batch)
-        batch = _carrying_ids(batch)
+        batch = _carrying_ids(self._in_arrow(batch))
         self._hold(self.rules.contenders(batch, self._last) if self._last else batch)
         if self._limit and self._rows >= 2 * self._limit + _SPARE_ROWS:
             best = _joined(list(self._sorted_run()))
             self._last = best.slice(-1)
             self._hold(best)
+        if self._bytes >= RUN_BYTES and self._may_lift:
+            self._may_lift, self._lifted = False, set(batch.columns)
+            for waiting in self._released():
+                self._hold(self._in_arrow(waiting))
         if self._bytes >= RUN_BYTES:
             self._spill()
+
+    def _in_arrow(self, batch: Batch) -> Batch:
+        if not self._lifted:
+            return batch
+        from scalim_cli.columns.arrow import lift
+
+        batch = batch.select(batch.columns)
+        for field, column in batch.columns.items():
+            if field not in self._lifted or column.types == NONE:  # Blanks take their neighbours' type.
+                continue
+            if (native := lift(column)) is None:
+                self._lifted.remove(field)
+                decline(f"sorting field {field!r}", "its values do not fit one Arrow type")
+            else:
+                batch.columns[field] = native
+        return batch
 
     def _hold(self, batch: Batch) -> None:
         if batch:
@@ -212,12 +238,14 @@ class Sorter:
             self._bytes += 1000 + (24 if is_native else 100) * len(batch)  # What sorting it will take.
             self._bytes += sum(column.weight() for column in batch.columns.values())
 
-    def _sorted_run(self) -> Iterator[Batch]:
+    def _released(self) -> list[Batch]:
         waiting, self._waiting, self._bytes, self._rows = self._waiting, [], 0, 0
-        if not waiting:
+        return waiting
+
+    def _sorted_run(self) -> Iterator[Batch]:
+        if not self._waiting:
             return
-        whole = _joined(waiting)
-        del waiting
+        whole = _joined(self._released())
         order = self.rules.order(whole).slice(0, self._limit)
         self._piece = self._piece or max(len(whole) // _FAN_IN, 16)
         for field, column in whole.columns.items():  # In turn, which suits the cache and frees each one.

@@ -33,7 +33,7 @@ class SortOperator(Operator):
     def __init__(self, run: Run, node: Sort) -> None:
         self._is_cut = node.is_cut
         self._rules = SortRules(node.keys, Subject("order_by", node.label, node.at), node.orders)
-        self._sorter = Sorter(self._rules, run.scratch, node.top)
+        self._sorter = Sorter(self._rules, run.scratch, node.top, may_lift=bool(run.native))
 
     def push(self, batch: Batch) -> list[Batch]:
         self._sorter.add(batch)
