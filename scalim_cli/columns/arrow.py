@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.column import Blanks, Column, joined_blanks
+from scalim_cli.columns.column import Blanks, Column, LateBlanks, joined_blanks
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.values.types import NONE, Types
 
@@ -47,10 +47,10 @@ class ArrowColumn(Column):
     __slots__ = ("_list", "array", "scales", "texts")
     is_native = True
 
-    def __init__(self, array: pa.Array, scales: pa.Array | None = None, blanks: Blanks | None = None) -> None:
+    def __init__(self, array: pa.Array, scales: pa.Array | None = None, blanks: LateBlanks = None) -> None:
         self.array = _whole(array)
         self.scales = None if scales is None else _whole(scales)
-        self.blanks = blanks or None
+        self._blanks, self._reprs = blanks or None, None
         self._types = frozenset({self.kind}) | (NONE if self.array.null_count else frozenset())
         self._list: list[Any] | None = None
         self.texts: pa.Array | None = None
@@ -162,7 +162,7 @@ class ArrowColumn(Column):
     def typed(self, types: Types | None) -> ArrowColumn:
         return self
 
-    def explained(self, blanks: Blanks | None) -> ArrowColumn:
+    def explained(self, blanks: LateBlanks) -> ArrowColumn:
         return ArrowColumn(self.array, self.scales, blanks)
 
     def cleaned(self) -> tuple[Column, list[int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from itertools import chain, compress
 from types import NoneType
@@ -31,18 +31,31 @@ POSITIONS: Types = frozenset({int})  # The types of a column of row positions.
 ASKED = Blank()
 # One per row. None is for a value that is not blank, and for a blank that came in with the row.
 Blanks = list[Blank | None]
+# Or what finds them when they are first asked for, since most columns are only written.
+LateBlanks = Blanks | Callable[[], Blanks | None] | None
 
 
 class Column:
     """The values of one field. Columns are shared freely, so neither one nor its list is ever changed."""
 
-    __slots__ = ("_types", "_values", "blanks")
+    __slots__ = ("_blanks", "_reprs", "_types", "_values")
     is_native = False  # True of an `ArrowColumn`, and known without importing pyarrow.
 
-    def __init__(self, values: list[Any], types: Types | None = None, blanks: Blanks | None = None) -> None:
+    def __init__(self, values: list[Any], types: Types | None = None, blanks: LateBlanks = None) -> None:
         self._values = values
         self._types = types or None
-        self.blanks = blanks or None
+        self._blanks = blanks or None
+        self._reprs: list[str] | None = None
+
+    def __getstate__(self) -> object:
+        self._blanks, self._reprs = self.blanks, None
+        return super().__getstate__()
+
+    @property
+    def blanks(self) -> Blanks | None:
+        if callable(self._blanks):
+            self._blanks = self._blanks()
+        return self._blanks
 
     @staticmethod
     def concat(columns: Sequence[Column]) -> Column:
@@ -78,6 +91,12 @@ class Column:
 
     def to_list(self) -> list[Any]:
         return self._values
+
+    def reprs(self) -> list[str]:
+        """Each value's `repr`. They are kept, as a float's is slow to make, and sums need it as writers do."""
+        if self._reprs is None:
+            self._reprs = [f"{value!r}" for value in self.to_list()]
+        return self._reprs
 
     def at(self, position: int) -> Any:
         return self.to_list()[position]
@@ -129,7 +148,7 @@ class Column:
         """The column with the types that its source declares, which saves looking at each value."""
         return Column(self.to_list(), types, self.blanks)
 
-    def explained(self, blanks: Blanks | None) -> Column:
+    def explained(self, blanks: LateBlanks) -> Column:
         """The column with these reasons for its blanks."""
         return Column(self.to_list(), self._types, blanks)
 
@@ -141,7 +160,7 @@ class Column:
     def plain(self) -> Column:
         """The column as it leaves the engine, for a file or for the user's code."""
         if Quotient not in self.types:
-            return self
+            return self.explained(None) if self._blanks else self
         return Column(list(map(shown_digits, self.to_list())), self.types - {Quotient} | {Decimal})
 
     def passed_on(self) -> Column:

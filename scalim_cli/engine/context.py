@@ -82,10 +82,11 @@ class Run:
     parts: dict[str, Parts] = field(default_factory=dict)  # By output.
     sub_plans: dict[str, Callable[[], Reader]] = field(default_factory=dict)  # What opens each, by source.
     trails: dict[str, Trail] = field(default_factory=dict)  # By source.
+    has_lifted: bool = False  # Whether an output has put lists into Arrow, and so paid for it.
+    native: Native | None = field(init=False)
 
-    @property
-    def native(self) -> Native | None:
-        return native_path(self.job.policy.engine)
+    def __post_init__(self) -> None:
+        self.native = native_path(self.job.policy.engine)
 
     @property
     def is_audited(self) -> bool:

@@ -122,7 +122,7 @@ class CsvEncoder(LineEncoder):
         values, types, kinds = column.to_list(), column.types, kinds_in(column)
         if kinds <= {str}:
             return self._text_column([value or "" for value in values] if NoneType in types else values)
-        texts = plain_texts(values, types, kinds, "") if kinds <= _NOT_TEXT else None
+        texts = plain_texts(column, kinds, "") if kinds <= _NOT_TEXT else None
         if texts is None:
             texts = origin.convert(position, self._cell, values)
             warn_of_infinities(values, position, origin)
@@ -185,7 +185,7 @@ class JsonlEncoder(LineEncoder):
             return list(map(json_string, values))
         if kinds == {date}:
             return ["null" if value is None else f'"{value.isoformat()}"' for value in values]
-        if kinds <= {int, float, Decimal} and (texts := plain_texts(values, types, kinds, "null")):
+        if kinds <= {int, float, Decimal} and (texts := plain_texts(column, kinds, "null")):
             return texts
         warn_of_infinities(values, position, origin)
         return origin.convert(position, json_text, values)

@@ -120,8 +120,9 @@ def has_zone(values: Sequence[Any]) -> bool:
     return any(map(attrgetter("tzinfo"), filter(None, values)))
 
 
-def plain_texts(values: list[Any], types: Types, kinds: Types, empty: str) -> list[str] | None:
+def plain_texts(column: Column, kinds: Types, empty: str) -> list[str] | None:
     """A column of numbers or dates as text, all at once; None if some value needs a closer look."""
+    values, types = column.to_list(), column.types
     if kinds == {date}:  # Dates repeat, and looking one up costs a fifth of spelling it.
         spelt = {day: day.isoformat() if day else empty for day in set(values)}
         return list(map(spelt.__getitem__, values))
@@ -132,7 +133,7 @@ def plain_texts(values: list[Any], types: Types, kinds: Types, empty: str) -> li
         if NoneType in types:
             texts = [empty if value is None else spell(value) for value in values]
         else:
-            texts = list(map(spell, values))
+            texts = column.reprs() if spell is repr else list(map(spell, values))
     except ValueError:  # An int too long for repr.
         return None
     if timedelta in kinds and "-" in "".join(texts):

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import ASKED, Blank, Blanks
+from scalim_cli.columns.column import ASKED, Blank, Blanks, Column, LateBlanks
 from scalim_cli.expr import usage
 from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse, written
@@ -113,6 +113,13 @@ class BlankTracer:
         self._parts: dict[ast.expr, Kernel] = {}
         self._lost = lru_cache(maxsize=None)(self._new_loss)
         self._goes_by_types = all(isinstance(node, _PLAIN) for node in usage.walked(kernel.analysis.tree))
+
+    def when_asked(self, batch: Batch, results: Column) -> LateBlanks:
+        """Reasons that build on others are found at once, or a long chain of fields would nest as deep."""
+        inputs = batch.select(self._kernel.analysis.fields)
+        if any(column.blanks for column in inputs.columns.values()):
+            return self.trace(inputs, results.gaps())
+        return lambda: self.trace(inputs, results.gaps())
 
     def trace(self, batch: Batch, gaps: list[int]) -> Blanks | None:
         """`gaps` are the rows whose result is None. No other row is looked at."""

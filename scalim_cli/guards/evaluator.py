@@ -75,7 +75,7 @@ class Evaluator:
         faults = [self._fault(batch, position, error) for position, error in result.failures.items()]
         column, gaps = result.column.cleaned()
         if self._tracer and NoneType in column.types and (keep_going or not faults):
-            column = column.explained(self._tracer.trace(batch, column.gaps()))
+            column = column.explained(self._tracer.when_asked(batch, column))
         warnings = [(*ZERO_WARNING, result.divided_by_zero), (*NAN_WARNING, gaps)]
         return Evaluated(column, faults, warnings)
 

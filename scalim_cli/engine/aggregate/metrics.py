@@ -65,7 +65,7 @@ def numbers(batch: Batch, field: str) -> tuple[list[Any], bool]:
     if types <= NONE | DECIMALS | {bool, int}:
         return batch[field].to_list(), types >= NONE
     if types == {float}:
-        return list(map(Decimal, map(repr, batch[field].to_list()))), False
+        return list(map(Decimal, batch[field].reprs())), False
     return _converted(batch, field, to_decimal), True
 
 

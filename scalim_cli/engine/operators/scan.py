@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from datetime import date, datetime
 from functools import partial
-from itertools import count, islice
+from itertools import chain, groupby, islice
 from math import ceil
 from types import GeneratorType
 from typing import Any
 
-from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.batch import Batch, joined, resized
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.switch import Native
 from scalim_cli.engine import source_fields as fields
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.loaders import blaming, frame_reader, params_of, peeked, run_request, with_retry
@@ -22,26 +23,63 @@ from scalim_cli.guards.missing_columns import SpellingWatch
 from scalim_cli.planner.nodes import Scan
 from scalim_cli.sources.base import Reader, Request, is_frame
 from scalim_cli.steps.base import Operator
-from scalim_cli.values.types import kind_name, types_of
+from scalim_cli.values.types import NONE, kind_name, types_of
 
 # With no batch size, a built-in source is still read this many rows at a time.
 CHUNK_ROWS = 10_000
+_CHUNK_BYTES = 2 * 2**20
+# A decimal costs more to lift than most work on it gains.
+_WORTH_LIFTING = [NONE | {kind} for kind in (int, float, str, bool, date, datetime)]
 
 
 def main_batches(run: Run, chunks: Iterable[Batch]) -> Iterator[Batch]:
     """The main rows, numbered: in batches of `batch_size` if anything could tell, else in physical chunks."""
     if not (run.hides_batches and run.native):
         return resized(chunks, run.batch_size)
-    return _at_most(chunks, run.native.chunk_rows(len(run.job.plan.fields)))
+    rows = run.native.chunk_rows(len(run.job.plan.fields))
+    alike = groupby(chunks, lambda chunk: chunk.is_native)
+    cut = (_at_most(some, rows) if is_native else resized(some, run.batch_size) for is_native, some in alike)
+    return _numbered(chain.from_iterable(cut))
 
 
 def _at_most(chunks: Iterable[Batch], rows: int) -> Iterator[Batch]:
     """Chunks are cut evenly and never joined, as only their maker knows how much text a row holds."""
-    numbers = count(1)
     for chunk in filter(None, chunks):
-        for batch in resized([chunk], ceil(len(chunk) / ceil(len(chunk) / rows))):
-            batch.number = next(numbers)
+        yield from resized([chunk], ceil(len(chunk) / ceil(len(chunk) / rows)))
+
+
+def _numbered(batches: Iterable[Batch]) -> Iterator[Batch]:
+    for number, batch in enumerate(batches, 1):
+        batch.number = number
+        yield batch
+
+
+def _lifted(run: Run, native: Native, batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Batches of lists, which are joined into chunks in Arrow once they have proved to be many."""
+    most_rows = native.chunk_rows(len(run.job.plan.fields))
+    held: list[Batch] = []
+    cells = rows = weight = 0
+    for batch in batches:
+        cells += len(batch) * len(batch.columns)
+        pays = (run.has_lifted or cells > native.after_cells) and all(
+            any(column.types <= types for types in _WORTH_LIFTING) for column in batch.columns.values()
+        )
+        if held and (not pays or rows + len(batch) > most_rows or weight > _CHUNK_BYTES):
+            yield joined(held)
+            held, rows, weight = [], 0, 0
+        if not pays:
             yield batch
+            continue
+        from scalim_cli.columns.arrow import lift
+
+        for name, column in batch.columns.items():
+            if column.types != NONE:  # Blanks take their neighbours' type.
+                batch.columns[name] = column = lift(column) or column
+            weight += column.weight()
+        held.append(batch)
+        rows += len(batch)
+    if held:
+        yield joined(held)
 
 
 class ScanOperator(Operator):
@@ -108,12 +146,15 @@ class ScanOperator(Operator):
 
     def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
         run, is_main = self._run, self._source is self._run.job.demand.main
+        is_trunk = is_main and not (self._source.prepare and not self._node.inputs)
         if self.reader and self.reader.is_native:
             chunks = self._from_columns(self.reader, self.reader.read(), 0)
-            feeds_steps = self._source.prepare and not self._node.inputs
-            return main_batches(run, chunks) if is_main and not feeds_steps else _at_most(chunks, sys.maxsize)
+            return main_batches(run, chunks) if is_trunk else _numbered(filter(None, chunks))
         size = run.batch_size if is_main else CHUNK_ROWS
-        return self.read(self.reader, size) if self.reader else self._from_rows(size)
+        batches = self.read(self.reader, size) if self.reader else self._from_rows(size)
+        if is_trunk and run.hides_batches and run.native:
+            return main_batches(run, _lifted(run, run.native, batches))
+        return batches
 
     def read(self, reader: Reader, size: int | None, rows_before: int = 0) -> Iterator[Batch]:
         """A reader's rows. The batches of a part end where they would if all parts were read in a row."""

@@ -167,6 +167,7 @@ class Branch(ABC):
             from scalim_cli.columns.arrow import lift
 
             cells = [lift(column) or column for column in cells]
+            self._run.has_lifted = True
         self._rows[key] += len(batch)
         return table_batch(cells, fills)
 
