@@ -50,7 +50,7 @@ class ArrowColumn(Column):
     def __init__(self, array: pa.Array, scales: pa.Array | None = None, blanks: LateBlanks = None) -> None:
         self.array = _whole(array)
         self.scales = None if scales is None else _whole(scales)
-        self._blanks, self._reprs = blanks or None, None
+        self._blanks = blanks or None
         self._types = frozenset({self.kind}) | (NONE if self.array.null_count else frozenset())
         self._list: list[Any] | None = None
         self.texts: pa.Array | None = None
@@ -81,7 +81,8 @@ class ArrowColumn(Column):
         return self.array.type.scale if self.kind is Decimal else 0
 
     def weight(self) -> int:
-        return int(self.array.nbytes) + len(self) * ((self.scales is not None) + 8 * bool(self.blanks))
+        width = self.array.nbytes if self.kind is str else len(self) * self.array.type.bit_width // 8
+        return int(width) + len(self) * ((self.scales is not None) + 8 * bool(self._blanks))
 
     def to_list(self) -> list[Any]:
         if self._list is None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.errors import shown
-from scalim_cli.values.types import Types
+from scalim_cli.values.types import NONE, Types
 
 
 class _LateIds(Sequence[int]):
@@ -138,6 +138,16 @@ class Batch:
     def select(self, fields: Iterable[str]) -> Batch:
         columns = {field: self.columns[field] for field in fields}
         return Batch(self.row_ids, self.number, self.group_by, columns=columns)
+
+    def lifted(self, fields: Iterable[str]) -> Batch:
+        """The batch with these columns in Arrow, if it can hold them. Blanks alone have no type to go by."""
+        from scalim_cli.columns.arrow import lift
+
+        batch = self.select(self.columns)
+        for field in fields:
+            if self.types(field) != NONE:
+                batch.columns[field] = lift(self[field]) or self[field]
+        return batch
 
     def take(self, positions: Sequence[int] | Column) -> Batch:
         places = positions if isinstance(positions, Column) else Column(list(positions), POSITIONS)

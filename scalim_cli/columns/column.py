@@ -38,17 +38,16 @@ LateBlanks = Blanks | Callable[[], Blanks | None] | None
 class Column:
     """The values of one field. Columns are shared freely, so neither one nor its list is ever changed."""
 
-    __slots__ = ("_blanks", "_reprs", "_types", "_values")
+    __slots__ = ("_blanks", "_types", "_values")
     is_native = False  # True of an `ArrowColumn`, and known without importing pyarrow.
 
     def __init__(self, values: list[Any], types: Types | None = None, blanks: LateBlanks = None) -> None:
         self._values = values
         self._types = types or None
         self._blanks = blanks or None
-        self._reprs: list[str] | None = None
 
     def __getstate__(self) -> object:
-        self._blanks, self._reprs = self.blanks, None
+        self._blanks = self.blanks
         return super().__getstate__()
 
     @property
@@ -91,12 +90,6 @@ class Column:
 
     def to_list(self) -> list[Any]:
         return self._values
-
-    def reprs(self) -> list[str]:
-        """Each value's `repr`. They are kept, as a float's is slow to make, and sums need it as writers do."""
-        if self._reprs is None:
-            self._reprs = [f"{value!r}" for value in self.to_list()]
-        return self._reprs
 
     def at(self, position: int) -> Any:
         return self.to_list()[position]

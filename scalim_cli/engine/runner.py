@@ -156,8 +156,9 @@ def _batch_size(run: Run) -> int | None:
 
 def _may_hide_batches(run: Run, trunk: Trunk) -> bool:
     """Whether the rows may be in Arrow, and no listener or code of the user's is called batch by batch."""
+    may_lift = bool(run.native) and not run.job.policy.cluster
     return (
-        bool(trunk.scan.reader and trunk.scan.reader.is_native or run.native and not run.job.policy.cluster)
+        (may_lift or bool(trunk.scan.reader and trunk.scan.reader.is_native))
         and all(source.table for source in trunk.lookups.sources.values())
         and not any(find_all(run.job.demand, Call))
         and not run.hub.shows_batches()

@@ -208,26 +208,20 @@ class Sorter:
             self._last = best.slice(-1)
             self._hold(best)
         if self._bytes >= RUN_BYTES and self._may_lift:
-            self._may_lift, self._lifted = False, set(batch.columns)
+            self._may_lift, self._lifted = False, batch.columns.keys() - {_ROW_IDS}
             for waiting in self._released():
-                self._hold(self._in_arrow(waiting))
+                self._hold(_carrying_ids(self._in_arrow(_with_own_ids(waiting))))
         if self._bytes >= RUN_BYTES:
             self._spill()
 
     def _in_arrow(self, batch: Batch) -> Batch:
         if not self._lifted:
             return batch
-        from scalim_cli.columns.arrow import lift
-
-        batch = batch.select(batch.columns)
-        for field, column in batch.columns.items():
-            if field not in self._lifted or column.types == NONE:  # Blanks take their neighbours' type.
-                continue
-            if (native := lift(column)) is None:
+        batch = batch.lifted(self._lifted)
+        for field in [name for name in self._lifted if not batch[name].is_native]:
+            if batch.types(field) != NONE:
                 self._lifted.remove(field)
                 decline(f"sorting field {field!r}", "its values do not fit one Arrow type")
-            else:
-                batch.columns[field] = native
         return batch
 
     def _hold(self, batch: Batch) -> None:

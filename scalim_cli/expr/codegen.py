@@ -66,6 +66,7 @@ class Program(NamedTuple):
     types: Types | None
     multiplies_ints: bool
     multiplies: bool
+    exact: tuple[str, ...]  # Fields of floats. If there are any, `rows` are zipped with their Decimals.
 
 
 class _Code(NamedTuple):
@@ -101,10 +102,13 @@ def generate(analysis: Analysis, types: Sequence[Types | None], scope: Scope, is
     writer = _Writer(fields, scope, is_rounded)
     code = writer.write(analysis.tree)
     row = ", ".join(field.source for field in fields.values()) or "_"
+    if writer.exact:
+        row = f"({row}), {', '.join(writer.exact.values())}"
     loop = f"row, ({row}) in enumerate(rows)" if writer.counts_zeros else f"{row} in rows"
     constants = "".join(f", k{number}" for number in range(len(writer.constants)))
     source = f"def kernel(rows, zero{constants}):\n    return [{code.source} for {loop}]"
-    return Program(source, tuple(writer.constants), code.types, writer.multiplies_ints, writer.multiplies)
+    traits = writer.multiplies_ints, writer.multiplies, tuple(writer.exact)
+    return Program(source, tuple(writer.constants), code.types, *traits)
 
 
 def _union(codes: Sequence[_Code]) -> Types | None:
@@ -155,6 +159,7 @@ class _Writer:
     def __init__(self, fields: Mapping[str, _Code], scope: Scope, is_rounded: bool) -> None:
         self.fields = fields
         self.exact_floats = is_rounded
+        self.exact: dict[str, str] = {}  # For a field of floats, the name of its Decimal.
         self.multiplies = False
         self.scope = scope
         self.constants: list[Any] = []
@@ -251,6 +256,9 @@ class _Writer:
         if code.within((NUMBERS | {str}) - {float}):
             return code
         if code.solid == {float}:
+            for name in (name for name, field in self.fields.items() if field is code):
+                types = frozenset({Decimal}) | (NONE if code.nullable else frozenset())
+                return _Code(self.exact.setdefault(name, f"d{code.source}"), types)
             decimal, text = self.constant(Decimal).source, self.constant(repr).source
             return self.unless_none(f"{decimal}({text}({{}}))", frozenset({Decimal}), code)
         return self.call(operators.as_written, code)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.floats import float_decimals
 from scalim_cli.expr.codegen import Program, Scope, generate
 from scalim_cli.expr.limits import check_bits
 from scalim_cli.expr.moments import Unlike
@@ -94,10 +95,12 @@ class Kernel:
     def _run_on_lists(self, batch: Batch, keep_going: bool) -> KernelResult:
         fields = tuple(self.analysis.fields)
         rows, program = batch.rows(fields), self._program(tuple(map(batch.types, fields)))
+        exact = [float_decimals(batch[name]) for name in program.exact]
+        inputs = zip(rows, *exact, strict=True) if exact else rows
         zeros: list[int] = []
         try:
             with localcontext(_SHORT):
-                values = _compiled(program.source)(rows, zeros.append, *program.constants)
+                values = _compiled(program.source)(inputs, zeros.append, *program.constants)
             found = program.types if program.types and len(program.types) == 1 else types_of(values)
             if program.multiplies_ints and int in found:
                 ints = values if len(found) == 1 else [value for value in values if type(value) is int]

@@ -13,6 +13,7 @@ from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.floats import float_texts
 from scalim_cli.columns.switch import Native
 from scalim_cli.formats.origin import Origin, Unwritable
 from scalim_cli.values.types import NONE, SCALARS, Types, as_base_type, plain_column, types_of
@@ -29,8 +30,6 @@ PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-
 NEVER_IN_NUMBERS = ",;\t|"  # Nor in the dates and times of an Arrow column.
 
 json_string: Callable[[str], str] = json.encoder.encode_basestring
-
-_SPELLERS: dict[type, Callable[[Any], str]] = {int: repr, float: repr, Decimal: Decimal.__str__}
 
 
 def scalar(value: Any) -> Any:
@@ -126,14 +125,18 @@ def plain_texts(column: Column, kinds: Types, empty: str) -> list[str] | None:
     if kinds == {date}:  # Dates repeat, and looking one up costs a fifth of spelling it.
         spelt = {day: day.isoformat() if day else empty for day in set(values)}
         return list(map(spelt.__getitem__, values))
-    spell = _SPELLERS.get(next(iter(kinds)), str) if len(kinds) == 1 else str
+    spell: Callable[[Any], str] = Decimal.__str__ if kinds == {Decimal} else str
     if datetime in kinds and (len(kinds) > 1 or has_zone(values)):
         return None
     try:
-        if NoneType in types:
+        if kinds == {float} and not (empty and NoneType in types):
+            texts = float_texts(column)
+        elif kinds == {int}:
+            texts = [empty if value is None else f"{value}" for value in values]
+        elif NoneType in types:
             texts = [empty if value is None else spell(value) for value in values]
         else:
-            texts = column.reprs() if spell is repr else list(map(spell, values))
+            texts = list(map(spell, values))
     except ValueError:  # An int too long for repr.
         return None
     if timedelta in kinds and "-" in "".join(texts):

@@ -7,13 +7,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import time, timedelta
-from decimal import Context, Decimal, Inexact, InvalidOperation, localcontext
+from decimal import Context, Inexact, InvalidOperation, localcontext
 from fractions import Fraction
 from itertools import compress
 from pkgutil import resolve_name
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.floats import float_decimals
 from scalim_cli.errors import PicklableError, shown
 from scalim_cli.guards.blanks import lost_number
 from scalim_cli.guards.double_counting import lookup_rows
@@ -64,8 +65,8 @@ def numbers(batch: Batch, field: str) -> tuple[list[Any], bool]:
     types = batch.types(field)
     if types <= NONE | DECIMALS | {bool, int}:
         return batch[field].to_list(), types >= NONE
-    if types == {float}:
-        return list(map(Decimal, batch[field].reprs())), False
+    if types <= NONE | {float}:
+        return float_decimals(batch[field]), types >= NONE
     return _converted(batch, field, to_decimal), True
 
 

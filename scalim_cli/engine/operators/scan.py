@@ -67,17 +67,12 @@ def _lifted(run: Run, native: Native, batches: Iterable[Batch]) -> Iterator[Batc
         if held and (not pays or rows + len(batch) > most_rows or weight > _CHUNK_BYTES):
             yield joined(held)
             held, rows, weight = [], 0, 0
-        if not pays:
+        if pays:
+            held.append(batch := batch.lifted(batch.columns))
+            rows += len(batch)
+            weight += sum(column.weight() for column in batch.columns.values())
+        else:
             yield batch
-            continue
-        from scalim_cli.columns.arrow import lift
-
-        for name, column in batch.columns.items():
-            if column.types != NONE:  # Blanks take their neighbours' type.
-                batch.columns[name] = column = lift(column) or column
-            weight += column.weight()
-        held.append(batch)
-        rows += len(batch)
     if held:
         yield joined(held)
 
