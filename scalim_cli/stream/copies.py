@@ -7,13 +7,15 @@ such as a dict of totals, would by then show later records too.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy, deepcopy
-from gc import is_tracked
+from gc import get_referents, is_tracked
 from types import SimpleNamespace
 from typing import Any
 
-from scalim_cli.values.types import FIELD_TYPES
+from scalim_cli.values.types import FIELD_TYPES, types_of
+
+Method = Callable[[Any], Any]
 
 _IMMUTABLE = FIELD_TYPES | {bytes, frozenset}
 
@@ -25,8 +27,8 @@ def detached(value: Any, other: Callable[[Any], Any] = lambda value: value) -> A
         return value
     if isinstance(value, dict):
         twin = value.copy() if kind is dict else copy(value)
-        if not _IMMUTABLE.issuperset(map(type, value.values())):
-            for key, item in value.items():
+        for key, item in value.items():
+            if type(item) not in _IMMUTABLE:
                 twin[key] = detached(item, other)
         return twin
     if kind is list or kind is tuple:
@@ -46,14 +48,23 @@ def detached(value: Any, other: Callable[[Any], Any] = lambda value: value) -> A
     return other(value)
 
 
-def call_and_detach(calls: Iterable[tuple[Callable[[Any], Any], Any]], results: list[Any]) -> bool:
-    """Make each call, append its result, detached, and say whether all were dicts or tuples.
+def copies_of(records: list[Any], copy_one: Callable[[Any], Any]) -> list[Any]:
+    """Each record `detached` or `cloned`. Flat dicts, the usual records, are recognised all at once."""
+    # A dict's referents are its values, which this gathers faster than `values()` does.
+    are_flat = types_of(records) == {dict} and _IMMUTABLE.issuperset(map(type, get_referents(*records)))
+    return list(map(dict.copy if are_flat else copy_one, records))
 
-    A map spends its time here, hence the short cuts.
+
+def call_and_detach(
+    only: Method | None, methods: Iterator[Method], records: Iterable[Any], results: list[Any]
+) -> bool:
+    """Give each record to the `only` method, or else the next of `methods`. Append the result, detached.
+
+    Says whether all were dicts or tuples. A map spends its time here, hence the short cuts.
     """
     are_plain = True
-    for function, argument in calls:
-        result = function(argument)
+    for record in records:
+        result = next(methods)(record) if only is None else only(record)
         if type(result) is dict:  # The collector tracks each dict that holds a container.
             results.append(detached(result) if is_tracked(result) else result.copy())
         elif type(result) is tuple:

@@ -287,3 +287,28 @@ def test_a_filter_does_not_take_the_text_of_an_odd_column_for_true(project):
     project.write("in.csv", "flag\n0\n0\n1\n0\nn/a\n")
     stream(project, CSV, "{id: flagged, filter: flag}", sink())
     assert "was read as text because of 'n/a'" in failure(run, project)
+
+
+@pytest.mark.parametrize(
+    ("record", "part"),
+    [
+        (lambda: {"n": 1}, lambda record: record),
+        (lambda: {"n": 1, "data": bytearray(b"a")}, lambda record: record["data"]),
+        (lambda: {1: "one", 2: bytearray(b"a")}, lambda record: record[2]),
+        (lambda: {"n": 1, "inner": {"n": 1}}, lambda record: record["inner"]),
+        (lambda: (1, [1]), lambda record: record[1]),
+    ],
+)
+def test_no_branch_sees_what_another_does_to_a_record(record, part):
+    flow, seen = Flow(), []
+    records = flow.source([{"n": 0} if n % 7 else record() for n in range(1, 50)])
+
+    def empty(given):
+        if given != {"n": 0}:
+            seen.append(len(part(given)))
+            part(given).clear()
+
+    for _ in range(3):
+        records.sink(empty)
+    flow.run()
+    assert seen == [1] * 21

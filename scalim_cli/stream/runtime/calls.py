@@ -6,21 +6,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
-from itertools import repeat
 from types import AsyncGeneratorType, CoroutineType
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import ConfigError, RunError, ScalimError, describe_exception
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.link import misfit
-from scalim_cli.stream.copies import call_and_detach, detached
+from scalim_cli.stream.copies import Method, call_and_detach, detached
 from scalim_cli.stream.functions import Context, Function, FunctionFactory, Operator, StopSignal
 from scalim_cli.stream.runtime.keys import Dealer, key_value
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.state import set_state, state_of
 from scalim_cli.stream.runtime.timings import Timings
 
-Method = Callable[[Any], Any]
 States = dict[Any, dict[str, Any]]  # By key; the key None stands for records with no key.
 
 GIVE_MANY = ("flat_map", "batch", "join")
@@ -124,20 +122,16 @@ class Caller:
             slots = self._dealer.deal(batch.each_key())
         results: list[Any] = []
         failures: dict[int, RecordFailure] = {}
-        methods = map(self._methods.__getitem__, slots) if slots else repeat(self._methods[None])
+        methods = map(self._methods.__getitem__, slots or ())
+        only = None if slots else self._methods[None]
         remaining, are_plain = iter(records), False
-        calls = zip(methods, remaining, strict=False)
         while len(results) < len(records):  # After a failure, the calls go on from where they were.
             try:
                 if self._step.kind == "map":
-                    are_plain = call_and_detach(calls, results)
-                elif slots:
-                    for method, record in calls:
-                        results.append(method(record))
+                    are_plain = call_and_detach(only, methods, remaining, results)
                 else:
-                    method = self._methods[None]
                     for record in remaining:
-                        results.append(method(record))
+                        results.append(next(methods)(record) if only is None else only(record))
             except StopSignal:
                 return Called(results, failures, True)
             except KeyboardInterrupt:

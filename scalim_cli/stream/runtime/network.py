@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from time import perf_counter
 
 from scalim_cli.errors import RunError
-from scalim_cli.stream.copies import cloned
+from scalim_cli.stream.copies import cloned, copies_of
 from scalim_cli.stream.runtime.processors import Processor, Setting
 from scalim_cli.stream.runtime.record_batch import RecordBatch, merged
 
@@ -147,7 +147,7 @@ class Network:
         for index, (reader, port) in enumerate(readers):
             takes_originals = all_change and index == 0 and not shares_values
             if reader in self._may_change and not takes_originals:
-                self._deliver(reader, port, batch.holding(list(map(cloned, batch.records))))
+                self._deliver(reader, port, batch.holding(copies_of(batch.records, cloned)))
             else:
                 self._deliver(reader, port, batch)
 

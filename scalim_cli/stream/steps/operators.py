@@ -10,7 +10,7 @@ from typing import Any
 
 from scalim_cli.errors import RunError
 from scalim_cli.ir.stream import StreamStep
-from scalim_cli.stream.copies import cloned, detached
+from scalim_cli.stream.copies import cloned, copies_of, detached
 from scalim_cli.stream.functions import Packet, Router, StopSignal
 from scalim_cli.stream.runtime.calls import (
     GIVE_MANY,
@@ -55,7 +55,7 @@ class FunctionProcessor(Processor):
 
     def process(self, incoming: RecordBatch) -> RecordBatch:
         # A dead letter shows the record as it came, whatever the function did to it before failing.
-        originals = list(map(detached, incoming.records)) if self.step.send_to else incoming.records
+        originals = copies_of(incoming.records, detached) if self.step.send_to else incoming.records
         results, failures, self.has_stopped, are_plain = self._caller.call(incoming)
         kind = self._kind
         is_cleared = are_plain or kind in GIVE_MANY or (kind in ("filter", "sink") and _are_verdicts(results))
