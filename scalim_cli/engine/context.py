@@ -146,5 +146,4 @@ class Run:
 
     def report(self, error: RunError, context: Mapping[str, Any]) -> None:
         if self.hub.wants(EventType.ERROR):
-            kind = type(error.__cause__ or error).__name__
-            self.hub.emit(Error(error, kind, error.message, {**context, "guardrail_code": error.code}))
+            self.hub.emit(Error.of(error, context))

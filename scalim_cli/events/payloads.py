@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from scalim_cli.errors import counted
+from scalim_cli.errors import RunError, counted
 from scalim_cli.notices import Notice, Notices
 
 # A demand's events.
@@ -203,6 +203,11 @@ class Error(NamedTuple):
     error_type: str
     error_message: str
     context: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, error: RunError, context: Mapping[str, Any]) -> Error:
+        kind = type(error.__cause__ or error).__name__
+        return cls(error, kind, error.message, {**context, "guardrail_code": error.code})
 
 
 class DiagnosticWarning(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from scalim_cli.errors import ConfigError, ConfigErrors, unknown_name
 from scalim_cli.ir.graph import Cycle, dependency_order
@@ -49,9 +49,10 @@ class Wiring:
         self.order = [*self.before_loops, *self.in_loops, *self.after_loops]
         _raise_any(fault for step in steps for fault in self._faults(step))
 
-    def upstream(self, names: Iterable[str]) -> set[str]:
-        """These steps and all that feed them."""
-        return _reach(names, self._suppliers)
+    def upstream(self, names: Iterable[str], without: Collection[str] = ()) -> set[str]:
+        """These steps and all that feed them, as if those in `without` were not there."""
+        links = {name: items for name, items in self._suppliers.items() if name not in without}
+        return _reach(names, links).difference(without)
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         return _reach(names, self._customers)

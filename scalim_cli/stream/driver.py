@@ -20,7 +20,6 @@ from scalim_cli.stream.runtime.network import Network
 from scalim_cli.stream.runtime.processors import Processor, Setting, Shape
 from scalim_cli.stream.runtime.record_batch import RecordBatch
 from scalim_cli.stream.runtime.state import class_containers, refuse_class_state
-from scalim_cli.stream.runtime.timings import Timings
 from scalim_cli.stream.steps.inputs import FunctionInput, Input, Taken
 from scalim_cli.stream.steps.operators import BatchProcessor, CustomProcessor, FunctionProcessor
 
@@ -82,9 +81,9 @@ def _processor(step: StreamStep, setting: Setting, tables: Tables | None) -> Pro
 
     if step.kind == "join":
         return JoinProcessor(step, setting)
-    return (SetFieldsProcessor if step.fields else ExplodeProcessor if step.explode else ExpressionProcessor)(
-        step, setting
-    )
+    if step.fields:
+        return SetFieldsProcessor(step, setting)
+    return (ExplodeProcessor if step.explode else ExpressionProcessor)(step, setting)
 
 
 class Driver:
@@ -101,7 +100,7 @@ class Driver:
             name: ready_factory(steps[name], factory, setting.context(steps[name]))
             for name, factory in setting.factories.items()
         }
-        setting.timings = {name: Timings() for name in steps if options.profile}
+        setting.is_profiled = options.profile
         self.sources = [
             _input(step, setting, options) for step in setting.stream.steps if step.kind == "source"
         ]
@@ -125,7 +124,7 @@ class Driver:
         for step in map(setting.wiring.steps.__getitem__, setting.wiring.order):
             if step.kind != "source":
                 processor = self.processors[step.id] = _processor(step, setting, self._tables)
-                stack.push(_closer(processor))
+                stack.push(processor.leave)
                 if saved:
                     processor.restore(saved["operators"][step.id])
                     processor.has_stopped = step.id in saved["stopped"]
@@ -134,11 +133,11 @@ class Driver:
         self.network.flushed.update(saved["flushed"] if saved else ())
         for source in self.sources:
             started = time.perf_counter()
-            stack.push(_closer(source))
+            stack.push(source.leave)
             if saved:
                 source.restore(saved["sources"][source.step.id])
             source.open()
-            source.seconds += time.perf_counter() - started
+            source.note_time(started)
             if source.has_ended and not source.is_vouched_for:
                 message = "an earlier run read it to its end, so it is not read again without --reset"
                 setting.notices.add(Notice("source_finished", f"source {source.step.id!r}", message))
@@ -180,11 +179,8 @@ class Driver:
         for source in sources:
             started, count = time.perf_counter(), source.count
             self._round[self.sources.index(source)] = take(source), count
-            seconds = time.perf_counter() - started
             source.records_out += source.count - count
-            source.seconds += seconds
-            if timings := self.setting.timings.get(source.step.id):
-                timings.share(seconds, source.count - count)
+            source.note_time(started, source.count - count)
         self._settle_shapes()
         return sum(len(taken.records) for taken, _ in self._round.values())
 
@@ -290,16 +286,3 @@ class Driver:
         if not taken or slot not in taken.slots:
             return "at the end of the input"
         return f"record {count + bisect_left(taken.slots, slot) + 1:,} of {self.sources[place].step.id!r}"
-
-
-def _closer(part: Processor | Input) -> Any:
-    """An exit callback. If the run has failed already, its own error is the one to report."""
-
-    def close(kind: object, error: BaseException | None, trace: object) -> None:
-        try:
-            part.close()
-        except RunError:
-            if error is None:
-                raise
-
-    return close

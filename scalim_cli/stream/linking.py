@@ -15,20 +15,19 @@ from scalim_cli.stream.steps.file_inputs import arguments_of
 def link_step(
     step: StreamStep, folder: str, scope: Scope, security: Security, builtins: Builtins
 ) -> FunctionFactory:
-    factory = _linked(step, folder, scope, security, builtins)
+    factory = FunctionFactory(_target(step, folder, security, builtins), arguments_of(step, scope))
     if step.wrapped:
-        factory.wrapped = _linked(step.wrapped, folder, scope, security, builtins)
+        factory.wrapped = link_step(step.wrapped, folder, scope, security, builtins)
     return factory
 
 
-def _linked(
-    step: StreamStep, folder: str, scope: Scope, security: Security, builtins: Builtins
-) -> FunctionFactory:
+def _target(step: StreamStep, folder: str, security: Security, builtins: Builtins) -> object:
+    """A function or a class, or the name under which it is registered."""
     assert step.function
     linker, name = Linker(security, [folder], builtins), step.function.builtin
     supplied = by_id(builtins)
     if name is None or name in supplied:
-        return FunctionFactory(linker.resolve(step.function), arguments_of(step, scope))
+        return linker.resolve(step.function)
     for module in security.allowed_modules:  # A module registers its names as it is imported.
         try:
             linker.resolve(Reference(f"{module}:{name}", at=step.function.at))
@@ -40,4 +39,4 @@ def _linked(
         if not error.suggestions:
             error.hint = f"write module:{name}, or pass --allow-module for the module that registers it"
         raise error
-    return FunctionFactory(name, arguments_of(step, scope))
+    return name

@@ -24,7 +24,6 @@ from scalim_cli.events.payloads import (
 from scalim_cli.publish.closing import OutputResult, announce_end
 from scalim_cli.stream.driver import Driver, Options
 from scalim_cli.stream.runtime.processors import Setting
-from scalim_cli.stream.runtime.timings import Timings
 
 if TYPE_CHECKING:
     from scalim_cli.policy import Policy
@@ -51,11 +50,7 @@ def run(setting: Setting, options: Options, hub: Hub, policy: Policy | None = No
     try:
         return _Run(setting, options, hub, policy).run()
     except RunError as error:
-        hub.emit(
-            Error(
-                error, type(error.__cause__ or error).__name__, error.message, {"guardrail_code": error.code}
-            )
-        )
+        hub.emit(Error.of(error, {}))
         raise
 
 
@@ -149,12 +144,7 @@ class _Run:
         driver, hub = self._driver, self._hub
         duration = time.perf_counter() - self._started
         parts = {source.step.id: source for source in driver.sources} | driver.processors
-        steps = {}
-        for step in self._setting.stream.steps:
-            part = parts[step.id]
-            figures = part.records_in, part.records_out, part.errors, part.seconds
-            timings = self._setting.timings.get(step.id) or Timings()
-            steps[step.id] = StreamStepEnd(step.id, step.kind, *figures, *timings.figures())
+        steps = {step.id: parts[step.id].figures() for step in self._setting.stream.steps}
         joins = driver.report_joins(hub.notices)
         for payload in (*steps.values(), *joins):
             hub.emit(payload)

@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import subprocess
+import sys
 import time
 from datetime import date, datetime
 from decimal import Decimal
@@ -371,3 +373,19 @@ def test_built_in_sources_expressions_and_files(project, monkeypatch):
     priced.sink("out/book.xlsx", fields=["sum"], sheet="Sums").run()
     assert project.csv("out/all.csv") == [["unit_price", "qty", "sum"], ["1.50", "2", "3.00"]]
     assert project.sheets("out/book.xlsx") == {"Sums": [["sum"], [3]]}
+
+
+def test_a_flow_of_functions_starts_without_what_demands_and_files_need():
+    code = "import sys, scalim_cli.stream as s; s.Flow().source([1]).sink(id).run(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "scalim_cli.stream.runner" in loaded
+    for name in ("ir.demand", "planner.passes", "policy", "formats", "engine", "expr"):
+        assert f"scalim_cli.{name}" not in loaded
+
+
+@pytest.mark.parametrize("test", ["n > 0", lambda record: True])
+def test_a_record_does_not_keep_the_input_index_of_an_earlier_step(test):
+    flow, seen = Flow(), []
+    both = flow.source([{"n": 1}]).merge(flow.source([{"n": 2}])).filter(test)
+    both.comap(flow.source([]), lambda record, index: (record["n"], index)).sink(seen.append).run()
+    assert seen == [(1, 0), (2, 0)]

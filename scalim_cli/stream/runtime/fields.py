@@ -15,7 +15,7 @@ from scalim_cli.notices import Notice
 from scalim_cli.stream.runtime.blanks import blanks_in
 from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.processors import Processor, Setting
-from scalim_cli.stream.runtime.record_batch import RecordBatch
+from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch, merged
 from scalim_cli.values.rows import ABSENT, NotARow, read_path, read_plainly
 from scalim_cli.values.types import NONE, types_of
 
@@ -56,19 +56,15 @@ class FieldProcessor(Processor):
         except BadRecord as bad:
             self.warnings.clear()
             if len(incoming.records) > 1 and self.step.send_to:
-                return self._in_halves(incoming)
+                # No user code runs here, so records can be tried again until the bad ones stand alone.
+                half = len(incoming.records) // 2
+                halves = incoming.cut(0, half), incoming.cut(half)
+                return merged([(0, self.process(part)) for part in halves])
             self.fail(incoming.records[bad.position], incoming.ticks[bad.position], bad.failure)
-            return incoming.cut(0, 0)
+            return EMPTY
         while self.warnings:
             self.setting.notices.add(self.warnings.pop())
         return result
-
-    def _in_halves(self, incoming: RecordBatch) -> RecordBatch:
-        """No user code runs here, so records can be tried again until the bad ones stand alone."""
-        half = len(incoming.records) // 2
-        one, other = self.process(incoming.cut(0, half)), self.process(incoming.cut(half))
-        keys = [*one.each_key(), *other.each_key()] if one.keys or other.keys else None
-        return RecordBatch(one.records + other.records, [*one.ticks, *other.ticks], keys)
 
     def apply(self, incoming: RecordBatch) -> RecordBatch:
         """Do the step's work. If that raises BadRecord, it must have changed nothing."""

@@ -34,26 +34,19 @@ class Network:
                 self._readers[step.id].append((step.fills, 0))
         # A function may change the records it is given, so each branch that has one gets its own.
         self._may_change = wiring.upstream(name for name, step in wiring.steps.items() if step.runs_user_code)
-        self._live: set[str] = set()
-        self.note_stops()
+        # While nothing has stopped, even a loop that leads nowhere runs, for what its functions do.
+        self._live = setting.reading = set(wiring.steps)
+        self._note_stops()
 
-    def note_stops(self) -> None:
+    def _note_stops(self) -> None:
         """Work out which steps still matter, given those that have stopped."""
-        stopped = {name for name, processor in self.processors.items() if processor.has_stopped}
-        live = {name for name, readers in self._readers.items() if not readers} - stopped
-        while True:
-            reading = {
-                name for name, readers in self._readers.items() if any(to in live for to, _ in readers)
-            }
-            lettering = {
-                name for name, processor in self.processors.items() if processor.step.send_to in live
-            }
-            if (reading | lettering) - stopped <= live:
-                break
-            live |= (reading | lettering) - stopped
-        # With nothing stopped, even a loop that leads nowhere runs, for what its functions do.
-        self._live = live if stopped else set(self._readers)
-        self._setting.reading = reading if stopped else set(self._readers)
+        if stopped := {name for name, processor in self.processors.items() if processor.has_stopped}:
+            ends = [name for name, readers in self._readers.items() if not readers]
+            self._live = self._wiring.upstream(ends, without=stopped)
+            self._setting.reading = set(filter(self._live_readers, self._readers))
+
+    def _live_readers(self, name: str) -> list[tuple[str, int]]:
+        return [(reader, port) for reader, port in self._readers[name] if reader in self._live]
 
     def is_read(self, source: str) -> bool:
         return source in self._live
@@ -76,7 +69,8 @@ class Network:
             if name in self._live:
                 started = perf_counter()
                 result = processor.flush(tick)
-                self._finish(processor, result, started)
+                self._pass_on(processor, result)
+                processor.note_time(started)
                 turns[name] += bool(result.records)
                 if name in self._wiring.in_loops:
                     self._refuse_runaway(self._wiring.in_loops, turns[name] - 1, tick)
@@ -123,11 +117,10 @@ class Network:
                 batch = merged(arrivals)
                 processor.records_in += len(batch.records)
                 self.flushed.discard(name)
-                self._finish(processor, processor.process(batch), started)
-                if timings := self._setting.timings.get(name):
-                    timings.share(perf_counter() - started, len(batch.records))
+                self._pass_on(processor, processor.process(batch))
+                processor.note_time(started, len(batch.records))
 
-    def _finish(self, processor: Processor, result: RecordBatch, started: float) -> None:
+    def _pass_on(self, processor: Processor, result: RecordBatch) -> None:
         processor.records_out += len(result.records)
         self.widest = max(self.widest, len(result.records))
         self._send(processor.step.id, result, processor.shares_values)
@@ -138,11 +131,10 @@ class Network:
                 batch = RecordBatch(list(map(cloned, letters)), ticks)
                 self._deliver(target.step.id, len(target.step.inputs), batch)
         if processor.has_stopped:
-            self.note_stops()
-        processor.seconds += perf_counter() - started
+            self._note_stops()
 
     def _send(self, name: str, batch: RecordBatch, shares_values: bool = False) -> None:
-        readers = [reader for reader in self._readers[name] if reader[0] in self._live]
+        readers = self._live_readers(name)
         all_change = all(reader in self._may_change for reader, _ in readers)
         for index, (reader, port) in enumerate(readers):
             takes_originals = all_change and index == 0 and not shares_values

@@ -1,4 +1,4 @@
-"""The base class of running steps, and what the steps of one run share."""
+"""The base classes of running steps, and what the steps of one run share."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from threading import Event
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scalim_cli.errors import RunError, shown
+from scalim_cli.events.payloads import RelationSummary, StreamStepEnd
 from scalim_cli.ir.stream import Stream, StreamStep
 from scalim_cli.notices import Notices
 from scalim_cli.planner.stream_graph import Wiring
-from scalim_cli.sources.trail import Trail
 from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.partitions import PartitionRunner
@@ -21,8 +22,8 @@ from scalim_cli.stream.runtime.timings import Timings
 
 if TYPE_CHECKING:
     from scalim_cli.columns.info import ColumnInfo
-    from scalim_cli.events.payloads import RelationSummary
     from scalim_cli.expr.codegen import Scope
+    from scalim_cli.sources.trail import Trail
 
 
 class Shape(NamedTuple):
@@ -49,7 +50,7 @@ class Setting:
     checkpoint_wanted: Event = field(default_factory=Event)
     shapes: dict[str, Shape] = field(default_factory=dict)  # What each step is known to send on.
     origin_of: Callable[[int], str] = str  # Words for the source record that has a tick.
-    timings: dict[str, Timings] = field(default_factory=dict)  # By step id, when profiling.
+    is_profiled: bool = False
     trails: dict[str, Trail] = field(default_factory=dict)  # By source step, when audited.
     reading: set[str] = field(default_factory=set)  # The steps whose results still go somewhere.
 
@@ -63,29 +64,21 @@ class Setting:
         return Context(self.stream.name, step.id, self.variables, self.checkpoint_wanted)
 
 
-class Processor:
-    """A step at work. As it stands, it passes records on unchanged, as a future and a fill do."""
+class RunningStep:
+    """A step at work, with its figures for this run: a source's `Input`, or any other step's `Processor`.
 
-    shares_values = False  # Its results may share lists and dicts with each other, or with what it holds.
-    is_blind = False  # It cannot know yet which fields its results will have.
+    Restore it if there is a checkpoint, and then open it.
+    """
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
         self.step = step
         self.setting = setting
-        self.has_stopped = False
-        self.dead_letters: list[tuple[int, dict[str, Any]]] = []  # With their ticks, until they are sent.
         self.records_in = self.records_out = self.errors = 0
-        self.seconds = 0.0
+        self.timings = Timings() if setting.is_profiled else None
+        self._seconds = 0.0
 
     def open(self) -> None:
-        """Start the user's code. `close` follows even if this fails."""
-
-    def process(self, batch: RecordBatch) -> RecordBatch:
-        return batch.holding(batch.records)
-
-    def flush(self, tick: int) -> RecordBatch:
-        """Give up whatever was held back, as the inputs have ended."""
-        return EMPTY
+        """Start the work. `close` follows even if this fails."""
 
     def snapshot(self) -> dict[str, Any]:
         """State and buffers, as JSON data. A long list may be a generator, and comes back as an iterable."""
@@ -93,6 +86,47 @@ class Processor:
 
     def restore(self, data: Mapping[str, Any]) -> None:
         """Take up a snapshot."""
+
+    def close(self) -> None:
+        """Runs however the run ends."""
+
+    def leave(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """`close`, as an exit callback. If the run has failed already, its own error is the one to report."""
+        try:
+            self.close()
+        except RunError:
+            if error is None:
+                raise
+
+    def note_time(self, started: float, records: int = 0) -> None:
+        seconds = perf_counter() - started
+        self._seconds += seconds
+        if self.timings:
+            self.timings.share(seconds, records)
+
+    def figures(self) -> StreamStepEnd:
+        counts = self.records_in, self.records_out, self.errors
+        per_record = self.timings.figures() if self.timings else ()
+        return StreamStepEnd(self.step.id, self.step.kind, *counts, self._seconds, *per_record)
+
+
+class Processor(RunningStep):
+    """A step that takes records. As it stands, it passes them on unchanged, as a future and a fill do."""
+
+    shares_values = False  # Its results may share lists and dicts with each other, or with what it holds.
+    is_blind = False  # It cannot know yet which fields its results will have.
+
+    def __init__(self, step: StreamStep, setting: Setting) -> None:
+        super().__init__(step, setting)
+        self.has_stopped = False
+        self.dead_letters: list[tuple[int, dict[str, Any]]] = []  # With their ticks, until they are sent.
+
+    def process(self, incoming: RecordBatch) -> RecordBatch:
+        return incoming
+
+    def flush(self, tick: int) -> RecordBatch:
+        """Give up whatever was held back, as the inputs have ended."""
+        return EMPTY
 
     def objection(self) -> RunError | None:
         """A fault that stands unless later records clear it, such as a field that no record has had."""
@@ -104,9 +138,6 @@ class Processor:
 
     def finish(self) -> None:
         """Called last, in a run that has not failed."""
-
-    def close(self) -> None:
-        """Runs however the run ends."""
 
     def fail(self, record: Any, tick: int, failure: RecordFailure) -> None:
         """Make a dead letter of the record or, if the step has nowhere to send one, fail the run."""

@@ -73,7 +73,9 @@ def merged(arrivals: Sequence[tuple[int, RecordBatch]]) -> RecordBatch:
     """(Port, batch) pairs as one batch: by tick, then by port, then as they arrived."""
     if len(arrivals) == 1:
         [(port, batch)] = arrivals
-        return batch._replace(ports=[port] * len(batch.records)) if port else batch
+        if port or batch.ports:  # Any that it has are those of an earlier step.
+            return batch._replace(ports=[port] * len(batch.records))
+        return batch
     records: list[Any] = []
     ticks: list[int] = []
     keys: list[Any] = []

@@ -135,15 +135,6 @@ def saved(value: Any, holder: str, remedy: str = "") -> Any:
         ) from None
 
 
-def attributes(instance: Any) -> dict[str, Any]:
-    """Every attribute that the instance itself has set."""
-    state = object.__getstate__(instance)
-    own: Any = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
-    return {
-        name: value for name, value in own.items() if name not in _NEVER_STATE and type(value) is not Router
-    }
-
-
 def _listed(owner: Any, attribute: str) -> Collection[str]:
     names = getattr(owner, attribute, None) or ()
     return [names] if isinstance(names, str) else names
@@ -176,7 +167,7 @@ def refuse_class_state(kind: type, at_start: Mapping[str, Any]) -> None:
 
 
 def state_of(instance: Any) -> dict[str, Any]:
-    """The attributes, narrowed by `__state_include__` and `__state_exclude__`."""
+    """The instance's own attributes, narrowed by `__state_include__` and `__state_exclude__`."""
     for name in _listed(instance, "__state_include__"):
         if not hasattr(instance, name):
             raise RunError(
@@ -184,7 +175,10 @@ def state_of(instance: Any) -> dict[str, Any]:
                 hint="correct the name, or set the attribute in __init__",
                 code="unsaveable_state",
             )
-    return _narrowed(instance, attributes(instance))
+    state = object.__getstate__(instance)
+    own: Any = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}  # With slots.
+    kept = {name: item for name, item in own.items() if name not in _NEVER_STATE and type(item) is not Router}
+    return _narrowed(instance, kept)
 
 
 def saved_state(state: Mapping[str, Any], owner: object) -> dict[str, Any]:

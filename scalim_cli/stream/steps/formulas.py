@@ -38,7 +38,7 @@ class ExpressionProcessor(FieldProcessor):
         batch = Batch(incoming.ticks)
         parts = [self.evaluate(item, incoming, batch).to_list() for item in self.step.expressions]
         if self.step.kind == "filter":
-            return incoming.holding(incoming.records).only(parts[0])
+            return incoming.only(parts[0])
         values = joined_keys(parts)
         keys, failures = checked_keys(values, types_of(values))
         if failures:

@@ -18,7 +18,7 @@ from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import detached
 from scalim_cli.stream.functions import StopSignal
 from scalim_cli.stream.runtime.calls import blaming, build, is_many, is_stop
-from scalim_cli.stream.runtime.processors import UNKNOWN, Setting, Shape
+from scalim_cli.stream.runtime.processors import UNKNOWN, RunningStep, Setting, Shape
 from scalim_cli.stream.runtime.state import decode, saved_state, set_state, state_of
 from scalim_cli.values.types import types_of
 
@@ -37,8 +37,8 @@ class Taken(NamedTuple):
     end: int | None
 
 
-class Input:
-    """A source at work. Restore it, open it, and take from it until it `has_ended`."""
+class Input(RunningStep):
+    """A source at work. Take from it until it `has_ended`."""
 
     may_grow = False  # A later run may find more, so its end is not final.
     is_polled = False
@@ -51,16 +51,10 @@ class Input:
         return False
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
-        self.step = step
-        self.setting = setting
+        super().__init__(step, setting)
         self.count = 0  # Records taken, in earlier runs too.
-        self.records_in = self.records_out = self.errors = 0  # Of this run, as a processor has them.
-        self.seconds = 0.0
         self.has_ended = False
         self.rest = 0  # Slots to leave empty before asking again.
-
-    def open(self) -> None:
-        raise NotImplementedError
 
     def take(self, size: int) -> Taken:
         raise NotImplementedError
@@ -74,9 +68,6 @@ class Input:
 
     def restore(self, data: Mapping[str, Any]) -> None:
         self.count, self.has_ended = data["count"], data["has_ended"]
-
-    def close(self) -> None:
-        """Runs however the run ends."""
 
     def filled(self, records: list[Any], size: int) -> Taken:
         """For a source that gives fewer records than were asked for only at its end."""

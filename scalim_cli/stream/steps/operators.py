@@ -47,7 +47,7 @@ class FunctionProcessor(Processor):
         if setting.partition_runner and step.id in steps_in_partitions(setting.wiring):
             self._caller = RemoteCaller(step, ctx, dealer, setting.partition_runner)
         else:
-            self._caller = Caller(step, factory, ctx, dealer, setting.timings.get(step.id))
+            self._caller = Caller(step, factory, ctx, dealer, self.timings)
 
     def open(self) -> None:
         if not (self._keeps_state and any(self.setting.wiring.key_origins(self.step.inputs))):
@@ -75,7 +75,7 @@ class FunctionProcessor(Processor):
             return keyed(self, incoming, results)
         if kind == "filter":
             with blaming(self.step, "to read its function's result as true or false"):  # An array is neither.
-                return incoming.holding(incoming.records).only(results)
+                return incoming.only(results)
         if kind in GIVE_MANY:
             incoming = incoming.spread(results)
             self._checked_types(incoming.records)
@@ -194,8 +194,8 @@ class CustomProcessor(Processor):
         self._is_wrapping = factory.wrapped is not None
         # A plain callable has no state to save, and nothing to close.
         self._function = self._operator.function if factory.wrapped and not factory.wrapped.is_plain else None
-        timings, receive = setting.timings.get(step.id), self._operator.receive_packet
-        self._receive = timings.timed(receive) if timings else receive
+        receive = self._operator.receive_packet
+        self._receive = self.timings.timed(receive) if self.timings else receive
 
     def _deliver(self, packet: Packet) -> bool:
         if packet.payload is not None:
@@ -220,14 +220,14 @@ class CustomProcessor(Processor):
                 self.fail(original, tick, RecordFailure.of(error))
             if self._router.has_sent_stop:
                 self.has_stopped = True
-                self._tell("flush")
+                self._flush_operator()
             ticks += [tick] * (len(self._sent) - len(ticks))
             if self.has_stopped:
                 break
         return self._gathered(ticks)
 
     def flush(self, tick: int) -> RecordBatch:
-        self._tell("flush")
+        self._flush_operator()
         return self._gathered([tick] * len(self._sent))
 
     def _gathered(self, ticks: list[int]) -> RecordBatch:
@@ -255,6 +255,6 @@ class CustomProcessor(Processor):
             calls.callback(getattr(self._function, "close", lambda: None))
             self._operator.close()
 
-    def _tell(self, name: str) -> None:
-        with blaming(self.step, f"in {name}()"):
-            getattr(self._operator, name)()
+    def _flush_operator(self) -> None:
+        with blaming(self.step, "in flush()"):
+            self._operator.flush()
