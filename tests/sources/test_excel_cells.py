@@ -14,7 +14,7 @@ from scalim_cli.sources.excel.xlsx import WorksheetParser
 from scalim_cli.sources.registry import KINDS
 from tests import reports
 from tests.sources.support import exactly, mentions, read, refusal, request
-from tests.sources.workbooks import column_xml, links, save_parts, xml_parts
+from tests.sources.workbooks import NO_SUMS, SUMS, column_xml, links, save_parts, xml_parts
 
 
 def column(folder, parts, **params):
@@ -181,7 +181,8 @@ def test_a_text_formula_may_give_nothing_but_must_have_a_result(tmp_path):
         ("SUM(B3,C4)", False),
         ("SUM(Other!B2:B3)", False),
         ("SUM(B2:B3)*0.2", False),
-        ("B3+10", False),
+        *((text, True) for text in SUMS),
+        *((text, False) for text in NO_SUMS),
     ],
 )
 def test_a_sum_of_its_own_column_is_a_total(tmp_path, formula, is_total):

@@ -10,7 +10,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from tests.sources.support import exactly, mentions, read, refusal
-from tests.sources.workbooks import save_parts, save_xlsb, wide
+from tests.sources.workbooks import NO_SUMS, SUMS, save_parts, save_xlsb, wide
 
 COLUMNS = {
     "text": ("General", "a  b\nc & é", "a  b\nc & é"),
@@ -137,3 +137,22 @@ def test_the_largest_xls(tmp_path):
         file.write(b"\xd0\xcf\x11\xe0")
         file.truncate(2**28 + 1)
     mentions(refusal("xlsx", tmp_path, "x", path="t.xls"), "limit of 256 MiB")
+
+
+def test_totals_by_formula_are_told_from_data_in_xls_and_ods(tmp_path, libreoffice):
+    book = openpyxl.Workbook()
+    for number, formula in enumerate([*SUMS, *NO_SUMS]):
+        sheet = book.create_sheet(f"s{number}")
+        for row in (["name", "n", "m"], ["a", 10, 1], ["b", 20, 2], ["Group", f"={formula}", 9], ["c", 7, 4]):
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    for suffix in ("xls", "ods"):
+        command = [libreoffice, profile, "--headless", "--convert-to", suffix, "t.xlsx"]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=120)
+        for number, formula in enumerate([*SUMS, *NO_SUMS]):
+            params = {"path": f"t.{suffix}", "sheet": f"s{number}"}
+            if formula in SUMS:
+                mentions(refusal("xlsx", tmp_path, "n", **params), ":4", "formula")
+            else:
+                assert len(read("xlsx", tmp_path, "n", **params)) == 4

@@ -104,3 +104,42 @@ def save_xlsb(path, rows, texts, codes, merges=()):
         "xl/styles.bin": counted(615, formats) + counted(617, styles),
     }
     save_parts(path, parts)
+
+
+# Formulas for the cell B4 that add up its column, and that do not.
+SUMS = [
+    *(
+        "SUM(A2:B3)",
+        "SUM(B2:B3)*1",
+        "1*SUM(B2:B3)+0",
+        "-SUM(B2:B3)",
+        "ROUND(SUM(B2:B3)*-1,2)",
+        "B2+B3",
+        "B2-B3",
+    ),
+    *(
+        "+B2 + B3 + B5",
+        "ABS(ROUND((B2+B3),0))",
+        "SUM(B2:B3)+B5",
+        "SUMPRODUCT(B2:B3)",
+        'SUMIF(A2:A3,"?",B2:B3)',
+    ),
+    *('IF(A4="","",SUM(B2:B3))', "SUM(B2:OFFSET(B4,-1,0))"),
+]
+NO_SUMS = [
+    *(
+        "B3+10",
+        "B3",
+        "ROUND(B3,2)",
+        "B3+C4",
+        "B3+C3",
+        "SUM(B3:C3)",
+        "B3+B$2",
+        "B3+(B3-B2)",
+        "B2*B3",
+        "B5-B2-B3",
+    ),
+    *("SUM(C$2:C3)", "C4/SUM(C2:C5)", "B3/SUM(B2:B3)", "100-SUM(B2:B3)", "SUM(B2:B3)*10", "SUM(B2:B3)*1.1"),
+    *("SUM(B2:B3)+1", "SUM(B2:B3)/2", "AVERAGE(B2:B3)", "IF(C4=0,B3,B3+C4)", "IF(SUM(B2:B3)>0,C4,0)"),
+    *("SUBTOTAL(3,B2:B3)", 'SUMIF(B2:B3,">0",C2:C3)', "0.1*SUM(B2:B3)"),
+]

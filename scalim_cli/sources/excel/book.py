@@ -19,6 +19,7 @@ from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, Literal, NamedTuple, Protocol
 
 from scalim_cli.errors import RunError
+from scalim_cli.sources.excel.formulas import summed_columns
 
 # A kind is one character, so that the kinds of a column make one string.
 TEXT, INTEGER, DECIMAL, BOOLEAN, DATE, DATETIME, TIME, DURATION = "tinbdmcs"
@@ -200,11 +201,6 @@ LONGEST_TEXT = 2**20
 _BATCH_CELLS = 10_000
 _BATCH_CHARACTERS = 2**22
 
-_REFERENCE = r"\$?([A-Z]{1,3})\$?([0-9]+)"
-_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\((?:10)?9,|(?:_XLFN\.)?AGGREGATE\(9,[0-7],)([^()]*)\)")
-_AROUND_A_SUM = re.compile(r"=?[-+]?(?:S(?:\+S)*|ROUND\(S,[0-9]\)|IFERROR\(S,[^,()]*\))")
-_TABLE_SUM = re.compile(r"(?:SUM\(|SUBTOTAL\((?:10)?9,)[\w.]*\[\[?(.+?)\]\]?\)", re.IGNORECASE)
-
 
 class OverLimit(Exception):
     """A workbook is larger than can be read. The message says which limit it passes."""
@@ -233,10 +229,7 @@ class SheetRows:
     is_calculated: bool = False
 
     def note_formula(self, line: int, column: int, formula: str) -> None:
-        if named := _TABLE_SUM.fullmatch(formula):
-            self.sums.append((line, column, re.sub("'(.)", r"\1", named[1])))
-        elif _sums_column(formula.upper().replace(" ", ""), column_letters(column)):
-            self.sums.append((line, column, ""))
+        self.sums += [(line, column, name) for name in summed_columns(formula, line, column_letters(column))]
 
 
 class Book(Protocol):
@@ -306,6 +299,7 @@ def text_too_long() -> OverLimit:
     return OverLimit(f"a cell is longer than the limit of {LONGEST_TEXT:,} characters")
 
 
+@lru_cache(MOST_COLUMNS)
 def column_letters(column: int) -> str:
     return (column_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
@@ -317,16 +311,6 @@ def column_index(letters: str) -> int:
     for letter in letters.upper():
         index = index * 26 + ord(letter) - ord("A") + 1
     return index - 1
-
-
-def _sums_column(formula: str, letters: str) -> bool:
-    """Whether a formula is a sum of cells in this column and no more: a share of a sum is no total."""
-    ranges = ",".join(_SUM.findall(formula))
-    return (
-        bool(_AROUND_A_SUM.fullmatch(_SUM.sub("S", formula)))
-        and bool(re.fullmatch(rf"{_REFERENCE}(?:[:,+]{_REFERENCE})*", ranges))
-        and {found for found, _ in re.findall(_REFERENCE, ranges)} == {letters}
-    )
 
 
 _IN_MEMORY = 2**20

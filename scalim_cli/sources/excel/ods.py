@@ -186,7 +186,7 @@ class _ContentParser(Parser):
             for columns, cell, formula in self._filled:
                 for column in columns:
                     self._batcher.add(line, column, cell)
-                    if "(" in formula:
+                    if formula:
                         self._batcher.batch.note_formula(line, column, _as_in_excel(formula))
             self._keep_batches()
 

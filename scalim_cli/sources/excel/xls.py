@@ -11,7 +11,8 @@ import xlrd
 
 from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import BLANK, GENERAL, Batcher, Cell, Merge, SheetRows
-from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
+from scalim_cli.sources.excel.formulas import summed_columns
+from scalim_cli.sources.excel.tokens import ERRORS, formula_text
 
 _FORMULA, _START, _END = 0x06, 0x809, 0x0A  # Record types.
 _EXCEL_97 = 80
@@ -72,6 +73,7 @@ class XlsBook:
                 return
             if record == _FORMULA:
                 row, column, length = unpack_from("<HH16xH", data, place + 4)
-                if summed_columns(data[place + 26 : place + 26 + length], row_bytes=2) == {column}:
+                formula = formula_text(data[place + 26 : place + 26 + length], "H")
+                if "" in summed_columns(formula, row + 1, cells.column_letters(column)):
                     yield row, column
             place += 4 + size

@@ -12,7 +12,7 @@ from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import GENERAL, Batcher, Cell, Merge, SheetRows, Style
 from scalim_cli.sources.excel.markup import MOST_SHEET_MIB, MOST_TEXTS_MIB, Package
 from scalim_cli.sources.excel.shared_texts import SharedTexts
-from scalim_cli.sources.excel.tokens import ERRORS, summed_columns
+from scalim_cli.sources.excel.tokens import ERRORS, formula_text
 
 # Record types.
 _ROW, _PACKED, _ERROR, _BOOLEAN, _REAL, _TEXT, _SHARED = 0, 2, 3, 4, 5, 6, 7
@@ -46,8 +46,9 @@ class XlsbBook:
             if record in _CELLS:
                 column = unpack_from("<I", data)[0]
                 batcher.add(line, column, self._cell(_RESULTS.get(record, record), data))
-                if _RESULTS.get(record) == _REAL and _summed(data) == {column}:
-                    batcher.batch.sums.append((line, column, ""))
+                if _RESULTS.get(record) == _REAL:
+                    tokens = data[22 : 22 + unpack_from("<I", data, 18)[0]]
+                    batcher.batch.note_formula(line, column, formula_text(tokens, "I"))
             elif record == _ROW:
                 line = unpack_from("<I", data)[0] + 1
                 yield from batcher.take()
@@ -132,8 +133,3 @@ def _unpacked(data: bytes) -> float:
     bits: int = unpack_from("<i", data, 8)[0]
     number: float = bits >> 2 if bits & 2 else unpack("<d", pack("<ii", 0, bits & ~3))[0]
     return number / 100 if bits & 1 else number
-
-
-def _summed(data: bytes) -> set[int]:
-    size = unpack_from("<I", data, 18)[0]
-    return summed_columns(data[22 : 22 + size], row_bytes=4)

@@ -88,7 +88,7 @@ class WorksheetParser(TextParser):
     def __init__(self, context: Context, sheet: str) -> None:
         super().__init__()
         names = map(re.escape, (sheet, "'" + sheet.replace("'", "''") + "'"))
-        self._own_sheet = re.compile(rf"(?<=[(,+])(?:{'|'.join(names)})!")  # As in SUM(Sales!B2:B9).
+        self._own_sheet = re.compile(rf"(?<![^-(,+*/ ])(?:{'|'.join(names)})!")  # As in SUM(Sales!B2:B9).
         self.batcher = Batcher()
         self._context = context
         self._reader = lru_cache(4096)(context.cell_reader)
@@ -195,8 +195,10 @@ class WorksheetParser(TextParser):
         self, batch: SheetRows, column: int, lines: list[int], formulas: list[str], results: list[Any]
     ) -> None:
         for line, formula in zip(lines, formulas, strict=True):
-            if "(" in formula:
-                batch.note_formula(line, column, self._own_sheet.sub("", formula))
+            if formula:
+                batch.note_formula(
+                    line, column, self._own_sheet.sub("", formula) if "!" in formula else formula
+                )
         if self._context.asks_to_calculate and not batch.is_calculated:
             is_zero = [result in ("0", "0.0") for result in results]
             batch.is_calculated = sum(map(bool, results)) > sum(is_zero)
