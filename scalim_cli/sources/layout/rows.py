@@ -6,6 +6,7 @@ import fnmatch
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import chain, compress, count, pairwise
 
 from scalim_cli.errors import RunError
@@ -21,6 +22,7 @@ from scalim_cli.sources.layout.grid import (
     unwrapped,
 )
 from scalim_cli.sources.layout.labels import closing_label, is_no_name, is_words
+from scalim_cli.sources.layout.statement import STATEMENT_ROWS
 from scalim_cli.sources.layout.sums import Audit, Suspect
 from scalim_cli.sources.layout.totals import SAMPLE_ROWS, TotalsWatch
 from scalim_cli.sources.params import TableOptions
@@ -167,6 +169,17 @@ def data_blocks(
     def check_footer(end: Block, cut: int) -> None:
         refuse_data_in_footer(grid, end, cut, skipped.rows(end).__contains__, lambda: read(0))
 
+    def with_skipped() -> tuple[Block, set[int]]:
+        held: list[Block] = []
+        rows, footer = 0, options.skip_footer or 0
+        for block in _filled(without_filler(grid, header, each) for each in grid.blocks(header, used)):
+            held.append(block.first(STATEMENT_ROWS + footer))
+            if (rows := rows + len(block.lines)) > STATEMENT_ROWS + footer:
+                top = reduce(Block.joined, held).first(STATEMENT_ROWS)
+                return top, skipped.rows(top)
+        top = reduce(Block.joined, held)
+        return top, {*skipped.rows(top), *range(rows - footer, rows)}
+
     first = next(index for index, name in enumerate(header.cells) if name)
     watch = None
     if notices is not None and options.skip_footer != 0:
@@ -176,6 +189,8 @@ def data_blocks(
         if watch:
             watch.see(block)
             if not following:
+                if options.skip_rows or options.skip_footer:
+                    watch.see_skipped(*with_skipped())
                 watch.finish()
             elif block.misfits:
                 watch.refuse_certain()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import compress, islice
 from typing import NamedTuple
 
 from scalim_cli.errors import counted, shown
@@ -28,6 +28,7 @@ from scalim_cli.sources.layout.labels import (
     labelled_rows,
     lone_label,
 )
+from scalim_cli.sources.layout.statement import Statement
 from scalim_cli.sources.layout.sums import Audit, Grade, amounts
 from scalim_cli.sources.params import TableOptions
 
@@ -127,6 +128,12 @@ class TotalsWatch:
         ):
             for line, row in rows.items():
                 self._add_certain(_labelled(line, row[self._first]))
+
+    def see_skipped(self, block: Block, skipped: Collection[int]) -> None:
+        """Look at the first rows again, with those that `skip_rows` and `skip_footer` drop."""
+        for index in islice(Statement(block, self._first, skipped).lines(), _LOOKED_AT):
+            label = block.row(index)[self._first]
+            self._add_certain(_Total(block.lines[index], label, f"a calculated line ({shown(label)})"))
 
     def _add_certain(self, total: _Total) -> None:
         if len(self._certain) < _LOOKED_AT:
