@@ -27,6 +27,7 @@ from scalim_cli.formats.base import Destination
 from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.secrets import secrets_of
 from scalim_cli.link import Builtins
+from scalim_cli.planner.targets import output_fields
 from scalim_cli.planner.variables import refuse_unknown_variables, resolve_variables, variables_known
 from scalim_cli.policy import Overrides, Policy
 from scalim_cli.publish.closing import OutputResult
@@ -91,7 +92,8 @@ class DemandRun:
         if not has_streams:  # Now, as a misspelling explains a missing value.
             refuse_unknown_variables(policy.init_vars, known)
         hub = Hub(components, new_id("run"))
-        everything = demand.fields if self._sinks.open and not demand.outputs else ()
+        written = (name for output in demand.outputs for name in output_fields(demand, output))
+        everything = (written if demand.outputs else demand.fields) if self._sinks.open else ()
         job = prepare(
             demand,
             policy,

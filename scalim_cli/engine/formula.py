@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
-from itertools import repeat
+from itertools import compress, repeat
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -14,9 +14,12 @@ from scalim_cli.columns.column import Column
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.source_fields import cleaned
 from scalim_cli.errors import describe_exception, shown
+from scalim_cli.expr.kernel import Kernel
+from scalim_cli.expr.operators import BlankTest
 from scalim_cli.guards.blanks import inherited
-from scalim_cli.guards.evaluator import Evaluator, Misread
+from scalim_cli.guards.evaluator import Evaluator, Fault, Misread
 from scalim_cli.ir.formulas import Argument, Call, Expression
+from scalim_cli.planner.nodes import Filters
 from scalim_cli.values.types import FIELD_TYPES, SCALARS, types_of
 
 
@@ -33,7 +36,17 @@ class CallContext(NamedTuple):
 class Formula:
     """An expression or a call, ready to run over batches."""
 
-    def __init__(self, run: Run, formula: Expression | Call, subject: Subject, *, memo_size: int = 0) -> None:
+    def __init__(
+        self,
+        run: Run,
+        formula: Expression | Call,
+        subject: Subject,
+        filters: Filters = (),
+        *,
+        memo_size: int = 0,
+    ) -> None:
+        """A blank may meet an `if` in a row that the `filters` will drop."""
+        self._filters = filters
         self._run = run
         self._formula = formula
         self._subject = subject
@@ -80,15 +93,29 @@ class Formula:
             return column.explained(inherited(batch, formula.needs, column.to_list()))
         self._evaluator = self._evaluator or self._new_evaluator(formula, batch, is_condition)
         try:
-            result = self._evaluator.run(batch, keep_going=self._mode == "quiet")
+            result = self._evaluator.run(batch, keep_going=self._mode == "quiet" or bool(self._filters))
         except Misread as misread:
             run.refuse(subject, batch, [misread.misuse])
             raise
-        for fault in result.faults:
+        for fault in self._in_used_rows(batch, result.faults) if self._filters else result.faults:
             self._fail(batch, *fault)
         for code, message, positions in result.warnings:
             run.warn(code, subject, message, batch, positions)
         return result.column
+
+    def _in_used_rows(self, batch: Batch, faults: list[Fault]) -> list[Fault]:
+        if not (unused := {fault.position for fault in faults if isinstance(fault.cause, BlankTest)}):
+            return faults
+        for tests in self._filters:
+            rows = list(unused)
+            for test in tests:  # With no guards: the filter itself will report what is wrong with it.
+                kernel = Kernel(test.text, self._run.scope, is_condition=True)
+                passed = (
+                    rows and kernel.run(batch.select(test.needs).take(rows), keep_going=True).column.to_list()
+                )
+                rows = list(compress(rows, passed))
+            unused.difference_update(rows)
+        return [fault for fault in faults if fault.position not in unused]
 
     def _new_evaluator(self, expression: Expression, batch: Batch, is_condition: bool) -> Evaluator:
         """What a loader returns is not guarded, and has Python's meaning."""

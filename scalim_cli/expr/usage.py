@@ -89,6 +89,13 @@ def orderings_in(test: ast.expr) -> list[ast.expr]:
     )
 
 
+def branches_by_size(text: str) -> bool:
+    """Whether the expression has an `if` that a blank would fail."""
+    return any(
+        isinstance(node, ast.IfExp) and orderings_in(node.test) for node in ast.walk(analyse(text).tree)
+    )
+
+
 def _carried(node: ast.expr) -> Iterator[str]:
     """The fields whose values may be this node's value, or an item of it."""
     parts: list[ast.expr] = []

@@ -10,7 +10,7 @@ from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.ir.record import record
 from scalim_cli.ir.sources import DerivedField, RelationStep, Source, SourceField
-from scalim_cli.planner.nodes import Compute, Hop, Lookup, Scan
+from scalim_cli.planner.nodes import Compute, Filters, Hop, Lookup, Scan
 
 
 @record
@@ -24,6 +24,12 @@ class Plan:
     trunk: PlanNode = field(default_factory=PlanNode)
     branches: tuple[PlanNode, ...] = field(default=(), repr=False)  # Each output's last node, or the trunk.
     fusion_groups: tuple[tuple[str, ...], ...] = ()
+    filters: FrozenMap[str, Filters] = field(default_factory=FrozenMap)  # By field; see `filters_of`.
+
+    def needs(self, name: str) -> tuple[str, ...]:
+        """The fields that come before this one: its inputs, and those that tell whether a row is used."""
+        tested = (need for tests in self.filters.get(name, ()) for test in tests for need in test.needs)
+        return *self.demand.fields[name].needs, *tested
 
     def source(self, name: str) -> Source:
         whole = self.sources.get(name.partition(".")[0], self.demand.main)

@@ -11,6 +11,9 @@ from scalim_cli.ir.record import record
 from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, SourceField
 from scalim_cli.values.order import Orders
 
+# The rows that are used: those that pass every test of at least one of these. With none, all rows are.
+Filters = tuple[tuple[Expression, ...], ...]
+
 
 @record
 class Scan(PlanNode):
@@ -114,6 +117,7 @@ class Aggregate(PlanNode):
     spec: outputs.Aggregate
     owner: str  # For messages.
     orders: Orders
+    having: Expression | None = None  # The filter that follows.
 
 
 @record

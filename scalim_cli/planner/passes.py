@@ -27,7 +27,13 @@ from scalim_cli.planner.nodes import (
     Window,
 )
 from scalim_cli.planner.sub_plans import plan_scan
-from scalim_cli.planner.targets import dividing_fields, listed_orders, output_fields, steering_fields
+from scalim_cli.planner.targets import (
+    dividing_fields,
+    filters_of,
+    listed_orders,
+    output_fields,
+    steering_fields,
+)
 from scalim_cli.policy import Policy
 
 
@@ -35,8 +41,9 @@ def build_plan(demand: Demand, policy: Policy | None = None, extra_targets: Iter
     """`extra_targets` are fields that someone needs besides the outputs: a sink, or a later run."""
     policy = policy or Policy()
     targets = [name for output in demand.outputs for name in output_fields(demand, output)]
-    targets += [*(key.field for key in demand.order_by), *policy.guardrails.required_fields, *extra_targets]
-    plan = Plan(demand, tuple(name for name in dict.fromkeys(targets) if name in demand.fields))
+    always = [*(key.field for key in demand.order_by), *policy.guardrails.required_fields, *extra_targets]
+    known = tuple(name for name in dict.fromkeys(targets + always) if name in demand.fields)
+    plan = Plan(demand, known, filters=FrozenMap(filters_of(demand, always)))
     for step in PASSES:
         plan = step(plan, policy)
     return plan
@@ -53,7 +60,7 @@ def _chains(plan: Plan) -> list[tuple[tuple[RelationStep, ...], SourceField | No
 
 def prune_fields(plan: Plan, policy: Policy) -> Plan:
     """Keep the targets and what they need, each after its needs."""
-    needs = {name: item.needs for name, item in plan.demand.fields.items()}
+    needs = {name: plan.needs(name) for name in plan.demand.fields}
     keys = [str(key) for steps, _ in _chains(plan) for key in steps[0].keys]
     return replace(plan, fields=tuple(dependency_order(needs, [*plan.targets, *keys])))
 
@@ -144,7 +151,7 @@ def lay_trunk(plan: Plan, policy: Policy) -> Plan:
             if not item.steps:
                 load.append(item)
                 ready.add(item.id)
-        elif ready.issuperset(item.needs):
+        elif ready.issuperset(plan.needs(item.id)):
             early.append(item)
             ready.add(item.id)
         else:
@@ -201,7 +208,9 @@ def fuse_fields(plan: Plan, policy: Policy) -> Plan:
     def grouped(items: Sequence[DerivedField]) -> list[DerivedField]:
         groups: dict[object, list[DerivedField]] = defaultdict(list)
         for item in items:
-            groups[frozenset(item.needs) if _is_plain(item) else item.id].append(item)
+            groups[(frozenset(item.needs), plan.filters.get(item.id)) if _is_plain(item) else item.id].append(
+                item
+            )
         fused.extend(tuple(item.id for item in group) for group in groups.values() if len(group) > 1)
         return [item for group in groups.values() for item in group]
 
@@ -224,7 +233,7 @@ def _branch(plan: Plan, output: Output) -> Iterator[PlanNode]:
     if spec := output.aggregate:
         metrics = tuple(replace(metric, once=counting(plan, metric).once) for metric in spec.metrics)
         by = tuple(dict.fromkeys([*spec.group_by, *split]))
-        yield Aggregate(by, replace(spec, metrics=metrics), owner, orders)
+        yield Aggregate(by, replace(spec, metrics=metrics), owner, orders, output.having)
     if output.having:
         yield Filter(output.having, f"{output.name}.having", f"the having of {owner}")
     if output.order_by:

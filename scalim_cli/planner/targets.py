@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from scalim_cli.ir.demand import Demand, checks_of
+from scalim_cli.expr.usage import branches_by_size
+from scalim_cli.ir.demand import Demand, RelationCheck, checks_of
+from scalim_cli.ir.formulas import Expression
+from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.metrics import METRICS
 from scalim_cli.ir.outputs import Output, Window
 from scalim_cli.ir.sources import DerivedField
+from scalim_cli.planner.nodes import Filters
 
 
 def split_field(demand: Demand, output: Output) -> str | None:
@@ -63,3 +67,37 @@ def steering_fields(demand: Demand, output: Output) -> Iterator[str]:
 def output_fields(demand: Demand, output: Output) -> list[str]:
     names = dict.fromkeys([*shown_fields(output), *steering_fields(demand, output)])
     return [name for name in names if all(name != window.id for window in output.windows)]
+
+
+def _uses(demand: Demand, output: Output) -> Iterator[tuple[Iterable[str], tuple[Expression, ...]]]:
+    """The fields that an output uses, each with the tests that a row passes first."""
+    where = (output.where,) if output.where else ()
+    yield (*dividing_fields(demand, output), *output.named_fields, *output.mail_fields), ()
+    yield output.where.needs if output.where else (), ()
+    yield output.aggregate.group_by if output.aggregate else output_fields(demand, output), where
+    for metric in output.aggregate.metrics if output.aggregate else ():
+        yield metric.fields, (*where, metric.where) if metric.where else where
+        yield metric.where.needs if metric.where else (), ()
+
+
+def filters_of(demand: Demand, always: Iterable[str]) -> Iterator[tuple[str, Filters]]:
+    """The fields in which a blank may fail an `if`, and that only filtered rows use, with those filters."""
+    uses = [use for output in demand.outputs for use in _uses(demand, output)]
+    if not any(tests for _, tests in uses):
+        return
+    keys = [
+        str(key) for check in demand.checks if isinstance(check, RelationCheck) for key in check.steps[0].keys
+    ]
+    filters: dict[str, dict[tuple[Expression, ...], None]] = {}
+    for names, tests in [*uses, ((*always, *keys), ())]:
+        for name in names:
+            filters.setdefault(name, {})[tests] = None
+    for name in reversed(
+        dependency_order({name: item.needs for name, item in demand.fields.items()}, filters)
+    ):
+        item, own = demand.fields[name], filters[name]
+        formula = item.formula if isinstance(item, DerivedField) else None
+        for need in item.needs:
+            filters.setdefault(need, {}).update(own if formula else {(): None})
+        if isinstance(formula, Expression) and () not in own and branches_by_size(formula.text):
+            yield name, tuple(own)

@@ -250,3 +250,46 @@ def test_a_sum_does_not_skip_a_division_by_zero(tmp_path, native, formulas, chun
 )
 def test_a_division_by_zero_that_is_dealt_with_passes(tmp_path, formula, output):
     assert written(tmp_path, ZEROS, output, fields(formula))[0] == ["m", "3"]
+
+
+LATE = """
+sources: {s: {loader: ^s, key: k, fields: {is_done: {relation: {steps: [{from: main.k, to: s.k}]}}}}}
+fields:
+  state: {compute: "1 if a <= 5 else 0"}
+  twice: {compute: state * 2}
+  same_inputs: {compute: a is not None}
+"""
+DONE = {"s": lambda: {"x": {"is_done": True}, "y": {"is_done": False}}}
+OPEN = table("k a", ("y", None), ("x", 5), ("y", None))
+
+
+@pytest.mark.parametrize("chunk", [None, 1])
+@pytest.mark.parametrize(
+    "output",
+    [
+        *(f"fields: [twice]\nwhere: {test}" for test in ("a is not None", "same_inputs", "is_done")),
+        "aggregate: {group_by: [], fields: {m: {sum: twice}}}\nwhere: is_done",
+        "aggregate: {group_by: [], fields: {m: {sum: twice, where: is_done}}}",
+        "aggregate: {group_by: [k], fields: {n: {compute: 2 if m > 1 else 0}, m: {max: a}, "
+        "ok: {compute: m == 5}}}\nhaving: ok\nfields: [n]",
+    ],
+)
+def test_a_blank_may_meet_an_if_in_a_row_that_is_dropped(tmp_path, native, output, chunk):
+    if chunk:
+        native(chunk)
+    lines, result = written(tmp_path, OPEN, output, LATE, loaders=DONE)
+    assert (lines[1:], result.warnings) == (["2"], ())
+
+
+@pytest.mark.parametrize(
+    ("output", "options"),
+    [
+        ("fields: [twice]\nwhere: not is_done", {}),
+        ("fields: [k]\nwhere: twice == 2", {}),
+        ("fields: [twice]\nwhere: is_done", {"capture_rows": True}),
+        ("aggregate: {group_by: [], fields: {m: {sum: twice, where: is_done}, n: {sum: state}}}", {}),
+    ],
+)
+def test_a_blank_fails_an_if_in_a_row_that_something_uses(tmp_path, output, options):
+    with pytest.raises(RunError, match=r"field 'state', row 1: `a <= 5` met a blank"):
+        written(tmp_path, OPEN, output, LATE, loaders=DONE, **options)

@@ -15,9 +15,11 @@ from scalim_cli.engine.aggregate.windows import Shares, ranked, sequenced
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.formula import Formula
 from scalim_cli.errors import RunError
+from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Aggregate, Metric, PostField, Rank
 from scalim_cli.ir.sources import DerivedField
+from scalim_cli.planner.nodes import Filters
 from scalim_cli.planner.totals import TOTAL_HINT, TotalRules
 from scalim_cli.values.types import NUMBERS
 
@@ -29,7 +31,9 @@ class Summary:
     `groups` are those of one file, and `whole` those of all the files of a split.
     """
 
-    def __init__(self, run: Run, aggregate: Aggregate, groups: Groups, whole: Groups) -> None:
+    def __init__(
+        self, run: Run, aggregate: Aggregate, groups: Groups, whole: Groups, having: Expression | None
+    ) -> None:
         self._run = run
         self._aggregate = aggregate
         self._groups = groups
@@ -47,16 +51,17 @@ class Summary:
         ranks = sorted((not item.top_k, item.id) for item in aggregate.post if isinstance(item, Rank))
         if ranks:
             table = table.take(self._kept[ranks[0][1]])
-        for name in dependency_order(needs):
-            if name not in table.columns:
-                self._calculate(post[name], table)
+        for names, filters in [(having.needs, ()), (needs, ((having,),))] if having else [(needs, ())]:
+            for name in dependency_order(needs, names):
+                if name not in table.columns:
+                    self._calculate(post[name], table, filters)
         self.is_in_group_order = not ranks
         self.shown = table
 
-    def _calculate(self, item: PostField, table: Batch) -> None:
+    def _calculate(self, item: PostField, table: Batch, filters: Filters = ()) -> None:
         subject = Subject(item.id, f"{item.id!r} of {self._groups.owner}", item.at)
         if isinstance(item, DerivedField):
-            table.put(item.id, Formula(self._run, item.formula, subject).column(table))
+            table.put(item.id, Formula(self._run, item.formula, subject, filters).column(table))
             return
         with explaining(item, self._groups.owner, table):
             if isinstance(item, Rank):

@@ -58,13 +58,16 @@ class ComputeOperator(ColumnOperator):
     def __init__(self, run: Run, node: Compute) -> None:
         self._run = run
         self._phase = "write_precompute" if node.is_late else "operator"
-        self.fills = []
+        self.fills, plan = [], run.job.plan
         for item in node.fields:
             subject = Subject.of_field(item.id, item.formula.at)
-            formula = Formula(run, item.formula, subject, memo_size=run.job.policy.memoize.get(item.id, 0))
-            self.fills.append(
-                Fill("compute", [item.id], item.needs, partial(self._put, item, formula, subject))
+            is_field = plan.demand.fields.get(item.id) is item  # A step's column may have a field's name.
+            filters = plan.filters.get(item.id, ()) if is_field else ()
+            formula = Formula(
+                run, item.formula, subject, filters, memo_size=run.job.policy.memoize.get(item.id, 0)
             )
+            uses = plan.needs(item.id) if filters else item.needs
+            self.fills.append(Fill("compute", [item.id], uses, partial(self._put, item, formula, subject)))
 
     def _put(self, item: DerivedField, formula: Formula, subject: Subject, batch: Batch) -> None:
         hub = self._run.hub

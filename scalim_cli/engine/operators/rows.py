@@ -81,7 +81,7 @@ class AggregateOperator(Operator):
 
     def __init__(self, run: Run, node: Aggregate) -> None:
         self._run = run
-        self._spec = node.spec
+        self._spec, self._having = node.spec, node.having
         self.groups = Groups(node.by, list(map(_over_masked, node.spec.metrics)), node.owner, node.orders)
         self._conditions = {
             item.where: Formula(
@@ -125,7 +125,7 @@ class AggregateOperator(Operator):
     def summary(self, chosen: list[int] | None = None) -> Summary:
         """The table of all the groups, or of those of one file."""
         groups = self.groups if chosen is None else self.groups.regrouped(self._spec.group_by, chosen)[0]
-        return Summary(self._run, self._spec, groups, self.groups)
+        return Summary(self._run, self._spec, groups, self.groups, self._having)
 
     def finish(self) -> list[Batch]:
         return [self.summary().shown]
