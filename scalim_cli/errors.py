@@ -98,6 +98,7 @@ class RunError(ScalimError):
     """A fault met while running. Nothing is published."""
 
     code = "run_failed"
+    row: int | None = None  # The id of the row that it is about.
 
 
 class Terminated(KeyboardInterrupt):

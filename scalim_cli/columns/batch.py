@@ -9,7 +9,7 @@ from itertools import chain, compress, pairwise
 from typing import Any
 
 from scalim_cli.columns.column import POSITIONS, Column
-from scalim_cli.errors import shown
+from scalim_cli.errors import RunError, shown
 from scalim_cli.values.types import NONE, Types
 
 
@@ -178,6 +178,11 @@ class Batch:
         if self.group_by is None:
             return f"row {self.row_ids[position] + 1:,}"
         return f"the group {self.show(position, self.group_by)}" if self.group_by else "the total"
+
+    def blamed(self, position: int, error: RunError) -> RunError:
+        """The error, with the row by which the runner finds its file and line."""
+        error.row = self.row_ids[position] if self.group_by is None else None
+        return error
 
     def show(self, position: int, fields: Iterable[str]) -> str:
         return ", ".join(f"{field} = {shown(self.columns[field].at(position))}" for field in fields)

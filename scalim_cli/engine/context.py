@@ -123,7 +123,7 @@ class Run:
         error = RunError(f"{subject.label}, {row}: {problem}", at=subject.at, hint=hint, code=code)
         error.__cause__ = cause
         if mode == "fast_fail":
-            raise error
+            raise batch.blamed(position, error)
         self.error_counts[subject.id] += 1
         self.hub.notices.add(
             Notice(code, subject.label, "errors left empty", 1, f"{row}: {problem}", subject.id)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from scalim_cli.engine.audit import inputs_of
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.operators.columns import Stage
+from scalim_cli.engine.origins import locating_rows
 from scalim_cli.engine.pipeline import LocalWork, StartWork, Trunk, Workload
 from scalim_cli.engine.report import checks
 from scalim_cli.engine.report.captions import Found
@@ -94,6 +95,7 @@ def _execute(
     hub.emit(PipelineStart(plan.targets, size, trunk.scan.expected_rows))
     _report_stages(run, 0, {"loader": loaded - started, "stream": time.perf_counter() - loaded})
 
+    resources.enter_context(locating_rows(run))
     branches = open_branches(run, destination)
     work = resources.enter_context(closing(start(Workload(run, trunk, branches, bool(sinks or taps)))))
     layout = (RowLayout if is_by_row else ColumnLayout)(run, work.branches, sinks, taps)

@@ -138,7 +138,7 @@ def check_required(run: Run, subject: Subject, batch: Batch, hits: Sequence[bool
     if gaps and (code, subject.id) not in run.breaches:
         message = f"{subject.label} is required, but it is empty in {batch.describe(gaps[0])}"
         hint = "correct the data, or take the field out of guardrails.required_fields"
-        run.breach(RunError(message, at=subject.at, hint=hint, code=code), subject.id)
+        run.breach(batch.blamed(gaps[0], RunError(message, at=subject.at, hint=hint, code=code)), subject.id)
 
 
 def note_columns(run: Run, read: Iterable[SourceField], columns: Mapping[str, ColumnInfo]) -> None:

@@ -7,8 +7,10 @@ from datetime import date, datetime
 from decimal import Decimal as D
 from types import SimpleNamespace
 
+import openpyxl
 import pytest
 
+import scalim_cli
 from scalim_cli import ConfigError, EventType, Recorder, RunError
 from scalim_cli.engine import sort as sorting
 from tests.reports import column, run, table, written
@@ -217,3 +219,32 @@ def test_such_a_column_can_be_shown_or_mended(project):
 def test_a_literal_of_another_kind_is_refused(project, where):
     with pytest.raises(RunError, match=r"compares '(id|day)', a (number|date) column of .*in\.csv"):
         from_csv(project, "", f'fields: [id]\nwhere: "{where}"')
+
+
+@pytest.mark.parametrize("chunk", [None, 1])
+@pytest.mark.parametrize(
+    ("path", "place"),
+    [("'in-*.csv'", "in-2.csv:5"), ("in.jsonl", "in.jsonl:4"), ("in.xlsx", "in.xlsx[Sheet]:6")],
+)
+@pytest.mark.parametrize(
+    "output",
+    ["fields: [state]", "where: b > 1, aggregate: {group_by: [], fields: {m: {sum: gap}}}"],
+)
+def test_a_failure_gives_the_rows_file_and_line(project, native, output, path, place, chunk):
+    if chunk:
+        native(chunk)
+    project.write("in-1.csv", "a,b\n1,1\n")
+    project.write("in-2.csv", "Report\n\na,b\n2,2\n,3\n")
+    project.write("in.jsonl", '{"a": 1, "b": 1}\n\n{"a": 2, "b": 2}\n{"b": 3}\n')
+    book = openpyxl.Workbook()
+    for row in (["Report"], [], ["a", "b"], [1, 1], [2, 2], [None, 3]):
+        book.active.append(row)
+    book.save(project / "in.xlsx")
+    text = f"""
+        main_source: {{path: {path}, order_by: [-b]}}
+        fields: {{state: {{compute: 1 if a > 1 else 0}}, gap: {{compute: a - b}}}}
+        outputs: [{{to: out.csv, {output}}}]
+    """
+    with pytest.raises(RunError) as caught:
+        scalim_cli.run(project.write("d.yaml", text))
+    assert f"hint: row 3 is at {place}; " in str(caught.value)

@@ -197,7 +197,8 @@ def explaining(item: Any, owner: str, batch: Batch | None) -> Iterator[None]:
     except BadValue as error:
         row = f", {batch.describe(error.position)}" if batch else ""
         message = f"{subject}, field {error.field!r}{row}: {error}"
-        raise RunError(message, at=item.at, hint=error.hint, code="aggregate_error") from None
+        failure = RunError(message, at=item.at, hint=error.hint, code="aggregate_error")
+        raise batch.blamed(error.position, failure) if batch else failure from None
     except UnclearOrder as error:
         field, what = error.args
         message = f"{subject} goes by {field!r}, which holds {what}"
