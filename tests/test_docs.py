@@ -17,7 +17,7 @@ import pytest
 import typer.main
 
 import scalim_cli
-from scalim_cli.cli.main import app
+from scalim_cli.cli.program import program
 from scalim_cli.expr.functions import FUNCTIONS
 from tests.conftest import ROOT
 
@@ -91,7 +91,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_everything_public_is_in_the_manual():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(program()).commands
     flags = {
         flag
         for command in commands.values()

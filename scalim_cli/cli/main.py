@@ -1,4 +1,4 @@
-"""The program: its commands, and the one place where an error becomes a message and an exit status."""
+"""The entry point, and the one place where an error becomes a message and an exit status."""
 
 from __future__ import annotations
 
@@ -6,44 +6,10 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
 
-import typer
-
-from scalim_cli import __version__
 from scalim_cli.cli import process
-from scalim_cli.cli.commands import authoring, running, sending, testing
-from scalim_cli.cli.commands.plain import PlainCommand, PlainGroup
 from scalim_cli.errors import ScalimError
 from scalim_cli.system.process import write_utf8
-
-app = typer.Typer(
-    cls=PlainGroup,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    pretty_exceptions_show_locals=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-running.register(app)
-app.command(cls=PlainCommand)(sending.send)
-app.command(cls=PlainCommand)(testing.test)
-authoring.register(app)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"scalim {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _program(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Reports from one YAML file. Example: scalim init orders.csv && scalim run orders.yaml"""
 
 
 def main() -> None:
@@ -56,7 +22,10 @@ def main() -> None:
     signals = process.Signals()
     status = 0
     try:
-        app(prog_name="scalim")
+        # Not at the top: collections are rarer by now, and each of a cluster's workers imports this module.
+        from scalim_cli.cli.program import program
+
+        program("".join(sys.argv[1:2]))(prog_name="scalim")
     except SystemExit as stop:  # Typer ends every command, and an interrupt too, with one.
         status = stop.code if isinstance(stop.code, int) else int(bool(stop.code))
     except KeyboardInterrupt:

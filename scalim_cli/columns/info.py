@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from scalim_cli.errors import NOWHERE, Location, RunError, shown
+from scalim_cli.ir.record import record
 from scalim_cli.values.types import Types
 
 
@@ -36,7 +36,7 @@ class Oddity(NamedTuple):
     hint: str | None = None  # Where the usual advice on cells does not apply.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class ColumnInfo:
     """A column's types, and the signs that it may have been misread."""
 

@@ -19,6 +19,7 @@ from scalim_cli.events.payloads import Error
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.guards.value_uses import Misuse
 from scalim_cli.ir.outputs import Output
+from scalim_cli.ir.record import record
 from scalim_cli.ir.sources import Source
 from scalim_cli.notices import Notice
 from scalim_cli.policy import GuardMode
@@ -36,7 +37,7 @@ def _no_scratch() -> Path:
     raise AssertionError("only the process that writes the outputs holds rows on disk")
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Services:
     """What a workflow may supply in place of the usual."""
 
@@ -44,7 +45,7 @@ class Services:
     preload: Preload | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Subject:
     """The thing that a message is about: a field, or an output's expression."""
 

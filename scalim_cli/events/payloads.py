@@ -1,9 +1,7 @@
 """Event payloads, one frozen record per type. Durations are in seconds unless a name says otherwise."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from scalim_cli.errors import RunError, counted
 from scalim_cli.notices import Notice, Notices
@@ -205,7 +203,7 @@ class Error(NamedTuple):
     context: Mapping[str, Any]
 
     @classmethod
-    def of(cls, error: RunError, context: Mapping[str, Any]) -> Error:
+    def of(cls, error: RunError, context: Mapping[str, Any]) -> Self:
         kind = type(error.__cause__ or error).__name__
         return cls(error, kind, error.message, {**context, "guardrail_code": error.code})
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from math import ceil
@@ -15,6 +14,7 @@ from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
 from scalim_cli.formats.origin import Origin
 from scalim_cli.ir.outputs import Chart, Color, Output, OutputColumn, Resource
+from scalim_cli.ir.record import record
 
 # A "mixed" batch holds the rows of a statement, each of which has its own role: see `marks_of`.
 Role = Literal["data", "subtotal", "line", "total", "mixed"]
@@ -25,7 +25,7 @@ _NATIVE_PIECE_CELLS, _NATIVE_PIECE_BYTES = 150_000, 4 * 2**20
 _NATIVE_PIECE_ROWS = 500  # However wide, since each column of a piece takes several calls of Arrow.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class TableDescription:
     """A table as it is shown. How its rows were made is no concern of a writer."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from math import dist
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import cast
 
 from scalim_cli.errors import ConfigError
 from scalim_cli.ir.outputs import Color, Resource, Theme
+from scalim_cli.ir.record import record
 
 WHITE, INK, MUTED, GRID = "#FFFFFF", "#1F2933", "#5F6B76", "#E1E5E9"
 # The fill and the text of each highlight.
@@ -51,7 +51,7 @@ def readable(color: str, on: str, least: float = _TEXT_CONTRAST) -> str:
     return next(shade for shade in shades if contrast(shade, on) >= least)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Palette:
     """A theme's colours on one background."""
 

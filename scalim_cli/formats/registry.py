@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal
+
+from scalim_cli.ir.record import record
 
 MAX_SHEET_COLUMNS = 16_384
 MAX_SHEET_NAME = 31
@@ -14,7 +15,7 @@ NOT_IN_SHEET_NAMES = r"[][:*?/\\\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|_(?
 LOOKS = ("title", "chart", "highlight", "subtitle", "notes", "cards", "below")
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Format:
     """One kind of output file. Its code is named as "module:Class", and imported only on use."""
 

@@ -1,4 +1,4 @@
-"""Frozen dataclasses that are quick to define. The IR, the plan and the policy are some eighty of them."""
+"""Frozen dataclasses that are quick to define, since every run defines some ninety of them."""
 
 from __future__ import annotations
 

@@ -8,7 +8,6 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, time
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
@@ -21,6 +20,7 @@ from scalim_cli.formats.text import scalar, scalar_text
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.formulas import Directive
 from scalim_cli.ir.outputs import Resource
+from scalim_cli.ir.record import record
 from scalim_cli.stores import (
     CREDENTIALS_HINT,
     ObjectPath,
@@ -162,7 +162,7 @@ _DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *\.", re.
 _MAX_VALUE_BYTES = 120
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Place:
     """Where a resource's files go. The user named `root`; `folder` lies below it in the versioned layout."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from threading import RLock
 from typing import Any, Self
@@ -15,6 +15,7 @@ from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import NOWHERE, Location, RunError
+from scalim_cli.ir.record import record
 from scalim_cli.notices import Notices
 from scalim_cli.sources.trail import Trail
 
@@ -30,7 +31,7 @@ class Snapshots(ExitStack):
         self.lock = RLock()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Request:
     """One source of a YAML file, with its `params` filled in."""
 

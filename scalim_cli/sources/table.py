@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from types import NoneType
@@ -11,6 +11,7 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo, Twins
+from scalim_cli.ir.record import record
 from scalim_cli.notices import Notices
 from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, batch_of, origin_info
@@ -38,7 +39,7 @@ def _lines(grid: Grid, lines: Sequence[int]) -> list[int]:
     return list(lines)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class FileTable:
     """One file or sheet whose header has been found."""
 

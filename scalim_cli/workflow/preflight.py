@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from scalim_cli.engine.job import refuse_unknown_ids
 from scalim_cli.errors import ConfigError, ScalimError, listed, near_names, raise_any, unknown_name
 from scalim_cli.ir.graph import Cycle, dependency_order
 from scalim_cli.ir.outputs import Resource
+from scalim_cli.ir.record import record
 from scalim_cli.ir.secrets import Secrets, secrets_of
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.notices import Notice, Notices
@@ -34,7 +35,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class PreparedWorkflow:
     """A workflow that has passed its checks.
 

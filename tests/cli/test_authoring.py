@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from scalim_cli.cli.main import app
+from scalim_cli.cli.program import program
 from scalim_cli.cli.views.diagnostics import print_error
 from scalim_cli.errors import ConfigError, Location
 from tests.dsl.support import demand_text
@@ -54,7 +54,7 @@ def scalim(project, monkeypatch):
     monkeypatch.chdir(project.folder)
 
     def invoke(*args, status=0):
-        result = CliRunner().invoke(app, args, catch_exceptions=False)
+        result = CliRunner().invoke(program(), args, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

@@ -201,7 +201,7 @@ def test_a_csv_run_imports_no_heavy_library(project):
 
 
 def test_help_imports_neither_the_compiler_nor_rich():
-    code = "import sys, scalim_cli.cli.main; print(*sys.modules)"
+    code = "import sys, scalim_cli.cli.main, scalim_cli.cli.program as p; p.program(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "scalim_cli.cli.main" in loaded.split()
     assert not {"scalim_cli.dsl", "scalim_cli.api", "ruamel.yaml", "rich"} & set(loaded.split())

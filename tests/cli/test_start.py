@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.core import TyperCommand
 
-from scalim_cli.cli.main import app
+from scalim_cli.cli.program import program
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.planner.nodes import Limit
@@ -43,7 +43,7 @@ def test_a_line_is_read_as_typer_reads_it(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.yaml").touch()
     name, *words = line.split()
-    command = typer.main.get_command(app).commands[name]
+    command = typer.main.get_command(program()).commands[name]
 
     def read():
         try:
