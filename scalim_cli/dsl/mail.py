@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scalim_cli.dsl.references import likely_meant
+from scalim_cli.dsl.scope import check_worded_formats
 from scalim_cli.dsl.yaml.nodes import Faults, Node
 from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.errors import ConfigError, listed, shown, unknown_name
 from scalim_cli.formats.registry import FORMATS
-from scalim_cli.ir.demand import PLACEHOLDER, Demand, Mail, MailContents, Mention, RunOutput
+from scalim_cli.ir.demand import PLACEHOLDER, Demand, Mail, MailContents, Mention, RunOutput, worded_names
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.outputs import Output, Resource
 from scalim_cli.ir.workflow import Workflow
@@ -51,6 +52,8 @@ def _entry(node: Node, faults: Faults) -> Mail:
         raise node["from"].fault(f"{shown(node['from'].value)} is not one address", code="bad_address")
     if not fits_a_header(subject):
         raise node["subject"].fault("a subject is one line of plain text", code="bad_subject")
+    for wording in (node["subject"], *node.items("text")):
+        check_worded_formats(wording, faults)
     return Mail(
         sender[0],
         addresses("to"),
@@ -182,7 +185,7 @@ class _Report:
         own = list(dict.fromkeys([*show, *self._writers(attach)]))
         own += [table for table in if_rows if self._split_of(table) == split_by and table not in own]
         own = own or self._writers(for_all) or list(self._outputs())
-        names = dict.fromkeys(name for text in mail.texts for name in PLACEHOLDER.findall(text))
+        names = dict.fromkeys(name for text in mail.texts for name in worded_names(text))
         fields = {name: self._holders(name, own, mail) for name in names if name != split_by}
         contents = MailContents(
             split_by,

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from scalim_cli.dsl.references import likely_meant, read_call
 from scalim_cli.dsl.yaml.nodes import Faults, Names, Node, Reported, flatten
-from scalim_cli.errors import Location, listed, near_names, unknown_name
+from scalim_cli.errors import Location, listed, near_names, shown, unknown_name
 from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.functions import FUNCTIONS
 from scalim_cli.expr.syntax import analyse
-from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.formats.number_formats import format_fault
+from scalim_cli.ir.demand import PLACEHOLDER, WORDED
 from scalim_cli.ir.formulas import Call, Expression
 from scalim_cli.ir.sources import SortKey
 
@@ -33,6 +35,14 @@ class OpenFields(dict[str, Node]):
         definition.at = definition.key_at = definition.use_at = at
         check_field_id(name, definition)
         self[name] = self.columns[name] = self._outer.setdefault(name, definition)
+
+
+def check_worded_formats(node: Node, faults: Faults) -> None:
+    for match in WORDED.finditer(node.value):
+        if match[2] and (problem := format_fault(match[2])):
+            hint = f"write an Excel format, as in {{{match[1]}:d mmm yyyy}} or {{{match[1]}:#,##0.00}}"
+            message = f"the format {shown(match[2])} {problem}"
+            faults.add(node.fault(message, hint, code="bad_format", at=node.inside(match.start(2))))
 
 
 @dataclass(frozen=True)
@@ -143,11 +153,20 @@ class FieldScope:
         """Text with `{name}` placeholders."""
         text: str | None = parent.option(key)
         if text:
-            self.check_placeholders(parent[key])
+            self._check_placeholders(parent[key], PLACEHOLDER)
         return text
 
-    def check_placeholders(self, node: Node) -> None:
-        names = [(match[1], match.start(1)) for match in PLACEHOLDER.finditer(node.value)]
+    def caption(self, node: Node | None) -> str | None:
+        """The same for a title, subtitle or note, in which they may have formats."""
+        if node is None or node.broken:
+            return None
+        check_worded_formats(node, self.faults)
+        self._check_placeholders(node, WORDED)
+        text: str = node.value
+        return text
+
+    def _check_placeholders(self, node: Node, pattern: re.Pattern[str]) -> None:
+        names = [(match[1], match.start(1)) for match in pattern.finditer(node.value)]
         self._check_variables(node, [pair for pair in names if pair[0] not in self.fields])
 
     def _check_fields(self, node: Node, offsets: Mapping[str, int]) -> None:

@@ -15,8 +15,14 @@ from scalim_cli.ir.sources import Field, RelationStep, SortKey, Source, SourceFi
 
 # `{name}` in a file name or title. Any other brace is plain text.
 PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
+# In a title, note or message it may have a format: `{day:d mmm}`. Words such as `{note: draft}` stay text.
+WORDED = re.compile(r"\{([^\W\d]\w*)(?::(?: +(?=[#0%]|[dmyh]+\b))?([^\s{}][^{}]*))?\}")
 
 Severity = Literal["error", "warn"]
+
+
+def worded_names(text: str) -> list[str]:
+    return [name for name, _ in WORDED.findall(text)]
 
 
 @record

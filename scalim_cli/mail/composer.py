@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scalim_cli.engine.context import Run
-from scalim_cli.engine.report.captions import caption_text
+from scalim_cli.engine.report.captions import caption_text, worded
 from scalim_cli.engine.runner import Outcome
 from scalim_cli.errors import RunError, shown, writing
 from scalim_cli.formats.base import Destination, Part
-from scalim_cli.ir.demand import PLACEHOLDER, Mail, RunOutput
+from scalim_cli.ir.demand import PLACEHOLDER, Mail, RunOutput, worded_names
 from scalim_cli.mail.addresses import Address, address_of, fits_a_header, listed_in
 from scalim_cli.mail.body import LEAST_CELL_BYTES, ShownTable, bodies
 from scalim_cli.mail.drafts import RECIPIENTS, Draft, draft_bytes, each_once
@@ -91,13 +91,13 @@ class Composer:
         addresses = {header: list(_addresses(message, texts, values, fields)) for header, texts in templates}
         if len(addresses["From"]) > 1:
             raise message.fault("is from several addresses", "give `from` one", "bad_address")
-        subject, text = _filled(mail.subject, values), _filled(mail.text, values)
+        subject, text = worded(mail.subject, values, mail.at), worded(mail.text, values, mail.at)
         if not fits_a_header(subject):
             problem = f"has a line break or a control code in its subject, {shown(subject)}"
             raise message.fault(problem, "mend the data, or name that field in the text", "bad_subject")
         recipients = each_once([each.mailbox for header in RECIPIENTS for each in addresses[header]])
-        worded = PLACEHOLDER.findall(mail.subject + mail.text)
-        said = [fields.get(name) for name in worded] if mail.contents.held else [subject, text]
+        named = [caption_text(fields.get(name)) for name in worded_names(mail.subject + mail.text)]
+        said = named if mail.contents.held else [subject, text]
         key = self._key(message, list(filter(None, said)), recipients)
 
         staged = (publication.staged_files(resource) for resource in mail.contents.files)
@@ -139,11 +139,11 @@ class Composer:
         self._addressed.update((key, each) for each in mailboxes)
         return key
 
-    def _fields(self, message: _Message) -> dict[str, str]:
+    def _fields(self, message: _Message) -> dict[str, Any]:
         """The one value of each field that is named. With no rows, those that `where` dropped give it."""
         mail, part = message
         found: dict[str, Collection[Any]] = {}
-        if part and any(f"{{{mail.contents.split_by}}}" in text for text in mail.texts):
+        if part and any(mail.contents.split_by in worded_names(text) for text in mail.texts):
             found[str(mail.contents.split_by)] = [part.value]
         for name, tables in mail.contents.fields.items():
             seen = [self._outcomes[table.run].mail_values[table.output] for table in tables]
@@ -161,32 +161,28 @@ class Composer:
             if not "".join(map(caption_text, values)).strip():
                 hint = "fill it in, or leave those rows out with where; if_rows skips a message with no rows"
                 raise message.fault(f"names {{{name}}}, which is blank there", hint, "blank_value")
-        return {name: caption_text(next(iter(values))) for name, values in found.items()}
+        return {name: next(iter(values)) for name, values in found.items()}
 
-    def _variable(self, message: _Message, name: str) -> str:
+    def _variable(self, message: _Message, name: str) -> Any:
         """As the runs whose rows the message holds have it, or else the others."""
         contents = message.mail.contents
         for runs in ([table.run for table in contents.own], contents.runs):
             scopes = (self._variables[run] for run in runs)
-            if texts := {caption_text(scope[name]) for scope in scopes if name in scope}:
-                if len(texts) > 1:
+            if by_text := {caption_text(scope[name]): scope[name] for scope in scopes if name in scope}:
+                if len(by_text) > 1:
                     problem = f"names the variable {name!r}, on which the runs disagree"
                     raise message.fault(problem, "put the mail in the demand instead", "several_values")
-                return texts.pop()
+                return by_text.popitem()[1]
         problem = f"names the variable {name!r}, which has no value"
         raise message.fault(problem, f"pass --var {name}=VALUE", "missing_variable")
 
 
-def _filled(template: str, values: Mapping[str, str]) -> str:
-    return PLACEHOLDER.sub(lambda match: values[match[1]], template)
-
-
 def _addresses(
-    message: _Message, templates: Sequence[str], values: Mapping[str, str], fields: Collection[str]
+    message: _Message, templates: Sequence[str], values: Mapping[str, Any], fields: Collection[str]
 ) -> Iterator[Address]:
     """A variable may hold a list of addresses. A field may not, or a stray cell could add a reader."""
     for template in templates:
-        text = _filled(template, values)
+        text = PLACEHOLDER.sub(lambda match: caption_text(values[match[1]]), template)
         has_field = any(name in fields for name in PLACEHOLDER.findall(template))
         for entry in [text] if has_field else listed_in(text):
             if not (address := address_of(entry)):

@@ -11,7 +11,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import NOWHERE, ConfigError, Location, shown, unknown_name
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.kernel import Kernel, describe_failure
-from scalim_cli.ir.demand import PLACEHOLDER, Demand, Mail, Variable
+from scalim_cli.ir.demand import PLACEHOLDER, Demand, Mail, Variable, worded_names
 from scalim_cli.ir.formulas import Directive, Expression
 from scalim_cli.ir.graph import dependency_order, find_all
 from scalim_cli.ir.outputs import Output, Resource
@@ -49,7 +49,7 @@ def variables_used(ir: object) -> dict[str, Location]:
             *output.notes,
         )
         for line in filter(None, (*captions, None if output.below else output.sheet)):
-            names = set(PLACEHOLDER.findall(line)) - {*split_fields, *output.sheet_by, *output.named_fields}
+            names = set(worded_names(line)) - {*split_fields, *output.sheet_by, *output.named_fields}
             used.update(dict.fromkeys(sorted(names), output.at))
         texts += [(line.label, line.at) for line in output.lines]
         if subtotals := output.subtotals:

@@ -105,6 +105,26 @@ def test_charts_cover_no_table_and_no_chart():
     assert (second.series[0].val.numRef.f, second.grouping) == ("S!$B$6:$B$7", "stacked")
 
 
+@pytest.mark.parametrize("kind", ["column", "bar"])
+@pytest.mark.parametrize("title", ["", "title: Sales, "])
+def test_each_chart_stands_level_with_its_table_however_short(kind, title):
+    looks = f"{title}chart: {{type: {kind}, x: year, y: total}}"
+    run(f"{TOP}, {looks}", *[f"below: top, {SUMS}, {looks}"] * 11)
+    sheet, rows = book().active, 5 if title else 4
+    starts = [chart.anchor._from.row for chart in sheet._charts]
+    assert starts[1:] == list(range(rows, 12 * rows, rows))
+    assert all(chart.anchor.to.row < start for chart, start in zip(sheet._charts, starts[1:], strict=False))
+    breaks = {each.id for each in sheet.row_breaks.brk}
+    assert breaks and breaks <= set(starts)
+
+
+def test_a_header_with_a_filter_is_no_taller_and_keeps_clear_of_the_buttons():
+    run(TOP, f"to: out/r.xlsx, sheet: T, name: t, {SUMS}", f"below: t, {SUMS}")
+    filtered, plain = book()
+    assert filtered.row_dimensions[1].height == plain.row_dimensions[1].height
+    assert (filtered["B1"].alignment.indent, plain["B1"].alignment.indent) == (2, 0)
+
+
 def test_cards_are_large_figures_under_their_headers():
     run(f"to: out/r.xlsx, sheet: S, cards: true, {ONE}")
     assert sheets() == [("S", [["total"], [160]])]
@@ -134,6 +154,41 @@ def test_captions_name_variables_and_fields_of_one_value(batch_size):
         ("T", [["2 Low St"], ["total"], [-20]]),
     ]
     assert book("out/a.xlsx").active["A3"].data_type == "s"
+
+
+DAY = "vars: {day: {type: date, default: 2025-03-04}, goal: {type: decimal, default: 12500.005}}"
+
+
+@pytest.mark.parametrize(
+    ("caption", "text"),
+    [
+        ("{day:d mmm yyyy}, {day}", "4 Mar 2025, 2025-03-04"),
+        ("{day: mmmm yyyy}", "March 2025"),
+        ("{goal:#,##0.00} in {year:0.0}", "12,500.01 in 2024.0"),
+        ("{note: draft} {day:}", "{note: draft} {day:}"),
+    ],
+)
+def test_a_name_in_a_caption_may_have_a_format(caption, text):
+    chart = f"chart: {{type: bar, x: year, y: total, title: '{caption}'}}"
+    captions = ", ".join(f"{key}: '{caption}'" for key in ("title", "subtitle", "notes"))
+    run(f"{TOP}, where: year == 2024, {captions}, {chart}", more=DAY)
+    assert sheets() == [("S", [[text], [text], *YEARS[:2], [text]])]
+    assert book().active._charts[0].title.tx.rich.p[0].r[0].t == text
+
+
+@pytest.mark.parametrize(
+    ("caption", "message"),
+    [
+        ("{day:%d %b %Y}", "(?s)is not written in Excel's codes.*{day:d mmm yyyy}"),
+        ("{year:yyyy}", "a format for dates and times, but 'year' is 2024"),
+        ("{day:0.00}", "a format for numbers, but 'day' is 2025-03-04"),
+        ("{shop:d mmm}", "but 'shop' is the text 'a'"),
+        ("{dya:d mmm}", "dya"),
+    ],
+)
+def test_a_format_that_does_not_suit_its_value_is_refused(caption, message):
+    with pytest.raises(ScalimError, match=message):
+        run(f"{TOP}, where: year == 2024, title: '{caption}'", more=DAY)
 
 
 def test_a_long_note_wraps_within_its_table():

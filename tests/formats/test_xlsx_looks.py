@@ -152,7 +152,7 @@ def test_libreoffice_prints_every_value_in_full(tmp_path, libreoffice):
 
 def test_text_keeps_clear_of_the_number_before_it(tmp_path):
     sheet = sheet_of(tmp_path, ["city", "n", "band"], [["a", 1, "Iron Maiden"]])
-    assert [[cell.alignment.indent for cell in row] for row in sheet] == [[0, 0, 1], [0, 0, 1]]
+    assert [[cell.alignment.indent for cell in row] for row in sheet] == [[0, 2, 1], [0, 0, 1]]
 
 
 def test_a_sheet_named_like_a_boolean_is_quoted(tmp_path):

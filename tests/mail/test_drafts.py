@@ -83,6 +83,21 @@ def test_bad_data_fails_before_anything_is_published(project, row, words):
     assert tree(project) == before
 
 
+def test_the_subject_and_the_text_may_give_a_date_a_format(project):
+    project.write("rows.csv", "day,n\n2025-03-04,1\n")
+    demand = """
+        vars: {due: {type: date, default: 2025-04-01}}
+        main_source: rows.csv
+        outputs: [{name: days, to: "out/{day}.csv", fields: [day, n]}]
+        mail:
+          - {from: r@example.com, to: n@example.com, subject: "{day:d mmm}", text: "{due:mmmm}", show: days}
+        """
+    [draft] = drafts(scalim_cli.run(project.write("sales.yaml", demand)))
+    assert (draft["Subject"], body(draft).split()[0]) == ("4 Mar", "April")
+    with pytest.raises(scalim_cli.ConfigError, match="Excel's codes"):
+        scalim_cli.run(project.write("sales.yaml", demand.replace("mmmm", "%B")))
+
+
 def test_a_field_that_differs_between_the_sheets_of_a_file_is_refused(project):
     project.write("rows.csv", "region,shop,email\nN,a,n@example.com\nN,b,n@example.com\nS,a,s@example.com\n")
     file = project.write(

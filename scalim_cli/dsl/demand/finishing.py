@@ -147,7 +147,7 @@ class ShownColumns:
 
     def chart(self, node: Node) -> Chart:
         series = self.shown.field_ids(node, "y")
-        title = self.table.scope.template(node, "title")
+        title = self.table.scope.caption(node.get("title"))
         x = self.leading.field_id(node["x"])
         if node["type"].value == "pie" and len(series) > 1:
             raise node["y"].fault("a pie shows one column of values", "keep one, or use another type")

@@ -114,7 +114,7 @@ class Outputs:
             lines=tuple(
                 filter(None, [faults.attempt(layout.line, item, node) for item in node.items("lines")])
             ),
-            title=self.rows.template(node, "title"),
+            title=self.rows.caption(node.get("title")),
             chart=faults.attempt(layout.chart, node["chart"]) if "chart" in node else None,
             highlights=tuple(filter(None, highlights)),
             cards=bool(faults.attempt(read_cards, node)),

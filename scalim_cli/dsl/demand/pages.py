@@ -9,7 +9,7 @@ from scalim_cli.dsl.resources import check_sheet_name
 from scalim_cli.dsl.scope import FieldScope, OpenFields
 from scalim_cli.dsl.yaml.nodes import Node, Reported
 from scalim_cli.errors import did_you_mean, near_names
-from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.demand import PLACEHOLDER, WORDED
 from scalim_cli.ir.outputs import Output
 
 _NOT_WITH_CARDS = ("pivot", "totals", "subtotals", "lines")
@@ -23,7 +23,7 @@ class Placeholders:
         self._variables = {*rows.variables, *given}
 
     def _fields(self, node: Node) -> Iterator[str]:
-        for match in PLACEHOLDER.finditer(node.value):
+        for match in WORDED.finditer(node.value):
             is_field = match[1] in self._rows.fields or isinstance(self._rows.fields, OpenFields)
             if is_field and match[1] not in self._variables:
                 yield self._rows.require(match[1], node, node.inside(match.start(1)))
@@ -50,7 +50,7 @@ class Placeholders:
         titles = [holder.get("title") for holder in (node, node.get("chart")) if holder]
         named = [name for each in filter(None, [*titles, *subtitle, *notes]) for name in self._fields(each)]
         for line in (*subtitle, *notes):
-            self._rows.check_placeholders(line)
+            self._rows.caption(line)
         return replace(
             output,
             subtitle=tuple(line.value for line in subtitle),

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import repeat
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.parts import Parts, part_keys
-from scalim_cli.errors import RunError, shown
+from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.formats.text import scalar, scalar_text
-from scalim_cli.ir.demand import PLACEHOLDER
+from scalim_cli.ir.demand import PLACEHOLDER, WORDED
 from scalim_cli.ir.outputs import Output
 from scalim_cli.values.order import Orders, group_order, place_finder
 
@@ -91,7 +93,7 @@ class Captions:
         values |= dict.fromkeys(output.sheet_by, "") | own
 
         def text(template: str) -> str:
-            return PLACEHOLDER.sub(lambda match: caption_text(values.get(match[1], match[0])), template)
+            return worded(template, values, output.at)
 
         def lines(templates: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(line for each in templates for line in text(each).splitlines() if line.strip())
@@ -110,6 +112,42 @@ class Captions:
             notes=lines(output.notes),
             chart=chart and replace(chart, title=chart.title and text(chart.title)),
         )
+
+
+def worded(template: str, values: Mapping[str, Any], at: Location) -> str:
+    """A title, note or message with each `{name}` and `{name:format}` filled in."""
+
+    def text(match: re.Match[str]) -> str:
+        if match[1] not in values:
+            return match[0]
+        return _formatted(values[match[1]], match, at) if match[2] else caption_text(values[match[1]])
+
+    return WORDED.sub(text, template)
+
+
+def _formatted(value: Any, match: re.Match[str], at: Location) -> str:
+    """A sheet would show the number 2025 in `yyyy` as 1905, so the format must be of the value's kind."""
+    from scalim_cli.formats.display import shown_as
+    from scalim_cli.formats.number_formats import sections_of
+
+    if isinstance(value, list):
+        return ", ".join(_formatted(item, match, at) for item in value)
+    if (value := scalar(value)) is None or value == "":
+        return ""
+    for_moments = sections_of(match[2])[0].shows_moments
+    if type(value) not in ((date, datetime, time, timedelta) if for_moments else (int, float, Decimal)):
+        found = f"the text {shown(value)}" if isinstance(value, str) else scalar_text(value)
+        raise RunError(
+            f"{match[0]} has a format for {'dates and times' if for_moments else 'numbers'}, "
+            f"but {match[1]!r} is {found}",
+            at=at,
+            hint=f"write {{{match[1]}}} alone, or give the variable or column a type such as "
+            + ("date" if for_moments else "decimal"),
+            code="bad_format",
+        )
+    if isinstance(value, datetime | time):
+        value = value.replace(tzinfo=None)  # As its own zone's clocks show it.
+    return shown_as(value, match[2]).strip()
 
 
 def caption_text(value: Any) -> str:

@@ -21,18 +21,17 @@ _MAX_SERIES = _MAX_LABEL = 255
 _MAX_MARKERS = 40
 
 
-def make_chart(workbook: Any, sheet: str, block: Block, palette: Palette) -> tuple[Any, int]:
-    """The chart of a table's first block, and its height."""
+def make_chart(workbook: Any, sheet: str, block: Block, palette: Palette) -> Any:
+    """The chart of a table's first block."""
     table = block.table
     columns, spec = table.description.columns, table.description.chart
     assert spec
     fields = [column.field for column in columns]
     x, ys = fields.index(spec.x), [fields.index(field) for field in spec.y]
-    runs = block.outline.runs if block.outline else [(block.header_row + 1, block.last_data_row)]
-    if len(runs) > MAX_RUNS:
-        runs, message = runs[:MAX_RUNS], f"the chart shows only the rows of the first {MAX_RUNS} subtotals"
+    runs, points = _runs(block)
+    if block.outline and len(block.outline.runs) > MAX_RUNS:
+        message = f"the chart shows only the rows of the first {MAX_RUNS} subtotals"
         table.origin.notices.add(Notice("chart_cut", table.origin.name, message))
-    points = sum(last - first + 1 for first, last in runs)
     chart = workbook.add_chart({"type": spec.type, **({"subtype": "stacked"} if spec.stacked else {})})
     if block.outline:  # Or folding the outline would empty the chart.
         chart.show_hidden_data()
@@ -74,12 +73,23 @@ def make_chart(workbook: Any, sheet: str, block: Block, palette: Palette) -> tup
             chart.set_x_axis(categories)
             chart.set_y_axis(values)
 
-    height = _HEIGHT
-    if spec.type == "bar":
-        bars = points if spec.stacked else points * (len(ys) + 1) // 2
-        height = min(max(bars * _BAR_HEIGHT + 100, 180), _MAX_HEIGHT)
-    chart.set_size({"width": CHART_WIDTH, "height": height})
-    return chart, height
+    chart.set_size({"width": CHART_WIDTH, "height": chart_height(block)})
+    return chart
+
+
+def chart_height(block: Block) -> int:
+    """In pixels."""
+    spec, (_, points) = block.table.description.chart, _runs(block)
+    if not spec or spec.type != "bar":
+        return _HEIGHT
+    bars = points if spec.stacked else points * (len(spec.y) + 1) // 2
+    return min(max(bars * _BAR_HEIGHT + 100, 180), _MAX_HEIGHT)
+
+
+def _runs(block: Block) -> tuple[list[tuple[int, int]], int]:
+    """The first and last row of each run of rows that is charted, and how many rows they hold."""
+    runs = block.outline.runs[:MAX_RUNS] if block.outline else [(block.header_row + 1, block.last_data_row)]
+    return runs, sum(last - first + 1 for first, last in runs)
 
 
 def _cells(sheet: str, column: int, runs: list[tuple[int, int]]) -> str:

@@ -102,13 +102,13 @@ class SheetTable:
             block.last_row += 1
             block.body.append(f'<row r="{block.last_row}">{self.header_cells(block.last_row)}</row>'.encode())
 
-    def header_cells(self, row: int, *, raised: bool = False) -> str:
-        """Each is aligned as its column is. `raised` ones leave the foot of the row to a filter's buttons."""
+    def header_cells(self, row: int, *, has_filter: bool = False) -> str:
+        """Each is aligned as its column is."""
         role: CellRole = "card header" if self.description.cards else "header"
         labels, is_empty = [], self.blocks[0].last_data_row == self.blocks[0].header_row
         for position, (column, cells) in enumerate(zip(self.description.columns, self.cells, strict=True)):
             right = cells.aligns_right or (is_empty and column.format not in (None, "@"))
-            style = Style(None, role, None, right, position > 0 and not right, "top" if raised else None)
+            style = Style(None, role, None, right, position > 0 and not right, by_button=has_filter and right)
             labels.append(cells.label(column.lower_header, row, style))
         return "".join(labels)
 

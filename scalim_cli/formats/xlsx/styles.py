@@ -54,6 +54,7 @@ class Style(NamedTuple):
     upright: Literal["top", "bottom"] | None = None  # Where it stands in a tall row.
     wraps: bool = False
     left: bool = False  # For dates that label their rows.
+    by_button: bool = False  # A header that is aligned right stops short of its filter's button.
 
     def settled(self) -> Style:
         if isinstance(self.number_format, Numbers):
@@ -67,6 +68,8 @@ class Style(NamedTuple):
             found["num_format"] = printable(self.number_format)
         if (self.right or self.indented) and "align" not in found:
             found |= {"align": "right"} if self.right else {"align": "left", "indent": 1}
+        if self.by_button:
+            found["indent"] = 2
         if self.left:
             found.setdefault("align", "left")
         if self.upright:

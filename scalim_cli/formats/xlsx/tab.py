@@ -11,7 +11,7 @@ from xlsxwriter.image import Image
 
 from scalim_cli.formats.palette import Palette
 from scalim_cli.formats.registry import MAX_SHEET_COLUMNS
-from scalim_cli.formats.xlsx.chart import CHART_WIDTH, make_chart
+from scalim_cli.formats.xlsx.chart import CHART_WIDTH, chart_height, make_chart
 from scalim_cli.formats.xlsx.deflated import Deflated
 from scalim_cli.formats.xlsx.sheet import BOLD, CARD_HEIGHT, HEADER_MARGIN, MAX_ROWS, Block, Sheet
 from scalim_cli.formats.xlsx.styles import FONT_SIZES, Caption, Style
@@ -19,11 +19,12 @@ from scalim_cli.formats.xlsx.widths import text_width
 
 # In characters: what an upright page holds, and what a page on its side holds while still legible.
 _PORTRAIT_WIDTH, _LANDSCAPE_WIDTH = 110, 260
+_PORTRAIT_CHARTS_WIDTH = 145  # A stack of charts is shrunk, since on its side a page would hold only one.
 _CAPTION_WIDTH, _COLUMN_WIDTH, _GAP = 85, 8.43, 3
 _LINE_HEIGHT, _MAX_HEIGHT, _LOGO_HEIGHT = 15, 409, 33  # Points.
-_FILTER_BUTTON = 13  # Points.
 _ROWS_OF_ONE_PAGE, _CHARACTERS_IN_A_ROW = 80, 20 / 7
-_PAGE_SHAPE = 0.64  # The height of what a page on its side holds, over its width.
+_FEWEST_ROWS_ON_A_PAGE = 8
+_PORTRAIT_SHAPE, _LANDSCAPE_SHAPE = 1.25, 0.64  # The height of what a page holds, over its width.
 _LOGO_WIDTH = 240  # Pixels.
 _PIXELS_IN_A_POINT, _PIXELS_IN_A_CHARACTER = 4 / 3, 7
 _FIXED = {"object_position": 3}  # Keeps a drawing in place and whole when a filter hides the rows beside it.
@@ -45,8 +46,40 @@ class Tab:
         self._heights: dict[int, float] = {}
         self._merged: list[tuple[int, int]] = []  # A row, and how many of its columns.
         self._spans: list[list[int]] = []  # The merged cells of upper headers.
+        self._gaps: dict[int, float] = {}  # The blank rows that are heightened, and by how many usual rows.
+        above = None  # The last table so far that has a chart.
         for block in blocks:
+            if _has_chart(block):
+                if above:
+                    self._clear_chart(above, block.first_row - 1)
+                above = block
             self._add_rows(block)
+
+    def _clear_chart(self, above: Block, gap: int) -> None:
+        """Heighten the blank row over a table, so that its chart can stand level with it. No cell moves."""
+        left = chart_height(above) - self._pixels(self._chart_row(above), gap)
+        if left > 0:
+            self._add_row(gap, ceil(left / _PIXELS_IN_A_POINT) + _LINE_HEIGHT, "")
+            self._gaps[gap] = self._heights[gap] / _LINE_HEIGHT - 1
+
+    def _chart_row(self, block: Block) -> int:
+        """Where a chart starts, if nothing is in its way."""
+        # Captions above the first chart may be as wide as the sheet, and a frozen header's edge tears it.
+        row = max(block.first_row, self._charted[0].header_row + self._is_list)
+        return max(row, self._under_logo())
+
+    def _under_logo(self) -> int:
+        """The first row that is free to the right of the tables."""
+        return self._row_after(1, _LOGO_HEIGHT * _PIXELS_IN_A_POINT + 8) if self._logo_is_beside else 1
+
+    def _pixels(self, start: int, stop: int) -> int:
+        """The height of the rows from `start` to just before `stop`."""
+        more = (height - _LINE_HEIGHT for row, height in self._heights.items() if start <= row < stop)
+        return int(((stop - start) * _LINE_HEIGHT + sum(more)) * _PIXELS_IN_A_POINT)
+
+    def _depth(self, row: int) -> float:
+        """How far down a row is, in usual rows."""
+        return row + sum(more for gap, more in self._gaps.items() if gap <= row)
 
     def _add_rows(self, block: Block) -> None:
         table = block.table.description
@@ -66,11 +99,8 @@ class Tab:
             pairs = zip((column.lower_header for column in table.columns), self.widths, strict=False)
             scale = 1 if table.cards else BOLD
             lines = max(_lines(header, width - HEADER_MARGIN, scale) for header, width in pairs)
-            raised = (
-                self._is_list and not block.outline and any(cells.aligns_right for cells in block.table.cells)
-            )
-            height = lines * _LINE_HEIGHT + (_FILTER_BUTTON if raised else 9 if table.cards else 6)
-            self._add_row(block.header_row, height, block.table.header_cells(block.header_row, raised=raised))
+            cells = block.table.header_cells(block.header_row, has_filter=self._is_list and not block.outline)
+            self._add_row(block.header_row, lines * _LINE_HEIGHT + (9 if table.cards else 6), cells)
         if table.cards and block.last_row > block.header_row:
             self._heights[block.last_row] = CARD_HEIGHT
         self.parts.append(block.body)
@@ -132,10 +162,11 @@ class Tab:
 
     def _set_up_printing(self, worksheet: Any, palette: Palette, right: float, bottom: int) -> None:
         """A short sheet of charts or several tables fits one page. Drawings reach `right` and `bottom`."""
-        width, rows = max(sum(self.widths), right), max(self.last_row, bottom)
+        width, rows = max(sum(self.widths), right), self._depth(max(self.last_row, bottom))
         pages, last = ceil(width / _LANDSCAPE_WIDTH) or 1, self._blocks[-1]
         is_one_page = pages == 1 and rows <= _ROWS_OF_ONE_PAGE and (self._charted or not self._is_list)
-        if width > _PORTRAIT_WIDTH and not (is_one_page and rows * _CHARACTERS_IN_A_ROW > width):
+        is_tall = is_one_page and rows * _CHARACTERS_IN_A_ROW > width
+        if not (is_tall or self._is_portrait(width)):
             worksheet.set_landscape()
         worksheet.fit_to_pages(pages, 1 if is_one_page else 0)
         if not is_one_page:
@@ -147,9 +178,12 @@ class Tab:
         small = f"&8&K{palette.muted[1:]}"
         worksheet.set_footer(f"&L{small}&A&R{small}&P / &N")
 
+    def _is_portrait(self, right: float) -> bool:
+        return max(sum(self.widths), right) <= (_PORTRAIT_CHARTS_WIDTH if self._gaps else _PORTRAIT_WIDTH)
+
     def _add_drawings(self, workbook: Any, worksheet: Any, palette: Palette) -> tuple[float, int]:
-        """Charts stand right of any table that they could reach, in a stack. Gives their reach."""
-        free_row, right = 1, 0.0
+        """Charts stand right of any table that they could reach, one under another. Gives their reach."""
+        free_row, right = self._under_logo(), 0.0
         if logo := self._logo:
             height, width = logo.height * 96 / logo.y_dpi, logo.width * 96 / logo.x_dpi
             scale = min(_LOGO_HEIGHT * _PIXELS_IN_A_POINT / height, _LOGO_WIDTH / width)
@@ -158,26 +192,25 @@ class Tab:
                 worksheet.insert_image(0, 0, logo, options)
             else:
                 worksheet.insert_image(0, _within(len(self.widths)), logo, options | {"x_offset": 20})
-                free_row = self._row_after(1, _LOGO_HEIGHT * _PIXELS_IN_A_POINT + 8)
                 right = sum(self.widths) + (width * scale + 20) / _PIXELS_IN_A_CHARACTER
         top = self._charted[0].header_row if self._charted else 0
         column = max(len(each.table.cells) for each in self._blocks if each.end >= top)
         for block in self._charted:
-            # A chart that crossed the edge of a frozen header would be torn.
-            row = max(free_row, block.header_row + 1 if self._is_list else block.first_row)
-            if row == block.first_row > _ROWS_OF_ONE_PAGE / 4:
-                self._breaks.append(row - 1)
-            # Captions above the first chart may be as wide as the sheet.
-            row = min(max(row, top), MAX_ROWS)
-            chart, height = make_chart(workbook, self.name, block, palette)
+            row = min(max(free_row, self._chart_row(block)), MAX_ROWS)
+            chart = make_chart(workbook, self.name, block, palette)
             worksheet.insert_chart(row - 1, _within(column), chart, _FIXED | {"x_offset": 20})
-            free_row = self._row_after(row, height) + 1
+            free_row = self._row_after(row, chart_height(block))
             right = max(right, sum(self.widths[:column]) + _GAP + CHART_WIDTH / _PIXELS_IN_A_CHARACTER)
-            page_top = max(self._breaks, default=0)
-            is_cut = (free_row - page_top) * _CHARACTERS_IN_A_ROW > right * _PAGE_SHAPE
-            if is_cut and block is not self._charted[0] and row - 1 > page_top:
-                self._breaks.append(row - 1)
-        return right, free_row
+            self._keep_on_one_page(block.first_row if row == self._chart_row(block) else row, free_row, right)
+        return right, free_row + bool(self._charted)
+
+    def _keep_on_one_page(self, start: int, stop: int, width: float) -> None:
+        """Start a page at these rows if they would be cut, unless that leaves one nearly empty."""
+        page_top = self._depth(max(self._breaks, default=0))
+        shape = _PORTRAIT_SHAPE if self._is_portrait(width) else _LANDSCAPE_SHAPE
+        is_cut = (self._depth(stop) - page_top) * _CHARACTERS_IN_A_ROW > width * shape
+        if is_cut and self._depth(start - 1) - page_top > _FEWEST_ROWS_ON_A_PAGE:
+            self._breaks.append(start - 1)
 
     def _row_after(self, row: int, pixels: float) -> int:
         """The first row that is clear of a drawing of that height, which starts at `row`."""

@@ -20,6 +20,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from scalim_cli.errors import RunError
 from scalim_cli.sources.excel.formulas import summed_columns
+from scalim_cli.values.periods import SHEET_EPOCH
 
 # A kind is one character, so that the kinds of a column make one string.
 TEXT, INTEGER, DECIMAL, BOOLEAN, DATE, DATETIME, TIME, DURATION = "tinbdmcs"
@@ -35,7 +36,7 @@ BLANK: Cell = ("", TEXT)
 UNCALCULATED: Cell = ("", NO_RESULT)
 
 _DAY_MS = 86_400_000
-_EPOCH_1900, _EPOCH_1904 = datetime(1899, 12, 30), datetime(1904, 1, 1)
+_EPOCH_1904 = datetime(1904, 1, 1)
 _LEAP_DAY_1900 = 60  # Excel counts a 29 February that never was.
 _MOST_DAYS_ON_A_CLOCK = 1000  # A larger number that is shown as a time is a date and time.
 _DECORATION = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|g/\w+|e[-+]')
@@ -126,13 +127,13 @@ def _serial(shows: str, from_1904: bool, raw: str) -> Cell:
         days = int(number // 1)
         span = timedelta(days, milliseconds=round((number - days) * _DAY_MS))
         if shows != "duration" and span.days == 0 and (shows == "time" or not from_1904):
-            return str((_EPOCH_1900 + span).time()), TIME
+            return str((SHEET_EPOCH + span).time()), TIME
         if shows == "duration" or (shows == "time" and days < _MOST_DAYS_ON_A_CLOCK):
             return duration_cell(span)
         if from_1904:
             return moment_cell(_EPOCH_1904 + span, shows)
         if span.days != _LEAP_DAY_1900:
-            return moment_cell(_EPOCH_1900 + span + timedelta(0 < span.days < _LEAP_DAY_1900), shows)
+            return moment_cell(SHEET_EPOCH + span + timedelta(0 < span.days < _LEAP_DAY_1900), shows)
     except (OverflowError, ValueError):
         pass
     return f"{number:.15g}", NO_DATE
@@ -162,7 +163,7 @@ def iso_cell(raw: str, style: Style) -> Cell:
     moment = datetime.fromisoformat(f"1899-12-30T{raw.lstrip('T')}" if clock_only else raw)
     moment = moment.replace(tzinfo=None) if not moment.utcoffset() else moment
     if moment.tzinfo is None and (clock_only or style.shows in ("time", "duration")):
-        return _serial(clock, False, repr((moment - _EPOCH_1900) / timedelta(1)))
+        return _serial(clock, False, repr((moment - SHEET_EPOCH) / timedelta(1)))
     rounded = moment + timedelta(microseconds=500)
     return moment_cell(rounded.replace(microsecond=rounded.microsecond // 1000 * 1000), style.shows)
 
