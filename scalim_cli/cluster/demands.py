@@ -29,7 +29,7 @@ from scalim_cli.engine.operators.columns import Stage
 from scalim_cli.engine.pipeline import Workload
 from scalim_cli.engine.report.outputs import AggregateBranch, Branch
 from scalim_cli.errors import RunError
-from scalim_cli.events import EventType
+from scalim_cli.events import EventType, fallbacks
 from scalim_cli.stores import ObjectPath
 
 _IN_FLIGHT_PER_WORKER = 2
@@ -159,6 +159,7 @@ class ClusterWork:
     def _next_result(self) -> Result:
         result: Result = pickle.loads(self._cluster.result(self._pending[0]))
         self._pending.popleft()
+        fallbacks.take_over(result.declined)
         if result.error:
             raise result.error
         rows = sum(len(piece.batch) for piece in result.pieces)

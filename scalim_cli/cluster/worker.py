@@ -26,7 +26,7 @@ from scalim_cli.engine.operators.columns import Stage
 from scalim_cli.engine.pipeline import Trunk
 from scalim_cli.engine.report.outputs import AggregateBranch, Gathered, open_branches
 from scalim_cli.errors import RunError, ScalimError
-from scalim_cli.events import Event, EventType, Hub, Recorder
+from scalim_cli.events import Event, EventType, Hub, Recorder, fallbacks
 from scalim_cli.events.log import summarised
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.guards.missing_columns import SpellingWatch
@@ -87,6 +87,7 @@ class Result:
     error_counts: Counter[str] = field(default_factory=Counter)
     paths_found: Mapping[str, bool] = field(default_factory=dict)
     breaches: set[tuple[str, str]] = field(default_factory=set)
+    declined: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
 class RunPlugin(distributed.WorkerPlugin):
@@ -129,10 +130,11 @@ def run_partition(run_name: str, partition: bytes) -> bytes:
     try:
         _fill(result, distributed.get_worker().plugins[run_name], partition)
         result.seconds = time.perf_counter() - started
+        result.declined = fallbacks.hand_over()
         return packed(result)
     except ScalimError as error:
         error.add_note("On the worker:\n" + "".join(traceback.format_exception(error)))
-        return packed(Result(error=error))
+        return packed(Result(error=error, declined=fallbacks.hand_over()))
 
 
 class _NoFiles:

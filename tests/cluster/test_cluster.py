@@ -127,6 +127,19 @@ def test_example(name, address, project):
     assert play_example(project, name, "--cluster", address) == play_example(project, name)
 
 
+def test_the_profile_counts_what_fell_back_on_workers(project, address, native):
+    native(1)
+    project.write("in.csv", "a,b\n" + "".join(f"{n},7\n" for n in range(1, 41)))
+    outputs = "[{to: out.csv, aggregate: {group_by: [b], fields: {n: {count: share}}}}]"
+    project.write(
+        "d.yaml", f"{{main_source: in.csv, fields: {{share: {{compute: a / b}}}}, outputs: {outputs}}}"
+    )
+    for _ in range(2):  # The workers outlive a run, and must not report its fallbacks again.
+        done = project.scalim("run", "d.yaml", "--cluster", address, "--profile", "--json")
+        fallbacks = json.loads(done.stdout)["profile"]["fallbacks"]
+        assert [item["chunks"] for item in fallbacks if item["what"] == "`a / b`"] == [40]
+
+
 def test_a_lookup_row_that_repeats_across_partitions_fails(work, address):
     work.write("work.py", WORK.replace("n % 3", "n % 2499").replace("1: Row(0.2)", "7: Row(0.2)"))
     demand = DEMAND.replace(", counted: once", "").replace(', filename: "{k}.xlsx", split_by: k', "")
