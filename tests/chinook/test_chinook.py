@@ -19,9 +19,9 @@ def store(project, chinook):
     return project
 
 
-@pytest.mark.parametrize("batch_size", [7, 1000])
-def test_every_reference_answer_is_reproduced_cell_for_cell(store, chinook, batch_size):
-    store.scalim("run", "answers.yaml", "--batch-size", batch_size)
+@pytest.mark.parametrize(("batch_size", "chunk"), [(7, ""), (1000, ""), (1000, "50")])
+def test_every_reference_answer_is_reproduced_cell_for_cell(store, chinook, batch_size, chunk):
+    store.scalim("run", "answers.yaml", "--batch-size", batch_size, env={"SCALIM_NATIVE_CHUNK": chunk})
     names = [path.name for path in (chinook / "expected").iterdir()]
     assert len(names) == 6
     for name in names:

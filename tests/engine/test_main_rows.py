@@ -118,7 +118,10 @@ def test_ctx_keeps_the_row_id_from_before_sorting():
 
 @pytest.mark.parametrize("run_bytes", [1, 5000, 100_000, 10**9])
 @pytest.mark.parametrize("presorted", [False, True])
-def test_a_sort_is_stable_however_much_spills(monkeypatch, tmp_path, run_bytes, presorted):
+@pytest.mark.parametrize("in_arrow", [False, True])
+def test_a_sort_is_stable_however_much_spills(monkeypatch, tmp_path, native, run_bytes, presorted, in_arrow):
+    if in_arrow:
+        native(20)
     monkeypatch.setattr(sorting, "RUN_BYTES", run_bytes)
     pick = random.Random(1).choice
     pairs = [(pick([None, 1, 2.5, D("2.5"), 3]), pick([None, "a", "B", "c"])) for _ in range(1500)]

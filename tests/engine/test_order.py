@@ -7,6 +7,7 @@ import pytest
 
 from scalim_cli import ConfigError, RunError
 from scalim_cli.engine import sort as sorting
+from tests.conftest import on_both_paths
 from tests.reports import column, run, table, written
 
 
@@ -219,6 +220,7 @@ def test_a_value_listed_twice_is_refused(tmp_path):
     ("keys", "text"),
     [(["Oct 2023", "Jan 2024", "Feb 2024", "Later"], ""), (["S", "M", "L", "a"], ordered("S, M, L"))],
 )
+@on_both_paths
 def test_a_sort_that_spills_keeps_the_order(tmp_path, monkeypatch, keys, text):
     monkeypatch.setattr(sorting, "RUN_BYTES", 5000)
     values = random.Random(1).choices(keys, k=300)

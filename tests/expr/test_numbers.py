@@ -14,6 +14,7 @@ import pytest
 
 import scalim_cli
 from scalim_cli.values.quotients import quotient
+from tests.conftest import on_both_paths
 from tests.expr.test_expressions import compute
 from tests.reports import column, demand, table, written
 from tests.stream import support as streams
@@ -54,6 +55,7 @@ def as_fraction(text, row):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@on_both_paths
 def test_rounded_formulas_give_what_fractions_would(seed):
     chance = random.Random(seed)
     inner, outer = formula(chance, 2), formula(chance, 2, [*"+-**//", "//", "%"])
@@ -83,6 +85,7 @@ def test_rounded_formulas_give_what_fractions_would(seed):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@on_both_paths
 def test_adding_a_row_changes_no_other_rows_value(project, seed):
     """One cell with a point, or one empty cell, changes the type that its whole column is read as."""
     chance = random.Random(seed)

@@ -19,6 +19,7 @@ from scalim_cli.formats.lines import CsvEncoder
 from scalim_cli.formats.origin import Origin
 from scalim_cli.ir.outputs import OutputColumn
 from scalim_cli.notices import Notices
+from tests.conftest import on_both_paths
 from tests.publish.support import output, publish, resource
 
 AWARE = datetime(2025, 2, 3, 4, 5, 6, tzinfo=timezone(timedelta(hours=2)))
@@ -83,6 +84,7 @@ def test_csv_cells_do_not_depend_on_their_neighbours(tmp_path, batch):
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", ".", "-", " "])
 @pytest.mark.parametrize("width", [1, 4])
+@on_both_paths
 def test_csv_bytes_equal_those_of_the_csv_module(tmp_path, delimiter, width):
     chance = random.Random(5)
     makers = [

@@ -14,6 +14,7 @@ from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.formats.xlsx import book, deflated, sheet
 from scalim_cli.ir.outputs import Chart, OutputColumn
 from scalim_cli.notices import Notices
+from tests.conftest import on_both_paths
 from tests.publish.support import by_calamine, by_openpyxl, feed, output, publication, publish, resource
 
 DATE_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd h:mm:ss", time: "h:mm:ss", timedelta: "[hh]:mm:ss"}
@@ -51,6 +52,7 @@ def write_with_xlsxwriter(path, rows):
 
 
 @pytest.mark.parametrize("batch", [1, 7, 1000])
+@on_both_paths
 def test_cells_equal_those_that_xlsxwriter_writes(tmp_path, batch):
     rows = random_rows(150)
     header = [f"c{position}" for position in range(len(rows[0]))]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scalim_cli
-from tests.conftest import effort
+from tests.conftest import effort, on_both_paths
 from tests.fuzz.outcomes import jumbles, outcome
 from tests.reports import demand
 
@@ -47,6 +47,7 @@ def as_python_calls_it(text):
     GAPS,
     st.booleans(),
 )
+@on_both_paths
 def test_a_call_passes_what_python_would(arguments, keywords, gap, trailing_comma):
     written = ["a", *arguments, *(f"{name}{gap}={gap}{value}" for name, value in keywords.items())]
     text = f"^f({gap}{f'{gap},{gap}'.join(written)}{',' * trailing_comma}{gap})"
@@ -55,6 +56,7 @@ def test_a_call_passes_what_python_would(arguments, keywords, gap, trailing_comm
 
 @effort(1.5)
 @given(jumbles(CALL_PIECES, 5).map("^f(a, {})".format) | jumbles([*CALL_PIECES, "^f(", "shop", ":", "a)"]))
+@on_both_paths
 def test_any_call(text):
     result = outcome(called, text)
     if result and "$ctx" not in text and text.replace("\n", "").isprintable():
@@ -74,6 +76,7 @@ def extracted(path, row):
     ),
     st.data(),
 )
+@on_both_paths
 def test_a_path_finds_its_value(steps, data):
     path, row = "", "found"
     for step in reversed(steps):
@@ -92,6 +95,7 @@ def test_a_path_finds_its_value(steps, data):
 
 
 @given(jumbles(PATH_PIECES), st.sampled_from(["", "a", "a."]))
+@on_both_paths
 def test_any_path(path, start):
     row = {"a": {"a": [1], "b": None}, "b": 1, 0: [1]}
     assert outcome(extracted, start + path, row) in (None, 0, 1, [1], row["a"])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 import scalim_cli
-from tests.conftest import effort
+from tests.conftest import effort, on_both_paths
 from tests.fuzz.outcomes import jumbles, outcome
 
 SEED = (Path(__file__).parent / "seed.yaml").read_text()
@@ -118,7 +118,7 @@ def test_a_damaged_tree(tmp_path_factory, random):
             key = random.choice(KEYS)
         note(f"{key}: {new!r} in {node!r:.100}")
         node[key] = new
-    outcome(run, tmp_path_factory, json.dumps(tree))
+    on_both_paths(outcome)(run, tmp_path_factory, json.dumps(tree))
 
 
 @effort(0.4)
@@ -127,7 +127,7 @@ def test_damaged_text(tmp_path_factory, random, inserted):
     start = random.choice([at + 1 for at, character in enumerate(SEED) if character in " \n[{"])
     end = start + random.choice([0, 0, 1, len(SEED[start:].split()[0].rstrip(",]}")) if SEED[start:] else 0])
     note(f"{SEED[max(start - 30, 0) : start]!r} + {inserted!r} + {SEED[end : end + 30]!r}")
-    outcome(run, tmp_path_factory, SEED[:start] + inserted + SEED[end:])
+    on_both_paths(outcome)(run, tmp_path_factory, SEED[:start] + inserted + SEED[end:])
 
 
 @effort(1.5)

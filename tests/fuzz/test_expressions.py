@@ -19,7 +19,7 @@ from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.functions import FUNCTIONS, TYPES
 from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse
-from tests.conftest import effort, on_both_paths
+from tests.conftest import effort, lifted_if_forced, on_both_paths
 from tests.fuzz.outcomes import OUR_FAULTS, jumbles, outcome
 from tests.reports import demand
 
@@ -181,11 +181,12 @@ def audited():
     """The standard library loads some modules on first use, which must come before the watch."""
     for text in ("add_months(date('2024', '%Y'), 1)", "format(today(), '%Y')"):
         evaluate(text, {})
+    on_both_paths(evaluate)("a + 1", {"a": 1})
     sys.addaudithook(_audit)
 
 
 def evaluate(text, row):
-    columns = {name: Column([row.get(name)]) for name in analyse(text).fields}
+    columns = {name: lifted_if_forced(Column([row.get(name)])) for name in analyse(text).fields}
     kernel = Kernel(text, Scope(dict.fromkeys(analyse(text).variables, row.get("v")), date.today()))
     return kernel.run(Batch(range(1), columns=columns))
 
@@ -201,6 +202,7 @@ def watched(action, *arguments):
 
 @effort(6)
 @given(TEXTS | well_formed(atoms=ATOMS + ESCAPES), *[VALUE | st.just(Tripwire())] * 3)
+@on_both_paths
 def test_nothing_is_reached(audited, text, a, b, v):
     try:
         analyse(text)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scalim_cli
-from tests.conftest import effort
+from tests.conftest import effort, on_both_paths
 
 AMOUNTS = st.none() | st.integers(-300, 300).map(lambda cents: Decimal(cents * 25).scaleb(-2))
 ROWS = st.lists(
@@ -125,13 +125,12 @@ def database():
 
 @pytest.mark.parametrize("job", JOBS)
 @effort(0.15)
-@given(a=ROWS, b=ROWS, batch_size=st.sampled_from([1, 3, 1000]), spills=st.booleans(), native=st.booleans())
-def test_reshaped_rows_are_duckdbs(database, job, a, b, batch_size, spills, native):
+@given(a=ROWS, b=ROWS, batch_size=st.sampled_from([1, 3, 1000]), spills=st.booleans())
+@on_both_paths
+def test_reshaped_rows_are_duckdbs(database, job, a, b, batch_size, spills):
     demand, fields, sql = JOBS[job]
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        if native:
-            patch.setenv("SCALIM_NATIVE_CHUNK", "3")
         if spills:
             patch.setattr("scalim_cli.columns.buckets.HELD_BYTES", 3000)
             patch.setattr("scalim_cli.engine.operators.combining._CHUNK_CELLS", 20)

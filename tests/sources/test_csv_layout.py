@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from scalim_cli.errors import RunError
 from scalim_cli.sources.registry import KINDS
+from tests.conftest import on_both_paths
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
 COLUMNS = "id name day unit_price"
@@ -202,6 +203,7 @@ def test_long_files_keep_their_lines_and_their_footer(tmp_path):
 @given(
     st.lists(st.text(' ",;\t|\r\nab\u2028', max_size=6), max_size=6), st.sampled_from(",;\t|"), st.booleans()
 )
+@on_both_paths
 def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, texts, delimiter, trim):
     folder, stream = tmp_path_factory.getbasetemp(), io.StringIO()
     csv.writer(stream, delimiter=delimiter).writerows([("text", "n"), *((t, n) for n, t in enumerate(texts))])

@@ -7,6 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from scalim_cli.sources.registry import KINDS
+from tests.conftest import in_arrow
 from tests.sources.support import mentions, read, refusal, request, rows_of
 
 MANY = "|".join(f"n{n},York,{n % 89 + 1}" for n in range(5000))
@@ -113,6 +114,8 @@ def test_chance_sums_in_a_long_file_are_data(tmp_path, seed, names):
     ]
     save(tmp_path, "|".join(["day,x,sales", *rows]))
     assert len(sales(tmp_path)) == 4000
+    with in_arrow(300):
+        assert len(sales(tmp_path)) == 4000
 
 
 def test_only_a_last_row_is_offered_skip_footer(tmp_path):
