@@ -150,6 +150,10 @@ class Column:
         values, types, gaps = plain_column(self.to_list(), self.types)
         return self if values is self.to_list() else Column(values, types, self.blanks), gaps
 
+    def unmixed(self) -> Column:
+        """The column itself, or a `MixedColumn`'s decimals, for work that cannot tell 0 from Decimal(0)."""
+        return self
+
     def plain(self) -> Column:
         """The column as it leaves the engine, for a file or for the user's code."""
         if Quotient not in self.types:

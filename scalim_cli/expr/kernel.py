@@ -75,7 +75,7 @@ class Kernel:
 
     def run(self, batch: Batch, *, keep_going: bool = False) -> KernelResult:
         """Without `keep_going`, the first failure is the last row computed."""
-        if len(batch) and any(batch[name].is_native for name in self.analysis.fields):
+        if len(batch) and any(batch[name].unmixed().is_native for name in self.analysis.fields):
             from scalim_cli.expr.native import evaluate
 
             how = {"is_rounded": self._is_rounded, "is_condition": self._is_condition}

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_mixed import MixedColumn, mixed
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.expr import native_functions as functions
 from scalim_cli.expr import native_numbers as numbers
@@ -42,15 +43,14 @@ def evaluate(
     walk = _Walk(batch, in_python, is_rounded)
     try:
         column = ArrowColumn(walk.truth(tree)) if is_condition else walk.column(tree)
-        if isinstance(column, Mixed):
-            raise Declined("its results are a mix of whole numbers and decimals")
     except REFUSALS as error:
         decline(_label(tree), functions.reason(error))
         return None
     zeros = ArrowColumn(reduce(pc.or_, walk.zeros)).true_at().to_list() if walk.zeros else []
     if column.array.null_count == len(column):  # Its Arrow type would be a guess.
         return Column([None] * len(column), NONE), zeros
-    return ArrowColumn(column.array, column.scales), zeros
+    result = ArrowColumn(column.array, column.scales)
+    return mixed(result, column.wholes) if isinstance(column, Mixed) else result, zeros
 
 
 @lru_cache(maxsize=1024)
@@ -98,7 +98,9 @@ class _Walk:
         return node.value if isinstance(node, ast.Constant) else self._listed(node, Batch([0])).at(0)
 
     def _field(self, name: str) -> ArrowColumn:
-        column = lift(self._batch[name])
+        if isinstance(given := self._batch[name], MixedColumn):
+            return Mixed(given.decimals.array, given.decimals.scales, given.wholes.array)
+        column = lift(given)
         if column is None:
             raise Declined(f"no one Arrow type holds the values of {name!r}")
         return column

@@ -208,11 +208,15 @@ def _round(value: ArrowColumn | Ratio, digits: ArrowColumn | None = None) -> Arr
     if digits is None:
         return _whole("half_to_even", value)
     places, kind = _fixed(digits, int), Decimal if isinstance(value, Ratio) else value.kind
-    if isinstance(value, Mixed) or kind is bool:
-        raise Declined("it rounds a mix of whole numbers and decimals")
+    if kind is bool:
+        raise Declined("it rounds true or false")
     if isinstance(value, ArrowColumn) and kind is int:
         return value
     result = numbers.rounded(value, places, "half_to_even")
+    if isinstance(value, Mixed):  # A whole number gains no places.
+        return Mixed(
+            result.array, pc.if_else(value.wholes, value.row_scales(), result.row_scales()), value.wholes
+        )
     return numbers.as_floats(result) if kind is float else result
 
 

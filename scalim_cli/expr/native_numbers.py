@@ -55,9 +55,20 @@ class Fixed(ArrowColumn):
 
 
 class Mixed(ArrowColumn):
-    """Decimals of which some stand for ints, as in `coalesce(price, 0)`. It cannot be a result."""
+    """Decimals of which some stand for ints, as in `coalesce(price, 0)`. It ends as a `MixedColumn`."""
 
-    __slots__ = ()
+    __slots__ = ("wholes",)
+
+    def __init__(self, array: pa.Array, scales: pa.Array | None, wholes: pa.Array) -> None:
+        super().__init__(array, scales)
+        self.wholes = wholes
+
+    def mapped(self, function: Callable[[Column], Column]) -> ArrowColumn:
+        raise Declined("it has no native form for a mix of whole numbers and decimals")
+
+
+def _wholes(column: ArrowColumn) -> pa.Array | bool:
+    return column.wholes if isinstance(column, Mixed) else column.kind is not Decimal
 
 
 class Ratio(NamedTuple):
@@ -154,6 +165,7 @@ def calculate(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
     may_be_int = all(isinstance(side, Mixed) or side.kind in (bool, int) for side in (a, b))
     if any(isinstance(side, Mixed) for side in (a, b)) and float in (a.kind, b.kind):
         raise Declined("it mixes whole numbers, decimals and floats")
+    wholes = pc.and_(_wholes(a), _wholes(b)) if may_be_int else None
     a, b = as_decimals(a), as_decimals(b)
     if symbol != "*":
         arrays = _on_one_scale(a, b)
@@ -165,14 +177,14 @@ def calculate(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
     if a.scales is not None or b.scales is not None:
         scales = (pc.add if symbol == "*" else pc.max_element_wise)(a.row_scales(), b.row_scales())
     result = _short(ArrowColumn(_KERNELS[symbol](*arrays), scales))
-    return Mixed(result.array, scales) if may_be_int else result
+    return Mixed(result.array, scales, wholes) if may_be_int else result
 
 
 def signed(kernel: Callable[[pa.Array], pa.Array], column: ArrowColumn) -> ArrowColumn:
     """A negation or an absolute value."""
     result = ArrowColumn(kernel(number(column).array), column.scales)
     if isinstance(column, Mixed):
-        return Mixed(_short(result).array, column.scales)
+        return Mixed(_short(result).array, column.scales, column.wholes)
     return _short(result) if column.kind is Decimal else result
 
 
@@ -276,13 +288,17 @@ def chosen(test: pa.Array, yes: ArrowColumn, no: ArrowColumn) -> ArrowColumn:
         for kept, other, mask in ((yes, no, test), (no, yes, pc.invert(test))):
             if not pc.and_not(other.array.is_valid(), mask).true_count:  # The other gives only blanks.
                 array = pc.if_else(mask, kept.array, pa.scalar(None, kept.array.type))
-                return (Mixed if isinstance(kept, Mixed) else ArrowColumn)(array, kept.scales)
+                if isinstance(kept, Mixed):
+                    return Mixed(array, kept.scales, kept.wholes)
+                return ArrowColumn(array, kept.scales)
         if not {yes.kind, no.kind} <= {int, Decimal}:
             raise Declined("its results are of several types")
         is_mixed = any(side.kind is int or isinstance(side, Mixed) for side in (yes, no))
+        wholes = pc.if_else(test, _wholes(yes), _wholes(no)) if is_mixed else None
         yes, no = as_decimals(yes), as_decimals(no)
         scales = None
         if yes.scales is not None or no.scales is not None or yes.array.type.scale != no.array.type.scale:
             scales = pc.if_else(test, yes.row_scales(), no.row_scales())
-        return (Mixed if is_mixed else ArrowColumn)(pc.if_else(test, *_on_one_scale(yes, no)), scales)
+        array = pc.if_else(test, *_on_one_scale(yes, no))
+        return Mixed(array, scales, wholes) if is_mixed else ArrowColumn(array, scales)
     return ArrowColumn(pc.if_else(test, yes.array, no.array))

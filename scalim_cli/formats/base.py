@@ -177,7 +177,7 @@ def data_of(batch: Batch, role: Role) -> Batch:
 
 def pieces_of(batch: Batch) -> Iterator[Batch]:
     """A `table_batch` in even pieces, so that the text made from each is small, whatever the batch size."""
-    cells = cells_of(batch)
+    cells = [column.unmixed() for column in cells_of(batch)]
     native = [column for column in cells if column.is_native]
     listed = len(cells) - len(native)
     most_rows = max(_PIECE_CELLS // max(listed, 1), 32)

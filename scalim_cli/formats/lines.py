@@ -223,6 +223,7 @@ class LineFile(FileWriter):
 
     def write(self, batch: Batch, role: Role, origin: Origin) -> None:
         assert self._lines
+        batch = Batch(batch.row_ids, columns={name: part.unmixed() for name, part in batch.columns.items()})
         cells = len(batch) * len(batch.columns)
         if cells >= _HELD_CELLS // 2 or self.resource.split_by or not self._lines.can_wait(batch):
             self._flush()

@@ -58,7 +58,7 @@ class Records(NamedTuple):
 
 def open_records(loader: str, request: Request, wanted: Wanted) -> Records:
     if loader == "jsonl":
-        from scalim_cli.sources.formats.jsonl import JsonlReader
+        from scalim_cli.sources.formats.jsonl_file import JsonlReader
 
         jsonl = JsonlReader(jsonl_request(request, wanted))
         return Records(typed_columns(jsonl.columns), False, jsonl.record_lists())

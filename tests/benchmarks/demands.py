@@ -86,10 +86,10 @@ def python_join():
     )
 
 
-def orders(origin):
+def orders(origin, main=None):
     shown = ["id", "day", "customer", "region", "product", "quantity", "amount", "tax", "note"]
     return demand(
-        _csv("orders"),
+        main or _csv("orders"),
         ORDER_COLUMNS,
         {"rows.csv": {"fields": shown}, "sums.csv": _sum_by("region", "amount")},
         sources={

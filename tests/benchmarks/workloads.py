@@ -99,6 +99,17 @@ WORKLOADS = [
         flat_from=1_000_000,
         data=ORDERS,
     ),
+    Workload(
+        "jsonl",
+        "The same 3 million orders from JSONL",
+        3_000_000,
+        demands.orders(
+            "csv", {"loader": "^jsonl", "params": {"path": "orders.jsonl", "types": {"day": "date"}}}
+        ),
+        against("orders jsonl", "Polars"),
+        flat_from=300_000,
+        data="data make_data.py jsonl",
+    ),
     tpch(1, is_headline=True),
     tpch(3),
     tpch(6),

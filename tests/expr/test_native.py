@@ -11,6 +11,7 @@ from hypothesis import settings
 from scalim_cli.columns.arrow import lift
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_mixed import mixed
 from scalim_cli.events.fallbacks import declined
 from scalim_cli.expr import native_functions
 from scalim_cli.expr.codegen import Scope
@@ -26,6 +27,7 @@ VALUES = {
     "price": [D("0.00"), D("19.99"), D("-2.50"), D("0.05"), D("1.25"), D("1234567.35")],
     "rate": [D("0"), D("1.5"), D("1.50"), D("-0.125"), D("100"), D("0.000001"), D("2.5")],
     "long": [D("1234567890123456.789"), D("0.123456789012345678"), D("-9999999999999999.5"), D("1")],
+    "mix": [0, 1, -3, 250, 2**62, D("0"), D("1"), D("19.99"), D("-2.5"), D("250.00")],
     "x": [0.0, 1.0, 0.1, -2.5, 2.675, 0.30000000000000004, 1234.5],
     "wild": [-0.0, 1e-7, 1e16, 1e15, 1e308, float("inf"), 0.5],
     "flag": [True, False],
@@ -36,7 +38,7 @@ VALUES = {
     "clock": [time(0), time(8, 30), time(23, 59, 59, 999)],
 }
 LEAVES = {
-    "N": "n n n big price price rate rate long x x wild flag 0 1 2 -3 100 0.5 1.10 0.0 vars.rate None",
+    "N": "n n n mix big price price rate rate long x x wild flag 0 1 2 -3 100 0.5 1.10 0.0 vars.rate None",
     "T": "word word word iso n '' 'a' 'A' '2024-02-29' vars.name None",
     "D": "on on at at iso '2024-02-29' '2024-02-29T08:30' vars.since today() None",
     "B": "flag flag n price word x clock True None",
@@ -70,12 +72,20 @@ def drawn(rng, name, rows):
     return rng.choices(pool, k=rows)
 
 
+def in_arrow(column):
+    values = column.to_list()
+    if not {int, D} <= column.types:
+        return lift(column)
+    decimals = lift(Column([None if value is None else D(value) for value in values]))
+    return mixed(decimals, lift(Column([type(value) is int for value in values])).array)
+
+
 def batches(rng, fields, rows):
     """The same rows as lists and in Arrow, where they are a slice, as chunks often are."""
     lists = {name: Column(drawn(rng, name, rows + 1)) for name in fields}
     return [
         Batch(range(rows), columns={name: form(column).slice(1) for name, column in lists.items()})
-        for form in (lambda column: column, lift)
+        for form in (lambda column: column, in_arrow)
     ]
 
 
@@ -85,7 +95,7 @@ def outcome(kernel, batch, is_condition=False):
     values = [bool(value) if is_condition else (type(value), repr(value)) for value in column.to_list()]
     blanks = None if is_condition else BlankTracer("f", kernel, Lineage()).trace(batch, column.gaps())
     failures = {row: str(error) for row, error in result.failures.items()}
-    return (values, result.divided_by_zero, failures, blanks), result.column.is_native
+    return (values, result.divided_by_zero, failures, blanks), result.column.unmixed().is_native
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -115,14 +125,17 @@ def test_random_expressions_agree(seed):
         "'1994-01-01' <= on < '2025-01-01' and 0.05 <= price <= 0.07 or word in ['a', 'b']",
         "concat(upper(word), '-', year(on), format(at, '%Y-%m'))",
         "x * n / x",
+        "price if flag else 0",
+        "round(coalesce(rate, 0) * n - 1, 1)",
+        "max(abs(mix), 1) + n if mix else -mix",
     ],
 )
 def test_common_expressions_stay_in_arrow(text):
     kernel, rng, before = Kernel(text, SCOPE), random.Random(0), declined()
     lists = {name: Column(rng.choices([*VALUES[name], None], k=300)) for name in kernel.analysis.fields}
-    arrays = {name: lift(column) for name, column in lists.items()}
+    arrays = {name: in_arrow(column) for name, column in lists.items()}
     expected = outcome(kernel, Batch(range(300), columns=lists))[0]
-    assert kernel.run(Batch(range(300), columns=arrays)).column.is_native
+    assert kernel.run(Batch(range(300), columns=arrays)).column.unmixed().is_native
     assert declined() == before
     assert outcome(kernel, Batch(range(300), columns=arrays))[0] == expected
 
@@ -132,7 +145,7 @@ def test_calculated_text_that_is_no_date_differs_from_a_day():
     assert Kernel("trim(word) == '2024-02-29'", SCOPE).run(batch).column.to_list() == [False, True]
 
 
-@pytest.mark.parametrize("name", VALUES)
+@pytest.mark.parametrize("name", [name for name in VALUES if name != "mix"])
 def test_casts_agree_or_decline(name):
     for cast, convert in CASTS.items():
         for values in ([*VALUES[name], None], *([value] for value in VALUES[name])):
@@ -148,7 +161,7 @@ def test_an_arrow_column_behaves_as_its_list(name):
         return whole.is_native, repr([whole.at(0), whole.distinct(), whole.gaps(), whole.to_list()])
 
     column = Column([*VALUES[name], None, *VALUES[name]])
-    assert uses(lift(column)) == (True, uses(column)[1])
+    assert uses(in_arrow(column)) == (name != "mix", uses(column)[1])
 
 
 @pytest.mark.parametrize(

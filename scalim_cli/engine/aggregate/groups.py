@@ -76,7 +76,7 @@ class Groups:
 
     def add(self, batch: Batch) -> None:
         done: list[State] = []
-        if batch and any(column.is_native for column in batch.columns.values()):
+        if batch and any(column.unmixed().is_native for column in batch.columns.values()):
             native = self._in_arrow()
             if native.add(batch):
                 return

@@ -151,7 +151,7 @@ class _Pile:
 
 
 def _amounts(column: Column, cell: Cell) -> ArrowColumn:
-    if column.types - NONE == {int, Decimal}:  # As after `default: 0`.
+    if (column := column.unmixed()).types - NONE == {int, Decimal}:
         column = Column([None if value is None else Decimal(value) for value in column.to_list()])
     found = lifted(column)
     if found.kind is float:  # A float counts as its shortest text, which has at least one place.
@@ -165,7 +165,7 @@ def _amounts(column: Column, cell: Cell) -> ArrowColumn:
 
 
 def _present(column: Column, cell: Cell) -> ArrowColumn | None:
-    if isinstance(column, ArrowColumn):
+    if isinstance(column := column.unmixed(), ArrowColumn):
         return ArrowColumn(column.array.is_valid()) if column.array.null_count else None
     return lifted(Column([value is not None for value in column.to_list()]))
 

@@ -22,10 +22,13 @@ from scalim_cli.columns.native_keys import (
     numbered,
     units,
 )
+from scalim_cli.columns.native_mixed import mixed
 from scalim_cli.events.fallbacks import decline
+from scalim_cli.expr.native_numbers import as_decimals
 from scalim_cli.ir.sources import IndexByKey, Source
 from scalim_cli.values.casts import to_decimal
 from scalim_cli.values.periods import DAY
+from scalim_cli.values.types import NONE
 
 HASHED_KEYS = 8000  # Hashing so few keys for each chunk is quicker than searching among them.
 _SLOTS_PER_KEY = 4  # Whole numbers that lie this close together are looked up by their place in an array.
@@ -230,4 +233,9 @@ def with_stand_ins(positions: Column, column: Column, stand_ins: Column) -> Colu
     """The column with a stand-in, in turn, in each row that missed."""
     is_miss, size = lifted(positions).array.is_null(), len(column)
     places = pc.replace_with_mask(pa.arange(0, size), is_miss, pa.arange(size, size + len(stand_ins)))
+    is_mixed = column.types - NONE == {Decimal} and stand_ins.types == {int}  # As with `default: 0`.
+    if is_mixed and (wholes := lift(stand_ins)):
+        filled = with_stand_ins(positions, column, as_decimals(wholes))
+        if isinstance(filled, ArrowColumn):
+            return mixed(filled, is_miss)
     return Column.concat([column, stand_ins.explained(None)]).take(ArrowColumn(places))

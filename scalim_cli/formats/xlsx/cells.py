@@ -152,10 +152,10 @@ class ColumnCells:
         self, column: Column, fills: Sequence[Color | None], rows: list[str], role: CellRole, origin: Origin
     ) -> list[Strand]:
         """The XML of the cells in these `rows`. This is the one place where a column becomes text."""
-        if column.is_native and role == "data":
+        if column.unmixed().is_native and role == "data":
             if any(fills):
                 decline("writing a column of a sheet", "it is highlighted")
-            elif (strands := self._native_strands(column, rows)) is not None:
+            elif (strands := self._native_strands(column.unmixed(), rows)) is not None:
                 return strands
         values, kinds = column.to_list(), kinds_in(column)
         present = values

@@ -15,7 +15,7 @@ from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.files import DataFile, data_files, matching
-from scalim_cli.sources.formats.jsonl import JsonlReader, parse_lines
+from scalim_cli.sources.formats.jsonl_file import JsonlReader, parse_lines
 from scalim_cli.sources.records import Record, Wanted, jsonl_request, typed_columns
 from scalim_cli.stream.tailing.growing import (
     RESET_HINT,

@@ -62,6 +62,11 @@ def orders():
                 database.executemany(f"insert into {name} values (?, ?, ?)", list(csv.reader(file))[1:])
 
 
+def jsonl():
+    orders()
+    duckdb.sql("copy (from 'orders.csv') to 'orders.jsonl'")
+
+
 def accounts():
     """Each account has two entries."""
     account = f"'AC' || (1000000 + n * 7919 % {ROWS // 2})"

@@ -41,10 +41,12 @@ def python_join():
     )
 
 
-def orders():
-    frame = joined(
-        *(pl.read_csv(f"{name}.csv", try_parse_dates=True) for name in ("orders", "customers", "products"))
-    )
+def orders(suffix="csv"):
+    if suffix == "jsonl":
+        main = pl.read_ndjson("orders.jsonl", schema_overrides={"day": pl.Date})
+    else:
+        main = pl.read_csv("orders.csv", try_parse_dates=True)
+    frame = joined(main, pl.read_csv("customers.csv"), pl.read_csv("products.csv"))
     frame = frame.with_columns(tax=pl.col("amount") * pl.col("rate"))
     save_with_sums(
         frame.select("id", "day", "customer", "region", "product", "quantity", "amount", "tax", "note")

@@ -1,0 +1,260 @@
+"""Large JSONL files in Arrow. The lines are cut at their own colons and commas, and checked by column.
+
+`pyarrow.json` is no help: it loses a decimal's places, and passes over faults in keys that are not needed.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, Declined, decimals_of
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_mixed import MixedColumn, mixed
+from scalim_cli.errors import RunError
+from scalim_cli.events.fallbacks import decline
+from scalim_cli.expr.native_numbers import as_decimals
+from scalim_cli.guards.missing_columns import REMEMBERED_NAMES
+from scalim_cli.sources import names, params
+from scalim_cli.sources.files import DataFile, file_label
+from scalim_cli.sources.formats.jsonl_file import DECODER, JsonlReader, parse_lines
+from scalim_cli.sources.formats.native.lifting import lifted
+from scalim_cli.sources.formats.native.texts import all_match, as_bytes, content
+from scalim_cli.sources.formats.native.threads import in_order
+from scalim_cli.values.casts import CAST_TYPES
+from scalim_cli.values.types import NONE
+
+_CHUNK_CHARACTERS = 2**20
+_MOST_THREADS = 3
+_DEEPEST = 50  # Far short of what Python's decoder refuses.
+_SPARSEST = 50  # The most cells of a chunk's table for each value that it has.
+_INVALID = "a line is not one valid JSON object, or is an empty one"
+
+_MARKS = bytes(byte in b'"{}[]:,\n' for byte in range(256))
+_STEPS = pa.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)], pa.int32())
+_WHOLE = r"-?(?:0|[1-9]\d{0,37})"
+_TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_NEGATIVE_ZERO = r".*-0\.0+(?:\D.*)?"
+_DAY = r"[1-9]\d{3}-\d\d-\d\d"
+_ISO = {"date": f'"{_DAY}"', "datetime": rf'"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{3}}|\.\d{{6}})?"'}
+_SCALAR = rf"{_WHOLE}(?:\.\d{{1,38}})?(?:[eE][-+]?\d\d?)?|{_TEXT}|true|false"
+
+
+class _Chunk(NamedTuple):
+    """Some of the list reader's blocks of text, each with the number of its first line."""
+
+    file: DataFile
+    blocks: list[tuple[int, str]]
+    fault: RunError | None = None  # What kept the file from being read on.
+
+
+class NativeJsonlReader(JsonlReader):
+    """A chunk that it declines is read in the list reader's own blocks, so faults are worded alike."""
+
+    is_native = True
+
+    def read(self) -> Iterator[Batch]:
+        watch = self._watch()
+        threads = min(pa.cpu_count(), _MOST_THREADS)
+        with closing(self._chunks()) as chunks, closing(in_order(self._work, chunks, threads)) as results:
+            for (file, blocks, fault), keys, batch in results:
+                if batch and not (watch.unseen and len({*watch.found, *keys}) >= REMEMBERED_NAMES):
+                    watch.see_names(keys, names.loose)
+                    yield batch
+                else:
+                    for first, text in blocks:
+                        block = file, *parse_lines(text.split("\n"), file, first)
+                        yield self._batch(self._watched(watch, block))
+                if fault:
+                    raise fault
+        self._check_names(watch)
+
+    def _chunks(self) -> Generator[_Chunk, None, None]:
+        for file in self.files:
+            blocks, size = [], 0
+            try:
+                for first, text in self._texts(file):
+                    blocks.append((first, text))
+                    if (size := size + len(text)) >= _CHUNK_CHARACTERS:
+                        yield _Chunk(file, blocks)
+                        blocks, size = [], 0
+            except RunError as fault:
+                yield _Chunk(file, blocks, fault)
+                return
+            yield _Chunk(file, blocks)
+
+    def _work(self, chunk: _Chunk) -> tuple[_Chunk, list[str], Batch | None]:
+        try:
+            lines, cells = _split("\n".join(["", *(text for _, text in chunk.blocks), ""]).encode())
+            if cells:
+                return chunk, [*cells], self._converted(chunk, lines, cells)
+        except Declined as reason:
+            decline("reading JSONL", str(reason))
+        except (ValueError, ArithmeticError):
+            decline("reading JSONL", _INVALID)
+        except RunError:
+            decline("reading JSONL", "a value does not fit its entry in `types`")
+        return chunk, [], None
+
+    def _converted(self, chunk: _Chunk, lines: pa.Array, cells: dict[str, pa.Array]) -> Batch:
+        batch, unchecked = Batch(range(len(lines))), dict(cells)
+        spellings = self._spellings(cells)
+        for name in self._request.needed:
+            keys = spellings.get(names.loose(name), [])
+            if name == "$row":
+                column: Column = ArrowColumn(pc.add(lines, chunk.blocks[0][0] - 1))
+            elif name == "$file":
+                column = ArrowColumn(pa.repeat(file_label(self._request, chunk.file), len(lines)))
+            elif len(keys) > 1:
+                raise Declined(f"the key of column {name!r} has several spellings")
+            elif keys:
+                column = self._column(name, cells[keys[0]], chunk.file)
+                unchecked.pop(keys[0], None)
+            else:
+                column = Column([None] * len(lines))
+            batch.put(name, column)
+        for pieces in unchecked.values():
+            if not _all_are(pieces, _SCALAR):
+                decline("checking the JSON of keys that are not needed", "nested or unusual values")
+                _decoded(_values(pieces))
+        return batch
+
+    def _column(self, name: str, pieces: pa.Array, file: DataFile) -> Column:
+        def settled(values: list[Any]) -> list[Any]:
+            return self._settled(name, values, lambda _: (file.at(), ""))
+
+        values, kind = _values(pieces), self._types.of.get(name)
+        if values.null_count == len(values):
+            return Column([None] * len(values))
+        column = _plain(pieces, values)
+        if isinstance(column, MixedColumn) and (kind or self._nulls):
+            column = column.decimals if kind == "decimal" and not self._nulls else None
+        if column is None:
+            decline(f"column {name!r}", "its JSON values are nested, of several types, or unusual numbers")
+            return lifted(name, settled(_decoded(values)))
+        if not isinstance(column, ArrowColumn):
+            return column
+        if self._nulls and column.kind in (str, int):
+            is_null = pc.is_in(column.array.cast(pa.string()), pa.array([*self._nulls]))
+            column = ArrowColumn(pc.if_else(is_null, None, column.array))
+        if kind == "decimal" and column.kind is int:
+            return as_decimals(column)
+        if kind in _ISO and not params.DATE_FORMAT(self._request) and _all_are(pieces, _ISO[kind]):
+            with suppress(pa.ArrowInvalid):
+                return ArrowColumn(column.array.cast(ARROW_TYPES[CAST_TYPES[kind]]))
+        if not kind or column.types <= NONE | {CAST_TYPES[kind]}:
+            return column
+        try:
+            return column.mapped(lambda distinct: Column(settled(distinct.to_list())))
+        except Declined as reason:
+            decline(f"reading column {name!r} as {kind}", str(reason))
+            return lifted(name, settled(column.to_list()))
+
+
+def _byte(character: str) -> pa.Scalar:
+    return pa.scalar(ord(character), pa.uint8())
+
+
+def _marks(data: bytes) -> tuple[pa.Array, pa.Array]:
+    """The places and bytes of line ends and of the records' own braces, colons and commas."""
+    if b"\\" in data:
+        data = re.sub(rb'\\[\\"]', b"__", data)
+    places = pc.indices_nonzero(as_bytes(data.translate(_MARKS)).cast(pa.bool_()))
+    marks = as_bytes(data).take(places)
+    is_quote = pc.equal(marks, _byte('"'))
+    is_quoted = pc.bit_wise_and(pc.cumulative_sum(is_quote.cast(pa.uint8())), _byte("\1")).cast(pa.bool_())
+    is_bare = pc.invert(pc.or_(is_quote, is_quoted))
+    places, marks = places.filter(is_bare), marks.filter(is_bare)
+    if not _is_flat(marks):
+        steps = _STEPS.take(marks)
+        depths = pc.subtract(pc.cumulative_sum(steps), pc.min_element_wise(steps, 0))
+        is_own = pc.or_(pc.less_equal(depths, 1), pc.equal(marks, _byte("\n")))
+        places, marks = places.filter(is_own), marks.filter(is_own)
+        if pc.max(depths).as_py() > _DEEPEST:
+            raise Declined("a value is nested very deeply")
+        if not _is_flat(marks):
+            raise Declined(_INVALID)
+    return places.cast(pa.int32()), marks
+
+
+def _is_flat(marks: pa.Array) -> bool:
+    return _matches(marks.buffers()[1][: len(marks)], r"(?:(?:\{:(?:,:)*\})?\n)*")
+
+
+def _split(data: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
+    """Each record's line, from 1, and by key its piece, such as `: 1.50`. The data starts and ends in LF."""
+    places, marks = _marks(data)
+    if places[-1].as_py() != len(data) - 1:
+        raise Declined(_INVALID)  # A quote is left open.
+    pieces = pa.Array.from_buffers(
+        pa.string(), len(places) - 1, [None, places.buffers()[1], pa.py_buffer(data)]
+    )
+    opens, colons, closes, ends = (pc.equal(marks[:-1], _byte(mark)) for mark in "{:}\n")
+    if not _matches(content(pieces.filter(pc.or_(closes, ends))), r"[}\n \t]*"):
+        raise Declined(_INVALID)
+    lines = pc.cumulative_sum(ends.filter(pc.or_(opens, ends)).cast(pa.int64()))
+    lines = lines.filter(opens.filter(pc.or_(opens, ends)))
+    at = pc.indices_nonzero(colons).cast(pa.int64())
+    before = pc.subtract(at, 1)
+    spelt = pieces.take(before).dictionary_encode()
+    if len(spelt.dictionary) * len(lines) > _SPARSEST * len(at):
+        raise Declined("the records share few of their keys")
+    keys = [DECODER.decode(piece[1:]) for piece in spelt.dictionary.to_pylist()]
+    if any(type(key) is not str for key in keys):
+        raise Declined(_INVALID)
+    # The place of each value in a table that has the keys' columns end to end.
+    starts = {key: number * len(lines) for number, key in enumerate(dict.fromkeys(keys))}
+    rows = pc.cumulative_sum(opens.take(before).cast(pa.int64()), start=-1)
+    slots = pc.add(pa.array([starts[key] for key in keys], pa.int64()).take(spelt.indices), rows)
+    table = at.take(pc.inverse_permutation(slots, max_index=len(starts) * len(lines) - 1))
+    if len(table) - table.null_count < len(at):
+        raise Declined("a key occurs twice in a record")
+    return lines, {key: pieces.take(table.slice(start, len(lines))) for key, start in starts.items()}
+
+
+def _matches(text: pa.Buffer, pattern: str) -> bool:
+    """One call for many cells is far quicker than one for each."""
+    ends = pa.array([0, len(text)], pa.int32()).buffers()[1]
+    return all_match(pa.Array.from_buffers(pa.binary(), 1, [None, ends, text]), pattern)
+
+
+def _all_are(pieces: pa.Array, pattern: str) -> bool:
+    return _matches(content(pieces), rf"(?::[ \t]*(?:{pattern}|null)[ \t]*)*")
+
+
+def _values(pieces: pa.Array) -> pa.Array:
+    """Each value's JSON, or a blank for `null`."""
+    values = pc.ascii_trim(pieces, ": \t")
+    is_null = pc.equal(values, "null")
+    return pc.if_else(is_null, None, values) if is_null.true_count else values
+
+
+def _decoded(values: pa.Array) -> list[Any]:
+    """What the list reader makes of them. The last item keeps an empty one from passing."""
+    return DECODER.decode(f"[{','.join(values.fill_null('null').to_pylist())},0]")[:-1]  # type: ignore[no-any-return]
+
+
+def _plain(pieces: pa.Array, values: pa.Array) -> Column | None:
+    """The values, if Arrow holds them: all text, all booleans or all plain numbers."""
+    with suppress(pa.ArrowInvalid, UnicodeError):  # Too many digits, or half a surrogate pair.
+        if _all_are(pieces, _TEXT):
+            texts = pc.binary_slice(values.view(pa.binary()), 1, -1).view(pa.string())
+            if b"\\" in bytes(content(values)):
+                has_escape = pc.match_substring(values, "\\").fill_null(False)
+                plain = pa.array(_decoded(values.filter(has_escape)), pa.string())
+                texts = pc.replace_with_mask(texts, has_escape, plain)
+            return ArrowColumn(texts)
+        if _all_are(pieces, "true|false"):
+            return ArrowColumn(pc.equal(values, "true"))
+        if _all_are(pieces, _WHOLE):
+            return ArrowColumn(values.cast(pa.int64()))
+        if _all_are(pieces, rf"{_WHOLE}(?:\.\d+)?") and not _matches(content(pieces), _NEGATIVE_ZERO):
+            decimals = decimals_of(values)
+            return mixed(decimals, pc.equal(decimals.row_scales(), 0))
+    return None

@@ -1,0 +1,179 @@
+"""Arrow reads from JSONL the values that the list reader does, and leaves every fault to it."""
+
+import gzip
+import json
+import pickle
+import random
+from dataclasses import replace
+
+import pytest
+
+from scalim_cli.columns.switch import Native
+from scalim_cli.errors import RunError
+from scalim_cli.events.fallbacks import declined
+from scalim_cli.sources.formats import jsonl, jsonl_file
+from scalim_cli.sources.formats.native import jsonl as native_jsonl
+from tests.sources.support import request, rows_of
+
+SIGNS = [*'ab é名😀"\\/\n\t\0\x7f:,{}[]\u2028', '":', '\\"', "null"]
+ORDINARY = [
+    lambda r: str(r.randint(-(10 ** r.randrange(19)), 99)),
+    lambda r: f"{r.randint(1, 9999) * r.choice([1, -1]) / 100:.{r.randint(2, 5)}f}",
+    lambda r: json.dumps("".join(r.choices(SIGNS, k=r.randrange(4))), ensure_ascii=r.random() < 0.5),
+    lambda r: f'"2025-01-{r.randint(10, 31)}"',
+    lambda r: r.choice(["true", "false"]),
+    lambda r: r.choice(["12", "12.5", "0", "-3", "0.10"]),
+    lambda r: "null",
+]
+ODD = [
+    *["-0", "-0.0", "-0.001", "1e3", "1.50E-2", "0.00000001", "9" * 19, "9" * 50, "0." + "1" * 45, "NaN"],
+    *["-Infinity", r'"\ud800"', r'"\/"', '""', '"N/A"', '"7"', '"14/01/2025"', '"2025-01-31T08:00:00"', "-1"],
+    *["[]", "{}", '[1, {"a": [2.50, "]"]}]', '{"a": 1, "b": {"a": null}}', "[" * 60 + "]" * 60],
+]
+BAD = [
+    *[
+        "",
+        "01",
+        "1.",
+        ".5",
+        "+1",
+        "1 2",
+        "tru",
+        "nul",
+        "'a'",
+        '"a',
+        'a"',
+        r'"\x"',
+        r'"\u12"',
+        '"\t"',
+        '"a""b"',
+    ],
+    *[
+        "1e9999",
+        "9" * 5000,
+        '{"a": 1, "a": 2}',
+        "[1}",
+        "[1,]",
+        "[",
+        "]",
+        "1,",
+        "1}{",
+        "\\",
+        "[" * 3000,
+        "[\n]",
+    ],
+]
+KEYS = ['"a"', '"b"', '"c"', '"unused"']
+ODD_KEYS = ['"A"', r'"\u0061"', '"a"', '"b "', '"$row"', '""', r'"x\""', "a", "1", "[1]", ""]
+ODD_LINES = ["", " \t", "{}", "\ufeff{}", "[1]", "1", "x", '"', "{", "}", ",", '{"a":1}{"a":1}', '{"a":1} x']
+TYPES = ["int", "decimal", "float", "str", "bool", "date", "datetime"]
+
+
+def lines(r, oddness):
+    def odd(usual, others):
+        return r.choice(others) if r.random() < oddness else usual
+
+    makers = {key: r.choice(ORDINARY) for key in KEYS}
+    gap, unusual = r.choice(["", " ", " \t"]), r.choice([r.sample(ODD, 1), ODD, BAD, []])
+    for _ in range(r.choice([1, 5, 40])):
+        keys = r.choice([KEYS, KEYS, r.sample(KEYS, r.randint(1, 4))])
+        values = [odd(r.choice([makers[key](r)] * 5 + ["null"]), unusual or ["null"]) for key in keys]
+        keys = keys if unusual else [odd(key, ODD_KEYS) for key in keys]
+        pairs = (f"{key}{gap[1:]}:{gap}{value}{gap[1:]}" for key, value in zip(keys, values, strict=True))
+        line = f"{gap[1:]}{{{f',{gap}'.join(pairs)}}}{gap[1:]}"
+        if oddness and r.random() < 0.01:
+            at = r.randrange(len(line))
+            line = line[:at] + r.choice(["", *SIGNS]) + line[at + r.randrange(2) :]
+        yield line if unusual else odd(line, ODD_LINES)
+
+
+def outcome(wanted, native=None):
+    try:
+        return repr(rows_of(jsonl.open_source(replace(wanted, native=native)).read()))
+    except RunError as error:
+        return error.code, str(error), error.hint
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(jsonl_file, "_BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(native_jsonl, "_CHUNK_CHARACTERS", 500)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_files_give_the_same_values_or_message(tmp_path, small_chunks, seed):
+    r, were_read = random.Random(seed), []
+    for _ in range(100):
+        text = r.choice(["\n", "\n", "\r\n", "\r", "\n\n"]).join(lines(r, r.choice([0, 0.01, 0.1])))
+        (tmp_path / "t.jsonl").write_bytes((text + r.choice(["", "\n"])).encode())
+        params = {"types": {r.choice("abc"): r.choice(TYPES)}} if r.random() < 0.4 else {}
+        params |= {"null_values": ["N/A", "-1", "a", "12"]} if r.random() < 0.2 else {}
+        columns = r.choice(["a b c", "a b c $row $file", "B", "a sparse"] * 3 + ["a misspelt"])
+        wanted = request(tmp_path, columns, optional=["sparse"], path="t.jsonl", **params)
+        expected = outcome(wanted)
+        assert outcome(wanted, Native(0)) == expected, (text, columns, params)
+        were_read.append(isinstance(expected, str))
+    assert 30 < sum(were_read) < 90
+
+
+@pytest.mark.parametrize("key", ["a", "unused"])
+@pytest.mark.parametrize("usual", ["1", "1.5", '"x"', "true", "[1]"])
+def test_each_odd_value_among_usual_ones(tmp_path, key, usual):
+    for value in ODD + BAD:
+        (tmp_path / "t.jsonl").write_text("".join(f'{{"b":0,"{key}":{v}}}\n' for v in (usual, value, usual)))
+        wanted = request(tmp_path, "a b", optional=["a"], path="t.jsonl")
+        assert outcome(wanted, Native(0)) == outcome(wanted), value
+
+
+@pytest.mark.parametrize("kind", ["date", "datetime"])
+@pytest.mark.parametrize("params", [{}, {"date_format": "%Y-%d-%m"}], ids=str)
+def test_days_and_times_at_their_limits(tmp_path, kind, params):
+    days = ["2024-02-29", "2025-02-29", "2025-01-02", "0000-01-01", "1000-01-01", "9999-12-31", "2025-13-01"]
+    for day in days:
+        for clock in ["", "T24:00:00", " 23:59:60", " 23:59:59.999999", "T08:00:00.120", "T08:00:00Z"]:
+            (tmp_path / "t.jsonl").write_text(f'{{"a": "{day}{clock}"}}\n{{"a": null}}')
+            wanted = request(tmp_path, "a", path="t.jsonl", types={"a": kind}, **params)
+            assert outcome(wanted, Native(0)) == outcome(wanted)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ordinary_files_are_not_declined(tmp_path, small_chunks, seed):
+    (tmp_path / "t.jsonl").write_text("\n".join(lines(random.Random(seed), 0)), "utf-8")
+    before = declined()
+    outcome(request(tmp_path, "a b c $row $file", path="t.jsonl"), Native(0))
+    assert declined() == before
+
+
+@pytest.mark.parametrize("third", [b'{"a": 3}', b'{"a": }'])
+def test_the_first_fault_is_named_though_the_file_is_read_ahead(tmp_path, third):
+    (tmp_path / "t.jsonl").write_bytes(b'{"a": 1}\n' * 2 + third + b'\n{"a": 1}' * 30_000 + b"\xff")
+    wanted = request(tmp_path, "a", path="t.jsonl")
+    assert outcome(wanted, Native(0)) == outcome(wanted)
+    assert outcome(wanted)[0] == ("wrong_encoding" if b"3" in third else "bad_json")
+
+
+def test_a_misspelt_column_among_very_many_keys(tmp_path, small_chunks):
+    (tmp_path / "t.jsonl").write_text("".join(f'{{"k{n}": 1}}\n' for n in range(1500)))
+    wanted = request(tmp_path, "k1004x", path="t.jsonl")
+    assert outcome(wanted, Native(0)) == outcome(wanted)
+
+
+def test_packed_files_in_another_encoding_travel_as_parts(tmp_path):
+    for name in "éx":
+        (tmp_path / f"{ord(name)}.jsonl.gz").write_bytes(gzip.compress(f'{{"a": "{name}"}}'.encode("utf-16")))
+    wanted = replace(request(tmp_path, "a", path="*.gz", encoding="utf-16"), native=Native(0))
+    batches = [
+        batch
+        for part in pickle.loads(pickle.dumps(jsonl.open_source(wanted).parts()))
+        for batch in part.read()
+    ]
+    assert rows_of(batches) == [("x",), ("é",)]
+    assert all(batch["a"].is_native for batch in batches)
+
+
+def test_the_profile_names_a_column_that_python_decodes(project, native):
+    native()
+    project.write("in.jsonl", '{"n": 1, "tags": ["a"]}\n')
+    project.write("d.yaml", "{main_source: in.jsonl, outputs: [{to: out.jsonl, fields: [n, tags]}]}")
+    report = json.loads(project.scalim("run", "d.yaml", "--profile", "--json").stdout)
+    assert {item["what"] for item in report["profile"]["fallbacks"]} == {"column 'tags'"}
