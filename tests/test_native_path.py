@@ -129,6 +129,18 @@ def test_whole_numbers_among_decimals(project, monkeypatch, more):
             assert played(*job) == expected
 
 
+def test_a_sum_still_refuses_a_number_lost_among_them(project, monkeypatch):
+    project.write("job/in.csv", "price,fee\n1.50,1\n,2\n2.25,\n")
+    fields = "{due: {compute: 'coalesce(price, 0) + fee'}}"
+    output = "{to: out.csv, fields: [fee, due], totals: {fields: [due]}}"
+    project.write("job/d.yaml", f"{{main_source: in.csv, fields: {fields}, outputs: [{output}]}}")
+    job = project / "job", {"command": "run", "file": "d.yaml"}, project / "run", monkeypatch
+    expected = played(*job)
+    assert "a sum cannot skip" in expected[0][0]
+    with in_arrow(50):
+        assert played(*job) == expected
+
+
 @pytest.fixture
 def shares(project, native):
     native()

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
-from scalim_cli.columns.column import Blanks, Column
+from scalim_cli.columns.column import Column, LateBlanks
 from scalim_cli.values.types import Types
 
 
@@ -23,7 +23,7 @@ class MixedColumn(Column):
     __slots__ = ("decimals", "wholes")
 
     def __init__(self, decimals: ArrowColumn, wholes: ArrowColumn) -> None:
-        super().__init__([], decimals.types | {int}, decimals.blanks)
+        super().__init__([], decimals.types | {int}, decimals._blanks and (lambda: decimals.blanks))
         self.decimals, self.wholes = decimals, wholes
 
     def __len__(self) -> int:
@@ -53,7 +53,7 @@ class MixedColumn(Column):
     def typed(self, types: Types | None) -> Column:
         return self
 
-    def explained(self, blanks: Blanks | None) -> Column:
+    def explained(self, blanks: LateBlanks) -> Column:
         return MixedColumn(self.decimals.explained(blanks), self.wholes)
 
     def cleaned(self) -> tuple[Column, list[int]]:
