@@ -25,7 +25,7 @@ def locating_rows(run: Run) -> Iterator[None]:
 
 def _place_of(run: Run, row: int) -> str | None:
     main = run.job.demand.main
-    if main.prepare or not ((kind := run.job.kind(main)) and kind.origins):  # Steps may make other rows.
+    if main.prepare or not ((kind := run.job.kind(main)) and kind.by_path):  # Steps may make other rows.
         return None
     request = run_request(run, main)
     needed = tuple(dict.fromkeys([*request.needed, *kind.origins]))

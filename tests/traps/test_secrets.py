@@ -203,12 +203,13 @@ def test_secret_false_overrules_name_and_use(project):
     assert dict(project.sheets("out/b.xlsx")["meta"])["vars.token"] == "bitcoin"
 
 
-def test_a_checkpoint_still_knows_a_step_by_the_arguments_that_1_0_0_saved():
+def test_a_checkpoint_leaves_out_only_the_arguments_that_1_0_0_left_out():
     args = {"token_prod": "a", "db_pw": "b", "password": "c"}
     steps = [{"id": "all", "source": {"loader": "mine:rows", "params": args}}]
     steps.append({"id": "save", "sink": {"function": "mine:call"}})
     stream = scalim_cli.compile({"stream": {"name": "s", "steps": steps}})
-    assert signatures(stream)["all"]["args"] == {**args, "password": "***"}
+    saved = signatures(stream)["all"]["args"]
+    assert (saved["password"], *saved["db_pw"], *saved["token_prod"]) == ("***", "$pbkdf2", "$pbkdf2")
 
 
 def test_names():
