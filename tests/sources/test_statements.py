@@ -64,3 +64,19 @@ def test_rows_beside_skipped_totals_are_data(project, rows):
     project.write("s.csv", "name,m\n" + rows.replace("|", "\n"))
     found = read("csv", project.folder, "m", path="s.csv", skip_rows=["Total *"])
     assert len(found) == rows.count(",") - rows.count("Total")
+
+
+def test_the_labels_may_stand_in_any_column(project):
+    rows = [
+        "180 Sales",
+        "30 Fees",
+        "210 Total",
+        "-33 Parts",
+        "-8 Fuel",
+        "-41 Total",
+        "169 Margin",
+        "-20 Rent",
+        "-20 Total",
+    ]
+    project.write("s.csv", "m,name,unit\n" + "".join(f"{row.replace(' ', ',')},EUR\n" for row in rows))
+    mentions(refusal("csv", project.folder, "m", path="s.csv", skip_rows=["Total"]), ":8", "'Margin'")

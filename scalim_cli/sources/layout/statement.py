@@ -23,10 +23,15 @@ _MOST_COMBINED = 8  # Of the subtotals above a line.
 
 
 class Statement:
-    """A table's first rows, with the `skipped` ones still among them. Labels stand in the column `first`."""
+    """A table's first rows, with the `skipped` ones still among them."""
 
-    def __init__(self, block: Block, first: int, skipped: Collection[int]) -> None:
-        self._labels, *self._others = block.columns[first:]
+    def __init__(self, block: Block, skipped: Collection[int]) -> None:
+        columns = [column for column in block.columns if column.count(column[0]) < len(column)] or [[]]
+        labelled = (
+            column for row in sorted(skipped) for column in columns if column and is_words(column[row])
+        )
+        self._labels = next(labelled, columns[0])
+        self._others = [column for column in columns if column is not self._labels]
         self._totals = [row for row in sorted(skipped) if self._has_shape(row)]
         self._values = [
             amounts(column, "," if any("," in cell[-3:] for cell in cells) else ".")
@@ -45,7 +50,7 @@ class Statement:
 
     def _has_shape(self, row: int) -> bool:
         filled = [cell for column in self._others if (cell := column[row].strip())]
-        return bool(self._labels[row].strip() and filled) and all(map(is_amount, filled))
+        return bool(filled and self._labels[row].strip()) and all(map(is_amount, filled))
 
     def _add_up(self) -> None:
         self._running = [
@@ -66,8 +71,8 @@ class Statement:
         ]
         return 0 < len(hits) <= 2 * sum(hits)
 
-    def lines(self) -> Iterator[int]:
-        """The indexes of the lines."""
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The index and the label of each line."""
         starts = [0, *(row + 1 for row in self._totals)]
         subtotals = [
             stop - 1
@@ -85,7 +90,7 @@ class Statement:
                 edges.add(row)
                 self._is_data[row] = False
                 self._add_up()
-                yield row
+                yield row, self._labels[row].strip()
 
     def _is_line(self, row: int, follows_total: bool, starts: list[int], subtotals: list[int]) -> bool:
         last = self._totals[-1]

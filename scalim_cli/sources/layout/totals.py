@@ -131,8 +131,7 @@ class TotalsWatch:
 
     def see_skipped(self, block: Block, skipped: Collection[int]) -> None:
         """Look at the first rows again, with those that `skip_rows` and `skip_footer` drop."""
-        for index in islice(Statement(block, self._first, skipped).lines(), _LOOKED_AT):
-            label = block.row(index)[self._first]
+        for index, label in islice(Statement(block, skipped).lines(), _LOOKED_AT):
             self._add_certain(_Total(block.lines[index], label, f"a calculated line ({shown(label)})"))
 
     def _add_certain(self, total: _Total) -> None:
