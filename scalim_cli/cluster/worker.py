@@ -9,7 +9,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -131,6 +131,9 @@ def run_partition(run_name: str, partition: bytes) -> bytes:
         _fill(result, distributed.get_worker().plugins[run_name], partition)
         result.seconds = time.perf_counter() - started
         result.declined = fallbacks.hand_over()
+        # cloudpickle is slow on every Decimal and date, and needed only for a class that came by value.
+        with suppress(pickle.PicklingError, TypeError, AttributeError):
+            return pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
         return packed(result)
     except ScalimError as error:
         error.add_note("On the worker:\n" + "".join(traceback.format_exception(error)))

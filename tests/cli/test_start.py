@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from scalim_cli.cli.program import program
+from scalim_cli.columns.spool import Spool
 from scalim_cli.errors import Location
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.planner.nodes import Limit
@@ -66,3 +67,13 @@ def test_a_record_behaves_as_a_frozen_dataclass():
         record.text = "b"
     with pytest.raises(FrozenInstanceError):
         del record.where
+
+
+@pytest.mark.parametrize(("items", "files"), [([1], 0), ([1, 2, 3], 1), (["x" * 5000, 2], 1)])
+def test_a_spool_makes_no_file_for_one_tiny_item(items, files, tmp_path):
+    spool = Spool(tmp_path)
+    for item in items:
+        spool.append(item)
+    assert (list(spool), len(spool), len(list(tmp_path.iterdir()))) == (items, len(items), files)
+    spool.discard()
+    assert not [*spool, *tmp_path.iterdir()]

@@ -360,3 +360,14 @@ def test_a_mappings_own_functions_reach_the_workers_or_are_refused(address):
     field["call_by"] = lambda id: lock.locked()
     with pytest.raises(scalim_cli.RunError, match="cannot be sent to another process"):
         scalim_cli.run(demand, cluster=address)
+
+
+def test_a_value_whose_class_has_no_module_comes_back_from_the_workers(address):
+    class Code:
+        def __init__(self, number):
+            self.number = number
+
+    main = {"loader": lambda: [{"id": 1, "code": Code(7)}], "fields": {"id": {}, "code": {}}}
+    demand = {"main_source": main, "fields": {"a": {"call_by": lambda code: code.number}}}
+    [row] = scalim_cli.run(demand, cluster=address, capture_rows=True).rows
+    assert (row["a"], type(row["code"])) == (7, Code)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, ScalarNode, events
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.parser import Parser
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
@@ -153,6 +154,12 @@ class _Scanner(Scanner):
         return super().get_token()
 
 
+class _Parser(Parser):
+    """A parser that looks its scanner up once, not at every question."""
+
+    scanner = cached_property(lambda self: self.loader.scanner)
+
+
 class _Builder:
     """Builds Nodes from the parser's events."""
 
@@ -162,7 +169,7 @@ class _Builder:
         self.faults = faults
         self.anchors: dict[str, Node | None] = {}  # None while the anchor's own value is being read.
         yaml = YAML(typ="safe", pure=True)
-        yaml.Scanner = _Scanner
+        yaml.Scanner, yaml.Parser = _Scanner, _Parser
         self.events: Iterator[Any] = yaml.parse(text)
 
     def place(self, event: Any) -> Location:
