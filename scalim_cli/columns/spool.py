@@ -38,6 +38,14 @@ class Spool(Generic[T]):
         self._held: bytes | None = None  # The first item, if it is tiny.
         self._count = 0
 
+    def create(self) -> str:
+        """Its file, which is made when it is first needed."""
+        if self._path is None:
+            with writing(self._name):
+                descriptor, self._path = tempfile.mkstemp(".spool", dir=self._folder)
+                os.close(descriptor)
+        return self._path
+
     def append(self, item: T) -> None:
         parts: list[bytes] = []  # Large buffers are handed over as they are, which `dumps` would copy.
         try:
@@ -50,12 +58,8 @@ class Spool(Generic[T]):
         if not self._count and sum(memoryview(part).nbytes for part in parts) <= _HELD_BYTES:
             self._held, self._count = b"".join(parts), 1
             return
-        with writing(self._name):
-            if self._path is None:
-                descriptor, self._path = tempfile.mkstemp(".spool", dir=self._folder)
-                os.close(descriptor)
-            with open_to_append(self._path) as file:
-                file.writelines(parts)
+        with writing(self._name), open_to_append(self.create()) as file:
+            file.writelines(parts)
         self._count += 1
 
     def __len__(self) -> int:

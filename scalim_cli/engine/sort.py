@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cmp_to_key, partial
@@ -34,7 +34,9 @@ if TYPE_CHECKING:
 
     from scalim_cli.engine.native_sort import Key
 
-RUN_BYTES = 32 * 2**20
+import os
+RUN_BYTES = int(os.environ.get("RB",32)) * 2**20
+_THREADS = int(os.environ.get("TH",1))
 _SPARE_ROWS = 10_000  # Under a limit, the best rows are picked out once this many more have come.
 _ROW_IDS = " row ids"  # While they are sorted, rows carry their ids as a column.
 _FAN_IN = 64  # Runs merged at once. Each is read in pieces of this share of a run, so a merge fits as well.
@@ -197,14 +199,14 @@ class Sorter:
         self._piece = 0  # Rows in a piece, settled by the first run.
         self._rows = 0  # Of those that wait.
         self._last: Batch | None = None  # A row that `limit` rows are known to reach.
-        self._writing: Future[None] | None = None
+        self._writing: list[Future[None]] = []
 
     def add(self, batch: Batch) -> None:
         self.rules.check(batch)
         batch = _carrying_ids(self._in_arrow(batch))
         self._hold(self.rules.contenders(batch, self._last) if self._last else batch)
         if self._limit and self._rows >= 2 * self._limit + _SPARE_ROWS:
-            best = _joined(list(self._sorted_run()))
+            best = _joined(self._sorted(self._gathered()))
             self._last = best.slice(-1)
             self._hold(best)
         if self._bytes >= RUN_BYTES and self._may_lift:
@@ -236,34 +238,49 @@ class Sorter:
         waiting, self._waiting, self._bytes, self._rows = self._waiting, [], 0, 0
         return waiting
 
-    def _sorted_run(self) -> Iterator[Batch]:
-        if not self._waiting:
-            return
-        whole = _joined(self._released())
+    def _gathered(self) -> Batch:
+        """The rows that wait, as one batch."""
+        parts = [batch.columns for batch in self._released()]
+        # A column at a time, which frees its parts.
+        whole = {field: Column.concat([part.pop(field) for part in parts]) for field in list(parts[0])}
+        self._piece = self._piece or max(len(whole[_ROW_IDS]) // _FAN_IN, 16)
+        return _numbered_afresh(whole)
+
+    def _sorted(self, whole: Batch) -> list[Batch]:
+        """The rows in order, in pieces. They are taken a column at a time, which suits the cache."""
         order = self.rules.order(whole).slice(0, self._limit)
-        self._piece = self._piece or max(len(whole) // _FAN_IN, 16)
-        for field, column in whole.columns.items():  # In turn, which suits the cache and frees each one.
-            whole.columns[field] = column.take(order)
-        for start in range(0, len(order), self._piece):
-            yield _numbered_afresh(whole.columns).slice(start, start + self._piece)
+        places = [order.slice(start, start + self._piece) for start in range(0, len(order), self._piece)]
+        pieces = [Batch(range(len(positions))) for positions in places]
+        for field in list(whole.columns):
+            column = whole.columns.pop(field)
+            for piece, positions in zip(pieces, places, strict=True):
+                piece.put(field, column.take(positions))
+        return pieces
 
     def _spill(self) -> None:
-        """A run in Arrow is written on a thread, while the next one is gathered and sorted."""
-        if not all(column.is_native for batch in self._waiting for column in batch.columns.values()):
-            self._runs.append(self._spooled(self._sorted_run()))
-        elif pieces := list(self._sorted_run()):
-            from concurrent.futures import ThreadPoolExecutor
+        """A run in Arrow is sorted and written on a thread, while the next one is gathered."""
+        self._await_threads(leaving=_THREADS - 1)
+        whole = self._gathered()
+        # The file is made here, so that a thread cannot add one to a folder that is being removed.
+        self._runs.append(run := Spool[Batch](self._scratch()))
+        run.create()
 
-            self._await_writing()
-            # The file is made here, so that a thread cannot add one to a folder that is being removed.
-            self._runs.append(run := self._spooled([pieces.pop(0)]))
-            pool = ThreadPoolExecutor(1, "scalim-spill")
-            self._writing = pool.submit(_move, pieces, run)
-            pool.shutdown(wait=False)
+        def write() -> None:
+            pieces = self._sorted(whole)
+            while pieces:
+                run.append(pieces.pop(0))
 
-    def _await_writing(self) -> None:
-        if self._writing:
-            self._writing.result()
+        if not all(column.is_native for column in whole.columns.values()):
+            return write()
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(1, "scalim-spill")
+        self._writing.append(pool.submit(write))
+        pool.shutdown(wait=False)
+
+    def _await_threads(self, leaving: int = 0) -> None:
+        while len(self._writing) > leaving:
+            self._writing.pop(0).result()
 
     def _spooled(self, batches: Iterable[Batch]) -> Spool[Batch]:
         run = Spool[Batch](self._scratch())
@@ -278,17 +295,23 @@ class Sorter:
 
     def _in_order(self) -> Iterator[Batch]:
         if not self._runs:
-            return self._sorted_run()
-        self._spill()
-        self._await_writing()
+            return iter(self._sorted(self._gathered()) if self._waiting else ())
+        if self._waiting:
+            self._spill()
+        is_native = bool(self._writing)
+        self._await_threads()
         runs = self._runs
         while len(runs) > _FAN_IN:
             runs = [
                 self._spooled(self._merged(runs[at : at + _FAN_IN])) for at in range(0, len(runs), _FAN_IN)
             ]
-        return self._merged(runs)
+        if not is_native:
+            return self._merged(runs)
+        from scalim_cli.sources.formats.native.threads import ahead
 
-    def _merged(self, runs: Sequence[Spool[Batch]]) -> Iterator[Batch]:
+        return ahead(self._merged(runs))
+
+    def _merged(self, runs: Sequence[Spool[Batch]]) -> Generator[Batch, None, None]:
         """Each round sorts together all that cannot come after a row still on disk."""
         rank = cmp_to_key(self.rules.compare)
 
@@ -312,11 +335,6 @@ class Sorter:
             yield whole if len(ready) == 1 else _taken(whole, self.rules.order(whole))
         for run in runs:
             run.discard()
-
-
-def _move(pieces: list[Batch], run: Spool[Batch]) -> None:
-    while pieces:
-        run.append(pieces.pop(0))
 
 
 def _topped_up(head: Batch, rest: Iterator[Batch], rows: int) -> Batch:

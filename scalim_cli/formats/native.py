@@ -6,9 +6,9 @@ Most columns need no quotes or escapes, which one look at their bytes tells. Onl
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_keys import units
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.formats.text import (
     FORMULA_STARTS,
@@ -28,6 +29,8 @@ from scalim_cli.formats.text import (
 Cells: TypeAlias = ArrowColumn | pa.Array  # Values, or the texts that the list form has made of them.
 
 _ESCAPED_IN_JSON = ["\\", '"', *map(chr, range(32))]  # The backslash first, as the others add some.
+_SAMPLE = 500
+_END = 2**31  # A place beyond the end of any text.
 
 
 def strings(texts: list[str]) -> pa.Array:
@@ -66,6 +69,12 @@ def _changed(texts: pa.Array, rows: pa.Array, change: Callable[[pa.Array], pa.Ar
     return pc.replace_with_mask(texts, rows, change(texts.filter(rows))) if rows.true_count else texts
 
 
+def _once_each(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """`change` of the values, which sees each of them only once."""
+    codes = array.dictionary_encode("encode")
+    return pc.take(change(codes.dictionary), codes.indices, boundscheck=False)
+
+
 def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.Array:
     """Each value's `scalar_text`, with blanks left blank. `spell` takes the very large and small numbers."""
     if (lent := column.texts) is not None:
@@ -73,6 +82,10 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
     array, kind = column.array, column.kind
     if kind is bool:
         return pc.if_else(array, constant("True"), constant("False"))
+    if kind is date:
+        return _once_each(array, lambda days: days.cast(pa.string()))
+    if kind is Decimal and column.scales is None and (texts := _from_units(column)) is not None:
+        return texts
     texts = array.cast(pa.string())
     if kind is datetime or kind is time:
         return pc.replace_substring(texts, ".000000", "")
@@ -89,6 +102,16 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
         return texts
     values = column.take(ArrowColumn(odd).true_at()).to_list()
     return _changed(texts, odd, lambda _: strings(list(map(spell, values))))
+
+
+def _from_units(column: ArrowColumn) -> pa.Array | None:
+    """Decimals as whole numbers with a point put in, which is quicker. None unless each has a whole part."""
+    scale = column.array.type.scale
+    if column.array.type.precision > 18 or not scale:
+        return None
+    if (pc.min(pc.abs(numbers := units(column))).as_py() or 0) < 10**scale:
+        return None
+    return pc.binary_replace_slice(numbers.cast(pa.string()), -scale, -scale, ".")
 
 
 def _at_own_scales(texts: pa.Array, scales: pa.Array, most: int) -> pa.Array:
@@ -123,7 +146,7 @@ def csv_lines(columns: Sequence[Cells], delimiter: str, allow_formulas: bool) ->
     )
     if not others:  # Readers take an empty line for no row at all.
         last = pc.if_else(pc.equal(last.fill_null(""), ""), '""', last)
-    last = side_by_side(last, "\r\n", blank="")
+    last = pc.binary_replace_slice(last.fill_null(constant("")), _END, _END, "\r\n")
     return bytes_of(side_by_side(*others, last, between=delimiter, blank=""))
 
 
@@ -131,7 +154,16 @@ def _csv_cells(column: ArrowColumn, delimiter: str, allow_formulas: bool) -> pa.
     texts = spelt(column)
     if column.kind is not str and delimiter in NEVER_IN_NUMBERS:
         return texts
-    if column.kind is str and not allow_formulas and _found_in(texts, FORMULA_STARTS):
+    is_guarded = column.kind is str and not allow_formulas
+    if not _found_in(texts, [delimiter, *'"\n\r', *FORMULA_STARTS * is_guarded]):
+        return texts
+    as_cells = partial(_as_cells, delimiter=delimiter, is_guarded=is_guarded)
+    sample = texts[:_SAMPLE]
+    return _once_each(texts, as_cells) if 2 * len(pc.unique(sample)) < len(sample) else as_cells(texts)
+
+
+def _as_cells(texts: pa.Array, delimiter: str, is_guarded: bool) -> pa.Array:
+    if is_guarded and _found_in(texts, FORMULA_STARTS):
         firsts = pc.binary_slice(texts.view(pa.binary()), 0, 1)
         texts = _changed(texts, pc.is_in(firsts, strings(list(FORMULA_STARTS)).view(pa.binary())), _guarded)
     if not (signs := _found_in(texts, [delimiter, '"', "\n", "\r"])):
