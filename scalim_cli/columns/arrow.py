@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Context, Decimal
@@ -82,7 +83,7 @@ class ArrowColumn(Column):
 
     def weight(self) -> int:
         width = self.array.nbytes if self.kind is str else len(self) * self.array.type.bit_width // 8
-        return int(width) + len(self) * ((self.scales is not None) + 8 * bool(self._blanks))
+        return int(width) + len(self) * ((self.scales is not None) + 8 * bool(self.blanks))
 
     def to_list(self) -> list[Any]:
         if self._list is None:
@@ -220,9 +221,12 @@ def lift(column: Column, empty: pa.DataType | None = None) -> ArrowColumn | None
     try:
         if kind is Decimal:
             return _lift_decimals(values, column.blanks)
+        if column.types == {int}:  # Packing them takes less than half of Arrow's time.
+            data = pa.py_buffer(struct.pack(f"{len(values)}q", *values))
+            return ArrowColumn(pa.Array.from_buffers(pa.int64(), len(values), [None, data]))
         if kind in ARROW_TYPES:
             return ArrowColumn(pa.array(values, ARROW_TYPES[kind]), None, column.blanks)
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except (pa.ArrowException, OverflowError, struct.error, UnicodeError):
         pass
     return None
 

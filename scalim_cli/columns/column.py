@@ -83,10 +83,11 @@ class Column:
     def weight(self) -> int:
         """Roughly the bytes that it takes."""
         values = self.to_list()
+        reasons = 8 * len(self.blanks or ())  # Once they are found, what they come from is let go.
         if self.types - NONE == {str}:
-            return 70 * len(values) + sum(map(len, filter(None, values)))
+            return reasons + 70 * len(values) + sum(map(len, filter(None, values)))
         sample = values[:: len(values) // 4 + 1]
-        return len(values) * (16 + sum(map(sys.getsizeof, sample)) // len(sample))
+        return reasons + len(values) * (16 + sum(map(sys.getsizeof, sample)) // len(sample))
 
     def to_list(self) -> list[Any]:
         return self._values

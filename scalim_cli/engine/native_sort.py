@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -128,8 +129,11 @@ def _sorted_numbers(numbers: pa.Array, bound: int) -> pa.Array:
     shifts = range(0, (bound - 1).bit_length(), _DIGIT_BITS)
     if not 1 < len(shifts) <= _MOST_DIGITS:
         return pc.sort_indices(numbers)
-    order = None
+    order, take = None, partial(pc.take, boundscheck=False)
     for shift in shifts:
-        digits = pc.bit_wise_and(pc.shift_right(numbers, shift), 2**_DIGIT_BITS - 1).cast(pa.int16())
-        order = pc.sort_indices(digits) if order is None else order.take(pc.sort_indices(digits.take(order)))
+        digits = pc.shift_right(numbers, shift).cast(pa.int16(), safe=False)
+        digits = pc.bit_wise_and(digits, pa.scalar(2**_DIGIT_BITS - 1, pa.int16()))
+        order = (
+            pc.sort_indices(digits) if order is None else take(order, pc.sort_indices(take(digits, order)))
+        )
     return order

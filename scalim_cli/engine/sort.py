@@ -34,12 +34,11 @@ if TYPE_CHECKING:
 
     from scalim_cli.engine.native_sort import Key
 
-import os
-RUN_BYTES = int(os.environ.get("RB",32)) * 2**20
-_THREADS = int(os.environ.get("TH",1))
+RUN_BYTES = 32 * 2**20
 _SPARE_ROWS = 10_000  # Under a limit, the best rows are picked out once this many more have come.
 _ROW_IDS = " row ids"  # While they are sorted, rows carry their ids as a column.
-_FAN_IN = 64  # Runs merged at once. Each is read in pieces of this share of a run, so a merge fits as well.
+_FAN_IN = 64  # Runs merged at once.
+_PIECES = 32  # Of a run. A merge holds one or two pieces of each run.
 
 
 class SortRules:
@@ -199,7 +198,7 @@ class Sorter:
         self._piece = 0  # Rows in a piece, settled by the first run.
         self._rows = 0  # Of those that wait.
         self._last: Batch | None = None  # A row that `limit` rows are known to reach.
-        self._writing: list[Future[None]] = []
+        self._writing: Future[None] | None = None
 
     def add(self, batch: Batch) -> None:
         self.rules.check(batch)
@@ -243,7 +242,7 @@ class Sorter:
         parts = [batch.columns for batch in self._released()]
         # A column at a time, which frees its parts.
         whole = {field: Column.concat([part.pop(field) for part in parts]) for field in list(parts[0])}
-        self._piece = self._piece or max(len(whole[_ROW_IDS]) // _FAN_IN, 16)
+        self._piece = self._piece or max(len(whole[_ROW_IDS]) // _PIECES, 16)
         return _numbered_afresh(whole)
 
     def _sorted(self, whole: Batch) -> list[Batch]:
@@ -259,7 +258,7 @@ class Sorter:
 
     def _spill(self) -> None:
         """A run in Arrow is sorted and written on a thread, while the next one is gathered."""
-        self._await_threads(leaving=_THREADS - 1)
+        self._await_writing()
         whole = self._gathered()
         # The file is made here, so that a thread cannot add one to a folder that is being removed.
         self._runs.append(run := Spool[Batch](self._scratch()))
@@ -271,16 +270,17 @@ class Sorter:
                 run.append(pieces.pop(0))
 
         if not all(column.is_native for column in whole.columns.values()):
-            return write()
+            write()
+            return
         from concurrent.futures import ThreadPoolExecutor
 
         pool = ThreadPoolExecutor(1, "scalim-spill")
-        self._writing.append(pool.submit(write))
+        self._writing = pool.submit(write)
         pool.shutdown(wait=False)
 
-    def _await_threads(self, leaving: int = 0) -> None:
-        while len(self._writing) > leaving:
-            self._writing.pop(0).result()
+    def _await_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
 
     def _spooled(self, batches: Iterable[Batch]) -> Spool[Batch]:
         run = Spool[Batch](self._scratch())
@@ -298,17 +298,18 @@ class Sorter:
             return iter(self._sorted(self._gathered()) if self._waiting else ())
         if self._waiting:
             self._spill()
-        is_native = bool(self._writing)
-        self._await_threads()
+        self._await_writing()
         runs = self._runs
         while len(runs) > _FAN_IN:
             runs = [
                 self._spooled(self._merged(runs[at : at + _FAN_IN])) for at in range(0, len(runs), _FAN_IN)
             ]
-        if not is_native:
+        if not self._writing:
             return self._merged(runs)
+        from scalim_cli.columns.native_keys import release_memory
         from scalim_cli.sources.formats.native.threads import ahead
 
+        release_memory()  # The thread that merges would not reuse it.
         return ahead(self._merged(runs))
 
     def _merged(self, runs: Sequence[Spool[Batch]]) -> Generator[Batch, None, None]:
@@ -318,27 +319,32 @@ class Sorter:
         def key_at(batch: Batch, position: int) -> Any:
             return rank([batch[key.field].at(position) for key in self.rules.keys])
 
-        heads = [(Batch([]), iter(run)) for run in runs]
-        share = self._piece * max(_FAN_IN // 2 // len(runs), 1)  # Few runs make for large rounds.
-        while heads := [(batch, rest) for head, rest in heads if (batch := _topped_up(head, rest, share))]:
-            ends = [key_at(batch, -1) for batch, _ in heads]
+        heads: list[tuple[list[Batch], Iterator[Batch]]] = [([], iter(run)) for run in runs]
+        share = self._piece * max(_PIECES // 2 // len(runs), 1)  # Few runs make for large rounds.
+        while heads := [(pieces, rest) for pieces, rest in heads if _topped_up(pieces, rest, share)]:
+            ends = [key_at(pieces[-1], -1) for pieces, _ in heads]
             first = min(range(len(heads)), key=ends.__getitem__)
             ready = []
-            for number, (batch, rest) in enumerate(heads):
+            for number, (pieces, _) in enumerate(heads):
                 # Among equal rows, those of an earlier run go first.
                 bisect = bisect_right if number <= first else bisect_left
-                find = partial(bisect, range(len(batch)), ends[first], key=partial(key_at, batch))
-                if count := find(hi=1) and find():
-                    ready.append(batch.slice(0, count))
-                    heads[number] = batch.slice(count), rest
+                while pieces:
+                    piece = pieces[0]
+                    find = partial(bisect, range(len(piece)), ends[first], key=partial(key_at, piece))
+                    if find(lo=len(piece) - 1) == len(piece):
+                        ready.append(pieces.pop(0))
+                        continue
+                    if count := find(hi=1) and find():
+                        ready.append(piece.slice(0, count))
+                        pieces[0] = piece.slice(count)
+                    break
             whole = _joined(ready)
             yield whole if len(ready) == 1 else _taken(whole, self.rules.order(whole))
         for run in runs:
             run.discard()
 
 
-def _topped_up(head: Batch, rest: Iterator[Batch], rows: int) -> Batch:
-    pieces = [head] if head else []
+def _topped_up(pieces: list[Batch], rest: Iterator[Batch], rows: int) -> list[Batch]:
     while sum(map(len, pieces)) < rows and (more := next(rest, None)):
         pieces.append(more)
-    return _joined(pieces) if pieces else head
+    return pieces

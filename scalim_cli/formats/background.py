@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from threading import Thread
 from typing import Any, BinaryIO, NamedTuple
 
 from scalim_cli.columns.spool import append_bytes, open_to_append
+from scalim_cli.system.files import start_syncing
 
 Bytes = bytes | memoryview
 _THREADS = 2
@@ -63,7 +65,9 @@ class Appender:
                 result = make()
                 for worker in earlier:
                     worker.join()
+                start = file.seek(0, os.SEEK_END)
                 file.write(in_turn(result))
+                start_syncing(file, start)
         except BaseException as error:
             self._failure = error
 

@@ -6,9 +6,10 @@ Most columns need no quotes or escapes, which one look at their bytes tells. Onl
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -107,11 +108,10 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
 def _from_units(column: ArrowColumn) -> pa.Array | None:
     """Decimals as whole numbers with a point put in, which is quicker. None unless each has a whole part."""
     scale = column.array.type.scale
-    if column.array.type.precision > 18 or not scale:
-        return None
-    if (pc.min(pc.abs(numbers := units(column))).as_py() or 0) < 10**scale:
-        return None
-    return pc.binary_replace_slice(numbers.cast(pa.string()), -scale, -scale, ".")
+    with suppress(pa.ArrowInvalid):
+        if scale and (pc.min(pc.abs_checked(numbers := units(column))).as_py() or 0) >= 10**scale:
+            return pc.binary_replace_slice(numbers.cast(pa.string()), -scale, -scale, ".")
+    return None
 
 
 def _at_own_scales(texts: pa.Array, scales: pa.Array, most: int) -> pa.Array:
@@ -154,24 +154,24 @@ def _csv_cells(column: ArrowColumn, delimiter: str, allow_formulas: bool) -> pa.
     texts = spelt(column)
     if column.kind is not str and delimiter in NEVER_IN_NUMBERS:
         return texts
-    is_guarded = column.kind is str and not allow_formulas
-    if not _found_in(texts, [delimiter, *'"\n\r', *FORMULA_STARTS * is_guarded]):
+    starts = _found_in(texts, FORMULA_STARTS) if column.kind is str and not allow_formulas else []
+    signs = _found_in(texts, [delimiter, '"', "\n", "\r"])
+    if not (starts or signs):
         return texts
-    as_cells = partial(_as_cells, delimiter=delimiter, is_guarded=is_guarded)
-    sample = texts[:_SAMPLE]
+    if starts and delimiter == "'":  # The guard adds one.
+        signs.append(delimiter)
+    as_cells, sample = partial(_as_cells, starts, signs), texts[:_SAMPLE]
     return _once_each(texts, as_cells) if 2 * len(pc.unique(sample)) < len(sample) else as_cells(texts)
 
 
-def _as_cells(texts: pa.Array, delimiter: str, is_guarded: bool) -> pa.Array:
-    if is_guarded and _found_in(texts, FORMULA_STARTS):
+def _as_cells(starts: list[str], signs: list[str], texts: pa.Array) -> pa.Array:
+    """The texts, guarded where they begin with one of `starts`, and quoted where they hold one of `signs`."""
+    if starts:
         firsts = pc.binary_slice(texts.view(pa.binary()), 0, 1)
-        texts = _changed(texts, pc.is_in(firsts, strings(list(FORMULA_STARTS)).view(pa.binary())), _guarded)
-    if not (signs := _found_in(texts, [delimiter, '"', "\n", "\r"])):
-        return texts
-    rows = pc.match_substring(texts, signs[0])
-    for sign in signs[1:]:
-        rows = pc.or_(rows, pc.match_substring(texts, sign))
-    return _changed(texts, rows, _quoted)
+        texts = _changed(texts, pc.is_in(firsts, strings(starts).view(pa.binary())), _guarded)
+    if signs:
+        texts = _changed(texts, reduce(pc.or_, (pc.match_substring(texts, sign) for sign in signs)), _quoted)
+    return texts
 
 
 def _guarded(texts: pa.Array) -> pa.Array:

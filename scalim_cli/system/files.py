@@ -8,9 +8,10 @@ import struct
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 T = TypeVar("T")
 
@@ -29,6 +30,14 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def start_syncing(file: BinaryIO, start: int) -> None:
+    """Have Linux put the end of a file on disk meanwhile, so that `sync` has little to wait for."""
+    if sys.platform == "linux":
+        file.flush()
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
 
 def patiently(call: Callable[..., T], *arguments: object) -> T:
