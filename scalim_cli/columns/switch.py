@@ -13,10 +13,9 @@ class Native(NamedTuple):
     """When Arrow pays. A smaller input is done sooner than pyarrow is imported."""
 
     from_bytes: int = 2 * 2**20  # Of a source's files.
-    from_cells: int = 300_000  # Of rows whose size in bytes is unknown, such as a frame's.
+    from_cells: int = 300_000  # Of rows whose size in bytes is unknown, such as a loader's.
     most_rows: int = 32_768
     most_cells: int = 2**19
-    after_cells: int = 2_000_000  # Of main rows that come in lists, and may end at any moment.
     lifts_all: bool = False  # Whether columns that come as lists are lifted at once, whatever they hold.
 
     def chunk_rows(self, columns: int) -> int:
@@ -29,4 +28,4 @@ def native_path(engine: str) -> Native | None:
     if engine == "python":
         return None
     rows = os.environ.get(FORCE, "")
-    return Native(0, 0, int(rows), after_cells=0, lifts_all=True) if rows.isdecimal() else Native()
+    return Native(0, 0, int(rows), lifts_all=True) if rows.isdecimal() else Native()

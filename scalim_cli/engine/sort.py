@@ -189,7 +189,7 @@ class Sorter:
         """If it `may_lift`, lists go into Arrow once they would have to be spilled."""
         self.rules = rules
         self._may_lift = may_lift
-        self._lifted: set[str] = set()  # The fields that go into Arrow, until it cannot hold one.
+        self.lifted: set[str] = set()  # The fields that go into Arrow, until it cannot hold one.
         self._scratch = scratch
         self._limit = limit
         self._waiting: list[Batch] = []
@@ -209,19 +209,19 @@ class Sorter:
             self._last = best.slice(-1)
             self._hold(best)
         if self._bytes >= RUN_BYTES and self._may_lift:
-            self._may_lift, self._lifted = False, batch.columns.keys() - {_ROW_IDS}
+            self._may_lift, self.lifted = False, batch.columns.keys() - {_ROW_IDS}
             for waiting in self._released():
                 self._hold(_carrying_ids(self._in_arrow(_with_own_ids(waiting))))
         if self._bytes >= RUN_BYTES:
             self._spill()
 
     def _in_arrow(self, batch: Batch) -> Batch:
-        if not self._lifted:
+        if not self.lifted:
             return batch
-        batch = batch.lifted(self._lifted)
-        for field in [name for name in self._lifted if not batch[name].is_native]:
+        batch = batch.lifted(self.lifted)
+        for field in [name for name in self.lifted if not batch[name].is_native]:
             if batch.types(field) != NONE:
-                self._lifted.remove(field)
+                self.lifted.remove(field)
                 decline(f"sorting field {field!r}", "its values do not fit one Arrow type")
         return batch
 

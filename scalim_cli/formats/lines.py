@@ -134,6 +134,7 @@ class CsvEncoder(LineEncoder):
         together = "\0" + "\0".join(texts)
         if not self._resource.allow_formulas and _FORMULA_AFTER_NUL.search(together):
             texts = list(map(_guarded, texts))
+            together += "'"  # Which may be the delimiter.
         return self._quoted(texts, together)
 
     def _cell(self, value: Any) -> str:

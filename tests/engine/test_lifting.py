@@ -9,6 +9,7 @@ import pytest
 
 from scalim_cli.columns.switch import Native
 from scalim_cli.engine import context, native_sort, sort
+from scalim_cli.engine.report import outputs
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType, Recorder
 from scalim_cli.events.fallbacks import declined
@@ -26,14 +27,19 @@ OUTPUTS = [
     "fields: [n, a, b]",
     "fields: [n, a, b]\norder_by: [a]",
     "fields: [n, a, b]\norder_by: [-b, a]\nlimit: 150",
-    "aggregate: {group_by: [a], fields: {total: {sum: {field: n}}}}",
+    "fields: [a, n, b]\ntotals: {fields: [n]}",
 ]
 
 
 @pytest.fixture
 def switch(monkeypatch):
     monkeypatch.setattr(sort, "RUN_BYTES", 20_000)
-    return lambda native: monkeypatch.setattr(context, "native_path", lambda engine: native)
+
+    def to(native, after_cells=10**9):
+        monkeypatch.setattr(context, "native_path", lambda engine: native)
+        monkeypatch.setattr(outputs, "pays_to_lift", lambda columns, cells, native: cells >= after_cells)
+
+    return to
 
 
 def drifting(random, size):
@@ -53,24 +59,24 @@ def test_rows_that_are_lifted_midway_give_the_same(seed, switch, tmp_path):
     random = Random(seed)
     rows = table("n a b", *zip(range(300), drifting(random, 300), drifting(random, 300), strict=True))
     text, size = random.choice(["", "", "main_source: {order_by: [b]}"]), random.choice([3, 20])
+    after_cells = random.choice([100, 10**9])
 
     def outcome(native):
-        switch(native)
+        switch(native, after_cells)
         try:
             lines, _ = written(tmp_path, rows, OUTPUTS[seed % 4], text, batch_size=size)
         except RunError as error:
             return error.message
         return lines
 
-    native = Native(most_rows=random.choice([2, 50]), after_cells=random.choice([100, 10**9]))
-    assert outcome(native) == outcome(None)
+    assert outcome(Native(most_rows=random.choice([2, 50]))) == outcome(None)
 
 
 @pytest.mark.parametrize(
     ("value", "sizes"), [(1.5, [10, 10, 30, 30, 20]), (Decimal(1), [10] * 10), (None, [10, 10, 30, 30, 20])]
 )
 def test_later_rows_travel_in_chunks_unless_a_listener_could_tell(value, sizes, switch, tmp_path):
-    switch(Native(most_rows=35, after_cells=40))
+    switch(Native(most_rows=35), after_cells=40)
     rows = table("n a", *((n, value) for n in range(100)))
     for listener, expected in (Tally, sizes), (Recorder, [10] * 10):
         seen = listener({EventType.BATCH_END})
@@ -114,7 +120,7 @@ def test_a_short_sort_of_a_loader_never_imports_arrow(project):
 
 @pytest.mark.parametrize("order", ["", "\norder_by: [-a]"])
 def test_a_lost_number_is_found_at_the_end_of_a_long_chain(order, switch, tmp_path):
-    switch(Native(after_cells=100))
+    switch(Native(), after_cells=100)
     chain = "".join(f", c{n + 1}: {{compute: c{n} + 1}}" for n in range(300))
     rows = table("a b", *((n, None if n == 90 else 1) for n in range(200)))
     output, text = "fields: [a, c300]\ntotals: {fields: [c300]}", f"fields: {{c0: {{compute: a + b}}{chain}}}"

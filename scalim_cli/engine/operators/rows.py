@@ -31,12 +31,14 @@ class RebatchOperator(Operator):
 
 class SortOperator(Operator):
     def __init__(self, run: Run, node: Sort) -> None:
+        self._run = run
         self._is_cut = node.is_cut
         self._rules = SortRules(node.keys, Subject("order_by", node.label, node.at), node.orders)
         self._sorter = Sorter(self._rules, run.scratch, node.top, may_lift=bool(run.native))
 
     def push(self, batch: Batch) -> list[Batch]:
         self._sorter.add(batch)
+        self._run.has_lifted |= bool(self._sorter.lifted)
         return []
 
     def finish(self) -> Iterator[Batch]:

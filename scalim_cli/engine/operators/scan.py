@@ -55,13 +55,16 @@ def _numbered(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _lifted(run: Run, native: Native, batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Batches of lists, which are joined into chunks in Arrow once they have proved to be many."""
-    most_rows = native.chunk_rows(len(run.job.plan.fields))
+    """Batches of lists, which are joined into chunks in Arrow once an output or a sort has gone there.
+
+    For lookups and groups alone, that would save a fifth of the time at best, in four times the memory.
+    """
+    most_rows = native.chunk_rows(4 * len(run.job.plan.fields))  # Larger ones would only take memory.
     held: list[Batch] = []
-    cells = rows = weight = 0
+    rows = weight = 0
     for batch in batches:
-        cells += len(batch) * len(batch.columns)
-        pays = (run.has_lifted or cells > native.after_cells) and all(
+        is_wanted = native.lifts_all or (run.has_lifted and len(batch) <= most_rows)
+        pays = is_wanted and all(
             any(column.types <= types for types in _WORTH_LIFTING) for column in batch.columns.values()
         )
         if held and (not pays or rows + len(batch) > most_rows or weight > _CHUNK_BYTES):
