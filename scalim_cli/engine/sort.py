@@ -231,7 +231,7 @@ class Sorter:
             self._rows += len(batch)
             is_native = all(batch[key.field].is_native for key in self.rules.keys)
             self._bytes += 1000 + (24 if is_native else 100) * len(batch)  # What sorting it will take.
-            self._bytes += sum(column.weight() for column in batch.columns.values())
+            self._bytes += sum(column.weight() + 600 * column.is_native for column in batch.columns.values())
 
     def _released(self) -> list[Batch]:
         waiting, self._waiting, self._bytes, self._rows = self._waiting, [], 0, 0

@@ -55,10 +55,7 @@ def _numbered(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _lifted(run: Run, native: Native, batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Batches of lists, which are joined into chunks in Arrow once an output or a sort has gone there.
-
-    For lookups and groups alone, that would save a fifth of the time at best, in four times the memory.
-    """
+    """Batches of lists, which are joined into chunks in Arrow once an output or a sort has gone there."""
     most_rows = native.chunk_rows(4 * len(run.job.plan.fields))  # Larger ones would only take memory.
     held: list[Batch] = []
     rows = weight = 0
