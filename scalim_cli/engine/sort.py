@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 RUN_BYTES = 32 * 2**20
 _SPARE_ROWS = 10_000  # Under a limit, the best rows are picked out once this many more have come.
+_ROWS_TO_LIFT = 50  # In the average batch. With fewer, the calls of Arrow cost more than they save.
 _ROW_IDS = " row ids"  # While they are sorted, rows carry their ids as a column.
 _FAN_IN = 64  # Runs merged at once.
 _PIECES = 32  # Of a run. A merge holds one or two pieces of each run.
@@ -208,7 +209,7 @@ class Sorter:
             best = _joined(self._sorted(self._gathered()))
             self._last = best.slice(-1)
             self._hold(best)
-        if self._bytes >= RUN_BYTES and self._may_lift:
+        if self._bytes >= RUN_BYTES and self._may_lift and self._rows >= _ROWS_TO_LIFT * len(self._waiting):
             self._may_lift, self.lifted = False, batch.columns.keys() - {_ROW_IDS}
             for waiting in self._released():
                 self._hold(_carrying_ids(self._in_arrow(_with_own_ids(waiting))))

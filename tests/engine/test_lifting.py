@@ -34,6 +34,7 @@ OUTPUTS = [
 @pytest.fixture
 def switch(monkeypatch):
     monkeypatch.setattr(sort, "RUN_BYTES", 20_000)
+    monkeypatch.setattr(sort, "_ROWS_TO_LIFT", 1)
 
     def to(native, after_cells=10**9):
         monkeypatch.setattr(context, "native_path", lambda engine: native)
