@@ -259,8 +259,8 @@ class Sorter:
 
     def _spill(self) -> None:
         """A run in Arrow is sorted and written on a thread, while the next one is gathered."""
-        self._await_writing()
         whole = self._gathered()
+        self._await_writing()
         # The file is made here, so that a thread cannot add one to a folder that is being removed.
         self._runs.append(run := Spool[Batch](self._scratch()))
         run.create()
@@ -321,9 +321,9 @@ class Sorter:
             return rank([batch[key.field].at(position) for key in self.rules.keys])
 
         heads: list[tuple[list[Batch], Iterator[Batch]]] = [([], iter(run)) for run in runs]
-        share = self._piece * max(_PIECES // 2 // len(runs), 1)  # Few runs make for large rounds.
+        share = self._piece * _PIECES // 2 // len(runs)  # Of each run, so that a round is half a run at most.
         while heads := [(pieces, rest) for pieces, rest in heads if _topped_up(pieces, rest, share)]:
-            ends = [key_at(pieces[-1], -1) for pieces, _ in heads]
+            ends = [key_at(*_place_of(pieces, share - 1)) for pieces, _ in heads]
             first = min(range(len(heads)), key=ends.__getitem__)
             ready = []
             for number, (pieces, _) in enumerate(heads):
@@ -343,6 +343,15 @@ class Sorter:
             yield whole if len(ready) == 1 else _taken(whole, self.rules.order(whole))
         for run in runs:
             run.discard()
+
+
+def _place_of(pieces: list[Batch], row: int) -> tuple[Batch, int]:
+    """A row's piece and its position there, or the last row's if there are too few."""
+    for piece in pieces:
+        if row < len(piece):
+            return piece, row
+        row -= len(piece)
+    return pieces[-1], -1
 
 
 def _topped_up(pieces: list[Batch], rest: Iterator[Batch], rows: int) -> list[Batch]:
