@@ -39,7 +39,7 @@ _SPARE_ROWS = 10_000  # Under a limit, the best rows are picked out once this ma
 _ROWS_TO_LIFT = 50  # In the average batch. With fewer, the calls of Arrow cost more than they save.
 _ROW_IDS = " row ids"  # While they are sorted, rows carry their ids as a column.
 _FAN_IN = 64  # Runs merged at once.
-_PIECES = 32  # Of a run. A merge holds one or two pieces of each run.
+_PIECES = 32  # Of a run, at least. Later runs have more, since a merge holds a piece or two of each.
 
 
 class SortRules:
@@ -210,7 +210,8 @@ class Sorter:
             self._last = best.slice(-1)
             self._hold(best)
         if self._bytes >= RUN_BYTES and self._may_lift and self._rows >= _ROWS_TO_LIFT * len(self._waiting):
-            self._may_lift, self.lifted = False, batch.columns.keys() - {_ROW_IDS}
+            self._may_lift = False
+            self.lifted = {name for name in batch.columns if tuple not in batch.types(name)} - {_ROW_IDS}
             for waiting in self._released():
                 self._hold(_carrying_ids(self._in_arrow(_with_own_ids(waiting))))
         if self._bytes >= RUN_BYTES:
@@ -246,10 +247,15 @@ class Sorter:
         self._piece = self._piece or max(len(whole[_ROW_IDS]) // _PIECES, 16)
         return _numbered_afresh(whole)
 
+    def _share(self, runs: int) -> int:
+        """The rows that a round of a merge takes from each of so many runs: half a run in all."""
+        return self._piece * _PIECES // 2 // runs
+
     def _sorted(self, whole: Batch) -> list[Batch]:
         """The rows in order, in pieces. They are taken a column at a time, which suits the cache."""
         order = self.rules.order(whole).slice(0, self._limit)
-        places = [order.slice(start, start + self._piece) for start in range(0, len(order), self._piece)]
+        size = max(min(self._share(len(self._runs) % _FAN_IN + 1), self._piece), 16)
+        places = [order.slice(start, start + size) for start in range(0, len(order), size)]
         pieces = [Batch(range(len(positions))) for positions in places]
         for field in list(whole.columns):
             column = whole.columns.pop(field)
@@ -300,6 +306,10 @@ class Sorter:
         if self._waiting:
             self._spill()
         self._await_writing()
+        if self._writing:
+            from scalim_cli.columns.native_keys import release_memory
+
+            release_memory()  # Another thread would not reuse it.
         runs = self._runs
         while len(runs) > _FAN_IN:
             runs = [
@@ -307,10 +317,8 @@ class Sorter:
             ]
         if not self._writing:
             return self._merged(runs)
-        from scalim_cli.columns.native_keys import release_memory
         from scalim_cli.sources.formats.native.threads import ahead
 
-        release_memory()  # The thread that merges would not reuse it.
         return ahead(self._merged(runs))
 
     def _merged(self, runs: Sequence[Spool[Batch]]) -> Generator[Batch, None, None]:
@@ -321,7 +329,7 @@ class Sorter:
             return rank([batch[key.field].at(position) for key in self.rules.keys])
 
         heads: list[tuple[list[Batch], Iterator[Batch]]] = [([], iter(run)) for run in runs]
-        share = self._piece * _PIECES // 2 // len(runs)  # Of each run, so that a round is half a run at most.
+        share = self._share(len(runs))
         while heads := [(pieces, rest) for pieces, rest in heads if _topped_up(pieces, rest, share)]:
             ends = [key_at(*_place_of(pieces, share - 1)) for pieces, _ in heads]
             first = min(range(len(heads)), key=ends.__getitem__)
