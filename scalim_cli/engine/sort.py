@@ -306,19 +306,16 @@ class Sorter:
         if self._waiting:
             self._spill()
         self._await_writing()
-        if self._writing:
-            from scalim_cli.columns.native_keys import release_memory
-
-            release_memory()  # Another thread would not reuse it.
-        runs = self._runs
+        merged, runs = self._merged_ahead if self._writing else self._merged, self._runs
         while len(runs) > _FAN_IN:
-            runs = [
-                self._spooled(self._merged(runs[at : at + _FAN_IN])) for at in range(0, len(runs), _FAN_IN)
-            ]
-        if not self._writing:
-            return self._merged(runs)
+            runs = [self._spooled(merged(runs[at : at + _FAN_IN])) for at in range(0, len(runs), _FAN_IN)]
+        return merged(runs)
+
+    def _merged_ahead(self, runs: Sequence[Spool[Batch]]) -> Generator[Batch, None, None]:
+        from scalim_cli.columns.native_keys import release_memory
         from scalim_cli.sources.formats.native.threads import ahead
 
+        release_memory()  # Another thread would not reuse it.
         return ahead(self._merged(runs))
 
     def _merged(self, runs: Sequence[Spool[Batch]]) -> Generator[Batch, None, None]:
@@ -348,7 +345,12 @@ class Sorter:
                         pieces[0] = piece.slice(count)
                     break
             whole = _joined(ready)
-            yield whole if len(ready) == 1 else _taken(whole, self.rules.order(whole))
+            if len(ready) > 1:
+                ready.clear()
+                order = self.rules.order(whole)
+                for field, column in whole.columns.items():  # In turn, which frees each one.
+                    whole.columns[field] = column.take(order)
+            yield whole
         for run in runs:
             run.discard()
 

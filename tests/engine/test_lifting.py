@@ -127,3 +127,14 @@ def test_a_lost_number_is_found_at_the_end_of_a_long_chain(order, switch, tmp_pa
     output, text = "fields: [a, c300]\ntotals: {fields: [c300]}", f"fields: {{c0: {{compute: a + b}}{chain}}}"
     with pytest.raises(RunError, match=r"row 91.*`a \+ b` in field 'c0'"):
         written(tmp_path, rows, output + order, text, batch_size=20)
+
+
+@pytest.mark.parametrize("fan_in", [3, 64])
+@pytest.mark.parametrize("distinct", [2, 50, 10**6])
+def test_many_runs_in_arrow_merge_stably(fan_in, distinct, switch, tmp_path, monkeypatch):
+    switch(Native(most_rows=400))
+    monkeypatch.setattr(sort, "_FAN_IN", fan_in)
+    random = Random(distinct)
+    pairs = [(random.randrange(distinct), n) for n in range(12_000)]
+    lines, _ = written(tmp_path, table("a n", *pairs), "fields: [a, n]\norder_by: [a]", batch_size=100)
+    assert lines[1:] == [f"{a},{n}" for a, n in sorted(pairs)]

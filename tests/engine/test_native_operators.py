@@ -123,6 +123,7 @@ def test_sorts(seed, monkeypatch, tmp_path):
     random = Random(seed)
     monkeypatch.setattr(sort, "RUN_BYTES", random.choice([5000, 10**9]))
     monkeypatch.setattr(sort, "_SPARE_ROWS", 2)
+    monkeypatch.setattr(sort, "_FAN_IN", 3 if seed % 3 else 64)
     kinds = {field: random.choice(list(POOLS)) for field in "abc"}
     keys = [SortKey(field, random.random() < 0.5) for field in "abc"[: random.randint(1, 3)]]
     orders = {"a": LISTED[kinds["a"]]} if seed % 2 and kinds["a"] in LISTED else {}
