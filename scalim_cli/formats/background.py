@@ -13,7 +13,6 @@ from scalim_cli.columns.spool import append_bytes, open_to_append
 from scalim_cli.system.files import start_syncing
 
 Bytes = bytes | memoryview
-_THREADS = 2
 _CELLS_WORTH_A_THREAD = 20_000
 
 
@@ -35,9 +34,10 @@ def made(data: Bytes | Pending) -> Bytes:
 class Appender:
     """The end of a file. A failure, such as a full disk, is raised by the next call."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threads: int = 2) -> None:
         self.has_started = False
         self._path = path
+        self._threads = threads
         self._workers: deque[Thread] = deque()
         self._failure: BaseException | None = None
 
@@ -50,7 +50,7 @@ class Appender:
 
     def start(self, make: Callable[[], Any], in_turn: Callable[[Any], Bytes] = made) -> None:
         """Call `make` on a thread. Once all earlier bytes are written, append `in_turn` of its result."""
-        self.wait(leaving=_THREADS - 1)
+        self.wait(leaving=self._threads - 1)
         file, earlier = open_to_append(self._path), list(self._workers)
         worker = Thread(target=self._work, args=(make, in_turn, file, earlier))
         worker.start()

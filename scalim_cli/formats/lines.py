@@ -210,7 +210,7 @@ class LineFile(FileWriter):
     def __init__(self, resource: Resource, path: Path, scratch: Path, name: object) -> None:
         super().__init__(resource, path, scratch, name)
         self._lines: LineEncoder | None = None
-        self._end = Appender(path)
+        self._end = Appender(path, threads=3)  # One more than two cores, as they take turns to write.
         self._held: list[Batch] = []
         self._held_cells = 0
 
