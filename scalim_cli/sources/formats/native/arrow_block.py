@@ -46,6 +46,7 @@ class ArrowBlock(ScreenedBlock):
         self._arrays, self.labelled, self.height = rows.columns, rows.labelled, rows.height
         self.texts, self._texts_at = texts, rows.texts
         self._audited, self.unsigned = audited, rows.unsigned
+        self._picked: tuple[Sequence[int], Block] | None = None  # Its labelled rows are asked for twice.
         self._amounts = {place: _both_amounts(self._texts_at(place)) for place in audited.copy()}
 
     def placed(self, first: int) -> ArrowBlock:
@@ -59,10 +60,10 @@ class ArrowBlock(ScreenedBlock):
         if isinstance(rows, range):
             part = slice(rows.start, rows.stop)
             return Block(self.lines[part], [array[part].to_pylist() for array in self._arrays])
-        places = pa.array(rows, pa.int32())
-        return Block(
-            [self.lines[at] for at in rows], [array.take(places).to_pylist() for array in self._arrays]
-        )
+        if self._picked is None or self._picked[0] != rows:
+            part = pa.record_batch(self._arrays, list(map(str, range(len(self._arrays))))).take(rows)
+            self._picked = rows, Block([self.lines[at] for at in rows], list(part.to_pydict().values()))
+        return self._picked[1]
 
     def amounts_in(self, place: int, mark: str, rows: range) -> list[float]:
         return list(self._amounts_at(place)[mark].values[rows.start : rows.stop].to_pylist())
@@ -88,21 +89,21 @@ class _Amounts:
 
     def __init__(self, texts: Texts, plain: pa.Array, mark: str) -> None:
         """`plain` has the numbers, or their texts as Python would write them."""
-        values = None
-        with suppress(pa.ArrowInvalid):
-            values = plain.cast(pa.float64())
-        if values is None or not isfinite(pc.sum(values).as_py() or 0):
-            texts = texts.distinct()
-            values = pa.array(amounts(texts.cells(), mark), pa.float64())
-        self.values = texts.spread(values)
-        self._filled = self.values.cast(pa.bool_())
-        self._sums: dict[int, tuple[float, int]] = {}
-        self.sum_before(len(self.values))
+        try:
+            self._keep(texts.spread(plain.cast(pa.float64())))
+            if isfinite(self.sum_before(texts.size)[0]):
+                return
+        except pa.ArrowInvalid:
+            pass
+        texts = texts.distinct()
+        self._keep(texts.spread(pa.array(amounts(texts.cells(), mark), pa.float64())))
+
+    def _keep(self, values: pa.Array) -> None:
+        """Sums are read off without a kernel, as each call of one hands the interpreter to another thread."""
+        self.values, self._sums, self._filled = values, pc.cumulative_sum(values), values.cast(pa.bool_())
 
     def sum_before(self, stop: int) -> tuple[float, int]:
-        if stop not in self._sums:
-            self._sums[stop] = pc.sum(self.values[:stop]).as_py() or 0.0, self._filled[:stop].true_count
-        return self._sums[stop]
+        return (self._sums[stop - 1].as_py(), self._filled[:stop].true_count) if stop else (0.0, 0)
 
 
 def _both_amounts(texts: Texts) -> dict[str, _Amounts]:

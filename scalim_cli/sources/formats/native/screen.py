@@ -65,6 +65,7 @@ class Screen:
             csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False),
         )
         self._filler = pc.utf8_lower(pa.array(filler_texts(header), pa.string()))
+        self._has_named_header = all(not text or max(text) >= "A" for text in filler_texts(header))
         self._seeks_totals = seeks_totals
         self._skipped = SkippedTexts(options.skip_rows)
         self._has_footer = bool(options.skip_footer)
@@ -152,6 +153,8 @@ class Screen:
         filler = None
         for column, (low, high) in zip(columns, ranges, strict=True):
             is_folded = low > ord(" ") and high < ord("A")
+            if is_folded and self._has_named_header and pc.min(pc.binary_length(column)).as_py():
+                return None
             folded = column if is_folded else pc.utf8_lower(pc.utf8_trim(column, SPACES + "\ufeff"))
             own = pc.is_in(folded, self._filler)
             filler = own if filler is None else pc.and_(filler, own)
