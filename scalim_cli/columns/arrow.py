@@ -18,6 +18,7 @@ from scalim_cli.values.types import NONE, Types
 pa.set_memory_pool(pa.system_memory_pool())  # The default allocator holds on to some 30 MiB more.
 
 DIGITS = 38  # The most that an Arrow decimal holds.
+INT_DIGITS = 19  # The most that a 64-bit whole number has.
 ARROW_TYPES: dict[type, pa.DataType] = {
     int: pa.int64(),
     float: pa.float64(),
@@ -69,17 +70,26 @@ class ArrowColumn(Column):
         """The Python type of its values."""
         return _KINDS[self.array.type.id]
 
+    @property
+    def scale(self) -> int:
+        """The places of a decimal array, and 0 for any other."""
+        return self.array.type.scale if self.kind is Decimal else 0
+
+    @property
+    def null_count(self) -> int:
+        return int(self.array.null_count)
+
     def row_scales(self) -> pa.Array:
         """The number of places in each row of a decimal column."""
         if self.scales is None:
-            return pa.repeat(pa.scalar(self.array.type.scale, pa.int8()), len(self))
+            return pa.repeat(pa.scalar(self.scale, pa.int8()), len(self))
         return self.scales
 
     def places(self) -> int:
         """The most decimal places that any of its Decimals has."""
         if self.scales is not None:
             return pc.max(self.scales.filter(self.array.is_valid())).as_py() or 0
-        return self.array.type.scale if self.kind is Decimal else 0
+        return self.scale
 
     def weight(self) -> int:
         width = self.array.nbytes if self.kind is str else len(self) * self.array.type.bit_width // 8
@@ -120,7 +130,7 @@ class ArrowColumn(Column):
         return found["min"].as_py(), found["max"].as_py()
 
     def gaps(self) -> list[int]:
-        return ArrowColumn(self.array.is_null()).true_at().to_list() if self.array.null_count else []
+        return ArrowColumn(self.array.is_null()).true_at().to_list() if self.null_count else []
 
     def true_at(self) -> Column:
         if self.kind is not bool:
@@ -183,6 +193,65 @@ class ArrowColumn(Column):
                 pass
         decline("joining chunks", "their values do not fit one Arrow type")
         return super()._concat(columns)
+
+
+class UnitColumn(ArrowColumn):
+    """Decimals that all have as many places, held as 64-bit `units` of the last one.
+
+    They take half the room, and a fraction of the time. The decimal `array` is made only if it is asked for.
+    """
+
+    __slots__ = ("_scale", "units")
+
+    def __init__(self, units: pa.Array, scale: int, blanks: LateBlanks = None) -> None:
+        super().__init__(units, None, blanks)
+        self.units, self._scale = self.array, scale
+        del self.array
+
+    def __getattr__(self, name: str) -> pa.Array:
+        if name != "array":
+            raise AttributeError(name)
+        ends = pc.min_max(self.units).as_py().values()
+        digits = max(self._scale, *(len(str(abs(end or 0))) for end in ends))
+        self.array = self.units.cast(pa.decimal128(INT_DIGITS)).view(pa.decimal128(digits, self._scale))
+        return self.array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnitColumn, (_compact(self.units), self._scale, self.blanks)
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    @property
+    def kind(self) -> type:
+        return Decimal
+
+    @property
+    def scale(self) -> int:
+        return self._scale
+
+    @property
+    def null_count(self) -> int:
+        return int(self.units.null_count)
+
+    def at(self, position: int) -> Decimal | None:
+        value = self.units[position].as_py()
+        return None if value is None else Decimal(value).scaleb(-self._scale, _WIDE)
+
+    def weight(self) -> int:
+        return 8 * len(self) * (1 + bool(self.blanks))
+
+    def _cut(self, cut: Callable[[pa.Array], pa.Array], blanks: Blanks | None = None) -> ArrowColumn:
+        return UnitColumn(cut(self.units), self._scale, blanks)
+
+    def explained(self, blanks: LateBlanks) -> ArrowColumn:
+        return UnitColumn(self.units, self._scale, blanks)
+
+    def _concat(self, columns: Sequence[Column]) -> Column:
+        alike = [each for each in columns if isinstance(each, UnitColumn) and each.scale == self._scale]
+        if len(alike) < len(columns):
+            return super()._concat(columns)
+        return UnitColumn(pa.concat_arrays([each.units for each in alike]), self._scale, joined_blanks(alike))
 
 
 def _whole(array: Any) -> pa.Array:
@@ -248,4 +317,6 @@ def decimals_of(texts: pa.Array) -> ArrowColumn:
     if digits > DIGITS:
         raise pa.ArrowInvalid("too many digits")
     array = texts.cast(pa.decimal128(digits, most))
+    if least == most and digits < INT_DIGITS:
+        return UnitColumn(array.view(pa.decimal128(digits)).cast(pa.int64()), most)
     return ArrowColumn(array, None if least == most else scales.cast(pa.int8()))

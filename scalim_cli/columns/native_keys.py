@@ -10,7 +10,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, lift
+from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, UnitColumn, lift
 from scalim_cli.columns.batch import ColumnIds
 from scalim_cli.columns.column import Column
 from scalim_cli.values.keys import ZONED
@@ -49,6 +49,8 @@ def decline_instants(keys: Iterable[ArrowColumn]) -> None:
 
 def units(column: ArrowColumn) -> pa.Array:
     """Numbers in units of the column's last place, as int64. One that is too large raises ArrowInvalid."""
+    if isinstance(column, UnitColumn):
+        return column.units
     array = column.array.view(pa.decimal128(DIGITS)) if column.kind is Decimal else column.array
     return array.cast(pa.int64())
 

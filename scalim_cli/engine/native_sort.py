@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn, Declined
+from scalim_cli.columns.arrow import ArrowColumn, Declined, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import comparable, lifted, units
 from scalim_cli.events.fallbacks import decline
@@ -81,6 +81,8 @@ def _order(keys: Sequence[Key], in_order: Callable[..., list[Any]], blanks_first
 
 def _sortable(column: ArrowColumn, listed: Listed, in_order: Callable[..., list[Any]]) -> pa.Array:
     """An array that Arrow sorts as the column should be sorted: of int64, where that is cheap."""
+    if isinstance(column, UnitColumn) and not listed:
+        return column.units
     array, kind = comparable(column), column.kind
     if kind is str and not listed and len(pc.unique(sample := array[:1000])) < len(sample) // 2:
         codes = array.dictionary_encode()

@@ -47,9 +47,9 @@ def evaluate(
         decline(_label(tree), functions.reason(error))
         return None
     zeros = ArrowColumn(reduce(pc.or_, walk.zeros)).true_at().to_list() if walk.zeros else []
-    if column.array.null_count == len(column):  # Its Arrow type would be a guess.
+    if column.null_count == len(column):  # Its Arrow type would be a guess.
         return Column([None] * len(column), NONE), zeros
-    result = ArrowColumn(column.array, column.scales)
+    result = column.explained(None)
     return mixed(result, column.wholes) if isinstance(column, Mixed) else result, zeros
 
 

@@ -30,7 +30,7 @@ _EPOCH = date(1970, 1, 1).toordinal()
 
 
 def _is_blank(column: ArrowColumn) -> bool:
-    return bool(column.array.null_count == len(column))
+    return bool(column.null_count == len(column))
 
 
 def truth(column: ArrowColumn) -> pa.Array:
@@ -70,7 +70,7 @@ def _may_spell_dates(column: ArrowColumn) -> bool:
 def _comparable(a: ArrowColumn, b: ArrowColumn, *, ordering: bool) -> tuple[pa.Array, pa.Array]:
     a, b = _suited(a, b), _suited(b, a)
     if a.kind in NUMBERS and b.kind in NUMBERS:
-        return numbers.alike(a, b)
+        return numbers.in_units(a, b) or numbers.alike(a, b)
     if {a.kind, b.kind} == {date, datetime}:
         return _days(a), _days(b)
     if a.kind is not b.kind:

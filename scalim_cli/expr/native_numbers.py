@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, decimals_of, lift
+from scalim_cli.columns.arrow import DIGITS, INT_DIGITS, ArrowColumn, Declined, UnitColumn, decimals_of, lift
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_keys import units
 from scalim_cli.values.quotients import SHOWN_DIGITS
 from scalim_cli.values.types import SCALARS
 
 NUMBERS = (bool, int, float, Decimal)
-_INT_DIGITS = 19
 _KERNELS = {"+": pc.add_checked, "-": pc.subtract_checked, "*": pc.multiply_checked}
 
 
@@ -92,7 +94,7 @@ def as_decimals(column: ArrowColumn) -> ArrowColumn:
     if column.kind is int:
         if isinstance(column, Fixed) and column.value is not None:
             return Fixed(Decimal(column.value), len(column))
-        array = column.array.cast(pa.decimal128(_INT_DIGITS, 0))
+        array = column.array.cast(pa.decimal128(INT_DIGITS, 0))
         return ArrowColumn(array.view(pa.decimal128(_digits(column, 0), 0)))
     texts = column.array.cast(pa.string())
     if not pc.all(
@@ -158,10 +160,28 @@ def _short(column: ArrowColumn) -> ArrowColumn:
     return column
 
 
+def in_units(a: ArrowColumn, b: ArrowColumn, *, on_one_scale: bool = True) -> tuple[Any, Any] | None:
+    """Two columns as 64-bit units, if one is held so and the other need not be converted."""
+    if UnitColumn not in (type(a), type(b)) or a.scale + b.scale >= INT_DIGITS:
+        return None
+    sides, scale = [], max(a.scale, b.scale)
+    with suppress(pa.ArrowInvalid, OverflowError):
+        for side in (a, b):
+            more = scale - side.scale if on_one_scale else 0
+            if isinstance(side, Fixed) and type(side.value) in (int, Decimal):
+                sides.append(pa.scalar(int(Fraction(side.value) * 10 ** (side.scale + more)), pa.int64()))
+            elif isinstance(side, UnitColumn) or side.kind is int:
+                sides.append(pc.multiply_checked(units(side), _power(more)) if more else units(side))
+    return (sides[0], sides[1]) if len(sides) == 2 else None
+
+
 def calculate(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
     """`+`, `-` or `*`."""
     if Decimal not in (a.kind, b.kind):
         return ArrowColumn(_KERNELS[symbol](*alike(a, b)))
+    if sides := in_units(a, b, on_one_scale=symbol != "*"):
+        with suppress(pa.ArrowInvalid):
+            return UnitColumn(_KERNELS[symbol](*sides), a.scale + b.scale if symbol == "*" else max(a.scale, b.scale))
     may_be_int = all(isinstance(side, Mixed) or side.kind in (bool, int) for side in (a, b))
     if any(isinstance(side, Mixed) for side in (a, b)) and float in (a.kind, b.kind):
         raise Declined("it mixes whole numbers, decimals and floats")
@@ -188,15 +208,8 @@ def signed(kernel: Callable[[pa.Array], pa.Array], column: ArrowColumn) -> Arrow
     return _short(result) if column.kind is Decimal else result
 
 
-def _units(column: ArrowColumn) -> tuple[pa.Array, int]:
-    """Exact numbers as ints that count their last place, and which place that is."""
-    if column.kind is not Decimal:
-        return number(column).array, 0
-    return column.array.view(pa.decimal128(DIGITS, 0)).cast(pa.int64()), column.array.type.scale
-
-
-def _of_units(units: pa.Array, scale: int) -> pa.Array:
-    return units.cast(pa.decimal128(_INT_DIGITS, 0)).view(pa.decimal128(max(_INT_DIGITS, scale), scale))
+def _of_units(whole: pa.Array, scale: int) -> pa.Array:
+    return whole.cast(pa.decimal128(INT_DIGITS, 0)).view(pa.decimal128(max(INT_DIGITS, scale), scale))
 
 
 def _power(exponent: int) -> pa.Scalar:
@@ -219,13 +232,12 @@ def floored(top: pa.Array, bottom: pa.Array) -> tuple[pa.Array, pa.Array]:
 def evenly_divided(column: ArrowColumn, divisor: int) -> ArrowColumn:
     """By a divisor such as 100. A row gains only the places that it needs: 250 / 100 is 2.5."""
     extra = next(places for places in range(13) if 10**places % divisor == 0)
-    units, scale = _units(column)
-    units = pc.multiply_checked(units, 10**extra // divisor)
+    whole, scale = pc.multiply_checked(units(number(column)), 10**extra // divisor), column.scale
     least = column.row_scales() if column.kind is Decimal else pa.scalar(0, pa.int8())
     needed = pa.repeat(pa.scalar(0, pa.int8()), len(column))
     for place in range(1, scale + extra + 1):
-        needed = pc.add(needed, pc.not_equal(_cut_division(units, _power(place))[1], 0).cast(pa.int8()))
-    return ArrowColumn(_of_units(units, scale + extra), pc.max_element_wise(needed, least))
+        needed = pc.add(needed, pc.not_equal(_cut_division(whole, _power(place))[1], 0).cast(pa.int8()))
+    return ArrowColumn(_of_units(whole, scale + extra), pc.max_element_wise(needed, least))
 
 
 def with_ratio(symbol: str, a: ArrowColumn | Ratio, b: ArrowColumn | Ratio) -> Ratio:
@@ -255,7 +267,7 @@ def rounded(value: ArrowColumn | Ratio, places: int, mode: str) -> ArrowColumn:
     if places > SHOWN_DIGITS:
         raise Declined("it rounds to very many places")
     if isinstance(value, Ratio):
-        return _short(ArrowColumn(_of_units(_rounded_units(value, places, mode), places)))
+        return UnitColumn(_rounded_units(value, places, mode), places)
     array = _narrowed(as_decimals(value))
     whole, scale = _whole_digits(array) + 1, array.type.scale
     if scale > places:
@@ -264,8 +276,8 @@ def rounded(value: ArrowColumn | Ratio, places: int, mode: str) -> ArrowColumn:
 
 
 def _rounded_units(ratio: Ratio, places: int, mode: str) -> pa.Array:
-    (top, above), (bottom, below) = map(_units, ratio)
-    shift = places + below - above
+    top, bottom = (units(number(part)) for part in ratio)
+    shift = places + ratio.bottom.scale - ratio.top.scale
     top = pc.multiply_checked(pc.multiply_checked(top, _power(shift)), pc.sign(bottom))
     bottom = pc.multiply_checked(pc.abs_checked(bottom), _power(-shift))
     if mode == "towards_zero":

@@ -31,6 +31,7 @@ Cells: TypeAlias = ArrowColumn | pa.Array  # Values, or the texts that the list 
 
 _ESCAPED_IN_JSON = ["\\", '"', *map(chr, range(32))]  # The backslash first, as the others add some.
 _SAMPLE = 500
+_PLAIN_PLACES = 6  # With more, a small number may be spelt with an exponent.
 _END = 2**31  # A place beyond the end of any text.
 
 
@@ -80,13 +81,13 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
     """Each value's `scalar_text`, with blanks left blank. `spell` takes the very large and small numbers."""
     if (lent := column.texts) is not None:
         return lent
+    if column.kind is Decimal and column.scales is None and (texts := _from_units(column)) is not None:
+        return texts
     array, kind = column.array, column.kind
     if kind is bool:
         return pc.if_else(array, constant("True"), constant("False"))
     if kind is date:
         return _once_each(array, lambda days: days.cast(pa.string()))
-    if kind is Decimal and column.scales is None and (texts := _from_units(column)) is not None:
-        return texts
     texts = array.cast(pa.string())
     if kind is datetime or kind is time:
         return pc.replace_substring(texts, ".000000", "")
@@ -106,11 +107,14 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
 
 
 def _from_units(column: ArrowColumn) -> pa.Array | None:
-    """Decimals as whole numbers with a point put in, which is quicker. None unless each has a whole part."""
-    scale = column.array.type.scale
+    """Decimals as whole numbers with a point put in, which is quicker. None for some small ones."""
     with suppress(pa.ArrowInvalid):
-        if scale and (pc.min(pc.abs_checked(numbers := units(column))).as_py() or 0) >= 10**scale:
-            return pc.binary_replace_slice(numbers.cast(pa.string()), -scale, -scale, ".")
+        scale, numbers = column.scale, units(column)
+        is_short = (pc.min(pc.abs_checked(numbers)).as_py() or 0) < 10**scale
+        if scale and not (is_short and (scale > _PLAIN_PLACES or (pc.min(numbers).as_py() or 0) < 0)):
+            digits = numbers.cast(pa.string())
+            digits = pc.ascii_lpad(digits, scale + 1, "0") if is_short else digits
+            return pc.binary_replace_slice(digits, -scale, -scale, ".")
     return None
 
 

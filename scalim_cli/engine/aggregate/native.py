@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, decimals_of
+from scalim_cli.columns.arrow import ArrowColumn, Declined, UnitColumn, decimals_of
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import (
@@ -87,27 +87,23 @@ class _Runs:
         return column.take(self.firsts(pc.sort_indices(rows, [("group", "ascending"), ("value", way)])))
 
     def summed(self, column: ArrowColumn) -> ArrowColumn:
-        values = units(column).fill_null(0) if column.array.null_count else units(column)
+        values = units(column).fill_null(0) if column.null_count else units(column)
         running = pc.cumulative_sum_checked(self._in_order(values)).take(self._lasts)
         sums = pa.concat_arrays([running[:1], pc.subtract_checked(running[1:], running[:-1])])
         if column.kind is not Decimal:
             return ArrowColumn(sums)
-        return ArrowColumn(_as_decimals(sums, column.array.type.scale), self._places(column))
+        summed, places = UnitColumn(sums, column.scale), self._places(column)
+        return summed if places is None else ArrowColumn(summed.array, places)
 
     def _places(self, column: ArrowColumn) -> pa.Array | None:
         """A sum has as many places as its longest term, and none if it has no term."""
-        if column.scales is None and not column.array.null_count:
+        if column.scales is None and not column.null_count:
             return None
         scales = pc.if_else(column.array.is_valid(), column.row_scales(), 0).take(self._order)
         # With the group in the higher bits, the running maximum starts afresh in each group.
         marked = pc.add(pc.multiply(self._sorted.cast(pa.int64()), 64), scales)
         most = pc.bit_wise_and(pc.cumulative_max(marked).take(self._lasts), 63).cast(pa.int8())
-        return None if pc.min(most).as_py() == column.array.type.scale else most
-
-
-def _as_decimals(whole: pa.Array, scale: int) -> pa.Array:
-    digits = min(max(19, scale + 1), DIGITS)
-    return whole.cast(pa.decimal128(digits)).view(pa.decimal128(digits, scale))
+        return None if pc.min(most).as_py() == column.scale else most
 
 
 def _reduced(size: int, keys: list[ArrowColumn], cells: dict[Cell, Any]) -> Piece:
@@ -120,7 +116,7 @@ def _reduced(size: int, keys: list[ArrowColumn], cells: dict[Cell, Any]) -> Piec
 def _end_to_end(columns: Sequence[ArrowColumn]) -> ArrowColumn:
     # A column of blanks has no type of its own.
     filled = [
-        column if column.array.null_count < len(column) else Column(column.to_list()) for column in columns
+        column if column.null_count < len(column) else Column(column.to_list()) for column in columns
     ]
     return lifted(Column.concat(filled))
 
@@ -166,7 +162,7 @@ def _amounts(column: Column, cell: Cell) -> ArrowColumn:
 
 def _present(column: Column, cell: Cell) -> ArrowColumn | None:
     if isinstance(column := column.unmixed(), ArrowColumn):
-        return ArrowColumn(column.array.is_valid()) if column.array.null_count else None
+        return ArrowColumn(column.array.is_valid()) if column.null_count else None
     return lifted(Column([value is not None for value in column.to_list()]))
 
 
@@ -178,8 +174,7 @@ def _true(column: Column, cell: Cell) -> ArrowColumn:
 
 def _at_least(column: Column, cell: Cell) -> ArrowColumn:
     found = _amounts(column, cell)
-    scale = found.array.type.scale if found.kind is Decimal else 0
-    return ArrowColumn(pc.greater_equal(units(found), math.ceil(Fraction(cell.threshold) * 10**scale)))
+    return ArrowColumn(pc.greater_equal(units(found), math.ceil(Fraction(cell.threshold) * 10**found.scale)))
 
 
 def _candidates(column: Column, cell: Cell) -> ArrowColumn:
@@ -368,7 +363,7 @@ class NativeGroups:
         if isinstance(state, metrics.Average):
             return _Means(first, others[0])
         is_whole_sum = isinstance(state, metrics.Sum) and first.kind is int
-        return ArrowColumn(_as_decimals(first.array, 0)) if is_whole_sum else first
+        return UnitColumn(first.array, 0) if is_whole_sum else first
 
     def hand_over(self, number: Callable[[Sequence[Column], int], list[int]]) -> None:
         """Give the states all that is held. `number` finds or makes the group of each key."""

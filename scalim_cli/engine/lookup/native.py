@@ -167,7 +167,7 @@ class NativePeriods:
             return None
 
     def _find(self, series: pa.Array | None, at: ArrowColumn) -> Column:
-        scale: int | None = at.array.type.scale if at.kind is Decimal else 0
+        scale: int | None = at.scale
         if at.kind in (date, datetime):
             first = at.array.cast(pa.timestamp("us")).view(pa.int64())
             last = pc.add(first, DAY - 1) if at.kind is date else first

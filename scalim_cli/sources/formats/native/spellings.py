@@ -15,11 +15,12 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, decimals_of
+from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, UnitColumn, decimals_of
 from scalim_cli.sources.formats.native.texts import (
     FEW,
     SPACES,
     all_match,
+    any_match,
     byte_range,
     bytes_at,
     content,
@@ -191,6 +192,8 @@ def witnesses(texts: Texts) -> list[str]:
     assert spelling
     if spelling.kind is str:
         if len(values) > FEW:
+            if not any_match(values, _lookalikes()):
+                return []
             maybe = matching(values, _lookalikes())
         else:
             maybe = pa.array(
@@ -253,9 +256,7 @@ def converted(texts: Texts) -> ArrowColumn | None:
     if spelling.kind in (date, datetime):
         return ArrowColumn(_moments(values, spelling) if texts.moments is None else texts.moments)
     if texts.places and spelling.kind is Decimal:
-        units = without_mark(values, spelling.mark).cast(pa.int64()).cast(pa.decimal128(_DIGITS + 1))
-        digits = extremes(pc.binary_length(values))[1] - 1
-        return ArrowColumn(units.view(pa.decimal128(digits, texts.places)))
+        return UnitColumn(without_mark(values, spelling.mark).cast(pa.int64()), texts.places)
     written = bytes(content(values)) if spelling.mark or spelling.group_marks else b""
     for mark in spelling.group_marks:
         if mark.encode() in written:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -80,6 +82,17 @@ def matching(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, pattern)
 
 
+def _search_in_lines(texts: pa.Array, pattern: str) -> Callable[[int], Any]:
+    """A search from some byte on, in the texts as lines. Arrow would compile the pattern for each call."""
+    lines = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")[0].as_buffer()
+    return partial(re2.compile(f"(?m){pattern}".encode()).search, memoryview(lines).cast("B"))
+
+
+def any_match(texts: pa.Array, pattern: str) -> bool:
+    """False only if the pattern is found in none of the texts."""
+    return bool(_search_in_lines(texts.drop_null(), pattern)(0))
+
+
 def sieved(texts: pa.Array, pattern: str) -> dict[int, str]:
     """By position, every text that the pattern is found in, and maybe others. None may be null.
 
@@ -87,15 +100,14 @@ def sieved(texts: pa.Array, pattern: str) -> dict[int, str]:
     """
     if len(texts) <= FEW:
         return dict(enumerate(texts.to_pylist()))
-    lines = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")[0].as_buffer()
-    ends, search = _ends(texts), re2.compile(f"(?m){pattern}".encode()).search
+    ends, search = _ends(texts), _search_in_lines(texts, pattern)
     found: dict[int, str] = {}
 
     def start_of(position: int) -> int:
         return ends[position] - ends[0] + position
 
     done = 0
-    while done < len(texts) and (hit := search(memoryview(lines).cast("B"), start_of(done))):
+    while done < len(texts) and (hit := search(start_of(done))):
         first, done = (bisect(range(len(texts)), end, key=start_of) for end in hit.span())
         found.update(enumerate(texts[first - 1 : done].to_pylist(), first - 1))
         if len(found) > _FEW_HITS:
