@@ -144,7 +144,9 @@ class ArrowColumn(Column):
         column = positions if isinstance(positions, Column) else Column(list(positions))
         places = column.array if isinstance(column, ArrowColumn) else pa.array(column.to_list(), pa.int64())
         blanks = self.blanks and Column(self.blanks).take(column).to_list()
-        return self._cut(lambda array: array.take(places), blanks)
+        least, most = pc.min_max(places).as_py().values()  # Several times as quick as the check in `take`.
+        is_safe = least is not None and least >= 0 and most < len(self)
+        return self._cut(lambda array: pc.take(array, places, boundscheck=not is_safe), blanks)
 
     def filter(self, mask: Sequence[object]) -> ArrowColumn:
         return self.take(Column(list(mask)).true_at())

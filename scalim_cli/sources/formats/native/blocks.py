@@ -22,7 +22,7 @@ from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable
 
 _MOST_BYTES = 4 * 2**20  # In a chunk.
-_READ_BYTES = 2**18
+_READ_BYTES = 2**17
 _FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
 _MOST_THREADS = 3
 _TALLEST_CELL = 1000  # In lines. A chunk may end within a taller one, and the list reader then takes over.

@@ -76,11 +76,14 @@ class Screen:
             data = data + b"\n"
         if b"\0" in data or data.startswith(codecs.BOM_UTF8):
             raise Declined("a byte-order mark or a NUL among the rows")
-        is_quoted = bool(self.quote) and self.quote in data
-        if is_quoted and not (self._quotes_enclose(data) or self._other_quotes_are_text(data)):
-            raise Declined("quotes that do not enclose a whole cell")
         columns = self._split(data)
         ranges = list(map(byte_range, columns))
+        is_quoted = bool(self.quote) and self.quote in data
+        if is_quoted:
+            spanning = (c for c, (low, high) in zip(columns, ranges, strict=True) if low <= self.quote[0] <= high)
+            are_gone = not any(self.quote in bytes(content(column)) for column in spanning)
+            if not (self._quotes_enclose(data, are_gone=are_gone) or self._other_quotes_are_text(data)):
+                raise Declined("quotes that do not enclose a whole cell")
         size = len(columns[0])
         starts, height = None, size
         if is_quoted and (broken := [c for c, (low, _) in zip(columns, ranges, strict=True) if low <= 13]):
@@ -119,10 +122,13 @@ class Screen:
     def quotes_in(self, data: bytearray) -> pa.Array:
         return pc.equal(as_bytes(data), pa.scalar(self.quote[0], pa.uint8()))
 
-    def _quotes_enclose(self, data: bytearray) -> bool:
-        """Whether quotes open and close cells by turns. A doubled one then closes and opens again."""
+    def _quotes_enclose(self, data: bytearray, *, are_gone: bool) -> bool:
+        """Whether quotes open and close cells by turns. A doubled one then closes and opens again.
+
+        If they `are_gone` from the cells, each that should open one has, since Arrow keeps any other.
+        """
         every, quotes = as_bytes(data), self.quotes_in(data)
-        before = b"\n" * data.startswith(self.quote) + _bytes(every[:-1].filter(quotes[1:]))
+        before = b"" if are_gone else b"\n" * data.startswith(self.quote) + _bytes(every[:-1].filter(quotes[1:]))
         after = _bytes(every[1:].filter(quotes[:-1]))
         edges = self._delimiter.encode() + self.quote + b"\r\n"
         return len(after) % 2 == 0 and not (before[::2] + after[1::2]).translate(None, edges)
