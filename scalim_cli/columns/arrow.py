@@ -135,7 +135,7 @@ class ArrowColumn(Column):
     def true_at(self) -> Column:
         if self.kind is not bool:
             return super().true_at()
-        return ArrowColumn(pc.indices_nonzero(self.array).view(pa.int64()))
+        return Positions(pc.indices_nonzero(self.array), len(self))
 
     def inverted(self, size: int) -> Column:
         return ArrowColumn(pc.inverse_permutation(self.array, max_index=size - 1))
@@ -144,9 +144,12 @@ class ArrowColumn(Column):
         column = positions if isinstance(positions, Column) else Column(list(positions))
         places = column.array if isinstance(column, ArrowColumn) else pa.array(column.to_list(), pa.int64())
         blanks = self.blanks and Column(self.blanks).take(column).to_list()
-        least, most = pc.min_max(places).as_py().values()  # Several times as quick as the check in `take`.
-        is_safe = least is not None and least >= 0 and most < len(self)
+        is_safe = isinstance(column, Positions) and column.bound <= len(self)
         return self._cut(lambda array: pc.take(array, places, boundscheck=not is_safe), blanks)
+
+    def taken_unchecked(self, places: pa.Array) -> ArrowColumn:
+        """The values at positions that are known to lie within the column, without their `blanks`."""
+        return self._cut(lambda array: pc.take(array, places, boundscheck=False))
 
     def filter(self, mask: Sequence[object]) -> ArrowColumn:
         return self.take(Column(list(mask)).true_at())
@@ -195,6 +198,19 @@ class ArrowColumn(Column):
                 pass
         decline("joining chunks", "their values do not fit one Arrow type")
         return super()._concat(columns)
+
+
+class Positions(ArrowColumn):
+    """Positions among `bound` rows, which Arrow has found. Checking them would double a take's time."""
+
+    __slots__ = ("bound",)
+
+    def __init__(self, indices: pa.Array, bound: int) -> None:
+        super().__init__(indices.view(pa.int64()))
+        self.bound = bound
+
+    def slice(self, start: int, stop: int | None = None) -> ArrowColumn:
+        return Positions(self.array[start:stop], self.bound)
 
 
 class UnitColumn(ArrowColumn):

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, Declined, UnitColumn, lift
 from scalim_cli.columns.batch import ColumnIds
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.values.keys import ZONED
 
 
@@ -59,12 +60,25 @@ def numbered(keys: Sequence[ArrowColumn], size: int) -> tuple[pa.Array, int]:
     """Each row's key as a number, counted in the order of first appearance, and how many there are."""
     numbers, count = None, 1
     for key in keys:
-        codes = comparable(key).dictionary_encode("encode")
+        codes, more = _codes(key)
         if numbers is not None:
-            wide = pc.multiply(numbers.cast(pa.int64()), len(codes.dictionary))
-            codes = pc.add(wide, codes.indices).dictionary_encode()
-        numbers, count = codes.indices, len(codes.dictionary)
+            kind = pa.uint8() if count * more < 256 else pa.int64()  # Arrow need not hash bytes.
+            wide = pc.multiply(numbers.cast(kind, safe=False), pa.scalar(more, kind))
+            codes, more = _encoded(pc.add(wide, codes.cast(kind, safe=False)))
+        elif isinstance(key, CodedColumn) and len(keys) == 1:
+            codes, more = _encoded(codes)
+        numbers, count = codes, more
     return pa.repeat(pa.scalar(0, pa.int32()), size) if numbers is None else numbers, count
+
+
+def _codes(key: ArrowColumn) -> tuple[pa.Array, int]:
+    """A number for each row's value, and a bound on those."""
+    return (key.codes, len(key.values)) if isinstance(key, CodedColumn) else _encoded(comparable(key))
+
+
+def _encoded(array: pa.Array) -> tuple[pa.Array, int]:
+    codes = array.dictionary_encode("encode")
+    return codes.indices, len(codes.dictionary)
 
 
 def has_neighbours_alike(arrays: Sequence[pa.Array]) -> bool:

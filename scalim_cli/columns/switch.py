@@ -22,6 +22,10 @@ class Native(NamedTuple):
         """The rows of a physical chunk, which are fewer when they are wide."""
         return max(1, min(self.most_rows, self.most_cells // max(columns, 1)))
 
+    def split_rows(self, columns: int) -> int:
+        """The rows of a file that are split at once. They take less room than the run will need for them."""
+        return 2 * self.chunk_rows(columns)
+
 
 def native_path(engine: str) -> Native | None:
     """The settings for the policy `engine`, or None if columns are to stay in lists."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn, Declined, UnitColumn
+from scalim_cli.columns.arrow import ArrowColumn, Declined, Positions, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import comparable, lifted, units
 from scalim_cli.events.fallbacks import decline
@@ -70,13 +70,13 @@ def _has_dates(texts: pa.Array) -> bool:
 def _order(keys: Sequence[Key], in_order: Callable[..., list[Any]], blanks_first: bool) -> ArrowColumn:
     arrays = [_sortable(lifted(key.column), key.listed, in_order) for key in keys]
     if packed := _packed(arrays, keys, blanks_first):
-        return ArrowColumn(_sorted_numbers(*packed).view(pa.int64()))
+        return Positions(_sorted_numbers(*packed), len(arrays[0]))
     names, blanks = [str(at) for at in range(len(keys))], "at_start" if blanks_first else "at_end"
     ways = [
         (name, "descending" if key.descending else "ascending", blanks)
         for name, key in zip(names, keys, strict=True)
     ]
-    return ArrowColumn(pc.sort_indices(pa.record_batch(arrays, names), ways).view(pa.int64()))
+    return Positions(pc.sort_indices(pa.record_batch(arrays, names), ways), len(arrays[0]))
 
 
 def _sortable(column: ArrowColumn, listed: Listed, in_order: Callable[..., list[Any]]) -> pa.Array:

@@ -18,6 +18,7 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.expr.operators import less
 from scalim_cli.ir.sources import SortKey
+from scalim_cli.system.process import keep_freed_memory
 from scalim_cli.values.order import (
     Orders,
     group_order,
@@ -281,6 +282,7 @@ class Sorter:
             return
         from concurrent.futures import ThreadPoolExecutor
 
+        keep_freed_memory()  # Each run needs as much again.
         pool = ThreadPoolExecutor(1, "scalim-spill")
         self._writing = pool.submit(write)
         pool.shutdown(wait=False)

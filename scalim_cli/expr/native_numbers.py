@@ -181,7 +181,9 @@ def calculate(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
         return ArrowColumn(_KERNELS[symbol](*alike(a, b)))
     if sides := in_units(a, b, on_one_scale=symbol != "*"):
         with suppress(pa.ArrowInvalid):
-            return UnitColumn(_KERNELS[symbol](*sides), a.scale + b.scale if symbol == "*" else max(a.scale, b.scale))
+            return UnitColumn(
+                _KERNELS[symbol](*sides), a.scale + b.scale if symbol == "*" else max(a.scale, b.scale)
+            )
     may_be_int = all(isinstance(side, Mixed) or side.kind in (bool, int) for side in (a, b))
     if any(isinstance(side, Mixed) for side in (a, b)) and float in (a.kind, b.kind):
         raise Declined("it mixes whole numbers, decimals and floats")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.columns.native_keys import units
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.formats.text import (
@@ -86,8 +87,8 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
     array, kind = column.array, column.kind
     if kind is bool:
         return pc.if_else(array, constant("True"), constant("False"))
-    if kind is date:
-        return _once_each(array, lambda days: days.cast(pa.string()))
+    if kind in (int, date) and (texts := _from_range(array)) is not None:
+        return texts
     texts = array.cast(pa.string())
     if kind is datetime or kind is time:
         return pc.replace_substring(texts, ".000000", "")
@@ -104,6 +105,17 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
         return texts
     values = column.take(ArrowColumn(odd).true_at()).to_list()
     return _changed(texts, odd, lambda _: strings(list(map(spell, values))))
+
+
+def _from_range(array: pa.Array) -> pa.Array | None:
+    """Days or whole numbers, picked from the texts of all between the least and the greatest, if few."""
+    numbers = array.view(pa.int32()) if array.type == pa.date32() else array
+    least, most = pc.min_max(numbers).as_py().values()
+    if least is None or 4 * (most - least) > len(array):
+        return None
+    first = pa.scalar(least, numbers.type)
+    every = pc.add(pa.arange(0, most - least + 1).cast(numbers.type), first).view(array.type)
+    return pc.take(every.cast(pa.string()), pc.subtract(numbers, first), boundscheck=False)
 
 
 def _from_units(column: ArrowColumn) -> pa.Array | None:
@@ -144,27 +156,39 @@ def spellable(column: Column) -> ArrowColumn | None:
 
 
 def csv_lines(columns: Sequence[Cells], delimiter: str, allow_formulas: bool) -> memoryview:
-    *others, last = (
-        _csv_cells(cells, delimiter, allow_formulas) if isinstance(cells, ArrowColumn) else cells
-        for cells in columns
-    )
-    if not others:  # Readers take an empty line for no row at all.
-        last = pc.if_else(pc.equal(last.fill_null(""), ""), '""', last)
-    last = pc.binary_replace_slice(last.fill_null(constant("")), _END, _END, "\r\n")
-    return bytes_of(side_by_side(*others, last, between=delimiter, blank=""))
+    def texts(cells: Cells, finish: Callable[[pa.Array], pa.Array] = lambda texts: texts) -> pa.Array:
+        is_spelt = not isinstance(cells, ArrowColumn)
+        return finish(cells) if is_spelt else _csv_cells(cells, delimiter, allow_formulas, finish)
+
+    def ended(last: pa.Array) -> pa.Array:
+        last = last.fill_null(constant(""))
+        if len(columns) == 1:  # Readers take an empty line for no row at all.
+            last = pc.if_else(pc.equal(last, ""), '""', last)
+        return pc.binary_replace_slice(last, _END, _END, "\r\n")
+
+    parts = *map(texts, columns[:-1]), texts(columns[-1], ended)
+    return bytes_of(side_by_side(*parts, between=delimiter, blank=""))
 
 
-def _csv_cells(column: ArrowColumn, delimiter: str, allow_formulas: bool) -> pa.Array:
+def _csv_cells(
+    column: ArrowColumn, delimiter: str, allow_formulas: bool, finish: Callable[[pa.Array], pa.Array]
+) -> pa.Array:
+    if isinstance(column, CodedColumn) and len(column.values) < len(column):
+        return pc.take(_csv_cells(column.values, delimiter, allow_formulas, finish), column.codes)
     texts = spelt(column)
     if column.kind is not str and delimiter in NEVER_IN_NUMBERS:
-        return texts
+        return finish(texts)
     starts = _found_in(texts, FORMULA_STARTS) if column.kind is str and not allow_formulas else []
     signs = _found_in(texts, [delimiter, '"', "\n", "\r"])
     if not (starts or signs):
-        return texts
+        return finish(texts)
     if starts and delimiter == "'":  # The guard adds one.
         signs.append(delimiter)
-    as_cells, sample = partial(_as_cells, starts, signs), texts[:_SAMPLE]
+
+    def as_cells(texts: pa.Array) -> pa.Array:
+        return finish(_as_cells(starts, signs, texts))
+
+    sample = texts[:_SAMPLE]
     return _once_each(texts, as_cells) if 2 * len(pc.unique(sample)) < len(sample) else as_cells(texts)
 
 

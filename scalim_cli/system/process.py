@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 
 def _signals(names: str) -> list[signal.Signals]:
@@ -23,6 +24,19 @@ STOP_SIGNALS = _signals("INT TERM HUP BREAK")
 JOB_SIGNALS = STOP_SIGNALS + _signals("QUIT USR1 USR2 ALRM XCPU TSTP")
 _NUDGE_SECONDS = 0.25  # psycopg looks for signals only after it has waited 0.1 s undisturbed.
 _SPARE_DESCRIPTORS = 128
+_MALLOC_THRESHOLDS = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD.
+_KEPT_BYTES = 32 * 2**20
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse the room of large arrays. Handed back, it would be faulted in again."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            for setting in _MALLOC_THRESHOLDS:
+                mallopt(setting, _KEPT_BYTES)
 
 
 def in_forked_children(call: Callable[[], None]) -> None:

@@ -115,9 +115,7 @@ def _reduced(size: int, keys: list[ArrowColumn], cells: dict[Cell, Any]) -> Piec
 
 def _end_to_end(columns: Sequence[ArrowColumn]) -> ArrowColumn:
     # A column of blanks has no type of its own.
-    filled = [
-        column if column.null_count < len(column) else Column(column.to_list()) for column in columns
-    ]
+    filled = [column if column.null_count < len(column) else Column(column.to_list()) for column in columns]
     return lifted(Column.concat(filled))
 
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache, partial
-from itertools import accumulate, compress, count, islice, takewhile
+from functools import cache, cached_property, lru_cache, partial
+from itertools import accumulate, compress, islice, takewhile
 from math import isfinite, isqrt
 from operator import itemgetter
 from typing import NamedTuple
@@ -34,6 +34,7 @@ from scalim_cli.values.casts import read_duration
 
 _NEARBY = 200  # The rows on each side among which any run, or any group, is tried.
 _SAMPLE = 30  # The rows on each side that show what a data row looks like.
+_FEW_ROWS = 12  # Of a group. They mostly show that its sum is too large for the rest to matter.
 _MOST_GRADED = 60  # Of the rows with one label.
 _MOST_LABELS = 40
 _TELLING_DIGITS = 4  # A sum with so many significant digits is hardly chance.
@@ -244,7 +245,7 @@ class Audit:
         members: dict[_Label, list[int]] = {}
         for index, place in sorted(labelled.items()):
             at = index + view.start
-            members.setdefault((place, _kind(view.cell(at, place)), at in view.gaps), []).append(at)
+            members.setdefault((place, _kind(view.cell(at, place)), view.has_gaps(at)), []).append(at)
         chosen: dict[int, _Alike | None] = dict.fromkeys(index + view.start for index in asked)
         for key, rows in members.items():
             if key not in self._alike and len(self._alike) < _MOST_LABELS:
@@ -263,12 +264,15 @@ class Audit:
             block.spare_sums()
             self._has_skimmed = True
             return
+        plain_at = cache(partial(view.sums, self._plain, plain=True))
         for index in sorted({*labelled, *asked}):
             at = index + view.start
             if self._latest:
-                self._end_run(view.sums(self._plain, at, plain=True))
+                self._end_run(plain_at(at))
             if at in chosen:
-                self._latest = suspect = self._examine(view, at, block.lines[index], labelled.get(index))
+                self._latest = suspect = self._examine(
+                    view, at, block.lines[index], labelled.get(index), plain_at
+                )
                 if suspect.line in self.asked:
                     self.asked[suspect.line] = suspect
                 if (alike := chosen[at]) and suspect.figures:
@@ -278,8 +282,8 @@ class Audit:
                         self._largest[series] = max(self._largest[series], abs(figure.value))
             view.latest = at
         if view.latest is not None:
-            self._at_suspect = view.sums(self._plain, view.latest, plain=True)
-        self._plain = view.sums(self._plain, view.end, plain=True)
+            self._at_suspect = plain_at(view.latest)
+        self._plain = plain_at(view.end)
         self._every = view.sums(self._every, view.end, plain=False)
 
     def _end_run(self, plain: Mapping[_Series, Sum]) -> None:
@@ -288,11 +292,18 @@ class Audit:
             self._latest.compare(_between(self._run_start, plain))
             self._latest = None
 
-    def _examine(self, view: _View | _FarView, at: int, line: int, place: int | None) -> Suspect:
+    def _examine(
+        self,
+        view: _View | _FarView,
+        at: int,
+        line: int,
+        place: int | None,
+        plain_at: Callable[[int], dict[_Series, Sum]],
+    ) -> Suspect:
         near, here = view.near(at)
         suspect = near.suspect(here, line, place)
-        above = self._run_start = view.sums(self._plain, at, plain=True)
-        since = self._at_suspect if view.latest is None else view.sums(self._plain, view.latest, plain=True)
+        above = self._run_start = plain_at(at)
+        since = self._at_suspect if view.latest is None else plain_at(view.latest)
         if suspect.figures:
             suspect.compare(_between(since, above))
             suspect.compare(above)
@@ -317,7 +328,8 @@ class Audit:
 
 def _compare_nearby(suspect: Suspect, near: _View, at: int, label_place: int | None) -> None:
     for rows in near.groups(at, suspect.label, label_place):
-        suspect.compare(near.sums_of(suspect.figures, rows))
+        if not near.outweigh(rows[:_FEW_ROWS], suspect.figures):
+            suspect.compare(near.sums_of(suspect.figures, rows))
     for sums in near.runs(at, suspect.figures):
         suspect.compare(sums, is_any_run=True)
 
@@ -346,15 +358,24 @@ class _View:
         self._is_plain = plain + [1] * len(block.lines)
         for index in suspects:
             self._is_plain[self.start + index] = 0
-        self._full = [at for at, column in enumerate(self._columns) if suspects and self._is_full(column)]
-        self.gaps: set[int] = set()  # The rows that are empty where data rows are filled.
-        for column in map(self._columns.__getitem__, self._full):
-            if not _EMPTY.isdisjoint(column):
-                self.gaps.update(compress(count(), map(_EMPTY.__contains__, column)))
 
-    def _is_full(self, column: list[str]) -> bool:
+    @cached_property
+    def _full(self) -> list[int]:
+        """The columns that are filled in nearly all data rows."""
         rows = self._is_plain.count(1)
-        return rows > 0 and (all(column) or list(compress(column, self._is_plain)).count("") * 10 <= rows)
+        return [
+            place
+            for place, column in enumerate(self._columns)
+            if rows and (all(column) or list(compress(column, self._is_plain)).count("") * 10 <= rows)
+        ]
+
+    @cached_property
+    def _unsigned(self) -> set[_Series]:
+        return {series for series, values in self._values.items() if min(values) >= 0}
+
+    def has_gaps(self, at: int) -> bool:
+        """Whether the row is empty where data rows are filled."""
+        return any(self._columns[place][at] in _EMPTY for place in self._full)
 
     def tail(self) -> Callable[[], _Tail]:
         values = {series: values[-_NEARBY:] for series, values in self._values.items()}
@@ -386,6 +407,13 @@ class _View:
         picked = {series: pick(self._values[series]) for series in wanted}
         return {series: Sum(sum(values), len(rows) - values.count(0.0)) for series, values in picked.items()}
 
+    def outweigh(self, rows: Sequence[int], figures: Mapping[_Series, _Figure]) -> bool:
+        """Whether any sum that includes these rows is beyond each figure."""
+        return self._unsigned.issuperset(figures) and all(
+            sum(map(self._values[series].__getitem__, rows)) > figure.value * 1.01 + 0.001
+            for series, figure in figures.items()
+        )
+
     def suspect(self, at: int, line: int, label_place: int | None) -> Suspect:
         row, around = self._row(at), self._around(at, _SAMPLE)
         label = "" if label_place is None else row[label_place]
@@ -398,7 +426,7 @@ class _View:
             and is_amount(row[place])
             and not _NO_GROUP_MARK[mark].search(row[place])
         }
-        suspect = Suspect(line, label, figures, at in self.gaps)
+        suspect = Suspect(line, label, figures, self.has_gaps(at))
         for place, cell in enumerate(row):
             others = set(map(str.strip, map(self._columns[place].__getitem__, around))) - {""}
             if all(map(YEAR_LIKE.fullmatch, (cell, *others))):
@@ -441,7 +469,7 @@ class _View:
             for series, figure in figures.items():
                 values, reach = self._values[series][part], abs(figure.value) / 1000
                 running: Iterable[float] = accumulate(values)
-                if min(values) >= 0:  # Mostly a few rows already pass the figure.
+                if series in self._unsigned:  # Mostly a few rows already pass the figure.
                     running = takewhile((figure.value + 2 * reach).__ge__, running)
                 near = (size for size, value in enumerate(running, 1) if abs(value - figure.value) <= reach)
                 for size in islice(near, 3):
@@ -472,11 +500,14 @@ class _FarView:
         self._index = {at: index for index, at in enumerate(self._suspects)}
         self._columns = block.picked(self._suspects).columns
         self._values = {(place, mark): amounts(self._columns[place], mark) for place, mark in series}
-        self.gaps: set[int] = set()
+        self._gaps: set[int] = set()
         for place, cells in enumerate(self._columns):
             empty = list(compress(self._suspects, map(_EMPTY.__contains__, cells)))
             if empty and (block.empty_cells(place) - cells.count("")) * 10 <= self.end - len(suspects):
-                self.gaps.update(empty)
+                self._gaps.update(empty)
+
+    def has_gaps(self, at: int) -> bool:
+        return at in self._gaps
 
     def tail(self) -> Callable[[], _Tail]:
         window = partial(_window, self._block, self._series, self._suspects)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from math import isfinite
 from typing import Any
 
@@ -11,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.sources.formats.native.screen import Rows
-from scalim_cli.sources.formats.native.spellings import Texts
-from scalim_cli.sources.formats.native.texts import content
+from scalim_cli.sources.formats.native.spellings import Texts, even_places
+from scalim_cli.sources.formats.native.texts import content, without_mark
 from scalim_cli.sources.layout.grid import Block, ScreenedBlock
 from scalim_cli.sources.layout.sums import amounts
 
@@ -66,7 +67,7 @@ class ArrowBlock(ScreenedBlock):
         return self._picked[1]
 
     def amounts_in(self, place: int, mark: str, rows: range) -> list[float]:
-        return list(self._amounts_at(place)[mark].values[rows.start : rows.stop].to_pylist())
+        return self._amounts_at(place)[mark].among(rows)
 
     def sum_before(self, place: int, mark: str, stop: int) -> tuple[float, int]:
         return self._amounts_at(place)[mark].sum_before(stop)
@@ -89,21 +90,30 @@ class _Amounts:
 
     def __init__(self, texts: Texts, plain: pa.Array, mark: str) -> None:
         """`plain` has the numbers, or their texts as Python would write them."""
-        try:
-            self._keep(texts.spread(plain.cast(pa.float64())))
-            if isfinite(self.sum_before(texts.size)[0]):
-                return
-        except pa.ArrowInvalid:
-            pass
-        texts = texts.distinct()
-        self._keep(texts.spread(pa.array(amounts(texts.cells(), mark), pa.float64())))
+        values = None
+        with suppress(pa.ArrowInvalid):
+            values = texts.spread(plain.cast(pa.float64()))
+        if values is None or not isfinite(total := pc.sum(values).as_py() or 0.0):
+            texts = texts.distinct()
+            values = texts.spread(pa.array(amounts(texts.cells(), mark), pa.float64()))
+            total = pc.sum(values).as_py() or 0.0
+        self._values, self._filled, self._divisor = values, values.cast(pa.bool_()), 1
+        self._sums = {len(values): (total, self._filled.true_count)}
 
-    def _keep(self, values: pa.Array) -> None:
-        """Sums are read off without a kernel, as each call of one hands the interpreter to another thread."""
-        self.values, self._sums, self._filled = values, pc.cumulative_sum(values), values.cast(pa.bool_())
+    def divided(self, divisor: int) -> _Amounts:
+        twin = copy(self)
+        twin._divisor = divisor
+        return twin
+
+    def among(self, rows: range) -> list[float]:
+        values: list[float] = self._values[rows.start : rows.stop].to_pylist()
+        return values if self._divisor == 1 else [value / self._divisor for value in values]
 
     def sum_before(self, stop: int) -> tuple[float, int]:
-        return (self._sums[stop - 1].as_py(), self._filled[:stop].true_count) if stop else (0.0, 0)
+        if stop not in self._sums:
+            self._sums[stop] = pc.sum(self._values[:stop]).as_py() or 0.0, self._filled[:stop].true_count
+        total, rows = self._sums[stop]
+        return total / self._divisor, rows
 
 
 def _both_amounts(texts: Texts) -> dict[str, _Amounts]:
@@ -112,6 +122,12 @@ def _both_amounts(texts: Texts) -> dict[str, _Amounts]:
         with suppress(pa.ArrowInvalid):  # Integers are read much more quickly.
             return dict.fromkeys(".,", _Amounts(texts, texts.values.cast(pa.int64()), "."))
     written = bytes(content(texts.values))
+    for mark, other in (".,", ",."):
+        if mark.encode() in written and (places := even_places(texts.values, mark, has_signs=True)):
+            with suppress(pa.ArrowInvalid):  # Raised where a float would lose digits.
+                units = without_mark(texts.values, mark).cast(pa.int64()).cast(pa.float64())
+                whole = _Amounts(texts, units, other)
+                return {other: whole, mark: whole.divided(10**places)}
     values = pc.ascii_trim(texts.values, " ") if b" " in written else texts.values
     if (lengths := pc.binary_length(values).cast(pa.bool_())).false_count:
         values = pc.if_else(lengths, values, "0")

@@ -21,7 +21,7 @@ from scalim_cli.sources.formats.native.threads import in_order
 from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable
 
-_MOST_BYTES = 4 * 2**20  # In a chunk.
+_MOST_BYTES = 3 * 2**20  # In a chunk.
 _READ_BYTES = 2**17
 _FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
 _MOST_THREADS = 3
@@ -63,8 +63,9 @@ def screened_blocks(
 
         return ArrowBlock(rows, prepare(cells) if prepare and rows.starts else {}, audited)
 
+    rows = native.split_rows(len(header.cells))
     with grid.file.open_utf8(grid.encoding) as read:
-        chunks = _chunks(grid, read, header.last_line, native.chunk_rows(len(header.cells)), screen, is_first)
+        chunks = _chunks(grid, read, header.last_line, rows, screen, is_first)
         with closing(in_order(work, chunks, min(pa.cpu_count(), _MOST_THREADS))) as results:
             for result in results:
                 if isinstance(result, bytearray):

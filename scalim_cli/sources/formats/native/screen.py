@@ -80,7 +80,9 @@ class Screen:
         ranges = list(map(byte_range, columns))
         is_quoted = bool(self.quote) and self.quote in data
         if is_quoted:
-            spanning = (c for c, (low, high) in zip(columns, ranges, strict=True) if low <= self.quote[0] <= high)
+            spanning = (
+                c for c, (low, high) in zip(columns, ranges, strict=True) if low <= self.quote[0] <= high
+            )
             are_gone = not any(self.quote in bytes(content(column)) for column in spanning)
             if not (self._quotes_enclose(data, are_gone=are_gone) or self._other_quotes_are_text(data)):
                 raise Declined("quotes that do not enclose a whole cell")
@@ -128,7 +130,9 @@ class Screen:
         If they `are_gone` from the cells, each that should open one has, since Arrow keeps any other.
         """
         every, quotes = as_bytes(data), self.quotes_in(data)
-        before = b"" if are_gone else b"\n" * data.startswith(self.quote) + _bytes(every[:-1].filter(quotes[1:]))
+        before = (
+            b"" if are_gone else b"\n" * data.startswith(self.quote) + _bytes(every[:-1].filter(quotes[1:]))
+        )
         after = _bytes(every[1:].filter(quotes[:-1]))
         edges = self._delimiter.encode() + self.quote + b"\r\n"
         return len(after) % 2 == 0 and not (before[::2] + after[1::2]).translate(None, edges)

@@ -58,7 +58,7 @@ class Texts(NamedTuple):
     spelling: Spelling | None = None
     is_padded: bool = False
     witnesses: list[str] | None = None
-    places: int | None = None  # Of numbers that `_even_places` has passed.
+    places: int | None = None  # Of numbers that `even_places` has passed.
     moments: pa.Array | None = None  # Dates are checked by converting them, which need not be done twice.
 
     def spread(self, values: pa.Array) -> pa.Array:
@@ -70,6 +70,11 @@ class Texts(NamedTuple):
             return self
         encoded = self.values.dictionary_encode(null_encoding="encode")
         return self._replace(values=encoded.dictionary, rows=encoded.indices)
+
+    def part(self, rows: slice) -> Texts:
+        if self.rows is not None:
+            return self._replace(rows=self.rows[rows])
+        return self._replace(values=self.values[rows], moments=self.moments and self.moments[rows])
 
     def cells(self) -> list[str]:
         """`values` for the list form."""
@@ -108,7 +113,7 @@ def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> T
     values, is_padded = texts.values, texts.is_padded
     low, high = byte_range(values)
     if spelling.kind in (int, float, Decimal) and len(options.nulls) == 1 and high <= ord("9"):
-        places = _even_places(values, spelling.mark, has_signs=low < ord("0"))
+        places = even_places(values, spelling.mark, has_signs=low < ord("0"))
         if places is not None:
             return Texts(values, texts.rows, spelling, is_padded, places=places)
     if options.trim and (low <= ord(" ") or high > 127):
@@ -123,7 +128,7 @@ def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> T
     return Texts(values, texts.rows, spelling, is_padded, moments=moments)
 
 
-def _even_places(values: pa.Array, mark: str, *, has_signs: bool) -> int | None:
+def even_places(values: pa.Array, mark: str, *, has_signs: bool) -> int | None:
     """The decimal places, if all are unsigned numbers with just so many. No byte may be above `9`."""
     if values.null_count or not len(values) or (has_signs and not mark):
         return None

@@ -12,6 +12,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from math import ceil
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -21,6 +22,7 @@ from scalim_cli.columns.arrow import ArrowColumn, Declined
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import Twins
+from scalim_cli.columns.native_coded import spread
 from scalim_cli.columns.native_keys import release_memory
 from scalim_cli.columns.spool import Spool
 from scalim_cli.columns.switch import Native
@@ -41,6 +43,7 @@ from scalim_cli.sources.formats.native.spellings import (
     texts_of,
     witnesses,
 )
+from scalim_cli.sources.formats.native.texts import FEW
 from scalim_cli.sources.formats.native.threads import ahead
 from scalim_cli.sources.inference.column_types import MOST_REMEMBERED, Inference
 from scalim_cli.sources.inference.conversion import Cells, Converter
@@ -58,6 +61,12 @@ class Chunk(NamedTuple):
     table: int  # Its position among the source's files.
     lines: Sequence[int]
     texts: Mapping[str, Texts]
+
+    def parts(self, most_rows: int) -> Iterator[Chunk]:
+        """The chunk in even parts, of about so many rows at most."""
+        size = ceil(len(self.lines) / max(round(len(self.lines) / most_rows), 1))
+        for rows in (slice(start, start + size) for start in range(0, len(self.lines), size)):
+            yield Chunk(self.table, self.lines[rows], {name: t.part(rows) for name, t in self.texts.items()})
 
 
 def open_natively(request: Request, open_with: Callable[[Survey], TableReader]) -> Reader:
@@ -131,9 +140,23 @@ class _NativeSurvey(Survey):
         # The threads check each column against the spelling that it had some chunks ago.
         expected: dict[str, Spelling | None] = dict.fromkeys(names)
 
+        passed: dict[str, tuple[set[str], Texts]] = {}  # Of a column with few values, the latest to fit.
+
+        def prepared(name: str, cells: Texts) -> Texts:
+            few = set(cells.cells()) if len(cells.values) <= FEW else None
+            known, before = passed.get(name, (None, cells))
+            if few and few == known and before.spelling == expected[name]:
+                return before._replace(values=cells.values, rows=cells.rows)
+            texts = checked(cells, expected[name], options)
+            texts = texts._replace(witnesses=witnesses(texts)) if texts.spelling else texts
+            # What was found then holds for these values in any order and number.
+            is_plain = texts.places is not None or (texts.witnesses == [] and texts.moments is None)
+            if few and is_plain and texts.values is cells.values:
+                passed[name] = few, texts._replace(rows=None)
+            return texts
+
         def prepare(cells: Callable[[str], Texts]) -> dict[str, Texts]:
-            found = {name: checked(cells(name), expected[name], options) for name in names}
-            return {n: t._replace(witnesses=witnesses(t)) if t.spelling else t for n, t in found.items()}
+            return {name: prepared(name, cells(name)) for name in names}
 
         counts = [0] * len(tables)
         try:
@@ -254,9 +277,10 @@ class NativeReader(Reader):
             return {name: checked(cells(name), expected[name], tables[0].options) for name in names}
 
         chunks = _chunks(tables, self._native, prepare) if self._spool is None else self._spooled()
+        most_rows = self._native.chunk_rows(len(names))
         lent: deque[list[ArrowColumn]] = deque()
         with closing(chunks):
-            for number, lines, texts in chunks:
+            for number, lines, texts in (part for chunk in chunks for part in chunk.parts(most_rows)):
                 table, columns = tables[number], {}
                 for name in self.columns:
                     if name not in converters:
@@ -300,4 +324,8 @@ def _column(lists: TableReader, name: str, texts: Texts) -> Column:
         column = lifted(name, values(texts.cells()), lists.converters[name].kind)
     elif not (lists.columns[name].inferred or lists.converters[name].parser.has_one_reading):
         values(witnesses(texts))
-    return column if texts.rows is None else column.take(ArrowColumn(texts.rows.cast(pa.int64())))
+    if texts.rows is None:
+        return column
+    return (
+        spread(column, texts.rows) if isinstance(column, ArrowColumn) else column.take(texts.rows.to_pylist())
+    )
