@@ -15,7 +15,7 @@ from scalim_cli.system.process import write_utf8
 def main() -> None:
     # Batches are many short-lived lists without cycles; the default threshold scans each several times.
     gc.set_threshold(100_000)
-    sys.setswitchinterval(0.0002)  # Arrow's threads wait this long after each kernel while Python is busy.
+    sys.setswitchinterval(0.0005)  # Arrow's threads wait this long after each kernel while Python is busy.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # For what Arrow allocates on its own.
     write_utf8()
     process.make_stderr_harmless()

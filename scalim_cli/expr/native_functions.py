@@ -44,7 +44,8 @@ def truth(column: ArrowColumn) -> pa.Array:
         array = pc.sign(array)
     elif column.kind not in NUMBERS:
         return array.is_valid()
-    return pc.fill_null(array.cast(pa.bool_()), False)
+    truths = array if column.kind is bool else array.cast(pa.bool_())
+    return pc.fill_null(truths, False) if truths.null_count else truths
 
 
 def _suited(column: ArrowColumn, other: ArrowColumn) -> ArrowColumn:

@@ -197,7 +197,7 @@ def test_both_readers_tell_totals_from_names_in_long_files(tmp_path, seed):
     (tmp_path / "a.csv").write_text("name;count;amount;note\n" + "".join(lines))
     asked = request(tmp_path, "name amount", path="a.csv")
     before = declined()
-    found = outcome(replace(asked, native=Native(0, 0, r.choice([150, 450, 450]))))
+    found = outcome(replace(asked, native=Native(0, 0, r.choice([75, 225, 225]))))
     assert has_total or declined() == before
     assert found == outcome(replace(asked, native=None))
     assert ("this row reads as" in found) == bool(has_total)
@@ -230,7 +230,7 @@ def test_a_total_above_its_rows_is_found_across_a_chunks_border(tmp_path, chunk,
         )
         (tmp_path / "a.csv").write_text("name,amount\n" + "".join(lines))
         asked = request(tmp_path, "name amount", path="a.csv")
-        found = outcome(replace(asked.detached(), native=Native(0, 0, chunk)))
+        found = outcome(replace(asked.detached(), native=Native(0, 0, chunk // 2)))
         assert found == outcome(replace(asked, native=None))
         assert ("this row reads as" in found) == is_total
 
@@ -245,7 +245,7 @@ def test_a_lone_subtotal_is_found_among_texts_that_nearly_match(tmp_path, seed):
     with (tmp_path / "a.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["note", "amount"], *rows])
     asked = request(tmp_path, "amount", path="a.csv")
-    found = outcome(replace(asked, native=Native(0, 0, 300)))
+    found = outcome(replace(asked, native=Native(0, 0, 150)))
     assert rows[at][0].strip() in found
     assert found == outcome(replace(asked, native=None))
 
@@ -329,7 +329,7 @@ def test_a_total_is_found_though_many_names_have_spared_the_sums(
     spared = []
     monkeypatch.setattr(arrow_block.ArrowBlock, "spare_sums", lambda block: spared.append(block.lines[0]))
     asked = request(tmp_path, "name amount", path="a.csv")
-    found = outcome(replace(asked, native=Native(0, 0, 450)))
+    found = outcome(replace(asked, native=Native(0, 0, 225)))
     assert found == outcome(replace(asked, native=None))
     assert ("this row reads as" in found) == is_refused
     assert bool(spared) == (total != "first")
