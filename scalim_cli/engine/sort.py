@@ -253,8 +253,11 @@ class Sorter:
         return self._piece * _PIECES // 2 // runs
 
     def _sorted(self, whole: Batch) -> list[Batch]:
-        """The rows in order, in pieces. They are taken a column at a time, which suits the cache."""
-        order = self.rules.order(whole).slice(0, self._limit)
+        return self._taken(whole, self.rules.order(whole))
+
+    def _taken(self, whole: Batch, order: Column) -> list[Batch]:
+        """The rows in this order, in pieces. They are taken a column at a time, which suits the cache."""
+        order = order.slice(0, self._limit)
         size = max(min(self._share(len(self._runs) % _FAN_IN + 1), self._piece), 16)
         places = [order.slice(start, start + size) for start in range(0, len(order), size)]
         pieces = [Batch(range(len(positions))) for positions in places]
@@ -265,15 +268,16 @@ class Sorter:
         return pieces
 
     def _spill(self) -> None:
-        """A run in Arrow is sorted and written on a thread, while the next one is gathered."""
+        """A run in Arrow is put in order and written on a thread, while the next one is gathered and sorted."""
         whole = self._gathered()
+        order = self.rules.order(whole)
         self._await_writing()
         # The file is made here, so that a thread cannot add one to a folder that is being removed.
         self._runs.append(run := Spool[Batch](self._scratch()))
         run.create()
 
         def write() -> None:
-            pieces = self._sorted(whole)
+            pieces = self._taken(whole, order)
             while pieces:
                 run.append(pieces.pop(0))
 

@@ -87,8 +87,8 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
     array, kind = column.array, column.kind
     if kind is bool:
         return pc.if_else(array, constant("True"), constant("False"))
-    if kind in (int, date) and (texts := _from_range(array)) is not None:
-        return texts
+    if kind is date:
+        return _once_each(array, lambda days: days.cast(pa.string()))
     texts = array.cast(pa.string())
     if kind is datetime or kind is time:
         return pc.replace_substring(texts, ".000000", "")
@@ -105,17 +105,6 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
         return texts
     values = column.take(ArrowColumn(odd).true_at()).to_list()
     return _changed(texts, odd, lambda _: strings(list(map(spell, values))))
-
-
-def _from_range(array: pa.Array) -> pa.Array | None:
-    """Days or whole numbers, picked from the texts of all between the least and the greatest, if few."""
-    numbers = array.view(pa.int32()) if array.type == pa.date32() else array
-    least, most = pc.min_max(numbers).as_py().values()
-    if least is None or 4 * (most - least) > len(array):
-        return None
-    first = pa.scalar(least, numbers.type)
-    every = pc.add(pa.arange(0, most - least + 1).cast(numbers.type), first).view(array.type)
-    return pc.take(every.cast(pa.string()), pc.subtract(numbers, first), boundscheck=False)
 
 
 def _from_units(column: ArrowColumn) -> pa.Array | None:
