@@ -268,7 +268,7 @@ class Sorter:
         return pieces
 
     def _spill(self) -> None:
-        """A run in Arrow is put in order and written on a thread, while the next one is gathered and sorted."""
+        """A run in Arrow is put in order and written on a thread, while the next is gathered and sorted."""
         whole = self._gathered()
         order = self.rules.order(whole)
         self._await_writing()
