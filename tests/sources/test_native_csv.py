@@ -259,6 +259,40 @@ def test_a_row_longer_than_arrows_blocks_stays_in_arrow(tmp_path):
     assert found == outcome(replace(asked, native=None))
 
 
+@pytest.mark.parametrize("shift", range(3))
+def test_a_line_break_in_a_cell_stays_whole_across_arrows_blocks(tmp_path, shift):
+    note = "a\r\n" * 100 + "b" * (shift + 1)
+    (tmp_path / "a.csv").write_text("n,note\n" + f'1,"{note}"\n' * 4000, newline="")
+    asked = replace(request(tmp_path, "note", path="a.csv"), native=Native(0, 0, 2**18))
+    before = declined()
+    with closing(KINDS["csv"].open(asked)) as reader:
+        assert set(rows_of(reader.read())) == {(note,)}
+    assert declined() == before
+
+
+@pytest.mark.parametrize("pattern", [False, True], ids=["one file", "a pattern"])
+@pytest.mark.parametrize(
+    "stretches",
+    [
+        ["1.10|2.50", "2.50|1.10", "1.1|2.5", "1.10|2.50"],  # Twins.
+        ["1|2", "1|2", "1.5|2.5", "1|2"],
+        ["100|250", "100|250", "x|y", "100|250", "100|250"],  # The same cells, now in a column of text.
+        ["x|y", "x|y", "x|12", "x|12", "12|13", "12|13", "12|13", "12|13"],  # Each lookalike counts.
+        ["x|y", "x|y", "x |y", "x |y", "x|y"],
+        ["7|8", "7|8", "7|", "7|", "7|8"],
+        ["2024-01-02|2024-03-04", "2024-03-04|2024-01-02", "2024-03-04|2024-01-02"],
+        ["1.100|2.500", "1.100|2.500", "0,5|1,5", "1.100|2.500"],  # Thousands, as it turns out.
+    ],
+    ids=lambda stretches: " ".join(stretches),
+)
+def test_a_chunk_with_the_values_of_an_earlier_one_is_read_on_its_own_terms(tmp_path, stretches, pattern):
+    parts = ["".join(f"a;{cell}\n" for cell in stretch.split("|")) * 45 for stretch in stretches]
+    for number, rows in enumerate(parts if pattern else ["".join(parts)]):
+        (tmp_path / f"{number}.csv").write_text("k;v\n" + rows)
+    asked = replace(request(tmp_path, "k v", path="*.csv"), scratch=lambda: tmp_path)
+    assert outcome(replace(asked, native=Native(0, 0, 4))) == outcome(replace(asked, native=None))
+
+
 ORDINARY = [name for name in COLUMNS if name != "zoned"]
 
 

@@ -31,6 +31,7 @@ from scalim_cli.sources.layout.rows import SkippedTexts, filler_texts
 from scalim_cli.sources.params import TableOptions
 
 _BLOCK_BYTES = 2**18  # Arrow reserves a block's size for each column, so large blocks scatter the memory.
+_SIZES_TRIED = 100
 _LABEL_SIEVE = total_like_sieve()
 # `str.casefold` makes several letters of each of these, which RE2 does not.
 _LONG_FOLDS = r"(?-i:[ßİŉǰΐΰևẖ-ẞ\x{1f50}-\x{1ffc}ﬀ-ﬗ])"
@@ -76,7 +77,7 @@ class Screen:
             data = data + b"\n"
         if b"\0" in data or data.startswith(codecs.BOM_UTF8):
             raise Declined("a byte-order mark or a NUL among the rows")
-        columns = self._split(data)
+        columns = self._split(data, _block_size(data))
         ranges = list(map(byte_range, columns))
         is_quoted = bool(self.quote) and self.quote in data
         if is_quoted:
@@ -106,7 +107,7 @@ class Screen:
         lines = range(size) if starts is None else starts.to_pylist()
         return Rows(columns, lines, height, labelled, texts, unsigned)
 
-    def _split(self, data: bytearray, block: int = _BLOCK_BYTES) -> list[pa.Array]:
+    def _split(self, data: bytearray, block: int) -> list[pa.Array]:
         try:
             if not data.isascii():  # All at once, which is quicker than cell by cell.
                 as_one_cell(data).cast(pa.string())
@@ -186,6 +187,14 @@ class Screen:
         if found and self._has_footer:  # The footer is counted before any row is skipped.
             raise Declined("rows to skip, beside `skip_footer`")
         return reduce(pc.or_, found) if found else None
+
+
+def _block_size(data: bytearray) -> int:
+    """A size at which no block ends between CR and LF. Arrow would drop that LF, even from a quoted cell."""
+    for size in range(_BLOCK_BYTES, _BLOCK_BYTES + _SIZES_TRIED):
+        if not any(data.startswith(b"\r\n", end - 1) for end in range(size, len(data), size)):
+            return size
+    return len(data) + 1
 
 
 def _has_words(column: pa.Array) -> bool:
