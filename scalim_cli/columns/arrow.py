@@ -31,6 +31,7 @@ ARROW_TYPES: dict[type, pa.DataType] = {
 _KINDS = {arrow.id: kind for kind, arrow in ARROW_TYPES.items()} | {pa.decimal128(1).id: Decimal}
 _UNITS = [Decimal(1).scaleb(-scale) for scale in range(DIGITS + 1)]
 _FEW = 64
+_NOT_PLAIN = r"[^-.0-9]|^-[0.]*$"  # An exponent, an infinity or a negative zero.
 _WIDE = Context(prec=2 * DIGITS)
 
 
@@ -320,8 +321,12 @@ def lift(column: Column, empty: pa.DataType | None = None) -> ArrowColumn | None
 
 def _lift_decimals(values: list[Any], blanks: Blanks | None) -> ArrowColumn | None:
     texts = pa.array([None if value is None else str(value) for value in values], pa.string())
-    if pc.any(pc.match_substring_regex(texts, r"[^-.0-9]|^-[0.]*$")).as_py():
-        return None  # An exponent, an infinity or a negative zero.
+    if pc.any(pc.match_substring_regex(texts, _NOT_PLAIN)).as_py():
+        is_small = pc.match_substring_regex(texts, r"E-\d\d?$").fill_null(False)  # As 0.00000000 is 0E-8.
+        in_full = [f"{Decimal(text):f}" for text in texts.filter(is_small).to_pylist()]
+        texts = pc.replace_with_mask(texts, is_small, pa.array(in_full, pa.string()))
+        if pc.any(pc.match_substring_regex(texts, _NOT_PLAIN)).as_py():
+            return None
     return decimals_of(texts).explained(blanks)
 
 
