@@ -141,6 +141,20 @@ def test_a_sum_still_refuses_a_number_lost_among_them(project, monkeypatch):
         assert played(*job) == expected
 
 
+def test_a_fault_in_rows_that_wait_to_be_lifted_comes_before_their_loaders(project, monkeypatch):
+    rows = "def rows():\n    yield from [{'a': 'x'}] * 10\n    raise ValueError('gone')\n"
+    project.write("job/loaders.py", rows)
+    main, output = "{loader: 'loaders:rows', fields: {a: {}}}", "{to: out.csv, fields: [b]}"
+    project.write(
+        "job/d.yaml", f"{{main_source: {main}, fields: {{b: {{compute: a - 1}}}}, outputs: [{output}]}}"
+    )
+    job = project / "job", {"command": "run", "file": "d.yaml", "batch_size": 5}, project / "run", monkeypatch
+    expected = played(*job)
+    assert "field 'b', row 1" in expected[0][0]
+    with in_arrow(50):
+        assert played(*job) == expected
+
+
 @pytest.fixture
 def shares(project, native):
     native()

@@ -59,20 +59,25 @@ def _lifted(run: Run, native: Native, batches: Iterable[Batch]) -> Iterator[Batc
     most_rows = native.chunk_rows(4 * len(run.job.plan.fields))  # Larger ones would only take memory.
     held: list[Batch] = []
     rows = weight = 0
-    for batch in batches:
-        is_wanted = native.lifts_all or (run.has_lifted and len(batch) <= most_rows)
-        pays = is_wanted and all(
-            any(column.types <= types for types in _WORTH_LIFTING) for column in batch.columns.values()
-        )
-        if held and (not pays or rows + len(batch) > most_rows or weight > _CHUNK_BYTES):
+    try:
+        for batch in batches:
+            is_wanted = native.lifts_all or (run.has_lifted and len(batch) <= most_rows)
+            pays = is_wanted and all(
+                any(column.types <= types for types in _WORTH_LIFTING) for column in batch.columns.values()
+            )
+            if held and (not pays or rows + len(batch) > most_rows or weight > _CHUNK_BYTES):
+                yield joined(held)
+                held, rows, weight = [], 0, 0
+            if pays:
+                held.append(batch := batch.lifted(batch.columns))
+                rows += len(batch)
+                weight += sum(column.weight() for column in batch.columns.values())
+            else:
+                yield batch
+    except RunError:
+        if held:  # A fault in these rows comes first.
             yield joined(held)
-            held, rows, weight = [], 0, 0
-        if pays:
-            held.append(batch := batch.lifted(batch.columns))
-            rows += len(batch)
-            weight += sum(column.weight() for column in batch.columns.values())
-        else:
-            yield batch
+        raise
     if held:
         yield joined(held)
 
