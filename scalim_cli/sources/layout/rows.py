@@ -23,7 +23,8 @@ from scalim_cli.sources.layout.grid import (
 )
 from scalim_cli.sources.layout.labels import closing_label, is_no_name, is_words
 from scalim_cli.sources.layout.statement import STATEMENT_ROWS
-from scalim_cli.sources.layout.sums import Audit, Suspect
+from scalim_cli.sources.layout.sums import Audit
+from scalim_cli.sources.layout.suspects import Suspect
 from scalim_cli.sources.layout.totals import SAMPLE_ROWS, TotalsWatch
 from scalim_cli.sources.params import TableOptions
 

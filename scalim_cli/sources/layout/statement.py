@@ -12,9 +12,9 @@ from itertools import accumulate, combinations, compress, islice, pairwise, prod
 from math import isclose
 from operator import sub
 
+from scalim_cli.sources.layout.amounts import amounts
 from scalim_cli.sources.layout.grid import Block, is_amount
 from scalim_cli.sources.layout.labels import is_words
-from scalim_cli.sources.layout.sums import amounts
 
 STATEMENT_ROWS = 5000  # How far lines are looked for.
 _MOST_IN_A_ROW = 3

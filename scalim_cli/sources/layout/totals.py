@@ -11,6 +11,7 @@ from typing import NamedTuple
 from scalim_cli.errors import counted, shown
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources.base import NeedsParams
+from scalim_cli.sources.layout.amounts import amounts
 from scalim_cli.sources.layout.grid import (
     YEAR_LIKE,
     Block,
@@ -29,7 +30,8 @@ from scalim_cli.sources.layout.labels import (
     lone_label,
 )
 from scalim_cli.sources.layout.statement import Statement
-from scalim_cli.sources.layout.sums import Audit, Grade, amounts
+from scalim_cli.sources.layout.sums import Audit
+from scalim_cli.sources.layout.suspects import Grade
 from scalim_cli.sources.params import TableOptions
 
 SAMPLE_ROWS = 200  # So many of the last rows show what a data row looks like.

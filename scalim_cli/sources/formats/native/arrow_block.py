@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from scalim_cli.sources.formats.native.screen import Rows
 from scalim_cli.sources.formats.native.spellings import Texts, even_places
 from scalim_cli.sources.formats.native.texts import content, without_mark
+from scalim_cli.sources.layout.amounts import amounts
 from scalim_cli.sources.layout.grid import Block, ScreenedBlock
-from scalim_cli.sources.layout.sums import amounts
 
 
 class _Lists(Sequence[list[str]]):
