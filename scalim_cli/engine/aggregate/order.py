@@ -9,7 +9,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.engine.aggregate.groups import refuse_collections
 from scalim_cli.engine.context import Subject
-from scalim_cli.engine.sort import SortRules
+from scalim_cli.engine.sort_rules import SortRules
 from scalim_cli.ir.sources import SortKey
 from scalim_cli.values.order import Orders, group_order, in_group_order, listed_order, sort_positions
 

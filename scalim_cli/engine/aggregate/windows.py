@@ -12,7 +12,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.metrics import EXACT, Amounts, UnclearOrder, refuse_lost_numbers
 from scalim_cli.engine.context import Subject
-from scalim_cli.engine.sort import SortRules
+from scalim_cli.engine.sort_rules import SortRules
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.outputs import Rank, Window
 from scalim_cli.ir.sources import SortKey

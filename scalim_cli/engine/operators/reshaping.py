@@ -12,7 +12,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.operators.rows import AggregateOperator
 from scalim_cli.engine.operators.scan import CHUNK_ROWS
-from scalim_cli.engine.sort import SortRules
+from scalim_cli.engine.sort_rules import SortRules
 from scalim_cli.errors import RunError, shown
 from scalim_cli.guards.column_uses import ColumnUses, check_aggregate
 from scalim_cli.ir.plan_node import ORIGINS, UNREAD

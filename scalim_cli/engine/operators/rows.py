@@ -14,7 +14,8 @@ from scalim_cli.engine.aggregate.summary import Summary
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.operators.scan import main_batches
-from scalim_cli.engine.sort import Sorter, SortRules
+from scalim_cli.engine.sort import Sorter
+from scalim_cli.engine.sort_rules import SortRules
 from scalim_cli.guards.value_uses import TruthRule
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.planner.nodes import Aggregate, Limit, Rebatch, Sort

@@ -1,0 +1,144 @@
+"""The rules of an `order_by`: how two rows compare, and which values have no order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import POSITIONS, Column
+from scalim_cli.engine.context import Subject
+from scalim_cli.errors import RunError, shown
+from scalim_cli.expr.operators import less
+from scalim_cli.ir.sources import SortKey
+from scalim_cli.values.order import (
+    Orders,
+    group_order,
+    in_row_order,
+    listed_order,
+    sort_positions,
+    text_order,
+)
+from scalim_cli.values.periods import ORDER_HINT, TextSample, unordered_labels
+from scalim_cli.values.types import FIELD_TYPES, NONE, NUMBERS, kind_name
+
+if TYPE_CHECKING:
+    from scalim_cli.engine.native_sort import Key
+
+
+class SortRules:
+    """The keys of one `order_by`. It remembers what each has held, to refuse values that have no order."""
+
+    def __init__(self, keys: Sequence[SortKey], subject: Subject, orders: Orders) -> None:
+        self.keys = keys
+        self._orders = {key.field: orders[key.field] for key in keys if key.field in orders}
+        self._listed_keys = {
+            field: listed_order(listed, group_order) for field, listed in self._orders.items()
+        }
+        self._subject = subject
+        self._first: dict[str, tuple[str, Any]] = {}
+        self._texts = TextSample()  # Of the first key.
+
+    def refuse_unclear_cut(self) -> None:
+        """For a `limit`, once every row is checked: there a wrong order keeps the wrong rows."""
+        what, hint = unordered_labels(self._texts.texts), ORDER_HINT
+        if self._texts.are_missorted_numbers():
+            what, hint = "numbers as text, so 10 would come before 9", "give it `value_cast: decimal`"
+        if what:
+            message = f"{self._subject.label} picks rows by {self.keys[0].field!r}, which holds {what}"
+            raise RunError(message, at=self._subject.at, hint=hint, code="unclear_order")
+
+    def check(self, batch: Batch) -> None:
+        for key in self.keys:
+            if key.field in self._orders and batch.types(key.field) <= FIELD_TYPES:
+                continue
+            types = batch.types(key.field) - NONE
+            column = batch[key.field]
+            if key is self.keys[0] and str in types and not self._texts.is_full:
+                self._texts.add(column.distinct() if column.is_native else column.to_list())
+            if column.is_native:  # Its values are of one kind, so any one stands for all.
+                if (position := _first_present(column)) is not None:
+                    self._admit(key.field, column.at(position), batch, position)
+                continue
+            is_uniform = types <= NUMBERS or (len(types) == 1 and types <= FIELD_TYPES - {datetime, time})
+            for position, value in enumerate(column.to_list()):
+                if value is not None:
+                    self._admit(key.field, value, batch, position)
+                    if is_uniform:
+                        break
+
+    def _admit(self, field: str, value: Any, batch: Batch, position: int) -> None:
+        kind = "number" if type(value) in NUMBERS else kind_name(type(value))
+        kind += " with a time zone" if getattr(value, "tzinfo", None) else ""
+        first_kind, first = self._first.setdefault(field, (kind, value))
+        if kind != first_kind or type(value) not in FIELD_TYPES:
+            other = f" and the {first_kind} {shown(first)}" if kind != first_kind else ""
+            raise RunError(
+                f"{self._subject.label} cannot order field {field!r}: "
+                f"it holds the {kind} {shown(value)} ({batch.describe(position)}){other}",
+                at=self._subject.at,
+                hint="give the field one type with value_cast",
+                code="incomparable",
+            )
+
+    def order(self, batch: Batch) -> Column:
+        """The positions of the rows, in order."""
+        if any(batch[key.field].is_native for key in self.keys):
+            from scalim_cli.engine.native_sort import row_order
+
+            if (order := row_order([self._native_key(key, batch) for key in self.keys])) is not None:
+                return order
+        columns = [
+            (in_row_order(batch[key.field].to_list(), self._orders.get(key.field, ())), key.descending)
+            for key in self.keys
+        ]
+        return Column(sort_positions(range(len(batch)), columns), POSITIONS)
+
+    def _native_key(self, key: SortKey, batch: Batch) -> Key:
+        from scalim_cli.engine.native_sort import Key
+
+        return Key(batch[key.field], self._orders.get(key.field, ()), key.descending)
+
+    def contenders(self, batch: Batch, last: Batch) -> Batch:
+        """The batch, perhaps without some of the rows that come after the one row of `last`."""
+        key = self.keys[0]
+        if not batch[key.field].is_native:
+            return batch
+        from scalim_cli.engine.native_sort import contenders
+
+        kept = contenders(self._native_key(key, batch), last[key.field])
+        if kept is None:
+            return batch
+        return Batch(
+            range(len(kept)), columns={name: part.take(kept) for name, part in batch.columns.items()}
+        )
+
+    def compare(self, left: Sequence[Any], right: Sequence[Any]) -> int:
+        for key, a, b in zip(self.keys, left, right, strict=True):
+            if a is None or b is None:
+                if a is not b:
+                    return 1 if a is None else -1
+                continue
+            if listed_key := self._listed_keys.get(key.field):
+                first, second = listed_key(a), listed_key(b)
+                before, after = first < second, second < first
+            elif type(a) is type(b) and type(a) in (int, Decimal, date):
+                before, after = a < b, b < a
+            elif isinstance(a, str):
+                first, second = text_order(a), text_order(b)
+                before, after = first < second, second < first
+            else:
+                before, after = less(a, b), less(b, a)
+            if before or after:
+                return 1 if bool(before) == key.descending else -1
+        return 0
+
+
+def _first_present(column: Column) -> int | None:
+    if len(column) and column.at(0) is not None:
+        return 0
+    gaps = column.gaps()
+    first = next((at for at, gap in enumerate(gaps) if at != gap), len(gaps))
+    return first if first < len(column) else None
