@@ -188,7 +188,7 @@ class Sorter:
 
     def _merged_ahead(self, runs: Sequence[Spool[Batch]]) -> Generator[Batch, None, None]:
         from scalim_cli.columns.native_keys import release_memory
-        from scalim_cli.sources.formats.native.threads import ahead
+        from scalim_cli.threads import ahead
 
         release_memory()  # Another thread would not reuse it.
         return ahead(self._merged(runs))

@@ -30,7 +30,7 @@ from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import DataFile, data_files, file_label, shown_path
 from scalim_cli.sources.formats.native import lifting
-from scalim_cli.sources.formats.native.threads import ahead
+from scalim_cli.threads import ahead
 from scalim_cli.values.casts import CAST_TYPES, read_iso, read_number
 from scalim_cli.values.keys import as_written
 from scalim_cli.values.types import kind_name

@@ -17,9 +17,9 @@ from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
 from scalim_cli.sources.formats.native.screen import Screen
 from scalim_cli.sources.formats.native.spellings import Texts, texts_of
-from scalim_cli.sources.formats.native.threads import in_order
 from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable
+from scalim_cli.threads import in_order
 
 _MOST_BYTES = 3 * 2**20  # In a chunk.
 _READ_BYTES = 2**17

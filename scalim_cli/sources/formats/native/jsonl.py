@@ -26,7 +26,7 @@ from scalim_cli.sources.files import DataFile, file_label
 from scalim_cli.sources.formats.jsonl_file import DECODER, JsonlReader, parse_lines
 from scalim_cli.sources.formats.native.lifting import lifted
 from scalim_cli.sources.formats.native.texts import all_match, as_bytes, content
-from scalim_cli.sources.formats.native.threads import in_order
+from scalim_cli.threads import in_order
 from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.types import NONE
 

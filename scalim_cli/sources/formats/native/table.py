@@ -44,11 +44,11 @@ from scalim_cli.sources.formats.native.spellings import (
     witnesses,
 )
 from scalim_cli.sources.formats.native.texts import FEW
-from scalim_cli.sources.formats.native.threads import ahead
 from scalim_cli.sources.inference.column_types import MOST_REMEMBERED, Inference
 from scalim_cli.sources.inference.conversion import Cells, Converter
 from scalim_cli.sources.layout.grid import Block
 from scalim_cli.sources.table import FileTable, Survey, TableReader
+from scalim_cli.threads import ahead
 
 _SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. Such a file of a pattern is split sooner than threads start.
 _CHUNKS_LENT = 3  # Older ones lose their `texts`, which a sort or a lookup would only hoard.
