@@ -122,9 +122,9 @@ class Sorter:
         return self._piece * _PIECES // 2 // runs
 
     def _sorted(self, whole: Batch) -> list[Batch]:
-        return self._taken(whole, self.rules.order(whole))
+        return self._pieces(whole, self.rules.order(whole))
 
-    def _taken(self, whole: Batch, order: Column) -> list[Batch]:
+    def _pieces(self, whole: Batch, order: Column) -> list[Batch]:
         """The rows in this order, in pieces. They are taken a column at a time, which suits the cache."""
         order = order.slice(0, self._limit)
         size = max(min(self._share(len(self._runs) % _FAN_IN + 1), self._piece), 16)
@@ -146,7 +146,7 @@ class Sorter:
         run.create()
 
         def write() -> None:
-            pieces = self._taken(whole, order)
+            pieces = self._pieces(whole, order)
             while pieces:
                 run.append(pieces.pop(0))
 

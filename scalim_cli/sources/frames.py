@@ -99,14 +99,14 @@ class FrameReader(Reader):
 
     def _column(self, name: str, held: Any) -> Column:
         if isinstance(held, list):
-            return lifting.lifted(name, held) if self.is_native else Column(held)
+            return lifting.column_of_list(name, held) if self.is_native else Column(held)
         array = held.combine_chunks() if isinstance(held, pa.ChunkedArray) else held
         if pa.types.is_dictionary(array.type):
             values = array.dictionary
             values = values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
             array = values.take(array.indices)
         if self.is_native:
-            if (column := lifting.column_of(plain_array(array), python_type(array.type))) is not None:
+            if (column := lifting.column_of_array(plain_array(array), python_type(array.type))) is not None:
                 return column
             decline(f"column {name!r}", "Arrow cannot hold its values as they are")
         try:

@@ -54,7 +54,7 @@ def _numbered(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield batch
 
 
-def _lifted(run: Run, native: Native, batches: Iterable[Batch]) -> Iterator[Batch]:
+def _in_arrow_chunks(run: Run, native: Native, batches: Iterable[Batch]) -> Iterator[Batch]:
     """Batches of lists, which are joined into chunks in Arrow once an output or a sort has gone there."""
     most_rows = native.chunk_rows(4 * len(run.job.plan.fields))  # Larger ones would only take memory.
     held: list[Batch] = []
@@ -153,7 +153,7 @@ class ScanOperator(Operator):
         size = run.batch_size if is_main else CHUNK_ROWS
         batches = self.read(self.reader, size) if self.reader else self._from_rows(size)
         if is_trunk and run.hides_batches and run.native:
-            return main_batches(run, _lifted(run, run.native, batches))
+            return main_batches(run, _in_arrow_chunks(run, run.native, batches))
         return batches
 
     def read(self, reader: Reader, size: int | None, rows_before: int = 0) -> Iterator[Batch]:

@@ -196,12 +196,16 @@ class ParquetReader(Reader):
             array = batch.column(piece.spelled[name])
             kind, declared = python_type(array.type), self._types.of.get(name)
             if not declared or CAST_TYPES[declared] is kind:
-                column = lifting.column_of(plain_array(array), kind)
+                column = lifting.column_of_array(plain_array(array), kind)
                 if column is not None:
                     return column
             decline(f"column {name!r}", "it is converted, or Arrow cannot hold its values as they are")
         values = list(lines) if name == "$row" else self._list(piece, batch, name)
-        return lifting.lifted(name, values) if self._native and name not in piece.spelled else Column(values)
+        return (
+            lifting.column_of_list(name, values)
+            if self._native and name not in piece.spelled
+            else Column(values)
+        )
 
     def _list(self, piece: RowGroups, batch: Any, name: str) -> list[Any]:
         at = piece.file.at()

@@ -24,7 +24,7 @@ from scalim_cli.guards.missing_columns import REMEMBERED_NAMES
 from scalim_cli.sources import names, params
 from scalim_cli.sources.files import DataFile, file_label
 from scalim_cli.sources.formats.jsonl_file import DECODER, JsonlReader, parse_lines
-from scalim_cli.sources.formats.native.lifting import lifted
+from scalim_cli.sources.formats.native.lifting import column_of_list
 from scalim_cli.sources.formats.native.texts import all_match, as_bytes, content
 from scalim_cli.threads import in_order
 from scalim_cli.values.casts import CAST_TYPES
@@ -137,7 +137,7 @@ class NativeJsonlReader(JsonlReader):
             column = column.decimals if kind == "decimal" and not self._nulls else None
         if column is None:
             decline(f"column {name!r}", "its JSON values are nested, of several types, or unusual numbers")
-            return lifted(name, settled(_decoded(values)))
+            return column_of_list(name, settled(_decoded(values)))
         if not isinstance(column, ArrowColumn):
             return column
         if self._nulls and column.kind in (str, int):
@@ -154,7 +154,7 @@ class NativeJsonlReader(JsonlReader):
             return column.mapped(lambda distinct: Column(settled(distinct.to_list())))
         except Declined as reason:
             decline(f"reading column {name!r} as {kind}", str(reason))
-            return lifted(name, settled(column.to_list()))
+            return column_of_list(name, settled(column.to_list()))
 
 
 def _byte(character: str) -> pa.Scalar:

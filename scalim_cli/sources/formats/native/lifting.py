@@ -13,7 +13,7 @@ from scalim_cli.columns.column import Column
 from scalim_cli.events.fallbacks import decline
 
 
-def lifted(name: str, values: list[Any], kind: type | None = None) -> Column:
+def column_of_list(name: str, values: list[Any], kind: type | None = None) -> Column:
     """The values in Arrow if it can hold them. `kind` is their type, should they all be blank."""
     column = Column(values)
     empty = pa.decimal128(1) if kind is Decimal else ARROW_TYPES.get(kind or int)
@@ -22,7 +22,7 @@ def lifted(name: str, values: list[Any], kind: type | None = None) -> Column:
     return column if native is None else native
 
 
-def column_of(array: pa.Array, kind: type | None) -> ArrowColumn | None:
+def column_of_array(array: pa.Array, kind: type | None) -> ArrowColumn | None:
     """None unless the column would give exactly the array's values, which are of this `kind`."""
     array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
     arrow = array.type

@@ -32,7 +32,7 @@ from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
 from scalim_cli.sources.formats.native.blocks import Prepare, screened_blocks
-from scalim_cli.sources.formats.native.lifting import lifted
+from scalim_cli.sources.formats.native.lifting import column_of_list
 from scalim_cli.sources.formats.native.spellings import (
     Spelling,
     Texts,
@@ -284,7 +284,7 @@ class NativeReader(Reader):
                 table, columns = tables[number], {}
                 for name in self.columns:
                     if name not in converters:
-                        columns[name] = lifted(name, lists.origin(name, table, lines))
+                        columns[name] = column_of_list(name, lists.origin(name, table, lines))
                         continue
                     columns[name] = _column(lists, name, checked(texts[name], expected[name], table.options))
                     expected[name] = spelling_of(converters[name].parser)
@@ -321,7 +321,7 @@ def _column(lists: TableReader, name: str, texts: Texts) -> Column:
         column.texts = texts.values
     if column is None:
         texts = texts.distinct()
-        column = lifted(name, values(texts.cells()), lists.converters[name].kind)
+        column = column_of_list(name, values(texts.cells()), lists.converters[name].kind)
     elif not (lists.columns[name].inferred or lists.converters[name].parser.has_one_reading):
         values(witnesses(texts))
     if texts.rows is None:
