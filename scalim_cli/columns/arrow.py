@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.column import Blanks, Column, LateBlanks, joined_blanks
+from scalim_cli.columns.native_arrays import compacted, extremes, in_one_piece
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.values.types import NONE, Types
 
@@ -51,8 +52,8 @@ class ArrowColumn(Column):
     is_native = True
 
     def __init__(self, array: pa.Array, scales: pa.Array | None = None, blanks: LateBlanks = None) -> None:
-        self.array = _whole(array)
-        self.scales = None if scales is None else _whole(scales)
+        self.array = in_one_piece(array)
+        self.scales = None if scales is None else in_one_piece(scales)
         self._blanks = blanks or None
         self._types = frozenset({self.kind}) | (NONE if self.array.null_count else frozenset())
         self._list: list[Any] | None = None
@@ -60,7 +61,7 @@ class ArrowColumn(Column):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A slice would take the whole array's buffers along, so it is copied first."""
-        array, scales = (a if a is None else _compact(a) for a in (self.array, self.scales))
+        array, scales = (a if a is None else compacted(a) for a in (self.array, self.scales))
         return ArrowColumn, (array, scales, self.blanks)
 
     def __len__(self) -> int:
@@ -127,8 +128,7 @@ class ArrowColumn(Column):
 
     def extremes(self) -> tuple[Any, Any]:
         """The least and the greatest value, a decimal at the array's scale. None if all are blank."""
-        found = pc.min_max(self.array)
-        return found["min"].as_py(), found["max"].as_py()
+        return extremes(self.array)
 
     def gaps(self) -> list[int]:
         return ArrowColumn(self.array.is_null()).true_at().to_list() if self.null_count else []
@@ -230,13 +230,12 @@ class UnitColumn(ArrowColumn):
     def __getattr__(self, name: str) -> pa.Array:
         if name != "array":
             raise AttributeError(name)
-        ends = pc.min_max(self.units).as_py().values()
-        digits = max(self._scale, *(len(str(abs(end or 0))) for end in ends))
-        self.array = self.units.cast(pa.decimal128(INT_DIGITS)).view(pa.decimal128(digits, self._scale))
+        digits = max(self._scale, *(len(str(abs(end or 0))) for end in extremes(self.units)))
+        self.array = decimal_array(self.units, digits, self._scale)
         return self.array
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return UnitColumn, (_compact(self.units), self._scale, self.blanks)
+        return UnitColumn, (compacted(self.units), self._scale, self.blanks)
 
     def __len__(self) -> int:
         return len(self.units)
@@ -273,14 +272,9 @@ class UnitColumn(ArrowColumn):
         return UnitColumn(pa.concat_arrays([each.units for each in alike]), self._scale, joined_blanks(alike))
 
 
-def _whole(array: Any) -> pa.Array:
-    if isinstance(array, pa.ChunkedArray):
-        return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    return array
-
-
-def _compact(array: pa.Array) -> pa.Array:
-    return pa.concat_arrays([array]) if array.get_total_buffer_size() > array.nbytes + 256 else array
+def decimal_array(units: pa.Array, digits: int, scale: int) -> pa.Array:
+    """Decimals of at most so many `digits`, from 64-bit units of their last place."""
+    return units.cast(pa.decimal128(INT_DIGITS)).view(pa.decimal128(digits, scale))
 
 
 def _end_to_end(parts: Sequence[ArrowColumn]) -> tuple[pa.Array, pa.Array | None]:
@@ -335,7 +329,7 @@ def decimals_of(texts: pa.Array) -> ArrowColumn:
     point, length = pc.find_substring(texts, "."), pc.binary_length(texts)
     whole = pc.if_else(pc.less(point, 0), length, point)
     scales = pc.max_element_wise(pc.subtract(pc.subtract(length, whole), 1), 0, skip_nulls=False)
-    least, most = (value or 0 for value in pc.min_max(scales).as_py().values())
+    least, most = (value or 0 for value in extremes(scales))
     digits = (pc.max(whole).as_py() or 1) + most
     if digits > DIGITS:
         raise pa.ArrowInvalid("too many digits")

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, Declined, Positions, UnitColumn
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import extremes
 from scalim_cli.columns.native_keys import comparable, lifted, units
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.values.order import Listed, in_group_order, in_row_order
@@ -115,7 +116,7 @@ def _packed(arrays: list[pa.Array], keys: Sequence[Key], blanks_first: bool) -> 
         return None
     packed, bound = None, 1
     for array, key in zip(arrays, keys, strict=True):
-        least, most = (value or 0 for value in pc.min_max(array).as_py().values())
+        least, most = (value or 0 for value in extremes(array))
         span = most - least + 1 + bool(array.null_count)
         if (bound := bound * span) >= 2**63:
             return None

@@ -12,7 +12,16 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, INT_DIGITS, ArrowColumn, Declined, UnitColumn, decimals_of, lift
+from scalim_cli.columns.arrow import (
+    DIGITS,
+    INT_DIGITS,
+    ArrowColumn,
+    Declined,
+    UnitColumn,
+    decimal_array,
+    decimals_of,
+    lift,
+)
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import units
 from scalim_cli.values.quotients import SHOWN_DIGITS
@@ -210,10 +219,6 @@ def signed(kernel: Callable[[pa.Array], pa.Array], column: ArrowColumn) -> Arrow
     return _short(result) if column.kind is Decimal else result
 
 
-def _of_units(whole: pa.Array, scale: int) -> pa.Array:
-    return whole.cast(pa.decimal128(INT_DIGITS, 0)).view(pa.decimal128(max(INT_DIGITS, scale), scale))
-
-
 def _power(exponent: int) -> pa.Scalar:
     return pa.scalar(10 ** max(exponent, 0), pa.int64())
 
@@ -239,7 +244,8 @@ def evenly_divided(column: ArrowColumn, divisor: int) -> ArrowColumn:
     needed = pa.repeat(pa.scalar(0, pa.int8()), len(column))
     for place in range(1, scale + extra + 1):
         needed = pc.add(needed, pc.not_equal(_cut_division(whole, _power(place))[1], 0).cast(pa.int8()))
-    return ArrowColumn(_of_units(whole, scale + extra), pc.max_element_wise(needed, least))
+    array = decimal_array(whole, max(INT_DIGITS, scale + extra), scale + extra)
+    return ArrowColumn(array, pc.max_element_wise(needed, least))
 
 
 def with_ratio(symbol: str, a: ArrowColumn | Ratio, b: ArrowColumn | Ratio) -> Ratio:

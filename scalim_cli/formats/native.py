@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.columns.native_keys import units
 from scalim_cli.events.fallbacks import decline
@@ -47,19 +48,10 @@ def constant(text: str) -> pa.Scalar:
 
 
 def side_by_side(*parts: str | pa.Array, between: str = "", blank: str | None = None) -> pa.Array:
-    """Each row's parts, joined. A blank part reads as `blank`, or else leaves the row blank."""
+    """Each row's parts, joined. A blank part reads as `blank`, or else leaves the row blank, with no bytes."""
     arguments = [constant(part) if isinstance(part, str) else part for part in (*parts, between)]
     options = None if blank is None else pc.JoinOptions("replace", blank)
     return pc.call_function("binary_join_element_wise", arguments, options)
-
-
-def bytes_of(texts: pa.Array) -> memoryview:
-    """All the texts end to end, where they lie. A blank row may add some, unless `side_by_side` made it."""
-    _, offsets, data = texts.buffers()
-    if not (data and len(texts)):
-        return memoryview(b"")
-    ends = memoryview(offsets)[: 4 * (texts.offset + len(texts) + 1)].cast("i")
-    return memoryview(data)[ends[texts.offset] : ends[-1]]
 
 
 def _found_in(texts: pa.Array, signs: Sequence[str]) -> list[str]:

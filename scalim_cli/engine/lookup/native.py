@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, Declined, lift
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import extremes
 from scalim_cli.columns.native_keys import (
     all_present,
     decline_instants,
@@ -40,7 +41,7 @@ class _Finder:
     def __init__(self, values: pa.Array) -> None:
         self._values, self._order, self._slots = values, None, None
         self.type = values.type
-        self._least, self._most = pc.min_max(values).as_py().values()
+        self._least, self._most = extremes(values)
         if self.type == pa.int64() and self._most - self._least < _SLOTS_PER_KEY * len(values):
             places = pc.subtract(values, self._least)
             self._slots = pc.inverse_permutation(places, max_index=self._most - self._least)

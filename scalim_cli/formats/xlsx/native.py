@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.formats.background import Pending
-from scalim_cli.formats.native import bytes_of, constant, side_by_side, spelt, strings
+from scalim_cli.formats.native import constant, side_by_side, spelt, strings
 from scalim_cli.formats.xlsx.values import EXACT_CENTS, EXACT_INTEGERS, Kind
 from scalim_cli.formats.xlsx.widths import Numbers
 from scalim_cli.values.types import NONE, Types

@@ -11,9 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.sources.formats.native.screen import Rows
 from scalim_cli.sources.formats.native.spellings import Texts, even_places
-from scalim_cli.sources.formats.native.texts import content, without_mark
+from scalim_cli.sources.formats.native.texts import without_mark
 from scalim_cli.sources.layout.amounts import amounts
 from scalim_cli.sources.layout.grid import Block, ScreenedBlock
 
@@ -121,7 +122,7 @@ def _both_amounts(texts: Texts) -> dict[str, _Amounts]:
     if not pc.ascii_is_decimal(texts.values).false_count:
         with suppress(pa.ArrowInvalid):  # Integers are read much more quickly.
             return dict.fromkeys(".,", _Amounts(texts, texts.values.cast(pa.int64()), "."))
-    written = bytes(content(texts.values))
+    written = bytes(bytes_of(texts.values))
     for mark, other in (".,", ",."):
         if mark.encode() in written and (places := even_places(texts.values, mark, has_signs=True)):
             with suppress(pa.ArrowInvalid):  # Raised where a float would lose digits.

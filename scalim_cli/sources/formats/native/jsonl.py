@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, Declined, decimals_of
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import decline
@@ -25,7 +26,7 @@ from scalim_cli.sources import names, params
 from scalim_cli.sources.files import DataFile, file_label
 from scalim_cli.sources.formats.jsonl_file import DECODER, JsonlReader, parse_lines
 from scalim_cli.sources.formats.native.lifting import column_of_list
-from scalim_cli.sources.formats.native.texts import all_match, as_bytes, content
+from scalim_cli.sources.formats.native.texts import all_match, as_bytes, as_one_cell
 from scalim_cli.threads import in_order
 from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.types import NONE
@@ -196,7 +197,7 @@ def _split(data: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
         pa.string(), len(places) - 1, [None, places.buffers()[1], pa.py_buffer(data)]
     )
     opens, colons, closes, ends = (pc.equal(marks[:-1], _byte(mark)) for mark in "{:}\n")
-    if not _matches(content(pieces.filter(pc.or_(closes, ends))), r"[}\n \t]*"):
+    if not _matches(bytes_of(pieces.filter(pc.or_(closes, ends))), r"[}\n \t]*"):
         raise Declined(_INVALID)
     lines = pc.cumulative_sum(ends.filter(pc.or_(opens, ends)).cast(pa.int64()))
     lines = lines.filter(opens.filter(pc.or_(opens, ends)))
@@ -218,14 +219,13 @@ def _split(data: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
     return lines, {key: pieces.take(table.slice(start, len(lines))) for key, start in starts.items()}
 
 
-def _matches(text: pa.Buffer, pattern: str) -> bool:
+def _matches(text: memoryview, pattern: str) -> bool:
     """One call for many cells is far quicker than one for each."""
-    ends = pa.array([0, len(text)], pa.int32()).buffers()[1]
-    return all_match(pa.Array.from_buffers(pa.binary(), 1, [None, ends, text]), pattern)
+    return all_match(as_one_cell(text), pattern)
 
 
 def _all_are(pieces: pa.Array, pattern: str) -> bool:
-    return _matches(content(pieces), rf"(?::[ \t]*(?:{pattern}|null)[ \t]*)*")
+    return _matches(bytes_of(pieces), rf"(?::[ \t]*(?:{pattern}|null)[ \t]*)*")
 
 
 def _values(pieces: pa.Array) -> pa.Array:
@@ -245,7 +245,7 @@ def _plain(pieces: pa.Array, values: pa.Array) -> Column | None:
     with suppress(pa.ArrowInvalid, UnicodeError):  # Too many digits, or half a surrogate pair.
         if _all_are(pieces, _TEXT):
             texts = pc.binary_slice(values.view(pa.binary()), 1, -1).view(pa.string())
-            if b"\\" in bytes(content(values)):
+            if b"\\" in bytes(bytes_of(values)):
                 has_escape = pc.match_substring(values, "\\").fill_null(False)
                 plain = pa.array(_decoded(values.filter(has_escape)), pa.string())
                 texts = pc.replace_with_mask(texts, has_escape, plain)
@@ -254,7 +254,7 @@ def _plain(pieces: pa.Array, values: pa.Array) -> Column | None:
             return ArrowColumn(pc.equal(values, "true"))
         if _all_are(pieces, _WHOLE):
             return ArrowColumn(values.cast(pa.int64()))
-        if _all_are(pieces, rf"{_WHOLE}(?:\.\d+)?") and not _matches(content(pieces), _NEGATIVE_ZERO):
+        if _all_are(pieces, rf"{_WHOLE}(?:\.\d+)?") and not _matches(bytes_of(pieces), _NEGATIVE_ZERO):
             decimals = decimals_of(values)
             return mixed(decimals, pc.equal(decimals.row_scales(), 0))
     return None

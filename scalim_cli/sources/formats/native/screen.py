@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from scalim_cli.columns.arrow import Declined
+from scalim_cli.columns.native_arrays import bytes_of, extremes
 from scalim_cli.sources.formats.csv_file import CsvFile
 from scalim_cli.sources.formats.native.spellings import Texts, texts_of
 from scalim_cli.sources.formats.native.texts import (
@@ -19,8 +20,6 @@ from scalim_cli.sources.formats.native.texts import (
     as_bytes,
     as_one_cell,
     byte_range,
-    content,
-    extremes,
     literal,
     matching,
     sieved,
@@ -84,7 +83,7 @@ class Screen:
             spanning = (
                 c for c, (low, high) in zip(columns, ranges, strict=True) if low <= self.quote[0] <= high
             )
-            are_gone = not any(self.quote in bytes(content(column)) for column in spanning)
+            are_gone = not any(self.quote in bytes(bytes_of(column)) for column in spanning)
             if not (self._quotes_enclose(data, are_gone=are_gone) or self._other_quotes_are_text(data)):
                 raise Declined("quotes that do not enclose a whole cell")
         size = len(columns[0])
@@ -199,11 +198,11 @@ def _block_size(data: bytearray) -> int:
 
 def _has_words(column: pa.Array) -> bool:
     """False for a column of flags. No label in ASCII is shorter than `sum`."""
-    return len(content(column)) > 2 * len(column) or (extremes(pc.binary_length(column))[1] or 0) > 2
+    return len(bytes_of(column)) > 2 * len(column) or (extremes(pc.binary_length(column))[1] or 0) > 2
 
 
 def _is_unsigned(column: pa.Array, low: int, high: int) -> bool:
-    return high <= ord("9") and (low > ord("-") or (low == ord(",") and b"-" not in bytes(content(column))))
+    return high <= ord("9") and (low > ord("-") or (low == ord(",") and b"-" not in bytes(bytes_of(column))))
 
 
 def _bytes(array: pa.Array) -> bytes:

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, UnitColumn, decimals_of
+from scalim_cli.columns.native_arrays import bytes_of, extremes
 from scalim_cli.sources.formats.native.texts import (
     FEW,
     SPACES,
@@ -23,8 +24,6 @@ from scalim_cli.sources.formats.native.texts import (
     any_match,
     byte_range,
     bytes_at,
-    content,
-    extremes,
     matching,
     offsets,
     repeats,
@@ -118,7 +117,7 @@ def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> T
             return Texts(values, texts.rows, spelling, is_padded, places=places)
     if options.trim and (low <= ord(" ") or high > 127):
         values = pc.utf8_trim(values, SPACES)
-        is_padded = is_padded or len(content(values)) < len(content(texts.values))
+        is_padded = is_padded or len(bytes_of(values)) < len(bytes_of(texts.values))
     is_wrapped = low <= ord('"') and pc.starts_with(values, '="').true_count
     if len(options.nulls) > 1 or pc.min(pc.binary_length(values)).as_py() == 0:
         values = _without(values, pc.is_in(values, pa.array(options.nulls, pa.string())))
@@ -140,7 +139,7 @@ def even_places(values: pa.Array, mark: str, *, has_signs: bool) -> int | None:
     ends = offsets(values)
     if has_signs:
         marks = bytes_at(values, pc.subtract(ends[1:], pa.scalar(tail, pa.int32())))
-        signs = bytes(content(values)).translate(None, b"0123456789")
+        signs = bytes(bytes_of(values)).translate(None, b"0123456789")
         if len(signs) != len(values) or extremes(marks) != (ord(mark), ord(mark)):
             return None
     zeros = pc.equal(bytes_at(values, ends[:-1]), _ZERO)
@@ -262,7 +261,7 @@ def converted(texts: Texts) -> ArrowColumn | None:
         return ArrowColumn(_moments(values, spelling) if texts.moments is None else texts.moments)
     if texts.places and spelling.kind is Decimal:
         return UnitColumn(without_mark(values, spelling.mark).cast(pa.int64()), texts.places)
-    written = bytes(content(values)) if spelling.mark or spelling.group_marks else b""
+    written = bytes(bytes_of(values)) if spelling.mark or spelling.group_marks else b""
     for mark in spelling.group_marks:
         if mark.encode() in written:
             values = pc.replace_substring(values, mark, "")

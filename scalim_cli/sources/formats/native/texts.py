@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import re2
 
+from scalim_cli.columns.native_arrays import bytes_of, extremes, text_ends
+
 # What `str.strip` removes.
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
@@ -31,19 +33,8 @@ def as_one_cell(data: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(data)])
 
 
-def content(texts: pa.Array) -> pa.Buffer:
-    """The texts end to end."""
-    ends = _ends(texts)
-    return texts.buffers()[2][ends[0] : ends[-1]]
-
-
-def _ends(texts: pa.Array) -> memoryview:
-    start = 4 * texts.offset
-    return memoryview(texts.buffers()[1]).cast("B")[start : start + 4 * (len(texts) + 1)].cast("i")
-
-
 def offsets(texts: pa.Array) -> pa.Array:
-    """Where each text starts in the array's buffer, and where the last one ends."""
+    """`text_ends`, as an Arrow array."""
     return pa.Array.from_buffers(pa.int32(), len(texts) + 1, [None, texts.buffers()[1]], offset=texts.offset)
 
 
@@ -57,19 +48,14 @@ def without_mark(texts: pa.Array, mark: str) -> pa.Array:
     ends = offsets(texts)
     first = ends[0].as_py()
     ends = pc.subtract(ends, pa.arange(first, first + len(ends)).cast(pa.int32(), safe=False))
-    data = pa.py_buffer(bytes(content(texts)).translate(None, mark.encode()))
+    data = pa.py_buffer(bytes(bytes_of(texts)).translate(None, mark.encode()))
     return pa.Array.from_buffers(pa.string(), len(texts), [None, ends.buffers()[1], data])
 
 
 def byte_range(texts: pa.Array) -> tuple[int, int]:
     """The least and the greatest byte, which cheaply rule out spaces, line breaks or letters."""
-    least, most = extremes(as_bytes(content(texts)))
+    least, most = extremes(as_bytes(bytes_of(texts)))
     return (255, 0) if least is None else (least, most)
-
-
-def extremes(array: pa.Array) -> tuple[Any, Any]:
-    found = pc.min_max(array)
-    return found["min"].as_py(), found["max"].as_py()
 
 
 def repeats(texts: pa.Array) -> bool:
@@ -100,7 +86,7 @@ def sieved(texts: pa.Array, pattern: str) -> dict[int, str]:
     """
     if len(texts) <= FEW:
         return dict(enumerate(texts.to_pylist()))
-    ends, search = _ends(texts), _search_in_lines(texts, pattern)
+    ends, search = text_ends(texts), _search_in_lines(texts, pattern)
     found: dict[int, str] = {}
 
     def start_of(position: int) -> int:
