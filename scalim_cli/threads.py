@@ -13,6 +13,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def started(work: Callable[[], R], name: str) -> Future[R]:
+    """The work, begun on a thread of this name that ends with it."""
+    pool = ThreadPoolExecutor(1, name)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future
+
+
 def in_order(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
     """`map`, a few items ahead of whoever takes the results."""
     pool = ThreadPoolExecutor(threads, "scalim-read")

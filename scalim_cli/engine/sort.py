@@ -153,12 +153,10 @@ class Sorter:
         if not all(column.is_native for column in whole.columns.values()):
             write()
             return
-        from concurrent.futures import ThreadPoolExecutor
+        from scalim_cli.threads import started
 
         keep_freed_memory()  # Each run needs as much again.
-        pool = ThreadPoolExecutor(1, "scalim-spill")
-        self._writing = pool.submit(write)
-        pool.shutdown(wait=False)
+        self._writing = started(write, "scalim-spill")
 
     def _await_writing(self) -> None:
         if self._writing:
