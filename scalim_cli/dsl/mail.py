@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from scalim_cli.dsl.references import likely_meant
@@ -16,6 +16,7 @@ from scalim_cli.formats.registry import FORMATS
 from scalim_cli.ir.demand import PLACEHOLDER, Demand, Mail, MailContents, Mention, RunOutput, worded_names
 from scalim_cli.ir.formulas import FrozenMap
 from scalim_cli.ir.outputs import Output, Resource
+from scalim_cli.ir.record import record
 from scalim_cli.ir.workflow import Workflow
 from scalim_cli.mail.addresses import address_of, fits_a_header, listed_in
 
@@ -107,7 +108,7 @@ def _watching(demand: Demand, runs: Collection[str], mail: Iterable[Mail]) -> De
     return replace(demand, outputs=outputs).with_columns(name for names in watched.values() for name in names)
 
 
-@dataclass(frozen=True)
+@record
 class _Report:
     """What an entry may name. Its paths start at `folder`, and those that serve as ids at `id_folder`."""
 

@@ -7,11 +7,12 @@ import smtplib
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
 from scalim_cli.errors import ConfigError
+from scalim_cli.ir.record import record
 from scalim_cli.redaction import hide
 
 VARIABLE = "SCALIM_SMTP_URL"
@@ -29,7 +30,7 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Server:
     """Where mail goes. A certificate is verified wherever TLS is used, on loopback too."""
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
+from scalim_cli.ir.record import record
 from scalim_cli.sources.layout.grid import DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, YEAR_LIKE, Row
 from scalim_cli.sources.layout.header import spanning_name, unit_below
 
@@ -75,7 +75,7 @@ def is_one_of(cell: str, column: Sequence[str]) -> bool:
 _MOST_HEADER_ROWS = 4
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Layout:
     """A table's place. `above` is left out. Unless `is_sure`, the header could be data or the reverse."""
 

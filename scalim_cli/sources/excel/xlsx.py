@@ -9,12 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import compress
 from operator import call, lt
 from typing import Any
 
+from scalim_cli.ir.record import record
 from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import (
     BLANK,
@@ -53,7 +53,7 @@ _PLAIN_CELL = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Context:
     """What a sheet's cells need from the rest of the workbook."""
 

@@ -6,11 +6,11 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import TextIO
 
 from scalim_cli.errors import Location
+from scalim_cli.ir.record import record
 from scalim_cli.sources.files import LONGEST_RECORD, DataFile
 from scalim_cli.sources.formats.csv_text import Splitter, dialect, is_too_wide, too_wide
 from scalim_cli.sources.layout.grid import Block, Row, unwrapped
@@ -20,7 +20,7 @@ _CHARACTERS_PER_COLUMN = 2500  # In a block: some hundred rows, which stay in th
 _HEADER_LINES = 100  # A header spans lines where its cells hold line breaks.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class CsvFile:
     """One CSV file, as a Grid."""
 
