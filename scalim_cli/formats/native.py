@@ -48,7 +48,7 @@ def constant(text: str) -> pa.Scalar:
 
 
 def side_by_side(*parts: str | pa.Array, between: str = "", blank: str | None = None) -> pa.Array:
-    """Each row's parts, joined. A blank part reads as `blank`, or else leaves the row blank, with no bytes."""
+    """Each row's parts, joined. A blank part reads as `blank`, or else leaves the row blank and empty."""
     arguments = [constant(part) if isinstance(part, str) else part for part in (*parts, between)]
     options = None if blank is None else pc.JoinOptions("replace", blank)
     return pc.call_function("binary_join_element_wise", arguments, options)
