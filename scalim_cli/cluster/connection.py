@@ -41,7 +41,7 @@ _QUIET_AND_CLOSED = {
 
 @record
 class Cluster:
-    """`workers` counts the tasks that can run at once."""
+    """A connection to Dask. `workers` counts the tasks that can run at once."""
 
     client: Any
     workers: int
@@ -76,7 +76,10 @@ class Cluster:
 
 @contextmanager
 def connect(address: str, folders: Sequence[str], modules: Iterable[str]) -> Iterator[Cluster]:
-    """`modules` are the user's, found in `folders` or on the usual path."""
+    """A connection to the cluster, for the length of a `with`.
+
+    `modules` are the user's, found in `folders` or on the usual path.
+    """
     with ExitStack() as stack:
         for log in map(logging.getLogger, ("distributed", "tornado")):
             stack.callback(log.setLevel, log.level)

@@ -15,8 +15,9 @@ from scalim_cli.values.types import Types
 
 
 class MixedColumn(Column):
-    """`decimals` of which the `wholes` stand for ints. The two differ beside a float, and in Parquet.
+    """A column of Arrow `decimals`, of which the `wholes` stand for ints.
 
+    The two differ beside a float, and in Parquet.
     It is not `is_native`, so only work that asks for it `unmixed` sees the ints as decimals.
     """
 

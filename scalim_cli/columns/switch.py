@@ -10,7 +10,10 @@ FORCE = "SCALIM_NATIVE_CHUNK"
 
 
 class Native(NamedTuple):
-    """When Arrow pays. A smaller input is done sooner than pyarrow is imported."""
+    """The native path's settings.
+
+    When Arrow pays. A smaller input is done sooner than pyarrow is imported.
+    """
 
     from_bytes: int = 2 * 2**20  # Of a source's files.
     from_cells: int = 300_000  # Of rows whose size in bytes is unknown, such as a loader's.

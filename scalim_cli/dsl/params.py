@@ -17,7 +17,10 @@ _OPTIONS = {"$keys": ("as", ("set", "list")), "$rows": ("cache_mode", ("batch", 
 
 
 def read_loader(source: Node, faults: Faults, *, per_batch: bool = False) -> tuple[Reference, Template]:
-    """`per_batch` says that the source is a lookup that is not preloaded, and so may take keys or rows."""
+    """A source's loader and params.
+
+    `per_batch` says that the source is a lookup that is not preloaded, and so may take keys or rows.
+    """
     loader = faults.attempt(read_reference, source["loader"], LOADERS) or Reference("")
     node = source.get("params")
     if node is None or node.broken:

@@ -32,7 +32,10 @@ def likely_meant(name: str, known: Iterable[str]) -> str | None:
 
 
 def read_reference(node: Node, builtins: Collection[str] = (), text: str | None = None) -> Reference:
-    """`builtins` are those that fit this place. `text` is the reference, if the node holds more than that."""
+    """A reference to a function or a built-in.
+
+    `builtins` are those that fit this place. `text` is the reference, if the node holds more than that.
+    """
     text = node.value if text is None else text
     if isinstance(node.value, GivenFunction):
         return Reference(str(text), node.value.function, at=node.at)

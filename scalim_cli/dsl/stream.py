@@ -52,7 +52,7 @@ class StepReader:
     steps: Names
 
     def step(self, node: Node) -> StreamStep:
-        """Its inputs are those under `from`."""
+        """One entry of `steps`. Its inputs are those under `from`."""
         kind: Any = node.one_of(*get_args(Kind))
         handler = node.get("on_error")
         inputs = [self.faults.attempt(self.steps.read, item) for item in node.items("from")]

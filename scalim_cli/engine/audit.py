@@ -20,7 +20,10 @@ def main_rows_read(run: Run, total_rows: int) -> int:
 def inputs_of(
     run: Run, total_rows: int, relations: Sequence[RelationSummary], uncounted: Collection[str]
 ) -> Iterator[InputSummary]:
-    """`uncounted` are the lookups that a cluster's workers fetched."""
+    """A summary of each source that the run read.
+
+    `uncounted` are the lookups that a cluster's workers fetched.
+    """
     main = run.job.demand.main
     for source in (part for whole in (main, *run.job.plan.sources.values()) for part in whole.walk()):
         trail = run.trail(source.id)

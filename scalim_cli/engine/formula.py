@@ -24,7 +24,7 @@ from scalim_cli.values.types import FIELD_TYPES, SCALARS, types_of
 
 
 class CallContext(NamedTuple):
-    """`$ctx`."""
+    """What a user's function receives as `$ctx`."""
 
     row_id: int | None
     batch_num: int

@@ -157,7 +157,10 @@ def blaming(source: Source, attempts: int = 1) -> Iterator[None]:
 def with_retry(
     run: Run, hub: Hub, source: Source, callsite: str, batch_num: int | None, attempt: Callable[[], T]
 ) -> T:
-    """`hub` is the calling thread's."""
+    """The result of `attempt`, tried again as the source's retry policy allows.
+
+    `hub` is the calling thread's.
+    """
     retry = run.job.retry(source)
     started = time.monotonic()
     number = 0

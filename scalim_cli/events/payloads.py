@@ -294,7 +294,10 @@ class WorkflowCacheEvict(NamedTuple):
 
 
 class WorkflowResourceCreate(NamedTuple):
-    """`path` is None for a book in memory, standard output, and a resource that is split."""
+    """A workflow has begun a file or a book.
+
+    `path` is None for a book in memory, standard output, and a resource that is split.
+    """
 
     workflow_id: str
     workflow_exec_id: str
@@ -350,7 +353,10 @@ class StreamCheckpoint(NamedTuple):
 
 
 class StreamStepEnd(NamedTuple):
-    """`errors` counts the records that went to a dead-letter step. `duration` is the step's own time."""
+    """What a stream's step has done.
+
+    `errors` counts the records that went to a dead-letter step. `duration` is the step's own time.
+    """
 
     step: str
     operator: str

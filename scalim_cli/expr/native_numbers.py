@@ -33,7 +33,7 @@ _KERNELS = {"+": pc.add_checked, "-": pc.subtract_checked, "*": pc.multiply_chec
 
 @lru_cache(maxsize=1024)
 def _scalar(value: Any, spelling: str) -> pa.Scalar:
-    """`spelling` keeps equal values such as 1, 1.0 and 1.00 apart in the cache."""
+    """A constant in Arrow. `spelling` keeps equal values such as 1, 1.0 and 1.00 apart in the cache."""
     one = lift(Column([value]))
     if one is None:
         raise Declined("a constant has no Arrow type")

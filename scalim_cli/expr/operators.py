@@ -247,7 +247,10 @@ class BlankTest(ValueError):
 
 
 def undecided(test: str, fields: list[str], side: str, *values: Any) -> NoReturn:
-    """`values` are those of the fields that the test compares. If none is blank, `side` is named."""
+    """Refuse a test that a blank leaves undecided.
+
+    `values` are those of the fields that the test compares. If none is blank, `side` is named.
+    """
     raise BlankTest(
         test, next((name for name, value in zip(fields, values, strict=True) if value is None), side)
     )

@@ -68,7 +68,10 @@ def draft_bytes(
     bodies: tuple[str, str],
     files: Sequence[tuple[str, Path]],
 ) -> bytes:
-    """`addresses` are by header, and `files` pair a name with the place of its content."""
+    """A whole message, as bytes.
+
+    `addresses` are by header, and `files` pair a name with the place of its content.
+    """
     message = EmailMessage(_POLICY)
     for header, found in addresses.items():
         if found:

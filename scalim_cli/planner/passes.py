@@ -38,7 +38,10 @@ from scalim_cli.policy import Policy
 
 
 def build_plan(demand: Demand, policy: Policy | None = None, extra_targets: Iterable[str] = ()) -> Plan:
-    """`extra_targets` are fields that someone needs besides the outputs: a sink, or a later run."""
+    """The plan of a demand.
+
+    `extra_targets` are fields that someone needs besides the outputs: a sink, or a later run.
+    """
     policy = policy or Policy()
     targets = [name for output in demand.outputs for name in output_fields(demand, output)]
     always = [*(key.field for key in demand.order_by), *policy.guardrails.required_fields, *extra_targets]

@@ -227,7 +227,10 @@ class Files:
         return path
 
     def warn_of_older_parts(self) -> None:
-        """They look as new as the others. Only the user can tell if they are out of date, or even ours."""
+        """Warn of files that are named like a split's parts but are not from this run.
+
+        They look as new as the others. Only the user can tell if they are out of date, or even ours.
+        """
         for resource_id, place in self.places.items():
             paths = place.existing_parts() if self.resources[resource_id].split_by else ()
             if older := [path.name for path in paths if identity(path) not in self._owners]:

@@ -99,7 +99,10 @@ class Staging:
         return lines_while_held(self._shared / f"{exec_id}.lock")
 
     def _make_shared(self) -> None:
-        """It outlasts a failed run, so everyone who may publish beside it must be able to stage in it."""
+        """Make the folder that runs share for staging.
+
+        It outlasts a failed run, so everyone who may publish beside it must be able to stage in it.
+        """
         if not self._shared.is_dir():
             self._shared.mkdir(parents=True)
             with suppress(OSError):

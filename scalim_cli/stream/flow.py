@@ -83,7 +83,10 @@ class Flow:
     def _add(
         self, kind: Kind, inputs: tuple[str, ...], options: Mapping[str, Any], target: Any = None, **own: Any
     ) -> Records:
-        """`options` are those that every step takes, as the user gave them; `own` set the rest."""
+        """Add a step.
+
+        `options` are those that every step takes, as the user gave them; `own` set the rest.
+        """
         for option in options:
             if option not in _OPTIONS or (option == "args" and target is None):
                 hint = f"a step takes {', '.join(_OPTIONS)}; a function's own arguments go in args={{...}}"

@@ -122,6 +122,9 @@ def write_utf8() -> None:
 
 
 def is_windows_console(stream: object) -> bool:
-    """It takes text through a call of its own, and would show bytes in its code page."""
+    """Whether the stream is a Windows console.
+
+    It takes text through a call of its own, and would show bytes in its code page.
+    """
     buffer = getattr(stream, "buffer", None)
     return type(getattr(buffer, "raw", buffer)).__name__ == "_WindowsConsoleIO"

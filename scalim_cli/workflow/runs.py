@@ -185,7 +185,10 @@ class Runs:
         return partial(self._prepared.inputs.for_python, policy=self._policy.resources_wait, hub=hub)
 
     def _services(self, node: PreparedRun, hub: Hub, waiting: PreparedRun | None) -> Services:
-        """`waiting` is the node as it was before its facts came, if it needs any."""
+        """What the workflow provides to one run.
+
+        `waiting` is the node as it was before its facts came, if it needs any.
+        """
         prepared, producer = self._prepared, node.spec.main_rows_from
         staged = prepared.inputs.check(node) if waiting else prepared.staged_reads[node.id]
 

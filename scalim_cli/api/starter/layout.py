@@ -91,7 +91,7 @@ class Layout:
 
 
 def find_layout(top: Sequence[Row]) -> Layout | None:
-    """`top` is as `Grid.top` gives it. None if it is blank."""
+    """The layout of a grid's first rows. `top` is as `Grid.top` gives it. None if it is blank."""
     marks = dict.fromkeys(row.delimiter for row in top if row.filled)
     readings = [_in_turn([row for row in top if row.delimiter == mark]) for mark in marks]
     if not readings:
@@ -267,7 +267,7 @@ class _Sample:
         return is_below_data and usual_names(row) < row.filled
 
     def _poor_header(self, heads: list[int]) -> int | None:
-        """One that names only the columns of words, or has the wrong width, which the reader will report."""
+        """A header that names only the columns of words, or has the wrong width, as the reader will say."""
         rows = self._rows
         misfits = [at for at in heads if len(rows[at].cells) != self._width and rows[at].filled > 1]
         partial = [

@@ -115,7 +115,10 @@ class ShownColumns:
         return Line(label, where, node.option("after"), at=node.at)
 
     def _label(self, node: Node, values: list[str]) -> str | None:
-        """It may name `values` and variables. Any other field has many values in such a row."""
+        """The label of a row that sums others.
+
+        It may name `values` and variables. Any other field has many values in such a row.
+        """
         scope, label = self.table.scope, node.option("label")
         for name in PLACEHOLDER.findall(label or ""):
             if name not in (*values, *scope.variables) and (name in scope.fields or name in scope.outside):

@@ -31,7 +31,7 @@ def read_main_source(node: Node, faults: Faults) -> Source:
 
 
 def read_lookup_source(name: str, node: Node, faults: Faults) -> Source:
-    """Its key is empty if that is broken, and with `on: []`."""
+    """One entry of `sources`. Its key is empty if that is broken, and with `on: []`."""
     cache_mode = node.option("cache_mode", "none")
     loader, params = read_origin(node, faults, per_batch=cache_mode == "none")
     key = faults.attempt(_key, node) or ()

@@ -60,7 +60,10 @@ def effective_resources(
     *,
     complete: bool,
 ) -> tuple[Resource, ...]:
-    """`declared` are the workflow's own. `complete` says that every demand could be compiled."""
+    """The resources of a workflow and its demands, with the overrides applied.
+
+    `declared` are the workflow's own. `complete` says that every demand could be compiled.
+    """
     changed = overridden_ids(overrides)
 
     def overridden(resource: Resource) -> Resource:

@@ -18,7 +18,10 @@ _DOCUMENT_START = re.compile(rb"---(?:\s+#.*)?\s*")
 
 
 def modelines(type_name: str, location: str, style: str = "all") -> list[str]:
-    """`location` is the schema itself, or the folder or base URL that holds it."""
+    """The comments that name a schema to editors.
+
+    `location` is the schema itself, or the folder or base URL that holds it.
+    """
     if not location.isprintable():
         raise ConfigError(f"the schema location {shown(location)} must be one line of plain text")
     if not location.endswith(".json"):

@@ -76,7 +76,7 @@ def _type_hint(node: Node, types: Sequence[str], keys: Sequence[str]) -> str | N
 
 
 def wrong_type(node: Node, types: Sequence[str], keys: Sequence[str] = ()) -> ConfigError:
-    """`keys` are those that a mapping would take here."""
+    """The error for a value of the wrong type. `keys` are those that a mapping would take here."""
     expected = " or ".join(dict.fromkeys(_TYPE_WORDS[kind] for kind in types))
     at = node.key_at if node.content is None and not node.written else node.use_at
     if not node.at.path and node.content is None:

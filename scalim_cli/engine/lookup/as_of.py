@@ -165,7 +165,10 @@ class Periods:
         return reach if period.end is None else min(reach, period.end)
 
     def find(self, table: LookupTable, keys: Outgoing, batch: Batch, field: str) -> Found:
-        """`keys` are the parts that must be equal, and `field` is `at`."""
+        """The table's row that holds for each row of the batch.
+
+        `keys` are the parts that must be equal, and `field` is `at`.
+        """
         equal = keys.find_in(self._keys, True) if keys.parts else None
         series, at = equal.positions if equal else None, batch[field]
         positions = None

@@ -45,7 +45,7 @@ class Misses:
         return self.rows if self.is_rollup else self.hits
 
     def count(self, batch: Batch, keys: Outgoing, found: Found, rows: int) -> None:
-        """`rows` is how many of the batch got as far as this step."""
+        """Count a batch's hits and misses. `rows` is how many of the batch got as far as this step."""
         self.rows += rows
         self.hits += len(batch) - len(found.misses)
         if not found.misses:

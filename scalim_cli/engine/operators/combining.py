@@ -75,7 +75,10 @@ class UnionOperator(Operator):
 
 
 class PairOperator(Operator):
-    """It pairs the keys a bucket at a time, and then deals the right rows to their left rows' chunks."""
+    """The `pair` step.
+
+    It pairs the keys a bucket at a time, and then deals the right rows to their left rows' chunks.
+    """
 
     def __init__(self, run: Run, node: Pair, inputs: Sequence[Known]) -> None:
         self._run, self._node, self._inputs = run, node, inputs

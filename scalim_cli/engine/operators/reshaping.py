@@ -59,7 +59,10 @@ class RollupOperator(AggregateOperator):
 
 
 class DistinctOperator(Operator):
-    """It sets the rows aside, picks the first of each key a bucket at a time, and then replays them."""
+    """The `distinct` step.
+
+    It sets the rows aside, picks the first of each key a bucket at a time, and then replays them.
+    """
 
     def __init__(self, run: Run, node: Distinct, inputs: Sequence[Known]) -> None:
         self._run, self._known = run, inputs[0]

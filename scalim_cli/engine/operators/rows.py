@@ -80,7 +80,10 @@ def _over_masked(metric: Metric) -> Metric:
 
 
 class AggregateOperator(Operator):
-    """It holds its `groups`, from which an output also takes its totals and the files of a split."""
+    """The operator that groups rows.
+
+    It holds its `groups`, from which an output also takes its totals and the files of a split.
+    """
 
     def __init__(self, run: Run, node: Aggregate) -> None:
         self._run = run

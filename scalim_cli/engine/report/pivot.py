@@ -20,7 +20,10 @@ MAX_COLUMNS = 1000
 
 
 class PivotTable:
-    """`output` has the columns as they will be shown, and `rows` has a row of group fields for each row."""
+    """A summary laid out as a pivot.
+
+    `output` has the columns as they will be shown, and `rows` has a row of group fields for each row.
+    """
 
     def __init__(self, output: Output, pivot: Pivot, summary: Summary) -> None:
         self._pivot = pivot

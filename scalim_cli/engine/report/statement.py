@@ -144,7 +144,10 @@ class Statement:
         ]
 
     def write(self, table: Batch, rows: Batch) -> None:
-        """`table` is the `table_batch` of `rows`."""
+        """Write rows, with the subtotals of the groups that end among them.
+
+        `table` is the `table_batch` of `rows`.
+        """
         by = self._by
         values, start = [rows[field].to_list() for field in by], 0
         for key, run in groupby(_keys(rows, by)):

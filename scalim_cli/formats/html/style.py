@@ -88,7 +88,7 @@ tr,.cards{break-inside:avoid}h1,h2,h3,.subtitle{break-after:avoid}.total{break-b
 
 
 def style_sheet(theme: Theme | None, series: int) -> str:
-    """`series` is the most colours that a chart needs."""
+    """A page's CSS. `series` is the most colours that a chart needs."""
     font = css_string(theme.font) if theme and theme.font else "system-ui"
     light, dark = (
         _colors(theme, series, WHITE, INK, GRID),

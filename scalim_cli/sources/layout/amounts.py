@@ -8,12 +8,7 @@ from contextlib import suppress
 from math import isfinite, isqrt
 from typing import NamedTuple
 
-from scalim_cli.sources.layout.grid import (
-    CLOCK_LIKE,
-    NUMBER_LIKE,
-    Block,
-    unwrapped,
-)
+from scalim_cli.sources.layout.grid import CLOCK_LIKE, NUMBER_LIKE, Block, unwrapped
 from scalim_cli.values.casts import read_duration
 
 TELLING_DIGITS = 4  # A sum with so many significant digits is hardly chance.

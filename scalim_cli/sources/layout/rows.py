@@ -204,7 +204,7 @@ def _filled(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 class SkippedTexts:
-    """`skip_rows`. A pattern matches a whole cell in any letter case, and only `*` is special in it."""
+    """The patterns of `skip_rows`. Each matches a whole cell in any letter case, and only `*` is special."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         folded = [pattern.strip().casefold() for pattern in patterns]

@@ -17,11 +17,7 @@ from scalim_cli.sources.layout.amounts import (
     Sum,
     amounts_of,
 )
-from scalim_cli.sources.layout.grid import (
-    Block,
-    ScreenedBlock,
-    unwrapped,
-)
+from scalim_cli.sources.layout.grid import Block, ScreenedBlock, unwrapped
 from scalim_cli.sources.layout.labels import is_no_name, is_total, labelled_rows
 from scalim_cli.sources.layout.suspects import Grade, Suspect
 from scalim_cli.sources.layout.views import NEARBY, SAMPLE, FarView, Tail, View

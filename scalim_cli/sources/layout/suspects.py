@@ -6,12 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from scalim_cli.sources.layout.amounts import (
-    TELLING_DIGITS,
-    Figure,
-    Series,
-    Sum,
-)
+from scalim_cli.sources.layout.amounts import TELLING_DIGITS, Figure, Series, Sum
 from scalim_cli.sources.layout.labels import is_no_name, is_total
 
 

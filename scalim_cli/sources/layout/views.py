@@ -9,14 +9,7 @@ from functools import cached_property, partial
 from itertools import accumulate, compress, islice, takewhile
 from operator import itemgetter
 
-from scalim_cli.sources.layout.amounts import (
-    NO_GROUP_MARK,
-    Figure,
-    Series,
-    Sum,
-    amounts,
-    figure_of,
-)
+from scalim_cli.sources.layout.amounts import NO_GROUP_MARK, Figure, Series, Sum, amounts, figure_of
 from scalim_cli.sources.layout.grid import (
     MISSING_LIKE,
     YEAR_LIKE,

@@ -69,7 +69,10 @@ class SqlReader(Reader):
     def _batch(
         self, rows: Sequence[Any], layout: dict[str, tuple[int, ResultColumn]], before: int | None
     ) -> Batch:
-        """`before` counts the rows that came earlier, if their order means anything."""
+        """A query's rows as a batch.
+
+        `before` counts the rows that came earlier, if their order means anything.
+        """
 
         def place(index: int) -> tuple[Location, str]:
             row = "" if before is None else f"row {before + index + 1:,} of "

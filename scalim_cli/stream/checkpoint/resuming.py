@@ -82,7 +82,7 @@ class Checkpointing:
         return saved["finished"] if saved else None
 
     def _begin(self) -> None:
-        """There is something to write."""
+        """Begin the files, once there is something to write."""
         if not self._has_begun:
             self.files.begin()
             self._has_begun = True

@@ -49,7 +49,10 @@ class ExpressionProcessor(FieldProcessor):
     def evaluate(
         self, expression: Expression, incoming: RecordBatch, batch: Batch, field: str | None = None
     ) -> Column:
-        """`batch` holds the columns that have been read or made so far."""
+        """An expression's value for each record.
+
+        `batch` holds the columns that have been read or made so far.
+        """
         subject = str(self.step) if field is None else f"field {field!r} of {self.step}"
         for name in expression.needs:
             if name not in batch.columns:

@@ -71,7 +71,7 @@ class Screen:
         self._has_footer = bool(options.skip_footer)
 
     def rows(self, data: bytearray) -> Rows:
-        """`data` is UTF-8, starts where a row does, and ends where a line does."""
+        """A chunk, split into rows. `data` is UTF-8, starts where a row does, and ends where a line does."""
         if not data.endswith(b"\n"):
             data = data + b"\n"
         if b"\0" in data or data.startswith(codecs.BOM_UTF8):
