@@ -373,3 +373,34 @@ def test_a_result_on_any_sheet_shows_that_the_file_was_calculated(tmp_path, resu
         assert read("xlsx", tmp_path, "x", path="t.xlsx", sheet="Sheet1") == [(0,)]
     else:
         mentions(refusal("xlsx", tmp_path, "x", path="t.xlsx", sheet="Sheet1"), "never calculated")
+
+
+@pytest.mark.parametrize("step", ["A{0}+A{1}", "A{1}-A{0}", "SUM(A{0}:A{1})", "SUM(A$2:A{1})"])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_series_that_builds_on_itself_is_data(tmp_path, step, is_shared):
+    formulas = [f"<f>{step.format(line - 2, line - 1)}</f>" for line in (4, 5, 6)]
+    if is_shared:
+        formulas[1:] = ['<f t="shared" si="0"/>'] * 2
+    cells = [f">{formula}<v>1</v></c>" for formula in ["", "", *formulas]]
+    assert column(tmp_path, xml_parts(column_xml(*cells))) == [1] * 5
+    total = "><f>SUM(A2:A6)</f><v>5</v></c>"
+    mentions(refused(tmp_path, xml_parts(column_xml(*cells, total))), ":7", "formula")
+
+
+def test_totals_that_are_filled_down_are_no_series(tmp_path):
+    cells = [*["><v>1</v></c>"] * 4, "><f>A2+A4</f><v>2</v></c>", "><f>A3+A5</f><v>2</v></c>"]
+    mentions(refused(tmp_path, xml_parts(column_xml(*cells))), ":6", "formula")
+
+
+def test_sums_of_cells_outside_the_table_are_data(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet, sales = book.add_worksheet(), book.add_worksheet("Data")
+        for line, row in enumerate([["Cash", 3], ["Bank", 4], ["name", "Amount"], ["Opening"], ["East"]]):
+            sheet.write_row(line, 0, row)
+        sheet.write_formula("B4", "B1+B2", None, 7)
+        sheet.write_formula("B5", "SUMIFS(Sales[Amount],Sales[Region],A5)", None, 5)
+        columns = [{"header": "Region"}, {"header": "Amount"}]
+        sales.add_table("A1:B3", {"name": "Sales", "columns": columns, "data": [["East", 5], ["Both"]]})
+        sales.write_formula("B3", "SUBTOTAL(109,Sales[Amount])", None, 5)
+    assert read("xlsx", tmp_path, "Amount", path="t.xlsx", header_row=3) == [(7,), (5,)]
+    mentions(refusal("xlsx", tmp_path, "Amount", path="t.xlsx", sheet="Data"), ":3", "formula")

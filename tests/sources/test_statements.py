@@ -56,6 +56,7 @@ def test_a_line_among_rows_with_no_subtotals(project, skip):
         "a,1|b,2|Total A,3|c,3|d,4|Total B,7|e,10|f,1|Total C,11",  # Sums by chance, in the next subtotal.
         "Fuel,10|Tolls,5|Total Car,15|Insurance,15|Fees,7|Stamps,2|Total Legal,9|Total Expenses,39",
         "Fuel,10|Tolls,5|Total Car,15|Insurance,40|Fees,7|Stamps,2|Total Legal,9|Other,3",
+        "a,3|Total A,3|Other,9|b,1|c,4|d,2|Total B,7|Sundry,6",  # A sum of parts of groups, by chance.
         "a,10|b,25|c,7|Total paid,17",
         "a,10|b,20|c,30|d,5|Total due,65",
     ],
@@ -80,3 +81,9 @@ def test_the_labels_may_stand_in_any_column(project):
     ]
     project.write("s.csv", "m,name,unit\n" + "".join(f"{row.replace(' ', ',')},EUR\n" for row in rows))
     mentions(refusal("csv", project.folder, "m", path="s.csv", skip_rows=["Total"]), ":8", "'Margin'")
+
+
+def test_a_blank_memo_is_no_sign_where_accounts_have_one_too(project):
+    rows = "a,to bank,7|b,by card,8|Total A,,15|c,,2|Total B,,2|Sundry,,9"
+    project.write("s.csv", "name,memo,m\n" + rows.replace("|", "\n"))
+    assert read("csv", project.folder, "m", path="s.csv", skip_rows=["Total *"]) == [(7,), (8,), (2,), (9,)]

@@ -19,7 +19,7 @@ from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, Literal, NamedTuple, Protocol
 
 from scalim_cli.errors import RunError
-from scalim_cli.sources.excel.formulas import summed_columns
+from scalim_cli.sources.excel.formulas import Sum, sums_in
 from scalim_cli.values.periods import SHEET_EPOCH
 
 # A kind is one character, so that the kinds of a column make one string.
@@ -223,14 +223,13 @@ class SheetRows:
     lines: list[int] = field(default_factory=list)
     columns: dict[int, tuple[list[str], str]] = field(default_factory=dict)  # Texts, and their kinds.
     merges: list[Merge] = field(default_factory=list)  # Anywhere in the sheet.
-    # The line and column of each formula that adds up its own column, or else the column that it names.
-    sums: list[tuple[int, int, str]] = field(default_factory=list)
+    sums: list[Sum] = field(default_factory=list)
     # By column, the lines of formulas whose 0 is a placeholder unless some batch `is_calculated`.
     zeros: dict[int, list[int]] = field(default_factory=dict)
     is_calculated: bool = False
 
     def note_formula(self, line: int, column: int, formula: str) -> None:
-        self.sums += [(line, column, name) for name in summed_columns(formula, line, column_letters(column))]
+        self.sums += sums_in(formula, line, column, column_letters(column))
 
 
 class Book(Protocol):

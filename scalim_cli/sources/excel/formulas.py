@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _CELL = r"\$?([A-Z]{1,3})(\$?)([0-9]+)"
 _REFERENCE = re.compile(rf"(?<![\w.]){_CELL}(?::{_CELL})?(?![\w(])")
-_ROW = re.compile(r"(?<=[A-Z$])[0-9]+")
+_ROW = re.compile(r"(?<=[A-Z$])[0-9]{1,7}")
+_MOVING_ROW = re.compile(r"(?<=[A-Z])[0-9]{1,7}")
 _TABLE_COLUMN = re.compile(r"[\w.]*\[\[?((?:'.|[^][#@'])+)\]\]?")
 _CALL = re.compile(r"([A-Z_][\w.]*|)\(([^()]*)\)")
 _NO_CHANGE = re.compile(r"[*/]-?1(?![\w.%])|(?<![\w.^/])1\*|[-+]0(?![\w.*/])|(?<![^-+])0\+|^=")
@@ -34,7 +36,25 @@ _WRAPPERS = (
 _MOST_CHARACTERS = 8192  # Excel's own limit.
 
 
-def summed_columns(formula: str, line: int, letters: str) -> Iterator[str]:
+class Sum(NamedTuple):
+    """A formula that adds up its own column, or else the table's column that it names."""
+
+    line: int
+    column: int
+    name: str
+    lowest: int  # The lowest row that it reads, or 0.
+    step: str  # If it reads the cell just above: a text that it shares with its copies in other rows.
+
+
+def sums_in(formula: str, line: int, column: int, letters: str) -> Iterator[Sum]:
+    for name in _summed_columns(formula, line, letters):
+        upper = formula.upper()
+        is_step = re.search(rf"(?<![\w.]){letters}{line - 1}(?!\w)", upper)
+        step = _MOVING_ROW.sub(lambda row: f"[{int(row[0]) - line}]", upper) if is_step else ""
+        yield Sum(line, column, name, max(map(int, _ROW.findall(upper)), default=0) * (not name), step)
+
+
+def _summed_columns(formula: str, line: int, letters: str) -> Iterator[str]:
     """Empty text if the formula in this cell adds up its column, and each table's column that it adds up."""
     upper = formula.upper()
     if "SU" not in upper and "AGG" not in upper and upper.count(letters) < 2:

@@ -16,6 +16,7 @@ from scalim_cli.sources.excel.book import (
     blank_column,
     column_letters,
 )
+from scalim_cli.sources.excel.formulas import Sum
 from scalim_cli.sources.excel.opening import refusing_damage
 from scalim_cli.sources.files import DataFile
 from scalim_cli.sources.layout.grid import NUMBER_LIKE, Block, Row
@@ -47,10 +48,16 @@ class Sheet:
         self._batches = StoredRows(store)
         self._merges: list[Merge] = []
         self._is_calculated = False
+        self._series: set[tuple[int, str]] = set()  # The column and step of sums that are filled down.
+        latest: dict[int, tuple[int, str]] = {}
         with refusing_damage(self.at()):
             for batch in book.batches(name):
                 self._merges += batch.merges
                 self._is_calculated |= batch.is_calculated
+                for line, column, _, _, step in batch.sums:
+                    if step and latest.get(column) == (line - 1, step):
+                        self._series.add((column, step))
+                    latest[column] = line, step
                 if batch.columns:
                     batch.merges = []
                     self._batches.append(batch)
@@ -101,7 +108,12 @@ class Sheet:
             for start in range(bisect_right(whole.lines, header.last_line), len(whole.lines), step):
                 batch = _rows_of(whole, start, start + step)
                 faults = merged.fill(batch)
+                batch.sums = [each for each in batch.sums if self._is_total(each, header)]
                 yield self._block(batch, header.cells[:width], used, faults)
+
+    def _is_total(self, found: Sum, header: Row) -> bool:
+        """A forecast that builds on itself is data, and so is a sum of cells above the table."""
+        return (found.column, found.step) not in self._series and not 0 < found.lowest < header.line
 
     def _block(self, batch: SheetRows, names: list[str], used: Sequence[int], faults: _Faults) -> Block:
         blank = blank_column(len(batch.lines))
@@ -122,7 +134,7 @@ class Sheet:
             if column in used:
                 cell = f"{column_letters(column)}{line}"
                 block.misfits.setdefault(line, f"cell {cell} of sheet {self.name!r} {fault}")
-        for line, column, summed in batch.sums:
+        for line, column, summed, _, _ in batch.sums:
             name = names[column] if column < len(names) else ""
             if line in lines and name and (not summed or loose(summed) == loose(name)):
                 block.sum_lines.add(line)

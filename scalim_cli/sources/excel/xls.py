@@ -11,7 +11,7 @@ import xlrd
 
 from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import BLANK, GENERAL, Batcher, Cell, Merge, SheetRows
-from scalim_cli.sources.excel.formulas import summed_columns
+from scalim_cli.sources.excel.formulas import Sum, sums_in
 from scalim_cli.sources.excel.tokens import ERRORS, formula_text
 
 _FORMULA, _START, _END = 0x06, 0x809, 0x0A  # Record types.
@@ -39,13 +39,13 @@ class XlsBook:
         batcher.batch.merges = [
             Merge(top + 1, bottom, left, right - 1) for top, bottom, left, right in loaded.merged_cells
         ]
-        sums = set(self._sums(loaded.number))
+        sums = {(each.line, each.column): each for each in self._sums(loaded.number)}
         try:
             for index in range(loaded.nrows):
                 for column, cell in enumerate(loaded.row(index)):
                     batcher.add(index + 1, column, self._cell(cell))
-                    if (index, column) in sums:
-                        batcher.batch.sums.append((index + 1, column, ""))
+                    if found := sums.get((index + 1, column)):
+                        batcher.batch.sums.append(found)
                 yield from batcher.take()
         finally:
             self._book.unload_sheet(sheet)
@@ -61,8 +61,8 @@ class XlsBook:
             return ERRORS.get(cell.value, "#ERROR"), cells.ERROR
         return (cell.value, cells.TEXT) if cell.ctype == xlrd.XL_CELL_TEXT else BLANK
 
-    def _sums(self, number: int) -> Iterator[tuple[int, int]]:
-        """The row and column of each formula that adds up its own column. xlrd keeps no formulas."""
+    def _sums(self, number: int) -> Iterator[Sum]:
+        """Each formula that adds up its own column. xlrd keeps no formulas."""
         if self._book.biff_version < _EXCEL_97:
             return
         data, place, depth = self._book.mem, self._book._sh_abs_posn[number], 0
@@ -74,6 +74,5 @@ class XlsBook:
             if record == _FORMULA:
                 row, column, length = unpack_from("<HH16xH", data, place + 4)
                 formula = formula_text(data[place + 26 : place + 26 + length], "H")
-                if "" in summed_columns(formula, row + 1, cells.column_letters(column)):
-                    yield row, column
+                yield from sums_in(formula, row + 1, column, cells.column_letters(column))
             place += 4 + size

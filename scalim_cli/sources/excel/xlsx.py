@@ -30,6 +30,7 @@ from scalim_cli.sources.excel.book import (
     column_letters,
     style_of,
 )
+from scalim_cli.sources.excel.formulas import Sum, sums_in
 from scalim_cli.sources.excel.markup import (
     MOST_SHEET_MIB,
     MOST_TEXTS_MIB,
@@ -45,6 +46,7 @@ _MOST_PLAIN_COLUMNS = 1000
 _RANGE = re.compile(r"\$?([A-Za-z]+)\$?([0-9]+):\$?([A-Za-z]+)\$?([0-9]+)")
 _ATTRIBUTE = re.compile(r"""([\w:]+)\s*=\s*["']([^"']*)""")
 _INTEGERS = re.compile(r"(?:(?:-?[1-9][0-9]{0,14}+|0) )++")
+_TABLE = re.compile(r"(?<![\w.])[\w.]+(?=\[)")
 _DIGITS = "0123456789"
 # What follows a cell's reference. The groups are its other attributes, its formula and its value.
 _PLAIN_CELL = (
@@ -61,6 +63,7 @@ class Context:
     styles: Sequence[Style]
     from_1904: bool
     asks_to_calculate: bool
+    sheet_of_table: Callable[[str], str | None] = lambda _: None
 
     def style(self, attribute: str) -> Style:
         number = int(attribute or 0)
@@ -87,6 +90,8 @@ class WorksheetParser(TextParser):
 
     def __init__(self, context: Context, sheet: str) -> None:
         super().__init__()
+        self._sheet = sheet
+        self._latest_sums: dict[int, Sum] = {}  # By column.
         names = map(re.escape, (sheet, "'" + sheet.replace("'", "''") + "'"))
         self._own_sheet = re.compile(rf"(?<![^-(,+*/ ])(?:{'|'.join(names)})!")  # As in SUM(Sales!B2:B9).
         self.batcher = Batcher()
@@ -196,13 +201,20 @@ class WorksheetParser(TextParser):
     ) -> None:
         for line, formula in zip(lines, formulas, strict=True):
             if formula:
-                batch.note_formula(
-                    line, column, self._own_sheet.sub("", formula) if "!" in formula else formula
-                )
+                own = self._own_sheet.sub("", formula) if "!" in formula else formula
+                for found in sums_in(own, line, column, column_letters(column)):
+                    if not (found.name and self._reads_other_sheets(own)):
+                        batch.sums.append(found)
+                        self._latest_sums[column] = found
+            elif (above := self._latest_sums.get(column)) and above.step and above.line == line - 1:
+                batch.sums.append(above._replace(line=line))  # Excel spells a filled formula only once.
         if self._context.asks_to_calculate and not batch.is_calculated:
             is_zero = [result in ("0", "0.0") for result in results]
             batch.is_calculated = sum(map(bool, results)) > sum(is_zero)
             batch.zeros.setdefault(column, []).extend(compress(lines, is_zero))
+
+    def _reads_other_sheets(self, formula: str) -> bool:
+        return not {*map(self._context.sheet_of_table, _TABLE.findall(formula))} <= {None, self._sheet}
 
 
 def _result(cell: Cell, raw: str | None, kind: str) -> Cell:
@@ -286,7 +298,22 @@ class XlsxBook:
         parser = SharedTextsParser()
         if part := self._package.find(self._links, "sharedStrings", "xl/sharedStrings.xml"):
             parser.read(self._package.open(part, MOST_TEXTS_MIB))
-        return Context(parser.texts, self._styles(), self._from_1904, self._asks_to_calculate)
+        styles = self._styles()
+        return Context(parser.texts, styles, self._from_1904, self._asks_to_calculate, self._sheet_of_table)
+
+    def _sheet_of_table(self, name: str) -> str | None:
+        return self._tables.get(name.casefold())
+
+    @cached_property
+    def _tables(self) -> dict[str, str]:
+        return {
+            attributes.get("displayName", "").casefold(): sheet
+            for sheet, part in self._parts.items()
+            for link in self._package.links(part).values()
+            if link.kind == "table"
+            for element, attributes, _ in self._package.elements(link.part)
+            if element == "table"
+        }
 
     def _styles(self) -> list[Style]:
         codes: dict[int, str] = {}

@@ -40,12 +40,15 @@ class Statement:
         ]
         self._is_data = [row not in skipped for row in range(len(block.lines))]
         self._add_up()
-        self._worded = [  # The columns of words, which totals leave empty.
+        self._groups = dict(self._subtotalled())
+        self._grouped = {row for rows in self._groups.values() for row in rows}
+        self._worded = [  # The columns of words, which totals leave empty and their rows fill.
             column
             for column in self._others
             if self._totals
             and is_words(column[0])
             and column.count("") <= 2 * len(self._totals) + _MOST_IN_A_ROW
+            and all(column[row] for row in self._grouped if self._is_data[row])
         ]
 
     def _has_shape(self, row: int) -> bool:
@@ -71,16 +74,18 @@ class Statement:
         ]
         return 0 < len(hits) <= 2 * sum(hits)
 
+    def _subtotalled(self) -> Iterator[tuple[int, range]]:
+        """Each total that adds up the rows just above it, with those rows."""
+        for before, total in pairwise([-1, *self._totals]):
+            for start in reversed(range(before + 1, total + 1)[: _MOST_IN_A_ROW + 1]):
+                if self._is(total, self._sum(start, total)):
+                    yield total, range(start, total)
+                    break
+
     def lines(self) -> Iterator[tuple[int, str]]:
         """The index and the label of each line."""
         starts = [0, *(row + 1 for row in self._totals)]
-        subtotals = [
-            stop - 1
-            for start, stop in pairwise(starts)
-            if any(
-                self._is(stop - 1, self._sum(row, stop)) for row in range(start, stop)[: _MOST_IN_A_ROW + 1]
-            )
-        ]
+        subtotals = list(self._groups)
         if not self._totals or 2 * len(subtotals) < len(self._totals) - 3:
             return  # What is skipped are no totals.
         edges = set(self._totals if subtotals else ())
@@ -100,6 +105,8 @@ class Statement:
             return False
         own = [values[row] for values in self._values]
         is_left_out = row < last and self._is(last, list(map(sub, self._sum(0, last), own)), row)
+        if row in self._grouped and not is_left_out:
+            return False
         if not (signs := follows_total + lacks_words + is_left_out):
             return False
         above = bisect(self._totals, row)
@@ -108,11 +115,12 @@ class Statement:
         near = islice(spans, 1 if is_left_out else _NEARBY)
         if any(self._is(total, self._sum(start, total), row) for start, total in near):
             return False
-        return signs > 1 or self._adds_up(row, subtotals)
+        return signs > 1 or self._adds_up(row, subtotals, of_whole_groups=follows_total)
 
-    def _adds_up(self, row: int, subtotals: list[int]) -> bool:
+    def _adds_up(self, row: int, subtotals: list[int], of_whole_groups: bool) -> bool:
         """Whether it is the sum of several rows just above it, or of several subtotals."""
         data = list(compress(range(row), self._is_data))[:-1]
+        data = [start for start in data if not (of_whole_groups and start - 1 in self._grouped)]
         above = [total for total in subtotals if total < row][-_MOST_COMBINED:]
         chosen = (some for count in range(2, len(above) + 1) for some in combinations(above, count))
         return any(self._is(row, self._sum(start, row)) for start in data[:1] + data[-_NEARBY:]) or any(
