@@ -15,8 +15,13 @@ from scalim_cli.ir.sources import Field, RelationStep, SortKey, Source, SourceFi
 
 # `{name}` in a file name or title. Any other brace is plain text.
 PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
-# In a title, note or message it may have a format: `{day:d mmm}`. Words such as `{note: draft}` stay text.
-WORDED = re.compile(r"\{([^\W\d]\w*)(?::(?: +(?=[#0%]|[dmyh]+\b))?([^\s{}][^{}]*))?\}")
+# In a title, note or message it may have a format: `{day:d mmm}`. What has no code of a format stays text, as
+# `{note:draft}`, `{unit: m}` and `{hh:mm}` do. Python's codes count, so that they can be refused.
+_CODES = (
+    r"(?<![\w#])[#0]++(?!\w)|%[a-zA-Z]|\.\d[f%]|(?<![a-zA-Z])(?i:(?:yy++|mm++|dd++|hh++|ss)++)(?![a-zA-Z])"
+)
+_FORMAT = rf"(?<!\{{hh)(?<!\{{HH)(?<!\{{mm):(?:(?=[dmyh]\b)| *+(?=[^{{}}]*?(?:{_CODES})))"
+WORDED = re.compile(rf"\{{([^\W\d]\w*)(?:{_FORMAT}([^\s{{}}][^{{}}]*))?\}}")
 
 Severity = Literal["error", "warn"]
 

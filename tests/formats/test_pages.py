@@ -166,6 +166,10 @@ DAY = "vars: {day: {type: date, default: 2025-03-04}, goal: {type: decimal, defa
         ("{day: mmmm yyyy}", "March 2025"),
         ("{goal:#,##0.00} in {year:0.0}", "12,500.01 in 2024.0"),
         ("{note: draft} {day:}", "{note: draft} {day:}"),
+        *(
+            (text, text)
+            for text in ["{note:draft} {unit:EUR} {day:due} {hh:mm} {a:1:10} {unit: m} {in: 000s}"]
+        ),
     ],
 )
 def test_a_name_in_a_caption_may_have_a_format(caption, text):
