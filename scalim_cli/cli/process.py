@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gc
 import io
 import os
@@ -63,6 +64,22 @@ class _Harmless(io.FileIO):
             return super().write(data) or len(data)
         except OSError:
             return len(data)
+
+
+def escape_what_stdout_cannot_spell() -> None:
+    """Letters that the locale lacks are written as JSON spells them, so that --json keeps its meaning."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and codecs.lookup(sys.stdout.encoding).name != "utf-8":
+        codecs.register_error("json_escape", _json_escape)
+        sys.stdout.reconfigure(errors="json_escape")
+
+
+def _json_escape(error: UnicodeError) -> tuple[str | bytes, int]:
+    import json
+
+    assert isinstance(error, UnicodeEncodeError)
+    letter = error.object[error.start]
+    is_raw_byte = "\udc80" <= letter <= "\udcff"  # Of a file's name.
+    return os.fsencode(letter) if is_raw_byte else json.dumps(letter)[1:-1], error.start + 1
 
 
 def make_stderr_harmless() -> None:

@@ -77,3 +77,10 @@ def test_a_spool_makes_no_file_for_one_tiny_item(items, files, tmp_path):
     assert (list(spool), len(spool), len(list(tmp_path.iterdir()))) == (items, len(items), files)
     spool.discard()
     assert not [*spool, *tmp_path.iterdir()]
+
+
+def test_every_command_takes_the_flag_that_a_hint_may_name():
+    commands = [typer.main.get_command(program())]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        assert hasattr(command, "commands") or any("--debug" in param.opts for param in command.params)

@@ -159,3 +159,20 @@ def test_the_tables_of_a_split_output_go_by_their_values_whatever_came_first(pro
     project.write("split.yaml", f"main_source: in.csv\noutputs: [{{name: each, {place}, fields: [n]}}]")
     rows = "main: [{shop: b, n: 3}, {shop: a, n: 2}, {shop: null, n: 1}, {shop: b, n: 4}]"
     assert judge("expect: {each: [{n: 1}, {n: 2}, {n: 3}, {n: 4}]}", rows, "split.yaml") == ""
+
+
+ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+
+@pytest.mark.parametrize(("env", "name"), [(ASCII, r"caf\u00e9"), ({"PYTHONUTF8": "1"}, "café")])
+def test_letters_that_the_locale_lacks_are_escaped(project, env, name):
+    project.write("d.yaml", "main_source: in.csv\noutputs: [{to: out.csv, fields: [n]}]")
+    case = "{name: café, sources: {main: [{n: 1}]}, expect: {out: [{n: 1}]}}"
+    project.write("t.yaml", f"test: {{demand: d.yaml, cases: [{case}]}}")
+    assert f"t.yaml: {name}\n" in project.scalim("test", "t.yaml", "--debug", env=env).stdout
+
+
+def test_rows_on_stdout_are_not_escaped(project):
+    project.write("in.csv", "n\ncafé\n")
+    project.write("d.yaml", "main_source: in.csv\noutputs: [{to: '-', fields: [n]}]")
+    assert project.scalim("run", "d.yaml", env=ASCII).stdout == "n\ncafé\n"

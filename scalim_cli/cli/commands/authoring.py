@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from scalim_cli.cli.commands.options import PathAlias, path_aliases
+from scalim_cli.cli.commands.options import Debug, PathAlias, path_aliases
 from scalim_cli.cli.commands.plain import PlainCommand
 from scalim_cli.cli.views.diagnostics import console, error_json, print_error, printable
 from scalim_cli.errors import ConfigError, counted, unknown_name
@@ -64,6 +64,7 @@ def init(
         str | None, typer.Option(help="Sheet of a workbook. By default, the first with a table.")
     ] = None,
     table: Annotated[str | None, typer.Option(help="Table of a SQLite file. By default, the first.")] = None,
+    debug: Debug = False,
 ) -> None:
     """Write a working demand for a data file. It never overwrites a file. Example: scalim init orders.csv"""
     from scalim_cli.api.starter import write_starter
@@ -87,6 +88,7 @@ def validate(
     as_json: AsJson = False,
     format: Format = "text",
     verbose: Verbose = False,
+    debug: Debug = False,
 ) -> None:
     """Report every fault in files or folders, without running anything. Example: scalim validate reports/"""
     aliases = path_aliases(path_alias)
@@ -103,6 +105,7 @@ def schema_validate(
     as_json: AsJson = False,
     format: Format = "text",
     verbose: Verbose = False,
+    debug: Debug = False,
 ) -> None:
     """Check shape and keys alone, as an editor does. Example: scalim schema validate orders.yaml"""
     options = {"type": type, "workflow": workflow, "allowed_yaml_roots": roots or (), "shape_only": True}
@@ -153,6 +156,7 @@ def compile(
     workflow: Workflow = None,
     path_alias: PathAlias = None,
     roots: Roots = None,
+    debug: Debug = False,
 ) -> None:
     """Print what a file means as stable JSON, fit for diffs. Example: scalim compile orders.yaml"""
     from scalim_cli.api import authoring
@@ -171,6 +175,7 @@ def plan_dump(
     workflow: Workflow = None,
     path_alias: PathAlias = None,
     roots: Roots = None,
+    debug: Debug = False,
 ) -> None:
     """Show the work that a run would do. Example: scalim plan-dump orders.yaml --field total"""
     from dataclasses import asdict
@@ -211,12 +216,12 @@ def _bundled_schema(name: str) -> Path:
     return schema_path(name)
 
 
-def schema_show(type: SchemaType = "demand") -> None:
+def schema_show(type: SchemaType = "demand", debug: Debug = False) -> None:
     """Print a JSON Schema. Example: scalim schema show --type policy"""
     typer.echo(_bundled_schema(type).read_text(encoding="utf-8"), nl=False)
 
 
-def schema_location(type: SchemaType = "demand") -> None:
+def schema_location(type: SchemaType = "demand", debug: Debug = False) -> None:
     """Print where a JSON Schema is installed. Example: scalim schema path --type demand"""
     typer.echo(_bundled_schema(type))
 
@@ -234,6 +239,7 @@ def upsert_lsp_comment(
     comment_style: Annotated[
         Literal["all", "redhat", "jetbrains"], typer.Option(help="Which editors to write a comment for.")
     ] = "all",
+    debug: Debug = False,
 ) -> None:
     """Add the comments that give editors each file's schema. Example: scalim upsert-lsp-comment reports/"""
     from scalim_cli.api.authoring import upsert_modelines

@@ -24,6 +24,8 @@ ParallelMode = Annotated[
     Literal["seq", "adaptive"] | None, typer.Option(help="adaptive makes independent lookups overlap (seq).")
 ]
 MaxWorkers = Annotated[int | None, typer.Option(min=0, metavar="N", help="Threads for adaptive lookups.")]
+# Every command takes it, as the hint of an unexpected error names it. `main` looks for it itself.
+Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
 
 class PolicyFlags(NamedTuple):
@@ -63,14 +65,14 @@ class PolicyFlags(NamedTuple):
 
 
 class ReportFlags(NamedTuple):
-    """The flags that say what to print. `main` looks for --debug itself."""
+    """The flags that say what to print."""
 
     profile: Annotated[bool, typer.Option("--profile", help="Show where the time went.")] = False
     json: Annotated[
         bool, typer.Option("--json", help="Print the summary as JSON on stdout, on failure too.")
     ] = False
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")] = False
-    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False
+    debug: Debug = False
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from scalim_cli.cli.commands.options import Debug
+
 if TYPE_CHECKING:
     from scalim_cli.cli.views.summary import Summary
     from scalim_cli.mail.composer import Composer
@@ -72,7 +74,7 @@ def send(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print who got what as JSON on stdout.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only what was not sent.")] = False,
-    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+    debug: Debug = False,
 ) -> None:
     """Send the drafts that a run wrote, to SCALIM_SMTP_URL. Example: scalim send sales.yaml"""
     import json

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from scalim_cli.cli.commands.authoring import PolicyFile
-from scalim_cli.cli.commands.options import AllowModule, PolicyFlags
+from scalim_cli.cli.commands.options import AllowModule, Debug, PolicyFlags
 
 
 def test(
@@ -20,6 +20,7 @@ def test(
     allow_module: AllowModule = None,
     policy: PolicyFile = None,
     format: Annotated[Literal["text", "github"], typer.Option(help="github prints annotations.")] = "text",
+    debug: Debug = False,
 ) -> None:
     """Run demands on made-up rows, and check what they give. Example: scalim test reports/"""
     from scalim_cli.api.testing import run_tests
