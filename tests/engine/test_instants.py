@@ -1,6 +1,7 @@
 """ISO text with a zone is one key with every other spelling of its instant, as it is in a CSV file."""
 
 import json
+from datetime import datetime
 
 import pytest
 
@@ -41,11 +42,28 @@ def test_times_that_differ_by_nanoseconds_or_are_none_stay_apart(tmp_path):
 
 
 @pytest.mark.parametrize("normalization", ["raw", "force_str"])
-@pytest.mark.parametrize("more", ["", "match: loose,", "params: {keys: {$keys: {as: list}}},"])
+@pytest.mark.parametrize("more", ["", "match: loose,"])
 def test_a_loader_is_matched(more, normalization):
-    loaders = {"s": lambda keys=(TEN,): {TEN: {"v": 7}} if TEN in keys else {}}
+    loaders = {"s": lambda: {TEN: {"v": 7}}}
     found = column("v", ROWS, LOOKUP % more, loaders=loaders, key_normalization=normalization)
     assert found == [None, 7, None, 7, 7]
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 1000])
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [({TEN: 7}, [None, None, None, 7, None]), ({TEN: 7, ELEVEN: 8}, [None, 8, None, 7, 8])],
+)
+def test_a_loader_that_is_asked_for_text_matches_its_spelling_in_any_batch(batch_size, stored, expected):
+    loaders = {"s": lambda keys: {key: {"v": stored[key]} for key in keys if key in stored}}
+    lookup = LOOKUP % "params: {keys: {$keys: {as: list}}},"
+    assert column("v", ROWS, lookup, loaders=loaders, batch_size=batch_size) == expected
+
+
+def test_a_loader_that_answers_with_times_matches_every_spelling():
+    loaders = {"s": lambda keys: {datetime.fromisoformat(TEN): {"v": 7}}}
+    lookup = LOOKUP % "params: {keys: {$keys: {as: list}}},"
+    assert column("v", ROWS, lookup, loaders=loaders) == [None, 7, None, 7, 7]
 
 
 def test_a_loader_that_has_one_instant_twice_fails():

@@ -11,7 +11,7 @@ from scalim_cli.errors import RunError, describe_exception, shown
 from scalim_cli.guards.missing_columns import missing_column_hint
 from scalim_cli.ir.sources import IndexByKey, Normalize, ProjectFields, Source, TakeFirst
 from scalim_cli.link import misfit
-from scalim_cli.values.keys import joined_keys
+from scalim_cli.values.keys import joined_keys, typed_key
 from scalim_cli.values.rows import ABSENT, NotARow, names_in, read_path, read_plainly
 from scalim_cli.values.types import kind_name, types_of
 
@@ -62,6 +62,16 @@ def _key_column(source: Source, rows: list[Any], name: str) -> list[Any]:
     return keys
 
 
+def stored_keys(source: Source, part: Column) -> list[Any]:
+    """A part of a source's keys, in the form in which they are matched.
+
+    A source that is asked for keys finds only the spelling of a time that it is sent. If others matched too,
+    a row's result would depend on the rest of its batch.
+    """
+    keys = part.keys()
+    return list(map(typed_key, part.to_list())) if source.binding and keys is not part.to_list() else keys
+
+
 def indexed(source: Source, key_columns: Sequence[list[Any]], rows: Sequence[Any]) -> dict[Any, Any]:
     """Rows or their positions by key, under the source's rules for repeated and empty keys."""
     options = (source.normalize and source.normalize.index) or IndexByKey()
@@ -69,7 +79,7 @@ def indexed(source: Source, key_columns: Sequence[list[Any]], rows: Sequence[Any
     written = joined_keys([part.to_list() for part in parts])
     # normalize.call_by is shown the keys as they are; they are made comparable after it.
     is_shown = source.normalize and source.normalize.call_by
-    keys = written if is_shown else joined_keys([part.keys() for part in parts])
+    keys = written if is_shown else joined_keys([stored_keys(source, part) for part in parts])
     try:
         index = dict(zip(keys, rows, strict=True))
     except TypeError:

@@ -10,6 +10,7 @@ from typing import Any
 
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.composite import CompositeColumn
+from scalim_cli.engine.lookup.normalize import stored_keys
 from scalim_cli.engine.lookup.table import Found, LookupTable
 from scalim_cli.events.fallbacks import decline
 from scalim_cli.ir.sources import KeyCast, RelationStep
@@ -126,7 +127,13 @@ class Outgoing:
             decline(f"the lookup in {table.source.id!r}", "its keys are converted to match")
         elif is_native and (found := self._find_natively(table)):
             return found
-        keys = self.comparable
+        keys = comparable = self.comparable
+        if table.source.binding and not any(converters) and any(str in types for types in table.key_types):
+            sides = zip(self.parts, table.key_types, strict=True)
+            parts = [
+                stored_keys(table.source, part) if str in types else part.keys() for part, types in sides
+            ]
+            keys = comparable = joined_keys(parts)
         if as_written in converters:
             pairs = zip(converters, self.parts, strict=True)
             keys = joined_keys(
@@ -135,7 +142,7 @@ class Outgoing:
                     for convert, part in pairs
                 ]
             )
-        return Found(table, table.index(converters).find(Column(keys)), Column(self.comparable))
+        return Found(table, table.index(converters).find(Column(keys)), Column(comparable))
 
     def _find_natively(self, table: LookupTable) -> Found | None:
         from scalim_cli.engine.lookup.native import find

@@ -214,7 +214,7 @@ def _table_of_result(
                     source, f"has a composite key, but gave the key {shown(key)}", hint
                 )
         parts = [[key and key[part] for key in keys] for part in range(len(source.key))]
-    comparable = joined_keys([Column(part).cleaned()[0].keys() for part in parts])
+    comparable = joined_keys([normalize.stored_keys(source, Column(part).cleaned()[0]) for part in parts])
     positions, rows = dict(zip(comparable, range(len(keys)), strict=True)), list(mapping.values())
     positions.pop(None, None)
     if len(positions) < len(rows):
