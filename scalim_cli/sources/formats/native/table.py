@@ -52,6 +52,7 @@ from scalim_cli.threads import ahead
 
 _SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. Such a file of a pattern is split sooner than threads start.
 _CHUNKS_LENT = 3  # Older ones lose their `texts`, which a sort or a lookup would only hoard.
+_CHUNKS_PER_RELEASE = 24  # The gaps that threads leave would otherwise grow with the rows, by some 20 MiB.
 _CHUNKS_AT_ONCE = 8  # In the search for twins.
 
 
@@ -255,8 +256,10 @@ class NativeReader(Reader):
         done = 0
         try:
             with closing(ahead(self._batches())) as batches:
-                for batch in batches:
+                for number, batch in enumerate(batches, 1):
                     done += len(batch)
+                    if number % _CHUNKS_PER_RELEASE == 0:
+                        release_memory()
                     yield batch
             return
         except (RunError, UnicodeError):
