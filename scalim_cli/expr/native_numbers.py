@@ -103,8 +103,7 @@ def as_decimals(column: ArrowColumn) -> ArrowColumn:
     if column.kind is int:
         if isinstance(column, Fixed) and column.value is not None:
             return Fixed(Decimal(column.value), len(column))
-        array = column.array.cast(pa.decimal128(INT_DIGITS, 0))
-        return ArrowColumn(array.view(pa.decimal128(_digits(column, 0), 0)))
+        return ArrowColumn(decimal_array(column.array, _digits(column, 0), 0))
     texts = column.array.cast(pa.string())
     if not pc.all(
         pc.match_substring_regex(texts, r"^(\d{1,15}|-[1-9]\d{0,14}|-?\d+\.\d+)$"), min_count=0

@@ -74,7 +74,7 @@ def spelt(column: ArrowColumn, spell: Callable[[Any], str] = scalar_text) -> pa.
     """Each value's `scalar_text`, with blanks left blank. `spell` takes the very large and small numbers."""
     if (lent := column.texts) is not None:
         return lent
-    if column.kind is Decimal and column.scales is None and (texts := _from_units(column)) is not None:
+    if column.scale and column.scales is None and (texts := _from_units(column)) is not None:
         return texts
     array, kind = column.array, column.kind
     if kind is bool:
@@ -104,7 +104,7 @@ def _from_units(column: ArrowColumn) -> pa.Array | None:
     with suppress(pa.ArrowInvalid):
         scale, numbers = column.scale, units(column)
         is_short = (pc.min(pc.abs_checked(numbers)).as_py() or 0) < 10**scale
-        if scale and not (is_short and (scale > _PLAIN_PLACES or (pc.min(numbers).as_py() or 0) < 0)):
+        if not (is_short and (scale > _PLAIN_PLACES or (pc.min(numbers).as_py() or 0) < 0)):
             digits = numbers.cast(pa.string())
             digits = pc.ascii_lpad(digits, scale + 1, "0") if is_short else digits
             return pc.binary_replace_slice(digits, -scale, -scale, ".")

@@ -127,13 +127,15 @@ class Outgoing:
             decline(f"the lookup in {table.source.id!r}", "its keys are converted to match")
         elif is_native and (found := self._find_natively(table)):
             return found
-        keys = comparable = self.comparable
         if table.source.binding and not any(converters) and any(str in types for types in table.key_types):
             sides = zip(self.parts, table.key_types, strict=True)
             parts = [
                 stored_keys(table.source, part) if str in types else part.keys() for part, types in sides
             ]
-            keys = comparable = joined_keys(parts)
+            comparable = joined_keys(parts)
+        else:
+            comparable = self.comparable
+        keys = comparable
         if as_written in converters:
             pairs = zip(converters, self.parts, strict=True)
             keys = joined_keys(

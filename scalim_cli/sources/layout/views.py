@@ -84,7 +84,7 @@ class View:
             sums[series] = Sum(value + sum(values), rows + len(values) - values.count(0.0))
         return sums
 
-    def sum_of(self, series: Series, rows: Iterable[int], before: Sum = Sum()) -> Sum:  # noqa: B008
+    def sum_of(self, series: Series, rows: Iterable[int], before: Sum) -> Sum:
         values = list(filter(None, map(self._values[series].__getitem__, rows)))
         return Sum(before.value + sum(values), before.rows + len(values))
 
