@@ -52,7 +52,10 @@ class NotedTable:
 
     @property
     def digest(self) -> str:
-        """Of the cells, however they came in batches. A file's bytes would not do, as they hold the time."""
+        """Of the cells, however they came in batches. A file's bytes would not do, as they hold the time.
+
+        It must not change, since `format_1` finds the messages that 2.0.0 sent by it.
+        """
         return "".join(digest.hexdigest() for digest in self._columns)
 
     @property

@@ -1,5 +1,8 @@
 """Reads large JSONL files with Arrow, by cutting lines at their colons and commas and checking each column.
 
+Patterns check each key's values, needed or not. Keys may be missing or in any order. Python's decoder takes
+texts with escapes, and a key whose values in a chunk are nested, of several types or too long for Arrow.
+
 `pyarrow.json` is no help: it loses a decimal's places, and passes over faults in keys that are not needed.
 """
 
