@@ -54,6 +54,17 @@ def test_every_key_is_described_and_every_keyword_is_one_that_scalim_checks(name
         pending += subschemas(part)
 
 
+@pytest.mark.parametrize("name", schema_names())
+def test_the_key_reference_names_every_key_and_gives_its_meaning(name):
+    page = (ROOT / "docs/keys.md").read_text(encoding="utf-8").replace("\\|", "|")
+    schema = load_schema(name)
+    for part in (schema, *schema["definitions"].values()):
+        for key, inner in part.get("properties", {}).items():
+            if key != "$import":
+                assert f"`{key}`" in page
+                assert inner["description"] in page
+
+
 def test_examples_validate_by_meaning_and_by_schema_alone(standard):
     assert api.validate(ROOT / "examples").errors == ()
     for path in example_demands():
