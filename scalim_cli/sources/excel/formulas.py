@@ -2,6 +2,11 @@
 
 The formula is boiled down, from its innermost brackets out, to these letters: `c` for a cell of its column in
 another row, `r` for a range of such cells, `s` for a sum of those, and `x` for anything else.
+
+In column B, these are totals: `SUM(A2:B9)`, `SUBTOTAL(109,B2:B9)`, `SUMIF(A2:A9,"East",B2:B9)` and `B4-B8`,
+also when negated, rounded, multiplied by 1, or guarded by `IF` or `IFERROR`. These are not: `SUM(C9:F9)`,
+`SUM(Jan!B2:B9)`, `SUM(B2:B9)*0.2`, the running balance `B8+C9`, a series that is filled down, and a sum of
+cells above the header.
 """
 
 from __future__ import annotations

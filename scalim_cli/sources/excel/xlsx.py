@@ -281,7 +281,10 @@ class XlsxBook:
             yield SheetRows(is_calculated=any(map(self._is_calculated, self.sheets)))
 
     def _is_calculated(self, sheet: str) -> bool:
-        """Whether a formula of the sheet has a result other than 0. That vouches for the whole file."""
+        """Whether a formula of the sheet has a result other than 0. That vouches for the whole file.
+
+        Some libraries store 0 for every formula, and set `fullCalcOnLoad` to have it calculated on opening.
+        """
         if sheet not in self._calculated:
             self._calculated[sheet] = False
             with suppress(Exception):  # A damaged sheet vouches for nothing, and fails only if it is read.
