@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench fuzz record schemas clean
+.PHONY: demo test lint bench fuzz record schemas pictures clean
 
 demo: .venv/installed ## Build the example management pack
 	$(BIN)/scalim run examples/pack/demand.yaml
@@ -28,6 +28,9 @@ record: .venv/installed-dev ## Record the bytes that the cases and examples writ
 
 schemas: .venv/installed-dev ## Rebuild the JSON Schemas and docs/keys.md from schemas/source
 	$(BIN)/python -m scalim_cli.schemas.source.build
+
+pictures: .venv/installed-dev ## Redraw the manual's pictures from its examples; needs LibreOffice, Poppler and Chromium
+	$(BIN)/python -m tests.pictures $(ONLY)
 
 clean:
 	rm -rf .venv .bench build dist examples/*/out examples/cookbook/*/out

@@ -2,7 +2,7 @@
 
 In a page, a block with `title="name"` is a file, a `console` block is a shell session whose other lines must
 appear in the output (`...` matches anything), and a `python` block without a title is a program.
-A page of the tutorial starts with the files of the pages before it.
+A page starts with the workbooks that it links to and, in the tutorial, the files of the pages before it.
 A page with `diff` blocks has recipes, and its commands run on a copy of the package that has them.
 """
 
@@ -51,16 +51,10 @@ def apply_recipes(text, package):
             path.write_text(code.replace(old, new), encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(project, page, tmp_path_factory, monkeypatch):
-    text = page.read_text(encoding="utf-8")
-    if "```diff" in text:
-        clone = tmp_path_factory.mktemp("clone")
-        (clone / "docs").mkdir()
-        apply_recipes(text, shutil.copytree(ROOT / "scalim_cli", clone / "scalim_cli"))
-        monkeypatch.setenv("PYTHONPATH", str(clone))
-        done = shell(project, [sys.executable, "-m", "scalim_cli.schemas.source.build"])  # `make schemas`
-        assert done.returncode == 0, done.stdout
+def run_examples(project, page, text):
+    """Write the files and run the commands in `text`, which is the page or its first part."""
+    for link in re.findall(r"\]\(([^)]+\.xlsx)\)", text):
+        shutil.copy(page.parent / link, project.folder)
     program = ""
     before = TUTORIAL[: TUTORIAL.index(page)] if page in TUTORIAL else []
     files = [block for earlier in before for block in BLOCK.findall(earlier.read_text("utf-8")) if block[1]]
@@ -81,6 +75,19 @@ def test_page(project, page, tmp_path_factory, monkeypatch):
                         line,
                         done.stdout,
                     )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(project, page, tmp_path_factory, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    if "```diff" in text:
+        clone = tmp_path_factory.mktemp("clone")
+        (clone / "docs").mkdir()
+        apply_recipes(text, shutil.copytree(ROOT / "scalim_cli", clone / "scalim_cli"))
+        monkeypatch.setenv("PYTHONPATH", str(clone))
+        done = shell(project, [sys.executable, "-m", "scalim_cli.schemas.source.build"])  # `make schemas`
+        assert done.returncode == 0, done.stdout
+    run_examples(project, page, text)
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", text))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
