@@ -11,12 +11,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from itertools import pairwise
+from keyword import iskeyword
 
 from scalim_cli.errors import PicklableError
 from scalim_cli.expr.patterns.syntax import replacement_pieces
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 _BARE_DATE = re.compile(r"(?<![\w.])\d{4}-\d\d-\d\d(?![\w.])")
+_TWO_WORDS = re.compile(r"\b([^\W\d]\w*) +(?=([^\W\d]\w*))")
 _TRANSLATIONS = [
     (re.compile(pattern), hint)
     for pattern, hint in (
@@ -45,6 +47,10 @@ OTHER_NAMES = {
     **dict.fromkeys(("text", "to_char", "strftime"), "use format(), as in format(day, '%Y-%m')"),
     **dict.fromkeys(("split", "textsplit", "str_split"), "use split_part(text, separator, n) for one part"),
     **dict.fromkeys(("strip", "ltrim", "rtrim"), "trim() takes the spaces off both ends"),
+    "round": "use round_half_up(x, digits), as in Excel; round() takes a half to the even side",
+    "eomonth": "use month_end(day), with add_months() for another month",
+    "edate": "use add_months(day, n)",
+    "isblank": "write `x is None`",
     "length": "use len()",
     "now": "use today()",
 }
@@ -105,6 +111,14 @@ def refuse_habits(text: str) -> None:
         if found := pattern.search(code):
             message = f"{found[0].strip()!r} cannot be used like this in an expression"
             raise ExpressionFault(message, found.start(), hint) from None
+
+
+def syntax_hint(text: str) -> str:
+    """The hint for text that does not parse. Two words in a row are likely a header with a space."""
+    for first, second in _TWO_WORDS.findall(_code_of(text)):
+        if not (iskeyword(first) or iskeyword(second)):
+            return "an operator is missing, or a name has a space: write the header Unit Price as unit_price"
+    return "expressions are written as in Python; in YAML, quote one that holds a comma, a colon or #"
 
 
 def mistakes_in(tree: ast.expr, text: str, offset: Callable[[ast.expr], int]) -> Iterator[ExpressionFault]:

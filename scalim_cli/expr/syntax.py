@@ -98,7 +98,7 @@ def _parse(text: str) -> ast.expr:
         message = "the expression ends too soon" if at_end else f"invalid expression: {error.msg}"
         if text.count("(") != text.count(")"):
             message = "the expression's parentheses do not pair up"
-        hint = "expressions are written as in Python; in YAML, quote one that holds a comma, a colon or #"
+        hint = common_mistakes.syntax_hint(text)
         raise ExpressionFault(message, max(0, min(offset, len(text))), hint) from None
     except (RecursionError, MemoryError):
         raise _too_large("nested too deeply") from None
@@ -195,7 +195,7 @@ class _Checker:
 
     def _check_arithmetic(self, node: ast.BinOp, depth: int) -> None:
         if not isinstance(node.op, _ARITHMETIC):
-            hint = "write `and` for &, `or` for |, and ** for a power"
+            hint = "write `and` for &, `or` for |, and ** for a power; concat(a, b) joins text"
             raise self.refuse(node, "bit operators and @ are not allowed in an expression", hint)
         node.left, node.right = self.check(node.left, depth), self.check(node.right, depth)
         if not isinstance(node.op, ast.Mult):
