@@ -92,6 +92,20 @@ def test_page(project, page, tmp_path_factory, monkeypatch):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def test_every_link_to_a_heading_finds_it():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = [
+        f"{page.name}: {file}#{anchor}"
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\(([\w/.-]*)#([^)]+)\)", page.read_text("utf-8"))
+        if anchor not in anchors(page.parent / (file or page.name))
+    ]
+    assert broken == []
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
