@@ -341,7 +341,7 @@ def _decimals_to_arrow(values: list[Any], blanks: Blanks | None) -> ArrowColumn 
     return decimals_of(texts).explained(blanks)
 
 
-def decimals_of(texts: pa.Array) -> ArrowColumn:
+def decimals_of(texts: pa.Array, least_places: int = 0) -> ArrowColumn:
     """Decimals from texts such as `-1.50`, each with its own places. Too many digits raise ArrowInvalid.
 
     >>> column = decimals_of(pa.array(['1.5', '2.25']))
@@ -350,7 +350,7 @@ def decimals_of(texts: pa.Array) -> ArrowColumn:
     """
     point, length = pc.find_substring(texts, "."), pc.binary_length(texts)
     whole = pc.if_else(pc.less(point, 0), length, point)
-    scales = pc.max_element_wise(pc.subtract(pc.subtract(length, whole), 1), 0, skip_nulls=False)
+    scales = pc.max_element_wise(pc.subtract(pc.subtract(length, whole), 1), least_places, skip_nulls=False)
     least, most = (value or 0 for value in extremes(scales))
     digits = (pc.max(whole).as_py() or 1) + most
     if digits > DIGITS:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date
 from decimal import Decimal
 from functools import reduce
 
@@ -13,8 +14,9 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn, to_arrow
 from scalim_cli.columns.batch import ColumnIds
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import bytes_of, extremes
 from scalim_cli.columns.native_coded import CodedColumn
-from scalim_cli.values.keys import ZONED, composed, is_composed
+from scalim_cli.values.keys import ZONED, all_folded, composed, is_composed
 
 
 def require_arrow(column: Column, empty: pa.DataType | None = None) -> ArrowColumn:
@@ -67,19 +69,14 @@ def shape_ends(column: Column) -> list[str]:
     >>> sorted(shape_ends(require_arrow(Column(['a2', 'a3', 'a1', 'b']))))
     ['a1', 'a3', 'b', 'b']
     """
-    if not len(texts := distinct_texts(require_arrow(column)).array.sort()):
+    if not len(texts := pa.concat_arrays([require_arrow(column).array.drop_null()])):
         return []
     _, offsets, data = texts.buffers()
     zeros = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(b"123456789", b"0" * 9)))
-    shapes = (
-        pa.Array.from_buffers(pa.string(), len(texts), [None, offsets, zeros]).dictionary_encode().indices
-    )
-    each = shapes.unique()
-    return [
-        text
-        for way in (slice(None), slice(None, None, -1))
-        for text in texts[way].take(pc.index_in(each, shapes[way])).to_pylist()
-    ]
+    shapes = pa.Array.from_buffers(pa.string(), len(texts), [None, offsets, zeros])
+    rows = pa.table([shapes, texts], ["shape", "text"])
+    ends = rows.group_by("shape", use_threads=False).aggregate([("text", "min"), ("text", "max")])
+    return [*ends["text_min"].to_pylist(), *ends["text_max"].to_pylist()]
 
 
 def has_leading_zero(column: ArrowColumn) -> bool:
@@ -96,12 +93,17 @@ def respelt_texts(column: ArrowColumn, respell: Callable[[list[str]], list[str]]
     return ArrowColumn(pa.array(respell(codes.dictionary.to_pylist()), pa.string()).take(codes.indices))
 
 
-def folded_ascii(column: ArrowColumn) -> ArrowColumn | None:
-    """`fold` for each text, if all are printable ASCII. Beyond that, Arrow's cases are not Python's."""
-    if pc.ascii_is_printable(column.array).false_count:
-        return None
+def folded_texts(column: ArrowColumn) -> ArrowColumn:
+    """`fold` for each text. Beyond printable ASCII, Arrow's cases are not Python's, so Python takes those."""
+    if isinstance(column, CodedColumn):
+        return folded_texts(column.values).taken_unchecked(column.codes)
     texts = pc.ascii_lower(column.array)
-    return ArrowColumn(pc.replace_substring(texts, " ", "") if " " in whole_text(column) else texts)
+    if b" " in bytes(bytes_of(texts)):
+        texts = pc.replace_substring(texts, " ", "")
+    if (is_other := pc.invert(pc.ascii_is_printable(column.array)).fill_null(False)).true_count:
+        others = respelt_texts(ArrowColumn(column.array.filter(is_other)), all_folded)
+        texts = pc.replace_with_mask(texts, is_other, others.array)
+    return ArrowColumn(texts)
 
 
 def fall_back_on_instants(keys: Iterable[ArrowColumn]) -> None:
@@ -134,26 +136,35 @@ def numbered(keys: Sequence[ArrowColumn], size: int) -> tuple[pa.Array, int]:
     >>> numbers.to_pylist(), count
     ([0, 1, 0, 2], 3)
     """
-    numbers, count = None, 1
+    numbers, bound = pa.repeat(pa.scalar(0, pa.int8()), size), 1
     for key in keys:
-        codes, more = _codes(key)
-        if numbers is not None:
-            kind = pa.uint8() if count * more < 256 else pa.int64()  # Arrow need not hash bytes.
-            wide = pc.multiply(numbers.cast(kind, safe=False), pa.scalar(more, kind))
-            codes, more = _encoded(pc.add(wide, codes.cast(kind, safe=False)))
-        elif isinstance(key, CodedColumn) and len(keys) == 1:
-            codes, more = _encoded(codes)
-        numbers, count = codes, more
-        if count == size and not isinstance(key, CodedColumn):  # Every row is told apart already.
-            break
-    return pa.repeat(pa.scalar(0, pa.int32()), size) if numbers is None else numbers, count
+        # Text is slow to hash, and the keys before it may tell every row apart already.
+        if bound >= (size if key.kind is str and not isinstance(key, CodedColumn) else 2**32):
+            numbers, bound = _encoded(numbers)
+            if bound == size:
+                return numbers, bound
+        codes, more, is_counted = _codes(key, size)
+        if is_counted and (len(keys) == 1 or more == size):
+            return codes, more
+        kind = pa.uint8() if bound * more < 256 else pa.int64()  # Arrow need not hash bytes.
+        codes = codes.cast(kind, safe=False)
+        if bound > 1:
+            codes = pc.add(pc.multiply(numbers.cast(kind, safe=False), pa.scalar(more, kind)), codes)
+        numbers, bound = codes, bound * more
+    return _encoded(numbers) if keys else (numbers.cast(pa.int32()), 1)
 
 
-def _codes(key: ArrowColumn) -> tuple[pa.Array, int]:
-    """A number for each row's value, and a bound on those."""
+def _codes(key: ArrowColumn, size: int) -> tuple[pa.Array, int, bool]:
+    """A number for each row's value, a bound on those, and whether they are counted as by `numbered`."""
     if isinstance(key, CodedColumn) and is_composed(whole_text(key)):
-        return key.codes, len(key.values)
-    return _encoded(comparable(key))
+        return key.codes, len(key.values), False
+    values = key.units if isinstance(key, UnitColumn) else comparable(key)
+    values = values.view(pa.int32()) if key.kind is date else values
+    if pa.types.is_integer(values.type) and size and not values.null_count:
+        least, most = extremes(values)
+        if most - least < 2**31 - 1:  # Such numbers need no hashing to serve as codes.
+            return pc.subtract(values, pa.scalar(least, values.type)), most - least + 1, False
+    return *_encoded(values), True
 
 
 def _encoded(array: pa.Array) -> tuple[pa.Array, int]:

@@ -65,11 +65,19 @@ def folded(column: Column) -> Column:
     ['newyork', 'newyork', None]
     """
     if column.is_native and str in column.types:
-        from scalim_cli.columns.native_keys import folded_ascii, require_arrow
+        from scalim_cli.columns.native_keys import folded_texts, require_arrow
 
-        if (found := folded_ascii(require_arrow(column))) is not None:
-            return found
+        return folded_texts(require_arrow(column)).explained(column.blanks)
     return respelt(column, all_folded)
+
+
+def are_same_texts(one: Column, other: Column) -> bool:
+    """Whether two columns of text are equal row by row."""
+    if one.is_native and other.is_native:
+        from scalim_cli.columns.native_keys import require_arrow
+
+        return bool(require_arrow(one).array.equals(require_arrow(other).array))
+    return one.to_list() == other.to_list()
 
 
 def plain_cases(column: Column) -> set[str]:

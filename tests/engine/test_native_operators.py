@@ -14,7 +14,7 @@ from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.composite import CompositeColumn
 from scalim_cli.engine import sort
-from scalim_cli.engine.aggregate import native as native_groups
+from scalim_cli.engine.aggregate import native_pieces
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.context import Subject
 from scalim_cli.engine.lookup import native as native_lookup
@@ -70,10 +70,10 @@ def spelt(batches):
     ]
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(200))
 def test_groups_totals_and_merges(seed, monkeypatch):
     random = Random(seed)
-    monkeypatch.setattr(native_groups, "WAITING_ROWS", random.choice([0, 10**6]))
+    monkeypatch.setattr(native_pieces, "WAITING_ROWS", random.choice([0, 10**6]))
     kinds = {field: random.choice(list(POOLS)) for field in "abc"} | {"n": random.choice(AMOUNTS)}
     by = tuple("ab"[: random.randrange(3)])
     orders = {"a": LISTED.get(kinds["a"], ())} if seed % 2 else {}
@@ -81,11 +81,14 @@ def test_groups_totals_and_merges(seed, monkeypatch):
         Metric("rows", "count"),
         Metric("pairs", "count_distinct", ("c", "n")),
         Metric("large", "count_true_gte", ("n",), Decimal("1.5")),
-        *(Metric(kind, kind, ("n",)) for kind in ("sum", "avg", "min", "max")),
+        *(Metric(kind, kind, ("n",)) for kind in ("sum", "avg", "min", "max", "median")),
+        Metric("high", "percentile", ("n",), Decimal("0.9")),
+        *(Metric(kind, kind, ("c", "n")) for kind in ("first", "last")),
         *(Metric(kind, kind, ("c",)) for kind in ("count", "count_true", "count_distinct")),
     ]
     if kinds["c"] != "label":
-        metrics.append(Metric("latest", "max", ("c",)))
+        metrics += [Metric("latest", "max", ("c",)), Metric("closing", "last", ("n", "c"))]
+    metrics = random.sample(metrics, random.choice([2, 4, len(metrics)]))  # One that falls back hides others.
 
     def gathered(batches):
         groups, later = (Groups(by, metrics, "the test", orders) for _ in range(2))
@@ -100,9 +103,35 @@ def test_groups_totals_and_merges(seed, monkeypatch):
     assert gathered(arrays) == gathered(lists)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_values_that_count_once(seed):
+    random = Random(seed)
+    pool = [*POOLS[random.choice(["int", "cents", "float"])], None]
+    values = {key: random.choice(pool) for key in range(6)} | {None: random.choice([None, None, pool[1]])}
+    keys = random.choices(list(values), k=30)
+    amounts = [values[key] for key in keys[:-1]] + [random.choice([values[keys[-1]], pool[2]])]
+    columns = {"a": Column(random.choices("xyz", k=30)), "hop": Column(keys), "n": Column(amounts)}
+    metrics = [Metric(kind, kind, ("n",), once=(("hop",),)) for kind in ("sum", "avg", "median")]
+
+    def outcome(batches):
+        groups = Groups(("a",), metrics, "the test", {})
+        try:
+            for batch in batches:
+                groups.add(batch)
+            table = groups.table()
+            totals = groups.regrouped((), table.row_ids)[0]
+        except ScalimError as error:
+            return str(error)
+        return spelt([table]), spelt([totals.table()]), groups.overlapping(totals, table.row_ids)
+
+    batches = list(resized([Batch(range(30), columns=columns)], random.choice([4, 30])))
+    assert outcome(map(converted, batches)) == outcome(batches)
+
+
 def test_ordinary_groups_and_their_totals_stay_in_arrow():
     columns = {"k": Column(["b", None, "a"]), "n": Column([Decimal("1.5"), None, Decimal("2.25")])}
     metrics = [Metric(kind, kind, ("n",)) for kind in ("sum", "min", "count", "count_distinct")]
+    metrics.append(Metric("last", "last", ("k", "n")))
     groups, before = Groups(("k",), metrics, "the test", {}), fallback_counts()
     for _ in range(2):
         groups.add(converted(Batch(range(3), columns=columns)))

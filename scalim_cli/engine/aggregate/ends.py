@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.engine.aggregate.metrics import State, UnclearOrder
+from scalim_cli.engine.aggregate.metrics import Ordered
 from scalim_cli.guards.addends import converted
-from scalim_cli.guards.order import Labels
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.values.order import Listed, is_ordered_as_is, listed_order, value_order
 
@@ -22,18 +21,14 @@ class _Pick(NamedTuple):
     value: Any
 
 
-class _End(State):
+class _End(Ordered):
     """The value in the row with the least or the greatest `by`. Rows whose `by` is blank are skipped."""
 
     displaces: Callable[[Any, Any], Any]  # Whether a later row's key wins over an earlier one's.
 
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         super().__init__(metric, listed)
-        self.labels = Labels(listed)
         self.rows_seen = 0
-
-    def grow(self, size: int) -> None:
-        self.values += [None] * (size - len(self.values))
 
     def add(self, groups: list[int], batch: Batch) -> None:
         (field, by), displaces = self.metric.fields, self.displaces
@@ -64,9 +59,7 @@ class _End(State):
                 self.values[group] = pick
 
     def results(self) -> list[Any]:
-        if doubt := self.labels.doubt():
-            raise UnclearOrder(self.metric.fields[1], doubt[0])
-        return [pick and pick.value for pick in self.values]
+        return [pick and pick.value for pick in super().results()]
 
 
 class First(_End):

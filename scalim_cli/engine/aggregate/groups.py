@@ -13,8 +13,8 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Blank, Column
 from scalim_cli.engine.aggregate.metrics import (
     CannotCountOnce,
-    Extreme,
     Once,
+    Ordered,
     State,
     Sum,
     UnclearOrder,
@@ -78,7 +78,7 @@ class Groups:
     def _settle(self) -> None:
         native, self._native = self._native, None
         if native:
-            native.hand_over(self._numbers)
+            native.hand_over(self._numbers, self._add_to)
 
     def _mind_lost_numbers(self, batch: Batch, keys: Batch) -> None:
         for metric in (state.metric for state in self._states):
@@ -103,15 +103,18 @@ class Groups:
             self._settle()
             # One metric with no native form does not hold up the others.
             if 0 < len(native.fit) < len(self._states) and (some := native.narrowed()).add(batch, keys):
-                some.hand_over(self._numbers)
+                some.hand_over(self._numbers, self._add_to)
                 done = native.fit
         self._settle()
         refuse_collections(self.owner, self.by, keys)
         groups = self._numbers([keys[field] for field in self.by], len(batch))
         for state in self._states:
             if state not in done:
-                with explaining(state.metric, self.owner, batch):
-                    state.add(groups, batch)
+                self._add_to(state, groups, batch)
+
+    def _add_to(self, state: State, groups: list[int], batch: Batch) -> None:
+        with explaining(state.metric, self.owner, batch):
+            state.add(groups, batch)
 
     def add_empty(self, keys: Batch) -> Batch:
         """Make an empty group for each row of `keys`. Returns those rows, numbered so, with the metrics."""
@@ -127,7 +130,7 @@ class Groups:
         guarded = [
             pair
             for pair in zip(self._states, later._states, strict=True)
-            if isinstance(pair[0], Sum | Extreme)
+            if isinstance(pair[0], Sum | Ordered)
         ]
         if native := later._all_in_arrow():
             for own, theirs in guarded:
@@ -162,11 +165,15 @@ class Groups:
 
     def overlapping(self, totals: Groups, chosen: Sequence[int]) -> list[str]:
         """The metrics that count a lookup row in several of the chosen groups, but once in `totals`."""
+        if any(state.metric.once for state in totals._states):
+            self._settle()
+            totals._settle()
         own = {state.metric.id: state.rows for state in self._states if isinstance(state, Once)}
         return [
             state.metric.id
             for state in totals._states
             if isinstance(state, Once)
+            and state.hops
             and sum(map(len, state.rows)) < sum(len(own[state.metric.id][group]) for group in chosen)
         ]
 

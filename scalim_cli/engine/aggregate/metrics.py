@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -24,8 +23,6 @@ from scalim_cli.values.casts import to_decimal
 from scalim_cli.values.keys import joined_keys
 from scalim_cli.values.order import Listed, is_ordered_as_is, listed_order, value_order
 from scalim_cli.values.quotients import quotient
-
-_STRIDE = 31  # One value in so many goes into a percentile's sample.
 
 
 class UnclearOrder(Exception):
@@ -265,30 +262,19 @@ class Percentile(Once):
     def _interpolated(self, values: list[Any]) -> Any:
         if not values:
             return None
+        at, rest = self.place(len(values))
+        values.sort()
+        return self.between(values[at], values[at + bool(rest)], rest)
+
+    def place(self, count: int) -> tuple[int, int]:
+        """Where it lies among so many sorted values: at one of them, and some steps on towards the next."""
+        return divmod((count - 1) * self._share.numerator, self._share.denominator)
+
+    def between(self, lower: Any, upper: Any, rest: int) -> Any:
         steps = self._share.denominator
-        at, rest = divmod((len(values) - 1) * self._share.numerator, steps)
-        lower, upper = _in_places(values, at, at + bool(rest))
         with localcontext(EXACT):
             weighted = lower * (steps - rest) + upper * rest
         return self.amounts.result(quotient(weighted, steps))
-
-
-def _in_places(values: list[Any], first: int, last: int) -> tuple[Any, Any]:
-    """The values that sorting would put in two nearby places. A sample tells which few need to be sorted.
-
-    >>> _in_places([n * 7 % 5000 for n in range(5000)], 2499, 2500)
-    (2499, 2500)
-    """
-    if len(values) > _STRIDE**2:
-        sample = sorted(values[::_STRIDE])
-        at, margin = first // _STRIDE, 2 * math.isqrt(len(sample))
-        low, high = sample[max(at - margin, 0)], sample[min(at + margin, len(sample) - 1)]
-        others = [value for value in values if value >= low]
-        near, below = [value for value in others if value <= high], len(values) - len(others)
-        if below <= first and last < below + len(near):
-            values, first, last = near, first - below, last - below
-    values = sorted(values)
-    return values[first], values[last]
 
 
 class CountDistinct(State):
@@ -311,10 +297,8 @@ class CountDistinct(State):
         return [len(keys) - (None in keys) for keys in self.values]
 
 
-class Extreme(State):
-    """The least or the greatest value, in the order of values."""
-
-    beats: Callable[[Any, Any], Any]
+class Ordered(State):
+    """A metric that goes by the order of its last field, and so refuses labels whose order is in doubt."""
 
     def __init__(self, metric: Metric, listed: Listed = ()) -> None:
         super().__init__(metric, listed)
@@ -322,6 +306,17 @@ class Extreme(State):
 
     def grow(self, size: int) -> None:
         self.values += [None] * (size - len(self.values))
+
+    def results(self) -> list[Any]:
+        if doubt := self.labels.doubt():
+            raise UnclearOrder(self.metric.fields[-1], doubt[0])
+        return self.values
+
+
+class Extreme(Ordered):
+    """The least or the greatest value, in the order of values."""
+
+    beats: Callable[[Any, Any], Any]
 
     def add(self, groups: list[int], batch: Batch) -> None:
         [field], beats = self.metric.fields, self.beats
@@ -341,11 +336,6 @@ class Extreme(State):
 
     def absorb(self, groups: list[int], *figures: list[Any]) -> None:
         self._offer(pair for pair in zip(groups, figures[0], strict=True) if pair[1] is not None)
-
-    def results(self) -> list[Any]:
-        if doubt := self.labels.doubt():
-            raise UnclearOrder(self.metric.fields[0], doubt[0])
-        return self.values
 
     def _offer(self, candidates: Iterable[tuple[int, Any]]) -> None:
         beats, best, key = self.beats, self.values, listed_order(self.listed, value_order)

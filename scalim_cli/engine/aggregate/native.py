@@ -7,158 +7,34 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn, decimals_of
+from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn, decimals_of
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import bytes_of
+from scalim_cli.columns.native_index import running_bounds
 from scalim_cli.columns.native_keys import (
     all_present,
     fall_back_on_instants,
     id_column,
     numbered,
-    release_memory,
     require_arrow,
     units,
-    whole_text,
 )
-from scalim_cli.engine.aggregate import metrics
+from scalim_cli.engine.aggregate import ends, metrics
 from scalim_cli.engine.aggregate.metrics import State
+from scalim_cli.engine.aggregate.native_pieces import GroupedRows, GroupFigure, HeldRows, Piece, Pile, reduced
 from scalim_cli.engine.native_sort import Key, group_order, is_plain_text
 from scalim_cli.events.fallbacks import fall_back
+from scalim_cli.guards.addends import numbers
 from scalim_cli.values.order import Orders
 from scalim_cli.values.quotients import quotient
 from scalim_cli.values.types import DECIMALS, NONE
-
-WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
-_FEW_GROUPS = 2000  # A call of Arrow for each of so many costs less than a chunk in Python.
-_PIECE_ROWS = 1000  # What a piece costs besides its rows.
-
-
-class GroupFigure(NamedTuple):
-    """One figure that is kept for each group. Metrics that need the same one share it."""
-
-    kind: str  # A key of `_READERS`.
-    field: str = ""
-    threshold: Any = None
-
-
-class Piece(NamedTuple):
-    """A partial result: some groups in order of appearance, with their first keys and their figures."""
-
-    size: int
-    keys: list[ArrowColumn]
-    cells: dict[GroupFigure, ArrowColumn]
-
-
-class _Runs:
-    """Rows by group. Once they are sorted, a group's sum is the difference of two running sums."""
-
-    def __init__(self, keys: Sequence[ArrowColumn], size: int) -> None:
-        self.numbers, self.count = numbered(keys, size)
-        self._order = pc.sort_indices(self.numbers)
-        self._sorted = self._in_order(self.numbers)
-        ends = pc.run_end_encode(self._sorted).run_ends
-        self._starts = pa.concat_arrays([pa.array([0], ends.type), ends[:-1]])
-        self._lasts = pc.subtract(ends, 1)
-
-    def _in_order(self, array: pa.Array) -> pa.Array:
-        assert len(array) == len(self._order)
-        return pc.take(array, self._order, boundscheck=False)
-
-    def firsts(self, order: pa.Array | None = None) -> ArrowColumn:
-        return ArrowColumn((self._order if order is None else order).take(self._starts).view(pa.int64()))
-
-    @cached_property
-    def sizes(self) -> ArrowColumn:
-        return ArrowColumn(pc.add(pc.subtract(self._lasts, self._starts), 1).cast(pa.int64()))
-
-    def reduced(self, cell: GroupFigure, column: ArrowColumn | None) -> ArrowColumn:
-        """None stands for a column of ones."""
-        if column is None:
-            return self.sizes
-        if cell.kind not in ("min", "max"):
-            return self.summed(column)
-        way = "ascending" if cell.kind == "min" else "descending"
-        rows = pa.record_batch([self.numbers, column.array], ["group", "value"])
-        return column.take(self.firsts(pc.sort_indices(rows, [("group", "ascending"), ("value", way)])))
-
-    def summed(self, column: ArrowColumn) -> ArrowColumn:
-        try:
-            values = units(column).fill_null(0) if column.null_count else units(column)
-            running = pc.cumulative_sum_checked(self._in_order(values)).take(self._lasts)
-            sums = pa.concat_arrays([running[:1], pc.subtract_checked(running[1:], running[:-1])])
-        except pa.ArrowInvalid:
-            if column.kind is not Decimal or self.count > max(_FEW_GROUPS, len(column) // 8):
-                raise
-            return ArrowColumn(self._long_sums(column), self._places(column))
-        if column.kind is not Decimal:
-            return ArrowColumn(sums)
-        summed, places = UnitColumn(sums, column.scale), self._places(column)
-        return summed if places is None else ArrowColumn(summed.array, places)
-
-    def _long_sums(self, column: ArrowColumn) -> pa.Array:
-        """Sums of over 18 digits, such as those of floats. Arrow has no running sum of them, nor a check."""
-        largest = max(end.copy_abs() for end in column.extremes())
-        digits = max(largest.adjusted() + 1, 0) + len(str(len(column))) + column.scale
-        if digits > DIGITS:
-            raise FallBack(f"a sum may have more than {DIGITS} digits")
-        values = self._in_order(column.array)
-        runs = zip(self._starts.to_pylist(), self.sizes.to_list(), strict=True)
-        sums = [pc.sum(values.slice(start, size), min_count=0).as_py() for start, size in runs]
-        return pa.array(sums, pa.decimal128(digits, column.scale))
-
-    def _places(self, column: ArrowColumn) -> pa.Array | None:
-        """A sum has as many places as its longest term, and none if it has no term."""
-        if column.scales is None and not column.null_count:
-            return None
-        scales = pc.if_else(column.array.is_valid(), column.row_scales(), 0).take(self._order)
-        # With the group in the higher bits, the running maximum starts afresh in each group.
-        marked = pc.add(pc.multiply(self._sorted.cast(pa.int64()), 64), scales)
-        most = pc.bit_wise_and(pc.cumulative_max(marked).take(self._lasts), 63).cast(pa.int8())
-        return None if pc.min(most).as_py() == column.scale else most
-
-
-def _reduced(size: int, keys: list[ArrowColumn], cells: dict[GroupFigure, Any]) -> Piece:
-    runs = _Runs(keys, size)
-    firsts = runs.firsts()
-    reduced = {cell: runs.reduced(cell, column) for cell, column in cells.items()}
-    return Piece(runs.count, [key.take(firsts) for key in keys], reduced)
-
-
-def _end_to_end(columns: Sequence[ArrowColumn]) -> ArrowColumn:
-    # A column of blanks has no type of its own.
-    filled = [column if column.null_count < len(column) else Column(column.to_list()) for column in columns]
-    return require_arrow(Column.concat(filled))
-
-
-class _Pile:
-    """Pieces, in the order of their rows."""
-
-    def __init__(self) -> None:
-        self.pieces: list[Piece] = []
-        self._is_reduced = True  # Whether the first piece has each key once.
-
-    def is_due(self) -> bool:
-        waiting = sum(piece.size + _PIECE_ROWS for piece in self.pieces[1:])
-        return waiting > max(WAITING_ROWS, 2 * self.pieces[0].size)
-
-    def whole(self) -> Piece:
-        if len(pieces := self.pieces) > 1:
-            keys = [_end_to_end(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
-            cells = {cell: _end_to_end([piece.cells[cell] for piece in pieces]) for cell in pieces[0].cells}
-            size = sum(piece.size for piece in pieces)
-            # This frees the pieces, and loses no row if the reduction falls back.
-            pieces[:], self._is_reduced = [Piece(size, keys, cells)], False
-            if size > 4 * WAITING_ROWS:
-                release_memory()
-        if not self._is_reduced:
-            pieces[:], self._is_reduced = [_reduced(*pieces[0])], True
-        return pieces[0]
 
 
 def _amounts(column: Column, cell: GroupFigure) -> ArrowColumn:
@@ -167,15 +43,20 @@ def _amounts(column: Column, cell: GroupFigure) -> ArrowColumn:
     if (column := column.unmixed()).types - NONE == {int, Decimal}:
         column = Column([None if value is None else Decimal(value) for value in column.to_list()])
     found = require_arrow(column)
-    if found.kind is float:  # A float counts as its shortest text, which has at least one place.
-        texts = pc.add(found.array, 0.0).cast(pa.string())
-        if any(letter in whole_text(ArrowColumn(texts)) for letter in "en"):  # An exponent, inf or nan.
-            raise FallBack(f"{cell.field!r} holds a very large or very small float")
-        is_whole = pc.equal(pc.floor(found.array), found.array)
-        return decimals_of(pc.binary_join_element_wise(texts, pc.if_else(is_whole, ".0", ""), ""))
+    if found.kind is float:
+        return _shortest_decimals(found, cell.field)
     if found.kind not in (int, bool, Decimal):
         raise FallBack(f"{cell.field!r} does not hold numbers")
     return found
+
+
+def _shortest_decimals(floats: ArrowColumn, field: str) -> ArrowColumn:
+    """A float counts as its shortest text, which has at least one place."""
+    texts = pc.add(floats.array, pa.scalar(0.0, pa.float64())).cast(pa.string())
+    letters = bytes(bytes_of(texts))
+    if b"e" in letters or b"n" in letters:  # An exponent, inf or nan.
+        raise FallBack(f"{field!r} holds a very large or very small float")
+    return decimals_of(texts, least_places=1)
 
 
 def _present(column: Column, cell: GroupFigure) -> ArrowColumn | None:
@@ -214,7 +95,6 @@ _CELLS: dict[type[State], tuple[str, ...]] = {
     metrics.Count: ("present",),
     metrics.CountTrue: ("true",),
     metrics.CountAtLeast: ("at_least",),
-    metrics.CountDistinct: (),
     metrics.Sum: ("sum",),
     metrics.Average: ("sum", "present"),
     metrics.Minimum: ("min",),
@@ -222,11 +102,75 @@ _CELLS: dict[type[State], tuple[str, ...]] = {
 }
 
 
+_HELD: dict[type[State], str] = {
+    metrics.CountDistinct: "distinct",
+    metrics.Once: "distinct",
+    metrics.Percentile: "all",
+    ends.First: "first",
+    ends.Last: "last",
+}
+
+
 def _cells(state: State) -> list[GroupFigure]:
     metric = state.metric
-    if type(state) not in _CELLS or (state.listed and isinstance(state, metrics.Extreme)):
+    if not (type(state) in _CELLS or _held(state)) or (state.listed and isinstance(state, metrics.Ordered)):
         raise FallBack(f"{metric.id!r} has no native form")
-    return [GroupFigure(kind, "".join(metric.fields[:1]), metric.threshold) for kind in _CELLS[type(state)]]
+    kinds = _CELLS.get(type(state), ())
+    return [GroupFigure(kind, "".join(metric.fields[:1]), metric.threshold) for kind in kinds]
+
+
+def _held(state: State) -> HeldRows | None:
+    """The rows that are kept for a state. Those of `counted: once` are only rid of their repeats here."""
+    if type(state) not in _HELD:
+        return None
+    if isinstance(state, metrics.Once) and state.hops:
+        return HeldRows("distinct", (*state.metric.fields, *state.hops))
+    return HeldRows(_HELD[type(state)], state.metric.fields)
+
+
+def _held_rows(state: State, held: HeldRows, batch: Batch) -> list[ArrowColumn]:
+    """The position and the fields of each row that the metric does not skip."""
+    is_amount = isinstance(state, metrics.Sum)
+    columns = [require_arrow(batch[name].unmixed() if is_amount else batch[name]) for name in held.fields]
+    required = columns
+    if is_amount:
+        required = [amounts := columns[0]]
+        if amounts.kind not in (int, bool, float, Decimal) or (
+            amounts.kind is float and pc.is_finite(amounts.array).false_count
+        ):
+            raise FallBack(f"{held.fields[0]!r} does not hold numbers")
+    elif isinstance(state, metrics.Ordered):
+        required = [_candidates(columns[-1], GroupFigure(held.kind, held.fields[-1]))]
+    rows = [id_column(range(len(batch))), *columns]
+    if any(column.null_count for column in required):
+        kept = ArrowColumn(all_present(required)).true_at()
+        rows = [column.take(kept) for column in rows]
+    if is_amount and any(hop.null_count for hop in rows[2:]):
+        raise FallBack(f"{held.fields[0]!r} has values that belong to no repeated row")
+    return rows
+
+
+def _percentiles(state: metrics.Percentile, groups: GroupedRows, values: ArrowColumn) -> Column:
+    """Arrow sorts the values, and the state interpolates between the two that matter in each group."""
+    if not values:
+        return Column([None] * groups.groups)
+    order = group_order([Key(ArrowColumn(groups.numbers)), Key(values)])
+    sizes = groups.sizes()
+    filled = ArrowColumn(sizes.array.cast(pa.bool_())).true_at()
+    starts = ArrowColumn(running_bounds(sizes.array)).take(filled).to_list()
+    places = list(map(state.place, sizes.take(filled).to_list()))
+    pairs = zip(starts, places, strict=True)
+    picks = values.take(
+        order.take([start + at + up for start, (at, rest) in pairs for up in (0, bool(rest))])
+    )
+    picked = numbers(Batch(range(len(picks)), columns={"": picks}), "")[0]
+    results = map(state.between, picked[::2], picked[1::2], (rest for _, rest in places))
+    return Column(list(results)).take(filled.inverted(groups.groups))
+
+
+def _has_the_last_word(state: State) -> bool:
+    """Whether the state must be handed its rows, to refuse them or to count each once."""
+    return bool(state.metric.once or (isinstance(state, metrics.Ordered) and state.labels.doubt()))
 
 
 class _Means(Column):
@@ -264,11 +208,7 @@ class NativeGroups:
         self._by = by
         self._states = states
         self._owner = owner
-        self._groups = _Pile()
-        # For a distinct count, the groups of `by` and its fields. Their `by` come in the order of our groups.
-        self._pairs = {
-            state.metric.fields: _Pile() for state in states if type(state) is metrics.CountDistinct
-        }
+        self._groups = Pile()
         self.fit: list[State] = []  # Those that could take the last batch.
         self.is_stuck = False  # Its pieces cannot be reduced together, so they must be handed over.
 
@@ -286,18 +226,15 @@ class NativeGroups:
 
     def add(self, batch: Batch, by: Batch) -> bool:
         cells: dict[GroupFigure, ArrowColumn | None] = {}
-        self.fit = [state for state in self._states if self._read(state, batch, cells)]
+        held: dict[HeldRows, list[ArrowColumn]] = {}
+        self.fit = [state for state in self._states if self._read(state, batch, cells, held)]
         if len(self.fit) < len(self._states):
             return False
         with self._falling_back():
-            keys = [require_arrow(by[field]) for field in self._by]
-            piece = _reduced(len(batch), keys, cells)
-            pairs = [
-                _reduced(len(batch), [*keys, *(require_arrow(batch[field]) for field in fields)], {})
-                for fields in self._pairs
-            ]
-            fall_back_on_instants(key for each in (piece, *pairs) for key in each.keys)
-            self._append([piece], [[pair] for pair in pairs])
+            piece = reduced(Piece(len(batch), [require_arrow(by[field]) for field in self._by], cells, held))
+            counted = (rows for name, rows in piece.held.items() if name.kind == "distinct")
+            fall_back_on_instants(chain(piece.keys, *counted))
+            self._append([piece])
             return True
         return False
 
@@ -305,16 +242,20 @@ class NativeGroups:
         """A fresh one, for the states that are `fit`."""
         return NativeGroups(self._by, self.fit, self._owner)
 
-    def _read(self, state: State, batch: Batch, cells: dict[GroupFigure, ArrowColumn | None]) -> bool:
+    def _read(
+        self, state: State, batch: Batch, cells: dict[GroupFigure, Any], held: dict[HeldRows, Any]
+    ) -> bool:
         """Put in the columns that a state needs, unless it must be left to the list form."""
         with self._falling_back():
             for cell in _cells(state):
                 if cell not in cells:
                     cells[cell] = _READERS[cell.kind](batch[cell.field], cell) if cell.field else None
-            if isinstance(state, metrics.Sum):
+            if rows := _held(state):
+                held[rows] = _held_rows(state, rows, batch)
+            elif isinstance(state, metrics.Sum):
                 self._admit(state, cells[_cells(state)[0]])
-            elif isinstance(state, metrics.Extreme):
-                state.labels.see(batch, state.metric.fields[0])
+            if isinstance(state, metrics.Ordered):
+                state.labels.see(batch, state.metric.fields[-1])
             return True
         return False
 
@@ -324,23 +265,21 @@ class NativeGroups:
             raise FallBack(f"{field!r} holds values that a sum may not take")
         state.amounts.has_numbers = state.amounts.has_numbers or any(amounts.extremes())
 
-    def _append(self, pieces: list[Piece], pairs: Sequence[list[Piece]]) -> None:
-        for pile, more in zip([self._groups, *self._pairs.values()], [pieces, *pairs], strict=True):
-            pile.pieces += more
-        self._reduce(only_due=True)
+    def _append(self, pieces: list[Piece]) -> None:
+        self._groups.pieces += pieces
+        if self._groups.is_due():
+            self._reduce()
 
-    def _reduce(self, only_due: bool = False) -> bool:
+    def _reduce(self) -> bool:
         with self._falling_back():
-            for pile in (self._groups, *self._pairs.values()):
-                if not only_due or pile.is_due():
-                    pile.whole()
+            self._groups.whole()
             return True
         self.is_stuck = True
         return False
 
     def extend(self, later: NativeGroups) -> None:
         """Take in all the groups of later rows."""
-        self._append(later._groups.pieces, [later._pairs[fields].pieces for fields in self._pairs])
+        self._append(later._groups.pieces)
 
     def regroup(self, source: NativeGroups, chosen: Sequence[int]) -> list[int] | None:
         """Start from some groups of a source that has more fields. Returns where each one went."""
@@ -351,23 +290,21 @@ class NativeGroups:
         with self._falling_back():
             keys = [whole.keys[at].take(places) for at in own]
             cells = {cell: whole.cells[cell].take(places) for state in self._states for cell in _cells(state)}
-            piece, pairs, width = _reduced(len(places), keys, cells), [], len(source._by)
-            for fields in self._pairs:
-                found = source._pairs[fields].whole()
-                turns = pc.index_in(
-                    numbered(found.keys[:width], found.size)[0].cast(pa.int64()), places.array
-                )
-                rows = ArrowColumn(pc.sort_indices(turns)[: found.size - turns.null_count].view(pa.int64()))
-                columns = [*(found.keys[at] for at in own), *found.keys[width:]]
-                pairs.append([_reduced(len(rows), [column.take(rows) for column in columns], {})])
-            self._append([piece], pairs)
+            turns, held = places.inverted(whole.size), {}
+            for name in filter(None, map(_held, self._states)):
+                groups = require_arrow(turns.take(whole.held[name][0]))
+                if name.kind == "all":  # Of equal values, such as 1.5 and 1.50, the list form has them so.
+                    rows = pc.sort_indices(groups.array)[: len(groups) - groups.null_count]
+                else:
+                    rows = pc.indices_nonzero(groups.array.is_valid())
+                held[name] = [column.taken_unchecked(rows) for column in (groups, *whole.held[name][1:])]
+            self._append([reduced(Piece(len(places), keys, cells, held))])
             return ArrowColumn(numbered(keys, len(places))[0].cast(pa.int64())).to_list()
         return None
 
     def table(self, orders: Orders) -> Batch | None:
         """As `Groups.table`, if the states hold no other rows."""
-        extremes = (state for state in self._states if isinstance(state, metrics.Extreme))
-        if any(state.labels.doubt() for state in extremes) or not self._reduce():
+        if any(map(_has_the_last_word, self._states)) or not self._reduce():
             return None
         whole = self._groups.whole()
         keys = [Key(key, orders.get(field, ())) for field, key in zip(self._by, whole.keys, strict=True)]
@@ -380,27 +317,32 @@ class NativeGroups:
         return table
 
     def _results(self, state: State, whole: Piece) -> Column:
-        if isinstance(state, metrics.CountDistinct):
-            pairs, width = self._pairs[state.metric.fields].whole(), len(self._by)
-            return _Runs(pairs.keys[:width], pairs.size).summed(ArrowColumn(all_present(pairs.keys[width:])))
+        if held := _held(state):
+            groups, values, *_ = whole.held[held]
+            if isinstance(state, metrics.Ordered):
+                return values.take(groups.inverted(whole.size))
+            rows = GroupedRows(groups.array, whole.size)
+            return (
+                _percentiles(state, rows, values) if isinstance(state, metrics.Percentile) else rows.sizes()
+            )
         first, *others = (whole.cells[cell] for cell in _cells(state))
         if isinstance(state, metrics.Average):
             return _Means(first, others[0])
         is_whole_sum = isinstance(state, metrics.Sum) and first.kind is int
         return UnitColumn(first.array, 0) if is_whole_sum else first
 
-    def hand_over(self, number: Callable[[Sequence[Column], int], list[int]]) -> None:
-        """Give the states all that is held. `number` finds or makes the group of each key."""
-        width = len(self._by)
+    def hand_over(
+        self,
+        number: Callable[[Sequence[Column], int], list[int]],
+        add: Callable[[State, list[int], Batch], None],
+    ) -> None:
+        """Give the states all that is held. `number` finds or makes each key's group, and `add` adds rows."""
         for piece in self._groups.pieces:
             groups = number(piece.keys, piece.size)
             for state in self._states:
-                if cells := _cells(state):
-                    state.absorb(groups, *(piece.cells[cell].to_list() for cell in cells))
-        for state in self._states:
-            if isinstance(state, metrics.CountDistinct):
-                for piece in self._pairs[state.metric.fields].pieces:
-                    values = dict(zip(state.metric.fields, piece.keys[width:], strict=True))
-                    state.add(
-                        number(piece.keys[:width], piece.size), Batch(range(piece.size), columns=values)
-                    )
+                if held := _held(state):
+                    places, *columns = piece.held[held]
+                    rows = Batch(range(len(places)), columns=dict(zip(held.fields, columns, strict=True)))
+                    add(state, Column(groups).take(places).to_list(), rows)
+                else:
+                    state.absorb(groups, *(piece.cells[cell].to_list() for cell in _cells(state)))

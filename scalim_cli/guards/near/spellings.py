@@ -7,14 +7,15 @@ from functools import partial
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.texts import folded, places_of, plain_cases, respelt, texts_in
+from scalim_cli.columns.texts import are_same_texts, folded, places_of, plain_cases, respelt, texts_in
 from scalim_cli.errors import shown
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.values.keys import all_folded, fold, key_of
 from scalim_cli.values.periods import MONTH_NAMES, month_number
 from scalim_cli.values.types import NONE
 
-_LEAST_WAITING = 100_000  # Texts. Fewer are not worth ridding of their repeats.
+_LEAST_WAITING = 32 * 2**20  # Bytes of text. Less is not worth ridding of its repeats.
+_PIECE_BYTES = 2**15  # What a piece counts as at least, so that few of them wait.
 _MONTHS = {
     case(name[:length])
     for name in MONTH_NAMES.split()
@@ -29,8 +30,10 @@ def near_pair(column: Column) -> tuple[str, str] | None:
     """Two texts of a column that differ only by case or spaces."""
     if plain_cases(column):
         return None
-    texts = texts_in(column)
-    if len(texts_in(folded(texts))) == len(texts):
+    texts = column if column.is_native and str in column.types else texts_in(column)
+    if are_same_texts(texts, folds := folded(texts)):
+        return None
+    if len(texts_in(folds)) == len(texts := texts_in(texts)):
         return None
     firsts: dict[str, str] = {}
     for text in texts.to_list():
@@ -43,12 +46,12 @@ def _month_pair(column: Column) -> tuple[object, object] | None:
     """Two values of a column that are one month: `Jan` and `January`, or `Jan` and 1 among months alone."""
     if str not in column.types or not column.types <= NONE | {str, int} or not places_of(column, _MONTHS):
         return None
-    values = sorted(set(column.distinct() if column.is_native else column.to_list()) - {None, ""}, key=str)
-    months = [month_number(value) or _MONTH_NUMBERS.get(str(value)) for value in values]
-    are_months = all(months)
+    values = set(column.distinct() if column.is_native else column.to_list()) - {None, ""}
+    are_months = all(month_number(value) or str(value) in _MONTH_NUMBERS for value in values)
     firsts: dict[int, object] = {}
-    for value, month in zip(values, months, strict=True):
-        if month and (are_months or month_number(value)) and firsts.setdefault(month, value) != value:
+    for value in sorted(values if are_months else filter(month_number, values), key=str):
+        month = month_number(value) or _MONTH_NUMBERS[str(value)]
+        if firsts.setdefault(month, value) != value:
             return firsts[month], value
     return None
 
@@ -67,6 +70,7 @@ class Spellings:
         # For a loose field, the first spelling of each text.
         self._firsts: dict[str, dict[str, str]] = {name: {} for name in names if matches.get(name) == "loose"}
         self._seen: dict[str, list[Column]] = {name: [] for name in names if name not in matches}
+        self._room = dict.fromkeys(self._seen, _LEAST_WAITING)  # The bytes that may yet join each pile.
 
     def unified(self, batch: Batch) -> Batch:
         """The batch with each text of a loose field as it was first spelt."""
@@ -84,8 +88,10 @@ class Spellings:
             pile = self._seen[name]
             if texts := texts_in(batch[name]):
                 pile.append(texts)
-                if sum(len(more) + 100 for more in pile[1:]) > max(_LEAST_WAITING, 2 * len(pile[0])):
+                self._room[name] -= max(texts.weight(), _PIECE_BYTES)
+                if self._room[name] < 0:
                     pile[:] = [texts_in(Column.concat(pile))]
+                    self._room[name] = max(_LEAST_WAITING, 2 * pile[0].weight())
 
     def finish(self) -> None:
         for name, pile in self._seen.items():

@@ -1,0 +1,187 @@
+"""Reduces rows to a row per group in Arrow, and piles up such pieces until they are reduced together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn
+from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import in_one_piece
+from scalim_cli.columns.native_index import first_rows
+from scalim_cli.columns.native_keys import numbered, release_memory, require_arrow, units
+
+WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
+_PIECE_ROWS = 1000  # What a piece costs besides its rows.
+_HELD_PER_ROW = 4  # So many held rows weigh as much as a group.
+
+
+class GroupFigure(NamedTuple):
+    """One figure that is kept for each group. Metrics that need the same one share it."""
+
+    kind: str  # `min`, `max`, or some kind of sum.
+    field: str = ""
+    threshold: Any = None
+
+
+class HeldRows(NamedTuple):
+    """The rows that a metric keeps of each group, where no figure will do."""
+
+    kind: str  # `all`, `distinct`, or the one that comes `first` or `last` by the last field.
+    fields: tuple[str, ...]
+
+
+class Piece(NamedTuple):
+    """A partial result: some groups in order of appearance, with their first keys and their figures.
+
+    The first column of `held` rows is the position of each one's group. None in `cells` stands for ones.
+    """
+
+    size: int
+    keys: list[ArrowColumn]
+    cells: Mapping[GroupFigure, Any]
+    held: Mapping[HeldRows, list[ArrowColumn]]
+
+    @property
+    def weight(self) -> int:
+        return self.size + sum(len(rows[0]) for rows in self.held.values()) // _HELD_PER_ROW
+
+
+class GroupedRows(NamedTuple):
+    """Each row's group, as a number below `groups`."""
+
+    numbers: pa.Array
+    groups: int
+
+    def _each(self, function: str, values: pa.Array) -> pa.Array:
+        """One of Arrow's aggregates for each group, or a blank where it has no value."""
+        rows = pa.table([self.numbers, values], ["group", "value"])
+        found = rows.group_by("group", use_threads=False).aggregate([("value", function)])
+        order = pc.inverse_permutation(in_one_piece(found["group"]), max_index=self.groups - 1)
+        return in_one_piece(found[f"value_{function}"]).take(order)
+
+    def sizes(self) -> ArrowColumn:
+        return ArrowColumn(self._each("count", self.numbers).fill_null(0))
+
+    def reduced(self, cell: GroupFigure, column: ArrowColumn | None) -> ArrowColumn:
+        if column is None:
+            return self.sizes()
+        if cell.kind in ("min", "max"):
+            return column.take(ArrowColumn(self.extreme_rows(cell.kind, column)))
+        return self._summed(column)
+
+    def extreme_rows(self, function: str, column: ArrowColumn, *, takes_last: bool = False) -> pa.Array:
+        """For each group, the first or last of the rows that have its `min` or `max`."""
+        values = column.units if isinstance(column, UnitColumn) else column.array
+        values = values.view(pa.int64()) if pa.types.is_duration(values.type) else values
+        is_best = pc.equal(values, self._each(function, values).take(self.numbers))
+        rows = pc.indices_nonzero(is_best).view(pa.int64())[:: 1 if takes_last else -1]
+        return rows.take(pc.inverse_permutation(self.numbers.take(rows), max_index=self.groups - 1))
+
+    def _summed(self, column: ArrowColumn) -> ArrowColumn:
+        try:
+            values = units(column)
+            # Arrow does not check a sum.
+            if (pc.sum(pc.abs(values.cast(pa.float64(), safe=False))).as_py() or 0) > 2**62:
+                raise pa.ArrowInvalid("overflow")
+        except pa.ArrowInvalid:
+            if column.kind is not Decimal:
+                raise
+            return ArrowColumn(self._long_sums(column), self._places(column))
+        sums = self._each("sum", values).fill_null(0)
+        if column.kind is not Decimal:
+            return ArrowColumn(sums)
+        summed, places = UnitColumn(sums, column.scale), self._places(column)
+        return summed if places is None else ArrowColumn(summed.array, places)
+
+    def _long_sums(self, column: ArrowColumn) -> pa.Array:
+        """Sums of over 18 digits, such as those of floats."""
+        largest = max(end.copy_abs() for end in column.extremes())
+        digits = max(largest.adjusted() + 1, 0) + len(str(len(column))) + column.scale
+        if digits > DIGITS:
+            raise FallBack(f"a sum may have more than {DIGITS} digits")
+        sums = self._each("sum", column.array.view(pa.decimal128(DIGITS)))
+        return sums.fill_null(pa.scalar(Decimal(0), sums.type)).view(pa.decimal128(digits, column.scale))
+
+    def _places(self, column: ArrowColumn) -> pa.Array | None:
+        """A sum has as many places as its longest term, and none if it has no term."""
+        if column.scales is None and not column.null_count:
+            return None
+        scales = column.row_scales()
+        scales = pc.if_else(column.array.is_valid(), scales, None) if column.null_count else scales
+        most = self._each("max", scales).fill_null(0)
+        return None if pc.min(most).as_py() == column.scale else most
+
+    def thinned(self, held: HeldRows, rows: list[ArrowColumn]) -> list[ArrowColumn]:
+        """The held rows that still matter, in their order, with the numbers of their groups."""
+        own = GroupedRows(self.numbers.take(rows[0].array).cast(pa.int64()), self.groups)
+        rows = [ArrowColumn(own.numbers), *rows[1:]]
+        if held.kind == "all" or not len(own.numbers):
+            return rows
+        if held.kind == "distinct":
+            numbers, count = numbered(rows, len(own.numbers))
+            if count == len(numbers):
+                return rows
+            kept = first_rows(numbers, count)
+        else:
+            is_last = held.kind == "last"
+            kept = own.extreme_rows("max" if is_last else "min", rows[-1], takes_last=is_last)
+            kept = kept.drop_null().sort()
+        return [column.taken_unchecked(kept) for column in rows]
+
+
+def reduced(rows: Piece) -> Piece:
+    """The piece with each key once."""
+    groups = GroupedRows(*numbered(rows.keys, rows.size))
+    firsts = first_rows(*groups)
+    return Piece(
+        groups.groups,
+        [key.taken_unchecked(firsts) for key in rows.keys],
+        {cell: groups.reduced(cell, column) for cell, column in rows.cells.items()},
+        {held: groups.thinned(held, columns) for held, columns in rows.held.items()},
+    )
+
+
+def _end_to_end(columns: Sequence[ArrowColumn]) -> ArrowColumn:
+    # A column of blanks has no type of its own.
+    filled = [column if column.null_count < len(column) else Column(column.to_list()) for column in columns]
+    return require_arrow(Column.concat(filled))
+
+
+def _joined(pieces: Sequence[Piece]) -> Piece:
+    *starts, size = accumulate((piece.size for piece in pieces), initial=0)
+    held = {}
+    for name in pieces[0].held:
+        groups, *columns = zip(*(piece.held[name] for piece in pieces), strict=True)
+        moved = [pc.add(own.array, start) for own, start in zip(groups, starts, strict=True)]
+        held[name] = [ArrowColumn(pa.concat_arrays(moved)), *map(_end_to_end, columns)]
+    keys = [_end_to_end(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
+    cells = {cell: _end_to_end([piece.cells[cell] for piece in pieces]) for cell in pieces[0].cells}
+    return Piece(size, keys, cells, held)
+
+
+class Pile:
+    """Pieces, in the order of their rows."""
+
+    def __init__(self) -> None:
+        self.pieces: list[Piece] = []
+        self._is_reduced = True  # Whether the first piece has each key once.
+
+    def is_due(self) -> bool:
+        waiting = sum(piece.weight + _PIECE_ROWS for piece in self.pieces[1:])
+        return waiting > max(WAITING_ROWS, 2 * self.pieces[0].weight)
+
+    def whole(self) -> Piece:
+        if len(pieces := self.pieces) > 1:
+            # This frees the pieces, and loses no row if the reduction falls back.
+            pieces[:], self._is_reduced = [_joined(pieces)], False
+            if pieces[0].weight > WAITING_ROWS * 2:
+                release_memory()
+        if not self._is_reduced:
+            pieces[:], self._is_reduced = [reduced(pieces[0])], True
+        return pieces[0]
