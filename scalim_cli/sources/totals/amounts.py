@@ -11,6 +11,9 @@ from scalim_cli.sources.layout.grid import CLOCK_LIKE, NUMBER_LIKE, Block, Scree
 from scalim_cli.values.casts import read_duration
 
 _NOT_DIGITS = {mark: re.compile(rf"[^0-9{mark}]") for mark in ".,"}
+_UNITS = [(sign, "") for sign in "$£€%"]
+# By decimal mark, the replacements that make most amounts plain numbers.
+TIDYING = {".": [(",", ""), *_UNITS], ",": [(".", ""), (",", "."), *_UNITS]}
 _NO_GROUP_MARK = {
     ".": re.compile(r"\d\.(?!\d{3}(?!\d))\d|(?<!\d)0?\.\d|\d{4}\.\d|,\d{3}\."),
     ",": re.compile(r"\d,(?!\d\d,|\d{3}(?!\d))\d|(?<!\d)0,\d|\d{4},\d|\.\d{3}[.,]"),
@@ -37,9 +40,10 @@ def amounts(texts: Sequence[str], mark: str) -> list[float]:
     [1200.5, -3.0, 120.0, 0.0]
     """
     lines = "\n".join(texts if all(texts) else [text or "0" for text in texts])
-    plain = lines.replace(",", "") if mark == "." else lines.replace(".", "").replace(",", ".")
+    for old, new in TIDYING[mark]:
+        lines = lines.replace(old, new)
     with suppress(ValueError):
-        values = list(map(float, plain.split("\n")))
+        values = list(map(float, lines.split("\n")))
         if len(values) == len(texts) and isfinite(sum(values) * 1e20):
             return values
     known = {text: _amount(unwrapped(text.strip()), mark) for text in set(texts)}

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from heapq import nlargest
 from itertools import chain, compress, count, filterfalse, pairwise
 
 from scalim_cli.sources.layout.grid import Block, Grid, ScreenedBlock, is_amount, unwrapped
@@ -14,7 +15,7 @@ from scalim_cli.sources.layout.labels import BLANKS, LABELS, is_marked, is_never
 from scalim_cli.sources.layout.patterns import Patterns, skipped_rows
 from scalim_cli.sources.params import TableOptions
 from scalim_cli.sources.totals.amounts import amounts_in
-from scalim_cli.sources.totals.figures import Amounts, amount_columns
+from scalim_cli.sources.totals.figures import Amounts, amount_columns, amount_places
 
 _HEAD_CELLS, _END_ROWS = 50_000, 300
 _NEARBY = 50  # Past the head, so many rows are kept on each side of a suspect.
@@ -102,9 +103,14 @@ class Sampler:
 
     @cached_property
     def _amounts(self) -> list[Amounts]:
-        found = amount_columns(self._head_columns, self._table.used, self._table.options.decimal)
-        used = [column for column in found if column.place in self._table.used] or found
-        return [column for column in used if not _counts_rows(column.values)] or used
+        """The used columns of amounts. Failing those, the one most like money, or else a column of ids."""
+        columns, used, mark = self._head_columns, self._table.used, self._table.options.decimal
+        places = amount_places(columns, used)
+        own = [Amounts(place, columns[place], mark) for place in places if place in used]
+        if summed := [column for column in own if not _counts_rows(column.values)]:
+            return summed
+        others = (Amounts(place, columns[place], mark) for place in places if place not in used)
+        return nlargest(1, [*others, *own], _likeness_to_money)
 
     def _suspects(self, block: Block) -> dict[Hashable, list[int]]:
         """The block's suspect rows, by kind: the column and strength of the label, or its very text."""
@@ -167,7 +173,7 @@ class Excerpt:
         self.lines = [line for block in blocks for line in block.lines]
         self.rows = range(len(self.lines))
         self.is_whole = self.numbers[-1] == self.rows[-1]
-        self.columns = [list(map(unwrapped, map(str.strip, cells))) for cells in _columns(blocks)]
+        self.columns = list(map(_trimmed, _columns(blocks)))
         self.block = Block(self.lines, self.columns)
         ragged = {line for block in blocks for line in block.misfits if block.is_ragged(line)}
         sums = {line for block in blocks for line in block.sum_lines}
@@ -188,6 +194,15 @@ class Excerpt:
 def _counts_rows(values: Sequence[float]) -> bool:
     """Whether a column numbers its rows, as an id does. It always grows, and no total shows in it."""
     return all(1 <= later - earlier <= 2 for earlier, later in pairwise(values))
+
+
+def _likeness_to_money(column: Amounts) -> tuple[bool, bool, int]:
+    return not _counts_rows(column.values), not column.is_code, len(column.counts)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = list(map(str.strip, cells))
+    return list(map(unwrapped, cells)) if '="' in "".join(cells) else cells
 
 
 def _columns(blocks: Iterable[Block]) -> Iterator[list[str]]:

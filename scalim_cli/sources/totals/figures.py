@@ -66,6 +66,10 @@ class Amounts:
 
 
 def amount_columns(columns: Sequence[list[str]], used: Sequence[int], mark: str | None) -> list[Amounts]:
+    return [Amounts(place, columns[place], mark) for place in amount_places(columns, used)]
+
+
+def amount_places(columns: Sequence[list[str]], used: Sequence[int]) -> list[int]:
     """The columns of amounts, but not of years. Of very many, the `used` ones and those to the right."""
     is_years = {}
     for place, column in enumerate(columns):
@@ -74,8 +78,7 @@ def amount_columns(columns: Sequence[list[str]], used: Sequence[int], mark: str 
         if 2 * len(figures := list(filter(is_amount, sample))) >= len(sample) > 0:
             is_years[place] = all(map(YEAR_LIKE.fullmatch, figures))
     places = [place for place in is_years if not is_years[place]] or is_years
-    chosen = sorted(places, key=lambda place: (place in used, place))[-_MOST_COLUMNS:]
-    return [Amounts(place, columns[place], mark) for place in sorted(chosen)]
+    return sorted(sorted(places, key=lambda place: (place in used, place))[-_MOST_COLUMNS:])
 
 
 class Claim:

@@ -14,12 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import re2
 
-from scalim_cli.columns.native_arrays import bytes_of
+from scalim_cli.columns.native_arrays import bytes_of, extremes
 from scalim_cli.sources.formats.native.screen import ChunkRows
 from scalim_cli.sources.formats.native.spellings import Texts, texts_of
 from scalim_cli.sources.formats.native.texts import matching, sieved
 from scalim_cli.sources.layout.grid import Block, ScreenedBlock, Sieve
-from scalim_cli.sources.totals.amounts import amounts
+from scalim_cli.sources.layout.labels import BLANKS
+from scalim_cli.sources.totals.amounts import TIDYING, amounts
 
 _FEW_STEMS = 5  # More searches of a column's bytes take longer than one of its distinct cells.
 
@@ -27,7 +28,7 @@ _FEW_STEMS = 5  # More searches of a column's bytes take longer than one of its 
 class _Lists(Sequence[list[str]]):
     """Arrow columns as lists, made only if they are asked for."""
 
-    def __init__(self, arrays: list[pa.Array]) -> None:
+    def __init__(self, arrays: Sequence[pa.Array]) -> None:
         self.arrays = arrays
         self._lists: dict[int, list[str]] = {}
 
@@ -53,6 +54,8 @@ class ArrowBlock(ScreenedBlock):
         self.texts: Mapping[str, Texts] = {}
         self.kept = None
         self._texts: dict[int, Texts] = {}
+        self._largest: dict[tuple[int, str], float] = {}
+        self.labels = {} if rows.spare else None
 
     def texts_at(self, place: int) -> Texts:
         """A column, in the form that is quickest to look through."""
@@ -90,7 +93,7 @@ class ArrowBlock(ScreenedBlock):
 
     def _may_hold(self, place: int, stems: tuple[str, ...]) -> bool:
         """False if no stem occurs in a column's raw bytes. Most stems are ruled out by a missing letter."""
-        highest = self._rows.highest[place]
+        highest = self._rows.highest.get(place, 255)
         if highest > 127:
             return True
         left = _stems_below(stems, highest)
@@ -103,6 +106,8 @@ class ArrowBlock(ScreenedBlock):
         return len(left) > _FEW_STEMS or any(_literal_search(stem)(data) for stem in left)
 
     def rows_with(self, cells: Mapping[int, Collection[str]]) -> list[int]:
+        if any(place in self._rows.spare and {*BLANKS}.issuperset(cells[place]) for place in cells):
+            return []
         lengths = {at: pc.binary_length(self._arrays[at]) for at in cells if list(cells[at]) == [""]}
         if any(pc.min(each).as_py() for each in lengths.values()):
             return []
@@ -125,7 +130,10 @@ class ArrowBlock(ScreenedBlock):
         return _floats(self._amounts(cells, mark))
 
     def largest(self, place: int, mark: str) -> float:
-        return float(pc.max(pc.abs(self._amounts(self._arrays[place], mark))).as_py())
+        if (place, mark) not in self._largest:
+            texts = self._texts.get(place) or Texts(self._arrays[place])
+            self._largest[place, mark] = max(map(abs, extremes(self._amounts(texts.values, mark))))
+        return self._largest[place, mark]
 
     @staticmethod
     def _amounts(cells: pa.Array, mark: str) -> pa.Array:
@@ -134,8 +142,7 @@ class ArrowBlock(ScreenedBlock):
                 return values
         plain = pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, "0")
         written = bytes(bytes_of(plain))
-        marks = [(",", "")] if mark == "." else [(".", ""), (",", ".")]
-        for old, new in [*marks, *((sign, "") for sign in "$£€%")]:
+        for old, new in TIDYING[mark]:
             plain = pc.replace_substring(plain, old, new) if old.encode() in written else plain
         with suppress(pa.ArrowInvalid):
             values = plain.cast(pa.float64())

@@ -26,6 +26,7 @@ from scalim_cli.threads import in_order
 _MOST_BYTES = 3 * 2**20  # In a chunk.
 _READ_BYTES = 2**17
 _FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
+_HEAD_CHUNKS = 2  # The search for totals reads every column of a file's first rows.
 _MOST_THREADS = 3
 _TALLEST_CELL = 1000  # In lines. A chunk may end within a taller one, and the list reader then takes over.
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
@@ -45,14 +46,17 @@ def screened_blocks(
         fall_back("reading CSV", "an unusual delimiter, or many columns without a name")
         yield from grid.blocks(header, ())
         return
-    screen = Screen(grid, header)
     skip, keep = row_patterns(table.options, header.cells, grid.at(header.line))
+    screen = Screen(
+        grid, header, table.positions.values() if prepare and not skip else range(len(header.cells))
+    )
 
-    def work(data: bytearray) -> bytearray | ArrowBlock:
+    def work(chunk: tuple[int, bytearray]) -> bytearray | ArrowBlock:
+        number, data = chunk
         try:
             if len(data) > LONGEST_RECORD:
                 raise FallBack("a very long line")
-            rows = screen.rows(data)
+            rows = screen.rows(data, may_skim=number >= _HEAD_CHUNKS)
         except FallBack as reason:
             fall_back("reading CSV", str(reason))
             return data
@@ -72,7 +76,7 @@ def screened_blocks(
     rows = native.split_rows(len(header.cells))
     with grid.file.open_utf8(grid.encoding) as read:
         chunks = _chunks(grid, read, header.last_line, rows, screen, is_first)
-        with closing(in_order(work, chunks, min(pa.cpu_count(), _MOST_THREADS))) as results:
+        with closing(in_order(work, enumerate(chunks), min(pa.cpu_count(), _MOST_THREADS))) as results:
             for result in results:
                 if isinstance(result, bytearray):
                     yield from grid.split(io.StringIO(result.decode(), newline=""), header, splitter)

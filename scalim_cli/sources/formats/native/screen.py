@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Sequence
-from functools import reduce
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial, reduce
+from itertools import compress
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +15,7 @@ from pyarrow import csv
 from scalim_cli.columns.arrow import FallBack
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.sources.formats.csv_file import CsvGrid
+from scalim_cli.sources.formats.native.skim import Skim
 from scalim_cli.sources.formats.native.texts import (
     SPACES,
     as_bytes,
@@ -32,39 +34,60 @@ _SIZES_TRIED = 100
 class ChunkRows(NamedTuple):
     """A chunk's data rows."""
 
-    columns: list[pa.Array]
+    columns: Sequence[pa.Array]
     starts: Sequence[int]  # The line of each, counted from the chunk's first.
     height: int  # The chunk's lines.
-    highest: list[int]  # The greatest byte of each column.
+    highest: dict[int, int]  # The greatest byte of each column that has been converted.
+    spare: Collection[int] = ()  # The others. They have no blanks, and then no column has a label.
+
+
+class _Skimmed(Sequence[pa.Array]):
+    """A chunk's columns, of which the spare ones are converted only if they are asked for."""
+
+    def __init__(self, ready: dict[int, pa.Array], every: Callable[[], list[pa.Array]], skim: Skim) -> None:
+        self._ready, self._every, self._skim = ready, cache(every), skim
+
+    def __len__(self) -> int:
+        return self._skim.width
+
+    def __iter__(self) -> Iterator[pa.Array]:
+        return iter(self._every())
+
+    def __getitem__(self, place: Any) -> Any:
+        if place in self._ready:
+            return self._ready[place]
+        self._skim.convert(place)  # It will be asked for again.
+        return self._every()[place]
 
 
 class Screen:
-    """The Arrow parser of one CSV file's chunks. It keeps no state, so threads may share it."""
+    """The Arrow parser of one CSV file's chunks, which threads may share. `used` names the wanted columns."""
 
-    def __init__(self, grid: CsvGrid, header: TopRow) -> None:
+    def __init__(self, grid: CsvGrid, header: TopRow, used: Collection[int]) -> None:
         self._splitter = grid.splitter(header)
         self._delimiter = header.delimiter
         self.quote = self._splitter.quote.encode()
         self._names = list(map(str, range(len(header.cells))))
-        self._options = (
-            csv.ParseOptions(
-                delimiter=self._delimiter,
-                quote_char=self.quote.decode() or False,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-            ),
-            csv.ConvertOptions(column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False),
+        self._dialect = csv.ParseOptions(
+            delimiter=self._delimiter,
+            quote_char=self.quote.decode() or False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
         )
+        self._skim = Skim(self._delimiter, self._splitter.quote, len(self._names), used)
         self._filler = pc.utf8_lower(pa.array(filler_texts(header), pa.string()))
         self._has_named_header = all(not text or max(text) >= "A" for text in filler_texts(header))
 
-    def rows(self, data: bytearray) -> ChunkRows:
+    def rows(self, data: bytearray, *, may_skim: bool) -> ChunkRows:
         """A chunk, split into rows. `data` is UTF-8, starts where a row does, and ends where a line does."""
         if not data.endswith(b"\n"):
             data = data + b"\n"
         if b"\0" in data or data.startswith(codecs.BOM_UTF8):
             raise FallBack("a byte-order mark or a NUL among the rows")
-        columns = self._split(data, _block_size(data))
+        if may_skim and (skimmed := self._skimmed(data)):
+            return skimmed
+        columns = self._split(data, self._names)
+        self._skim.learn(columns)
         ranges = list(map(byte_range, columns))
         is_quoted = bool(self.quote) and self.quote in data
         if is_quoted:
@@ -78,25 +101,44 @@ class Screen:
         starts, height = None, size
         if is_quoted and (broken := [c for c, (low, _) in zip(columns, ranges, strict=True) if low <= 13]):
             starts, height = self._starts(columns, broken)
-        if (blank := self._blank(columns, ranges)) is not None:
-            kept = pc.invert(blank)
+        if (filler := self._filler_rows(columns, ranges)) is not None:
+            if any(len(bytes_of(pc.utf8_trim(column.filter(filler), SPACES))) for column in columns):
+                raise FallBack("a row that may repeat the header")
+            kept = pc.invert(filler)
             columns = [column.filter(kept) for column in columns]
             starts = pc.indices_nonzero(kept) if starts is None else starts.filter(kept)
         lines = range(size) if starts is None else starts.to_pylist()
-        return ChunkRows(columns, lines, height, [high for _, high in ranges])
+        return ChunkRows(columns, lines, height, {at: high for at, (_, high) in enumerate(ranges)})
 
-    def _split(self, data: bytearray, block: int) -> list[pa.Array]:
+    def _skimmed(self, data: bytearray) -> ChunkRows | None:
+        """The rows, if they can be had without converting the unused columns."""
+        if not (spare := self._skim.spare_columns(data)):
+            return None
+        places = [place for place in range(len(self._names)) if place not in spare] or [0]
+        columns = self._split(data, [self._names[place] for place in places])
+        ranges = list(map(byte_range, columns))
+        if self._filler_rows(columns, ranges) is not None:
+            self._skim.convert(min(spare))  # It has no blanks, so it tells such rows from data.
+            return None
+        ready, every = dict(zip(places, columns, strict=True)), partial(self._split, data, self._names)
+        highest = {place: high for place, (_, high) in zip(places, ranges, strict=True)}
+        size = len(columns[0])
+        return ChunkRows(_Skimmed(ready, every, self._skim), range(size), size, highest, spare)
+
+    def _split(self, data: bytearray, names: list[str], block: int = 0) -> list[pa.Array]:
+        block, as_text = block or _block_size(data), dict.fromkeys(names, pa.string())
         try:
             if not data.isascii():  # All at once, which is quicker than cell by cell.
                 as_one_cell(data).cast(pa.string())
             table = csv.read_csv(
                 pa.BufferReader(data),
                 csv.ReadOptions(column_names=self._names, use_threads=False, block_size=block),
-                *self._options,
+                self._dialect,
+                csv.ConvertOptions(column_types=as_text, include_columns=names, check_utf8=False),
             )
         except pa.ArrowInvalid:
             if block < len(data):  # A row may be longer than a block.
-                return self._split(data, len(data) + 1)
+                return self._split(data, names, len(data) + 1)
             raise FallBack("rows of another width than the header, or bytes that are no text") from None
         return [column.chunk(0) for column in table.combine_chunks().columns]
 
@@ -137,20 +179,18 @@ class Screen:
         ends = pc.cumulative_sum(heights)
         return pc.subtract(ends, heights), ends[-1].as_py()
 
-    def _blank(self, columns: list[pa.Array], ranges: list[tuple[int, int]]) -> pa.Array | None:
-        """The empty rows, if there are any."""
-        filler = None
-        for column, (low, high) in zip(columns, ranges, strict=True):
-            is_folded = low > ord(" ") and high < ord("A")
-            if is_folded and self._has_named_header and pc.min(pc.binary_length(column)).as_py():
-                return None
+    def _filler_rows(self, columns: list[pa.Array], ranges: list[tuple[int, int]]) -> pa.Array | None:
+        """The rows in which these columns are all empty or hold words of the header, if there are any."""
+        filler, are_figures = None, [low > ord(" ") and high < ord("A") for low, high in ranges]
+        figures = compress(columns, are_figures if self._has_named_header else ())
+        if any(pc.min(pc.binary_length(column)).as_py() for column in figures):
+            return None
+        for column, is_folded in zip(columns, are_figures, strict=True):
             folded = column if is_folded else pc.utf8_lower(pc.utf8_trim(column, SPACES + "\ufeff"))
             own = pc.is_in(folded, self._filler)
             filler = own if filler is None else pc.and_(filler, own)
             if not filler.true_count:
                 return None
-        if any(pc.max(pc.binary_length(pc.utf8_trim(c.filter(filler), SPACES))).as_py() for c in columns):
-            raise FallBack("a row that may repeat the header")
         return filler
 
 
