@@ -25,12 +25,14 @@ class Buckets:
         self._bytes = 0
         self._spools: dict[int, Spool[Batch]] = {}
         self._held: dict[int, Batch] = {}
+        self.weight = 0  # Roughly the bytes of all the rows.
 
     def add(self, batch: Batch) -> None:
         if not batch:
             return
         self._waiting.append(batch)
-        self._bytes += 1000 + 40 * len(batch) + sum(column.weight() for column in batch.columns.values())
+        weight = 1000 + 40 * len(batch) + sum(column.weight() for column in batch.columns.values())
+        self.weight, self._bytes = self.weight + weight, self._bytes + weight
         if self._bytes >= HELD_BYTES:
             for number, rows in self._dealt():
                 if number not in self._spools:

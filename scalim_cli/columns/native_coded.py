@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
-from scalim_cli.columns.column import Blanks
+from scalim_cli.columns.column import Blanks, Column
+from scalim_cli.columns.native_arrays import compacted
 
 _MOST_VALUES = 250  # With more, each small piece of the column would pay for all of them.
 
@@ -40,6 +43,25 @@ class CodedColumn(ArrowColumn):
     @property
     def kind(self) -> type:
         return str
+
+    @property
+    def null_count(self) -> int:
+        return int(self.array.null_count) if self.values.null_count else 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CodedColumn, (self.values, compacted(self.codes))
+
+    def weight(self) -> int:
+        return self.values.weight() + len(self) * int(self.codes.type.byte_width)
+
+    def _concat(self, columns: Sequence[Column]) -> Column:
+        parts = [column for column in columns if isinstance(column, CodedColumn)]
+        if len(parts) < len(columns):
+            return super()._concat(columns)
+        texts = pa.concat_arrays([part.values.array for part in parts]).dictionary_encode("encode")
+        starts = accumulate((len(part.values) for part in parts), initial=0)
+        codes = [texts.indices[start:].take(part.codes) for part, start in zip(parts, starts, strict=False)]
+        return spread(ArrowColumn(texts.dictionary), pa.concat_arrays(codes))
 
     def _cut(self, cut: Callable[[pa.Array], pa.Array], blanks: Blanks | None = None) -> ArrowColumn:
         codes = cut(self.codes)

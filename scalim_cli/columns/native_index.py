@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property, reduce
 from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn, FallBack, Positions
+from scalim_cli.columns.arrow import ArrowColumn, FallBack, Positions, to_arrow
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import fall_back_on_instants, numbered
+from scalim_cli.columns.native_coded import CodedColumn, spread
+from scalim_cli.columns.native_finder import NativeIndex
+from scalim_cli.columns.native_keys import fall_back_on_instants, numbered, require_arrow, with_composed_texts
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.keys import joined_keys, key_of
-from scalim_cli.values.types import FIELD_TYPES
+from scalim_cli.values.types import FIELD_TYPES, NONE
 
 ROWS_AT_ONCE = 32_768
 
@@ -33,12 +37,24 @@ def held_like(batch: Batch, column: Column) -> Column:
     return column if batch.is_native else Column(column.to_list(), column.types, column.blanks)
 
 
+def coded(texts: Column) -> Column:
+    """Texts that mostly repeat, such as the names of files, in the form in which they weigh least."""
+    if texts.is_native or texts.types - NONE != {str}:
+        return texts
+    values = texts.to_list()
+    if values.count(values[0]) == len(values) and (first := to_arrow(texts.slice(0, 1))):
+        return spread(first, pa.repeat(pa.scalar(0, pa.int32()), len(values)))
+    return to_arrow(texts) or texts
+
+
 def blank_mask(column: Column) -> pa.Array:
     """Which rows hold nothing, or only spaces."""
     if not isinstance(column, ArrowColumn):
         return pa.array([value is None for value in _without_spaces(column.to_list())], pa.bool_())
+    if isinstance(column, CodedColumn):
+        return blank_mask(column.values).take(column.codes)
     if column.kind is not str:
-        return column.array.is_null()
+        return column.array.is_null() if column.null_count else pa.repeat(False, len(column))
     return pc.or_(pc.equal(column.array, ""), pc.utf8_is_space(column.array)).fill_null(True)
 
 
@@ -99,13 +115,18 @@ def key_numbers(columns: Iterable[Column], size: int) -> tuple[pa.Array, int]:
     return numbers.cast(pa.int64()), found
 
 
+def backwards(array: pa.Array) -> pa.Array:
+    """The array in reverse. A slice with a step takes ten times as long."""
+    return pc.take(array, pa.arange(len(array) - 1, -1, -1), boundscheck=False)
+
+
 def first_rows(numbers: pa.Array, found: int) -> pa.Array:
     """The first row of each of so many numbers.
 
     >>> first_rows(integers([1, 0, 1]), 2).to_pylist()
     [1, 0]
     """
-    return pc.subtract(len(numbers) - 1, pc.inverse_permutation(numbers[::-1], max_index=found - 1))
+    return pc.subtract(len(numbers) - 1, pc.inverse_permutation(backwards(numbers), max_index=found - 1))
 
 
 def nth_of_key(numbers: pa.Array, found: int) -> pa.Array:
@@ -172,20 +193,45 @@ def running_bounds(values: pa.Array) -> pa.Array:
 class KeyedRows:
     """The rows of a table by their key. Keys are numbered from 0, and rows with a blank key have none."""
 
-    def __init__(self, columns: Sequence[Column], size: int) -> None:
-        keys, codes = distinct_keys(columns, size)
-        unique = dict.fromkeys(keys if size else ())
-        unique.pop(None, None)
-        self.numbers: dict[Any, int] = dict(zip(unique, count()))
-        self.of_rows = self.find(keys).take(codes)
+    def __init__(self, columns: Sequence[Column], size: int, owner: str) -> None:
+        self._owner = owner
+        is_blank = reduce(pc.or_, map(blank_mask, columns), pa.repeat(False, size))
+        rows = ArrowColumn(pc.invert(is_blank)).true_at()
+        columns = [column.take(rows) for column in columns] if is_blank.true_count else columns
+        numbers, found = key_numbers(columns, len(rows))
+        firsts = ArrowColumn(first_rows(numbers, found) if rows else numbers)
+        self._keys = [column.take(firsts) for column in columns]
+        self.of_rows = require_arrow(ArrowColumn(numbers).take(rows.inverted(size))).array
         self._order = pc.array_sort_indices(self.of_rows).cast(pa.int64())
         ends = pc.run_end_encode(self.of_rows.take(self._order).drop_null(), run_end_type=pa.int64())
         bounds = pa.concat_arrays([integers([0]), ends.run_ends])
         self._starts, self.counts = bounds[:-1], pc.subtract(bounds[1:], bounds[:-1])
 
-    def find(self, keys: list[Any]) -> pa.Array:
-        """The number of each key, or a blank."""
-        return integers(list(map(self.numbers.get, keys)))
+    @cached_property
+    def numbers(self) -> dict[Any, int]:
+        """The number of each key, as it is matched."""
+        keys = (
+            joined_keys([column.keys() for column in self._keys]) if self._keys else [()] * len(self.counts)
+        )
+        return dict(zip(keys, count()))
+
+    @cached_property
+    def _index(self) -> NativeIndex | None:
+        with suppress(FallBack):
+            return NativeIndex(self._keys, None)
+        return None
+
+    def find(self, columns: Sequence[Column], size: int) -> pa.Array:
+        """The number of each row's key, or a blank."""
+        if columns and len(self.counts) and all(column.is_native for column in columns):
+            if self._index:
+                with suppress(FallBack):
+                    return self._index.find(
+                        [with_composed_texts(require_arrow(key)) for key in columns]
+                    ).array
+            fall_back(self._owner, "Arrow cannot match its keys")
+        keys, codes = distinct_keys(columns, size)
+        return integers(list(map(self.numbers.get, keys))).take(codes)
 
     def rows(self, numbers: pa.Array, nth: pa.Array | int = 0) -> pa.Array:
         """The nth row of each key, in the table's order."""

@@ -66,12 +66,12 @@ def copied(info: ColumnInfo, key: str) -> ColumnInfo:
 
 def numbers(start: int, batch: Batch) -> Column:
     """A number for each row, from `start + 1` on, in Arrow if the batch is."""
-    column = Column(list(range(start + 1, start + len(batch) + 1)), POSITIONS)
+    counted = range(start + 1, start + len(batch) + 1)
     if not batch.is_native:
-        return column
-    from scalim_cli.columns.arrow import to_arrow
+        return Column(list(counted), POSITIONS)
+    from scalim_cli.columns.native_keys import id_column
 
-    return to_arrow(column) or column
+    return id_column(counted)
 
 
 class Copies:

@@ -12,7 +12,7 @@ from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.composite import parts_of
-from scalim_cli.columns.native_keys import comparable, has_neighbours_alike
+from scalim_cli.columns.native_keys import numbered
 
 
 def counted_rows(batch: Batch, field: str, counts_zero: bool, hops: Sequence[str]) -> Column | None:
@@ -39,9 +39,5 @@ def counted_rows(batch: Batch, field: str, counts_zero: bool, hops: Sequence[str
 def are_all_different(keys: Sequence[Column]) -> bool:
     """Whether no two rows have the same key. Also False where Arrow cannot tell."""
     parts = [part for column in keys for part in parts_of(column)]
-    arrays = [comparable(part) for part in parts if isinstance(part, ArrowColumn)]
-    if len(arrays) < len(parts):
-        return False
-    names = [str(at) for at in range(len(arrays))]
-    order = pc.sort_indices(pa.record_batch(arrays, names), [(name, "ascending") for name in names])
-    return not has_neighbours_alike([array.take(order) for array in arrays])
+    native = [part for part in parts if isinstance(part, ArrowColumn)]
+    return len(native) == len(parts) and numbered(native, len(parts[0]))[1] == len(parts[0])

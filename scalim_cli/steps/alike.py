@@ -65,13 +65,6 @@ def other_unit(infos: Sequence[ColumnInfo]) -> Oddity | None:
     return Oddity(next(info.at for info in numbers if info.unit == units[-1]), units[-1], "numbers", hint)
 
 
-def blank_rows(column: Column) -> set[int]:
-    """The positions that hold nothing, or only spaces."""
-    if str not in column.types:
-        return set(column.gaps())
-    return {at for at, value in enumerate(column.to_list()) if is_blank(value)}
-
-
 class Alike:
     """The type check of a column that several inputs share. Pass their values through `take`, then `judge`.
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, to_arrow
@@ -59,18 +60,34 @@ class ExplodeOperator(StepOperator[Explode]):
     def push(self, batch: Batch) -> Iterator[Batch]:
         column = batch[self.node.column]
         (values,), codes = without_repeats([column], len(batch))
-        lists = list(map(self._items, values.to_list()))
-        lengths = integers(list(map(len, lists)))
+        if isinstance(values, ArrowColumn) and values.kind is str:
+            items, lengths = self._parts(values.array)
+        else:
+            lists = list(map(self._items, values.to_list()))
+            items, lengths = (
+                Column(list(chain.from_iterable(lists))).cleaned()[0],
+                integers([*map(len, lists)]),
+            )
+            items = (batch.is_native and to_arrow(items)) or items
         counts, starts = lengths.take(codes), running_bounds(lengths).take(codes)
         self._rows.refuse_too_many(batch, counts, (), "check the `separator`")
-        items = Column(list(chain.from_iterable(lists))).cleaned()[0]
-        items = (batch.is_native and to_arrow(items)) or items
         batch = self._copies.numbered(batch)
         for fan in fanned(counts):
             made = items.take(ArrowColumn(pc.add(fan.each(starts), fan.nth)))
             if column.blanks:
                 made = made.explained(column.take(ArrowColumn(pc.add(fan.rows, fan.start))).blanks)
             yield self._rows.made(self._copies, batch, fan, fan.nth, dict.fromkeys(self._names, made))
+
+    def _parts(self, texts: pa.Array) -> tuple[Column, pa.Array]:
+        """The `_items` of each text, end to end, and how many each has."""
+        lists = pc.split_pattern(texts.fill_null(""), self.node.separator)
+        parts = pc.utf8_trim_whitespace(lists.values)
+        is_filled = pc.not_equal(parts, "")
+        filled = pc.pairwise_diff(running_bounds(is_filled).take(lists.offsets))[1:]
+        # A text with no part keeps its first, as a blank.
+        bare = lists.offsets[:-1].filter(pc.equal(filled, 0))
+        is_kept = pc.or_(is_filled, pc.inverse_permutation(bare, max_index=len(parts) - 1).is_valid())
+        return ArrowColumn(pc.if_else(is_filled, parts, None).filter(is_kept)), pc.max_element_wise(filled, 1)
 
     def _items(self, value: Any) -> Sequence[Any]:
         if isinstance(value, str):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.batch import Batch, joined
+from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.columns.native_index import blank_mask, held_like, without_repeats
+from scalim_cli.columns.native_index import blank_mask, coded, held_like, key_numbers
 from scalim_cli.guards.copies import copied, key_column, key_columns, numbers, renamed
 from scalim_cli.ir.plan_node import INPUT, PlanNode
 from scalim_cli.steps.base import StepContext, StepOperator, StepText, names_in
@@ -48,6 +50,7 @@ class FillDownOperator(StepOperator[FillDown]):
         self._known, self._count = dict(context.columns), 0
         self._number = key_column(rows.label, rows.tag)
         self._above: dict[str, Batch] = {}  # By column, the last row as it was filled.
+        self._table: list[Any] | None = None  # The file, sheet and input of the last row.
         self._moved: dict[str, dict[str, str]] = {}  # By column, what is filled with it, and from what.
         for name in spellings_of(node.names, context.columns):
             info, suffix = copied(context.columns[name], self._number), f"{rows.tag} {name}"
@@ -62,15 +65,18 @@ class FillDownOperator(StepOperator[FillDown]):
         return self._known
 
     def push(self, batch: Batch) -> list[Batch]:
+        if not batch:
+            return []
         self._rows.refuse_lost(batch, self._moved)
         given = batch.columns | {self._number: numbers(self._count, batch)}
         self._count += len(batch)
-        tables = [name for name in _TABLE if name in given]
+        tables = [given[name] for name in _TABLE if name in given]
+        starts = self._starts_a_table(tables, len(batch))
         for name, moved in self._moved.items():
-            columns = {new: given[old] for new, old in moved.items()} | batch.select(tables).columns
+            columns = {new: given[old] for new, old in moved.items()}
             rows = Batch(range(len(batch)), columns=columns)
             rows = joined([self._above.get(name) or rows.slice(0, 1), rows])
-            is_own = pc.or_(pc.invert(blank_mask(rows[name])), _starts_a_table(rows))
+            is_own = pc.or_(pc.invert(blank_mask(rows[name])), starts)
             origins = pc.cumulative_max(pc.if_else(is_own, pa.arange(0, len(rows)), 0))
             rows = rows.take(ArrowColumn(origins[1:]))
             self._above[name] = rows.slice(len(rows) - 1)
@@ -78,12 +84,9 @@ class FillDownOperator(StepOperator[FillDown]):
                 batch.put(new, held_like(batch, rows[new]))
         return [batch]
 
-
-def _starts_a_table(rows: Batch) -> pa.Array:
-    starts = pa.repeat(False, len(rows) - 1)
-    for name in (name for name in _TABLE if name in rows.columns and str in rows.types(name)):
-        (values,), codes = without_repeats([rows[name]], len(rows))
-        tables = pa.array(values.to_list(), pa.string()).dictionary_encode("encode")
-        tables = tables.indices.take(codes)
-        starts = pc.or_(starts, pc.not_equal(tables[1:], tables[:-1]))
-    return pa.concat_arrays([pa.array([True]), starts])
+    def _starts_a_table(self, tables: Sequence[Column], size: int) -> pa.Array:
+        """True for the row above the batch, and then whether each row is the first of its file or sheet."""
+        numbers, _ = key_numbers(map(coded, tables), size)
+        is_new = self._table != [column.at(0) for column in tables]
+        self._table = [column.at(size - 1) for column in tables]
+        return pa.concat_arrays([pa.array([True, is_new]), pc.not_equal(numbers[1:], numbers[:-1])])

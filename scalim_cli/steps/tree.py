@@ -17,7 +17,6 @@ from scalim_cli.columns.native_index import (
     ROWS_AT_ONCE,
     KeyedRows,
     blank_mask,
-    distinct_keys,
     first_true,
     held_like,
 )
@@ -119,18 +118,17 @@ class TreeOperator(StepOperator[Tree]):
         self._alike.judge()
         match = matches.get(node.id) or matches.get(node.parent, "")
         keyed = as_matched(Batch(table.row_ids, columns=columns), dict.fromkeys(columns, match))
-        index = KeyedRows([keyed["0"]], len(table))
+        index = KeyedRows([keyed["0"]], len(table), self._rows.label)
         is_repeat = pc.not_equal(index.rows(index.of_rows), pa.arange(0, len(table)))
         if (row := first_true(is_repeat)) is not None:
             hint = "give each id one row; a `distinct` step before it drops repeats"
             raise self._rows.refusal(table, row, [node.id], "has an id twice", hint)
-        keys, codes = distinct_keys([keyed["1"]], len(table))
-        parents = index.rows(index.find(keys)).take(codes)
+        parents = index.rows(index.find([keyed["1"]], len(table)))
         if (row := first_true(pc.and_not(parents.is_null(), blank_mask(keyed["1"])))) is not None:
             hint = f"add a row with that {node.id!r}, or leave {node.parent!r} blank in a root"
             if (mark := table[node.parent].at(row)) in (0, -1, "0", "-"):
                 hint = self._blank_root_hint(repr(mark) if isinstance(mark, str) else str(mark))
-            near = first_near([keys[codes[row].as_py()]], list(index.numbers))
+            near = first_near(keyed["1"].take([row]).keys(), list(index.numbers))
             if near and not match:
                 hint = f"there is {shown(near[1])}; {way_out(*near, f'the field {node.id!r}')}"
             raise self._rows.refusal(table, row, self._keys, "has an unknown parent", hint)

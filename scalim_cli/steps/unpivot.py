@@ -7,9 +7,14 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn, to_arrow
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import OWN_TERMS, ColumnInfo
+from scalim_cli.columns.native_index import blank_mask
 from scalim_cli.errors import ConfigError, RunError, did_you_mean, listed, near_names, shown
 from scalim_cli.guards.copies import Copies, copied, is_repeated, key_column, key_columns, maker_of
 from scalim_cli.guards.lost_numbers import lost_number
@@ -17,7 +22,7 @@ from scalim_cli.guards.total_columns import TotalColumns
 from scalim_cli.guards.unlike_columns import period_kind, unlike_headers
 from scalim_cli.ir.plan_node import EVERY, HEADED, ORIGINS, UNREAD, Reshape
 from scalim_cli.sources.names import listed_columns
-from scalim_cli.steps.alike import absent, blank_rows, merged, spelt
+from scalim_cli.steps.alike import absent, merged, spelt
 from scalim_cli.steps.base import StepContext, StepOperator, StepText, names_in
 
 _CELLS_AT_ONCE = 50_000
@@ -135,7 +140,7 @@ class UnpivotOperator(StepOperator[Unpivot]):
         if self._totals.wants_rows:
             self._totals.see([batch[name].to_list() for name in self._headers])
         for name, is_filled in self._unlike.items():
-            self._unlike[name] = is_filled or len(blank_rows(batch[name])) < len(batch)
+            self._unlike[name] = is_filled or bool(blank_mask(batch[name]).false_count)
         for name in self._headers:
             if lost := lost_number(batch, name, "cannot skip this row"):
                 raise self._error(f"at {name!r}, {batch.describe(lost.position)}, {lost.problem}", lost.hint)
@@ -146,15 +151,19 @@ class UnpivotOperator(StepOperator[Unpivot]):
     def _long(self, batch: Batch) -> Batch:
         size, width = len(batch), len(self._headers)
         cells = Column.concat([batch[name] for name in self._headers])
-        places = [at for row in range(size) for at in range(row, size * width, size)]
-        if blank := blank_rows(cells):
-            places = [at for at in places if at not in blank]
-        rows = [at % size for at in places]
+        # The cells lie column after column, and are wanted row after row.
+        rows = pc.divide(turns := pa.arange(0, size * width), width)
+        headers = pc.subtract(turns, pc.multiply(rows, width))
+        places = pc.add(pc.multiply(headers, size), rows)
+        is_filled = pc.invert(blank_mask(cells)).take(places)
+        rows, headers, places = (ArrowColumn(array.filter(is_filled)) for array in (rows, headers, places))
         columns = {name: batch[name].take(rows) for name in self._carried}
         if self._cell_key:
             keys = [f"{name} {row}" for name in self._headers for row in self._rows_of(name, batch)]
             columns[self._cell_key] = Column(keys).take(places)
-        columns[self.node.names_to] = self._names.take([at // size for at in places])
+        columns[self.node.names_to] = ((batch.is_native and to_arrow(self._names)) or self._names).take(
+            headers
+        )
         columns[self.node.values_to] = cells.take(places)
         self._rows += len(places)
         return Batch(range(self._rows - len(places), self._rows), columns=columns)

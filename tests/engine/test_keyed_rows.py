@@ -1,6 +1,8 @@
-"""Splits, subtotals and a pair's `near` give the right rows when their input is in Arrow, in many chunks."""
+"""Splits, lookups and steps give the right rows when their input is in Arrow, in many chunks."""
 
 import random
+import sys
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -57,3 +59,61 @@ def test_near_pairs_lone_and_crowded_keys_alike(unit, held_bytes, monkeypatch):
     output = {"to": "r.csv", "fields": ["i", "j"], "where": "side == 'both'"}
     scalim_cli.run({"main_source": {"pair": pair}, "outputs": [output]})
     assert lines("r.csv") == [f"{i},{j}" for i, j in sorted(expected.items())]
+
+
+MORNING, MIDNIGHT = datetime(2025, 3, 1, 9), datetime(2025, 3, 1)
+
+
+@pytest.mark.parametrize("as_step", [False, True])
+@pytest.mark.parametrize(
+    ("theirs", "ours", "found"),
+    [
+        ([7, 20], [Decimal("20.00"), Decimal("7.00"), None, Decimal("2000")], "b,a,,"),
+        ([7, 20], [Decimal("7.5"), Decimal("7.0")], ",a"),
+        ([7, 2**60], [7.0, 0.5, float(2**60)], "a,,"),
+        ([7, 2**60], [7.0, float(2**60)], "a,"),
+        ([Decimal("0.10"), Decimal("7")], [7, 10, 0], "b,,"),
+        ([Decimal("0.10"), Decimal("7")], [0.1, 7.0], "a,b"),
+        ([Decimal("0.10"), Decimal("7")], [Decimal("0.100"), Decimal("1" * 30)], "a,"),
+        ([MORNING, MIDNIGHT], [MIDNIGHT, None, MORNING], "b,,a"),
+        ([MORNING, MIDNIGHT], [date(2025, 3, 1)], "b"),
+    ],
+)
+def test_keys_of_other_types_match_by_value(theirs, ours, found, as_step):
+    other = {"loader": lambda: [{"k": key, "name": name} for key, name in zip(theirs, "ab", strict=True)]}
+    main = {"loader": lambda: [{"n": at, "k": key} for at, key in enumerate(ours)]}
+    demand = {"main_source": main, "outputs": [{"to": "r.csv", "fields": ["n", "name"]}]}
+    if as_step:
+        main["prepare"] = [{"join": {"with": other, "on": "k", "how": "left"}}]
+    else:
+        demand["sources"] = {"other": other | {"on": "k", "fields": ["name"]}}
+    scalim_cli.run(demand)
+    assert ",".join(line.partition(",")[2] for line in lines("r.csv")) == found
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "found"),
+    [
+        (["7", "007", "x", "-3"], [7, -3, 0], "0,3,"),
+        ([7, 0, -3], ["7", "007", "x", "-3", "-0", "0", "+7", "9" * 30], "0,,,2,,1,,"),
+    ],
+)
+def test_a_files_whole_number_finds_its_digits(theirs, ours, found):
+    save("a.csv", "n,k", enumerate(ours))
+    save("b.csv", "place,k", enumerate(theirs))
+    sources = {"b": {"path": "b.csv", "on": "k", "fields": ["place"]}}
+    output = {"to": "r.csv", "fields": ["n", "place"]}
+    scalim_cli.run({"main_source": "a.csv", "sources": sources, "outputs": [output]})
+    assert ",".join(line.partition(",")[2] for line in lines("r.csv")) == found
+
+
+def test_explode_trims_and_skips_in_arrow_as_python_does():
+    spaces = "".join(filter(str.isspace, map(chr, range(sys.maxunicode))))
+    texts = [f"{spaces}a{spaces};;b c", None, "", " ; ", "\u200bé;", "x", ";x"] * 2
+    source = {
+        "loader": lambda: [{"n": at, "t": text} for at, text in enumerate(texts)],
+        "prepare": [{"explode": {"field": "t", "separator": ";"}}],
+    }
+    result = scalim_cli.run({"main_source": source, "outputs": [{"name": "r", "fields": ["n", "t"]}]})
+    parts = [["a", "b c"], [None], [None], [None], ["\u200bé"], ["x"], ["x"]] * 2
+    assert result.tables["r"].to_pylist() == [{"n": at, "t": t} for at, own in enumerate(parts) for t in own]

@@ -9,6 +9,7 @@ from random import Random
 import pytest
 
 from scalim_cli import api
+from scalim_cli.columns import native_finder
 from scalim_cli.columns.arrow import to_arrow
 from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
@@ -17,7 +18,6 @@ from scalim_cli.engine import sort
 from scalim_cli.engine.aggregate import native_pieces
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.context import Subject
-from scalim_cli.engine.lookup import native as native_lookup
 from scalim_cli.errors import NOWHERE, ScalimError
 from scalim_cli.events.fallbacks import fallback_counts
 from scalim_cli.guards.double_counting import DoubleCountWatch
@@ -214,7 +214,7 @@ def write_csv(path, *rows):
 @pytest.mark.parametrize("seed", range(48))
 def test_lookups_with_their_misses_and_guards(seed, project, native, monkeypatch):
     random = Random(seed)
-    monkeypatch.setattr(native_lookup, "HASHED_KEYS", random.choice([0, 100]))
+    monkeypatch.setattr(native_finder, "HASHED_KEYS", random.choice([0, 100]))
     keys, is_composite = KEYS[seed % len(KEYS)], random.random() < 0.5
     near = [
         [key, random.choice("pq"), random.choice([1, 2, 3, ""]), random.choice(["1.5", "2.25", "0", ""])]

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import in_one_piece
-from scalim_cli.columns.native_index import first_rows
+from scalim_cli.columns.native_index import backwards, first_rows
 from scalim_cli.columns.native_keys import numbered, release_memory, require_arrow, units
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
@@ -80,7 +80,8 @@ class GroupedRows(NamedTuple):
         values = column.units if isinstance(column, UnitColumn) else column.array
         values = values.view(pa.int64()) if pa.types.is_duration(values.type) else values
         is_best = pc.equal(values, self._each(function, values).take(self.numbers))
-        rows = pc.indices_nonzero(is_best).view(pa.int64())[:: 1 if takes_last else -1]
+        rows = pc.indices_nonzero(is_best).view(pa.int64())
+        rows = rows if takes_last else backwards(rows)  # Of the rows of one number, the last is kept.
         return rows.take(pc.inverse_permutation(self.numbers.take(rows), max_index=self.groups - 1))
 
     def _summed(self, column: ArrowColumn) -> ArrowColumn:

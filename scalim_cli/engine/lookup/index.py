@@ -22,7 +22,7 @@ from scalim_cli.values.keys import joined_keys, loosened
 from scalim_cli.values.types import NONE, Types, types_of
 
 if TYPE_CHECKING:
-    from scalim_cli.engine.lookup.native import NativeIndex
+    from scalim_cli.columns.native_finder import NativeIndex
 
 # For each part of a key, how to convert it before matching.
 Converters = tuple[Callable[[Any], Any] | None, ...]

@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, FallBack, to_arrow
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_arrays import extremes
+from scalim_cli.columns.native_finder import NativeIndex
+from scalim_cli.columns.native_index import first_rows
 from scalim_cli.columns.native_keys import (
     all_present,
     fall_back_on_instants,
-    has_neighbours_alike,
+    folded_texts,
     numbered,
     require_arrow,
     units,
@@ -31,78 +32,6 @@ from scalim_cli.ir.sources import IndexByKey, Source
 from scalim_cli.values.casts import to_decimal
 from scalim_cli.values.periods import DAY
 from scalim_cli.values.types import NONE
-
-HASHED_KEYS = 8000  # Hashing so few keys for each chunk is quicker than searching among them.
-_SLOTS_PER_KEY = 4  # Whole numbers that lie this close together are looked up by their place in an array.
-
-
-class _Finder:
-    """The position of each value in an array without blanks. It falls back if a value repeats."""
-
-    def __init__(self, values: pa.Array) -> None:
-        self._values, self._order, self._slots = values, None, None
-        self.type = values.type
-        self._least, self._most = extremes(values)
-        if self.type == pa.int64() and self._most - self._least < _SLOTS_PER_KEY * len(values):
-            places = pc.subtract(values, self._least)
-            self._slots = pc.inverse_permutation(places, max_index=self._most - self._least)
-            self._values, repeats = None, len(self._slots) - self._slots.null_count < len(values)
-        elif len(values) <= HASHED_KEYS:
-            repeats = len(pc.unique(values)) < len(values)
-        else:
-            self._order = pc.sort_indices(values).view(pa.int64())
-            self._values = values.take(self._order)
-            repeats = has_neighbours_alike([self._values])
-        if repeats:
-            raise FallBack("it has one key twice")
-
-    def find(self, keys: pa.Array) -> pa.Array:
-        if self._slots is not None:
-            is_inside = pc.and_(pc.greater_equal(keys, self._least), pc.less_equal(keys, self._most))
-            return self._slots.take(pc.if_else(is_inside, pc.subtract(keys, self._least), None))
-        if self._order is None:
-            return pc.index_in(keys, self._values).cast(pa.int64())
-        places = pc.search_sorted(self._values, keys).view(pa.int64())
-        places = pc.min_element_wise(places, len(self._values) - 1, skip_nulls=False)
-        return pc.if_else(pc.equal(self._values.take(places), keys), self._order.take(places), None)
-
-
-class NativeIndex:
-    """An index in Arrow that finds equal keys. The parts of a composite key are coded as one number."""
-
-    def __init__(self, parts: Sequence[Column], rows: Column | None) -> None:
-        columns = [with_composed_texts(require_arrow(part)) for part in parts]
-        if any(column.array.null_count or column.kind not in (int, str, date) for column in columns):
-            raise FallBack("its keys are not all whole numbers, text or dates")
-        fall_back_on_instants(columns)
-        self._rows = None if rows is None else require_arrow(rows)
-        self._parts: list[tuple[_Finder, int]] = []
-        keys = columns[0].array
-        if len(columns) > 1:
-            codes = [column.array.dictionary_encode() for column in columns]
-            self._parts = [(_Finder(code.dictionary), len(code.dictionary)) for code in codes]
-            if math.prod(count for _, count in self._parts) >= 2**63:
-                raise FallBack("its keys have too many parts")
-            keys = self._joined([code.indices.cast(pa.int64()) for code in codes])
-        self._finder = _Finder(keys)
-
-    def _joined(self, places: Sequence[pa.Array]) -> pa.Array:
-        joined = places[0]
-        for more, (_, count) in zip(places[1:], self._parts[1:], strict=True):
-            joined = pc.add(pc.multiply(joined, count), more)
-        return joined
-
-    def find(self, parts: Sequence[ArrowColumn]) -> ArrowColumn:
-        finders = [finder for finder, _ in self._parts] or [self._finder]
-        places = []
-        for finder, part in zip(finders, parts, strict=True):
-            if part.array.null_count == len(part):
-                return ArrowColumn(pa.nulls(len(part), pa.int64()))
-            if part.array.type != finder.type:
-                raise FallBack("the keys on its two sides differ in type")
-            places.append(finder.find(part.array))
-        found = ArrowColumn(self._finder.find(self._joined(places)) if self._parts else places[0])
-        return found if self._rows is None else self._rows.take(found)
 
 
 def index_of(source: str, parts: Sequence[Column], rows: Column | None = None) -> NativeIndex | None:
@@ -126,20 +55,51 @@ def index_by_key(source: Source, parts: Sequence[Column]) -> NativeIndex | None:
     if options.on_conflict == "last":
         rows = rows.take(ArrowColumn(pa.arange(len(rows) - 1, -1, -1)))
     if options.on_conflict != "error":
-        numbers, count = numbered([column.take(rows) for column in columns], len(rows))
-        firsts = pc.search_sorted(pc.cumulative_max(numbers).cast(pa.int64()), pa.arange(0, count))
-        rows = rows.take(ArrowColumn(firsts.view(pa.int64())))
+        firsts = first_rows(*numbered([column.take(rows) for column in columns], len(rows)))
+        rows = rows.taken_unchecked(firsts)
     return index_of(source.id, [column.take(rows) for column in columns], rows)
 
 
-def find(source: str, index: NativeIndex, parts: Sequence[Column]) -> tuple[Column, list[Column]] | None:
-    """The positions of the keys, and their parts in Arrow, or None to fall back."""
+def find(
+    source: str, index: NativeIndex, parts: Sequence[Column], as_written: Sequence[bool]
+) -> tuple[Column, list[Column]] | None:
+    """The positions of the keys, and their parts in Arrow, or None to fall back.
+
+    Where a part is matched `as_written`, a whole number and its digits are one key.
+    """
     try:
         columns = [with_composed_texts(require_arrow(part)) for part in parts]
-        return index.find(columns), [*columns]
+        sent = [
+            _retyped(column) if is_so else column for column, is_so in zip(columns, as_written, strict=True)
+        ]
+        return index.find(sent), [*columns]
     except FallBack as reason:
         fall_back(f"the lookup in {source!r}", str(reason))
         return None
+
+
+def _retyped(keys: ArrowColumn) -> ArrowColumn:
+    """Whole numbers as text, or texts as the whole numbers that are written just so."""
+    if keys.kind is int:
+        return ArrowColumn(keys.array.cast(pa.string()))
+    if keys.kind is not str:
+        return keys
+    digits = pc.if_else(pc.match_substring_regex(keys.array, "^(?:0|-?[1-9][0-9]*)$"), keys.array, None)
+    try:
+        return ArrowColumn(digits.cast(pa.int64()))
+    except pa.ArrowInvalid:
+        raise FallBack("a key has too many digits") from None
+
+
+def loose_keys(source: str, keys: Column) -> Column | None:
+    """`loosened` for each text, or None to fall back."""
+    try:
+        fall_back_on_instants([texts := require_arrow(keys)])
+    except FallBack as reason:
+        fall_back(f"the lookup in {source!r}", str(reason))
+        return None
+    folds = folded_texts(texts).array
+    return ArrowColumn(pc.if_else(pc.equal(folds, ""), None, folds))
 
 
 class NativePeriods:
@@ -206,12 +166,13 @@ class NativePeriods:
         return pa.array([None if bound is None else float(bound) for bound in bounds], pa.float64())
 
 
-def mapped(column: Column, function: Callable[[Column], Column]) -> Column:
-    """What a list form gives, asked once for each distinct value where that pays."""
+def converted(source: str, keys: Column, convert: Callable[[Column], Column]) -> Column | None:
+    """What a list form gives, asked once for each distinct key, or None to fall back."""
     try:
-        return require_arrow(column).mapped(function)
-    except FallBack:
-        return function(column)
+        return require_arrow(keys).mapped(convert)
+    except (FallBack, ValueError):
+        fall_back(f"the lookup in {source!r}", "its keys are converted one by one")
+        return None
 
 
 def held(column: Column) -> Column:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -24,15 +25,13 @@ _LEFT_AS_IT_IS = {"int": int, "auto": int, "str": str}  # By each `lookup_cast`.
 _TO_INT = key_cast(KeyCast("int"))
 
 
-def _loose(part: Column) -> Column:
-    def each(values: Column) -> Column:
-        return Column(list(map(loosened, values.to_list())))
+def _loose(source: str, part: Column) -> Column:
+    if part.is_native:
+        from scalim_cli.engine.lookup.native import loose_keys
 
-    if not part.is_native:
-        return each(part)
-    from scalim_cli.engine.lookup.native import mapped
-
-    return mapped(part, each)
+        if (keys := loose_keys(source, part)) is not None:
+            return keys
+    return Column(list(map(loosened, part.to_list())))
 
 
 class Outgoing:
@@ -61,7 +60,7 @@ class Outgoing:
         if self.as_text:
             self.parts = [self._converted(part, to_tidy_text) for part in self.parts]
         if is_loose:
-            self.parts = [_loose(part) if str in part.types else part for part in self.parts]
+            self.parts = [_loose(step.target, part) if str in part.types else part for part in self.parts]
 
     def with_part(self, part: Column) -> Outgoing:
         """These keys with a last part that is not converted, as the `at` of an `as_of` is."""
@@ -72,11 +71,18 @@ class Outgoing:
         return keys
 
     def _converted(self, part: Column, convert: Callable[[Any], Any]) -> Column:
-        values = part.to_list()
+        def each(keys: Column) -> Column:
+            return Column([None if key is None else convert(key) for key in keys.to_list()])
+
+        if part.is_native:
+            from scalim_cli.engine.lookup.native import converted
+
+            if (keys := converted(self._step.target, part, each)) is not None:
+                return keys
         with suppress(ValueError):
-            return Column([None if value is None else convert(value) for value in values])
+            return each(part)
         result = []
-        for position, value in enumerate(values):
+        for position, value in enumerate(part.to_list()):
             try:
                 result.append(None if value is None else convert(value))
             except ValueError as error:
@@ -125,9 +131,9 @@ class Outgoing:
         self._refuse_twins(table)
         converters = tuple(self._converter(table, part) for part in range(len(self.parts)))
         is_native = is_kept and (table.is_native or any(part.is_native for part in self._raw))
-        if is_native and any(converters):
+        if is_native and not {*converters} <= {None, as_written}:
             fall_back(f"the lookup in {table.source.id!r}", "its keys are converted to match")
-        elif is_native and (found := self._find_natively(table)):
+        elif is_native and (found := self._find_natively(table, list(map(bool, converters)))):
             return found
         if table.source.binding and not any(converters) and any(str in types for types in table.key_types):
             sides = zip(self.parts, table.key_types, strict=True)
@@ -154,13 +160,15 @@ class Outgoing:
             if self._inferred[at] and Decimal in part.types and info and info.inferred:
                 table.codes(at).check(part.distinct(), f"the lookup in {table.source.id!r}", self._step.at)
 
-    def _find_natively(self, table: LookupTable) -> Found | None:
+    def _find_natively(self, table: LookupTable, as_written: Sequence[bool]) -> Found | None:
         from scalim_cli.engine.lookup.native import find
 
-        if not (table.native_index and (found := find(table.source.id, table.native_index, self.parts))):
+        index = table.native_index
+        if not (index and (found := find(table.source.id, index, self.parts, as_written))):
             return None
         positions, parts = found
-        return Found(table, positions, parts[0] if len(parts) == 1 else CompositeColumn(parts))
+        is_own_key = len(parts) == 1 and datetime not in parts[0].types  # The key of a midnight is its day.
+        return Found(table, positions, parts[0] if is_own_key else CompositeColumn(parts))
 
     def _converter(self, table: LookupTable, part: int) -> Callable[[Any], Any] | None:
         """Whether a file's digits were taken for numbers or for text is chance, and must not break a join."""

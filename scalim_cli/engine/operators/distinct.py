@@ -15,6 +15,7 @@ from scalim_cli.columns.batch import Batch, joined, resized
 from scalim_cli.columns.buckets import Buckets
 from scalim_cli.columns.native_index import (
     blank_mask,
+    coded,
     first_rows,
     first_true,
     held_like,
@@ -79,9 +80,7 @@ class DistinctOperator(NodeOperator):
         def keep(numbers: Iterable[int]) -> None:
             deque(map(is_kept.__setitem__, numbers, repeat(True)), 0)
 
-        for batch in resized(inputs[0], CHUNK_ROWS):
-            if self._node.across_files and batch.is_native:  # As lists, these outweigh the other columns.
-                batch.columns |= batch.select(self._file).to_arrow().columns
+        for batch in resized(map(self._lightened, inputs[0]), CHUNK_ROWS):
             rows.add(batch)
             batch = as_matched(batch, self._run.scope.matches)
             numbers = numbered_rows(len(is_kept), len(batch))
@@ -109,6 +108,11 @@ class DistinctOperator(NodeOperator):
             mask = flags[start : (start := start + len(batch))].cast(pa.bool_())
             if kept := batch.keep(held_like(batch, ArrowColumn(mask))):
                 yield kept
+
+    def _lightened(self, batch: Batch) -> Batch:
+        if self._node.across_files and batch.is_native:  # As lists, these outweigh the other columns.
+            batch.columns |= {name: coded(batch[name]) for name in self._file}
+        return batch
 
     def _most_in_a_file(self, bucket: Iterator[Batch]) -> Batch | None:
         """The rows that are the first to be the nth of their key in a file."""

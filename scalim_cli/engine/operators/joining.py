@@ -91,9 +91,10 @@ class JoinOperator(NodeOperator):
     def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
         self._hold(list(inputs[1]))
         for batch in inputs[0]:
-            if batch.is_native and not self._is_in_arrow:
+            if (batch.is_native or self._table.is_native) and not self._is_in_arrow:
                 self._table, self._is_in_arrow = self._table.to_arrow(), True
-            yield from self._joined(batch)
+            # A few rows make many, where the other input is the large one.
+            yield from self._joined(batch.to_arrow() if self._is_in_arrow and not batch.is_native else batch)
         self._judge()
 
     def _hold(self, batches: list[Batch]) -> None:
@@ -101,7 +102,7 @@ class JoinOperator(NodeOperator):
         empty = Batch(range(0), columns=dict.fromkeys(names, Column([])))
         table = joined([batch.select(names) for batch in batches] or [empty])
         self._table = self._copies[1].numbered(table)
-        self._index = KeyedRows(self._key_columns(1, table), len(table))
+        self._index = KeyedRows(self._key_columns(1, table), len(table), self._rows.label)
 
     def _key_columns(self, side: int, batch: Batch) -> list[Column]:
         names = self._node.keys[side]
@@ -113,12 +114,13 @@ class JoinOperator(NodeOperator):
         return list(as_matched(Batch(batch.row_ids, columns=columns), self._matches).columns.values())
 
     def _joined(self, batch: Batch) -> Iterator[Batch]:
-        keys, codes = distinct_keys(self._key_columns(0, batch), len(batch))
-        numbers = self._index.find(keys)
-        self._used.update(numbers.to_pylist())
-        found = numbers.take(codes)
+        keys = self._key_columns(0, batch)
+        found = self._index.find(keys, len(batch))
+        if self._may_nearly_match:
+            self._used.update(found.unique().to_pylist())
         if found.null_count:
-            self._missed(batch, keys, codes, numbers)
+            rows = ArrowColumn(found.is_null()).true_at()
+            self._missed(batch, rows, *distinct_keys([key.take(rows) for key in keys], len(rows)))
         self._summary = self._summary._replace(rows=self._summary.rows + len(batch))
         counts = self._index.counts.take(found).fill_null(int(self._node.how == "left"))
         self._rows.refuse_too_many(batch, counts, self._node.keys[0], "match on more columns")
@@ -141,23 +143,25 @@ class JoinOperator(NodeOperator):
     @cached_property
     def _forms(self) -> dict[Any, Any]:
         """The other input's keys by their near forms, unless none can be a near miss."""
-        if "exact" in self._matches.values() or not any(map(self._has_text, self._node.keys[1])):
-            return {}
-        keys = list(self._index.numbers)
+        keys = list(self._index.numbers) if self._may_nearly_match else []
         return dict(zip(near_forms(keys), keys, strict=True))
+
+    @cached_property
+    def _may_nearly_match(self) -> bool:
+        return "exact" not in self._matches.values() and any(map(self._has_text, self._node.keys[1]))
 
     def _has_text(self, name: str) -> bool:
         return str in self._table.types(name) or any(str in (alike.info.types or ()) for alike in self._keys)
 
-    def _missed(self, batch: Batch, keys: list[Any], codes: pa.Array, numbers: pa.Array) -> None:
-        missed = [keys[at] for at in pc.indices_nonzero(numbers.is_null()).to_pylist()]
-        missed = [key for key in missed if key is not None]
+    def _missed(self, batch: Batch, rows: Column, keys: list[Any], codes: pa.Array) -> None:
+        """Note the `rows` that found nothing, given their `distinct_keys`."""
+        missed = [key for key in keys if key is not None]
         if missed and self._forms:
             pairs = zip(near_forms(missed), missed, strict=True)
             self._near_misses = {form: key for form, key in pairs if form in self._forms} | self._near_misses
         so_far = self._summary
         self._summary = so_far._replace(
-            misses=so_far.misses + numbers.take(codes).null_count,
+            misses=so_far.misses + len(rows),
             null_keys=so_far.null_keys + pa.array([key is None for key in keys]).take(codes).true_count,
             first_missed_key=so_far.first_missed_key or (shown(missed[0]) if missed else None),
         )
@@ -168,15 +172,16 @@ class JoinOperator(NodeOperator):
 
     def _judge(self) -> None:
         """A key that nearly matches an unused one loses rows, which only a left join still shows."""
-        node, notices, numbers = self._node, self._run.hub.notices, self._index.numbers
+        node, notices = self._node, self._run.hub.notices
         self._run.trail(node.source).count(dropped=self._summary.misses * (node.how == "inner"))
         if node.how == "left":
             self._summary.warn_of_misses(notices, self._rows.label)
         elif self._summary.misses == self._summary.rows > 0:
             notices.add(Notice("nothing_matched", self._rows.label, f"no key matched a row of {self._other}"))
         near = next(((key, self._forms[form]) for form, key in self._near_misses.items()), None)
-        unused = [key for key, number in numbers.items() if number not in self._used]
-        if unused and self._forms:
+        if self._may_nearly_match and len(self._used - {None}) < len(self._index.counts):
+            numbers = self._index.numbers
+            unused = [key for key, number in numbers.items() if number not in self._used]
             used = (key for key, number in numbers.items() if number in self._used)
             lost = first_near(unused, [*used, *self._near_misses.values()])
             if lost and node.how == "inner":
@@ -211,9 +216,8 @@ class AllocateOperator(JoinOperator):
         signs = [value and (1 if value > 0 else -1) for value in values.to_list()]
         self._signs = integers([None if sign is None else int(sign) for sign in signs]).take(codes)
 
-    def _missed(self, batch: Batch, keys: list[Any], codes: pa.Array, numbers: pa.Array) -> None:
-        row = first_true(numbers.take(codes).is_null()) or 0
-        key = keys[codes[row].as_py()]
+    def _missed(self, batch: Batch, rows: Column, keys: list[Any], codes: pa.Array) -> None:
+        row, key = rows.at(0), keys[0]
         if key is not None and (near := self._forms.get(near_forms([key])[0])) is not None:
             raise refusal(self._rows.label, key, near, self._holder, self._node.at)
         hint = f"add rows for it to {self._other}, or drop such rows with a `where` step before it"

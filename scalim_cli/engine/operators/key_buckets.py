@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,7 @@ from scalim_cli.values.types import FIELD_TYPES
 
 KEY_BUCKETS = 127  # A prime, as the bits of a whole number's float end in zeros.
 _MIXER = 31
+_BYTES_AT_ONCE = 2**22
 
 
 def refuse_nested_keys(batch: Batch, names: Sequence[str], owner: str) -> None:
@@ -68,9 +70,12 @@ def _fingerprints(column: Column, folds: bool) -> pa.Array:
 
 
 def by_bucket(*sides: Buckets) -> Iterator[list[Iterator[Batch]]]:
-    """For each bucket, each side's rows. Rows that all fit in memory are not dealt, and are one bucket."""
+    """For each few buckets, each side's rows. Rows that all fit in memory are not dealt, and come at once."""
     if any(side.is_spilled for side in sides):
-        for number in range(KEY_BUCKETS):
-            yield [side.read(number) for side in sides]
+        # Each turn costs some calls of Arrow, so small buckets are taken together.
+        step = max(_BYTES_AT_ONCE * KEY_BUCKETS // sum(side.weight for side in sides), 1)
+        for start in range(0, KEY_BUCKETS, step):
+            numbers = range(start, start + step)
+            yield [chain.from_iterable(map(side.read, numbers)) for side in sides]
     else:
         yield [side.undealt() for side in sides]
