@@ -89,6 +89,7 @@ def test_inferred_values(tmp_path, cells, expected):
         (["9" * 5000], (2, "9" * 5000, "numbers")),
         (["1.5", "1e+999999"], (3, "1e+999999", "numbers")),
         (["13/01/2025", "01/13/2025"], (3, "01/13/2025", "dates")),
+        (["23.06.2005", "28.01.2000", "+5"], (4, "+5", "dates")),
         (["31/01/25", "01/02/25"], (2, "31/01/25", "dates")),
         (["2025-02-28", "2025-02-30"], (3, "2025-02-30", "dates")),
         ([*MANY, "oops"], (12_002, "oops", "numbers")),
@@ -156,6 +157,7 @@ def test_params_settle_the_reading(tmp_path, cells, params, expected):
         (["1.5", "2,5"], "decimal"),
         (["yes", "maybe"], "bool"),
         (["13/01/2025", "01/13/2025"], "date"),
+        (["23.06.2005", "28.01.2000", "+5"], (4, "+5", "dates")),
     ],
 )
 def test_a_cell_of_another_type_than_declared(tmp_path, cells, kind):

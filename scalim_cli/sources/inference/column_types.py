@@ -99,7 +99,8 @@ _FAMILIES: dict[type, type] = {
     timedelta: Clocks,
 }
 _MOSTLY: dict[type, str] = {NumberParser: "numbers", AmountParser: "numbers", Dates: "dates", Clocks: "times"}
-ALIKE = {"numbers": NUMBER_LIKE, "dates": DATE_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
+# Dates go first, since `28.01.1994` looks like a number too.
+ALIKE = {"dates": DATE_LIKE, "numbers": NUMBER_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
 _ALL_CLOCKS = every_line(r"[0-9]{1,7}+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]++)?+)?+")
 # Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
 CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
@@ -268,9 +269,9 @@ class Inference:
             return distinct
         self._padded = self._padded or ("=" in lines and '="' in lines)
         candidates = set(filterfalse(CODE.fullmatch, maybe_alike(distinct - self._seen_texts)))
-        found = set()
+        found: set[str] = set()
         for what, pattern in ALIKE.items():
-            if alike := set(filter(pattern.fullmatch, candidates)):
+            if alike := set(filter(pattern.fullmatch, candidates - found)):
                 self._alike[what] += sum(map(alike.__contains__, filled))
                 found |= alike
                 if what == "times":
@@ -279,7 +280,6 @@ class Inference:
 
     def _oddity(self) -> Oddity | None:
         """Cells such as `n/a` do not count: three of them and one amount are still a column of amounts."""
-        # Dates go first, since `28.01.1994` looks like a number too.
         mostly = max(("dates", "numbers", "times"), key=self._alike.__getitem__)
         if not self._first or self._alike[mostly] * 2 < max(self._filled - self._alike["missing"], 1):
             return None
