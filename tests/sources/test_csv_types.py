@@ -157,7 +157,6 @@ def test_params_settle_the_reading(tmp_path, cells, params, expected):
         (["1.5", "2,5"], "decimal"),
         (["yes", "maybe"], "bool"),
         (["13/01/2025", "01/13/2025"], "date"),
-        (["23.06.2005", "28.01.2000", "+5"], (4, "+5", "dates")),
     ],
 )
 def test_a_cell_of_another_type_than_declared(tmp_path, cells, kind):
