@@ -28,7 +28,7 @@ def main() -> None:
         from scalim_cli.cli.program import program
 
         # On Windows, typer would otherwise fill in $NAME, %NAME% and * within every argument.
-        program()(prog_name="scalim", windows_expand_args=False)
+        program("".join(sys.argv[1:2]))(prog_name="scalim", windows_expand_args=False)
     except SystemExit as stop:  # Typer ends every command, and an interrupt too, with one.
         status = stop.code if isinstance(stop.code, int) else int(bool(stop.code))
     except KeyboardInterrupt:

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from scalim_cli import __version__
-from scalim_cli.cli.commands import authoring, query, running, sending, testing
+from scalim_cli.cli.commands import running
 
 
-def program() -> typer.Typer:
+def program(called: str = "") -> typer.Typer:
+    """The application, for this first argument. A run is spared the time to build the other commands."""
     app = typer.Typer(
         callback=_options,
         no_args_is_help=True,
@@ -19,6 +20,11 @@ def program() -> typer.Typer:
         pretty_exceptions_show_locals=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+    if called in ("run", "workflow", "stream"):
+        running.register(app)
+        return app
+    from scalim_cli.cli.commands import authoring, query, sending, testing
+
     query.register(app)
     running.register(app)
     app.command()(sending.send)

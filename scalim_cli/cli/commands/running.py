@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
@@ -34,6 +35,7 @@ def _watching(
     """The components of a command's run: its summary, its event file and, unless quiet, its progress."""
     from scalim_cli.api.running import listeners
 
+    gc.freeze()  # What has been imported stays, so collections need not look through it.
     with listeners(policy, summary.components) as components, ExitStack() as stack:
         if not summary.quiet:
             components.append(stack.enter_context(closing(progress())))

@@ -160,8 +160,10 @@ class Branch(ABC):
     def _colors(self, batch: Batch) -> dict[str, list[Color | None]]:
         colors: dict[str, list[Color | None]] = {}
         for item, holding in self._holding(batch):
-            for name in [item.field] if item.field else {column.field for column in self.output.columns}:
-                colors[name] = painted(colors.get(name), holding, item.color)
+            names = [item.field] if item.field else [column.field for column in self.output.columns]
+            before = {id(colors.get(name)): colors.get(name) for name in names}  # A row's cells share a list.
+            after = {key: painted(cells, holding, item.color) for key, cells in before.items()}
+            colors |= {name: after[id(colors.get(name))] for name in names}
         return colors
 
     def _filled(self, label: str, texts: Mapping[str, str]) -> str:

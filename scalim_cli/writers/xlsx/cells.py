@@ -15,7 +15,6 @@ from xlsxwriter.utility import xl_col_to_name
 from xlsxwriter.worksheet import FUTURE_FUNCTIONS
 
 from scalim_cli.columns.column import Column
-from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.outputs import Color, OutputColumn
 from scalim_cli.values.types import Types, types_of
 from scalim_cli.writers.background import PendingBytes
@@ -164,9 +163,8 @@ class ColumnCells:
     ) -> list[Fragment]:
         """The XML of the cells in these `rows`. This is the one place where a column becomes text."""
         if column.unmixed().is_native and role == "data":
-            if any(fills):
-                fall_back("writing a column of a sheet", "it is highlighted")
-            elif (fragments := self._native_fragments(column.unmixed(), rows)) is not None:
+            fragments = self._native_fragments(column.unmixed(), fills, rows)
+            if fragments is not None:
                 return fragments
         values, kinds = column.to_list(), kinds_in(column)
         present = values
@@ -195,12 +193,24 @@ class ColumnCells:
             return style + "/>"
         return f'{style} t="s"><v>{self._strings.numbers([text], [text])[0]}{_CLOSE}'
 
-    def _native_fragments(self, column: Column, rows: list[str]) -> list[Fragment] | None:
+    def _native_fragments(
+        self, column: Column, fills: Sequence[Color | None], rows: list[str]
+    ) -> list[Fragment] | None:
         from scalim_cli.writers.xlsx import native
 
         if not (found := native.uniform(column, self._numbers, self._uniform)):
             return None
         kind, texts = found
+        if any(fills):
+            openings = native.openings(
+                texts,
+                fills,
+                lambda is_blank, fill: self._opening("blank" if is_blank else kind, fill, "data"),
+            )
+            halves = [self._start, rows, openings], [texts, _CLOSE]
+            if not texts.null_count:
+                return [*halves[0], *halves[1]]
+            return list(map(native.Gapped, halves[:1] if kind == "blank" else halves))
         if kind == "blank":
             return []
         fragments = [self._start, rows, self._opening(kind, None, "data"), texts, _CLOSE]

@@ -60,8 +60,12 @@ class Deflated:
         member.write(_deflate(loose, zlib.Z_SYNC_FLUSH))
         return zlib.crc32(loose, _joined_crc(crc, self._crc, self._size))
 
-    def __len__(self) -> int:
+    def wait(self) -> None:
+        """Return once all pending bytes have been made."""
         self._end.wait()
+
+    def __len__(self) -> int:
+        self.wait()
         return self._size + self._loose_size
 
     def _take_uncompressed(self) -> bytes:

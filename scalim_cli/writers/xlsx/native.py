@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -12,6 +13,8 @@ from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.events.fallbacks import fall_back
+from scalim_cli.ir.outputs import Color
+from scalim_cli.values.periods import DAY, SHEET_EPOCH
 from scalim_cli.values.types import NONE, Types
 from scalim_cli.writers.background import PendingBytes
 from scalim_cli.writers.native import constant, side_by_side, spelt, strings
@@ -19,6 +22,9 @@ from scalim_cli.writers.xlsx.values import EXACT_CENTS, EXACT_INTEGERS, Kind
 from scalim_cli.writers.xlsx.widths import NumberShape
 
 Uniform = Callable[[list[object], Types], tuple[Kind, list[str]] | None]
+
+_UNIX_EPOCH = (datetime(1970, 1, 1) - SHEET_EPOCH) // timedelta(microseconds=1)
+_LAST_EXACT = SHEET_EPOCH + timedelta(microseconds=2**53)  # Up to here, a float holds every microsecond.
 
 
 class Gapped:
@@ -29,12 +35,11 @@ class Gapped:
 
 
 class _DeferredFloats:
-    """Floats whose texts need no measuring. Those of all columns are spelt at once, on another thread."""
+    """Floats that are spelt on another thread, all columns at once. `shape` is then told their length."""
 
-    null_count = 0
-
-    def __init__(self, array: pa.Array) -> None:
-        self.array = array
+    def __init__(self, array: pa.Array, shape: NumberShape | None = None) -> None:
+        self.array, self.shape = array, shape
+        self.null_count = array.null_count
 
 
 def uniform(column: Column, numbers: NumberShape, list_form: Uniform) -> tuple[Kind, pa.Array] | None:
@@ -48,6 +53,10 @@ def uniform(column: Column, numbers: NumberShape, list_form: Uniform) -> tuple[K
     if column.kind in (int, float, Decimal):
         if (texts := _number_texts(column, numbers)) is not None:
             return "number", texts
+    elif column.kind is time or (column.kind is datetime and column.extremes()[1] <= _LAST_EXACT):
+        if found := list_form(list(column.extremes()), column.types - NONE):  # They settle kind and width.
+            since = pc.add(array.view(pa.int64()), _UNIX_EPOCH if column.kind is datetime else 0)
+            return found[0], _DeferredFloats(pc.divide(since.cast(pa.float64()), float(DAY)))
     else:  # Texts and dates repeat, so the list form need only see each once.
         coded = array.dictionary_encode()
         if found := list_form(coded.dictionary.to_pylist(), column.types - NONE):
@@ -61,30 +70,53 @@ def _number_texts(column: ArrowColumn, numbers: NumberShape) -> pa.Array | None:
     limit = EXACT_CENTS if column.kind is Decimal else EXACT_INTEGERS
     if not (-limit < low and high < limit):
         return None
-    if column.types == {float} and numbers.is_at_full_length:
+    if column.kind is float:
         numbers.widen(low, high)
         numbers.note(float)
-        return _DeferredFloats(column.array)
+        return _DeferredFloats(column.array, numbers)
     texts = spelt(column, str)
     if column.kind is Decimal and b"E" in bytes(bytes_of(texts)):
         return None
     numbers.widen(low, high)
-    longest = 0 if column.kind is int else pc.max(pc.binary_length(texts)).as_py()
-    numbers.note(column.kind, column.places(), longest)
+    numbers.note(column.kind, column.places())
+    if column.kind is Decimal:
+        _measure(texts, numbers)
     return texts
 
 
+def _measure(texts: pa.Array, numbers: NumberShape) -> None:
+    if not numbers.is_at_full_length:
+        numbers.note_length(pc.max(pc.binary_length(texts)).as_py())
+
+
+def openings(
+    texts: pa.Array, fills: Sequence[Color | None], opening: Callable[[bool, Color | None], str]
+) -> pa.Array:
+    """Each row's `opening`, by whether it is blank and by its fill. A blank with no fill has none."""
+    colors = pa.array(fills, pa.string())
+    looks = colors.fill_null(constant(""))
+    if texts.null_count:
+        values = texts.array if isinstance(texts, _DeferredFloats) else texts
+        looks = pc.if_else(values.is_null(), side_by_side("blank ", colors), looks)
+    coded = looks.dictionary_encode()
+    found = coded.dictionary.to_pylist()
+    made = [opening(look.startswith("blank "), look.removeprefix("blank ") or None) for look in found]
+    return strings(made).take(coded.indices)
+
+
 def weave(fragments: Sequence[str | list[str] | pa.Array | Gapped], rows: int) -> PendingBytes:
-    arrays: dict[int, pa.Array] = {}  # The rows' numbers are one list, which stands in every cell.
+    return PendingBytes(lambda: _joined(fragments, rows), rows * len(fragments) // 5)
+
+
+def _joined(fragments: Sequence[str | list[str] | pa.Array | Gapped], rows: int) -> memoryview:
+    arrays = dict(_spelt_floats(fragments, rows))  # By id. The rows' numbers are one list, in every cell.
 
     def converted(fragment: str | list[str] | pa.Array | Gapped) -> str | pa.Array:
         if isinstance(fragment, Gapped):
             return side_by_side(*map(converted, fragment.fragments))
-        if not isinstance(fragment, list):
-            return fragment
-        if id(fragment) not in arrays:
+        if isinstance(fragment, list) and id(fragment) not in arrays:
             arrays[id(fragment)] = strings(fragment)
-        return arrays[id(fragment)]
+        return arrays.get(id(fragment), fragment)
 
     parts: list[str | pa.Array] = []
     for part in map(converted, fragments):
@@ -92,12 +124,16 @@ def weave(fragments: Sequence[str | list[str] | pa.Array | Gapped], rows: int) -
             parts[-1] += part
         else:
             parts.append(part)
-    return PendingBytes(lambda: _joined(parts, rows), rows * len(parts) // 4)
-
-
-def _joined(parts: list[str | pa.Array], rows: int) -> memoryview:
-    if floats := [part.array for part in parts if isinstance(part, _DeferredFloats)]:
-        texts = spelt(ArrowColumn(pa.concat_arrays(floats)), str)
-        columns = (texts.slice(start, rows) for start in range(0, len(texts), rows))
-        parts = [next(columns) if isinstance(part, _DeferredFloats) else part for part in parts]
     return bytes_of(side_by_side(*parts, blank=""))
+
+
+def _spelt_floats(fragments: Sequence[object], rows: int) -> Iterator[tuple[int, pa.Array]]:
+    """The id and the texts of each of the `_DeferredFloats` among the fragments."""
+    parts = (part for each in fragments for part in (each.fragments if isinstance(each, Gapped) else [each]))
+    if floats := [part for part in parts if isinstance(part, _DeferredFloats)]:
+        texts = spelt(ArrowColumn(pa.concat_arrays([part.array for part in floats])), str)
+        for position, part in enumerate(floats):
+            own = texts.slice(position * rows, rows)
+            if part.shape:
+                _measure(own, part.shape)
+            yield id(part), own

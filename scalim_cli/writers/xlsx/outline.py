@@ -8,6 +8,7 @@ from itertools import groupby
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.writers.background import made
 from scalim_cli.writers.base import Mark, cells_of, colors_of, marks_of
 from scalim_cli.writers.origin import Origin
 from scalim_cli.writers.xlsx.cells import ColumnCells, Fragment, weave
@@ -46,15 +47,12 @@ class Outline:
                 [_OPENINGS[min(mark.level, _MAX_LEVEL)] for mark in own],
             ]
             for at, (cells, column) in enumerate(zip(columns, cells_of(part), strict=True)):
-                values = column.to_list()
                 if at in repeats:
-                    values = [
-                        None if at in mark.repeats else value for mark, value in zip(own, values, strict=True)
-                    ]
+                    pairs = zip(own, column.to_list(), strict=True)
+                    column = Column([None if at in mark.repeats else value for mark, value in pairs])
                 cells = cells.in_format(number_format) if number_format and at else cells
-                fragments += cells.fragments(Column(values), colors_of(part, at), rows, role, origin)
-            xml = weave([*fragments, "</row>"], len(part))
-            assert isinstance(xml, bytes), "lists are woven at once"
+                fragments += cells.fragments(column, colors_of(part, at), rows, role, origin)
+            xml = bytes(made(weave([*fragments, "</row>"], len(part))))
             woven[role, number_format] = iter(xml.split(b"</row>"))
         return b"</row>".join([*(next(woven[look]) for look in looks), b""])
 

@@ -127,6 +127,8 @@ class SheetTable:
 
     def widths(self) -> list[float]:
         """What each column needs."""
+        for block in self.blocks:
+            block.body.wait()  # Floats are measured as they are spelt.
         table, widths, margin = self.description, [], self.header_margin
         for column, cells in zip(table.columns, self.cells, strict=True):
             header = min(max(map(text_width, column.lower_header.split("\n"))), MAX_TEXT_WIDTH)

@@ -94,7 +94,7 @@ class NumberShape:
         self.negative = False
         self._scale = 0
         self._floats = False
-        self._longest = 0
+        self._lengths = {0}  # A set, since other threads add to it.
 
     def widen(self, low: float | Decimal, high: float | Decimal) -> None:
         self.seen = True
@@ -114,20 +114,23 @@ class NumberShape:
                     if "E" in texts[index]:
                         self._scale = max(self._scale, -int(Decimal(value).as_tuple().exponent))
                         texts[index] = repr(float(value))
-        if self._longest < _GENERAL_WIDTH and (float in kinds or Decimal in kinds):
-            self._longest = min(max(self._longest, max(map(len, texts))), _GENERAL_WIDTH)
+        if not self.is_at_full_length and (float in kinds or Decimal in kinds):
+            self.note_length(max(map(len, texts)))
         return texts
 
-    def note(self, kind: type, places: int = 0, longest: int = 0) -> None:
+    def note(self, kind: type, places: int = 0) -> None:
         """What `texts` would note of numbers that were spelt elsewhere."""
         self._floats |= kind is float
         self._scale = max(self._scale, min(places, _MAX_FIXED_SCALE + 1))
-        self._longest = min(max(self._longest, longest), _GENERAL_WIDTH)
+
+    def note_length(self, longest: int) -> None:
+        """Note the length of the longest of some texts. Any thread may call this."""
+        self._lengths.add(min(longest, _GENERAL_WIDTH))
 
     @property
     def is_at_full_length(self) -> bool:
         """Whether a longer text would no longer widen the column."""
-        return self._longest == _GENERAL_WIDTH
+        return _GENERAL_WIDTH in self._lengths
 
     @property
     def format(self) -> str | None:
@@ -144,4 +147,4 @@ class NumberShape:
             return 0
         if number_format := number_format or self.format:
             return formatted_width(number_format, self.magnitude, self.negative)
-        return min(max(self._longest, len(f"{self.magnitude:.0f}")), _GENERAL_WIDTH + 1) + self.negative
+        return min(max(*self._lengths, len(f"{self.magnitude:.0f}")), _GENERAL_WIDTH + 1) + self.negative
