@@ -1,24 +1,24 @@
 """Compresses a sheet's rows on another thread while the run goes on, and adds them to the zip file.
 
 A sheet's XML opens with its size and column widths, which are known last. Deflate streams can be joined, so
-the rows need not wait for them.
+the rows need not wait for them. ISA-L packs them twice as fast as zlib, though its bytes differ by CPU.
 """
 
 from __future__ import annotations
 
 import shutil
-import zlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO
 from zipfile import ZIP64_LIMIT, ZIP_DEFLATED, ZipFile, ZipInfo
 
+from isal import isal_zlib
+
 from scalim_cli.columns.spool import append_bytes
 from scalim_cli.writers.background import Appender, Bytes, PendingBytes, made
 
 _CHUNK = 256 * 1024
-_ALL_ONES = 0xFFFFFFFF
 
 
 class Deflated:
@@ -47,7 +47,7 @@ class Deflated:
     def _counted(self, piece: tuple[Bytes, bytes]) -> bytes:
         data, packed = piece
         self._size += len(data)
-        self._crc = zlib.crc32(data, self._crc)
+        self._crc = isal_zlib.crc32(data, self._crc)
         return packed
 
     def copy_to(self, member: IO[bytes], crc: int) -> int:
@@ -57,8 +57,8 @@ class Deflated:
             with self._packed.open("rb") as packed:
                 shutil.copyfileobj(packed, member, _CHUNK)
         loose = self._take_uncompressed()
-        member.write(_deflate(loose, zlib.Z_SYNC_FLUSH))
-        return zlib.crc32(loose, _joined_crc(crc, self._crc, self._size))
+        member.write(_deflate(loose, isal_zlib.Z_SYNC_FLUSH))
+        return isal_zlib.crc32(loose, isal_zlib.crc32_combine(crc, self._crc, self._size))
 
     def wait(self) -> None:
         """Return once all pending bytes have been made."""
@@ -78,7 +78,7 @@ class Deflated:
 
 def _pack(loose: bytes, more: Bytes | PendingBytes) -> tuple[Bytes, bytes]:
     data = loose + made(more) if loose else made(more)
-    return data, _deflate(data, zlib.Z_SYNC_FLUSH)
+    return data, _deflate(data, isal_zlib.Z_SYNC_FLUSH)
 
 
 def add_member(book: ZipFile, name: str, parts: Sequence[bytes | Deflated]) -> None:
@@ -91,9 +91,9 @@ def add_member(book: ZipFile, name: str, parts: Sequence[bytes | Deflated]) -> N
             if isinstance(part, Deflated):
                 crc = part.copy_to(member, crc)
             else:
-                member.write(_deflate(part, zlib.Z_SYNC_FLUSH))
-                crc = zlib.crc32(part, crc)
-        member.write(_deflate(b"", zlib.Z_FINISH))
+                member.write(_deflate(part, isal_zlib.Z_SYNC_FLUSH))
+                crc = isal_zlib.crc32(part, crc)
+        member.write(_deflate(b"", isal_zlib.Z_FINISH))
     info.compress_type, info.file_size, info.CRC = ZIP_DEFLATED, size, crc
     assert book.fp
     end = book.fp.tell()
@@ -103,14 +103,5 @@ def add_member(book: ZipFile, name: str, parts: Sequence[bytes | Deflated]) -> N
 
 
 def _deflate(data: Bytes, ending: int) -> bytes:
-    compressor = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
+    compressor = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
     return compressor.compress(data) + compressor.flush(ending)
-
-
-def _joined_crc(first: int, second: int, second_size: int) -> int:
-    """The CRC of two runs of bytes, from the CRC of each: it is linear, so zeros can stand for the second."""
-    zeros = memoryview(bytes(min(second_size, _CHUNK)))
-    crc = first ^ _ALL_ONES
-    for start in range(0, second_size, _CHUNK):
-        crc = zlib.crc32(zeros[: second_size - start], crc)
-    return crc ^ _ALL_ONES ^ second
