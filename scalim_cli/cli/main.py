@@ -9,7 +9,7 @@ import sys
 
 from scalim_cli.cli import process
 from scalim_cli.errors import ScalimError
-from scalim_cli.system.process import write_utf8
+from scalim_cli.system.process import share_one_heap, write_utf8
 
 
 def main() -> None:
@@ -17,6 +17,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     sys.setswitchinterval(0.0005)  # Arrow's threads wait this long after each kernel while Python is busy.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # For what Arrow allocates on its own.
+    share_one_heap()
     write_utf8()
     if sys.argv[1:2] != ["stream"]:  # What its sinks print is data.
         process.escape_what_stdout_cannot_spell()

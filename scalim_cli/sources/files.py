@@ -5,17 +5,17 @@ from __future__ import annotations
 import codecs
 import errno
 import glob
-import gzip
 import os
 import re
 import stat
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TextIO
+
+from isal import igzip, isal_zlib
 
 from scalim_cli.errors import Location, RunError, did_you_mean, near_names
 from scalim_cli.sources import params
@@ -141,14 +141,14 @@ class DataFile:
         except RunError:
             self._check_stamp()
             raise
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, isal_zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise RunError(f"cannot read the file: {cause}", at=self.at(), code="unreadable_file") from None
         self._check_stamp()
 
     @contextmanager
     def open_text(self, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
-        opener = gzip.open if self._is_gzipped else open
+        opener = igzip.open if self._is_gzipped else open
         with self.unchanged(), opener(self.path, "rt", encoding=encoding, newline=newline) as stream:
             try:
                 yield stream

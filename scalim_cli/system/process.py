@@ -24,19 +24,33 @@ STOP_SIGNALS = _signals("INT TERM HUP BREAK")
 JOB_SIGNALS = STOP_SIGNALS + _signals("QUIT USR1 USR2 ALRM XCPU TSTP")
 _NUDGE_SECONDS = 0.25  # psycopg looks for signals only after it has waited 0.1 s undisturbed.
 _SPARE_DESCRIPTORS = 128
-_MALLOC_THRESHOLDS = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _KEPT_BYTES = 32 * 2**20
 
 
 @cache
 def keep_freed_memory() -> None:
     """Have glibc reuse the room of large arrays. Handed back, it would be faulted in again."""
+    _tune_malloc(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+    _tune_malloc(_M_MMAP_THRESHOLD, _KEPT_BYTES)
+
+
+def share_one_heap() -> None:
+    """Let each thread reuse what others have freed. With a heap each, memory would grow with the rows.
+
+    Call this before any thread starts. A user's own MALLOC_ARENA_MAX holds.
+    """
+    if "MALLOC_ARENA_MAX" not in os.environ:
+        _tune_malloc(_M_ARENA_MAX, 1)
+    keep_freed_memory()
+
+
+def _tune_malloc(setting: int, value: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            for setting in _MALLOC_THRESHOLDS:
-                mallopt(setting, _KEPT_BYTES)
+            mallopt(setting, value)
 
 
 def in_forked_children(call: Callable[[], None]) -> None:

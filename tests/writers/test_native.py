@@ -71,6 +71,7 @@ ORDINARY = [
     lambda r: moment(r, 1900).date(),
     lambda r: moment(r, 1900),
     lambda r: moment(r, 1900).time(),
+    lambda r: moment(r, 1900).replace(year=r.randint(1901, 2184), day=1),
     lambda r: None,
 ]
 AWKWARD = [
@@ -82,8 +83,14 @@ AWKWARD = [
     lambda r: decimal(r, r.randrange(20), r.randrange(7)),
     lambda r: r.choice([Decimal("0.00"), Decimal("0"), Decimal("1.000000000001"), Decimal("0.00001")]),
     lambda r: r.choice([date.min, date.max, date(1900, 2, 28)]),
-    lambda r: r.choice([datetime.min, datetime.max]),
-    lambda r: r.choice([time(), time.max]),
+    lambda r: r.choice([datetime.min, datetime.max, time(0, 0, 1)]),
+    lambda r: (
+        datetime(r.choice([1899, 2185]), 6, 5) + timedelta(microseconds=r.getrandbits(r.choice([0, 38])))
+    ),
+    lambda r: r.choice([time(), time.max, time(0, 0, 1)]),
+    lambda r: (
+        datetime(r.choice([1899, 2185]), 6, 5) + timedelta(microseconds=r.getrandbits(r.choice([0, 38])))
+    ),
     lambda r: r.choice([1, "one", 2.5, timedelta(1)]),
 ]
 FORMATS = [
@@ -123,14 +130,14 @@ def in_arrow(values):
     return (to_arrow(Column([before, *values])) or Column([before, *values])).slice(1)
 
 
-def written(tmp_path, format, batches, make_column, *, shared=False, **options):
+def written(tmp_path, format, batches, make_column, *, shared=False, fills=None, **options):
     to, notices = resource(Path(tempfile.mkdtemp(dir=tmp_path)), format, **options), Notices()
     table = output(to, [f'c"{at}' for at in range(len(batches[0]))])
     try:
         with publication([to], [table], notices=notices, shared=shared) as staged:
             writer = staged.destination("main").open(table, Part("a") if to.split_by else None)
             for columns in batches:
-                writer.write(table_batch(list(map(make_column, columns))))
+                writer.write(table_batch(list(map(make_column, columns)), fills and fills(columns)))
             writer.close()
             [file] = staged.finish()
             staged.publish()
@@ -146,6 +153,21 @@ def test_random_columns_are_written_as_their_lists_are(tmp_path, monkeypatch, fo
         batches = list(random_batches(random.Random(f"{seed}{options}"), ORDINARY + AWKWARD))
         ours, lists = (written(tmp_path, format, batches, make, **options) for make in (in_arrow, Column))
         assert ours == lists, seed
+
+
+def test_highlighted_columns_stay_in_arrow_with_their_blanks(tmp_path, monkeypatch):
+    def fills(columns):
+        r = random.Random(2)
+        return {at: r.choices([None, "red", "bold green"], k=len(cells)) for at, cells in enumerate(columns)}
+
+    r, makers = random.Random(1), [*ORDINARY[:2], *ORDINARY[4:-1], lambda r: ""]
+    batches = [
+        [[None if r.random() < gaps else make(r) for _ in range(30)] for make in makers] for gaps in (0, 0.3)
+    ]
+    expected = written(tmp_path, "xlsx", batches, Column, fills=fills)
+    assert expected != written(tmp_path, "xlsx", batches, Column)
+    monkeypatch.setattr(ArrowColumn, "to_list", None)
+    assert written(tmp_path, "xlsx", batches, in_arrow, fills=fills) == expected
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl", "xlsx", "parquet"])
