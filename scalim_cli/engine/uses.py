@@ -16,11 +16,10 @@ from scalim_cli.ir.outputs import Aggregation, Chart, Metric, Rank, Subtotals, T
 from scalim_cli.ir.plan_node import EVERY, PlanNode
 from scalim_cli.ir.sources import DerivedField, RelationStep, SortKey, Source, SourceField
 from scalim_cli.ir.stream import MapField, Stream
-from scalim_cli.planner.reshaping import RIGHT, Allocate, Join, Pair, Rollup
+from scalim_cli.planner.reshaping import RIGHT, Allocate, Join, Pair, Rollup, Unpivot
 from scalim_cli.planner.sub_plans import declared_fields
 from scalim_cli.sources.base import Use
 from scalim_cli.steps.compute import SetColumn
-from scalim_cli.steps.unpivot import Unpivot
 from scalim_cli.values.names import bare, matching
 
 Uses = dict[str, Use]

@@ -1,4 +1,4 @@
-"""The plan nodes that reshape a source's rows: aggregate, distinct, union, pair, join and allocate.
+"""The plan nodes that reshape a source's rows: unpivot, aggregate, distinct, union, pair, join and allocate.
 
 Each says which columns it asks of its inputs.
 """
@@ -12,10 +12,30 @@ from typing import NamedTuple, Self
 
 from scalim_cli.ir.graph import dependency_order
 from scalim_cli.ir.outputs import Aggregation, Rank
-from scalim_cli.ir.plan_node import EVERY, INPUT, ORIGINS, UNREAD, PlanNode, Reshape
+from scalim_cli.ir.plan_node import EVERY, HEADED, INPUT, ORIGINS, UNREAD, PlanNode, Reshape
 from scalim_cli.ir.sources import ROW, Attach, Combine, SortKey, Source
 
 SIDE, RIGHT = "side", "_right"
+
+
+@dataclass(frozen=True, slots=True)
+class Unpivot(Reshape):
+    """The settings of `unpivot`: a row for each cell that is not blank, outside `keep` and `drop`."""
+
+    keep: tuple[str, ...]
+    drop: tuple[str, ...]
+    names_to: str
+    values_to: str
+    include: tuple[str, ...] = ()  # Columns that become rows, however unlike the others they are.
+
+    def needs(self, wanted: Sequence[str]) -> Iterable[str]:
+        origins = (name for name in wanted if name in ORIGINS)
+        return (*self.keep, *origins, EVERY, HEADED, *(UNREAD + name for name in self.drop))
+
+    def detail(self) -> str:
+        lists = (("keep", self.keep), ("drop", self.drop), ("include", self.include))
+        said = "".join(f"; {word} {', '.join(names)}" for word, names in lists if names)
+        return f"into {self.names_to}, {self.values_to}{said}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -20,32 +20,13 @@ from scalim_cli.guards.copies import Copies, copied, is_repeated, key_column, ke
 from scalim_cli.guards.lost_numbers import lost_number
 from scalim_cli.guards.total_columns import TotalColumns
 from scalim_cli.guards.unlike_columns import period_kind, unlike_headers
-from scalim_cli.ir.plan_node import EVERY, HEADED, ORIGINS, UNREAD, Reshape
+from scalim_cli.ir.plan_node import ORIGINS, UNREAD
+from scalim_cli.planner.reshaping import Unpivot
 from scalim_cli.sources.names import listed_columns
 from scalim_cli.steps.alike import absent, merged, spelt
 from scalim_cli.steps.base import StepContext, StepOperator, StepText, names_in
 
 _CELLS_AT_ONCE = 50_000
-
-
-@dataclass(frozen=True, slots=True)
-class Unpivot(Reshape):
-    """The settings of `unpivot`: a row for each cell that is not blank, outside `keep` and `drop`."""
-
-    keep: tuple[str, ...]
-    drop: tuple[str, ...]
-    names_to: str
-    values_to: str
-    include: tuple[str, ...] = ()  # Columns that become rows, however unlike the others they are.
-
-    def needs(self, wanted: Sequence[str]) -> Iterable[str]:
-        origins = (name for name in wanted if name in ORIGINS)
-        return (*self.keep, *origins, EVERY, HEADED, *(UNREAD + name for name in self.drop))
-
-    def detail(self) -> str:
-        lists = (("keep", self.keep), ("drop", self.drop), ("include", self.include))
-        said = "".join(f"; {word} {', '.join(names)}" for word, names in lists if names)
-        return f"into {self.names_to}, {self.values_to}{said}"
 
 
 class UnpivotOperator(StepOperator[Unpivot]):

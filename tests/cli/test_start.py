@@ -41,3 +41,12 @@ def test_every_command_takes_the_flag_that_a_hint_may_name():
     for command in commands:
         commands += getattr(command, "commands", {}).values()
         assert hasattr(command, "commands") or any("--debug" in param.opts for param in command.params)
+
+
+def test_a_small_run_loads_neither_arrow_nor_the_other_commands(project):
+    project.write("in.csv", "a\n1\n")
+    demand = "main_source: {path: in.csv, prepare: [{where: a > 0}]}\noutputs: [{to: o.xlsx, fields: [a]}]"
+    said = project.scalim("run", project.write("d.yaml", demand), env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.split("|")[-1].strip() for line in said.splitlines()}
+    assert "xlsxwriter" in imported
+    assert not imported & {"pyarrow", "scalim_cli.cli.commands.query"}
