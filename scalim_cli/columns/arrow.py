@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Context, Decimal
 from typing import Any
 
@@ -30,6 +30,7 @@ ARROW_TYPES: dict[type, pa.DataType] = {
     time: pa.time64("us"),
 }
 _KINDS = {arrow.id: kind for kind, arrow in ARROW_TYPES.items()} | {pa.decimal128(1).id: Decimal}
+_KINDS[pa.duration("us").id] = timedelta  # Only within an expression. Elsewhere they are a `DurationColumn`.
 _UNITS = [Decimal(1).scaleb(-scale) for scale in range(DIGITS + 1)]
 _FEW = 64
 _NOT_PLAIN = r"[^-.0-9]|^-[0.]*$"  # An exponent, an infinity or a negative zero.
@@ -51,7 +52,7 @@ class ArrowColumn(Column):
     """
 
     __slots__ = ("_list", "array", "scales", "texts")
-    is_native = True
+    is_native = is_arrow_backed = True
 
     def __init__(self, array: pa.Array, scales: pa.Array | None = None, blanks: LateBlanks = None) -> None:
         self.array = in_one_piece(array)
@@ -169,14 +170,14 @@ class ArrowColumn(Column):
         keys = self.array
         if self.scales is not None:  # 1.5 and 1.50 may give different results.
             keys = pc.binary_join_element_wise(keys.cast(pa.string()), self.scales.cast(pa.string()), " ")
-        unique = pc.unique(keys)
-        if len(unique) > max(len(self) // 2, _FEW):
+        codes = keys.dictionary_encode("encode")
+        if len(codes.dictionary) > max(len(self) // 2, _FEW):
             raise FallBack("it has no native form, and few values repeat")
-        values = self._cut(lambda array: array.take(pc.index_in(unique, keys))).to_list()
-        results = to_arrow(function(Column(values)))
+        rows = pc.inverse_permutation(codes.indices, max_index=len(codes.dictionary) - 1)
+        results = to_arrow(function(Column(self.taken_unchecked(rows).to_list())))
         if results is None:
             raise FallBack("no one Arrow type holds its results")
-        return results.take(ArrowColumn(pc.index_in(keys, unique).cast(pa.int64())))
+        return results.take(Positions(codes.indices.cast(pa.int64()), len(rows)))
 
     def _cut(self, cut: Callable[[pa.Array], pa.Array], blanks: Blanks | None = None) -> ArrowColumn:
         return ArrowColumn(cut(self.array), None if self.scales is None else cut(self.scales), blanks)

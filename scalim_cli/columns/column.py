@@ -44,6 +44,7 @@ class Column:
     __slots__ = ("_blanks", "_types", "_values")
     is_native = False  # True of an `ArrowColumn`, and known without importing pyarrow.
     is_ratio = False  # True of a `RatioColumn`.
+    is_arrow_backed = False  # True of those, and of any other column that keeps its values in Arrow.
 
     def __init__(self, values: list[Any], types: Types | None = None, blanks: LateBlanks = None) -> None:
         self._values = values

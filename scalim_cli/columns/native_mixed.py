@@ -22,6 +22,7 @@ class MixedColumn(Column):
     """
 
     __slots__ = ("decimals", "wholes")
+    is_arrow_backed = True
 
     def __init__(self, decimals: ArrowColumn, wholes: ArrowColumn) -> None:
         super().__init__([], decimals.types | {int}, decimals._blanks and (lambda: decimals.blanks))

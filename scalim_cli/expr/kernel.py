@@ -119,7 +119,7 @@ class Kernel:
             fall_back(f"`{written(self.analysis.tree)}`", "a row fails, so patterns are matched row by row")
             return self._run_on_lists(batch, keep_going)
         inputs = (batch[name] for name in self.analysis.fields)
-        if len(batch) and any(column.unmixed().is_native or column.is_ratio for column in inputs):
+        if len(batch) and any(column.is_arrow_backed for column in inputs):
             from scalim_cli.expr.native import evaluate
 
             how = {"is_rounded": self._is_rounded, "is_condition": self._is_condition}
@@ -170,10 +170,9 @@ class Kernel:
             piece._is_rounded, piece._is_condition = is_rounded, is_condition
         return self._pieces[key]
 
-    def _run_piece(self, node: ast.expr, is_rounded: bool, batch: Batch) -> Column | None:
+    def _run_piece(self, node: ast.expr, is_rounded: bool, batch: Batch) -> KernelResult:
         """For the native form: a part of the expression, on lists."""
-        result = self._piece(node, is_rounded, batch)._run_on_lists(batch, False)
-        return None if result.failures or result.divided_by_zero else result.column
+        return self._piece(node, is_rounded, batch)._run_on_lists(batch, False)
 
     def _run_on_lists(self, batch: Batch, keep_going: bool) -> KernelResult:
         fields = tuple(self.analysis.fields)

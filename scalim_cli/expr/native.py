@@ -8,9 +8,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial, reduce
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,28 +19,37 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn, FallBack, to_arrow
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import all_present, require_arrow
+from scalim_cli.columns.native_keys import require_arrow
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
-from scalim_cli.columns.ratios import Inputs, RatioColumn
+from scalim_cli.columns.native_ratios import Inputs, Ratio, RatioColumn
+from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.expr import native_functions as functions
+from scalim_cli.expr import native_logic as logic
+from scalim_cli.expr import native_moments as moments
 from scalim_cli.expr import native_numbers as numbers
+from scalim_cli.expr import native_ratios as ratios
+from scalim_cli.expr import native_texts as texts
 from scalim_cli.expr import ordering, usage
 from scalim_cli.expr.codegen import OPPOSITES, divides_evenly
 from scalim_cli.expr.functions import FUNCTIONS
-from scalim_cli.expr.native_functions import REFUSALS, as_column, truth
-from scalim_cli.expr.native_numbers import Fixed, Mixed, Ratio, chosen
+from scalim_cli.expr.native_functions import REFUSALS, as_value
+from scalim_cli.expr.native_logic import Value, chosen, is_filled, truth
+from scalim_cli.expr.native_numbers import Fixed, Mixed
 from scalim_cli.expr.syntax import written
 from scalim_cli.values.order import Orders
 from scalim_cli.values.types import NONE
 
 # The list form: given a part of the expression, whether its floats are exact, and its fields' columns.
-# It gives None if a row fails or divides by zero.
-InPython = Callable[[ast.expr, bool, Batch], Column | None]
+# It gives the results, the rows that divided by zero, and those that failed.
+InPython = Callable[[ast.expr, bool, Batch], tuple[Column, list[int], dict[int, Exception]]]
 
 _NO_END = "a quotient that is not rounded at once may have no end"
 _ARGUMENT = "#argument"
+_MOST_DEPTH = 8  # The list forms of a longer chain of quotients would nest too deep.
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
+
+V = TypeVar("V", bound=Value)
 
 
 def evaluate(
@@ -49,9 +59,9 @@ def evaluate(
 
     Returns None to fall back to Python.
     """
-    walk = _Walk(batch, in_python, orders, is_rounded)
+    walk = _Walk(tree, batch, in_python, orders, is_rounded)
     try:
-        column = ArrowColumn(walk.truth(tree)) if is_condition else walk.result(tree)
+        column = ArrowColumn(walk.truth(tree)) if is_condition else walk.result()
     except REFUSALS as error:
         fall_back(_label(tree), functions.reason(error))
         return None
@@ -60,6 +70,8 @@ def evaluate(
         return column, zeros
     if column.null_count == len(column):  # Its Arrow type would be a guess.
         return Column([None] * len(column), NONE), zeros
+    if column.kind is timedelta:
+        return DurationColumn(moments.micros(column)), zeros
     result = column.explained(None)
     return mixed(result, column.wholes) if isinstance(column, Mixed) else result, zeros
 
@@ -85,15 +97,18 @@ def _of_one_field(call: ast.Call) -> ast.Call:
 def _divided_out(in_python: InPython, tree: ast.expr, is_rounded: bool, inputs: Inputs) -> Column:
     fall_back(_label(tree), _NO_END)
     rows = range(len(next(iter(inputs.values()))))
-    column = in_python(tree, is_rounded, Batch(rows, columns=dict(inputs)))
-    assert column is not None, "Arrow has calculated these rows"
+    column, _, failures = in_python(tree, is_rounded, Batch(rows, columns=dict(inputs)))
+    assert not failures, "Arrow has calculated these rows"
     return column
 
 
 class _Walk:
     """One evaluation of a tree, for one batch."""
 
-    def __init__(self, batch: Batch, in_python: InPython, orders: Orders, is_rounded: bool) -> None:
+    def __init__(
+        self, tree: ast.expr, batch: Batch, in_python: InPython, orders: Orders, is_rounded: bool
+    ) -> None:
+        self._tree = tree
         self._orders = orders
         self._batch = batch
         self._in_python = in_python
@@ -115,8 +130,8 @@ class _Walk:
         return reduce(pc.and_, self._conditions, rows)
 
     def _listed(self, node: ast.expr, batch: Batch) -> Column:
-        column = self._in_python(node, self._exact_floats, batch)
-        if column is None:
+        column, zeros, failures = self._in_python(node, self._exact_floats, batch)
+        if zeros or failures:
             raise FallBack("a row fails or divides by zero")
         return column
 
@@ -126,7 +141,9 @@ class _Walk:
     def _field(self, name: str) -> ArrowColumn:
         if isinstance(given := self._batch[name], MixedColumn):
             return Mixed(given.decimals.array, given.decimals.scales, given.wholes.array)
-        column = to_arrow(given)
+        if isinstance(given, DurationColumn):
+            return ArrowColumn(given.micros.array.view(DURATION))
+        column = None if given.is_arrow_backed and not given.is_native else to_arrow(given)
         if column is None:
             raise FallBack(f"no one Arrow type holds the values of {name!r}")
         return column
@@ -137,26 +154,38 @@ class _Walk:
             return self._by_distinct(node, FallBack(_NO_END))
         return value
 
-    def result(self, tree: ast.expr) -> Column:
+    def result(self) -> Column:
         """As `column`, but a quotient is left undivided, for later fields and sums."""
+        tree = self._tree
         value = self._value(tree)
         if not isinstance(value, Ratio):
             return value
         inputs = {name: self._batch[name] for name in sorted(_fields(tree))}
-        present = all_present(value)
-        is_deep = any(column.is_ratio for column in inputs.values())  # A long chain would nest as deep.
-        if is_deep or any(pc.and_(present, rows).true_count for rows in self.zeros):
-            return self._by_distinct(tree, FallBack(_NO_END))
         calculate = partial(_divided_out, self._in_python, tree, self._exact_floats)
-        top, bottom = (numbers.number(part).explained(None) for part in value)
-        return RatioColumn(top, bottom, calculate, inputs)
+        column = RatioColumn(value, calculate, inputs)
+        return column if column.depth <= _MOST_DEPTH else self._by_distinct(tree, FallBack(_NO_END))
 
-    def _value(self, node: ast.expr, *conditions: pa.Array) -> ArrowColumn | Ratio:
+    def _zoned(self, node: ast.expr) -> ZonedColumn | None:
+        """The times with a zone, if that is what a part gives. They go no further than the next step."""
+        given = self._batch[node.id] if isinstance(node, ast.Name) else None
+        return given if isinstance(given, ZonedColumn) else None
+
+    def _instants(self, *sides: ast.expr) -> list[ArrowColumn] | None:
+        """Operands as the times in UTC, if one of them has a zone. Then all must have one, or be None."""
+        columns = [self._zoned(side) for side in sides]
+        if not any(columns):
+            return None
+        return [
+            ArrowColumn(column.instants()) if column else moments.fixed_instant(self.column(side))
+            for column, side in zip(columns, sides, strict=True)
+        ]
+
+    def _value(self, node: ast.expr, *conditions: pa.Array) -> Value:
         if not _fields(node):
             return Fixed(self._constant(node), len(self._batch))
         if isinstance(node, ast.Name):
             given = self._batch[node.id]
-            return Ratio(given.top, given.bottom) if isinstance(given, RatioColumn) else self._field(node.id)
+            return given.ratio if isinstance(given, RatioColumn) else self._field(node.id)
         try:
             with self._inside(node, *conditions):
                 return self._operation(node)
@@ -178,21 +207,21 @@ class _Walk:
             lambda values: self._listed(node, Batch(range(len(values)), columns={name: values}))
         )
 
-    def _operation(self, node: ast.expr) -> ArrowColumn | Ratio:
+    def _operation(self, node: ast.expr) -> Value:
         if ordering.list_of(node, self._orders):
             raise FallBack("it goes by a field's `order`")
         match node:
             case ast.UnaryOp(op=ast.Not()):
                 return ArrowColumn(pc.invert(self.truth(node.operand)))
             case ast.UnaryOp(op=ast.USub()):
-                return numbers.signed(pc.negate_checked, self.column(node.operand))
-            case ast.BinOp() if type(node.op) in _SYMBOLS:
-                return self._arithmetic(
-                    _SYMBOLS[type(node.op)], self._value(node.left), self._value(node.right)
-                )
+                return functions.signed(pc.negate_checked, self._value(node.operand))
+            case ast.BinOp(op=ast.Pow()):
+                return numbers.raised(self.column(node.left), self.column(node.right))
+            case ast.BinOp():
+                return self._binary(node)
             case ast.BoolOp():
                 return self._logic(
-                    isinstance(node.op, ast.Or), [partial(self.column, n) for n in node.values]
+                    isinstance(node.op, ast.Or), [partial(self._value, n) for n in node.values]
                 )
             case ast.Compare():
                 return self._logic(False, self._links(node))
@@ -201,45 +230,63 @@ class _Walk:
                 if test.null_count and self._reached(test.is_null()).true_count:
                     raise FallBack("a blank would pick a branch")
                 test = pc.fill_null(test, False)
-                return chosen(test, self.column(node.body, test), self.column(node.orelse, pc.invert(test)))
-            case ast.Call(func=ast.Name(id="hours"), args=[ast.BinOp(op=ast.Sub()) as span]):
-                return functions.hours_between(self.column(span.right), self.column(span.left))
+                return chosen(test, self._value(node.body, test), self._value(node.orelse, pc.invert(test)))
+            case ast.Call(func=ast.Name(id="sum"), args=[ast.List(elts=terms) | ast.Tuple(elts=terms)]):
+                return self._sum(list(map(self.column, terms)))
+            case ast.Call(func=ast.Name(id="local_time"), args=[at, zone]) if zoned := self._zoned(at):
+                return moments.local_time(zoned, self.column(zone))
             case ast.Call(func=ast.Name(id=name), args=[first, *others]):
                 return self._call(node, name, first, others)
         raise FallBack("an operator has no native form")
 
-    def _call(self, call: ast.Call, name: str, first: ast.expr, others: list[ast.expr]) -> ArrowColumn:
-        function = functions.FUNCTIONS.get(name) or (None if others else functions.OF_ONE.get(name))
-        value = self._value(first) if name in (*functions.ROUNDINGS, "int") else self.column(first)
+    def _call(self, call: ast.Call, name: str, first: ast.expr, others: list[ast.expr]) -> Value:
+        function = functions.FUNCTIONS.get(name)
+        argument = self._value if name in functions.OF_RATIOS else self.column
+        zoned = self._zoned(first)
+        if zoned and name == "format" and moments.shows_zone(*map(self.column, others)):
+            zoned = None
+        value = zoned.clocks if zoned and name in moments.ON_OWN_CLOCK else argument(first)
         try:
-            if function is None:
+            if function is None or (name == "int" and others) or (name == "format" and not others):
                 raise FallBack(f"{name}() has no native form")
-            return as_column(function(value, *map(self.column, others)))
+            result: Value = as_value(function(value, *map(argument, others)))
+            return result
         except REFUSALS as error:
             if isinstance(value, Ratio | Mixed) or any(map(_fields, others)) or not FUNCTIONS[name].returns:
                 raise
             reason = functions.reason(error)
         # Only this call runs in Python. What it is given, and what uses it, stay in Arrow.
-        if name in functions.OF_PERIODS:
-            value = functions.periods(name, value, *map(self._constant, others))
+        if name in moments.OF_DAYS and value.kind is datetime:  # Times seldom repeat, but their days do.
+            value = ArrowColumn(moments.days(value))
         part = _of_one_field(call)
         with suppress(FallBack):
             return self._for_each(part, _ARGUMENT, value)
         fall_back(_label(call), reason)
         return require_arrow(self._listed(part, Batch(range(len(value)), columns={_ARGUMENT: value})))
 
-    def _arithmetic(self, symbol: str, a: ArrowColumn | Ratio, b: ArrowColumn | Ratio) -> ArrowColumn | Ratio:
+    def _sum(self, terms: list[ArrowColumn]) -> ArrowColumn:
+        if not all(term.kind in (int, Decimal) for term in terms):
+            raise FallBack("sum() is native only for whole numbers and decimals")
+        return reduce(partial(numbers.calculate, "+"), terms)
+
+    def _binary(self, node: ast.BinOp) -> Value:
+        symbol = _SYMBOLS[type(node.op)]
+        instants = self._instants(node.left, node.right) if symbol == "-" else None
+        a, b = instants or (self._value(node.left), self._value(node.right))
+        if moments.is_temporal(a) or moments.is_temporal(b):
+            a, b = moments.operands(symbol, a, b)
+            if symbol == "-" and not ordering.allows_for_midnight(self._tree, node):
+                moments.fall_back_on_night_shift(a, b)
+            return moments.calculate(symbol, a, self._divisor(b, a) if symbol in ("/", "//", "%") else b)
         if isinstance(a, Ratio) or isinstance(b, Ratio):
-            if symbol in ("//", "%"):
-                raise FallBack(f"{symbol} is native only for whole numbers")
-            if symbol == "/":
-                b = Ratio(self._divisor(b.top, a), b.bottom) if isinstance(b, Ratio) else self._divisor(b, a)
-            return numbers.with_ratio(symbol, a, b)
-        a, b = numbers.number(a), numbers.number(b)
+            return ratios.calculate(symbol, a, self._divisor(b, a) if symbol == "/" else b)
+        if symbol == "+" and a.kind is b.kind is str:
+            return ArrowColumn(texts.joined(a.array, b.array))
+        return self._arithmetic(symbol, numbers.number(a), numbers.number(b))
+
+    def _arithmetic(self, symbol: str, a: ArrowColumn, b: ArrowColumn) -> Value:
         if symbol in ("//", "%"):
-            if not a.kind is b.kind is int:
-                raise FallBack(f"{symbol} is native only for whole numbers")
-            return ArrowColumn(numbers.floored(a.array, self._divisor(b, a).array)[symbol == "%"])
+            return numbers.whole_division(symbol, a, self._divisor(b, a))
         if self._exact_floats or (symbol == "/" and Decimal in (a.kind, b.kind)):
             if not self._exact_floats and float in (a.kind, b.kind) and Mixed in (type(a), type(b)):
                 raise FallBack("it mixes whole numbers, decimals and floats")
@@ -250,18 +297,17 @@ class _Walk:
             return ArrowColumn(pc.divide(*numbers.alike(a, self._divisor(b, a))))
         if isinstance(b, Fixed) and divides_evenly(b.value):
             return numbers.evenly_divided(a, b.value)
-        return Ratio(a, self._divisor(b, a))
+        return ratios.calculate("/", a, self._divisor(b, a))
 
-    def _divisor(self, column: ArrowColumn, dividend: ArrowColumn | Ratio) -> ArrowColumn:
-        """The column with blanks for its zeros, which are noted."""
-        is_zero = pc.and_not(column.array.is_valid(), truth(column))
+    def _divisor(self, value: V, dividend: Value) -> V:
+        """The divisors with blanks for their zeros, which are noted."""
+        is_zero = pc.and_not(is_filled(value), truth(value))
         if not is_zero.true_count:
-            return column
-        filled = [part.array.is_valid() for part in (dividend if isinstance(dividend, Ratio) else [dividend])]
-        self.zeros.append(self._reached(reduce(pc.and_, filled, is_zero)))
-        return ArrowColumn(pc.if_else(is_zero, pa.scalar(None, column.array.type), column.array))
+            return value
+        self.zeros.append(self._reached(pc.and_(is_filled(dividend), is_zero)))
+        return cast(V, chosen(is_zero, Fixed(None, len(is_zero)), value))
 
-    def _logic(self, is_or: bool, parts: Sequence[Callable[[], ArrowColumn]]) -> ArrowColumn:
+    def _logic(self, is_or: bool, parts: Sequence[Callable[[], Value]]) -> Value:
         result = parts[0]()
         for part in parts[1:]:
             goes_on = pc.invert(truth(result)) if is_or else truth(result)
@@ -271,7 +317,8 @@ class _Walk:
 
     def _links(self, node: ast.Compare) -> list[Callable[[], ArrowColumn]]:
         """The comparisons of a chain, to be called in order."""
-        sides = [self.column(node.left)]
+        instants = self._instants(node.left, *node.comparators)
+        sides: list[Value] = [instants[0] if instants else self._value(node.left)]
 
         def link(op: type, right: ast.expr) -> ArrowColumn:
             plain = OPPOSITES.get(op, op)
@@ -279,10 +326,10 @@ class _Walk:
                 items = self._constant(right)
                 if not isinstance(items, list | tuple):
                     raise FallBack("`in` is native only for a list")
-                result = functions.among(sides[-1], items)
+                result = logic.among(sides[-1], items)
             else:
-                sides.append(self.column(right))
-                result = functions.compared(plain, *sides[-2:])
+                sides.append(instants[len(sides)] if instants else self._value(right))
+                result = logic.compared(plain, *sides[-2:])
             return ArrowColumn(result if plain is op else pc.invert(result))
 
         return [partial(link, type(op), right) for op, right in zip(node.ops, node.comparators, strict=True)]
@@ -290,7 +337,7 @@ class _Walk:
     def truth(self, node: ast.expr) -> pa.Array:
         """Whether each row's value counts as true, which `a and b` has whatever the types of a and b."""
         if not isinstance(node, ast.BoolOp):
-            return truth(self.column(node))
+            return truth(self._value(node))
         return self._joined(isinstance(node.op, ast.Or), [partial(self.truth, part) for part in node.values])
 
     def _verdict(self, node: ast.expr) -> pa.Array:

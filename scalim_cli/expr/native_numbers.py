@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache, partial, reduce
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,16 +25,19 @@ from scalim_cli.columns.arrow import (
 )
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import units
+from scalim_cli.columns.native_times import DURATION
 from scalim_cli.values.quotients import SHOWN_DIGITS
 from scalim_cli.values.types import SCALARS
 
 NUMBERS = (bool, int, float, Decimal)
-_KERNELS = {"+": pc.add_checked, "-": pc.subtract_checked, "*": pc.multiply_checked}
+KERNELS = {"+": pc.add_checked, "-": pc.subtract_checked, "*": pc.multiply_checked}
 
 
 @lru_cache(maxsize=1024)
 def _scalar(value: Any, spelling: str) -> pa.Scalar:
     """A constant in Arrow. `spelling` keeps equal values such as 1, 1.0 and 1.00 apart in the cache."""
+    if type(value) is timedelta:
+        return pa.scalar(value, DURATION)
     one = to_arrow(Column([value]))
     if one is None:
         raise FallBack("a constant has no Arrow type")
@@ -65,6 +69,13 @@ class Fixed(ArrowColumn):
         return self.value, self.value
 
 
+def fixed(argument: object, kind: type) -> Any:
+    """The value of an argument that has to be a constant of this type."""
+    if not isinstance(argument, Fixed) or type(argument.value) is not kind:
+        raise FallBack("an argument is not a plain constant")
+    return argument.value
+
+
 class Mixed(ArrowColumn):
     """Decimals of which some stand for ints, as in `coalesce(price, 0)`. It ends as a `MixedColumn`."""
 
@@ -78,15 +89,8 @@ class Mixed(ArrowColumn):
         raise FallBack("it has no native form for a mix of whole numbers and decimals")
 
 
-def _wholes(column: ArrowColumn) -> pa.Array | bool:
+def wholes_of(column: ArrowColumn) -> pa.Array | bool:
     return column.wholes if isinstance(column, Mixed) else column.kind is not Decimal
-
-
-class Ratio(NamedTuple):
-    """An exact quotient, kept as a fraction until it is rounded. `bottom` is never zero."""
-
-    top: ArrowColumn
-    bottom: ArrowColumn
 
 
 def number(column: ArrowColumn) -> ArrowColumn:
@@ -182,23 +186,23 @@ def in_units(a: ArrowColumn, b: ArrowColumn, *, on_one_scale: bool = True) -> tu
             if isinstance(side, Fixed) and type(side.value) in (int, Decimal):
                 sides.append(pa.scalar(int(Fraction(side.value) * 10 ** (side.scale + more)), pa.int64()))
             elif isinstance(side, UnitColumn) or side.kind is int:
-                sides.append(pc.multiply_checked(units(side), _power(more)) if more else units(side))
+                sides.append(pc.multiply_checked(units(side), power_of_ten(more)) if more else units(side))
     return (sides[0], sides[1]) if len(sides) == 2 else None
 
 
 def calculate(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
     """Add, subtract or multiply two operands, as `symbol` says."""
     if Decimal not in (a.kind, b.kind):
-        return ArrowColumn(_KERNELS[symbol](*alike(a, b)))
+        return ArrowColumn(KERNELS[symbol](*alike(a, b)))
     if sides := in_units(a, b, on_one_scale=symbol != "*"):
         with suppress(pa.ArrowInvalid):
             return UnitColumn(
-                _KERNELS[symbol](*sides), a.scale + b.scale if symbol == "*" else max(a.scale, b.scale)
+                KERNELS[symbol](*sides), a.scale + b.scale if symbol == "*" else max(a.scale, b.scale)
             )
     may_be_int = all(isinstance(side, Mixed) or side.kind in (bool, int) for side in (a, b))
     if any(isinstance(side, Mixed) for side in (a, b)) and float in (a.kind, b.kind):
         raise FallBack("it mixes whole numbers, decimals and floats")
-    wholes = pc.and_(_wholes(a), _wholes(b)) if may_be_int else None
+    wholes = pc.and_(wholes_of(a), wholes_of(b)) if may_be_int else None
     a, b = as_decimals(a), as_decimals(b)
     if symbol != "*":
         arrays = _on_one_scale(a, b)
@@ -209,7 +213,7 @@ def calculate(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
     scales = None
     if a.scales is not None or b.scales is not None:
         scales = (pc.add if symbol == "*" else pc.max_element_wise)(a.row_scales(), b.row_scales())
-    result = _within_shown_digits(ArrowColumn(_KERNELS[symbol](*arrays), scales))
+    result = _within_shown_digits(ArrowColumn(KERNELS[symbol](*arrays), scales))
     return Mixed(result.array, scales, wholes) if may_be_int else result
 
 
@@ -221,21 +225,45 @@ def signed(kernel: Callable[[pa.Array], pa.Array], column: ArrowColumn) -> Arrow
     return _within_shown_digits(result) if column.kind is Decimal else result
 
 
-def _power(exponent: int) -> pa.Scalar:
+def power_of_ten(exponent: int) -> pa.Scalar:
     return pa.scalar(10 ** max(exponent, 0), pa.int64())
-
-
-def _truncated_divmod(top: pa.Array, bottom: Any) -> tuple[pa.Array, pa.Array]:
-    """A quotient that is cut towards zero, and the rest."""
-    whole = pc.divide_checked(top, bottom)
-    return whole, pc.subtract(top, pc.multiply(whole, bottom))
 
 
 def floored(top: pa.Array, bottom: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Python's `divmod` of ints."""
-    whole, rest = _truncated_divmod(top, bottom)
-    is_over = pc.equal(pc.multiply(pc.sign(rest), pc.sign(bottom)), -1).cast(pa.int64())
-    return pc.subtract(whole, is_over), pc.add(rest, pc.multiply(is_over, bottom))
+    rest = pc.modulo_checked(top, bottom)
+    return pc.divide_checked(pc.subtract_checked(top, rest), bottom), rest
+
+
+def whole_division(symbol: str, a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
+    """`//` or `%` of whole numbers or decimals. `b` has no zero."""
+    if a.kind is b.kind is int:
+        return ArrowColumn(floored(a.array, b.array)[symbol == "%"])
+    if float in (a.kind, b.kind) or Mixed in (type(a), type(b)):
+        raise FallBack(f"{symbol} is native only for whole numbers and decimals")
+    a, b, scale = as_decimals(a), as_decimals(b), max(a.scale, b.scale)
+    whole, rest = floored(*(pc.multiply_checked(units(n), power_of_ten(scale - n.scale)) for n in (a, b)))
+    if symbol == "//":
+        return UnitColumn(whole, 0)
+    if a.scales is None and b.scales is None:
+        return UnitColumn(rest, scale)
+    return ArrowColumn(UnitColumn(rest, scale).array, pc.max_element_wise(a.row_scales(), b.row_scales()))
+
+
+def raised(base: ArrowColumn, exponent: ArrowColumn) -> ArrowColumn:
+    """`**`, for a small whole exponent that is the same in each row."""
+    times = exponent.value if isinstance(exponent, Fixed) else None
+    if type(times) is not int or not 1 < times < INT_DIGITS or base.kind not in (int, Decimal):
+        raise FallBack("** is native only for a small whole exponent")
+    result = reduce(partial(calculate, "*"), [base] * times)
+    if result.scale and (is_zero := pc.equal(pc.sign(result.array), 0)).true_count:  # It loses its places.
+        scales = pc.if_else(is_zero, pa.scalar(0, pa.int8()), result.row_scales())
+        return (
+            Mixed(result.array, scales, result.wholes)
+            if isinstance(result, Mixed)
+            else ArrowColumn(result.array, scales)
+        )
+    return result
 
 
 def evenly_divided(column: ArrowColumn, divisor: int) -> ArrowColumn:
@@ -248,63 +276,20 @@ def evenly_divided(column: ArrowColumn, divisor: int) -> ArrowColumn:
     least = column.row_scales() if column.kind is Decimal else pa.scalar(0, pa.int8())
     needed = pa.repeat(pa.scalar(0, pa.int8()), len(column))
     for place in range(1, scale + extra + 1):
-        needed = pc.add(needed, pc.not_equal(_truncated_divmod(whole, _power(place))[1], 0).cast(pa.int8()))
+        needed = pc.add(needed, pc.not_equal(pc.remainder(whole, power_of_ten(place)), 0).cast(pa.int8()))
     array = decimal_array(whole, max(INT_DIGITS, scale + extra), scale + extra)
     return ArrowColumn(array, pc.max_element_wise(needed, least))
 
 
-def with_ratio(symbol: str, a: ArrowColumn | Ratio, b: ArrowColumn | Ratio) -> Ratio:
-    """Add, subtract, multiply or divide exact numbers, keeping the result as a fraction."""
-    rows = len(a.top if isinstance(a, Ratio) else a)
-    a, b = (side if isinstance(side, Ratio) else Ratio(side, Fixed(1, rows)) for side in (a, b))
-    if any(part.kind is float for part in (*a, *b)):
-        a, b = (Ratio(*map(as_decimals, side)) for side in (a, b))
-    if symbol == "/":
-        symbol, b = "*", Ratio(b.bottom, b.top)
-    if symbol == "*":
-        top = _times(a.top, b.top)
-    else:
-        top = calculate(symbol, _times(a.top, b.bottom), _times(b.top, a.bottom))
-    return Ratio(top, _times(a.bottom, b.bottom))
-
-
-def _times(a: ArrowColumn, b: ArrowColumn) -> ArrowColumn:
-    for one, other in ((a, b), (b, a)):
-        if isinstance(one, Fixed) and one.value == 1:
-            return number(other)
-    return calculate("*", a, b)
-
-
-def rounded(value: ArrowColumn | Ratio, places: int, mode: str) -> ArrowColumn:
+def rounded(value: ArrowColumn, places: int, mode: str) -> ArrowColumn:
     """Round to decimals with exactly so many places. `mode` is one of Arrow's rounding modes."""
     if places > SHOWN_DIGITS:
         raise FallBack("it rounds to very many places")
-    if isinstance(value, Ratio):
-        return UnitColumn(_rounded_units(value, places, mode), places)
     array = _narrowed(as_decimals(value))
     whole, scale = _whole_digits(array) + 1, array.type.scale
     if scale > places:
         array = pc.round(array.view(pa.decimal128(whole + scale, scale)), places, mode)
     return _within_shown_digits(ArrowColumn(array.cast(pa.decimal128(whole + places, places), safe=False)))
-
-
-def _rounded_units(ratio: Ratio, places: int, mode: str) -> pa.Array:
-    top, bottom = (units(number(part)) for part in ratio)
-    shift = places + ratio.bottom.scale - ratio.top.scale
-    top = pc.multiply_checked(pc.multiply_checked(top, _power(shift)), pc.sign(bottom))
-    bottom = pc.multiply_checked(pc.abs_checked(bottom), _power(-shift))
-    if mode == "towards_zero":
-        return pc.divide_checked(top, bottom)
-    whole, rest = floored(top, bottom)
-    if mode == "down":
-        return whole
-    if mode == "up":
-        goes_up = pc.greater(rest, 0)
-    else:
-        lacking = pc.subtract(bottom, rest)
-        if_tied = pc.equal(pc.bit_wise_and(whole, 1), 1) if mode == "half_to_even" else pc.greater(top, 0)
-        goes_up = pc.if_else(pc.equal(rest, lacking), if_tied, pc.greater(rest, lacking))
-    return pc.add_checked(whole, goes_up.cast(pa.int64()))
 
 
 def chosen(test: pa.Array, yes: ArrowColumn, no: ArrowColumn) -> ArrowColumn:
@@ -319,7 +304,7 @@ def chosen(test: pa.Array, yes: ArrowColumn, no: ArrowColumn) -> ArrowColumn:
         if not {yes.kind, no.kind} <= {int, Decimal}:
             raise FallBack("its results are of several types")
         is_mixed = any(side.kind is int or isinstance(side, Mixed) for side in (yes, no))
-        wholes = pc.if_else(test, _wholes(yes), _wholes(no)) if is_mixed else None
+        wholes = pc.if_else(test, wholes_of(yes), wholes_of(no)) if is_mixed else None
         yes, no = as_decimals(yes), as_decimals(no)
         scales = None
         if yes.scales is not None or no.scales is not None or yes.array.type.scale != no.array.type.scale:

@@ -74,15 +74,16 @@ class LineEncoder(ABC):
     def prepare(self, batch: Batch, origin: Origin) -> Bytes | PendingBytes:
         """As `encode`, but Arrow columns are only checked, and spelling them is left for later."""
         columns = cells_of(batch)
-        if not any(column.is_native for column in columns):
+        if not any(column.is_arrow_backed for column in columns):
             return self._bytes([self.texts(column, at, origin) for at, column in enumerate(columns)], origin)
+        from scalim_cli.columns.native_texts import strings
         from scalim_cli.writers import native
 
         cells = [
             native.spellable(column) or self.texts(column, at, origin) for at, column in enumerate(columns)
         ]
         try:
-            arrays = [native.strings(item) if isinstance(item, list) else item for item in cells]
+            arrays = [strings(item) if isinstance(item, list) else item for item in cells]
             if not self._is_utf8:
                 return self._encoder.encode(str(self._native_lines(arrays), "utf-8"))
         except UnicodeEncodeError:  # The list form names the cell.

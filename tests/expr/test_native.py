@@ -2,7 +2,8 @@
 
 import pickle
 import random
-from datetime import date, datetime, time
+import re
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal as D
 
 import pytest
@@ -12,11 +13,13 @@ from scalim_cli.columns.arrow import to_arrow
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_mixed import mixed
+from scalim_cli.columns.native_times import DurationColumn, ZonedColumn
 from scalim_cli.events.fallbacks import fallback_counts
 from scalim_cli.expr import native_functions
 from scalim_cli.expr.codegen import Scope
 from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.kernel import Kernel
+from scalim_cli.expr.moments import microseconds
 from scalim_cli.guards.blanks import BlankTracer, Lineage
 from scalim_cli.values.casts import CASTS
 
@@ -31,45 +34,65 @@ VALUES = {
     "x": [0.0, 1.0, 0.1, -2.5, 2.675, 0.30000000000000004, 1234.5],
     "wild": [-0.0, 1e-7, 1e16, 1e15, 1e308, float("inf"), 0.5],
     "flag": [True, False],
-    "word": ["", "a", " Ab ", "ß", "é😀x", "12", "\x1fz\u3000", "a-b"],
+    "word": ["", "a", " Ab ", "ß", "é😀x", "12", "\x1fz\u3000", "a-b", "ΟΔΟΣ aΣa", "joe's 2nd"],
+    "digits": ["0", "007", "-12", "1.50", "-0", "-0.05", "-0.00"],
     "iso": ["2024-02-29", "2024-02-29T00:00", "2024-02-29 08:30", "8:30", " ", "b"],
     "on": [date(2024, 2, 29), date(1969, 12, 31), date(1, 1, 1), date(9999, 12, 31), date(2025, 1, 5)],
     "at": [datetime(2024, 2, 29), datetime(2024, 2, 29, 8, 30), datetime(1969, 12, 31, 23, 59, 59, 5)],
     "clock": [time(0), time(8, 30), time(23, 59, 59, 999)],
+    "took": [timedelta(seconds=n) for n in (0, 1, -1800, 5400, -93600.5, 86400, 200000.000001)],
+    "zoned": [
+        datetime.fromisoformat(text)
+        for text in ("2024-03-31T00:59:59Z", "2024-03-31T03:00+02:00", "2024-02-29T23:30:00.5-05:30")
+    ],
 }
 LEAVES = {
     "N": "n n n mix big price price rate rate long x x wild flag 0 1 2 -3 100 0.5 1.10 0.0 vars.rate None",
     "T": "word word word iso n '' 'a' 'A' '2024-02-29' vars.name None",
     "D": "on on at at iso '2024-02-29' '2024-02-29T08:30' vars.since today() None",
-    "B": "flag flag n price word x clock True None",
+    "B": "flag flag n price word x clock took zoned True None",
+    "S": "took took took clock clock '8:30' '24:00' '-1:00' None",
+    "Z": "zoned zoned zoned '2024-03-31T01:00Z' '2024-03-31' at None",
+    "Q": "n n price price rate mix 3 0 1.10 None",
 }
 FORMS = {
     "N": "N + N|N - N|N * N|N * N|N / N|N / 100|N / 8|N // N|N % N|-N|abs(N)|min(N, N)|max(N, N, N)|N ** 2"
     "|round(N)|round(N, 2)|round(N / N, 1)|round(N / N * N + N, 2)|round_half_up(N, 1)|round_half_up(N / N)"
     "|floor(N)|ceil(N / N)|floor(N / N)|int(N / N)|int(N)|float(N)|dec(N)|coalesce(N, N)|nullif(N, N)"
     "|N if B else N|N or N|N and N|len(T)|year(D)|quarter(D)|month(D)|day(D)|weekday(D)|days_between(D, D)"
-    "|week(D)|hour(D)|hour(clock)|fiscal_year(D, 4)|fiscal_quarter(D, 2)|int(T)|find(T, 'a')",
+    "|week(D)|hour(D)|hour(clock)|fiscal_year(D, 4)|fiscal_quarter(D, 2)|int(T)|find(T, 'a')"
+    "|Q|Q|Q|round(N, -1)|round_half_up(N, -2)|sum([N, N])|N ** 3|S / S|S // S|hour(Z)|week(Z)|find(T, 'x')"
+    "|int(digits)|dec(digits)|float(digits)|days_between(Z, D)",
+    "Q": "Q / Q|Q / Q|Q / Q|Q * Q|Q + Q|Q - Q|-Q|abs(Q)|Q if B else Q|coalesce(Q, Q)|Q or Q|max(Q, Q)"
+    "|hours(S)|nullif(Q, Q)|round(Q, 1)|Q * x|Q % Q|Q // Q",
+    "S": "D - D|D - D|Z - Z|S + S|S - S|S * N|N * S|S / N|S % S|-S|abs(S)|time(D)|max(S, S)|S if B else S",
+    "Z": "zoned",
     "T": "upper(T)|lower(T)|trim(T)|left(T, 2)|right(T, 2)|right(T, 0)|substr(T, 2)|substr(T, 2, 1)"
     "|str(N)|str(D)"
     "|concat(T, N, D)|concat(T, T)|T + T|T if B else T|coalesce(T, T)|T or T|replace(T, 'a', 'bb')|max(T, T)"
     "|format(D, '%y-%m')|format(D, '%d %H')|format(N, '.1f')"
-    "|regex_extract(T, '(a)|b')|regex_replace(T, 'a*', T)",
+    "|regex_extract(T, '(a)|b')|regex_replace(T, 'a*', T)"
+    "|proper(T)|left(T, abs(n))|right(T, abs(n))|substr(T, len(T), 2)|substr(T, 2, len(T))"
+    "|split_part(T, 'a', 2)|split_part(T, ' ', -2)|concat(Q, B, S)|format(Q, ',.2f')"
+    "|format(N, ',.0%')|format(n, '04d')"
+    "|format(Z, '%-d %I:%M:%S %p')|format(Z, '%z')|format(clock, '%H.%M')",
     "D": "add_days(D, N)|add_months(D, 1)|month_start(D)|date(D)|D if B else D|coalesce(D, D)|min(D, D)"
-    "|week_start(D)|month_end(D)|quarter_start(D)",
+    "|week_start(D)|month_end(D)|quarter_start(D)|add_months(D, N)|D + S|S + D|D - S|date(Z)"
+    "|date(year(D), month(D), day(D) + 1)|local_time(Z, 'Europe/Berlin')|local_time(Z, '-03:30')",
     "B": "N < N|N <= N < N|N >= N|N == N|N != N|N < N == N|T == T|T != T|T < T|D <= D|D > D|D == D"
     "|N == T|not B"
     "|B and B|B or B|B and B or B|N in (1, 2.5, None)|N not in vars.ids|T in ['a', '']|D in ['2024-02-29']"
     "|'a' in T|N is None|D is not None|B is True|bool(N)|startswith(T, 'a')|endswith(T, '')|clock < '9:00'"
-    "|like(T, T)|matches(T, '^a')",
+    "|like(T, T)|matches(T, '^a')|Q < Q|Q == Q|Q is None|not Q|Q in (1, None)|S > S|S == S|Z <= Z|Z == Z"
+    "|Z is None",
 }
 
 
 def expression(rng, kind, depth):
     if not depth or rng.random() < 0.15:
         return rng.choice(LEAVES[kind].split())
-    parts = rng.choice(FORMS[kind].split("|")).replace("None", "\0").replace("True", "\1")
-    text = "".join(f"({expression(rng, c, depth - 1)})" if c in FORMS else c for c in parts)
-    return text.replace("\0", "None").replace("\1", "True")
+    form = rng.choice(FORMS[kind].split("|"))
+    return re.sub(r"(?<!%)\b[A-Z]\b", lambda found: f"({expression(rng, found[0], depth - 1)})", form)
 
 
 def drawn(rng, name, rows):
@@ -79,6 +102,16 @@ def drawn(rng, name, rows):
 
 def in_arrow(column):
     values = column.to_list()
+
+    def part(take):
+        return to_arrow(Column([None if value is None else take(value) for value in values]))
+
+    if timedelta in column.types:
+        return DurationColumn(part(microseconds))
+    if any(getattr(value, "tzinfo", None) for value in values):
+        return ZonedColumn(
+            part(lambda at: at.replace(tzinfo=None)), part(lambda at: microseconds(at.utcoffset()))
+        )
     if not {int, D} <= column.types:
         return to_arrow(column)
     decimals = to_arrow(Column([None if value is None else D(value) for value in values]))
@@ -97,17 +130,18 @@ def batches(rng, fields, rows):
 def outcome(kernel, batch, is_condition=False):
     result = kernel.run(batch, keep_going=True)
     column = result.column.cleaned()[0]
+    shown = None if is_condition else repr(column.plain().slice(0).to_list())  # Before its list is made.
     values = [bool(value) if is_condition else (type(value), repr(value)) for value in column.to_list()]
     blanks = None if is_condition else BlankTracer("f", kernel, Lineage()).trace(batch, column.gaps())
     failures = {row: str(error) for row, error in result.failures.items()}
-    return (values, result.divided_by_zero, failures, blanks), result.column.unmixed().is_native
+    return (values, shown, result.divided_by_zero, failures, blanks), result.column.is_arrow_backed
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_expressions_agree(seed):
     rng, native, tries = random.Random(seed), 0, 8 * settings().max_examples
     for _ in range(tries):
-        text, is_condition = expression(rng, rng.choice("NNNTDBB"), rng.randint(1, 3)), rng.random() < 0.2
+        text, is_condition = expression(rng, rng.choice("NNNTTDBBQQS"), rng.randint(1, 3)), rng.random() < 0.2
         try:
             kernel = Kernel(text, SCOPE, is_rounded=rng.random() < 0.2, is_condition=is_condition)
         except ExpressionFault:
@@ -133,6 +167,15 @@ def test_random_expressions_agree(seed):
         "price if flag else 0",
         "round(coalesce(rate, 0) * n - 1, 1)",
         "max(abs(mix), 1) + n if mix else -mix",
+        "coalesce(price / n, 0) * 100",
+        "price / n > rate",
+        "(price - rate) / n if n else 0",
+        "round(hours(at - '2024-01-01'), 2) + price % 2 + n ** 2",
+        "(clock - '8:30') % '24:00' + took * 2",
+        "concat(split_part(word, '-', 2), replace(word, 'a', 'b'), left(word, find(word, 'x')))",
+        "concat(format(price, ',.1f'), format(at, '%d %H:%M'), price, proper(word))",
+        "add_months(local_time(zoned, 'Europe/Berlin'), n)",
+        "zoned > '2024-03-31T01:00Z' and hour(zoned) < 5",
     ],
 )
 def test_common_expressions_stay_in_arrow(text):
@@ -140,7 +183,7 @@ def test_common_expressions_stay_in_arrow(text):
     lists = {name: Column(rng.choices([*VALUES[name], None], k=300)) for name in kernel.analysis.fields}
     arrays = {name: in_arrow(column) for name, column in lists.items()}
     expected = outcome(kernel, Batch(range(300), columns=lists))[0]
-    assert kernel.run(Batch(range(300), columns=arrays)).column.unmixed().is_native
+    assert kernel.run(Batch(range(300), columns=arrays)).column.is_arrow_backed
     assert fallback_counts() == before
     assert outcome(kernel, Batch(range(300), columns=arrays))[0] == expected
 
@@ -150,7 +193,7 @@ def test_calculated_text_that_is_no_date_differs_from_a_day():
     assert Kernel("trim(word) == '2024-02-29'", SCOPE).run(batch).column.to_list() == [False, True]
 
 
-@pytest.mark.parametrize("name", [name for name in VALUES if name != "mix"])
+@pytest.mark.parametrize("name", [name for name in VALUES if name not in ("mix", "took", "zoned")])
 def test_casts_agree_or_fall_back(name):
     for cast, convert in CASTS.items():
         for values in ([*VALUES[name], None], *([value] for value in VALUES[name])):
@@ -166,7 +209,7 @@ def test_an_arrow_column_behaves_as_its_list(name):
         return whole.is_native, repr([whole.at(0), whole.distinct(), whole.gaps(), whole.to_list()])
 
     column = Column([*VALUES[name], None, *VALUES[name]])
-    assert uses(in_arrow(column)) == (name != "mix", uses(column)[1])
+    assert uses(in_arrow(column)) == (name not in ("mix", "took", "zoned"), uses(column)[1])
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import bytes_of
+from scalim_cli.columns.native_texts import constant, side_by_side, strings
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.outputs import Color
 from scalim_cli.values.periods import DAY, SHEET_EPOCH
 from scalim_cli.values.types import NONE, Types
 from scalim_cli.writers.background import PendingBytes
-from scalim_cli.writers.native import constant, side_by_side, spelt, strings
+from scalim_cli.writers.native import spelt
 from scalim_cli.writers.xlsx.values import EXACT_CENTS, EXACT_INTEGERS, Kind
 from scalim_cli.writers.xlsx.widths import NumberShape
 

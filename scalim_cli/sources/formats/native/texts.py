@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 import re2
 
 from scalim_cli.columns.native_arrays import bytes_of, extremes, text_ends
+from scalim_cli.columns.native_texts import as_bytes as as_bytes
+from scalim_cli.columns.native_texts import offsets as offsets
 
 # What `str.strip` removes.
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -22,20 +24,10 @@ _SAMPLE = 128
 _FEW_HITS = 20
 
 
-def as_bytes(data: Any) -> pa.Array:
-    """A buffer as an array of its bytes, with no copy."""
-    return pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
-
-
 def as_one_cell(data: Any) -> pa.Array:
     """A buffer as the only cell of a binary array, with no copy."""
     ends = pa.array([0, len(data)], pa.int32()).buffers()[1]
     return pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(data)])
-
-
-def offsets(texts: pa.Array) -> pa.Array:
-    """`text_ends`, as an Arrow array."""
-    return pa.Array.from_buffers(pa.int32(), len(texts) + 1, [None, texts.buffers()[1]], offset=texts.offset)
 
 
 def bytes_at(texts: pa.Array, places: pa.Array) -> pa.Array:

@@ -1,0 +1,131 @@
+"""A column of quotients, such as `amount / rate`, whose dividends and divisors stay in Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn, FallBack
+from scalim_cli.columns.column import Column, LateBlanks
+from scalim_cli.columns.native_division import decimals_from, divided, written
+from scalim_cli.columns.native_mixed import mixed
+from scalim_cli.columns.native_texts import strings
+from scalim_cli.values.quotients import EndlessSums, endless_sums
+from scalim_cli.values.types import DECIMALS, NONE, Types
+
+Inputs = Mapping[str, Column]
+
+
+class Ratio(NamedTuple):
+    """Exact quotients, `top / bottom / 10 ** scale`. `top` has the blanks, and `bottom` is above zero."""
+
+    top: pa.Array
+    bottom: pa.Array
+    scale: int
+    places: pa.Array  # The least that a quotient has if it ends. Blank where only the list form knows.
+    wholes: pa.Array | None = None  # The rows that stand for ints, as in `a / b if b else 0`.
+
+    def cut(self, cut: Callable[[Any], Any]) -> Ratio:
+        """The same rows of each array, as `cut` picks them from a column."""
+
+        def part(array: pa.Array) -> pa.Array:
+            return cut(ArrowColumn(array.cast(pa.int64()))).array.cast(array.type)
+
+        wholes = None if self.wholes is None else part(self.wholes)
+        return Ratio(part(self.top), part(self.bottom).fill_null(1), self.scale, part(self.places), wholes)
+
+
+class RatioColumn(Column):
+    """A column of exact fractions, which formulas, sums and writers use as they are.
+
+    Its list is made only if it is asked for, by the formula's list form, `calculate`, from its `inputs`.
+    """
+
+    __slots__ = ("_calculate", "_inputs", "ratio")
+    is_ratio = is_arrow_backed = True
+
+    def __init__(
+        self, ratio: Ratio, calculate: Callable[[Inputs], Column], inputs: Inputs, blanks: LateBlanks = None
+    ) -> None:
+        types = (
+            DECIMALS | (NONE if ratio.top.null_count else set()) | (set() if ratio.wholes is None else {int})
+        )
+        super().__init__([], types, blanks)
+        self.ratio, self._calculate, self._inputs = ratio, calculate, inputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column, (self.to_list(), None, self.blanks)
+
+    def __len__(self) -> int:
+        return len(self.ratio.top)
+
+    @property
+    def depth(self) -> int:
+        """How many formulas in a chain would have to run to make its list."""
+        return 1 + max(
+            (each.depth for each in self._inputs.values() if isinstance(each, RatioColumn)), default=0
+        )
+
+    def to_list(self) -> list[Any]:
+        if len(self._values) < len(self):
+            self._values = self._divided_out().to_list()
+        return self._values
+
+    def _divided_out(self) -> Column:
+        if not self.ratio.top.null_count:
+            return self._calculate(self._inputs)
+        if not (rows := ArrowColumn(self.ratio.top.is_valid()).true_at()):
+            return Column([None] * len(self))
+        inputs = {name: column.take(rows) for name, column in self._inputs.items()}
+        return self._calculate(inputs).take(rows.inverted(len(self)))
+
+    def plain(self) -> Column:
+        try:
+            return super().plain() if self._values else self._shown()
+        except (FallBack, pa.ArrowException):
+            return super().plain()
+
+    def _shown(self) -> Column:
+        top, bottom, scale, least, wholes = self.ratio
+        digits = divided(top, bottom, scale)
+        texts = written(digits, digits.places(least))
+        if texts.null_count > top.null_count:
+            rows = pc.and_not(texts.is_null(), top.is_null())
+            values = self.take(ArrowColumn(rows).true_at()).to_list()
+            texts = pc.replace_with_mask(texts, rows, strings([f"{Decimal(value):f}" for value in values]))
+        return decimals_from(texts) if wholes is None else mixed(decimals_from(texts), wholes)
+
+    def gaps(self) -> list[int]:
+        return ArrowColumn(self.ratio.top).gaps()
+
+    def endless_sums(self, groups: list[int]) -> EndlessSums | None:
+        top, bottom, scale = self.ratio[:3]
+        return endless_sums(groups, top.to_pylist(), bottom.to_pylist(), scale)
+
+    def _cut(self, cut: Callable[[Any], Any]) -> Column:
+        if self._values:
+            return cut(Column(self._values, self.types, self._blanks))  # type: ignore[no-any-return]
+        inputs = {name: cut(column) for name, column in self._inputs.items()}
+        blanks = self.blanks and cut(Column(self.blanks)).to_list()
+        return RatioColumn(self.ratio.cut(cut), self._calculate, inputs, blanks)
+
+    def take(self, positions: Sequence[int] | Column) -> Column:
+        return self._cut(lambda column: column.take(positions))
+
+    def slice(self, start: int, stop: int | None = None) -> Column:
+        return self._cut(lambda column: column.slice(start, stop))
+
+    def typed(self, types: Types | None) -> Column:
+        return self
+
+    def explained(self, blanks: LateBlanks) -> Column:
+        column = RatioColumn(self.ratio, self._calculate, self._inputs, blanks)
+        column._values = self._values
+        return column
+
+    def cleaned(self) -> tuple[Column, list[int]]:
+        return self, []

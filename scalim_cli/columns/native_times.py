@@ -1,0 +1,130 @@
+"""Columns of durations and of times with a zone, whose parts stay in Arrow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta, timezone
+from typing import Any, ClassVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalim_cli.columns.arrow import ArrowColumn
+from scalim_cli.columns.column import Column, LateBlanks
+from scalim_cli.columns.native_texts import once_each, side_by_side, value_texts
+from scalim_cli.values.types import NONE, Types
+
+DURATION = pa.duration("us")
+SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6  # In microseconds.
+
+
+class TimeColumn(Column):
+    """A column whose values are made from `parts` in Arrow. The first part has its blanks.
+
+    Few of Arrow's kernels take such values, so it is not `is_native`: work that does not know it sees a list.
+    """
+
+    __slots__ = ("parts",)
+    is_arrow_backed = True
+    kind: ClassVar[type]
+
+    def __init__(self, *parts: ArrowColumn) -> None:
+        first = parts[0]
+        super().__init__([], (first.types & NONE) | {self.kind}, first._blanks and (lambda: first.blanks))
+        self.parts = parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.parts
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def _as_python(self) -> list[Any]:
+        raise NotImplementedError
+
+    def to_list(self) -> list[Any]:
+        if not self._values:
+            self._values = self._as_python()
+        return self._values
+
+    def at(self, position: int) -> Any:
+        return self._values[position] if self._values else self.take([position % len(self)]).to_list()[0]
+
+    def weight(self) -> int:
+        return sum(part.weight() for part in self.parts)
+
+    def gaps(self) -> list[int]:
+        return self.parts[0].gaps()
+
+    def _cut(self, cut: Callable[[ArrowColumn], ArrowColumn]) -> Column:
+        return type(self)(*map(cut, self.parts))
+
+    def take(self, positions: Sequence[int] | Column) -> Column:
+        return self._cut(lambda part: part.take(positions))
+
+    def slice(self, start: int, stop: int | None = None) -> Column:
+        return self._cut(lambda part: part.slice(start, stop))
+
+    def _concat(self, columns: Sequence[Column]) -> Column:
+        alike = [column.parts for column in columns if isinstance(column, type(self))]
+        if len(alike) < len(columns):
+            return super()._concat(columns)
+        joined: list[Any] = [Column.concat(parts) for parts in zip(*alike, strict=True)]
+        return type(self)(*joined)
+
+    def typed(self, types: Types | None) -> Column:
+        return self
+
+    def explained(self, blanks: LateBlanks) -> Column:
+        return type(self)(self.parts[0].explained(blanks), *self.parts[1:])
+
+    def cleaned(self) -> tuple[Column, list[int]]:
+        return self, []
+
+
+class DurationColumn(TimeColumn):
+    """A column of durations, held as whole numbers of microseconds.
+
+    >>> DurationColumn(ArrowColumn(pa.array([HOUR]))).to_list()
+    [datetime.timedelta(seconds=3600)]
+    """
+
+    __slots__ = ()
+    kind = timedelta
+
+    @property
+    def micros(self) -> ArrowColumn:
+        return self.parts[0]
+
+    def _as_python(self) -> list[Any]:
+        return [None if each is None else timedelta(0, 0, each) for each in self.micros.array.to_pylist()]
+
+
+class ZonedColumn(TimeColumn):
+    """A column of times with a zone, held as what each one's own clock shows and its offset in microseconds.
+
+    >>> ZonedColumn(ArrowColumn(pa.array([datetime(2025, 1, 31, 9)])), ArrowColumn(pa.array([HOUR]))).at(0)
+    datetime.datetime(2025, 1, 31, 9, 0, tzinfo=datetime.timezone(datetime.timedelta(seconds=3600)))
+    """
+
+    __slots__ = ()
+    kind = datetime
+
+    @property
+    def clocks(self) -> ArrowColumn:
+        return self.parts[0]
+
+    def instants(self) -> pa.Array:
+        """What a clock in UTC shows."""
+        return pc.subtract(self.clocks.array, self.parts[1].array.view(DURATION))
+
+    def iso_texts(self) -> pa.Array:
+        zones = once_each(self.parts[1].array, lambda offsets: [*map(_zone_text, offsets.to_pylist())])
+        return side_by_side(pc.binary_replace_slice(value_texts(self.clocks, str), 10, 11, "T"), zones)
+
+    def _as_python(self) -> list[Any]:
+        return [text and datetime.fromisoformat(text) for text in self.iso_texts().to_pylist()]
+
+
+def _zone_text(offset: int | None) -> str:
+    return datetime.min.replace(tzinfo=timezone(timedelta(microseconds=offset or 0))).isoformat()[19:]
