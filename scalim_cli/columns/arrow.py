@@ -106,6 +106,12 @@ class ArrowColumn(Column):
         return self._list
 
     def _as_python(self) -> list[Any]:
+        if self.kind is date and len(self) > _FEW**2:  # Days repeat, so each is made once.
+            codes = self.array.dictionary_encode("encode")
+            if len(codes.dictionary) <= _FEW**2:
+                return list(
+                    map(ArrowColumn(codes.dictionary).to_list().__getitem__, codes.indices.to_pylist())
+                )
         if issubclass(kind := self.kind, date):  # By way of text, this takes a quarter of Arrow's time.
             return [text and kind.fromisoformat(text) for text in self.array.cast(pa.string()).to_pylist()]
         if kind is not Decimal:
@@ -148,7 +154,7 @@ class ArrowColumn(Column):
 
     def take(self, positions: Sequence[int] | Column) -> ArrowColumn:
         column = positions if isinstance(positions, Column) else Column(list(positions))
-        places = column.array if isinstance(column, ArrowColumn) else pa.array(column.to_list(), pa.int64())
+        places = column.array if isinstance(column, ArrowColumn) else _integers(column)
         blanks = self.blanks and Column(self.blanks).take(column).to_list()
         is_safe = isinstance(column, Positions) and column.bound <= len(self)
         return self._cut(lambda array: pc.take(array, places, boundscheck=not is_safe), blanks)
@@ -321,14 +327,21 @@ def to_arrow(column: Column, empty: pa.DataType | None = None) -> ArrowColumn | 
     try:
         if kind is Decimal:
             return _decimals_to_arrow(values, column.blanks)
-        if column.types == {int}:  # Packing them takes less than half of Arrow's time.
-            data = pa.py_buffer(struct.pack(f"{len(values)}q", *values))
-            return ArrowColumn(pa.Array.from_buffers(pa.int64(), len(values), [None, data]))
+        if column.types == {int}:
+            return ArrowColumn(_integers(column))
         if kind in ARROW_TYPES:
             return ArrowColumn(pa.array(values, ARROW_TYPES[kind]), None, column.blanks)
     except (pa.ArrowException, OverflowError, struct.error, UnicodeError):
         pass
     return None
+
+
+def _integers(column: Column) -> pa.Array:
+    values = column.to_list()
+    if column.types != {int}:
+        return pa.array(values, pa.int64())
+    data = pa.py_buffer(struct.pack(f"{len(values)}q", *values))  # This takes less than half of Arrow's time.
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, data])
 
 
 def _decimals_to_arrow(values: list[Any], blanks: Blanks | None) -> ArrowColumn | None:

@@ -115,6 +115,12 @@ def key_numbers(columns: Iterable[Column], size: int) -> tuple[pa.Array, int]:
     return numbers.cast(pa.int64()), found
 
 
+def key_changes(columns: Iterable[Column], size: int) -> ArrowColumn:
+    """Whether each row's key differs from that of the row above, as the first row's does."""
+    numbers, _ = key_numbers(columns, size)
+    return ArrowColumn(pa.concat_arrays([pa.array([True]), pc.not_equal(numbers[1:], numbers[:-1])]))
+
+
 def backwards(array: pa.Array) -> pa.Array:
     """The array in reverse. A slice with a step takes ten times as long."""
     return pc.take(array, pa.arange(len(array) - 1, -1, -1), boundscheck=False)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn, FallBack, Positions, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import extremes
+from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.columns.native_keys import comparable, require_arrow, units, with_composed_texts
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.order import Listed, in_group_order, in_row_order
@@ -42,6 +43,15 @@ def row_order(keys: Sequence[Key]) -> Column | None:
         return _order(keys, in_row_order, blanks_first=False)
     except FallBack as reason:
         fall_back("order_by", str(reason))
+        return None
+
+
+def gathered_order(keys: Sequence[Key], owner: str) -> Column | None:
+    """The positions of the rows in the order of their groups, or None to fall back."""
+    try:
+        return group_order(keys)
+    except FallBack as reason:
+        fall_back(f"the order of groups in {owner}", str(reason))
         return None
 
 
@@ -92,6 +102,8 @@ def _sortable(column: ArrowColumn, listed: Listed, in_order: Callable[..., list[
     """An array that Arrow sorts as the column should be sorted: of int64, where that is cheap."""
     if isinstance(column, UnitColumn) and not listed:
         return column.units
+    if isinstance(column, CodedColumn):
+        return _ranked_by_list_form(comparable(column.values), listed, in_order).take(column.codes)
     array, kind = comparable(column), column.kind
     if kind is str and not listed and len(pc.unique(sample := array[:1000])) < len(sample) // 2:
         codes = array.dictionary_encode()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import filterfalse
 from typing import Any
 
 from scalim_cli.columns.column import Column
@@ -100,9 +101,12 @@ class Alike:
             column = self._texts(place, column)
         examples = self._examples[place]
         if any(kind_name(kind) not in examples for kind in column.types - NONE):
-            for value in column.to_list():
-                if not is_blank(value):
+            # The values of a column in Arrow are of one kind, so its first few will mostly do.
+            for rows in (column.slice(0, 100), column) if column.is_native else [column]:
+                for value in (found := list(filterfalse(is_blank, rows.to_list()))):
                     examples.setdefault(kind_name(type(value)), value)
+                if found:
+                    break
         return column
 
     def _texts(self, place: int, column: Column) -> Column:

@@ -62,6 +62,11 @@ class Groups:
         self._settle()
         return self._shown
 
+    def values_of(self, field: str) -> list[Any]:
+        """The values of a `by` field, perhaps with repeats. Unlike `shown`, it leaves groups in Arrow."""
+        held = self._native.values_of(field) if self._native and field in self.by else []
+        return [*self._shown.get(field, ()), *held]
+
     def _in_arrow(self) -> NativeGroups:
         from scalim_cli.engine.aggregate.native import NativeGroups
 

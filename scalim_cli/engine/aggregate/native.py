@@ -277,6 +277,10 @@ class NativeGroups:
         self.is_stuck = True
         return False
 
+    def values_of(self, field: str) -> list[Any]:
+        at = self._by.index(field)
+        return [value for piece in self._groups.pieces for value in piece.keys[at].distinct()]
+
     def extend(self, later: NativeGroups) -> None:
         """Take in all the groups of later rows."""
         self._append(later._groups.pieces)

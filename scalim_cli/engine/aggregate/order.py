@@ -27,8 +27,16 @@ class GroupOrder(SortRules):
         refuse_collections(self._owner, list(self._listed), batch)
 
     def order(self, batch: Batch) -> Column:
-        keys = [(in_group_order(batch[name].to_list(), order), False) for name, order in self._listed.items()]
-        return Column(sort_positions(range(len(batch)), keys), POSITIONS)
+        if any(batch[name].is_native for name in self._listed):
+            from scalim_cli.engine.native_sort import Key, gathered_order
+
+            keys = [Key(batch[name], listed) for name, listed in self._listed.items()]
+            if (positions := gathered_order(keys, self._owner)) is not None:
+                return positions
+        columns = [
+            (in_group_order(batch[name].to_list(), order), False) for name, order in self._listed.items()
+        ]
+        return Column(sort_positions(range(len(batch)), columns), POSITIONS)
 
     def compare(self, left: Sequence[Any], right: Sequence[Any]) -> int:
         a, b = (

@@ -50,7 +50,7 @@ class AggregateRows:
         self._whole = whole
         self._items = {item.id: item for item in (*aggregate.metrics, *aggregate.post)}
         self._shares: dict[str, Shares] = {}
-        self._kept: dict[str, list[int]] = {}
+        self._kept: dict[str, Column] = {}
 
         post = {item.id: item for item in aggregate.post}
         needs = {name: item.needs for name, item in post.items()}
@@ -93,11 +93,11 @@ class AggregateRows:
             for field in keys:
                 refuse_lost_numbers(table, field, ORDERED)
             if isinstance(item, Rank):
-                ranks, self._kept[item.id] = ranked(table, item, self._groups.orders)
-                table.put(item.id, Column(ranks))
+                ranks, self._kept[item.id] = ranked(table, item, subject, self._groups.orders)
+                table.put(item.id, ranks)
             elif item.kind == "share":
-                shares = self._shares[item.id] = Shares(table, item)
-                column = Column([shares.of([group]) for group in table.row_ids])
+                shares = self._shares[item.id] = Shares(table, item, subject)
+                column = Column(shares.each())
                 if undefined := shares.undefined():
                     lost, parts = Blank(item.id, item.id, is_zero=True), table[item.field]
                     places = {at for at in undefined if parts.at(at) is not None}

@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.context import Subject
 from scalim_cli.errors import RunError
@@ -28,7 +27,6 @@ from scalim_cli.values.periods import (
     period_of,
     weekday_number,
 )
-from scalim_cli.windows.functions import Lag
 
 _EVERY_HINT = "give it `every: month`, `every: quarter` or `every: year`"
 _MOST_IN_A_YEAR = {"quarter": 4, "month": 12, "week": 53}
@@ -73,8 +71,10 @@ class GroupPeriods:
         A value that `stands`, as a running sum does, holds through the periods that have no group.
         """
         offset, rows = self._window.offset, range(len(self._table))
-        positions = Batch(rows, columns={"position": Column(list(rows))})
-        counted = Lag("position", offset).over_table(positions, self._partitions).to_list()
+        counted: list[int | None] = [None] * len(rows)
+        for partition in self._partitions:
+            for at, back in zip(partition[offset:], partition, strict=False):
+                counted[at] = back
         timeline = None if self._window.every == "group" else self._timeline()
         if timeline is None:
             return counted
@@ -135,7 +135,7 @@ class GroupPeriods:
 
     def _values(self, field: str) -> list[Any]:
         """Over all files of a split, so that each reads its periods alike."""
-        return [*self._whole.shown.get(field, ()), *self._table[field].to_list()]
+        return [*self._whole.values_of(field), *self._table[field].to_list()]
 
     def _fault(self, problem: str, hint: str) -> RunError:
         return RunError(

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal, localcontext
-from itertools import groupby
+from itertools import pairwise
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import Column
+from scalim_cli.columns.column import POSITIONS, Column
+from scalim_cli.columns.runs import run_starts
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.implied_order import implied_keys, refuse_mixed_years, refuse_two_orders
 from scalim_cli.engine.aggregate.metrics import UnclearOrder
+from scalim_cli.engine.aggregate.order import GroupOrder
 from scalim_cli.engine.aggregate.timeline import GroupPeriods
 from scalim_cli.engine.context import Subject
 from scalim_cli.engine.sort_rules import SortRules
@@ -20,61 +22,83 @@ from scalim_cli.guards.order import PickGuard, SequenceGuard, refuse_tied_groups
 from scalim_cli.ir.outputs import Rank, WindowField
 from scalim_cli.ir.sources import SortKey
 from scalim_cli.ir.windows import WINDOWS
-from scalim_cli.values.order import Orders, in_group_order, in_value_order, sort_positions
+from scalim_cli.values.order import Orders, in_value_order, sort_positions
 from scalim_cli.values.quotients import quotient
-from scalim_cli.windows.functions import RowNumber, function_for
+from scalim_cli.windows.functions import function_for
 
 
-def _partitions(table: Batch, by: Sequence[str], order: Sequence[int], orders: Orders) -> Iterator[list[int]]:
+def _gathered(table: Batch, by: Sequence[str], order: Column, rules: GroupOrder) -> tuple[Column, list[int]]:
+    """The positions with those of each partition together, and where each partition starts among them."""
+    if by:
+        order = order.take(rules.order(Batch(range(len(order)), columns=_taken(table, by, order))))
+    return order, run_starts(list(_taken(table, by, order).values()), len(order))
+
+
+def _taken(table: Batch, fields: Sequence[str], order: Column) -> dict[str, Column]:
+    return {field: table[field].take(order) for field in fields}
+
+
+def _partitions(table: Batch, by: Sequence[str], order: Column, rules: GroupOrder) -> list[list[int]]:
     """The positions of each partition, in `order`. Partitions come in group order."""
-    columns = [in_group_order(table[field].to_list(), orders.get(field, ())) for field in by]
-    order = sort_positions(order, [(column, False) for column in columns])
-    if not columns:
-        yield order
-        return
-    keys = list(zip(*columns, strict=True))
-    for _, positions in groupby(order, keys.__getitem__):
-        yield list(positions)
+    order, starts = _gathered(table, by, order, rules)
+    return [order.to_list()[start:stop] for start, stop in pairwise([*starts, len(order)])]
 
 
-def ranked(table: Batch, rank: Rank, orders: Orders) -> tuple[list[int], list[int]]:
+def _in_rank_order(table: Batch, rank: Rank, subject: Subject, orders: Orders) -> tuple[Column, Column]:
+    """The groups' positions from the best, and a column whose values are equal where groups tie."""
+    fields = (rank.by, *rank.order_by)
+    if all(table[name].is_native and str not in table.types(name) and name not in orders for name in fields):
+        keys = [SortKey(name, rank.descending) for name in fields]  # Such values sort alike in every order.
+        return SortRules(keys, subject, {}).order(table), table[rank.by]
+    columns = [in_value_order(table[name].to_list(), orders.get(name, ())) for name in fields]
+    order = sort_positions(range(len(table)), [(column, rank.descending) for column in columns])
+    return Column(order, POSITIONS), Column(columns[0])
+
+
+def ranked(table: Batch, rank: Rank, subject: Subject, orders: Orders) -> tuple[Column, Column]:
     """Each group's rank, and the positions that `top_k` keeps, in the rank's order."""
     guard = PickGuard([rank.by, *rank.order_by], orders)
     guard.see(table)
     if doubt := guard.doubt(reads_numbers=True):
         raise UnclearOrder(*doubt[:2])
-    by, *tie_breakers = (
-        in_value_order(table[field].to_list(), orders.get(field, ())) for field in (rank.by, *rank.order_by)
-    )
-    order = sort_positions(range(len(table)), [(column, rank.descending) for column in (by, *tie_breakers)])
-    ranks = [0] * len(table)
-    kept = []
-    partitions = list(_partitions(table, rank.partition_by, order, orders))
-    numbers = RowNumber().over_table(table.select(()), partitions).to_list()
-    for partition in partitions:
-        place = 0
-        for position in partition:
-            number = numbers[position]
-            if number == 1 or rank.kind == "row_number" or by[position] != by[partition[number - 2]]:
-                place = place + 1 if rank.kind == "dense_rank" else number
-            ranks[position] = place
-            if not rank.top_k or (number if rank.top_k_mode == "rows" else place) <= rank.top_k:
-                kept.append(position)
-    return ranks, kept
+    order, by = _in_rank_order(table, rank, subject, orders)
+    order, starts = _gathered(table, rank.partition_by, order, GroupOrder(rank.partition_by, subject, orders))
+    numbers = [n for start, stop in pairwise([*starts, len(order)]) for n in range(1, stop - start + 1)]
+    places = numbers
+    if rank.kind != "row_number":
+        is_new = bytearray(len(order))
+        for at in (*starts, *run_starts([by.take(order)], len(order))):
+            is_new[at] = True
+        places, place, is_dense = [], 0, rank.kind == "dense_rank"
+        for number, differs in zip(numbers, is_new, strict=True):
+            if differs:
+                place = place + 1 if is_dense and number > 1 else number
+            places.append(place)
+    ranks = Column(places, POSITIONS).take(order.inverted(len(order)))
+    if not rank.top_k:
+        return ranks, order
+    return ranks, order.filter([n <= rank.top_k for n in (numbers if rank.top_k_mode == "rows" else places)])
 
 
 class Shares:
     """The numerators and denominators of a `share`, kept so that a total's share can be calculated too."""
 
-    def __init__(self, table: Batch, window: WindowField) -> None:
+    def __init__(self, table: Batch, window: WindowField, subject: Subject) -> None:
         refuse_lost_numbers(table, window.field)
-        self._parts = dict(zip(table.row_ids, Addends().read(table, window.field)[0], strict=True))
+        amounts, groups = Addends().read(table, window.field)[0], list(table.row_ids)
+        self._parts = dict(zip(groups, amounts, strict=True))
         self._partition_of: dict[int, int] = {}
         self._wholes = []
-        for number, partition in enumerate(_partitions(table, window.partition_by, range(len(table)), {})):
-            groups = [table.row_ids[position] for position in partition]
-            self._wholes.append(_total([self._parts[group] for group in groups]))
-            self._partition_of |= dict.fromkeys(groups, number)
+        by, every = window.partition_by, Column(list(range(len(table))), POSITIONS)
+        for number, partition in enumerate(_partitions(table, by, every, GroupOrder(by, subject, {}))):
+            self._wholes.append(_total([amounts[position] for position in partition]))
+            self._partition_of |= dict.fromkeys(map(groups.__getitem__, partition), number)
+
+    def each(self) -> list[Decimal | None]:
+        """The share of each group of the table."""
+        wholes = (self._wholes[self._partition_of[group]] for group in self._parts)
+        pairs = zip(self._parts.values(), wholes, strict=True)
+        return [quotient(part, whole) if whole and part is not None else None for part, whole in pairs]
 
     def of(self, groups: Sequence[int]) -> Decimal | None:
         """What the groups with these row ids make up of the partitions that they are in."""
@@ -84,7 +108,8 @@ class Shares:
 
     def undefined(self) -> list[int]:
         """The positions whose whole is zero."""
-        return [at for at, group in enumerate(self._parts) if not self._wholes[self._partition_of[group]]]
+        groups = () if all(self._wholes) else self._parts
+        return [at for at, group in enumerate(groups) if not self._wholes[self._partition_of[group]]]
 
 
 def _total(values: list[Any]) -> Any:
@@ -127,13 +152,14 @@ def sequenced(
     """
     rules = SortRules(window.order_by, subject, whole.orders, is_cut=False)
     rules.check(table)
-    order = rules.order(table).to_list()
     implied = [key.field for key in implied_keys(table, window)]
-    if implied != [name for name in table.group_by or () if name in implied]:
-        columns = (in_group_order(table[name].to_list(), whole.orders.get(name, ())) for name in implied)
-        timed = sort_positions(range(len(table)), [(column, False) for column in columns])
-        order = [timed[at] for at in rules.order(table.take(timed)).to_list()]
-    partitions = list(_partitions(table, window.partition_by, order, whole.orders))
+    if implied == [name for name in table.group_by or () if name in implied]:
+        order = rules.order(table)
+    else:
+        timed = GroupOrder(implied, subject, whole.orders).order(table)
+        order = timed.take(rules.order(table.take(timed)))
+    by = window.partition_by
+    partitions = _partitions(table, by, order, GroupOrder(by, subject, whole.orders))
     keys = _guarded_keys(table, window, subject, whole.orders, partitions)
     if any(len(partition) > 1 for partition in partitions):
         refuse_two_orders(table, window, shown_by, whole.orders, subject)

@@ -6,17 +6,19 @@ Their figures are calculated elsewhere.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import Column
+from scalim_cli.columns.column import POSITIONS, Column
+from scalim_cli.columns.runs import run_starts
 from scalim_cli.engine.report.pivot import value_text
 from scalim_cli.errors import RunError, shown
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.ir.outputs import Line, Output
 from scalim_cli.values.order import Orders, group_order, is_blank, listed_order, place_finder
+from scalim_cli.values.types import NONE
 from scalim_cli.writers.base import Mark, TableWriter, marked
 
 Group = tuple[Any, ...]  # Values of the fields by which rows are gathered, outermost first.
@@ -26,6 +28,15 @@ _JOINERS = r"[\s/,:;|>·–—-]*"
 
 def _keys(batch: Batch, by: Sequence[str]) -> list[Group]:
     return list(zip(*(batch[field].keys() for field in by), strict=True)) if by else [()] * len(batch)
+
+
+def _distinct_groups(rows: Batch, by: Sequence[str]) -> Iterable[Group]:
+    columns = [rows[name] for name in by]
+    if rows.is_native:
+        from scalim_cli.columns.native_index import without_repeats
+
+        columns = without_repeats(columns, len(rows))[0]
+    return zip(*(column.to_list() for column in columns), strict=True)
 
 
 class LinePlaces:
@@ -45,7 +56,7 @@ class LinePlaces:
             place = place_finder((line.after,))
             for depth, field in enumerate(self._by, 1):
                 if hits := {value for value in rows[field].distinct() if place(value) == 0}:
-                    groups = zip(*(rows[name].to_list() for name in self._by[:depth]), strict=True)
+                    groups = _distinct_groups(rows, self._by[:depth])
                     found.setdefault(part, {}).update({group: None for group in groups if group[-1] in hits})
 
     def position(self, group: Group) -> Group:
@@ -132,7 +143,7 @@ class Statement:
         self._key: Group | None = None  # That of the last data row.
         self._group: Group = ()
         self._subtotals: list[tuple[dict[Group, int], list[list[Any]]]] = []
-        self._added: list[list[Any]] = []
+        self._added: dict[int, list[Any]] = {}  # By their place among the marks.
         self._row_marks: list[Mark] = []
 
     def _figures(self, totals: Batch) -> list[list[Any]]:
@@ -156,17 +167,19 @@ class Statement:
         `table` is the `table_batch` of `rows`.
         """
         by = self._by
-        values, start = [rows[field].to_list() for field in by], 0
-        for key, run in groupby(_keys(rows, by)):
+        starts = run_starts([rows[field] for field in by], len(rows))
+        firsts = Batch(starts, columns={field: rows[field].take(starts) for field in by})
+        groups = zip(*(firsts[field].to_list() for field in by), strict=True) if by else [()] * len(starts)
+        for key, group, (start, stop) in zip(
+            _keys(firsts, by), groups, pairwise([*starts, len(rows)]), strict=True
+        ):
             same = 0
             if self._key is not None:
                 same = next((at for at in range(len(by)) if key[at] != self._key[at]), len(by))
                 self._end_groups(same)
-            self._key, self._group = key, tuple(column[start] for column in values)
-            self._add_lines_before(self._group)
-            size = len(list(run))
-            self._row_marks += [self._marks[same], *[self._marks[-1]] * (size - 1)]
-            start += size
+            self._key, self._group = key, group
+            self._add_lines_before(group)
+            self._row_marks += [self._marks[same], *[self._marks[-1]] * (stop - start - 1)]
         self._flush(table.columns, len(table))
 
     def finish(self, others: Batch | None = None) -> None:
@@ -198,21 +211,42 @@ class Statement:
             self._add(*self._lines.pop(0)[1:])
 
     def _add(self, mark: Mark, cells: list[Any]) -> None:
+        self._added[len(self._row_marks)] = cells
         self._row_marks.append(mark)
-        self._added.append(cells)
 
     def _flush(self, data: Mapping[str, Column], size: int) -> None:
-        marks, added, self._row_marks, self._added = self._row_marks, self._added, [], []
+        marks, added, self._row_marks, self._added = self._row_marks, self._added, [], {}
         if not marks:
             return
         columns = {name: column.unexplained() for name, column in data.items()}
-        if added:  # Most pieces of a long table have none, and so stay in Arrow.
-            of_data, of_added = iter(range(size)), iter(range(size, len(marks)))
-            order = [next(of_data if mark.role == "data" else of_added) for mark in marks]
-            for name, column in data.items():
-                more = [cells[int(name)] for cells in added] if name.isdigit() else [None] * len(added)
-                columns[name] = Column(column.to_list() + more).take(order)
+        if added:
+            order = Column(_merged_order(size, added), POSITIONS)
+            for name, column in columns.items():
+                more = (
+                    [cells[int(name)] for cells in added.values()] if name.isdigit() else [None] * len(added)
+                )
+                columns[name] = _followed_by(column, Column(more)).take(order)
         self._writer.write(marked(Batch(range(len(marks)), columns=columns), marks), "mixed")
+
+
+def _merged_order(size: int, added: Iterable[int]) -> list[int]:
+    """The positions that put the rows after the first `size` in the places that are `added`.
+
+    >>> _merged_order(3, [1, 4])
+    [0, 3, 1, 2, 4]
+    """
+    order: list[int] = []
+    taken = 0
+    for nth, place in enumerate(added):
+        order += [*range(taken, taken := place - nth), size + nth]
+    return [*order, *range(taken, size)]
+
+
+def _followed_by(cells: Column, more: Column) -> Column:
+    """A column stays in Arrow unless the added cells are of another type, as a label among numbers is."""
+    if cells.is_native and more.types <= cells.types | NONE:
+        return Column.concat([cells, more])
+    return Column(cells.to_list() + more.to_list())
 
 
 def _label_at(label: str, by: Sequence[str], level: int) -> str:

@@ -49,7 +49,8 @@ def _month_pair(column: Column) -> tuple[object, object] | None:
     values = set(column.distinct() if column.is_native else column.to_list()) - {None, ""}
     are_months = all(month_number(value) or str(value) in _MONTH_NUMBERS for value in values)
     firsts: dict[int, object] = {}
-    for value in sorted(values if are_months else filter(month_number, values), key=str):
+    words = (value for value in values if type(value) is str and not value[-1].isdigit())
+    for value in sorted(values if are_months else filter(month_number, words), key=str):
         month = month_number(value) or _MONTH_NUMBERS[str(value)]
         if firsts.setdefault(month, value) != value:
             return firsts[month], value
