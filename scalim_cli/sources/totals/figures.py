@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from math import gcd, log2, sqrt
 from typing import NamedTuple
@@ -51,14 +52,17 @@ class Amounts:
         self.place, self.cells = place, cells
         self.mark = mark or decimal_mark(cells[:300] + cells[-300:])
         self.values = values = amounts(cells, self.mark)
-        self.counts = Counter(values)
-        self.step, self.largest = _common_step(self.counts), max(values)
+        self.counts, self.largest = Counter(values), max(values)
         self.is_signed = min(values) < 0 < self.largest
-        is_even = len({len(cell) for cell in cells if cell}) == 1 and self.step >= 1 and self.largest > 99
+        is_even = len({0, *map(len, cells)}) == 2 and self.largest > 99 and self.step >= 1
         self.is_code = is_even and (
             len(self.counts) > 7 or self.largest < 1.5 * min(filter(None, values), default=0)
         )
         self.usual = sum(map(abs, values)) / max(RowSum.of(values).rows, 1)
+
+    @cached_property
+    def step(self) -> float:
+        return _common_step(self.counts)
 
     def size(self, row: int) -> float:
         """The row's amount as a multiple of the usual one."""

@@ -65,8 +65,9 @@ class Suspects(dict[int, Suspect]):
 
     def _cells(self, place: int) -> Counter[str]:
         """How often each text stands in a column, in rows without a word of total."""
-        worded = {row for row, each in self.items() if each.label > Label.BLANK}
-        return Counter(cell for row, cell in enumerate(self._excerpt.columns[place]) if row not in worded)
+        column = self._excerpt.columns[place]
+        worded = Counter(column[row] for row, each in self.items() if each.label > Label.BLANK)
+        return Counter(column) - worded if worded else Counter(column)
 
     def kinds(self) -> list[list[Suspect]]:
         """The suspects that look alike, the plainest totals first. A recurring name is a kind by itself."""

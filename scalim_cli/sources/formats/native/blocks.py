@@ -23,7 +23,7 @@ from scalim_cli.sources.layout.patterns import row_patterns, skipped_rows
 from scalim_cli.sources.totals.excerpt import labels_in
 from scalim_cli.threads import in_order
 
-_MOST_BYTES = 3 * 2**20  # In a chunk.
+_MOST_BYTES = 3 * 2**20  # In a chunk. One that is skimmed takes less room, and may have twice as many.
 _READ_BYTES = 2**17
 _FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
 _HEAD_CHUNKS = 2  # The search for totals reads every column of a file's first rows.
@@ -98,8 +98,8 @@ def _chunks(
         else:
             return
     sample = rest[:_FIRST_BYTES]
-    usual = min(rows * len(sample) // max(sample.count(b"\n"), sample.count(b"\r"), 1) + 1, _MOST_BYTES)
-    size = min(usual, _FIRST_BYTES) if is_first else usual
+    wanted = rows * len(sample) // max(sample.count(b"\n"), sample.count(b"\r"), 1) + 1
+    size = min(wanted, _FIRST_BYTES if is_first else _MOST_BYTES)
     while True:
         data = _filled(rest, read, size + 1)
         if len(data) <= size:
@@ -110,7 +110,7 @@ def _chunks(
         if end:
             del data[end:]
             yield data
-            size = usual
+            size = min(wanted, _MOST_BYTES * (1 + screen.skim.has_paid))
         elif (size := 2 * size) > 16 * LONGEST_RECORD:
             raise grid.file.line_too_long()
 

@@ -74,7 +74,7 @@ class Screen:
             newlines_in_values=True,
             ignore_empty_lines=False,
         )
-        self._skim = Skim(self._delimiter, self._splitter.quote, len(self._names), used)
+        self.skim = Skim(self._delimiter, self._splitter.quote, len(self._names), used)
         self._filler = pc.utf8_lower(pa.array(filler_texts(header), pa.string()))
         self._has_named_header = all(not text or max(text) >= "A" for text in filler_texts(header))
 
@@ -87,7 +87,7 @@ class Screen:
         if may_skim and (skimmed := self._skimmed(data)):
             return skimmed
         columns = self._split(data, self._names)
-        self._skim.learn(columns)
+        self.skim.learn(columns)
         ranges = list(map(byte_range, columns))
         is_quoted = bool(self.quote) and self.quote in data
         if is_quoted:
@@ -112,18 +112,18 @@ class Screen:
 
     def _skimmed(self, data: bytearray) -> ChunkRows | None:
         """The rows, if they can be had without converting the unused columns."""
-        if not (spare := self._skim.spare_columns(data)):
+        if not (spare := self.skim.spare_columns(data)):
             return None
         places = [place for place in range(len(self._names)) if place not in spare] or [0]
         columns = self._split(data, [self._names[place] for place in places])
         ranges = list(map(byte_range, columns))
         if self._filler_rows(columns, ranges) is not None:
-            self._skim.convert(min(spare))  # It has no blanks, so it tells such rows from data.
+            self.skim.convert(min(spare))  # It has no blanks, so it tells such rows from data.
             return None
         ready, every = dict(zip(places, columns, strict=True)), partial(self._split, data, self._names)
         highest = {place: high for place, (_, high) in zip(places, ranges, strict=True)}
         size = len(columns[0])
-        return ChunkRows(_Skimmed(ready, every, self._skim), range(size), size, highest, spare)
+        return ChunkRows(_Skimmed(ready, every, self.skim), range(size), size, highest, spare)
 
     def _split(self, data: bytearray, names: list[str], block: int = 0) -> list[pa.Array]:
         block, as_text = block or _block_size(data), dict.fromkeys(names, pa.string())

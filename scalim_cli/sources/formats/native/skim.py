@@ -29,6 +29,7 @@ class Skim:
         self._marks, self.width = (delimiter, quote), width
         self._spare = frozenset(range(width)).difference(used)
         self._credit = 2  # A search in vain spends one, and any other earns one.
+        self.has_paid = False  # Whether the latest chunk had columns to spare.
 
     def _pays(self) -> bool:
         return self._credit > 0 and 2 * len(self._spare) >= self.width and self.width <= _WIDEST
@@ -36,11 +37,12 @@ class Skim:
     def spare_columns(self, data: bytearray) -> frozenset[int]:
         """The columns that need no converting. If there are any, no cell has a label or a line break."""
         spare = self._spare
-        if not self._pays():
-            return frozenset()
-        is_found = _search(*self._marks, spare)(memoryview(data))
-        self._credit += -1 if is_found else 1
-        return frozenset() if is_found else spare
+        is_clear = False
+        if self._pays():
+            is_clear = not _search(*self._marks, spare)(memoryview(data))
+            self._credit += 1 if is_clear else -1
+        self.has_paid = is_clear
+        return spare if is_clear else frozenset()
 
     def learn(self, columns: Sequence[pa.Array]) -> None:
         """Convert from now on the columns that have blanks in this chunk."""
