@@ -2,11 +2,12 @@
 
 import csv
 import functools
+import gc
+import itertools
 import os
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -16,8 +17,12 @@ import openpyxl
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from tests.forks import SCALIM as SCALIM
+from tests.forks import run_command
+
 ROOT = Path(__file__).parent.parent
-SCALIM = [sys.executable, "-P", "-m", "scalim_cli"]
+FOLDER_NUMBERS = itertools.count()
+LIBRARY_MODULES = {}  # Those of `sys.modules` that are known to be no test's own.
 
 # Every run tries the same examples. `--hypothesis-profile long` tries many more, and shrinks and
 # explains a failure, which can take ten minutes.
@@ -53,6 +58,7 @@ def keep_clients_on_loopback():
 
 
 def pytest_configure(config):
+    gc.set_threshold(100_000)  # As the command does.
     keep_clients_on_loopback()
     settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
     # A background job, or one under nohup, starts with signals ignored, and the commands would inherit that.
@@ -60,6 +66,10 @@ def pytest_configure(config):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)  # Still no effect here; a child gets the default.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The tests and their libraries are here to stay, and need no scanning.
 
 
 def effort(share):
@@ -121,15 +131,7 @@ class Project:
 
     def scalim(self, *args, status=0, env=None, **options):
         """Run the command here, and insist on its exit status and on the absence of a traceback."""
-        done = subprocess.run(
-            [*SCALIM, *map(str, args)],
-            cwd=self.folder,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=120,
-            env={**os.environ, **(env or {})},
-            **options,
-        )
+        done = run_command(list(map(str, args)), {**os.environ, **(env or {})}, cwd=self.folder, **options)
         assert done.returncode == status, done.stdout + done.stderr
         assert "--debug" in args or "Traceback" not in done.stderr, done.stderr
         return done
@@ -150,6 +152,12 @@ def native(monkeypatch):
 
 
 @pytest.fixture
+def tmp_path(tmp_path_factory, request):
+    """As pytest's own, which lists the folders of all earlier tests to find the next number."""
+    return tmp_path_factory.mktemp(f"{request.node.originalname[:30]}-{next(FOLDER_NUMBERS)}", numbered=False)
+
+
+@pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
 
@@ -161,9 +169,13 @@ def forget_user_modules(tmp_path_factory):
     yield
     sys.path[:] = path
     scratch = str(tmp_path_factory.getbasetemp())
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
+        if LIBRARY_MODULES.get(name) is module:
+            continue
         if str(vars(module).get("__file__") if hasattr(module, "__dict__") else "").startswith(scratch):
             del sys.modules[name]
+        else:
+            LIBRARY_MODULES[name] = module
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from decimal import Decimal
 from pathlib import Path
 
@@ -22,7 +21,7 @@ import openpyxl
 import pytest
 
 import scalim_cli
-from tests.conftest import SCALIM
+from tests.forks import run_command
 
 CASES = {
     path.parent.name: json.loads(path.read_text("utf-8"))
@@ -80,8 +79,7 @@ def play_command(case):
             if case.get(key):
                 Path(f"_{key}.json").write_text(json.dumps(case[key]))
                 args += [flag, f"_{key}.json"]
-    env = {**os.environ, "COLUMNS": "400", "NO_COLOR": "1"}
-    done = subprocess.run([*SCALIM, *args], capture_output=True, encoding="utf-8", timeout=120, env=env)
+    done = run_command(args, {**os.environ, "COLUMNS": "400", "NO_COLOR": "1"})
     said = done.stdout + done.stderr
     assert "Traceback (most recent call last)" not in said
     return (said, "") if done.returncode else (None, said)

@@ -12,7 +12,7 @@ EXAMPLES = sorted(path.name for path in (ROOT / "examples").iterdir() if path.is
 EXAMPLES.remove("cookbook")  # A folder of examples, which test_cookbook.py runs.
 
 
-def play(project, name, *flags):
+def play(project, name, *flags, **options):
     """Run a fresh copy of an example from outside its folder, as cron would."""
     shutil.rmtree(project / name, ignore_errors=True)
     folder = shutil.copytree(
@@ -20,7 +20,7 @@ def play(project, name, *flags):
     )
     entry = next(folder / file for file in COMMANDS if (folder / file).exists())
     allowed = [flag for module in folder.glob("*.py") for flag in ("--allow-module", module.stem)]
-    done = project.scalim(COMMANDS[entry.name], entry, *allowed, *flags)
+    done = project.scalim(COMMANDS[entry.name], entry, *allowed, *flags, **options)
     warnings = [line for line in done.stderr.splitlines() if "warning" in line]
     assert warnings == []
     files = sorted(path for path in (folder / "out").rglob("*") if path.is_file())
@@ -31,7 +31,7 @@ def play(project, name, *flags):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example_writes_files_with_no_warning(project, name):
-    assert play(project, name)
+    assert play(project, name, fresh=True)
 
 
 def test_every_sheet_of_the_demo_adds_up_to_the_data(project):

@@ -136,7 +136,7 @@ def test_bad_input_gives_one_message_and_keeps_the_last_report(project, file, ol
 )
 def test_what_a_loader_does_to_the_process_does_not_spoil_the_ending(project, statement):
     project.write("loaders.py", LOADERS.replace('print("loading")', statement))
-    assert "Wrote out/orders.csv: 2 rows" in project.scalim(*RUN).stderr
+    assert "Wrote out/orders.csv: 2 rows" in project.scalim(*RUN, fresh=True).stderr
 
 
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "--json >/dev/full"])
