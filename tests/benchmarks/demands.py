@@ -32,9 +32,9 @@ def texts():
     return demand("texts", columns, {"rows.xlsx": {"fields": columns}})
 
 
-def from_book():
+def from_book(suffix="xlsx"):
     columns = ["id", "day", "customer", "region", "product", "quantity", "price", "amount", "paid", "note"]
-    source = {"loader": "^xlsx", "params": {"path": "orders.xlsx"}}
+    source = {"loader": "^xlsx", "params": {"path": f"orders.{suffix}"}}
     return demand(source, columns, {"rows.csv": {"fields": columns}})
 
 

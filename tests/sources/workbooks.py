@@ -73,7 +73,7 @@ def wide(text):
 
 def save_xlsb(path, rows, texts, codes, merges=()):
     """Each cell is a record type, a style and the record's value. `codes` make the styles from 1 on."""
-    cells = b""
+    cells = bytearray()
     for line, row in enumerate(rows):
         cells += record(0, struct.pack("<IIHHBI", line, 0, 300, 0, 0, 0))
         for column, cell in enumerate(row):

@@ -16,8 +16,9 @@ def texts():
     pl.DataFrame(list(loaders.texts())).write_excel("out/rows.xlsx")
 
 
-def from_book():
-    pl.read_excel("orders.xlsx").write_csv("out/rows.csv")
+def from_book(suffix="xlsx"):
+    frame = pl.read_excel(f"orders.{suffix}")  # LibreOffice saves a boolean as a number.
+    frame.cast({"paid": pl.Boolean}).write_csv("out/rows.csv")
 
 
 def joined(orders, customers, products):

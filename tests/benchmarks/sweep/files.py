@@ -3,6 +3,7 @@
 from tests.benchmarks import demands
 from tests.benchmarks.sweep.case import OTHER_FORMATS, RESULT, Case, by_region, grouped, report
 
+EXPORTS = "data make_exports.py"
 SOLD = {"sum": "amount"}
 SHOWN = ["id", "day", "region", "quantity", "amount", "note"]
 DETAIL = f"select {', '.join(SHOWN)} from 'sales.csv'"
@@ -40,6 +41,31 @@ CASES = [
         data="data make_book.py",
         peer="polars with_polars.py from_book",
     ),
+    *(
+        Case(
+            f"read-{suffix}",
+            demands.from_book(suffix),
+            "",
+            rows=60_000,  # An .xls sheet holds 65,536.
+            data="data make_other_books.py",
+            peer=f"polars with_polars.py from_book {suffix}",
+            most=most,
+        )
+        for suffix, most in (("xls", 8), ("ods", 8), ("xlsb", 4))
+    ),
+    Case(
+        "read-typed",
+        report(
+            "typed.parquet",
+            aggregate=grouped(
+                "region channel", latest={"max": "ordered"}, net={"sum": "amount - coalesce(discount, 0)"}
+            ),
+        ),
+        "select region, channel, max(ordered) latest, sum(amount - coalesce(discount, 0)) net "
+        "from 'typed.parquet' group by all order by all",
+        data=EXPORTS,
+    ),
+    by_region("read-events", SOLD, "sum(amount)", "events.jsonl", data=EXPORTS),
     Case("write-csv", report(fields=SHOWN), DETAIL),
     Case(
         "write-jsonl", report(to="out/result.jsonl", fields=SHOWN), f"copy ({DETAIL}) to 'out/result.jsonl'"

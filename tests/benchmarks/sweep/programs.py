@@ -1,6 +1,6 @@
 """The other ways in: Python loaders and functions, the API, workflows, streams and `init`."""
 
-from tests.benchmarks.sweep.case import OTHER_FORMATS, Case, by_region, grouped, report
+from tests.benchmarks.sweep.case import CSV, OTHER_FORMATS, Case, by_region, grouped, report
 
 SALES, PRICED = {"loader": "sweep_loaders:sales"}, {"loader": "sweep_loaders:priced"}
 PER_BATCH = {
@@ -12,7 +12,7 @@ PER_BATCH = {
 GROUPS = ["region", "channel", "day", "quantity", "customer_id"]
 
 
-def stream(name, steps, shown, sql):
+def stream(name, steps, shown, sql, rows=200_000, data=CSV):
     sink = {"sink": {"file": "result", "fields": shown}}
     steps = [{"id": f"s{n}", **step} for n, step in enumerate([*steps, sink])]
     content = {
@@ -20,13 +20,11 @@ def stream(name, steps, shown, sql):
         "resources": {"files": {"result": {"csv_file": {"path": "out"}}}},
         "steps": steps,
     }
-    return Case(
-        name, {"stream": content}, sql, rows=200_000, command="scalim stream demand.yaml --quiet", most=8
-    )
+    return Case(name, {"stream": content}, sql, rows, data, "scalim stream demand.yaml --quiet", most=8)
 
 
 def records(path):
-    return {"source": {"loader": "^csv", "params": {"path": path}}}
+    return {"source": {"loader": "^" + path.rpartition(".")[2], "params": {"path": path}}}
 
 
 CASES = [
@@ -87,5 +85,40 @@ CASES = [
         [records("narrow.csv"), {"filter": "amount > 1000"}],
         ["id", "amount"],
         "select id, amount from 'narrow.csv' where amount > 1000",
+    ),
+    stream(
+        "stream-million",
+        [
+            records("narrow.csv"),
+            {"filter": "channel != 'phone'"},
+            {"key_by": "customer_id"},
+            {"map": {"fields": {"value": "quantity * price", "x": {"running_sum": "value"}}}},
+        ],
+        ["id", "day", "value", "x"],
+        'select id, day, quantity * price::decimal(9, 2) "value", '
+        'sum("value") over (partition by customer_id order by id) x '
+        "from 'narrow.csv' where channel != 'phone' order by id",
+        rows=1_000_000,
+    ),
+    stream(
+        "stream-join",
+        [
+            records("narrow.csv"),
+            {"key_by": "id"},
+            records("payments.csv"),
+            {"key_by": "id"},
+            {"from": ["s1", "s3"], "join": {"misses": "expected"}},
+        ],
+        ["id", "region", "amount", "paid"],
+        "select id, region, amount, paid from 'narrow.csv' join 'payments.csv' using (id) order by id",
+        rows=1_000_000,
+    ),
+    stream(
+        "stream-jsonl",
+        [records("sales.jsonl"), {"key_by": "region"}, {"map": {"fields": {"x": {"running_sum": "amount"}}}}],
+        ["id", "x"],
+        "select id, sum(amount) over (partition by region order by id) x from 'sales.jsonl' order by id",
+        rows=1_000_000,
+        data=OTHER_FORMATS,
     ),
 ]
