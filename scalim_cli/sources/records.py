@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.sources import params
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.registry import KINDS
@@ -26,6 +27,7 @@ class Wanted(NamedTuple):
     names: tuple[str, ...]
     every_column: bool
     by_function: bool  # Then a column keeps its own name, besides taking the one in `names`.
+    is_lazy: bool = False  # Whether the steps can work on columns, and need no dicts.
 
     def probe(self, request: Request) -> Request:
         """The request with which to find the header."""
@@ -50,26 +52,38 @@ class SourceRecords(NamedTuple):
 
     columns: Mapping[str, ColumnInfo]
     is_complete: bool
-    lists: Generator[list[Record], None, None]
+    is_native: bool  # Whether the records are columns in Arrow.
+    lists: Generator[Sequence[Record], None, None]
 
 
 def open_records(loader: str, request: Request, wanted: Wanted) -> SourceRecords:
+    if loader != "csv" and not wanted.is_lazy:  # Only CSV gains by Arrow if each value is to be in a dict.
+        request = replace(request, native=None)
     if loader == "jsonl":
-        from scalim_cli.sources.formats.jsonl_file import JsonlReader
+        from scalim_cli.sources.formats.jsonl import open_source
 
-        jsonl = JsonlReader(jsonl_request(request, wanted))
-        return SourceRecords(typed_columns(jsonl.columns), False, jsonl.record_lists())
+        jsonl = open_source(jsonl_request(request, wanted))
+        records = jsonl.lazy_records() if wanted.is_lazy else jsonl.record_lists()
+        return SourceRecords(typed_columns(jsonl.columns), False, jsonl.is_native, records)
     needed, unread = wanted.choose(KINDS[loader].column_names(wanted.probe(request)))
     reader = KINDS[loader].open(replace(request, needed=needed, declared=(*needed, *unread)))
 
-    def lists() -> Generator[list[Record], None, None]:
+    def lists() -> Generator[Sequence[Record], None, None]:
         with closing(reader):
             yield []
-            yield from map(as_records, reader.batches(_BATCH_ROWS))
+            yield from (
+                map(_lazy, reader.read()) if wanted.is_lazy else map(as_records, reader.batches(_BATCH_ROWS))
+            )
 
     opened = lists()
     next(opened)  # From here on, closing the generator closes the reader.
-    return SourceRecords(with_unread(reader.columns, unread), True, opened)
+    return SourceRecords(
+        with_unread(reader.columns, unread), True, reader.is_native and wanted.is_lazy, opened
+    )
+
+
+def _lazy(batch: Batch) -> LazyRecords:
+    return LazyRecords(len(batch), batch.columns, batch.columns, lambda at: as_records(batch.take(at)))
 
 
 def jsonl_request(request: Request, wanted: Wanted) -> Request:

@@ -6,7 +6,7 @@ A later sum or condition can then tell a blank that a formula asked for from a l
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scalim_cli.columns.column import Blank, Blanks
@@ -33,7 +33,7 @@ def explained(record: dict[str, Any], blanks: Mapping[str, Blank | None]) -> dic
     return Explained(record, kept) if kept else record
 
 
-def has_explained(records: list[Any]) -> bool:
+def has_explained(records: Sequence[Any]) -> bool:
     return Explained in types_of(records)
 
 

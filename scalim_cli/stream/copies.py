@@ -7,7 +7,7 @@ such as a dict of totals, would by then show later records too.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy, deepcopy
 from gc import get_referents, is_tracked
 from types import SimpleNamespace
@@ -48,7 +48,7 @@ def detached(value: Any, other: Callable[[Any], Any] = lambda value: value) -> A
     return other(value)
 
 
-def copies_of(records: list[Any], copy_one: Callable[[Any], Any]) -> list[Any]:
+def copies_of(records: Sequence[Any], copy_one: Callable[[Any], Any]) -> list[Any]:
     """Each record `detached` or `cloned`. Flat dicts, the usual records, are recognised all at once."""
     # A dict's referents are its values, which this gathers faster than `values()` does.
     are_flat = types_of(records) == {dict} and _IMMUTABLE.issuperset(map(type, get_referents(*records)))

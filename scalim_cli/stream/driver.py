@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scalim_cli.columns.switch import Native
 from scalim_cli.errors import ConfigError, RunError
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.ir.stream import StreamStep
@@ -149,8 +150,17 @@ class Driver:
             if source.has_ended and not source.is_vouched_for:
                 message = "an earlier run read it to its end, so it is not read again without --reset"
                 setting.notices.add(Notice("source_finished", f"source {source.step.id!r}", message))
+        if (native := setting.native) and self._suits_chunks(native):
+            self._most = max(
+                self._most, native.chunk_rows(max(len(each.shape.columns) for each in self.sources))
+            )
         self._open_profiles(stack, appends=bool(saved))
         self._settle_shapes()
+
+    def _suits_chunks(self, native: Native) -> bool:
+        """Whether rounds may be as large as Arrow likes them, since no code of the user's would notice."""
+        is_large = any(source.is_native for source in self.sources)
+        return is_large and not self.setting.factories and self._most >= native.least_batch_size
 
     def _open_profiles(self, stack: ExitStack, *, appends: bool) -> None:
         for running in (*self.sources, *self.processors.values()):

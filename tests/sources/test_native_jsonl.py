@@ -11,8 +11,10 @@ import pytest
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fallback_counts
+from scalim_cli.sources.base import Use
 from scalim_cli.sources.formats import jsonl, jsonl_file
 from scalim_cli.sources.formats.native import jsonl as native_jsonl
+from scalim_cli.sources.formats.native.json_layout import layout_of
 from tests.sources.support import request, rows_of
 
 SIGNS = [*'ab é名😀"\\/\n\t\0\x7f:,{}[]\u2028', '":', '\\"', "null"]
@@ -97,7 +99,7 @@ def outcome(wanted, native=None):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(jsonl_file, "_BLOCK_CHARACTERS", 100)
-    monkeypatch.setattr(native_jsonl, "_CHUNK_CHARACTERS", 500)
+    monkeypatch.setattr(native_jsonl, "_CHUNK_BYTES", 500)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -114,6 +116,59 @@ def test_random_files_give_the_same_values_or_message(tmp_path, small_chunks, se
         assert outcome(wanted, Native(0)) == expected, (text, columns, params)
         were_read.append(isinstance(expected, str))
     assert 30 < sum(were_read) < 90
+
+
+def record(r, shape):
+    """A record whose keys come in one order, though some are left out. Nested ones have the same names."""
+    if type(shape) is dict:
+        return {key: record(r, item) for key, item in shape.items() if key != "b" or r.random() < 0.8}
+    if type(shape) is list:
+        return [record(r, shape[0]) for _ in range(r.randrange(3))]
+    text = "".join(r.choices([*SIGNS, ", ", '"a":', ',"a":', '}\n{"'], k=r.randrange(3) * shape))
+    return r.choice([None, text, text] if shape else [None, r.randrange(99), r.randrange(999) / 8])
+
+
+def shape(r, depth):
+    if depth < 2 and (not depth or r.random() < 0.3):
+        inner = {key: shape(r, depth + 1) for key in r.sample(["a", "b", "c", ",", "é"], r.randint(1, 4))}
+        return [inner] if depth and r.random() < 0.5 else inner
+    return r.choice([0, 1, [1]] if r.random() < 0.3 else [0, 1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_records_of_one_layout_give_the_same_values_or_message(tmp_path, seed):
+    r, searched = random.Random(seed), 0
+    for _ in range(150):
+        own, gap = shape(r, 0), r.choice(["", " "])
+        records = [record(r, own) for _ in range(r.choice([2, 12]))]
+        rows = [json.dumps(each, separators=(f",{gap}", f":{gap}"), ensure_ascii=False) for each in records]
+        if r.random() < 0.3:  # Past the records from which the layout is learnt, if there are enough.
+            at = r.randrange(len(rows[-1]))
+            rows[-1] = (
+                rows[-1][:at] + r.choice(["", *SIGNS, f'"a":{gap}1,{gap}']) + rows[-1][at + r.randrange(2) :]
+            )
+        (tmp_path / "t.jsonl").write_bytes(data := "\n".join(["", *rows, ""]).encode()[1:])
+        name = r.choice("abc")
+        wanted = request(tmp_path, f"{name} $row", optional=[name], path="t.jsonl")
+        assert outcome(wanted, Native(0)) == outcome(wanted), (rows, name)
+        layout = layout_of(b"\n" + data)
+        searched += bool(layout and name in layout.keys and layout.search(b"\n" + data, [name]))
+    assert searched > 15
+
+
+@pytest.mark.parametrize(
+    "line", ['{"a":1,"b":{"c":1},"a":1}', '{"a":1,"b":{"c":1,"c":1}}', '{"a":1,"b":{"c":01}}']
+)
+def test_a_layout_hides_no_fault_in_a_key_that_is_not_needed(tmp_path, line):
+    (tmp_path / "t.jsonl").write_text('{"a":1,"b":{"c":1}}\n' * 50 + line)
+    code, message, _ = outcome(request(tmp_path, "a", path="t.jsonl"), Native(0))
+    assert (code, "t.jsonl:51" in message) == ("bad_json", True)
+
+
+def test_dates_as_text_are_found_however_far_down_they_start(tmp_path, small_chunks):
+    (tmp_path / "t.jsonl").write_text('{"a":1}\n' * 200 + '{"b":null}\n' * 200 + '{"b":"14/01/2025"}\n')
+    wanted = replace(request(tmp_path, "b", path="t.jsonl"), uses={"b": Use.CALCULATED}, native=Native(0))
+    assert jsonl.open_source(wanted).columns["b"].oddity.at.line == 401
 
 
 @pytest.mark.parametrize("key", ["a", "unused"])

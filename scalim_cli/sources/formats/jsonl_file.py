@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import copy
 from dataclasses import replace
@@ -20,6 +20,7 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.info import ColumnInfo, Oddity
+from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import Location, RunError, shown
 from scalim_cli.guards.missing_columns import REMEMBERED_NAMES, NameWatch
 from scalim_cli.ir.plan_node import EVERY
@@ -37,7 +38,7 @@ _ORIGINS = ("$file", "$row")
 _ISO_START = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 Record = dict[str, Any]
-_Block = tuple[DataFile, list[int], list[Record]]  # Some records of a file, and the line of each.
+JsonBlock = tuple[DataFile, list[int], list[Record]]  # Some records of a file, and the line of each.
 
 
 class JsonlReader(Reader):
@@ -67,7 +68,7 @@ class JsonlReader(Reader):
         """
         found, uses = {}, self._request.uses
         waiting = [name for name in self._request.needed if name not in self._types.of]
-        with closing(self.blocks()) as blocks:
+        with closing(self._blocks_with(waiting)) as blocks:
             while waiting and (block := next(blocks, None)):
                 lists, (file, lines, _) = self._lists(*block), block
                 for name in list(waiting):
@@ -85,6 +86,10 @@ class JsonlReader(Reader):
                         if oddity := next(odd, None):
                             found[name] = replace(self.columns[name], oddity=oddity)
         return found
+
+    def _blocks_with(self, names: Collection[str]) -> Generator[JsonBlock, None, None]:
+        """The first block, and at least those others in which one of these columns has a value."""
+        return self.blocks()
 
     def headers(self) -> list[list[str]]:
         """The keys of each record that brings a new one."""
@@ -112,7 +117,7 @@ class JsonlReader(Reader):
     def read(self) -> Iterator[Batch]:
         return map(self._batch, self._checked_blocks())
 
-    def _batch(self, block: _Block) -> Batch:
+    def _batch(self, block: JsonBlock) -> Batch:
         return batch_of(len(block[2]), self._lists(*block))
 
     def _lists(self, file: DataFile, lines: Sequence[int], records: Sequence[Record]) -> dict[str, list[Any]]:
@@ -157,6 +162,10 @@ class JsonlReader(Reader):
         yield from (self.whole_records(*block) for block in self.blocks())
         self.check_types_were_met()
 
+    def lazy_records(self) -> Generator[LazyRecords, None, None]:
+        """The same records, with the needed names as columns."""
+        return (LazyRecords.of(records, self._request.needed) for records in self.record_lists())
+
     def check_types_were_met(self) -> None:
         """After `whole_records`, whose request needs every column in `types` whether it exists or not."""
         if 0 < len(self._keys_met) < REMEMBERED_NAMES:
@@ -165,8 +174,7 @@ class JsonlReader(Reader):
     def whole_records(self, file: DataFile, lines: Sequence[int], records: list[Record]) -> list[Record]:
         """The records with all their keys, `types` applied, and needed names beside other spellings."""
         keys = set(chain.from_iterable(records))
-        if len(self._keys_met) < REMEMBERED_NAMES:
-            self._keys_met |= dict.fromkeys(sorted(keys))
+        self._meet(keys)
         respelt = {bare(key) for key in keys.difference(self._request.needed)}
         if self._nulls:
             for record in records:
@@ -179,6 +187,10 @@ class JsonlReader(Reader):
                     if not spellings.isdisjoint(record):
                         record[name] = value
         return records
+
+    def _meet(self, keys: Iterable[str]) -> None:
+        if len(self._keys_met) < REMEMBERED_NAMES:
+            self._keys_met |= dict.fromkeys(sorted(keys))
 
     def parts(self) -> Sequence[Reader]:
         if len(self.files) < 2:
@@ -194,12 +206,12 @@ class JsonlReader(Reader):
             )
         return parts
 
-    def blocks(self) -> Generator[_Block, None, None]:
+    def blocks(self) -> Generator[JsonBlock, None, None]:
         for file in self.files:
             for first, text in self._texts(file):
                 yield file, *parse_lines(text.split("\n"), file, first)
 
-    def _texts(self, file: DataFile) -> Iterator[tuple[int, str]]:
+    def _texts(self, file: DataFile) -> Generator[tuple[int, str], None, None]:
         """Blocks of whole lines, each with the number of its first."""
         first = 1
         with file.open_text(self._encoding, newline=None) as stream:
@@ -208,7 +220,7 @@ class JsonlReader(Reader):
                 yield first, text
                 first += text.count("\n") + 1
 
-    def _checked_blocks(self, until_all_found: bool = False) -> Iterator[_Block]:
+    def _checked_blocks(self, until_all_found: bool = False) -> Iterator[JsonBlock]:
         """The blocks, and then a failure if there were rows and none had some needed column."""
         watch = self._watch()
         for block in map(partial(self._watched, watch), self.blocks()):
@@ -221,7 +233,7 @@ class JsonlReader(Reader):
         return NameWatch(map(bare, (*self._required, *self._types.given) if self._checks_names else ()))
 
     @staticmethod
-    def _watched(watch: NameWatch, block: _Block) -> _Block:
+    def _watched(watch: NameWatch, block: JsonBlock) -> JsonBlock:
         if watch.unseen and block[2]:
             watch.see_names(dict.fromkeys(chain.from_iterable(block[2])), bare)
         return block

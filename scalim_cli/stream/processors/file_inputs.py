@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+from scalim_cli.columns.lazy_records import chained
 from scalim_cli.engine.copied_files import has_rows
 from scalim_cli.engine.loaders import params_of
 from scalim_cli.engine.uses import stream_uses
@@ -30,6 +31,8 @@ from scalim_cli.stream.tailing.csv_log import CsvLog
 from scalim_cli.stream.tailing.growing import RESET_HINT, checksum
 from scalim_cli.stream.tailing.logs import JsonlLog, Stretch, can_grow
 from scalim_cli.system.files import relative_path
+
+_SKIPPED_AT_ONCE = 1000
 
 
 class LogInput(Input):
@@ -144,10 +147,7 @@ def builtin_input(step: StreamStep, setting: Setting, checkpointed: bool, follow
         )
     if (checkpointed or follow) and can_grow(loader, request):
         return LogInput(step, setting, loader, request, follow)
-    # Only CSV gains by Arrow, when each value is to become a Python object anyway.
-    request = replace(
-        request, trail=setting.trails.get(step.id), native=setting.native if loader == "csv" else None
-    )
+    request = replace(request, trail=setting.trails.get(step.id), native=setting.native)
     return ReaderInput(step, setting, loader, request, checkpointed)
 
 
@@ -162,27 +162,28 @@ class ReaderInput(Input):
     ) -> None:
         super().__init__(step, setting)
         self._copies = Snapshots()  # Holds what is fetched from a URL.
-        self._loader = loader
+        self._loader, self._is_checkpointed = loader, checkpointed
         self._request = replace(request, snapshots=self._copies) if is_remote(request) else request
         self.is_vouched_for = checkpointed and STANDALONE[loader].by_path
         # Of a query's counted rows, in any order: skipping others than those would lose some and repeat some.
         self._rows_sum: int | None = 0 if checkpointed and not self.is_vouched_for else None
         self._checksums: dict[str, int | None] | None = None
-        self._lists: Generator[list[Any], None, None] | None = None
+        self._lists: Generator[Sequence[Any], None, None] | None = None
+        self._rest: Sequence[Any] = []  # Of the latest of those.
 
     def open(self) -> None:
         if self.is_vouched_for:
             self._check_files()
         elif STANDALONE[self._loader].by_path:
             self._refuse_copies()
-        columns, is_complete, self._lists = open_records(
-            self._loader, self._request, wanted_of(self.step, self.setting)
-        )
+        wanted = wanted_of(self.step, self.setting)
+        wanted = wanted._replace(is_lazy=wanted.is_lazy and not self._is_checkpointed)
+        columns, is_complete, self.is_native, self._lists = open_records(self._loader, self._request, wanted)
         self.shape = Shape(columns, is_complete)
-        self._records = chain.from_iterable(self._lists)
         if not self.has_ended:
             counted, self._rows_sum = self._rows_sum, self._rows_sum and 0
-            self.skip_counted(map(self._summed, self._records))
+            sizes = (min(_SKIPPED_AT_ONCE, self.count - at) for at in range(0, self.count, _SKIPPED_AT_ONCE))
+            self.skip_counted(chain.from_iterable(map(self._next_records, sizes)))
             if self._rows_sum != counted:
                 raise RunError(
                     f"source {self.step.id!r} no longer starts with the rows that the checkpoint has counted",
@@ -199,10 +200,17 @@ class ReaderInput(Input):
                 if has_rows(STANDALONE[self._loader], request, one):
                     raise read_twice(self.step.id, one.name, other.name, self.step.at)
 
-    def _summed(self, record: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _next_records(self, size: int) -> Sequence[Any]:
+        assert self._lists
+        parts = []
+        while size and (rest := self._rest or next(filter(len, self._lists), ())):
+            part, self._rest = (rest[:size], rest[size:]) if size < len(rest) else (rest, [])
+            parts.append(part)
+            size -= len(part)
+        records = chained(parts)
         if self._rows_sum is not None:
-            self._rows_sum += crc32(ascii(list(record.values())).encode())
-        return record
+            self._rows_sum += sum(crc32(ascii(list(record.values())).encode()) for record in records)
+        return records
 
     def _check_files(self) -> None:
         found = {}
@@ -221,8 +229,7 @@ class ReaderInput(Input):
         self._checksums = found
 
     def take(self, size: int) -> Taken:
-        records = islice(self._records, size)
-        return self.filled(list(records if self._rows_sum is None else map(self._summed, records)), size)
+        return self.filled(self._next_records(size), size)
 
     def snapshot(self) -> dict[str, Any]:
         return {**super().snapshot(), "checksums": self._checksums, "rows_sum": self._rows_sum}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import RunError, shown
 from scalim_cli.expr.usage import passed_through
 from scalim_cli.guards.addends import EXACT, BadValue, LostNumber
@@ -19,7 +20,7 @@ from scalim_cli.guards.near.spellings import warn_of_keys
 from scalim_cli.guards.repeats import Repeats
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.stream import StreamStep
-from scalim_cli.stream.blanks import TAP, blanks_of, explained, has_explained
+from scalim_cli.stream.blanks import TAP, Explained, blanks_of, explained, has_explained
 from scalim_cli.stream.processors.counting import SumCounting
 from scalim_cli.stream.processors.user_code import checked_keys, keyed
 from scalim_cli.stream.runtime.fields import BadRecord, FieldProcessor
@@ -120,39 +121,54 @@ class SetFieldsProcessor(ExpressionProcessor):
         self._countings: dict[str, SumCounting] = {}
         later = setting.wiring.downstream([step.id])
         self._feeds_a_guard = any(
-            other.id == TAP or other.kind == "filter" or other.fields
+            other.id == TAP or other.expressions or other.fields or other.kind == "filter"
             for other in setting.stream.steps
             if other.id in later and other is not step
         )
 
     def apply(self, incoming: RecordBatch) -> RecordBatch:
-        records = _fresh_dicts(incoming.records)
+        records = incoming.records if isinstance(incoming.records, LazyRecords) else _dicts(incoming.records)
         batch = Batch(incoming.ticks)
+        made: dict[str, Column] = {}
         new_sums: dict[str, dict[Any, Any]] = {}
         for item in self.step.fields:
             if isinstance(item.formula, Expression):
                 batch.put(item.id, self.evaluate(item.formula, incoming, batch, item.id))
             else:
-                batch.put(item.id, self.column(incoming.holding(records), item.formula))
+                seen = self._with_fields(records, made) if item.formula[0] in made else records
+                batch.put(item.id, self.column(incoming.holding(seen), item.formula))
             if item.running:
                 column, new_sums[item.id] = self._running_sum(item.id, batch, incoming)
                 batch.put(item.id, column)
-            for record, value in zip(records, batch[item.id].to_list(), strict=True):
-                record[item.id] = value
+            made[item.id] = batch[item.id]
         for name, sums in new_sums.items():
             self._sums[name] |= sums
             self._counting(name).commit()
-        if self._feeds_a_guard and (
-            any(column.blanks for column in batch.columns.values()) or has_explained(incoming.records)
-        ):
-            made = {item.id: batch[item.id].blanks for item in self.step.fields}
-            records = [
+        return incoming.holding(self._with_fields(records, made))
+
+    def _with_fields(self, records: Sequence[Any], fields: Mapping[str, Column]) -> Sequence[Any]:
+        if isinstance(records, LazyRecords):
+            make, fields = records.make, dict(fields)
+            return LazyRecords(
+                len(records),
+                {**records.columns, **fields},
+                records.names.union(fields),
+                lambda at: self._with_fields(make(at), {name: of.take(at) for name, of in fields.items()}),
+                records.share,
+            )
+        results = list(map(dict.copy, records))
+        for name, column in fields.items():
+            for record, value in zip(results, column.to_list(), strict=True):
+                record[name] = value
+        if self._feeds_a_guard and (any(each.blanks for each in fields.values()) or has_explained(records)):
+            made = {name: column.blanks for name, column in fields.items()}
+            return [
                 explained(
                     record, {**blanks_of(old), **{name: of[at] if of else None for name, of in made.items()}}
                 )
-                for at, (record, old) in enumerate(zip(records, incoming.records, strict=True))
+                for at, (record, old) in enumerate(zip(results, records, strict=True))
             ]
-        return incoming.holding(records)
+        return results
 
     def flush(self, tick: int) -> RecordBatch:
         for sums in islice(self._sums.values(), 1):
@@ -219,7 +235,7 @@ class ExplodeProcessor(FieldProcessor):
         name = self.step.explode or ""
         results: list[list[Any]] = []
         for record, items in zip(
-            _fresh_dicts(incoming.records), self.column(incoming, (name,)).to_list(), strict=True
+            _dicts(incoming.records), self.column(incoming, (name,)).to_list(), strict=True
         ):
             if not isinstance(items, list | tuple | None):
                 problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"
@@ -255,11 +271,11 @@ class ExplodeProcessor(FieldProcessor):
         self._count = data.get("count", 0)
 
 
-def _fresh_dicts(records: list[Any]) -> list[dict[str, Any]]:
-    if types_of(records) == {dict}:
-        return list(map(dict.copy, records))
+def _dicts(records: Sequence[Any]) -> Sequence[dict[str, Any]]:
+    if types_of(records) <= {dict, Explained}:
+        return records
     for position, record in enumerate(records):
         if not isinstance(record, Mapping):
             problem = f"the record is a {type(record).__name__}, so no field can be set in it"
             raise BadRecord(position, problem, "make each record a dict")
-    return list(map(dict, records))
+    return [record if type(record) is Explained else dict(record) for record in records]

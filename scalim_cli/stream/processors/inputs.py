@@ -32,7 +32,7 @@ class Taken(NamedTuple):
     `end` is the slot at which the source turned out to have ended, if it did.
     """
 
-    records: list[Any]
+    records: Sequence[Any]
     slots: Sequence[int]
     end: int | None
 
@@ -44,6 +44,7 @@ class Input(RunningStep):
     is_polled = False
     is_vouched_for = False  # A change in it would be noticed.
     shape: Shape = UNKNOWN
+    is_native = False  # Its records are columns in Arrow.
 
     @property
     def has_provisional_news(self) -> bool:
@@ -69,7 +70,7 @@ class Input(RunningStep):
     def restore(self, data: Mapping[str, Any]) -> None:
         self.count, self.has_ended = data["count"], data["has_ended"]
 
-    def filled(self, records: list[Any], size: int) -> Taken:
+    def filled(self, records: Sequence[Any], size: int) -> Taken:
         """For a source that gives fewer records than were asked for only at its end."""
         self.has_ended = len(records) < size
         self.count += len(records)

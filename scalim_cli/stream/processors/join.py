@@ -2,57 +2,31 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice, pairwise
+from operator import itemgetter
 from typing import Any
 
+from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import RunError, listed, shown
 from scalim_cli.events.payloads import RelationSummary
 from scalim_cli.guards.near.partners import difference, first_near
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.notices import Notice
 from scalim_cli.stream.blanks import Explained, blanks_of, explained
+from scalim_cli.stream.processors.join_side import Side
 from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.keys import key_value, restored_key, saved_key
 from scalim_cli.stream.runtime.origins import Copier, Original, Origins, restored_origins, saved_origins
 from scalim_cli.stream.runtime.processors import Processor, Setting
-from scalim_cli.stream.runtime.record_batch import RecordBatch
+from scalim_cli.stream.runtime.record_batch import EMPTY, Arrivals, RecordBatch, merged
 from scalim_cli.stream.runtime.shapes import RIGHT_SUFFIX, shared_key_fields
 from scalim_cli.stream.state import decode, saved
 from scalim_cli.values.types import kind_name
 
-
-@dataclass(slots=True)
-class _Held:
-    """A record that waits for partners."""
-
-    key: Any
-    record: Any
-    is_matched: bool
-    origins: Origins | None = None  # By field, if a sum follows.
-
-
-class _Side:
-    """The records of one input, for as long as they may still find a partner."""
-
-    def __init__(self) -> None:
-        self.in_order: deque[_Held] = deque()
-        self.by_key: dict[Any, list[_Held]] = {}
-        self.names: dict[Any, None] = {}  # Every field that the input is known to have.
-        self.count = 0
-
-    def add(self, held: _Held) -> None:
-        self.in_order.append(held)
-        self.by_key.setdefault(held.key, []).append(held)
-
-    def pop_oldest(self) -> _Held:
-        held = self.in_order.popleft()
-        del self.by_key[held.key][0]
-        if not self.by_key[held.key]:
-            del self.by_key[held.key]
-        return held
+# A result: the numbers of its left and right records, its tick and its key. A lone left record has None.
+_Match = tuple[int, int | None, int, Any]
 
 
 class JoinProcessor(Processor):
@@ -62,9 +36,10 @@ class JoinProcessor(Processor):
 
     def __init__(self, step: StreamStep, setting: Setting) -> None:
         super().__init__(step, setting)
-        self._left, self._right = self._sides = _Side(), _Side()
+        self._left, self._right = self._sides = Side(), Side()
         self._key_fields = shared_key_fields(step, setting.wiring)
         self._shown_as: dict[Any, Any] = {}  # A field of the right input -> its name in the results.
+        self._right_columns: set[str] = set()  # Its fields that have come as columns.
         self._copier = Copier(step, setting.wiring)
         self._misses = 0
         self._first_miss: str | None = None
@@ -74,99 +49,130 @@ class JoinProcessor(Processor):
         """Until the right input has shown which fields it adds."""
         return not self._right.count and not self.setting.shapes[self.step.inputs[1]].is_complete
 
-    def process(self, incoming: RecordBatch) -> RecordBatch:
+    def receive(self, arrivals: Arrivals) -> RecordBatch:
         self._learn_declared_names()
-        results: list[Any] = []
-        ticks: list[int] = []
-        keys: list[Any] = []
-        origins: list[Origins] = []
-        parts = (incoming.records, incoming.ticks, incoming.each_key(), incoming.each_port())
-        for record, tick, key, port, earlier in zip(*parts, incoming.each_origin(), strict=True):
+        if any(None in batch.each_key() for _, batch in arrivals):
+            arrivals = self._with_keys(merged(arrivals))
+        numbered: Arrivals = []
+        new_names: dict[tuple[int, int], Iterable[Any]] = {}  # By port and number.
+        for port, side in enumerate(self._sides):
+            if own := [(0, batch) for at, batch in arrivals if at == port and batch.records]:
+                batch = merged(own)
+                numbers = self._store(batch, port)
+                numbered.append((port, RecordBatch(numbers, batch.ticks, batch.keys)))
+                new_names |= {(port, numbers[at]): names for at, names in _new_names(batch.records, side)}
+        whole = merged(numbered)
+        # A pair has the fields that are known when it is made, so the round is cut where a new one shows.
+        places = list(zip(whole.each_port(), whole.records, strict=True)) if new_names else []
+        cuts = [at for at, place in enumerate(places) if place in new_names]
+        results = [self._results(self._matches(whole.cut(0, cuts[0]) if cuts else whole))]
+        for start, stop in pairwise([*cuts, len(places)]):
+            self._learn(self._sides[places[start][0]], new_names[places[start]])
+            results.append(self._results(self._matches(whole.cut(start, stop))))
+        for side in self._sides:
+            side.trim()
+        return merged([(0, result) for result in results])
+
+    def _with_keys(self, incoming: RecordBatch) -> Arrivals:
+        pairs = list(zip(incoming.each_key(), incoming.each_port(), strict=True))
+        for record, tick, (key, _) in zip(incoming.records, incoming.ticks, pairs, strict=True):
             if key is None:
                 self.fail(record, tick, RecordFailure.saying("it has no key", "put a key_by on each input"))
-                continue
-            side = self._sides[port]
-            if isinstance(record, Mapping) and not record.keys() <= side.names.keys():
-                self._learn(side, record)
-            partners = self._sides[1 - port].by_key.get(key, ())
-            held = _Held(key, record, bool(partners))
-            if self._copier.keys:
-                held.origins = self._own_origins(record, earlier, port, side.count)
+        return [
+            (port, incoming.only([key is not None and at == port for key, at in pairs])) for port in (0, 1)
+        ]
+
+    def _store(self, batch: RecordBatch, port: int) -> range:
+        side, records, shape = self._sides[port], batch.records, self.setting.shapes[self.step.inputs[port]]
+        numbers = side.store(records)
+        if port and isinstance(records, LazyRecords):
+            self._right_columns.update(records.columns)
+        if self._copier.keys:
+            if isinstance(records, LazyRecords) and shape.is_complete:  # Only their names matter.
+                records = [dict.fromkeys(records.names)] * len(records)
+            for number, record, earlier in zip(numbers, records, batch.each_origin(), strict=True):
+                name = f"{self.step.id}:{port}:{number}"
+                side.origins[number] = self._copier.by_field(record, earlier, shape.columns, name)
+        return numbers
+
+    def _matches(self, incoming: RecordBatch) -> list[_Match]:
+        """Add records, which are given by their numbers, and find their partners."""
+        matches: list[_Match] = []
+        within, sides = self.step.within, (self._sides, self._sides[::-1])
+        parts = (incoming.records, incoming.ticks, incoming.each_key(), incoming.each_port())
+        for number, tick, key, port in zip(*parts, strict=True):
+            side, other = sides[port]
+            partners = other.by_key.get(key, ())
+            side.add(key, bool(partners))
             for partner in partners:
-                partner.is_matched = True
-                results.append(
-                    self._pair(partner.record, record) if port else self._pair(record, partner.record)
-                )
-                keys.append(key)
-                if self._copier.keys:
-                    origins.append(self._origins(partner, held) if port else self._origins(held, partner))
-            side.add(held)
-            side.count += 1
-            if self.step.within and len(side.in_order) > self.step.within:
+                other.unmatched.pop(partner, None)
+                matches.append((partner, number, tick, key) if port else (number, partner, tick, key))
+            if within and len(side.keys) > within:
                 oldest = side.pop_oldest()
-                if side is self._left and self._gives_up_on(oldest):
-                    results.append(self._pair(oldest.record, None))
-                    keys.append(oldest.key)
-                    origins += [self._origins(oldest, None)] if self._copier.keys else []
-            ticks += [tick] * (len(results) - len(ticks))
-        return RecordBatch(results, ticks, keys, None, origins or None)
+                if (lone := side.unmatched.pop(oldest, None)) is not None and not port:
+                    matches += self._given_up({oldest: lone}, tick)
+        return matches
 
-    def _own_origins(self, record: Any, earlier: Origins | None, port: int, number: int) -> Origins:
-        known = self.setting.shapes[self.step.inputs[port]].columns
-        return self._copier.by_field(record, earlier, known, f"{self.step.id}:{port}:{number}")
+    def _given_up(self, keys: Mapping[int, Any], tick: int) -> list[_Match]:
+        """Count left records that found no partner, and give those that go on alone."""
+        self._misses += len(keys)
+        for key in islice(keys.values(), 0 if self._first_miss else 1):
+            self._first_miss = shown(key_value(key))
+        return [(number, None, tick, key) for number, key in keys.items()] if self.step.how == "left" else []
 
-    def _origins(self, left: _Held, right: _Held | None) -> Origins:
-        added = (
-            (self._shown_as.get(name), found) for name, found in ((right and right.origins) or {}).items()
+    def _results(self, matches: list[_Match]) -> RecordBatch:
+        if not matches:
+            return EMPTY
+        self._name_right_fields()
+        lefts, rights, ticks, keys = (list(map(itemgetter(part), matches)) for part in range(4))
+        records = self._pairs(self._left.records(lefts), self._right.records(rights))
+        origins = list(map(self._origins, lefts, rights)) if self._copier.keys else None
+        return RecordBatch(records, ticks, keys, None, origins)
+
+    def _pairs(self, left: Sequence[Any], right: Sequence[Any]) -> Sequence[Any]:
+        added = {name: shown_as for name, shown_as in self._shown_as.items() if shown_as is not None}
+        pair = partial(_pair, added)
+        if not (isinstance(left, LazyRecords) and isinstance(right, LazyRecords)):
+            return list(map(pair, left, right))
+        columns = {name: column for name, column in left.columns.items() if name not in added.values()}
+        for name in self._right_columns.intersection(added):
+            if column := right.column(name):
+                columns[added[name]] = column
+        lefts, rights = left.make, right.make
+        return LazyRecords(
+            len(left),
+            columns,
+            left.names.union(added.values()),
+            lambda at: list(map(pair, lefts(at), rights(at))),
+            share=0 if self.step.within else 1,  # Without it, the join holds them all in any case.
         )
-        return self._copier.by_key([*(left.origins or {}).items(), *added])
+
+    def _origins(self, left: int, right: int | None) -> Origins:
+        found = {} if right is None else self._right.origins[right]
+        added = ((self._shown_as.get(name), originals) for name, originals in found.items())
+        return self._copier.by_key([*self._left.origins[left].items(), *added])
 
     def flush(self, tick: int) -> RecordBatch:
         self._learn_declared_names()
         self._warn_of_near_keys()
-        alone = list(filter(self._gives_up_on, self._left.in_order))
-        records = [self._pair(held.record, None) for held in alone]
-        origins = [self._origins(held, None) for held in alone if self._copier.keys]
-        return RecordBatch(records, [tick] * len(alone), [held.key for held in alone], None, origins or None)
+        alone, self._left.unmatched = self._left.unmatched, {}  # In a loop, the join may be flushed again.
+        return self._results(self._given_up(alone, tick))
 
     def _warn_of_near_keys(self) -> None:
         unmatched = (
-            [key_value(key) for key, held in side.by_key.items() if not held[0].is_matched]
+            [key_value(key) for number, key in side.unmatched.items() if side.by_key[key][0] == number]
             for side in self._sides
         )
         if pair := first_near(*unmatched):
             message = f"{difference(*pair)}; if they are one, write loose() or int() in each key_by"
             self.setting.notices.add(Notice("near_miss", str(self.step), message))
 
-    def _gives_up_on(self, held: _Held) -> bool:
-        """Count a left record that found no partner, and say whether it goes on alone."""
-        if held.is_matched:
-            return False
-        held.is_matched = True  # In a loop, the join may be flushed again.
-        self._misses += 1
-        self._first_miss = self._first_miss or shown(key_value(held.key))
-        return self.step.how == "left"
-
-    def _pair(self, left: Any, right: Any) -> Any:
-        if not isinstance(left, Mapping) or not isinstance(right, Mapping | None):
-            return left, right
-        if len(self._shown_as) < len(self._right.names):
-            self._name_right_fields()
-        pair, right = dict(left), right or {}
-        for name, shown_as in self._shown_as.items():
-            if shown_as is not None:
-                pair[shown_as] = right.get(name)
-        if type(left) is Explained or type(right) is Explained:
-            of_right = {self._shown_as.get(name) or "": blank for name, blank in blanks_of(right).items()}
-            return explained(pair, {**blanks_of(left), **of_right})
-        return pair
-
     def _learn_declared_names(self) -> None:
         for side, name in zip(self._sides, self.step.inputs, strict=True):
             if (shape := self.setting.shapes[name]).is_complete:
                 self._learn(side, shape.columns)
 
-    def _learn(self, side: _Side, names: Iterable[Any]) -> None:
+    def _learn(self, side: Side, names: Iterable[Any]) -> None:
         fresh = [name for name in names if name not in side.names]
         side.names |= dict.fromkeys(fresh)
         if side is self._left:
@@ -213,31 +219,56 @@ class JoinProcessor(Processor):
             {
                 "count": side.count,
                 "names": saved(list(side.names), holder),
-                "held": (
-                    [saved_key(held.key, self.step), saved(held.record, holder), held.is_matched]
-                    + ([saved_origins(held.origins)] if held.origins else [])
-                    for held in side.in_order
-                ),
+                "held": self._saved_records(side, holder),
             }
             for side in self._sides
         ]
         misses = [self._misses, self._first_miss]
         return {"sides": sides, "shown_as": saved(self._shown_as, holder), "misses": misses}
 
+    def _saved_records(self, side: Side, holder: str) -> Iterator[list[Any]]:
+        for number, key, record in zip(side.held, side.keys, side.records(side.held), strict=True):
+            origins = [saved_origins(found)] if (found := side.origins.get(number)) else []
+            yield [saved_key(key, self.step), saved(record, holder), number not in side.unmatched, *origins]
+
     def restore(self, data: Mapping[str, Any]) -> None:
         seen: dict[str, Original] = {}
         for port, (side, own) in enumerate(zip(self._sides, data["sides"], strict=True)):
-            side.count, side.names = own["count"], dict.fromkeys(decode(own["names"]))
-            for at, (key, record, is_matched, *origins) in enumerate(own["held"]):
-                side.add(held := _Held(restored_key(key), decode(record), is_matched))
-                if origins:
-                    held.origins = restored_origins(origins[0], seen)
+            held = [(restored_key(key), decode(record), *rest) for key, record, *rest in own["held"]]
+            side.count, side.names = own["count"] - len(held), dict.fromkeys(decode(own["names"]))
+            side.store([record for _, record, *_ in held])
+            for at, (key, record, is_matched, *origins) in enumerate(held):
+                if self._copier.keys and origins:
+                    side.origins[side.count] = restored_origins(origins[0], seen)
                 elif self._copier.keys:  # Earlier releases saved none.
-                    held.origins = self._copier.by_field(
-                        held.record, None, {}, f"{self.step.id}:{port}:old{at}"
-                    )
+                    name = f"{self.step.id}:{port}:old{at}"
+                    side.origins[side.count] = self._copier.by_field(record, None, {}, name)
+                side.add(key, is_matched)
         self._shown_as = decode(data["shown_as"])
         self._misses, self._first_miss = data["misses"]
+
+
+def _new_names(records: Sequence[Any], side: Side) -> Iterator[tuple[int, Iterable[Any]]]:
+    """The position and the fields of each record that has one that the input was not known to have."""
+    known = set(side.names)
+    if not (isinstance(records, LazyRecords) and records.names <= known):
+        for at, record in enumerate(records):
+            if isinstance(record, Mapping) and not known.issuperset(record):
+                known.update(record)
+                yield at, record
+
+
+def _pair(added: Mapping[Any, Any], left: Any, right: Any) -> Any:
+    """One result. `added` gives the name in it of each field of the right record."""
+    if not isinstance(left, Mapping) or not isinstance(right, Mapping | None):
+        return left, right
+    pair, right = dict(left), right or {}
+    for name, shown_as in added.items():
+        pair[shown_as] = right.get(name)
+    if type(left) is Explained or type(right) is Explained:
+        of_right = {added.get(name, ""): blank for name, blank in blanks_of(right).items()}
+        return explained(pair, {**blanks_of(left), **of_right})
+    return pair
 
 
 def _kind(key: Any) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.engine.parts import Parts
 from scalim_cli.errors import RunError
 from scalim_cli.guards.near.spellings import warn_of_keys
@@ -74,11 +75,13 @@ class TableProcessor(FieldProcessor):
             self._writer(None).write(rows)
         return EMPTY
 
-    def _check_fields(self, records: list[Any]) -> None:
+    def _check_fields(self, records: Sequence[Any]) -> None:
         self._fields = self._fields or self._declared_fields() or list(names_in(records[0]))
         known = set(self._fields)
         if not known:
             raise BadRecord(0, "the record has no fields to write", "make each record a dict")
+        if isinstance(records, LazyRecords) and records.names <= known:
+            return
         for position, record in enumerate(records):
             if not known.issuperset(record if type(record) is dict else names_in(record)):
                 extra = next(name for name in (*names_in(record), None) if name not in known)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from types import NoneType
 from typing import Any
@@ -85,7 +85,7 @@ class FunctionProcessor(Processor):
             return incoming
         return incoming.holding(results).without_none() if NoneType in types else incoming.holding(results)
 
-    def _checked_types(self, results: list[Any]) -> Types:
+    def _checked_types(self, results: Sequence[Any]) -> Types:
         """Refuse results that would pass for a record, a key or a yes, though none was meant."""
         types = types_of(results)
         if types & UNAWAITED:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import Location, PicklableError, RunError
 from scalim_cli.guards.missing_columns import NameWatch, missing_column_hint
 from scalim_cli.ir.sources import RowPath
@@ -36,6 +37,21 @@ def missing_field(step: StreamStep, name: str, found: Collection[str], at: Locat
         hint=missing_column_hint(name, found, otherwise, "records"),
         code="missing_column",
     )
+
+
+def _read(records: Sequence[Any], path: RowPath) -> Column:
+    rows = list(records)
+    if (values := read_plainly(rows, types_of(rows), path)) is None:
+        values = []
+        try:
+            for record in rows:
+                values.append(None if (value := read_path(record, path)) is ABSENT else value)
+        except NotARow:
+            problem = f"the record is a {type(record).__name__}, which has no field {path[0]!r}"
+            raise BadRecord(len(values), problem, "make each record a dict") from None
+    column = Column(values)
+    has_reasons = len(path) == 1 and column.types >= NONE
+    return column.explained(blanks_in(rows, str(path[0]), values)) if has_reasons else column
 
 
 class FieldProcessor(Processor):
@@ -71,24 +87,18 @@ class FieldProcessor(Processor):
         raise NotImplementedError
 
     def column(self, incoming: RecordBatch, path: RowPath) -> Column:
-        values = read_plainly(incoming.records, types_of(incoming.records), path)
-        if values is None:
-            values = []
-            try:
-                for record in incoming.records:
-                    values.append(None if (value := read_path(record, path)) is ABSENT else value)
-            except NotARow:
-                problem = f"the record is a {type(record).__name__}, which has no field {path[0]!r}"
-                raise BadRecord(len(values), problem, "make each record a dict") from None
-        column, gaps = Column(values).cleaned()
-        self.warn("nan", f"field {path[0]!r} of {self.step}", "NaN was read as empty", incoming, gaps)
+        """The values at a path in each record. Those of a whole field have the reasons for their blanks."""
+        records, head = incoming.records, path[0]
+        column = records.column(head) if isinstance(records, LazyRecords) and isinstance(head, str) else None
+        if column is None or len(path) > 1:
+            column = _read([{head: value} for value in column.to_list()] if column else records, path)
+        column, gaps = column.cleaned()
+        self.warn("nan", f"field {head!r} of {self.step}", "NaN was read as empty", incoming, gaps)
         return column
 
     def read(self, incoming: RecordBatch, name: str, batch: Batch) -> None:
-        """Put a field of the records into a batch, with the reasons for its blanks."""
-        column = self.column(incoming, (name,))
-        blanks = blanks_in(incoming.records, name, column.to_list()) if column.types >= NONE else None
-        batch.put(name, column.explained(blanks))
+        """Put a field of the records into a batch."""
+        batch.put(name, self.column(incoming, (name,)))
 
     def warn(
         self, code: str, subject: str, message: str, incoming: RecordBatch, positions: list[int]

@@ -9,11 +9,9 @@ from time import perf_counter
 from scalim_cli.errors import RunError
 from scalim_cli.stream.copies import cloned, copies_of
 from scalim_cli.stream.runtime.processors import Processor, Setting
-from scalim_cli.stream.runtime.record_batch import RecordBatch, merged
+from scalim_cli.stream.runtime.record_batch import Arrivals, RecordBatch
 
 _MOST_FED_BACK = 1_000_000
-
-Arrivals = list[tuple[int, RecordBatch]]  # Each with the port that it came through.
 
 
 class Network:
@@ -114,11 +112,11 @@ class Network:
         for name in names:
             if (arrivals := self._inbox.pop(name, None)) and name in self._live:
                 processor, started = self.processors[name], perf_counter()
-                batch = merged(arrivals)
-                processor.records_in += len(batch.records)
+                records = sum(len(batch.records) for _, batch in arrivals)
+                processor.records_in += records
                 self.flushed.discard(name)
-                self._pass_on(processor, processor.process(batch))
-                processor.note_time(started, len(batch.records))
+                self._pass_on(processor, processor.receive(arrivals))
+                processor.note_time(started, records)
 
     def _pass_on(self, processor: Processor, result: RecordBatch) -> None:
         processor.records_out += len(result.records)

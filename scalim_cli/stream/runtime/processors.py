@@ -19,7 +19,7 @@ from scalim_cli.planner.stream_graph import Wiring
 from scalim_cli.stream.functions import Context, FunctionFactory
 from scalim_cli.stream.runtime.calls import RecordFailure
 from scalim_cli.stream.runtime.partitions import PartitionRunner
-from scalim_cli.stream.runtime.record_batch import EMPTY, RecordBatch
+from scalim_cli.stream.runtime.record_batch import EMPTY, Arrivals, RecordBatch, merged
 from scalim_cli.stream.runtime.timings import Timings
 from scalim_cli.stream.state_files import StateFiles
 
@@ -129,6 +129,10 @@ class Processor(RunningStep):
         super().__init__(step, setting)
         self.has_stopped = False
         self.dead_letters: list[tuple[int, dict[str, Any]]] = []  # With their ticks, until they are sent.
+
+    def receive(self, arrivals: Arrivals) -> RecordBatch:
+        """The results of what has come through each input."""
+        return self.process(merged(arrivals))
 
     def process(self, incoming: RecordBatch) -> RecordBatch:
         return incoming

@@ -12,6 +12,8 @@ from contextlib import suppress
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
+from scalim_cli.columns.lazy_records import LazyRecords, chained, picked
+
 
 class RecordBatch(NamedTuple):
     """Records that travel together, with their ticks, keys and ports.
@@ -19,7 +21,7 @@ class RecordBatch(NamedTuple):
     The lists have one length, and are never changed in place. `ticks` never fall.
     """
 
-    records: list[Any]
+    records: Sequence[Any]  # A list, or `LazyRecords` where no function of the user's follows.
     ticks: Sequence[int]
     keys: list[Any] | None = None
     ports: list[int] | None = None  # The input that each record came through, for a step that has several.
@@ -29,10 +31,12 @@ class RecordBatch(NamedTuple):
         return RecordBatch._make(None if part is None else change(part) for part in self)
 
     def only(self, keep: Sequence[object]) -> RecordBatch:
+        if isinstance(self.records, LazyRecords):
+            return self.picked(list(compress(range(len(keep)), keep)))
         return self._each(lambda part: list(compress(part, keep)))
 
     def picked(self, positions: Sequence[int]) -> RecordBatch:
-        return self._each(lambda part: list(map(part.__getitem__, positions)))
+        return self._each(lambda part: picked(part, positions))
 
     def cut(self, start: int, stop: int | None = None) -> RecordBatch:
         return self._each(lambda part: part[start:stop])
@@ -40,7 +44,7 @@ class RecordBatch(NamedTuple):
     def between(self, first_tick: int, stop_tick: int) -> RecordBatch:
         return self.cut(bisect_left(self.ticks, first_tick), bisect_left(self.ticks, stop_tick))
 
-    def holding(self, results: list[Any]) -> RecordBatch:
+    def holding(self, results: Sequence[Any]) -> RecordBatch:
         """One result in place of each record."""
         return RecordBatch(results, self.ticks, self.keys, None, self.origins)
 
@@ -57,7 +61,7 @@ class RecordBatch(NamedTuple):
 
     def without_none(self) -> RecordBatch:
         with suppress(Exception):  # An array has no truth value.
-            if all(self.records):
+            if isinstance(self.records, LazyRecords) or all(self.records):
                 return self
         return self.only([record is not None for record in self.records])
 
@@ -72,6 +76,7 @@ class RecordBatch(NamedTuple):
 
 
 EMPTY = RecordBatch([], ())
+Arrivals = list[tuple[int, RecordBatch]]  # Each with the port that it came through.
 
 
 def merged(arrivals: Sequence[tuple[int, RecordBatch]]) -> RecordBatch:
@@ -81,18 +86,18 @@ def merged(arrivals: Sequence[tuple[int, RecordBatch]]) -> RecordBatch:
         if port or batch.ports:  # Any that it has are those of an earlier step.
             return batch._replace(ports=[port] * len(batch.records))
         return batch
-    records: list[Any] = []
     ticks: list[int] = []
     keys: list[Any] = []
     ports: list[int] = []
     origins: list[Any] = []
     has_copies = any(batch.origins for _, batch in arrivals)
-    for port, batch in sorted(arrivals, key=lambda arrival: arrival[0]):
-        records += batch.records
+    arrivals = sorted(arrivals, key=lambda arrival: arrival[0])
+    for port, batch in arrivals:
         ticks += batch.ticks
         keys += batch.each_key()
         ports += repeat(port, len(batch.records))
         origins += batch.each_origin() if has_copies else ()
     is_keyed = any(batch.keys for _, batch in arrivals)
+    records = chained([batch.records for _, batch in arrivals])
     whole = RecordBatch(records, ticks, keys if is_keyed else None, ports, origins or None)
     return whole.picked(sorted(range(len(ticks)), key=ticks.__getitem__))

@@ -4,13 +4,12 @@ import os
 
 import duckdb
 
+ROWS = int(os.environ["ROWS"])
 duckdb.execute(f"""
 create macro pick(n, salt, size) as (hash(n, salt) % size)::int;
 set timezone = 'UTC';
 create table sales as
-with timed as (
-    select range n, timestamp '2024-01-01' + to_seconds(pick(n, 0, 63000000)) t from range({os.environ["ROWS"]})
-)
+with timed as (select range n, timestamp '2024-01-01' + to_seconds(pick(n, 0, 63000000)) t from range({ROWS}))
 select (n + 1)::int id, t ordered, t::timestamptz paid, 'Region ' || chr(65 + pick(n, 1, 12)) region,
     ['web', 'shop', 'phone'][pick(n, 2, 3) + 1] channel, (pick(n, 3, 20) + 1)::smallint quantity,
     ((pick(n, 4, 500000) + 100) / 100)::decimal(18, 2) amount,

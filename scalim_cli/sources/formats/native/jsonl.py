@@ -1,17 +1,21 @@
 """Reads large JSONL files with Arrow, by cutting lines at their colons and commas and checking each column.
 
-Patterns check each key's values, needed or not. Keys may be missing or in any order. Python's decoder takes
-texts with escapes, and a key whose values in a chunk are nested, of several types or too long for Arrow.
+Most chunks have a layout (json_layout.py), which checks them at once. In others, whose keys come in any
+order, patterns check each key's values, needed or not. Python's decoder takes texts with escapes, and a
+key whose values in a chunk are nested, of several types or too long for Arrow.
 
-`pyarrow.json` is no help: it loses a decimal's places, and passes over faults in keys that are not needed.
+`pyarrow.json` is no help: it loses a decimal's places, and takes twice as long as a layout does.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Iterator
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,15 +23,18 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, FallBack, decimals_of
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.expr.native_numbers import as_decimals
 from scalim_cli.guards.missing_columns import REMEMBERED_NAMES
+from scalim_cli.ir.plan_node import ORIGINS
 from scalim_cli.sources import params
-from scalim_cli.sources.files import DataFile, file_label
-from scalim_cli.sources.formats.jsonl_file import DECODER, JsonlReader, parse_lines
+from scalim_cli.sources.files import LONGEST_RECORD, DataFile, file_label
+from scalim_cli.sources.formats.jsonl_file import DECODER, JsonBlock, JsonlReader, Record, parse_lines
+from scalim_cli.sources.formats.native.json_layout import SCALAR, TEXT, WHOLE, layout_of
 from scalim_cli.sources.formats.native.texts import all_match, as_bytes, as_one_cell
 from scalim_cli.sources.formats.native.to_columns import column_of_list
 from scalim_cli.threads import in_order
@@ -35,88 +42,170 @@ from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.names import bare
 from scalim_cli.values.types import NONE
 
-_CHUNK_CHARACTERS = 2**20
+T = TypeVar("T")
+
+_CHUNK_BYTES = 2**21
 _MOST_THREADS = 3
+_MOST_IRREGULAR = 4  # Then no more layouts are looked for.
 _DEEPEST = 50  # Far short of what Python's decoder refuses.
 _SPARSEST = 50  # The most cells of a chunk's table for each value that it has.
 _INVALID = "a line is not one valid JSON object, or is an empty one"
 
 _MARKS = bytes(byte in b'"{}[]:,\n' for byte in range(256))
 _STEPS = pa.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)], pa.int32())
-_WHOLE = r"-?(?:0|[1-9]\d{0,37})"
-_TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _NEGATIVE_ZERO = r".*-0\.0+(?:\D.*)?"
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _ISO = {"date": f'"{_DAY}"', "datetime": rf'"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{3}}|\.\d{{6}})?"'}
-_SCALAR = rf"{_WHOLE}(?:\.\d{{1,38}})?(?:[eE][-+]?\d\d?)?|{_TEXT}|true|false"
 
 
 class _Chunk(NamedTuple):
-    """Some of the list reader's blocks of text, each with the number of its first line."""
+    """Some lines of a file, in UTF-8, with an LF before the first and after the last."""
 
     file: DataFile
-    blocks: list[tuple[int, str]]
-    fault: RunError | None = None  # What kept the file from being read on.
+    lines: range
+    data: bytes  # Empty for the rest of a file that only the list reader can read on, or refuse.
+
+
+class _ListBlocks:
+    """The list reader's blocks of one file. They are read only as far as a chunk that falls back."""
+
+    def __init__(self, texts: Iterator[tuple[int, str]]) -> None:
+        self._texts, self._latest = texts, list[tuple[int, str]]()
+
+    def of(self, chunk: _Chunk) -> Iterator[tuple[JsonBlock, slice]]:
+        """The blocks that overlap a chunk, each with those of its records that are the chunk's."""
+        start, stop = chunk.lines.start, chunk.lines.stop
+        for first, text in chain(self._latest, self._texts):
+            self._latest, end = [(first, text)], first + text.count("\n") + 1
+            if end > start:
+                lines, records = parse_lines(text.split("\n"), chunk.file, first)
+                yield (chunk.file, lines, records), slice(bisect_left(lines, start), bisect_left(lines, stop))
+            if end >= stop:
+                return
+
+
+class _Cut(NamedTuple):
+    """A chunk's records: the line of each, from 1, and by key its piece, such as `: 1.50`."""
+
+    lines: pa.Array
+    keys: list[str]
+    cells: dict[str, pa.Array]  # The keys that are left out have been checked.
 
 
 class NativeJsonlReader(JsonlReader):
     """The JSONL reader that parses chunks with Arrow.
 
-    A chunk that falls back to Python is read in that reader's own blocks, so errors are worded alike.
+    A chunk that falls back to Python is read in the list reader's own blocks, so errors are worded alike.
     """
 
     is_native = True
+    _irregular = 0  # How many chunks in a row have had no layout.
 
     def read(self) -> Iterator[Batch]:
         watch = self._watch()
-        threads = min(pa.cpu_count(), _MOST_THREADS)
-        with closing(self._chunks()) as chunks, closing(in_order(self._work, chunks, threads)) as results:
-            for (file, blocks, fault), keys, batch in results:
-                if batch and not (watch.unseen and len({*watch.found, *keys}) >= REMEMBERED_NAMES):
-                    watch.see_names(keys, bare)
+        with closing(self._worked(self._converted, self._request.needed)) as results:
+            for chunk, result, blocks in results:
+                cut, batch = result or (None, None)
+                if (
+                    cut
+                    and batch
+                    and not (watch.unseen and len({*watch.found, *cut.keys}) >= REMEMBERED_NAMES)
+                ):
+                    watch.see_names(cut.keys, bare)
                     yield batch
                 else:
-                    for first, text in blocks:
-                        block = file, *parse_lines(text.split("\n"), file, first)
-                        yield self._batch(self._watched(watch, block))
-                if fault:
-                    raise fault
+                    for block, own in blocks.of(chunk):
+                        yield self._batch(self._watched(watch, block)).slice(own.start, own.stop)
         self._check_names(watch)
 
-    def _chunks(self) -> Generator[_Chunk, None, None]:
-        for file in self.files:
-            blocks, size = [], 0
+    def lazy_records(self) -> Generator[LazyRecords, None, None]:
+        with closing(self._worked(self._converted, self._request.needed)) as results:
+            for chunk, result, blocks in results:
+                if result:
+                    yield self._lazy(chunk, *result)
+                else:
+                    for block, own in blocks.of(chunk):
+                        yield LazyRecords.of(self.whole_records(*block)[own], self._request.needed)
+        self.check_types_were_met()
+
+    def _lazy(self, chunk: _Chunk, cut: _Cut, batch: Batch) -> LazyRecords:
+        def make(positions: Sequence[int]) -> list[Record]:
+            texts, places = chunk.data.split(b"\n"), lines.take(pa.array(positions, pa.int64())).to_pylist()
+            return self.whole_records(
+                chunk.file, *parse_lines([texts[at].decode() for at in places], chunk.file, 1)
+            )
+
+        self._meet(cut.keys)
+        lines, found = cut.lines, set(map(bare, cut.keys))
+        needed = [name for name in self._request.needed if bare(name) in found]
+        columns = {name: batch[name] for name in needed if name not in ORIGINS}
+        return LazyRecords(len(batch), columns, {*cut.keys, *needed}, make)
+
+    def _blocks_with(self, names: Collection[str]) -> Generator[JsonBlock, None, None]:
+        with closing(self.blocks()) as first:
+            yield from islice(first, 1)
+        with closing(self._worked(_filled_keys, names)) as results:
+            for chunk, filled, blocks in results:
+                if filled is None or not filled.isdisjoint(map(bare, names)):
+                    yield from (block for block, _ in blocks.of(chunk))
+
+    def _worked(
+        self, work: Callable[[_Chunk, _Cut], T], names: Iterable[str]
+    ) -> Generator[tuple[_Chunk, T | None, _ListBlocks], None, None]:
+        """Each chunk with what `work` makes of these columns on a thread, or with None if it falls back."""
+        wanted = set(map(bare, names))
+
+        def tried(chunk: _Chunk) -> tuple[_Chunk, T | None]:
             try:
-                for first, text in self._texts(file):
-                    blocks.append((first, text))
-                    if (size := size + len(text)) >= _CHUNK_CHARACTERS:
-                        yield _Chunk(file, blocks)
-                        blocks, size = [], 0
-            except RunError as fault:
-                yield _Chunk(file, blocks, fault)
-                return
-            yield _Chunk(file, blocks)
+                if chunk.data and (cut := self._cut(chunk.data, wanted)).keys:
+                    return chunk, work(chunk, cut)
+            except FallBack as reason:
+                fall_back("reading JSONL", str(reason))
+            except (ValueError, ArithmeticError):
+                fall_back("reading JSONL", _INVALID)
+            except RunError:
+                fall_back("reading JSONL", "a value does not fit its entry in `types`")
+            return chunk, None
 
-    def _work(self, chunk: _Chunk) -> tuple[_Chunk, list[str], Batch | None]:
+        for file in self.files:
+            with (
+                closing(self._texts(file)) as texts,
+                closing(self._chunks(file)) as chunks,
+                closing(in_order(tried, chunks, min(pa.cpu_count(), _MOST_THREADS))) as results,
+            ):
+                blocks = _ListBlocks(texts)
+                yield from ((chunk, result, blocks) for chunk, result in results)
+
+    def _chunks(self, file: DataFile) -> Generator[_Chunk, None, None]:
+        line = 1
         try:
-            lines, cells = _split("\n".join(["", *(text for _, text in chunk.blocks), ""]).encode())
-            if cells:
-                return chunk, [*cells], self._converted(chunk, lines, cells)
-        except FallBack as reason:
-            fall_back("reading JSONL", str(reason))
-        except (ValueError, ArithmeticError):
-            fall_back("reading JSONL", _INVALID)
+            with file.open_utf8(self._encoding) as read:
+                for data in _whole_lines(read, file):
+                    yield _Chunk(file, range(line, line := line + data.count(b"\n") - 1), data)
         except RunError:
-            fall_back("reading JSONL", "a value does not fit its entry in `types`")
-        return chunk, [], None
+            fall_back("reading JSONL", "the file has a fault, or a very long line")
+            yield _Chunk(file, range(line, sys.maxsize), b"")
 
-    def _converted(self, chunk: _Chunk, lines: pa.Array, cells: dict[str, pa.Array]) -> Batch:
+    def _cut(self, data: bytes, wanted: Collection[str]) -> _Cut:
+        """The layout saves checking the keys that are not needed, and often cutting at them."""
+        as_one_cell(data).cast(pa.string())  # This checks that it is UTF-8.
+        layout = layout_of(data) if self._irregular < _MOST_IRREGULAR else None
+        self._irregular = 0 if layout else self._irregular + 1
+        if not layout:
+            lines, cells = _split(data)
+            return _Cut(lines, [*cells], cells)
+        keys = [key for key in layout.keys if bare(key) in wanted]
+        lines, cells = layout.search(data, keys) or _split(data)
+        return _Cut(lines, layout.keys, {key: cells[key] for key in keys})
+
+    def _converted(self, chunk: _Chunk, cut: _Cut) -> tuple[_Cut, Batch]:
+        lines, _, cells = cut
         batch, unchecked = Batch(range(len(lines))), dict(cells)
         spellings = self._spellings(cells)
         for name in self._request.needed:
             keys = spellings.get(bare(name), [])
             if name == "$row":
-                column: Column = ArrowColumn(pc.add(lines, chunk.blocks[0][0] - 1))
+                column: Column = ArrowColumn(pc.add(lines, chunk.lines.start - 1))
             elif name == "$file":
                 column = ArrowColumn(pa.repeat(file_label(self._request, chunk.file), len(lines)))
             elif len(keys) > 1:
@@ -128,10 +217,10 @@ class NativeJsonlReader(JsonlReader):
                 column = Column([None] * len(lines))
             batch.put(name, column)
         for pieces in unchecked.values():
-            if not _all_are(pieces, _SCALAR):
+            if not _all_are(pieces, SCALAR):
                 fall_back("checking the JSON of keys that are not needed", "nested or unusual values")
                 _decoded(_values(pieces))
-        return batch
+        return cut._replace(cells={}), batch
 
     def _column(self, name: str, pieces: pa.Array, file: DataFile) -> Column:
         def settled(values: list[Any]) -> list[Any]:
@@ -163,6 +252,22 @@ class NativeJsonlReader(JsonlReader):
         except FallBack as reason:
             fall_back(f"reading column {name!r} as {kind}", str(reason))
             return column_of_list(name, settled(column.to_list()))
+
+
+def _whole_lines(read: Callable[[int], bytes], file: DataFile) -> Iterator[bytes]:
+    """The `data` of a file's chunks."""
+    rest = b""
+    while more := read(_CHUNK_BYTES) or (rest and b"\n"):
+        if len(rest) + len(more) > LONGEST_RECORD:
+            raise file.line_too_long()
+        if end := more.rfind(b"\n") + 1:
+            data, rest = b"".join((b"\n", rest, memoryview(more)[:end])), b""
+            yield data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        rest += more[end:]
+
+
+def _filled_keys(_: _Chunk, cut: _Cut) -> set[str]:
+    return {bare(key) for key, pieces in cut.cells.items() if _values(pieces).null_count < len(pieces)}
 
 
 def _byte(character: str) -> pa.Scalar:
@@ -250,7 +355,7 @@ def _decoded(values: pa.Array) -> list[Any]:
 def _plain(pieces: pa.Array, values: pa.Array) -> Column | None:
     """The values, if Arrow holds them: all text, all booleans or all plain numbers."""
     with suppress(pa.ArrowInvalid, UnicodeError):  # Too many digits, or half a surrogate pair.
-        if _all_are(pieces, _TEXT):
+        if _all_are(pieces, TEXT):
             texts = pc.binary_slice(values.view(pa.binary()), 1, -1).view(pa.string())
             if b"\\" in bytes(bytes_of(values)):
                 has_escape = pc.match_substring(values, "\\").fill_null(False)
@@ -259,9 +364,9 @@ def _plain(pieces: pa.Array, values: pa.Array) -> Column | None:
             return ArrowColumn(texts)
         if _all_are(pieces, "true|false"):
             return ArrowColumn(pc.equal(values, "true"))
-        if _all_are(pieces, _WHOLE):
+        if _all_are(pieces, WHOLE):
             return ArrowColumn(values.cast(pa.int64()))
-        if _all_are(pieces, rf"{_WHOLE}(?:\.\d+)?") and not _matches(bytes_of(pieces), _NEGATIVE_ZERO):
+        if _all_are(pieces, rf"{WHOLE}(?:\.\d+)?") and not _matches(bytes_of(pieces), _NEGATIVE_ZERO):
             decimals = decimals_of(values)
             return mixed(decimals, pc.equal(decimals.row_scales(), 0))
     return None

@@ -1,0 +1,162 @@
+"""Checks a chunk of JSONL with one pattern, made from a few of its records, and finds values by their keys.
+
+A program writes its records' keys in one order, though it may leave some out. A pattern that lists each key
+once therefore proves both that the lines are JSON and that no record has a key twice.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from graphlib import TopologicalSorter
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import re2
+
+from scalim_cli.sources.formats.jsonl_file import DECODER, Record
+from scalim_cli.sources.formats.native.texts import as_one_cell
+
+WHOLE = r"-?(?:0|[1-9]\d{0,37})"
+TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+SCALAR = rf"{WHOLE}(?:\.\d{{1,38}})?(?:[eE][-+]?\d\d?)?|{TEXT}|true|false"
+
+_LINE = re.compile(rb".+")
+_GAP = re.compile(rb'\n\{"[^"]*":( ?)')
+_PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')  # With escapes, one key could be spelt in several ways.
+_SAMPLE = 8  # Lines, from the first that the pattern does not yet match.
+_MOST_TRIES = 12
+_LONGEST_PATTERN = 100_000
+_MOST_SEARCHED = 16  # For more keys, it is quicker to cut the lines at every one.
+
+
+class Layout(NamedTuple):
+    """How the records of a chunk are written, as learnt from `samples` that between them show every key."""
+
+    samples: list[Record]
+    gap: str  # What follows each colon and comma.
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self.samples)))
+
+    def search(self, data: bytes, keys: Sequence[str]) -> tuple[pa.Array, dict[str, pa.Array]] | None:
+        """Each record's line, and by key its piece, such as `:1.50`. None if a search could mislead."""
+        if len(keys) > _MOST_SEARCHED or not all(map(self._is_found_first, keys)):
+            return None
+        lines = pc.split_pattern(as_one_cell(memoryview(data)[3:-2]), '}\n{"').values
+        by_line = pc.split_pattern(lines, f',{self.gap}"')
+        members, rows, cells = by_line.values, by_line.value_parent_indices(), {}  # Such as `price":1.50`.
+        for key in keys:
+            places = pc.indices_nonzero(pc.starts_with(members, start := f'{key}":'.encode()))
+            if len(places) != len(lines) or self._namesakes(key):  # Of several in a line, the first counts.
+                places = places.take(
+                    pc.index_in(pa.arange(0, len(lines)), rows.take(places).cast(pa.int64()))
+                )
+            cells[key] = pc.binary_slice(members.take(places), len(start) - 1, len(data)).view(pa.string())
+            if _has_open_text(cells[key], f':{self.gap}"'):
+                return None  # It ends in a comma, which was taken for the one before a key.
+        return pa.arange(1, len(lines) + 1), cells
+
+    def _is_found_first(self, key: str) -> bool:
+        """Whether the key's values are not nested, and no nested key or punctuation can be taken for it."""
+        namesakes = self._namesakes(key)
+        if key[:1] in ",:]}" or any(type(each.get(key)) in (dict, list) for each in self.samples):
+            return False
+        order = _order(self.samples)
+        is_first = all(order.index(key) < order.index(name) for name in namesakes)
+        return not namesakes or (is_first and all(key in each for each in self.samples))
+
+    def _namesakes(self, key: str) -> set[str]:
+        """The keys within whose values this one occurs again."""
+        return {name for each in self.samples for name, value in each.items() if key in _keys_in(value)}
+
+
+def layout_of(data: bytes) -> Layout | None:
+    """The layout of some lines, which start and end in LF. None if they have none, or have a fault."""
+    if not (first := _GAP.match(data)):
+        return None
+    layout, done = Layout([], first[1].decode()), 0
+    with suppress(ValueError, ArithmeticError, RecursionError, re2.error):
+        for _ in range(_MOST_TRIES):
+            lines = islice(_LINE.finditer(data, done), _SAMPLE)
+            layout.samples.extend(DECODER.decode(line[0].decode()) for line in lines)
+            if not all(each and type(each) is dict for each in layout.samples):
+                break
+            # A wider pattern may list the keys in another order, so it starts from the top.
+            before, done = done, _compiled(_members_pattern(layout.samples, layout.gap)[0]).match(data).end()
+            if done == len(data):
+                return layout
+            if done <= before:
+                break
+    return None
+
+
+def _has_open_text(pieces: pa.Array, start: str) -> bool:
+    """Whether some piece may lack the closing quote of a text."""
+    if not (is_text := pc.starts_with(pieces, start)).true_count:
+        return False
+    is_closed = pc.and_not(pc.ends_with(pieces, '"'), pc.ends_with(pieces, '\\"'))
+    return bool(pc.and_not(is_text, is_closed).true_count or pc.equal(pieces, start).true_count)
+
+
+def _keys_in(value: Any) -> Iterator[str]:
+    if type(value) is dict:
+        yield from value
+    if type(value) in (dict, list):
+        for item in value.values() if type(value) is dict else value:
+            yield from _keys_in(item)
+
+
+def _order(records: Sequence[Record]) -> list[str]:
+    """The keys in an order that suits every record. If there is none, it raises ValueError."""
+    sorter = TopologicalSorter[str](dict.fromkeys(chain.from_iterable(records), ()))
+    for keys in dict.fromkeys(map(tuple, records)):
+        for earlier, later in pairwise(keys):
+            sorter.add(later, earlier)
+    return list(sorter.static_order())
+
+
+def _value_pattern(values: Sequence[Any], gap: str) -> str:
+    """A pattern for any scalar, and for objects and arrays like those among these values."""
+    forms = [SCALAR, "null"]
+    if records := [value for value in values if type(value) is dict]:
+        members, may_be_empty = _members_pattern(records, gap)
+        forms.append(rf"\{{(?:{members}){'?' * may_be_empty}\}}")
+    if arrays := [value for value in values if type(value) is list]:
+        item = _value_pattern(list(chain.from_iterable(arrays)), gap)
+        if len(item) > _LONGEST_PATTERN:
+            raise ValueError("no pattern suits the arrays")
+        forms.append(rf"\[(?:{item}(?:,{gap}{item})*)?\]")
+    return f"(?:{'|'.join(forms)})"
+
+
+def _members_pattern(records: Sequence[Record], gap: str) -> tuple[str, bool]:
+    """A pattern for at least one of these keys and for all that each record has, and whether none is such."""
+    members, may_be_empty = "", True
+    for key in _order(records):
+        if not _PLAIN_KEY.fullmatch(key) or len(members) > _LONGEST_PATTERN:
+            raise ValueError("no pattern suits the keys")
+        values = [record[key] for record in records if key in record]
+        member, is_optional = (
+            f'"{re2.escape(key)}":{gap}{_value_pattern(values, gap)}',
+            len(values) < len(records),
+        )
+        later = f"(?:,{gap}{member}){'?' * is_optional}"
+        if members and may_be_empty:
+            members = f"(?:{members}{later}|{member})"
+        else:
+            members += later if members else member
+        may_be_empty &= is_optional
+    return members, may_be_empty
+
+
+@lru_cache(8)
+def _compiled(members: str) -> Any:
+    options = re2.Options()
+    options.encoding, options.max_mem, options.log_errors = re2.Options.Encoding.LATIN1, 2**25, False
+    return re2.compile(rf"\n(?:\{{{members}\}}\n)*".encode(), options)
