@@ -25,6 +25,7 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: int | None = None
+        # A signal that is ignored stays so, as SIGHUP is under `nohup`.
         heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
         self._before = {number: signal.signal(number, self._raise) for number in heeded}
         in_forked_children(self._restore)

@@ -20,6 +20,7 @@ from scalim_cli.writers.registry import FORMATS, MAX_SHEET_NAME, NOT_IN_SHEET_NA
 
 KINDS: tuple[Literal["file", "book"], ...] = ("file", "book")
 
+# Excel would decode a code such as `_x0041_`, and so show another name.
 _NOT_IN_SHEET_NAMES = re.compile(rf"_x[0-9A-Fa-f]{{4}}_|{NOT_IN_SHEET_NAMES}")
 
 

@@ -121,7 +121,7 @@ class InputSummary(NamedTuple):
     loader: str
     files: Sequence[Mapping[str, Any]]  # `path`, `size` and `sha256`.
     queries: Sequence[Mapping[str, Any]]  # `database`, `text` and `bind`.
-    rows_read: int | None
+    rows_read: int | None  # A lookup that is fetched for each batch adds up its fetches.
     rows_dropped: int | None
     rows_missed: int | None
     rows_skipped: int | None = None  # Only if `skip_rows` or `skip_footer` dropped any.

@@ -124,7 +124,10 @@ class Composer:
                 yield _Message(mail, entry, part)
 
     def _of(self, name: RunOutput, part: Part | None) -> list[NotedTable]:
-        """An output's tables for one part. One that is not split is the same for all."""
+        """An output's tables for one part. One that is not split is the same for all.
+
+        A part that this output lacks has none, and its reader still gets the other outputs.
+        """
         by_part = self._tables[name]
         if part is None or None in by_part:
             return [table for tables in by_part.values() for table in tables]

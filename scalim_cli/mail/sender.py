@@ -20,7 +20,8 @@ from scalim_cli.redaction import redacted
 
 _UNSURE = "it was handed over, but the server's answer never came, so it may have arrived"
 _CLOSING = 421
-_TOO_MANY_RECIPIENTS = (452, 552)  # RFC 5321 has clients take the second for the first.
+# The rest then get the message in another transaction. RFC 5321 has clients take 552 for 452.
+_TOO_MANY_RECIPIENTS = (452, 552)
 _OF_THE_ACCOUNT = re.compile(r"530|5\d\d 5\.4\.5\b")  # It must log in, or has used up its quota.
 _BY_POLICY = re.compile(r"5\d\d 5\.7\.")
 

@@ -159,6 +159,7 @@ class Files:
         """Say at the start of a run what would stop it at the end."""
         for place in self._published_places():
             if not place.is_remote:
+                # A split's files have no names yet, so they are checked only just before the renames.
                 check_not_held(real(place.path))
 
     def open(self) -> None:

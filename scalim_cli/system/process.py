@@ -60,7 +60,10 @@ def in_forked_children(call: Callable[[], None]) -> None:
 
 @contextmanager
 def deaf_to_signals() -> Iterator[None]:
-    """Ctrl-C and `timeout` signal a whole process group. Workers started here wait for us to close them."""
+    """Ctrl-C and `timeout` signal a whole process group. Workers started here wait for us to close them.
+
+    On Windows nothing is blocked, so Ctrl-C reaches the workers too.
+    """
     if sys.platform == "win32":
         yield
     else:

@@ -1,6 +1,7 @@
 """Converts single values to numbers, dates, times and text, as `value_cast` does.
 
 A cast is never given None. It raises ValueError, with advice, for a value that it cannot take.
+Blank text gives None, except under `int`, which refuses it, and the casts to text.
 """
 
 from __future__ import annotations

@@ -34,7 +34,10 @@ def is_never_in_numbers(delimiter: str, decimal: str) -> bool:
 
 
 def scalar(value: Any) -> Any:
-    """The value as exactly one of the scalar types. Lists, dicts and UUIDs become text."""
+    """The value as exactly one of the scalar types. Lists, dicts and UUIDs become text.
+
+    A subclass, such as an enum that is also an `int` or a `str`, counts as its plain value.
+    """
     if type(value) in SCALARS:
         return value
     if isinstance(value, list | tuple | Mapping):

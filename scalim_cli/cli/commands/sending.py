@@ -45,7 +45,7 @@ class Mailing:
 
             if composer is None:
                 raise typer.BadParameter(f"{self._file} has no `mail`", param_hint="--send")
-            Server.from_environment()
+            Server.from_environment()  # A missing or malformed URL stops the run before it reads data.
             composer.target.keeper = self._locks
 
     def after_publishing(self, composer: Composer | None, summary: RunSummary) -> None:

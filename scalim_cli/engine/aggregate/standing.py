@@ -48,6 +48,7 @@ def _picked(aggregate: Aggregation) -> list[str]:
 class EmptyCells:
     """The cells of a pivot that have no rows, but show a running sum carried forward.
 
+    In such a cell a sum is 0, and a `min` or `max` is that of the latest group.
     `table` has all the groups. `window` works out a running sum or a lag over groups in any order.
     """
 

@@ -64,7 +64,10 @@ class LinePlaces:
         return tuple((0, key(value)) for key, value in zip(self._sort_keys, group, strict=False))
 
     def anchor(self, line: Line, part: Any) -> Group:
-        """The group that the line follows, even if this file lacks it. With none, it comes last."""
+        """The group that the line follows, even if this file lacks it. With none, it comes last.
+
+        If several fields have the value that `after` names, the outermost decides.
+        """
         if line.after is None:
             return ()
         found = self._found[line]

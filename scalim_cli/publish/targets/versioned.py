@@ -15,6 +15,7 @@ class Manifests(LocalFiles):
     """The target that writes each root's two JSON files: a version's manifest and `latest.json`.
 
     It is committed after the files that they list, and every `latest.json` comes last.
+    Each execution has its own folder, so runs in this layout do not lock each other out.
     """
 
     def __init__(self, version: str, scratch_of: Mapping[Path, Path]) -> None:

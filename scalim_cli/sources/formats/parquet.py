@@ -36,6 +36,7 @@ from scalim_cli.values.keys import as_written
 from scalim_cli.values.names import loose
 from scalim_cli.values.types import kind_name
 
+# A folder such as `year=NULL` gives a blank.
 _NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 _DELTA_LOG = "_delta_log"
 _WRITERS_OWN = {"_temporary", _DELTA_LOG, "_spark_metadata", "_SUCCESS", "_metadata", "_common_metadata"}

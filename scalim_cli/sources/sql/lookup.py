@@ -171,7 +171,11 @@ class LookupReader(SqlReader):
         return [form for key in keys for form in _forms(holds[0], key)]
 
     def _check_keys_are_independent(self, connection: sa.Connection, keys: list[Any], whole: Batch) -> None:
-        """The keys must get the same rows in two halves, or the report would depend on the batch size."""
+        """The keys must get the same rows in two halves, or the report would depend on the batch size.
+
+        A query that limits or ranks is checked in every batch, and one that aggregates until both halves
+        have had rows.
+        """
         hits = set(self._keys_in(whole))
         ordered = sorted(keys, key=lambda key: key not in hits)  # So that each half has some of the hits.
         halves = [self._rows_for(connection, ordered[start::2]) for start in (0, 1)]
