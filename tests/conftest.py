@@ -18,7 +18,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from tests.forks import SCALIM as SCALIM
-from tests.forks import run_command
+from tests.forks import run_command, skip_waiting_for_disks
 
 ROOT = Path(__file__).parent.parent
 FOLDER_NUMBERS = itertools.count()
@@ -59,6 +59,7 @@ def keep_clients_on_loopback():
 
 def pytest_configure(config):
     gc.set_threshold(100_000)  # As the command does.
+    skip_waiting_for_disks()
     keep_clients_on_loopback()
     settings.load_profile(config.getoption("--hypothesis-profile") or "quick")
     # A background job, or one under nohup, starts with signals ignored, and the commands would inherit that.

@@ -39,6 +39,11 @@ def run_command(args, env, *, cwd=".", fresh=False, input=None, **options):
     return run_in_fork(channel, {"args": args, "env": env, "cwd": os.path.abspath(cwd)}, input or "")
 
 
+def skip_waiting_for_disks():
+    """No test cuts the power, so none can see what `fsync` waits for. A new Python still does wait."""
+    os.fsync = os.fstat
+
+
 def can_fork(env):
     """The server runs one command at a time, so only the main thread uses it."""
     differing = {name for name, _ in env.items() ^ USUAL_ENV.items()}
@@ -94,6 +99,7 @@ def serve(channel, modules):
     import scalim_cli
 
     gc.disable()
+    skip_waiting_for_disks()
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # As the command does before it loads Arrow.
     ours = [module.name for module in pkgutil.walk_packages(scalim_cli.__path__, "scalim_cli.")]
     for name in [*(name for name in ours if not name.startswith(NOT_PRELOADED)), *modules]:

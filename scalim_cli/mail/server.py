@@ -113,10 +113,10 @@ class Server:
     def connection(self) -> Iterator[smtplib.SMTP]:
         """Raises OSError, of which smtplib's and ssl's errors are kinds."""
         token = self._fresh_token() if self.token_command else self.token
-        context, is_local = ssl.create_default_context(), _is_loopback(self.host)
+        is_local = _is_loopback(self.host)
         place = self.host, self.port, "localhost" if is_local else None
         smtp = (
-            smtplib.SMTP_SSL(*place, timeout=TIMEOUT_SECONDS, context=context)
+            smtplib.SMTP_SSL(*place, timeout=TIMEOUT_SECONDS, context=ssl.create_default_context())
             if self.scheme == "smtps"
             else smtplib.SMTP(*place, timeout=TIMEOUT_SECONDS)
         )
@@ -124,7 +124,7 @@ class Server:
             smtp.ehlo_or_helo_if_needed()
             if self.scheme == "smtp" and not self.is_plain:
                 if smtp.has_extn("starttls"):
-                    smtp.starttls(context=context)
+                    smtp.starttls(context=ssl.create_default_context())
                     smtp.ehlo_or_helo_if_needed()
                 elif not is_local:
                     raise smtplib.SMTPException("it does not offer TLS, which is required except on loopback")
