@@ -141,7 +141,7 @@ class DataFile:
         except RunError:
             self._check_stamp()
             raise
-        except (OSError, EOFError, isal_zlib.error) as error:
+        except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
             cause = getattr(error, "strerror", None) or error
             raise RunError(f"cannot read the file: {cause}", at=self.at(), code="unreadable_file") from None
         self._check_stamp()

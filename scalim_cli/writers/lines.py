@@ -17,9 +17,9 @@ from scalim_cli.columns.batch import Batch, joined
 from scalim_cli.columns.column import Column
 from scalim_cli.errors import shown
 from scalim_cli.ir.outputs import Resource
-from scalim_cli.values.types import NUMBERS, SCALARS
+from scalim_cli.values.types import NONE, NUMBERS, SCALARS
 from scalim_cli.writers.background import Appender, Bytes, PendingBytes, made
-from scalim_cli.writers.base import FileWriter, Role, Section, TableDescription, cells_of
+from scalim_cli.writers.base import FileWriter, Role, Section, TableDescription, cells_of, table_batch
 from scalim_cli.writers.origin import Origin
 from scalim_cli.writers.text import (
     FORMULA_STARTS,
@@ -64,7 +64,7 @@ class LineEncoder(ABC):
         return bytes(made(self.prepare(batch, origin)))
 
     def can_wait(self, batch: Batch) -> bool:
-        """Whether the rows are all in Arrow, and sure to be written with no error or warning."""
+        """Whether the rows may be joined to later ones: they are in Arrow, and no message will name one."""
         if not (self._is_utf8 and all(column.is_native for column in batch.columns.values())):
             return False
         from scalim_cli.writers.native import has_infinity
@@ -123,46 +123,33 @@ class CsvEncoder(LineEncoder):
     """Rows as CSV: minimal quoting and CRLF, as `csv.writer` gives, but decided a column at a time."""
 
     def header(self, origin: Origin) -> bytes:
-        return self._bytes([self._text_column([text]) for text in self._headers], origin.at_row("header"))
+        texts = self._headers if self._resource.allow_formulas else map(_guarded, self._headers)
+        return self._bytes([self._quoted([text]) for text in texts], origin.at_row("header"))
 
     def prepare(self, batch: Batch, origin: Origin) -> Bytes | PendingBytes:
-        for position, column in enumerate(() if self._resource.allow_formulas else cells_of(batch)):
-            has_text = any(issubclass(kind, str) for kind in column.types)
-            count, first = _formulas_in(column) if has_text else (0, "")
-            if count:
-                origin.warn_of_cells(*_GUARD_WARNING, position, count, shown(first))
+        if not self._resource.allow_formulas:
+            batch = table_batch(
+                [_guarded_column(column, at, origin) for at, column in enumerate(cells_of(batch))]
+            )
         return super().prepare(batch, origin)
 
     def texts(self, column: Column, position: int, origin: Origin) -> list[str]:
         values, types, kinds = column.to_list(), column.types, kinds_in(column)
         if kinds <= {str}:
-            return self._text_column([value or "" for value in values] if NoneType in types else values)
+            return self._quoted([value or "" for value in values] if NoneType in types else values)
         texts = plain_texts(column, kinds, "") if kinds <= _NOT_TEXT else None
         if texts is None:
-            texts = origin.convert(position, self._cell, values)
+            texts = origin.convert(position, lambda value: scalar_text(scalar(value)), values)
             warn_of_infinities(values, position, origin)
         if (mark := self._resource.decimal) != ".":
             pairs = zip(texts, map(scalar, values), strict=True)
             texts = [text.replace(".", mark) if type(value) in NUMBERS else text for text, value in pairs]
         if kinds <= NUMBERS and is_never_in_numbers(self._resource.delimiter, mark):
             return texts
-        return self._quoted(texts, "".join(texts))
+        return self._quoted(texts)
 
-    def _text_column(self, texts: list[str]) -> list[str]:
-        together = "\0" + "\0".join(texts)
-        if not self._resource.allow_formulas and _FORMULA_AFTER_NUL.search(together):
-            texts = list(map(_guarded, texts))
-            together += "'"  # Which may be the delimiter.
-        return self._quoted(texts, together)
-
-    def _cell(self, value: Any) -> str:
-        value = scalar(value)
-        if type(value) is str and not self._resource.allow_formulas:
-            return _guarded(value)
-        return scalar_text(value)
-
-    def _quoted(self, texts: list[str], together: str) -> list[str]:
-        delimiter = self._resource.delimiter
+    def _quoted(self, texts: list[str]) -> list[str]:
+        delimiter, together = self._resource.delimiter, "".join(texts)
         if '"' in together or "\n" in together or "\r" in together:
             return [
                 '"' + text.replace('"', '""') + '"'
@@ -182,24 +169,30 @@ class CsvEncoder(LineEncoder):
     def _native_lines(self, columns: list[Any]) -> memoryview:
         from scalim_cli.writers.native import csv_lines
 
-        file = self._resource
-        return csv_lines(columns, file.delimiter, file.allow_formulas, file.decimal)
+        return csv_lines(columns, self._resource.delimiter, self._resource.decimal)
 
 
-def _formulas_in(column: Column) -> tuple[int, str]:
-    """How many of a column's texts the guard changes, and the first of them."""
+def _guarded_column(column: Column, position: int, origin: Origin) -> Column:
+    """The column with an apostrophe before each text that looks like a formula. A warning counts them."""
+    if column.types - NONE <= _NOT_TEXT:
+        return column
     if column.is_native:
         from scalim_cli.writers import native
 
-        if (spellable := native.spellable(column)) is not None:
-            return native.formulas_in(spellable)
-    texts = column.to_list()
-    if column.types != {str}:
-        texts = [scalar(value) for value in texts if isinstance(value, str)]
-    if not _FORMULA_AFTER_NUL.search("\0" + "\0".join(texts)):
-        return 0, ""
-    formulas = [text for text in texts if _guarded(text) != text]
-    return len(formulas), formulas[0] if formulas else ""
+        column, count, first = native.guarded(column)
+    else:
+        texts = values = column.to_list()
+        if column.types - NONE != {str}:
+            values = origin.convert(position, scalar, values)
+            texts = [value for value in values if type(value) is str]
+        if not _FORMULA_AFTER_NUL.search("\0" + "\0".join(filter(None, texts))):
+            return column
+        safe = [_guarded(value) if type(value) is str else value for value in values]
+        formulas = [value for value, new in zip(values, safe, strict=True) if new is not value]
+        column, count, first = Column(safe), len(formulas), next(iter(formulas), "")
+    if count:
+        origin.warn_of_cells(*_GUARD_WARNING, position, count, shown(first))
+    return column
 
 
 def _guarded(text: str) -> str:

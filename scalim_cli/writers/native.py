@@ -82,12 +82,10 @@ def spellable(column: Column) -> Spellable | None:
     return column
 
 
-def csv_lines(
-    columns: Sequence[Cells], delimiter: str, allow_formulas: bool, decimal: str = "."
-) -> memoryview:
+def csv_lines(columns: Sequence[Cells], delimiter: str, decimal: str = ".") -> memoryview:
     def texts(cells: Cells, finish: Callable[[pa.Array], pa.Array] = lambda texts: texts) -> pa.Array:
         is_spelt = not isinstance(cells, Spellable)
-        return finish(cells) if is_spelt else _csv_cells(cells, delimiter, allow_formulas, decimal, finish)
+        return finish(cells) if is_spelt else _csv_cells(cells, delimiter, decimal, finish)
 
     def ended(last: pa.Array) -> pa.Array:
         last = last.fill_null(constant(""))
@@ -100,40 +98,24 @@ def csv_lines(
 
 
 def _csv_cells(
-    column: Spellable,
-    delimiter: str,
-    allow_formulas: bool,
-    decimal: str,
-    finish: Callable[[pa.Array], pa.Array],
+    column: Spellable, delimiter: str, decimal: str, finish: Callable[[pa.Array], pa.Array]
 ) -> pa.Array:
     if isinstance(column, CodedColumn) and len(column.values) < len(column):
-        return pc.take(_csv_cells(column.values, delimiter, allow_formulas, decimal, finish), column.codes)
+        return pc.take(_csv_cells(column.values, delimiter, decimal, finish), column.codes)
     texts = spelt(column)
     if decimal != "." and column.kind in (float, Decimal):
         texts = pc.replace_substring(texts, ".", decimal)
     if column.kind not in (str, timedelta) and is_never_in_numbers(delimiter, decimal):
         return finish(texts)
-    starts = found_in(texts, FORMULA_STARTS) if column.kind is str and not allow_formulas else []
-    signs = found_in(texts, [delimiter, '"', "\n", "\r"])
-    if not (starts or signs):
+    if not (signs := found_in(texts, [delimiter, '"', "\n", "\r"])):
         return finish(texts)
-    if starts and delimiter == "'":  # The guard adds one.
-        signs.append(delimiter)
 
     def as_cells(texts: pa.Array) -> pa.Array:
-        return finish(_as_cells(starts, signs, texts))
+        rows = reduce(pc.or_, (pc.match_substring(texts, sign) for sign in signs))
+        return finish(changed(texts, rows, _quoted))
 
     sample = texts[:_SAMPLE]
     return once_each(texts, as_cells) if 2 * len(pc.unique(sample)) < len(sample) else as_cells(texts)
-
-
-def _as_cells(starts: list[str], signs: list[str], texts: pa.Array) -> pa.Array:
-    """The texts, guarded where they begin with one of `starts`, and quoted where they hold one of `signs`."""
-    if starts:
-        texts = changed(texts, _formula_rows(texts), lambda formulas: side_by_side("'", formulas))
-    if signs:
-        texts = changed(texts, reduce(pc.or_, (pc.match_substring(texts, sign) for sign in signs)), _quoted)
-    return texts
 
 
 def _formula_rows(texts: pa.Array) -> pa.Array:
@@ -146,13 +128,16 @@ def _formula_rows(texts: pa.Array) -> pa.Array:
     return pc.replace_with_mask(rows, rows, pc.invert(is_number))
 
 
-def formulas_in(column: Spellable) -> tuple[int, str]:
-    """How many cells of a text column the CSV guard changes, and the first of them."""
-    if isinstance(column, CodedColumn) and not formulas_in(column.values)[0]:
-        return 0, ""
-    texts = spelt(column)
-    formulas = texts.filter(_formula_rows(texts)) if found_in(texts, FORMULA_STARTS) else texts[:0]
-    return len(formulas), formulas[0].as_py() if len(formulas) else ""
+def guarded(column: Column) -> tuple[Column, int, str]:
+    """A column of text with an apostrophe before each formula, the number of those, and the first."""
+    assert isinstance(column, ArrowColumn)
+    if isinstance(column, CodedColumn) and not guarded(column.values)[1]:
+        return column, 0, ""
+    texts = column.array
+    if not (found_in(texts, FORMULA_STARTS) and (rows := _formula_rows(texts)).true_count):
+        return column, 0, ""
+    safe = changed(texts, rows, lambda formulas: side_by_side("'", formulas))
+    return ArrowColumn(safe), rows.true_count, texts[pc.index(rows, True).as_py()].as_py()
 
 
 def _quoted(texts: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_coded import CodedColumn, spread
 from scalim_cli.columns.native_keys import numbered
 from scalim_cli.expr.native_numbers import Fixed, calculate
-from scalim_cli.writers.native import csv_lines, spelt
+from scalim_cli.writers.native import csv_lines, guarded, spelt
 
 MOST = 2**63 - 1
 
@@ -97,7 +97,5 @@ def test_values_that_trimming_made_equal_are_one_key():
 
 def test_coded_texts_are_guarded_and_quoted():
     column = coded(["=1", None, 'a,"b"', "-5"] * 2)
-    assert bytes(csv_lines([column], ",", False)) == b'\'=1\r\n""\r\n"a,""b"""\r\n-5\r\n' * 2
-    assert (
-        bytes(csv_lines([column, column], ";", True)) == b'=1;=1\r\n;\r\n"a,""b""";"a,""b"""\r\n-5;-5\r\n' * 2
-    )
+    assert bytes(csv_lines([guarded(column)[0]], ",")) == b'\'=1\r\n""\r\n"a,""b"""\r\n-5\r\n' * 2
+    assert bytes(csv_lines([column, column], ";")) == b'=1;=1\r\n;\r\n"a,""b""";"a,""b"""\r\n-5;-5\r\n' * 2

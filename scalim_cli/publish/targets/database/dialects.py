@@ -19,6 +19,7 @@ from scalim_cli.publish.targets.database.native import Convert, StagedRows
 from scalim_cli.sources.sql.database import CONNECT_SECONDS, connect_timeout
 from scalim_cli.sources.sql.sqlite import compare_times
 from scalim_cli.sources.sql.waiting import BackgroundCall
+from scalim_cli.threads import ahead
 from scalim_cli.writers.text import scalar_text
 
 LOCK_SECONDS = 60
@@ -233,8 +234,9 @@ class PostgresSession(Session):
         self, table: TableName, columns: Sequence[TableColumn], rows: StagedRows, convert: Convert
     ) -> None:
         statement = f"copy {self._listing(table, columns)} from stdin (format csv)".replace("%%", "%")
-        with self._driver.cursor() as cursor, cursor.copy(statement) as copy:
-            for text in rows.csv(columns, convert):
+        texts = ahead(rows.csv(columns, convert))  # So the server never waits for the next rows.
+        with closing(texts), self._driver.cursor() as cursor, cursor.copy(statement) as copy:
+            for text in texts:
                 copy.write(text)
 
     def stored(self, value: Any, column: TableColumn) -> Any:

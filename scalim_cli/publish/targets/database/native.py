@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,7 @@ class StagedRows:
                 lists.append(list(map([*values, None].__getitem__, codes.fill_null(len(values)).to_pylist())))
             yield list(zip(*lists, strict=True))
 
-    def csv(self, columns: Sequence[TableColumn], convert: Convert) -> Iterator[memoryview]:
+    def csv(self, columns: Sequence[TableColumn], convert: Convert) -> Generator[memoryview, None, None]:
         """The rows as COPY takes them: text is always in quotes, and a blank never is."""
         for batch in self._batches():
             arrays = batch.columns
