@@ -66,7 +66,11 @@ def copied(info: ColumnInfo, key: str) -> ColumnInfo:
 
 def numbers(start: int, batch: Batch) -> Column:
     """A number for each row, from `start + 1` on, in Arrow if the batch is."""
-    counted = range(start + 1, start + len(batch) + 1)
+    return numbers_like(batch, range(start + 1, start + len(batch) + 1))
+
+
+def numbers_like(batch: Batch, counted: Sequence[int]) -> Column:
+    """A column of these numbers, in Arrow if the batch is."""
     if not batch.is_native:
         return Column(list(counted), POSITIONS)
     from scalim_cli.columns.native_keys import id_column

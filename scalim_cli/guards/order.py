@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
-from itertools import groupby, pairwise
-from operator import itemgetter, ne
+from itertools import filterfalse, pairwise, repeat, starmap
+from operator import ne
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
@@ -31,6 +31,7 @@ _ZEROS = str.maketrans("123456789", "0" * 9)
 # The name of a field that numbers the rows as they were entered.
 _SERIAL = re.compile(r"(?:^|[\W_])(?:id|no|nr|number|seq|line|entry|row)$", re.IGNORECASE)
 _FRACTIONS = frozenset({float, Decimal})
+_NO_DAY: tuple[Any, Any, Any] = (None, None, None)
 
 
 class Labels:
@@ -131,16 +132,19 @@ class _Days:
         self._has_ties = False
 
     def see(self, series: Iterable[Any], days: list[Any], row_ids: Iterable[int]) -> None:
-        for (key, day), run in groupby(zip(series, days, row_ids, strict=True), itemgetter(0, 1)):
-            if is_blank(day):
+        latest, above, below = self._latest, 0, 0
+        for key, day, row in zip(series, days, row_ids, strict=True):
+            if day is None:
                 continue
-            rows = list(map(itemgetter(2), run))
-            last, first, before = self._latest.get(key, (None, None, None))
-            self._has_ties |= last == day or len(rows) > 1
-            if last != day:
-                self._latest[key], before = (day, rows[0], first), first
+            last, first, before = latest.get(key, _NO_DAY)
+            if last == day:
+                self._has_ties = True
+            else:
+                latest[key], before = (day, row, first), first
             if before is not None:
-                self._above.update(map(before.__gt__, rows))
+                above += before > row
+                below += before <= row
+        self._above.update({True: above, False: below})
 
     @property
     def are_ties_backwards(self) -> bool:
@@ -174,40 +178,60 @@ class SequenceGuard:
         for field, labels in self._labels.items():
             labels.see(batch, field)
         for field in {*self._labels, *self._clocks} - self._examples.keys():
-            for value in (value for value in batch[field].to_list() if not is_blank(value)):
+            values = (value for rows in (batch.slice(0, 1), batch) for value in rows[field].to_list())
+            for value in filterfalse(is_blank, values):
                 self._examples[field] = value
                 break
         keys, count = self._keys, len(self._keys)
         if keys and self._is_exact(keys[-1].field) and not keys[-1].descending:
             if batch.group_by is None:
-                *leading, days = (batch[key.field].to_list() for key in keys)
+                leading = (batch[key.field].to_list() for key in keys[:-1])
+                days = _without_blank_text(batch, keys[-1].field)
                 self._days.see(zip(partitions, *leading, strict=True), days, batch.row_ids)
             if count == 1:
                 return  # The usual case, in which nothing else can give cause.
         # Keys that hold days or amounts were chosen as they are. Under others, rows come as they were read.
         is_chosen = any(self._is_exact(key.field) or self._is_amount(key) for key in keys)
-        fields = [*(key.field for key in keys), *self._clocks]
-        timed = [
-            (at, name)
-            for at, name in enumerate(fields)
-            if at >= count and not is_chosen and self._is_dated(name)
+        timed = [] if is_chosen else list(filter(self._is_dated, self._clocks))
+        # Of the other keys, it does not matter to `judge` whether they ever decide.
+        doubtful = {
+            at
+            for at, key in enumerate(keys)
+            if key.descending or key.field not in self._examples or str in batch.types(key.field)
+        }
+        if timed or doubtful - self._deciding:
+            self._see_neighbours(batch, partitions, timed)
+
+    def _see_neighbours(self, batch: Batch, partitions: Sequence[Any], timed: Sequence[str]) -> None:
+        """Note which key parts each row from the one before, and how the `timed` clocks move if none does."""
+        count, latest, deciding = len(self._keys), self._last, self._deciding
+        is_serial = bool(count and _SERIAL.search(self._keys[-1].field))
+        places = (
+            zip(*(batch[key.field].to_list() for key in self._keys), strict=True) if count else repeat(())
+        )
+        clocks = [
+            _without_blank_text(batch, name) if name in timed else repeat(None) for name in self._clocks
         ]
-        if not (keys or timed):
-            return
-        serials = {at for at, key in enumerate(keys) if _SERIAL.search(key.field)}
-        rows = zip(*(batch[name].to_list() for name in fields), strict=True)
-        for partition, row in zip(partitions, rows, strict=True):
-            last = self._last.get(partition, row)
-            self._last[partition] = row
-            if row[:count] != last[:count]:
-                self._deciding.add(deciding := next(at for at in range(count) if row[at] != last[at]))
-                if deciding != count - 1 or deciding not in serials:
+        moves = []
+        for partition, row in zip(partitions, zip(places, *clocks, strict=False), strict=False):
+            last, latest[partition] = latest.get(partition), row
+            if last is None:
+                continue
+            if row[0] != last[0]:
+                at = 0
+                while row[0][at] == last[0][at]:
+                    at += 1
+                deciding.add(at)
+                if not is_serial or at < count - 1:
                     continue
-            for at, name in timed:
-                if row[at] != last[at] and not (is_blank(row[at]) or is_blank(last[at])):
-                    self._steps[name][_is_before(row[at], last[at])] += 1
-                elif last is not row:
-                    self._repeating.add(name)
+            moves.append((last, row))
+        for at, name in enumerate(self._clocks, 1):
+            pairs = [(last[at], row[at]) for last, row in moves] if name in timed else []
+            steps = [(one, other) for one, other in pairs if one != other and None not in (one, other)]
+            if len(steps) < len(pairs):
+                self._repeating.add(name)
+            if steps:
+                self._steps[name].update(starmap(_steps_back, steps))
 
     @property
     def is_blind(self) -> bool:
@@ -216,6 +240,7 @@ class SequenceGuard:
 
     def judge_by(self, dates: Iterable[Batch]) -> None:
         """Judge the order in which the rows were read, by batches of the dates that go with them."""
+        self._last = {}
         for batch in dates:
             self._clocks = list(batch.columns)
             self.see(batch, [()] * len(batch))
@@ -265,8 +290,8 @@ class SequenceGuard:
             )
         # Rows in the order of posting may step back now and then, and one date may fall as another rises.
         if not any(steps[False] > steps[True] for steps in self._steps.values()):
-            for field, steps in self._steps.items():
-                if steps[True] > 2 * steps[False]:
+            for field in self._clocks:
+                if (steps := self._steps[field])[True] > 2 * steps[False]:
                     lead = [key for key in self._keys if not _SERIAL.search(key.field)]
                     turned = [SortKey(key.field, not key.descending) for key in self._keys if key not in lead]
                     if not turned and field in self._repeating:
@@ -291,8 +316,16 @@ def _written(keys: Iterable[SortKey]) -> str:
     return ", ".join("-" * key.descending + key.field for key in keys)
 
 
-def _is_before(one: Any, other: Any) -> bool:
-    return bool(one < other if type(one) is type(other) is date else group_order(one) < group_order(other))
+def _without_blank_text(batch: Batch, field: str) -> list[Any]:
+    values = batch[field].to_list()
+    return [None if is_blank(value) else value for value in values] if str in batch.types(field) else values
+
+
+def _steps_back(last: Any, value: Any) -> bool:
+    kind = type(last)
+    if kind is type(value) and (kind is date or (kind is datetime and last.tzinfo is value.tzinfo is None)):
+        return bool(value < last)
+    return group_order(value) < group_order(last)
 
 
 def refuse_tied_groups(

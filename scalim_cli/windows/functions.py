@@ -12,7 +12,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.guards.addends import EXACT, Addends, refuse_lost_numbers
 from scalim_cli.ir.outputs import WindowField
-from scalim_cli.windows.base import DropRepeats, Partitions, WindowFunction
+from scalim_cli.windows.base import DropRepeats, Partitions, WindowFunction, count_as_fallback
 from scalim_cli.windows.moving import MovingAverage, MovingSum
 
 
@@ -45,6 +45,11 @@ class RunningSum(WindowFunction):
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
         refuse_lost_numbers(batch, self._field)
+        if batch[self._field].unmixed().is_native and not (self._drop_repeats or self._addends.has_durations):
+            from scalim_cli.windows.native import running_sums
+
+            if (sums := running_sums(batch, self._field, partitions, self.totals, self._addends)) is not None:
+                return sums
         totals, zero, results = self.totals, Decimal(0), list[Any]()
         try:
             amounts = self._addends.read(batch, self._field)[0]
@@ -74,6 +79,7 @@ class Lag(WindowFunction):
         self._recent: dict[Hashable, deque[Any]] = defaultdict(deque)
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
+        count_as_fallback(batch, self._field, "lag")
         results: list[Any] = []
         for key, value in zip(partitions, batch[self._field].passed_on().to_list(), strict=True):
             recent = self._recent[key]

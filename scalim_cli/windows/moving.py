@@ -12,7 +12,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.guards.addends import EXACT, Addends, refuse_lost_numbers
 from scalim_cli.values.quotients import quotient
-from scalim_cli.windows.base import Partitions, WindowFunction
+from scalim_cli.windows.base import Partitions, WindowFunction, count_as_fallback
 
 
 @dataclass(slots=True)
@@ -40,6 +40,7 @@ class MovingSum(WindowFunction):
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
         refuse_lost_numbers(batch, self._field)
+        count_as_fallback(batch, self._field, "moving window")
         amounts, results = self._addends.read(batch, self._field)[0], list[Any]()
         with localcontext(EXACT):
             for key, amount in zip(partitions, amounts, strict=True):

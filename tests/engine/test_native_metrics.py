@@ -1,4 +1,4 @@
-"""Quotients that stay undivided, and extremes of text, give in Arrow what they give on lists."""
+"""Quotients, extremes of text, ranks and windows give in Arrow what they give on lists."""
 
 import csv
 from datetime import datetime, timedelta
@@ -116,3 +116,35 @@ def test_percentiles_of_many_values(both, values):
         both(rows, {}, {"aggregate": {"group_by": [], "fields": metrics}})
         == ["a,b,c,d\n0,500,1000.5,2000\n"] * 2
     )
+
+
+AMOUNTS = [
+    ["1.50", "-19.99", "0.00"],
+    ["1.5", "2", "-0.125", None, None, None],
+    [7, -3, 0, None],
+    [2**62, 1, -5],
+    ["0.00000000000000000001", "12345"],
+]
+
+
+@pytest.mark.parametrize("partitions", [1, 3, 300])
+@pytest.mark.parametrize("amounts", AMOUNTS, ids=str)
+def test_running_sums_ranks_and_subtotals(both, amounts, partitions):
+    random = Random(partitions)
+    rows = [("id", "k", "a")] + [
+        (n, random.randrange(partitions), random.choice(amounts)) for n in range(400)
+    ]
+    running = {"running_sum": {"field": "a", "partition_by": ["k"]}}
+    ranks = {
+        kind: {kind: {"by": "a", "partition_by": ["k"], "order": random.choice(["asc", "desc"])}}
+        for kind in ("rank", "dense_rank", "row_number")
+    }
+    for output in (
+        {"fields": ["id", "r"], "windows": {"r": running}},
+        {"aggregate": {"group_by": ["id", "k"], "fields": {"a": {"max": "a"}, **ranks}}},
+        {"aggregate": {"group_by": ["id", "k"], "fields": {"a": {"max": "a"}, "r": running}}},
+        {"fields": ["k", "id", "a"], "subtotals": {"by": ["k"], "fields": ["a"]}},
+    ):
+        lists, arrow = both(rows, {}, output)
+        assert lists == arrow
+        assert lists.count("\n") > 400

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.buckets import Buckets
-from scalim_cli.columns.column import POSITIONS, Column
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import explaining, refuse_collections
 from scalim_cli.engine.aggregate.metrics import Once
 from scalim_cli.engine.aggregate.order import GroupOrder
@@ -19,6 +20,7 @@ from scalim_cli.engine.sort import Sorter
 from scalim_cli.engine.sort_rules import SortRules, refuse_lost_places
 from scalim_cli.engine.unused_dates import unused_dates
 from scalim_cli.errors import RunError
+from scalim_cli.guards.copies import numbers_like
 from scalim_cli.guards.double_counting import DoubleCountWatch, lookup_rows
 from scalim_cli.guards.order import SequenceGuard
 from scalim_cli.ir import outputs
@@ -107,6 +109,7 @@ class WindowOperator(NodeOperator):
         self._orders = {window: window.order_by or written_by for window in node.windows}
         self._waiting = Buckets(run.scratch) if any(w.order_by for w in node.windows) else None
         self._count = 0
+        self._numbers: dict[tuple[Any, ...], int] = defaultdict(count().__next__)  # Of the partitions.
         self._spellings = run.spellings(name for window in node.windows for name in window.partition_by)
 
     def _guard(self, window: outputs.WindowField) -> SequenceGuard:
@@ -140,8 +143,8 @@ class WindowOperator(NodeOperator):
         if self._waiting is None:
             return [self._watched(self._completed(batch, self._functions))]
         batch = batch.select(batch.columns)
-        batch.put(ROW, Column(list(batch.row_ids), POSITIONS))
-        batch.put(_WRITTEN, Column(list(range(self._count, self._count + len(batch))), POSITIONS))
+        batch.put(ROW, numbers_like(batch, batch.row_ids))
+        batch.put(_WRITTEN, numbers_like(batch, range(self._count, self._count + len(batch))))
         self._count += len(batch)
         self._waiting.add(batch)
         return []
@@ -179,12 +182,11 @@ class WindowOperator(NodeOperator):
 
     def _completed(self, batch: Batch, windows: Iterable[outputs.WindowField]) -> Batch:
         batch = batch.select(batch.columns)
-        tables = [list(self._parts.keys(batch))] if self._parts.fields else []
+        tables = [Column(list(self._parts.keys(batch)))] if self._parts.fields else []
         self._spellings.see(unified := self._spellings.unified(batch))
         for window in windows:
             refuse_collections(self._owner, window.partition_by, batch)
-            keys = [*tables, *(unified[name].keys() for name in window.partition_by)]
-            partitions = list(zip(*keys, strict=True)) if keys else [()] * len(batch)
+            partitions = self._numbered(tables, [unified[name] for name in window.partition_by], len(batch))
             subject = Subject(window.id, f"{window.id!r} of {self._owner}", window.at)
             refuse_lost_places(subject, batch, self._orders.get(window, ()))
             if window in self._guards:
@@ -193,6 +195,21 @@ class WindowOperator(NodeOperator):
             with explaining(once.metric if once else window, self._owner, batch):
                 batch.put(window.id, self._functions[window].column(batch, partitions))
         return batch
+
+    def _numbered(self, tables: list[Column], columns: list[Column], size: int) -> list[int]:
+        """The number of each row's partition. Python sees each key in Arrow once."""
+        if not (tables or columns):
+            return [0] * size
+        places: Iterable[int] = range(size)
+        if not tables and all(column.is_native for column in columns):
+            from scalim_cli.columns.native_index import without_repeats
+
+            columns, codes = without_repeats(columns, size)
+            places = codes.to_pylist()
+        keys = zip(
+            *(table.to_list() for table in tables), *(column.keys() for column in columns), strict=True
+        )
+        return list(map([self._numbers[key] for key in keys].__getitem__, places))
 
     def _watched(self, batch: Batch) -> Batch:
         for watch in self._watches:

@@ -41,7 +41,8 @@ from scalim_cli.planner.totals import figures, line_figures, others_figures, tot
 from scalim_cli.writers.base import Destination, TableWriter, rows_batch, table_batch
 from scalim_cli.writers.palette import painted
 
-_WRITTEN_AT_ONCE, _SUMMED_AT_ONCE = 2000, 16_000
+_WRITTEN_AT_ONCE, _SUMMED_AT_ONCE = 2000, 32_000
+_WRITTEN_FROM_ARROW = 16_000
 _SHARE_BYTES, _HELD_BYTES = 2**15, 2**23  # What a split gathers for each part, and at most.
 
 
@@ -189,6 +190,10 @@ class Branch(ABC):
         return table_batch(cells, fills)
 
 
+def _piece_rows(rows: Batch) -> int:
+    return _WRITTEN_FROM_ARROW if rows.is_native else _WRITTEN_AT_ONCE
+
+
 def _write_totals(writer: TableWriter, output: Output, label: str, totals: Batch) -> None:
     names = [column.field for column in output.columns[1:]]
     cells = [totals[name].at(0) if name in totals.columns else None for name in names]
@@ -270,7 +275,7 @@ class DetailStatementBranch(DetailBranch):
         self._line_places.see(rows, key)
         for sums, test in zip(self._lines[key], self._line_tests, strict=True):
             if test:
-                sums.add(rows.keep(test.test(rows).to_list()))
+                sums.add(rows.keep(test.test(rows)))
 
     def drain(self) -> None:
         super().drain()
@@ -278,7 +283,7 @@ class DetailStatementBranch(DetailBranch):
             for key, rows in self._parts.shares(batch):
                 statement, subtotals = self._statement_of(key)
                 statement.take_subtotals(subtotals.add(rows))
-                for piece in at_most([rows], _WRITTEN_AT_ONCE):
+                for piece in at_most([rows], _piece_rows(rows)):
                     statement.write(self._table_batch(piece, key), piece)
 
     def _statement_of(self, key: Any) -> tuple[Statement, RunningSubtotals]:
@@ -391,8 +396,8 @@ class AggregateBranch(Branch):
         rows = summary.shown
         if self.output.gathered_by:
             rows = rows.take(self._group_order.order(rows))
-        starts = range(0, len(rows), _WRITTEN_AT_ONCE)
-        pieces = (rows.slice(start, start + _WRITTEN_AT_ONCE) for start in starts)
+        starts = range(0, len(rows), _piece_rows(rows))
+        pieces = (rows.slice(start, start + starts.step) for start in starts)
         tables = ((self._table_batch(piece, key), piece) for piece in pieces)
         self._write(
             self.output,
