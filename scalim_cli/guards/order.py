@@ -288,6 +288,7 @@ class SequenceGuard:
                 f"give the window `order_by: [{keys}, -$row]` if those rows run backwards too, "
                 f"or `order_by: [{keys}, $row]` if they do not",
             )
+        # A date runs backwards only if it mostly falls from row to row.
         # Rows in the order of posting may step back now and then, and one date may fall as another rises.
         if not any(steps[False] > steps[True] for steps in self._steps.values()):
             for field in self._clocks:
