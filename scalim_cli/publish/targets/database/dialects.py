@@ -360,7 +360,7 @@ class SqliteSession(Session):
         self._driver.create_collation("by_time", compare_times)
 
     def find(self, text: str) -> TableName:
-        return TableName("", text)
+        return TableName("", text)  # SQLite has no schemas, so a dot is a part of the name.
 
     def view_text(self, view: TableName) -> str:
         query = "select sql from sqlite_master where type = 'view' and name = ? collate nocase"
