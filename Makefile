@@ -8,7 +8,7 @@ demo: .venv/installed ## Build the example management pack
 
 test: .venv/installed-dev ## Run the tests
 	$(BIN)/python -m compileall -q scalim_cli # Or each start of the command may compile it again.
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -q
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -q
 
 lint: .venv/installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

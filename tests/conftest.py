@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -193,5 +194,13 @@ def chinook():
 
 
 @pytest.fixture(scope="session")
-def libreoffice():
-    return require(shutil.which("soffice"), "LibreOffice")
+def libreoffice(tmp_path_factory):
+    """Call it to have LibreOffice calculate some files, and save them in a folder in another format."""
+    program = require(shutil.which("soffice"), "LibreOffice")
+    profile = f"-env:UserInstallation={tmp_path_factory.mktemp('libreoffice').as_uri()}"  # Slow to make.
+
+    def convert(paths, kind, folder):
+        command = [program, profile, "--headless", "--convert-to", kind, "--outdir", folder, *paths]
+        subprocess.run(command, check=True, capture_output=True, timeout=120)
+
+    return convert

@@ -1,7 +1,6 @@
 """Real reports over the Chinook sample database, from YAML alone, against answers computed with SQL."""
 
 import shutil
-import subprocess
 from decimal import Decimal
 from pathlib import Path
 
@@ -49,9 +48,7 @@ def test_the_monthly_workbook_and_each_reps_copy(store):
 def test_libreoffice_shows_formatted_figures(store, libreoffice):
     store.scalim("run", "monthly.yaml", *EVERYTHING)
     as_shown = "csv:Text - txt - csv (StarCalc):44,34,76,1,,1033,false,true,true"
-    profile = f"-env:UserInstallation={(store / 'profile').as_uri()}"
-    command = [libreoffice, profile, "--headless", "--convert-to", as_shown, "out/sales-2021-01-01.xlsx"]
-    subprocess.run(command, cwd=store.folder, check=True, capture_output=True, timeout=120)
+    libreoffice([store / "out/sales-2021-01-01.xlsx"], as_shown, store.folder)
     rows = store.csv("sales-2021-01-01.csv")
     assert ["USA", "91", "523.06", "5.75", "22.5%"] in rows
     assert rows[-1] == ["Total", "412", "2,328.60", "5.65", "100.0%"]

@@ -11,6 +11,12 @@ from tests.dsl.support import demand_text
 BOTH = "# yaml-language-server: $schema=s/demand.gen.json\n# $schema: s/demand.gen.json\n"
 
 
+@pytest.fixture
+def project(project):
+    (project / "s").mkdir()  # Or one in a folder above, such as /tmp/s, would be found.
+    return project
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [

@@ -16,8 +16,6 @@ from tests.test_cases import CASES, copy_case, judge, needs_the_command, play, p
 from tests.test_examples import EXAMPLES
 from tests.test_examples import play as play_example
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 DEMAND = """
     name: work
     main_source: {source_id: m, loader: "work:rows", fields: {n: {}, k: {}}}
@@ -80,6 +78,10 @@ def cluster_in(folder, workers, *flags):
         "stdout": subprocess.DEVNULL,
         "stderr": subprocess.DEVNULL,
         "cwd": folder,
+        "env": {
+            **os.environ,
+            "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+        },  # It never rests.
     }
     processes = [
         subprocess.Popen([sys.executable, "-m", "dask", *command, *local], **quiet) for command in commands

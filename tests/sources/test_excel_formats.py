@@ -1,7 +1,6 @@
 """The rules for .xlsx hold for .xls, .ods and .xlsb."""
 
 import struct
-import subprocess
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal as D
 
@@ -48,10 +47,8 @@ def test_xls_and_ods_follow_the_same_rules(tmp_path, libreoffice):
     sheet.merge_cells("A2:A3")
     sheet.merge_cells("C2:C3")
     book.save(tmp_path / "t.xlsx")
-    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     for suffix in ("xls", "ods", "xlsx"):
-        command = [libreoffice, profile, "--headless", "--convert-to", suffix, "--outdir", "saved", "t.xlsx"]
-        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=120)
+        libreoffice([tmp_path / "t.xlsx"], suffix, tmp_path / "saved")
         path = f"saved/t.{suffix}"
         expected = tuple(value for _, _, value in COLUMNS.values())
         assert exactly(read("xlsx", tmp_path, COLUMNS, path=path)) == exactly([expected] * 2), suffix
@@ -146,10 +143,8 @@ def test_totals_by_formula_are_told_from_data_in_xls_and_ods(tmp_path, libreoffi
         for row in (["name", "n", "m"], ["a", 10, 1], ["b", 20, 2], ["Group", f"={formula}", 9], ["c", 7, 4]):
             sheet.append(row)
     book.save(tmp_path / "t.xlsx")
-    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     for suffix in ("xls", "ods"):
-        command = [libreoffice, profile, "--headless", "--convert-to", suffix, "t.xlsx"]
-        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=120)
+        libreoffice([tmp_path / "t.xlsx"], suffix, tmp_path)
         for number, formula in enumerate([*SUMS, *NO_SUMS]):
             params = {"path": f"t.{suffix}", "sheet": f"s{number}"}
             if formula in SUMS:

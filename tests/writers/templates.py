@@ -1,7 +1,5 @@
 """Templates as XlsxWriter and openpyxl make them. Each has three sample rows, in rows 5 to 7 of Data."""
 
-import subprocess
-
 import openpyxl
 import xlsxwriter
 from openpyxl.chart import BarChart, Reference
@@ -114,15 +112,4 @@ def _pivot():
 
 def saved_again(libreoffice, folder, paths):
     """Have LibreOffice calculate the books, and save them in `folder`/saved."""
-    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    command = [
-        libreoffice,
-        profile,
-        "--headless",
-        "--convert-to",
-        "xlsx",
-        "--outdir",
-        folder / "saved",
-        *paths,
-    ]
-    subprocess.run(command, check=True, capture_output=True, timeout=120)
+    libreoffice(paths, "xlsx", folder / "saved")

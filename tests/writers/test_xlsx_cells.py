@@ -1,7 +1,6 @@
 """What each value becomes in a workbook, read back by two other libraries."""
 
 import random
-import subprocess
 import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -119,9 +118,7 @@ def test_newer_functions_are_stored_under_their_prefix(tmp_path, typed, stored):
 def test_libreoffice_calculates_newer_functions(tmp_path, libreoffice):
     to = resource(tmp_path, "xlsx", allow_formulas=True)
     path, _ = publish(to, output(to, ["h"]), [['=IFS(1>2,"a",TRUE,"b")'], ['=concat("x",A2)']])
-    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    command = [libreoffice, profile, "--headless", "--convert-to", "csv", "--outdir", tmp_path, path]
-    subprocess.run(command, check=True, capture_output=True, timeout=120)
+    libreoffice([path], "csv", tmp_path)
     assert (tmp_path / "report.csv").read_text().split() == ["h", "b", "xb"]
 
 

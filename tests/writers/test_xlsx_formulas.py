@@ -2,7 +2,6 @@
 
 import random
 import re
-import subprocess
 import zipfile
 from datetime import timedelta
 from decimal import Decimal
@@ -251,11 +250,7 @@ def test_libreoffice_calculates_the_figures_of_random_reports(tmp_path, libreoff
                 text += f"\n- {{name: s{at}, {place}, formulas: {flag}, {output}}}"
             run(rows, text, batch_size=rng.choice([2, 1000]))
         formulas += without_results(book, f"bare/{book}")
-    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    command = [libreoffice, profile, "--headless", "--convert-to", "xlsx", "--outdir", "calculated"]
-    subprocess.run(
-        [*command, *(f"bare/{book}" for book in books)], check=True, capture_output=True, timeout=120
-    )
+    libreoffice([f"bare/{book}" for book in books], "xlsx", "calculated")
     assert formulas > 1000
     for book in books:
         plain, written, calculated = map(stored, ["plain-" + book, book, f"calculated/{book}"])

@@ -142,9 +142,7 @@ def test_libreoffice_prints_every_value_in_full(tmp_path, libreoffice):
     pdftotext = require(shutil.which("pdftotext"), "pdftotext")
     columns = [OutputColumn(f"c{n}", "h", number_format) for n, (number_format, _, _) in enumerate(SHOWN)]
     sheet_of(tmp_path, columns, [[None] * len(SHOWN)], totals=[value for _, value, _ in SHOWN])
-    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    command = [libreoffice, profile, "--headless", "--convert-to", "pdf", "out/report.xlsx"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=120)
+    libreoffice([tmp_path / "out/report.xlsx"], "pdf", tmp_path)
     printed = subprocess.check_output([pdftotext, "-raw", "report.pdf", "-"], cwd=tmp_path, text=True)
     assert [text for _, _, text in SHOWN if text not in " ".join(printed.split())] == []
     assert "#" not in printed
