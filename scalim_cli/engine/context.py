@@ -89,6 +89,7 @@ class Run:
     sub_plans: dict[str, Callable[[], Reader]] = field(default_factory=dict)  # What opens each, by source.
     trails: dict[str, Trail] = field(default_factory=dict)  # By source.
     files: dict[str, list[Any]] = field(default_factory=dict)  # By source, each `DataFile` that it reads.
+    dates_request: Request | None = None  # For `unused_dates`, if the main file was read for both at once.
     native: Native | None = field(init=False)
 
     def __post_init__(self) -> None:

@@ -1,11 +1,13 @@
-"""Decides whether two spellings of a column's name mean the same column."""
+"""Decides whether two spellings of a column's name mean the same column, and spells its id."""
 
 from __future__ import annotations
 
+import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
+RESERVED = frozenset({"vars", "true", "false", "none", "null"})  # Words that no id may be.
 _IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
 _PUNCTUATION = re.compile(r"[][(){}/\\.,:（）【】，：]+")
 
@@ -32,3 +34,22 @@ def matching(name: str, found: Iterable[str]) -> list[str]:
         if same := [other for other in found if respell(other) == wanted]:
             return same
     return []
+
+
+def field_ids(columns: Sequence[str], in_use: Iterable[str] = ()) -> dict[str, str]:
+    """For each column, an id that expressions can name: `Unit Price` gives `unit_price`."""
+    ids: dict[str, str] = {}
+    taken = set(in_use)
+    for column in columns:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", normalize("NFKC", column)).lower()
+        legal = "".join(c if f"_{c}".isidentifier() else "_" for c in spaced)
+        base = re.sub("_+", "_", legal).strip("_")[:60]
+        base = base if base.isidentifier() else f"column_{base}".rstrip("_")
+        base += "_" if keyword.iskeyword(base) or base in RESERVED else ""
+        field_id, number = base, 1
+        while field_id in taken:
+            number += 1
+            field_id = f"{base}_{number}"
+        ids[column] = field_id
+        taken.add(field_id)
+    return ids

@@ -1,9 +1,12 @@
 """Figures that could be meant in two ways: each is questioned, and its plain neighbour is not."""
 
+from datetime import date, timedelta
+
 import pytest
 
 import scalim_cli
 from scalim_cli.errors import ScalimError
+from scalim_cli.sources.formats import csv
 
 
 @pytest.fixture(params=[1, 1000])
@@ -83,6 +86,16 @@ def test_a_date_that_is_not_used_still_tells_the_order(report):
     assert report("day,n 2025-03-01,1 2025-03-02,2", output % "")[0] == "1 3"
     assert report("day,n 02/03/2025,1 01/03/2025,2", output % "")[0] == "1 3"  # It has two readings.
     assert report(STATEMENT.replace("day", "x"), output % "")[0] == "-5 15 5 25"
+
+
+def test_one_reading_of_a_large_file_serves_its_unused_dates_too(report, monkeypatch):
+    opened, open_source = [], csv.open_source
+    monkeypatch.setattr(csv, "open_source", lambda request: opened.append(request) or open_source(request))
+    rows = "n,BookedOn " + " ".join(f"{n % 7},{date(2025, 1, 1) - timedelta(n)}" for n in range(6000))
+    with pytest.raises(ScalimError, match=r"order_by: \[booked_on\]"):
+        report(rows, "fields: [b], windows: {b: {running_sum: {field: n}}}")
+    assert len(opened) == 1
+    assert report(rows, "fields: [b], windows: {b: {running_sum: {field: n, order_by: [booked_on]}}}")[0]
 
 
 RUNNING = "w: {running_sum: {field: t}}"

@@ -15,6 +15,7 @@ from scalim_cli.columns.switch import Native
 from scalim_cli.engine import source_fields as fields
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.loaders import blaming, frame_reader, params_of, peeked, run_request, with_retry
+from scalim_cli.engine.unused_dates import sharing_with_dates
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.events.payloads import LoaderCall
@@ -65,6 +66,7 @@ class ScanOperator(NodeOperator):
                 self.expected_rows = len(self._rows) if isinstance(self._rows, Sized) else None
         else:
             request = run_request(run, source)
+            request = sharing_with_dates(run, request) if is_main else request
             self.reader = called(lambda: self._open_reader(request))
         if self.reader:
             self.expected_rows = self.reader.row_count

@@ -34,13 +34,16 @@ def open_cached(kind: SourceKind, request: Request, policy: Policy) -> Reader:
     files, sharers = data_files(request), request.sharers
     request = replace(request, sharers=())
     is_small = sum(file.text_size for file in files) < (request.native or Native()).from_bytes * _SMALL_FILE
-    if policy.cache and not request.stands_for:  # A staged file has another name each time.
+    is_lasting = bool(policy.cache) and not request.stands_for  # A staged file has another name each time.
+    if policy.cache and is_lasting:
         folder = CacheFolder(Path(policy.cache), policy.cache_max_mb * 10**6)
     elif sharers and request.scratch and not is_small:
         folder = CacheFolder(request.scratch() / "sources", math.inf)
     else:
         return kind.open(request)
-    content = [(file.name, file_label(request, file), _digest(file)) for file in files]
+    # Within one execution a file's stamp tells its state, as it does for a file that is being read.
+    states = [_digest(file) if is_lasting or not file.stamp else (file.path, file.stamp) for file in files]
+    content = [(file.name, file_label(request, file)) for file in files], states
     common = (__version__, sys.version, kind.module, sorted(request.params.items()), request.native, content)
     alike = sum(needs_of(other) == needs_of(request) for other in sharers)
     candidates = [shared_request(request, sharers)] if 0 < alike < len(sharers) else []

@@ -58,6 +58,16 @@ CASES = [
         "all order by all",
     ),
     Case(
+        "many-medians",
+        report(
+            aggregate=grouped(
+                "customer_id", x={"median": "amount"}, y={"last": {"field": "price", "by": "day"}}
+            )
+        ),
+        "select customer_id, median(amount) x, last(price order by day, id) y from 'sales.csv' "
+        "group by 1 order by 1",
+    ),
+    Case(
         "rank-and-share",
         report(
             aggregate=grouped(

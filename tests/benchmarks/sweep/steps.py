@@ -87,10 +87,28 @@ CASES = [
         "fx",
         "asof left join 'rates.csv' on day >= since",
     ),
+    looked_up(
+        "join-rollup",
+        {
+            **prepared(
+                {"aggregate": grouped("customer_id channel", spent={"sum": "amount"})}, path="narrow.csv"
+            ),
+            "on": ["customer_id", "channel"],
+        },
+        "spent",
+        "join (select customer_id, channel, sum(amount::decimal(9, 2)) spent from 'narrow.csv' group by all) "
+        "using (customer_id, channel)",
+    ),
     Case(
         "sort-text",
         report(fields=["sku", "id"], order_by=["sku", "id"]),
         "select sku, id from 'sales.csv' order by all",
+    ),
+    Case(
+        "subtotals",
+        report(fields=["region", "id", "amount"], subtotals={"by": ["region"], "fields": ["amount"]}),
+        "select if(id is null, 'Total ' || s.region, s.region) region, id, sum(amount::decimal(9, 2)) amount "
+        "from 'sales.csv' s group by grouping sets ((s.region, id), (s.region)) order by s.region, id",
     ),
     Case(
         "limit",
