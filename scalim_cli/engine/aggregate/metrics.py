@@ -185,7 +185,7 @@ class Once(Average):
         for at, (group, key, value) in enumerate(
             zip(groups, lookup_rows(batch, self.hops), values, strict=True)
         ):
-            if value is None:
+            if value is None:  # A blank is no second value for its row, but 0 is one.
                 continue
             if key is None:
                 unjoined.append(at)
