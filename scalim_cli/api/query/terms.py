@@ -7,11 +7,11 @@ import keyword
 import re
 from collections.abc import Collection, Sequence
 
-from scalim_cli.api.starter.draft import field_definition, field_ids
+from scalim_cli.api.starter.draft import field_definition
 from scalim_cli.errors import ConfigError, did_you_mean, near_names
 from scalim_cli.expr.common_mistakes import ExpressionFault
 from scalim_cli.expr.syntax import analyse
-from scalim_cli.values.names import matching
+from scalim_cli.values.names import field_ids, matching
 
 # Quoted text and the list after `in` are matched only to be passed over.
 _BRACKETED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\bin\s*\[|\[((?:[^][]|\[[^][]*\])+)\]""")

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import json
-import keyword
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 from scalim_cli.columns.switch import native_path
 from scalim_cli.dsl.yaml.modelines import modelines
@@ -18,7 +16,7 @@ from scalim_cli.dsl.yaml.shape import SCHEMA_FOLDER
 from scalim_cli.ir.demand import PLACEHOLDER
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.registry import KINDS, SourceKind, kind_for
-from scalim_cli.values.names import matching
+from scalim_cli.values.names import RESERVED, field_ids, matching
 from scalim_cli.values.types import kind_name
 
 
@@ -45,9 +43,6 @@ class DemandDraft:
 
     def choose(self, param: str, value: Any, why: str) -> None:
         self.params[param], self.choices[param] = value, why
-
-
-_RESERVED = frozenset({"vars", "true", "false", "none", "null"})
 
 
 def demand_lines(draft: DemandDraft, data: str, stem: str, target: Path) -> Iterator[str]:
@@ -115,25 +110,6 @@ outputs:
   #     fields: {{row_count: {{count: {{}}}}}}"""
 
 
-def field_ids(columns: Sequence[str], in_use: Iterable[str] = ()) -> dict[str, str]:
-    """For each column, an id that expressions can name: `Unit Price` gives `unit_price`."""
-    ids: dict[str, str] = {}
-    taken = set(in_use)
-    for column in columns:
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", normalize("NFKC", column)).lower()
-        legal = "".join(c if f"_{c}".isidentifier() else "_" for c in spaced)
-        base = re.sub("_+", "_", legal).strip("_")[:60]
-        base = base if base.isidentifier() else f"column_{base}".rstrip("_")
-        base += "_" if keyword.iskeyword(base) or base in _RESERVED else ""
-        field_id, number = base, 1
-        while field_id in taken:
-            number += 1
-            field_id = f"{base}_{number}"
-        ids[column] = field_id
-        taken.add(field_id)
-    return ids
-
-
 def field_definition(field_id: str, column: str, columns: Sequence[str]) -> dict[str, str]:
     if field_id == column:
         return {}
@@ -155,7 +131,7 @@ def _scalar(value: str | int) -> str:
     """YAML for a value, in quotes unless it is plainly text."""
     if isinstance(value, int):
         return str(value)
-    if re.fullmatch(r"[^\W\d][\w./-]*(?: [\w./-]+)*", value) and value.lower() not in _RESERVED:
+    if re.fullmatch(r"[^\W\d][\w./-]*(?: [\w./-]+)*", value) and value.lower() not in RESERVED:
         return value
     if value.isprintable():
         return "'" + value.replace("'", "''") + "'"
