@@ -14,6 +14,7 @@ import pytest
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fallback_counts
+from scalim_cli.sources.base import Use
 from scalim_cli.sources.formats.native import spellings, texts
 from scalim_cli.sources.registry import KINDS
 from scalim_cli.writers.native import spelt
@@ -27,6 +28,10 @@ def day(r):
 
 def clock(r):
     return f"{r.randint(0, 23):02}:{r.randint(0, 59):02}" + r.choice(["", ":07", ":59"])
+
+
+def signed(r, forms):
+    return r.choice(forms).format(f"{r.uniform(1, 10 ** r.randint(1, 7)):,.{r.choice([2, 2, 2, 1])}f}")
 
 
 def continental(text):
@@ -55,6 +60,24 @@ COLUMNS = {
     "flag": (lambda r: r.choice(["true", "FALSE", "True"]), "bool"),
     "code": (lambda r: f"{r.randint(0, 20000):05}", "str"),
     "money": (lambda r: f"${r.randint(1, 99)}.50", "decimal"),
+    "ledger": (
+        lambda r: signed(r, ["${}", "-${}", "$-{}", "(${})", "$ ({})", "+${}", "{}", "$ -"]),
+        "decimal",
+    ),
+    "euros": (lambda r: continental(signed(r, ["{} €", "−{}\u00a0€", "({} €)", "€{}"])), "float"),
+    "francs": (lambda r: signed(r, ["Fr. {}", "-Fr. {}"]).replace(",", "'"), "decimal"),
+    "signed": (
+        lambda r: signed(r, ["{}", "({})", "+{}", "{}-", "–{}", ".25", "-.50", "1,23,456.5"]),
+        "decimal",
+    ),
+    "share": (lambda r: f"{r.uniform(1, 90) * r.choice([1, -1]):.{r.randint(0, 2)}f}%", "decimal"),
+    "small": (lambda r: repr(r.uniform(1, 9) * 10 ** -r.randint(0, 7)), "decimal"),
+    "took": (lambda r: f"{r.choice(['', '-'])}{r.randint(0, 300)}:07:{r.randint(10, 59)}", "duration"),
+    "shift": (lambda r: f"{r.randint(0, 30)}:{r.randint(10, 59)}", "duration"),
+    "half": (
+        lambda r: f"{r.randint(1, 12)}:{r.randint(10, 59)}{r.choice([' PM', 'am', ':07.25 AM'])}",
+        "time",
+    ),
     "word": (lambda r: r.choice(["north", "Süd", "東", "a, b", 'say "hi"', "x;y", "summer"]), "str"),
     "note": (lambda r: r.choice(["", "", "one\ntwo", "a\r\nb, c", " pad ", f"n{r.random()}"]), "str"),
     "nothing": (lambda r: "", "int"),
@@ -100,6 +123,7 @@ ODD_CELLS = [
         "8:30",
         "(12)",
     ),
+    *("0%", "£5.00", "($0.00)", "1.5E+11", "1:02:03", "13:00 PM"),
 ]
 ODD_LINES = ["", "  ", "note below", 'a "b', '"a"b', '"open', '5" pipe', ' "a,b"', '="1,5"']
 
@@ -167,6 +191,7 @@ def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
     params = {key: value for key, value in choices.items() if r.random() < 0.15}
     params |= {"path": f"*.csv{suffix}", "encoding": encoding, "types": declared}
     asked = request(tmp_path, [*needed, "absent"], optional=["absent"], **params)
+    asked = replace(asked, uses=dict.fromkeys(needed, r.choice([Use.SHOWN, Use.CALCULATED])))
     native = replace(asked.detached(), native=Native(0, 0, r.choice([1, 3, 7, 30])))
     assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(
         replace(asked, native=None)
@@ -293,7 +318,7 @@ def test_a_chunk_with_the_values_of_an_earlier_one_is_read_on_its_own_terms(tmp_
     assert outcome(replace(asked, native=Native(0, 0, 4))) == outcome(replace(asked, native=None))
 
 
-ORDINARY = [name for name in COLUMNS if name != "zoned"]
+ORDINARY = list(COLUMNS)
 
 
 @pytest.mark.parametrize("is_declared", [False, True])
@@ -311,7 +336,7 @@ def test_ordinary_cells_stay_in_arrow(tmp_path, is_declared):
         batches = list(reader.read())
     assert fallback_counts() == before
     assert len(batches) > 4
-    assert all(column.is_native for batch in batches for column in batch.columns.values())
+    assert all(column.is_arrow_backed for batch in batches for column in batch.columns.values())
     assert exactly(rows_of(batches)) == outcome(replace(asked, native=None))[0]
 
 

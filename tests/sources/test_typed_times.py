@@ -16,6 +16,8 @@ SPELLINGS = {
     "names": lambda t: f"{t:%b} {t.day}, {t.year} {t:%I:%M %p}",
     "days": lambda t: f"{t.month}/{t.day}/{t.year}",
     "loose ISO": lambda t: f"{t.year}-{t.month}-{t.day}",
+    "fractions": lambda t: f"{t:%Y-%m-%d %H:%M:%S.%f}{t.day} {['UTC', '-0500', 'gmt'][t.minute % 3]}",
+    "mail": lambda t: f"{t:%a, %d %b %Y %H:%M:%S} +0100",
     "zones": lambda t: f"{t:%Y-%m-%dT%H:%M:%S}{['Z', '+01:00', '-0530', '+02'][t.minute % 4]}",
 }
 ODD = [
@@ -46,6 +48,18 @@ def test_an_odd_cell_among_them(project, monkeypatch, spelling):
         expected = played(*job, monkeypatch)
         with in_arrow(10):
             assert played(*job, monkeypatch) == expected, odd
+
+
+@pytest.mark.parametrize(
+    "odd", ["3/14/25 0:30 AM", "3/14/25 1:30:00 PM", "3/14/55 1:30 PM", "3/14/22 1:30 pm"]
+)
+@pytest.mark.parametrize("more", ["", "century_start: 1930"])
+def test_years_of_two_digits(project, monkeypatch, odd, more):
+    cells = [cell.replace("/20", "/") for cell in cells_of("us", 60) if cell.count("/20") == 1]
+    job = job_with(project, [*cells, odd, *cells], f"{{date_format: '%m/%d/%y %I:%M %p', {more}}}")
+    expected = played(*job, monkeypatch)
+    with in_arrow(10):
+        assert played(*job, monkeypatch) == expected
 
 
 @pytest.mark.parametrize("params", ["{}", "{date_format: '%m/%d/%Y %I:%M %p'}", "{types: {at: datetime}}"])

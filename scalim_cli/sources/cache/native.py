@@ -11,6 +11,7 @@ from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.columns.native_mixed import MixedColumn
+from scalim_cli.columns.native_times import DurationColumn, ZonedColumn
 
 _TYPES = {str(arrow): arrow for arrow in (*ARROW_TYPES.values(), pa.int8(), pa.int32())}
 
@@ -25,6 +26,10 @@ def stored(column: Column, put: Callable[[Any], Any]) -> list[Any]:
 
     if isinstance(column, MixedColumn):
         return ["mixed", stored(column.decimals, put), stored(column.wholes, put)]
+    if isinstance(column, ZonedColumn):
+        return ["zoned", *(stored(part, put) for part in column.parts)]
+    if isinstance(column, DurationColumn):
+        return ["durations", stored(column.micros, put), None]
     if isinstance(column, CodedColumn):
         return ["coded", stored(column.values, put), array(column.codes)]
     if isinstance(column, UnitColumn):
@@ -43,6 +48,10 @@ def restored(description: list[Any], get: Callable[[Any], bytes]) -> Any:
     form, first, second = description
     if form == "mixed":
         return MixedColumn(restored(first, get), restored(second, get))
+    if form == "zoned":
+        return ZonedColumn(restored(first, get), restored(second, get))
+    if form == "durations":
+        return DurationColumn(restored(first, get))
     if form == "coded":
         return CodedColumn(restored(first, get), array(*second))
     if form == "units":

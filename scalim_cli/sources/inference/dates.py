@@ -8,9 +8,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import MAXYEAR, MINYEAR, date, datetime, time, timedelta
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from scalim_cli.sources.inference.parsers import CellParser, as_lines, every_line
 from scalim_cli.values.casts import at_midnight
@@ -39,6 +39,29 @@ _SHAPES = (
     _WEEKDAY + r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- ](?P<month>[a-z]{3,9})[.,]?[- ](?P<year>\d{4})",
     _WEEKDAY + r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
 )
+_EPOCH = date(1970, 1, 1).toordinal()
+# The usual clocks at the end of a `date_format`, and the texts that each of them takes.
+_CLOCKS = {
+    f" {hour}:%M{seconds}{half}": rf" {digits}:[0-5]\d{more}{half.replace('%p', '[AaPp][Mm]')}"
+    for hour, digits, half in (
+        ("%H", r"\d\d?", ""),
+        *(("%I", "(?:0?[1-9]|1[0-2])", end) for end in (" %p", "%p")),
+    )
+    for seconds, more in (("", ""), (":%S", r":[0-5]\d"))
+}
+_DAY_AND_CLOCK = re.compile(rf"((?:[^%:]|%[aAbBdmyY])+)({'|'.join(_CLOCKS)})")
+
+
+class DayRules(NamedTuple):
+    """What a parser of dates has settled, so that the day and the clock of a text can be read apart."""
+
+    orders: tuple[
+        tuple[str, bool], ...
+    ] = ()  # Whether the day comes first, for each mark that is past doubt.
+    format: str = ""  # The day of an unusual `date_format`, whose `clock` is a pattern.
+    clock: str = ""
+    century_start: int | None = None
+    years: tuple[int, int] = (MINYEAR, MAXYEAR)  # A year beyond these might cast doubt on the century.
 
 
 class Dates(CellParser):
@@ -113,14 +136,20 @@ class Dates(CellParser):
         return len(self._day_first) == 1
 
     @property
-    def steady_orders(self) -> dict[str, bool] | None:
-        """Whether the day comes first, for each mark that is past doubt. None rules out ISO dates too."""
+    def steady_rules(self) -> DayRules | None:
+        """The rules for texts that have nothing more to teach. None rules out ISO dates too."""
         if self._format_defies_iso:
             return None
         if self._format and not _PLAIN_FORMAT.fullmatch(self._format):
-            return {}
+            parts = _DAY_AND_CLOCK.fullmatch(self._format)
+            years = (min(self._years), max(self._years)) if self._years else (0, 0)
+            if not parts:
+                return DayRules()
+            known = years if self.may_raise_doubt else (MINYEAR, MAXYEAR)
+            start = self._century_start if self._has_short_years else None
+            return DayRules((), parts[1], _CLOCKS[parts[2]], start, known)
         settled = dict.fromkeys("/-", self._day_first[0]) if self.has_one_reading else {}
-        return settled | {".": self._dots_mean_day_first}
+        return DayRules(tuple((settled | {".": self._dots_mean_day_first}).items()))
 
     def describe_doubt(self) -> tuple[str, str]:
         assert self.doubt
@@ -156,8 +185,7 @@ class Dates(CellParser):
                 moment = datetime.strptime(text, self._format)
                 # strptime would take the number 202511 for 1 January.
                 if not text.isdigit() or moment.strftime(self._format) == text:
-                    if self._has_short_years and (start := self._century_start):
-                        moment = moment.replace(year=start + (moment.year - start) % 100)
+                    moment = _in_century(moment, self._century_start if self._has_short_years else None)
                     return moment if self._format_has_time else moment.date()
             if self._format_defies_iso:
                 raise ValueError
@@ -168,19 +196,44 @@ class Dates(CellParser):
         raise ValueError
 
 
-@lru_cache(2**14)
-def steady_day(text: str, orders: tuple[tuple[str, bool], ...]) -> date | None:
-    """The day that a text means ahead of a time, if it has one reading under these `Dates.steady_orders`.
+def _in_century(moment: datetime, start: int | None) -> datetime:
+    return moment.replace(year=start + (moment.year - start) % 100) if start else moment
 
-    >>> steady_day("3/4/2025", (("/", False),)), steady_day("3/4/2025", ((".", True),))
-    (datetime.date(2025, 3, 4), None)
+
+@lru_cache(2**16)
+def steady_day(text: str, rules: DayRules) -> int | None:
+    """The day since 1970 that a text means ahead of a time, if it has one reading under these rules.
+
+    >>> steady_day("1/4/1970", DayRules((("/", False),))), steady_day("1/4/1970", DayRules(((".", True),)))
+    (3, None)
     """
-    found = next(filter(None, (shape.fullmatch(f"{text} 0:00") for shape in _shapes())), None)
-    if found and orders:
-        parts = found.groupdict()
-        if (day_first := dict(orders).get(parts["mark"]) if "first" in parts else True) is not None:
-            with suppress(ValueError):
-                return at_midnight(_moment(parts, day_first)).date()
+    with suppress(ValueError):
+        if rules.format:
+            day: date = _in_century(datetime.strptime(text, rules.format), rules.century_start)
+            return day.toordinal() - _EPOCH if rules.years[0] <= day.year <= rules.years[1] else None
+        text = text.removesuffix(",")
+        found = next(filter(None, (shape.fullmatch(f"{text} 0:00") for shape in _shapes())), None)
+        if found and (rules.orders or _ALL_ISO.fullmatch(f"{text}\n")):
+            parts = found.groupdict()
+            if (day_first := dict(rules.orders).get(parts["mark"]) if "first" in parts else True) is not None:
+                return _moment(parts, day_first).toordinal() - _EPOCH
+    return None
+
+
+@lru_cache(1024)
+def clock_ending(text: str) -> tuple[int | None, int | None] | None:
+    """What may follow a time's digits: the hours that AM or PM adds, and a zone's offset in microseconds.
+
+    >>> clock_ending(" PM"), clock_ending("Z"), clock_ending("!")
+    ((12, None), (None, 0), None)
+    """
+    with suppress(ValueError):
+        if found := _shapes()[1].fullmatch(f"2000-01-01 0:00{text}"):
+            moment = at_midnight(_moment(found.groupdict(), True))
+            offset = moment.utcoffset()
+            return moment.hour if found[
+                "half"
+            ] else None, None if offset is None else offset // timedelta.resolution
     return None
 
 

@@ -14,15 +14,15 @@ from scalim_cli.sources.layout.grid import CURRENCY
 
 OTHER_MARK = {".": ",", ",": "."}
 GROUP_MARKS = " \u00a0\u202f\u2009'’"
-_MINUS_SIGNS = "−–"
+MINUS_SIGNS = "−–"
 _WHOLE = r"-?+(?:[1-9][0-9]{0,99}+|0)"  # Longer runs of digits are codes, and slow to convert.
 _ALL_WHOLE = every_line(_WHOLE)
 _ALL_PLAIN = every_line(rf"{_WHOLE}(?:\.[0-9]++)?+")
 _TRAILING_MINUS = re.compile(r"^(.+)-$", re.MULTILINE)
 _WITH_MARK = re.compile(r"^.*[.,].*$", re.MULTILINE)
 _NOT_BARE = re.compile(r"[^0-9.,\n-]")
-_UNIT = re.compile(rf"(?<![^\n(+{_MINUS_SIGNS}-])({CURRENCY})[^\S\n]?|[^\S\n]?({CURRENCY}|%)(?=[)-]?\n)")
-_SIGN_APART = re.compile(rf"^([+{_MINUS_SIGNS}-])[^\S\n]+", re.MULTILINE)
+_UNIT = re.compile(rf"(?<![^\n(+{MINUS_SIGNS}-])({CURRENCY})[^\S\n]?|[^\S\n]?({CURRENCY}|%)(?=[)-]?\n)")
+_SIGN_APART = re.compile(rf"^([+{MINUS_SIGNS}-])[^\S\n]+", re.MULTILINE)
 _NEEDLESS_PLUS = re.compile(rf"^\+(?=.*(?:{CURRENCY}|%))", re.MULTILINE)
 _ACCOUNTING_ZERO = re.compile(rf"^({CURRENCY})[^\S\n]*-$|^-[^\S\n]*({CURRENCY})$", re.MULTILINE)
 _NOT_ZERO_OR_PERCENT = re.compile(r"^[^%\n]*[1-9][^%\n]*$", re.MULTILINE)
@@ -180,7 +180,7 @@ class AmountParser(NumberParser):
 
     @property
     def steady_mark(self) -> str | None:
-        return super().steady_mark if self._declared or self._has_others else None
+        return super().steady_mark if self._declared or self._has_others or self.unit == "%" else None
 
     def settle(self) -> None:
         if self.doubt and "," in self.doubt and _WITH_DECIMAL_POINT.match(self.doubt):
@@ -228,14 +228,14 @@ def _grammar(mark: str, declared: type | None) -> re.Pattern[str]:
     unsigned = f"(?:{fraction}|{whole}|{exponent})"
     plus = unsigned if declared else f"(?:{fraction}|{exponent})"
     minus_last = f"(?:{fraction}|{whole})" if declared else fraction
-    return every_line(rf"[{_MINUS_SIGNS}-]?{unsigned}|\+{plus}|\({unsigned}\)|{minus_last}-")
+    return every_line(rf"[{MINUS_SIGNS}-]?{unsigned}|\+{plus}|\({unsigned}\)|{minus_last}-")
 
 
 def _plain_texts(texts: Sequence[str], mark: str) -> list[str]:
     lines = "\n".join(texts)
     for ignored in GROUP_MARKS + OTHER_MARK[mark] + ")":
         lines = lines.replace(ignored, "")
-    for minus in _MINUS_SIGNS + "(":
+    for minus in MINUS_SIGNS + "(":
         lines = lines.replace(minus, "-")
     if "-\n" in lines or lines.endswith("-"):
         lines = _TRAILING_MINUS.sub(r"-\1", lines)

@@ -117,6 +117,14 @@ class Clocks(CellParser):
             self._long = self._long or next((text for text in texts if text.count(":") == 2), None)
             self.doubt = self._long and self._short
 
+    @property
+    def steady_durations(self) -> str:
+        """A pattern for usual durations that cast no doubt, and whose first number is the hours."""
+        short, long = r"-?\d{1,7}:[0-5]\d", r"-?\d{1,7}:[0-5]\d:[0-5]\d(?:\.\d{1,9})?"
+        if self.may_raise_doubt:
+            return "" if bool(self._short) == bool(self._long) else short if self._short else long
+        return long if self._in_minutes else f"{short}|{long}"
+
     def describe_doubt(self) -> tuple[str, str]:
         return (
             f"hours and minutes or, beside {self._long}, minutes and seconds",

@@ -35,6 +35,7 @@ from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.formats.csv_file import CsvGrid
 from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
 from scalim_cli.sources.formats.native.blocks import Prepare, screened_blocks
+from scalim_cli.sources.formats.native.number_spellings import bare_numbers
 from scalim_cli.sources.formats.native.spellings import (
     Spelling,
     Texts,
@@ -270,11 +271,12 @@ def _fractions(columns: Iterator[Texts]) -> Iterator[pa.Array | None]:
             yield None
             return
         assert some[0].spelling
-        mark, group_marks = some[0].spelling[1:3]
-        values = pa.concat_arrays([texts.values for texts in some]).unique()
-        values = values.filter(pc.match_substring(values, mark))
-        if group_marks or pc.starts_with(values, "-0").true_count:
-            values = pc.replace_substring_regex(values, rf"^-(0[{mark}]0+)$|[{group_marks}x]", r"\1")
+        values = bare_numbers(
+            pa.concat_arrays([texts.values for texts in some]).unique(), some[0].spelling.numbers
+        )
+        values = values.filter(pc.match_substring(values, "."))
+        if pc.starts_with(values, "-0").true_count:
+            values = pc.replace_substring_regex(values, r"^-(0\.0+)$", r"\1")
         yield values
 
 

@@ -13,7 +13,7 @@ import re2
 
 from scalim_cli.columns.native_arrays import bytes_of, extremes, text_ends
 from scalim_cli.columns.native_texts import as_bytes as as_bytes
-from scalim_cli.columns.native_texts import offsets as offsets
+from scalim_cli.columns.native_texts import offsets
 
 # What `str.strip` removes.
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -60,10 +60,26 @@ def matching(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, pattern)
 
 
+def as_lines(texts: pa.Array) -> bytes:
+    """The texts, with a line break between each two. None may be null."""
+    return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")[0].as_buffer())
+
+
+def from_lines(lines: bytes) -> pa.Array:
+    return pc.split_pattern(as_one_cell(lines), "\n").values.view(pa.string())
+
+
+def all_lines_match(texts: pa.Array, pattern: str) -> bool:
+    """`all_match`, for a pattern that matches no line break. One search of all takes a third of the time."""
+    if not len(texts := texts.drop_null()):
+        return True
+    search = re2.compile(rf"(?:(?:{pattern})\n)*(?:{pattern})".encode())
+    return b"\n" not in bytes(bytes_of(texts)) and bool(search.fullmatch(as_lines(texts)))
+
+
 def _search_in_lines(texts: pa.Array, pattern: str) -> Callable[[int], Any]:
     """A search from some byte on, in the texts as lines. Arrow would compile the pattern for each call."""
-    lines = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")[0].as_buffer()
-    return partial(re2.compile(f"(?m){pattern}".encode()).search, memoryview(lines).cast("B"))
+    return partial(re2.compile(f"(?m){pattern}".encode()).search, as_lines(texts))
 
 
 def any_match(texts: pa.Array, pattern: str) -> bool:
