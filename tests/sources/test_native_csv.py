@@ -191,7 +191,9 @@ def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
     params = {key: value for key, value in choices.items() if r.random() < 0.15}
     params |= {"path": f"*.csv{suffix}", "encoding": encoding, "types": declared}
     asked = request(tmp_path, [*needed, "absent"], optional=["absent"], **params)
-    asked = replace(asked, uses=dict.fromkeys(needed, r.choice([Use.SHOWN, Use.CALCULATED])))
+    if r.random() < 0.5:  # Only then are currencies read. Where `NA` stops being blank depends on the chunks.
+        params["null_values"] = ["NA"]
+        asked = replace(asked, params=params, uses=dict.fromkeys(needed, Use.CALCULATED))
     native = replace(asked.detached(), native=Native(0, 0, r.choice([1, 3, 7, 30])))
     assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(
         replace(asked, native=None)

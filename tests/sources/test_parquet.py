@@ -146,9 +146,10 @@ def test_what_a_writer_left_behind_is_not_data(tmp_path):
         ([True, False], pa.bool_(), True),
         ([0, 2_932_896], pa.date32(), True),
         ([-1_500, 1_999], pa.timestamp("ns"), True),
-        ([0, 5], pa.timestamp("ms", "UTC"), False),
+        ([0, 5], pa.timestamp("ms", "UTC"), True),
+        ([0, 5], pa.timestamp("ms", "Europe/Berlin"), False),
         ([0, 5], pa.time32("ms"), True),
-        ([0, 5], pa.duration("s"), False),
+        ([0, 5], pa.duration("s"), True),
         ([[1], []], pa.list_(pa.int8()), False),
     ],
 )
@@ -158,4 +159,4 @@ def test_a_large_file_stays_in_arrow_where_that_gives_the_same_values(tmp_path, 
     lists, native = (
         next(KINDS["parquet"].open(replace(asked, native=way)).read())["x"] for way in (None, Native(0, 0))
     )
-    assert (exactly(native.to_list()), native.is_native) == (exactly(lists.to_list()), is_native)
+    assert (exactly(native.to_list()), native.is_arrow_backed) == (exactly(lists.to_list()), is_native)

@@ -349,9 +349,11 @@ def _plain_type(arrow: Any, float32_as: Any) -> Any:
 
     if pa.types.is_float32(arrow):
         return float32_as
+    if pa.types.is_timestamp(arrow):  # As an offset, UTC is the same in a list as in a `ZonedColumn`.
+        return pa.timestamp(
+            "us" if arrow.unit == "ns" else arrow.unit, "+00:00" if arrow.tz == "UTC" else arrow.tz
+        )
     if getattr(arrow, "unit", None) == "ns":
-        if pa.types.is_timestamp(arrow):
-            return pa.timestamp("us", arrow.tz)
         return pa.duration("us") if pa.types.is_duration(arrow) else pa.time64("us")
     if pa.types.is_struct(arrow):
         return pa.struct(map(field, arrow))

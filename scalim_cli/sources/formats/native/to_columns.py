@@ -32,7 +32,7 @@ def column_of_array(array: pa.Array, kind: type | None) -> Column | None:
     arrow, zone = array.type, getattr(array.type, "tz", None)
     if kind is Decimal and 0 <= arrow.scale <= arrow.precision <= DIGITS:
         wanted = pa.decimal128(arrow.precision, arrow.scale)
-    elif kind in ARROW_TYPES and zone in (None, "UTC", "+00:00") and not pa.types.is_float16(arrow):
+    elif kind in ARROW_TYPES and zone in (None, "+00:00") and not pa.types.is_float16(arrow):
         wanted = ARROW_TYPES[kind]
     elif kind is timedelta:
         wanted = DURATION
