@@ -52,11 +52,14 @@ def test_xlsxwriter_measures_an_image():
     assert (image.width, image.height, image.x_dpi, image.y_dpi) == (30, 20, 96, 96)
 
 
-def test_xlrd_tells_where_each_sheet_starts_and_whether_it_is_hidden():
+def test_xlrd_tells_where_each_sheet_starts_what_it_holds_and_whether_it_is_hidden():
     content = (ROOT / "tests/cases/xls-file/in.xls").read_bytes()
     book = xlrd.open_workbook(file_contents=content, on_demand=True)
     assert (len(book._sheet_visibility), book._sheet_visibility[0]) == (book.nsheets, 0)
     assert unpack_from("<H", book.mem, book._sh_abs_posn[0]) == (0x809,)  # The record that starts a sheet.
+    sheet = xlrd.open_workbook(file_contents=content, formatting_info=True).sheet_by_index(0)
+    cell = [table[1][0] for table in (sheet._cell_types, sheet._cell_values, sheet._cell_xf_indexes)]
+    assert cell == [sheet.cell_type(1, 0), sheet.cell_value(1, 0), sheet.cell_xf_index(1, 0)]
     assert xlrd.compdoc.CompDoc(content).get_named_stream("Workbook").startswith(b"\x09\x08")
 
 

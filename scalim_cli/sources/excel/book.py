@@ -111,6 +111,17 @@ def number_reader(style: FormatMeaning, from_1904: bool = False) -> Callable[[st
     return read
 
 
+@lru_cache(256)
+def float_reader(style: FormatMeaning, from_1904: bool) -> Callable[[float], Cell]:
+    """Reads numbers of this style, as a binary file stores them."""
+    read = number_reader(style, from_1904)
+    if style != GENERAL:
+        return lambda number: read(repr(number))
+    return lambda number: (
+        (str(int(number)), INTEGER) if number % 1 == 0 and -1e15 < number < 1e15 else read(repr(number))
+    )
+
+
 def _in_full(raw: str, rounded: str) -> str:
     """A number without its exponent. A whole one keeps every digit, as it may be an id."""
     number = float(raw)
@@ -201,7 +212,7 @@ def values(texts: list[str], kinds: str) -> list[Any]:
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
 LONGEST_TEXT = 2**20
-_BATCH_CELLS = 10_000
+BATCH_CELLS = 10_000
 _BATCH_CHARACTERS = 2**22
 
 
@@ -243,33 +254,43 @@ class BookReader(Protocol):
 
 
 class Batcher:
-    """Collects cells that arrive one by one, row after row, into `SheetRows` batches."""
+    """Collects cells that arrive row after row, singly or a row at once, into `SheetRows` batches."""
 
     def __init__(self) -> None:
         self.batch = SheetRows()
         self.line = 0
-        self._cells: dict[int, dict[int, Cell]] = {}  # By column and line.
+        self._rows: list[dict[int, Cell]] = []
+        self._columns: dict[int, Cell] = {}  # Those that the rows fill.
         self._characters = 0
         self._ready: list[SheetRows] = []
 
     def add(self, line: int, column: int, cell: Cell) -> None:
-        if cell == BLANK:
+        self.add_row(line, {column: cell})
+
+    def add_row(self, line: int, row: dict[int, Cell]) -> None:
+        """Add cells by column. The dict is kept."""
+        if BLANK in row.values():
+            row = {column: cell for column, cell in row.items() if cell != BLANK}
+        if not row:
             return
         if line != self.line:
             self._start_row(line)
-        if column not in self._cells:
-            if column >= MOST_COLUMNS:
-                raise OverLimit(f"row {line} has a cell past the limit of {MOST_COLUMNS:,} columns")
-            self._cells[column] = {}
-        self._cells[column][line] = cell
-        self._characters += len(cell[0])
+            self._rows.append(row)
+        else:
+            self._rows[-1] |= row
+        width = len(self._columns)
+        self._columns |= row
+        if len(self._columns) > width and max(row) >= MOST_COLUMNS:
+            raise OverLimit(f"row {line} has a cell past the limit of {MOST_COLUMNS:,} columns")
+        for text, _ in row.values():
+            self._characters += len(text)
 
     def _start_row(self, line: int) -> None:
         if line > MOST_ROWS:
             raise OverLimit(f"row {line:,} is past the limit of {MOST_ROWS:,} rows")
         if line < self.line:
             raise ValueError(f"row {line} is stored after row {self.line}")
-        if len(self.batch.lines) * len(self._cells) > _BATCH_CELLS or self._characters > _BATCH_CHARACTERS:
+        if len(self._rows) * len(self._columns) > BATCH_CELLS or self._characters > _BATCH_CHARACTERS:
             self.cut()
         self.line = line
         self.batch.lines.append(line)
@@ -277,10 +298,9 @@ class Batcher:
     def cut(self) -> None:
         """End the batch. The last row must be whole."""
         batch, self.batch = self.batch, SheetRows()
-        for column, cells in self._cells.items():
-            texts, kinds = zip(*[cells.get(line, BLANK) for line in batch.lines], strict=True)
-            batch.columns[column] = list(texts), "".join(kinds)
-        self._cells, self._characters = {}, 0
+        for column in self._columns:
+            batch.columns[column] = texts_and_kinds([row.get(column, BLANK) for row in self._rows])
+        self._rows, self._columns, self._characters = [], {}, 0
         self._ready.append(batch)
 
     def finish(self) -> list[SheetRows]:
@@ -291,6 +311,10 @@ class Batcher:
         """The batches that have ended since the last call."""
         ready, self._ready = self._ready, []
         return ready
+
+
+def texts_and_kinds(read: list[Cell]) -> tuple[list[str], str]:
+    return [cell[0] for cell in read], "".join([cell[1] for cell in read])
 
 
 def blank_column(rows: int) -> tuple[list[str], str]:

@@ -5,12 +5,27 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 
 from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import BLANK, GENERAL, Batcher, Cell, FormatMeaning, SheetRows, StoredRows
-from scalim_cli.sources.excel.markup import MOST_SHEET_MIB, Attributes, Package, Parser, local_keys
+from scalim_cli.sources.excel.markup import (
+    MOST_SHEET_MIB,
+    Attributes,
+    Package,
+    Parser,
+    local_keys,
+    without_entities,
+)
 
 MOST_REPEATS = 2**24
+_REMEMBERED_CELLS = 2**13  # Most cells repeat an earlier one.
+_MOST_PLAIN_COLUMNS, _MOST_PLAIN_REPEATS = 100, 100_000  # For one cell, and for a piece of the XML.
+_PLAIN_ROW = re.compile(r'<table:table-row(?: table:style-name="[^"<]*+")?>')
+_PLAIN_CELL = re.compile(r"([^>]*+)>(?:(?<=/>)|<text:p>([^<]*+)</text:p></table:table-cell>)")
+_PLAIN_TAG = re.compile(r'(?: [\w:-]++="[^"<\t\n]*+")*+/?')
+_ATTRIBUTE = re.compile(r' (?:[\w-]++:)*+([\w-]++)="([^"]*+)"')
 _CELLS = ("table-cell", "covered-table-cell")
 _NO_CELL_TEXT = ("annotation", "frame", "custom-shape", "g", "shapes", "dde-link")
 _SPACES = {"s": " ", "tab": "\t", "line-break": "\n"}
@@ -47,8 +62,10 @@ class _Styles:
         self._formats: dict[str, FormatMeaning] = {}
         self._cell_styles: dict[str, Attributes] = {}
         self._name = self._element = ""
+        self.of = lru_cache(256)(self._of)
 
     def see(self, element: str, attributes: Attributes) -> None:
+        self.of.cache_clear()
         if element == "style" or element.endswith("-style"):
             self._name, self._element = attributes.get("name", ""), element
             if attributes.get("family") == "table-cell":
@@ -67,7 +84,7 @@ class _Styles:
             )
             self._formats[self._name] = FormatMeaning(width=min(width, 255), places=min(places, 255))
 
-    def of(self, name: str) -> FormatMeaning:
+    def _of(self, name: str) -> FormatMeaning:
         for _ in self._cell_styles:  # No more steps than styles, as parents may form a ring.
             style = self._cell_styles.get(name)
             if not style or "data-style-name" in style:
@@ -77,6 +94,10 @@ class _Styles:
 
 
 class _ContentParser(Parser):
+    """The parser of all sheets. Rows as spreadsheet programs spell them bypass the XML parser."""
+
+    record = "table:table-row"
+
     def __init__(self) -> None:
         super().__init__()
         self.styles = _Styles()
@@ -92,11 +113,13 @@ class _ContentParser(Parser):
         self._row: Attributes = {}
         self._cell: Attributes = {}
         self._filled: list[tuple[range, Cell, str]] = []  # The row's cells, with their columns and formulas.
+        self._plain_cell = lru_cache(_REMEMBERED_CELLS)(self._read_plain)
 
     def start(self, name: str, attributes: Attributes) -> None:
         if self._ignored_depth or name in _NO_CELL_TEXT:
             self._ignored_depth += 1
             return
+        self._plain_cell.cache_clear()  # A style or a column may be new.
         is_error = attributes.get("calcext:value-type") == "error"
         attributes = local_keys(attributes)
         if name in _CELLS:
@@ -139,6 +162,56 @@ class _ContentParser(Parser):
             self._batcher.cut()
             self._keep_batches()
 
+    def take_plain(self, records: str) -> bool:
+        if self._ignored_depth:
+            return False
+        self._row, rows, repeats = {}, [], 0
+        for text in records.split(f"</{self.record}>")[:-1]:
+            head, *tails = text.split("<table:table-cell")
+            if not _PLAIN_ROW.fullmatch(head):
+                return False
+            row: dict[int, Cell] = {}
+            formulas: list[tuple[int, str]] = []
+            column = 0
+            for tail in tails:
+                if not (found := self._plain_cell(column, tail)):
+                    return False
+                column, filled, formula, repeated = found
+                row |= filled
+                if formula or repeated:
+                    formulas += [(at, formula) for at in filled if formula]
+                    repeats += repeated
+            if repeats > _MOST_PLAIN_REPEATS:
+                return False
+            rows.append((row, formulas))
+        self._count_repeats(repeats)
+        for row, formulas in rows:
+            self._add_row(self._line, row, formulas)
+            self._line += 1
+        return True
+
+    def _read_plain(self, column: int, tail: str) -> tuple[int, dict[int, Cell], str, int] | None:
+        """Of a cell's XML: the next column, what it fills, its formula, and how many of those are repeats."""
+        if not (found := _PLAIN_CELL.fullmatch(tail)):
+            return None
+        tag, text = found.groups()
+        before, has_value, rest = tag.partition(' office:value="')
+        value, _, after = rest.partition('"')
+        attributes = _plain_attributes(f'{before}{has_value}"{after}' if has_value else tag)
+        if attributes is None or (text is None) != tag.endswith("/"):
+            return None
+        self._cell = attributes | {"value": value} if has_value else attributes
+        if "&" in tail:
+            self._cell = {name: without_entities(each) for name, each in self._cell.items()}
+            text = text and without_entities(text)
+        self.text, self._paragraphs, self._column, self._filled = text or "", text is not None, column, []
+        self._end_cell()
+        if self._filled and self._column - column > _MOST_PLAIN_COLUMNS:
+            return None
+        filled = {at: cell for columns, cell, _ in self._filled for at in columns}
+        formula = self._filled[0][2] if filled else ""
+        return self._column, filled, formula, len(filled) - len(self._filled)
+
     def _end_cell(self) -> None:
         cell, first = self._cell, self._column
         self._column += int(cell.get("number-columns-repeated", 1))
@@ -149,6 +222,7 @@ class _ContentParser(Parser):
             )
         if not (self.text or "value-type" in cell or "formula" in cell):
             return
+        formula = _as_in_excel(cell["formula"]) if "formula" in cell else ""
         while first < self._column:  # A repeated cell takes the style of each column that it reaches.
             index = bisect_right(self._column_ends, first)
             known = index < len(self._column_ends)
@@ -156,7 +230,7 @@ class _ContentParser(Parser):
             name = cell.get("style-name") or self._row.get("default-cell-style-name")
             style = self.styles.of(name or (self._column_styles[index] if known else ""))
             if (read := self._read(style)) != BLANK:
-                self._filled.append((range(first, stop), read, cell.get("formula", "")))
+                self._filled.append((range(first, stop), read, formula))
             first = stop
 
     def _read(self, style: FormatMeaning) -> Cell:
@@ -181,20 +255,36 @@ class _ContentParser(Parser):
         if not self._filled:
             return
         made = sum(len(columns) for columns, _, _ in self._filled) * (self._line - first)
-        self._repeats += made - len(self._filled)
+        self._count_repeats(made - len(self._filled))
+        every = ((at, cell, formula) for columns, cell, formula in self._filled for at in columns)
+        filled = list(islice(every, cells.MOST_COLUMNS + 1))  # Enough for the batcher to refuse.
+        formulas = [(at, formula) for at, _, formula in filled if formula]
+        for line in range(first, self._line):
+            self._add_row(line, {at: cell for at, cell, _ in filled}, formulas)
+
+    def _count_repeats(self, repeats: int) -> None:
+        self._repeats += repeats
         if self._repeats > MOST_REPEATS:
             raise cells.OverLimit(f"filled cells are repeated more than the limit of {MOST_REPEATS:,} times")
-        for line in range(first, self._line):
-            for columns, cell, formula in self._filled:
-                for column in columns:
-                    self._batcher.add(line, column, cell)
-                    if formula:
-                        self._batcher.batch.note_formula(line, column, _as_in_excel(formula))
-            self._keep_batches()
+
+    def _add_row(self, line: int, row: dict[int, Cell], formulas: list[tuple[int, str]]) -> None:
+        self._batcher.add_row(line, row)
+        for column, formula in formulas:
+            self._batcher.batch.note_formula(line, column, formula)
+        self._keep_batches()
 
     def _keep_batches(self) -> None:
         for batch in self._batcher.take():
             self.batches[self._sheet].append(batch)
+
+
+@lru_cache(256)
+def _plain_attributes(tag: str) -> Attributes | None:
+    """What `start` makes of a cell's attributes, unless the cell is merged or oddly spelt."""
+    if not _PLAIN_TAG.fullmatch(tag) or "-spanned" in tag:
+        return None
+    is_error = ' calcext:value-type="error"' in tag
+    return dict(_ATTRIBUTE.findall(tag)) | ({"value-type": "error"} if is_error else {})
 
 
 def _as_in_excel(formula: str) -> str:

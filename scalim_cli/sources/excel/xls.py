@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import compress, zip_longest
 from struct import error as StructError
 from struct import pack_into, unpack_from
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 import xlrd
 
 from scalim_cli.sources.excel import book as cells
-from scalim_cli.sources.excel.book import BLANK, GENERAL, Batcher, Cell, Merge, SheetRows
+from scalim_cli.sources.excel.book import BATCH_CELLS, BLANK, GENERAL, Cell, Merge, SheetRows
 from scalim_cli.sources.excel.formulas import SumFormula, sums_in
 from scalim_cli.sources.excel.tokens import ERRORS, formula_text
 
@@ -70,44 +72,64 @@ class XlsBook:
 
     def batches(self, sheet: str) -> Iterator[SheetRows]:
         loaded = self._book.sheet_by_name(sheet)
-        batcher = Batcher()
-        batcher.batch.merges = [
-            Merge(top + 1, bottom, left, right - 1) for top, bottom, left, right in loaded.merged_cells
-        ]
-        sums = {(each.line, each.column): each for each in self._sums(loaded.number)}
+        sums = sorted(self._sums(loaded.number))
+        step = max(BATCH_CELLS // max(loaded.ncols, 1), 1)
+        merges = [Merge(top + 1, bottom, left, right - 1) for top, bottom, left, right in loaded.merged_cells]
         try:
-            for index in range(loaded.nrows):
-                for column, cell in enumerate(loaded.row(index)):
-                    batcher.add(index + 1, column, self._cell(cell))
-                    if found := sums.get((index + 1, column)):
-                        batcher.batch.sums.append(found)
-                yield from batcher.take()
+            yield SheetRows(merges=merges)
+            for start in range(0, loaded.nrows, step):
+                batch = self._rows(loaded, range(start, min(start + step, loaded.nrows)))
+                batch.sums = sums[bisect_left(sums, (start + 1,)) : bisect_left(sums, (start + step + 1,))]
+                yield batch
         finally:
             self._book.unload_sheet(sheet)
-        yield from batcher.finish()
 
-    def _cell(self, cell: Any) -> Cell:
-        if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
-            style = self._styles[cell.xf_index] if cell.xf_index < len(self._styles) else GENERAL
-            return cells.number_reader(style, bool(self._book.datemode))(repr(cell.value))
-        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
-            return cells.boolean_cell(bool(cell.value))
-        if cell.ctype == xlrd.XL_CELL_ERROR:
-            return ERRORS.get(cell.value, "#ERROR"), cells.ERROR
-        return (cell.value, cells.TEXT) if cell.ctype == xlrd.XL_CELL_TEXT else BLANK
+    def _rows(self, sheet: Any, rows: range) -> SheetRows:
+        part = slice(rows.start, rows.stop)
+        tables = (sheet._cell_types[part], sheet._cell_values[part], sheet._cell_xf_indexes[part])
+        by_column = zip(*(zip_longest(*table, fillvalue=xlrd.XL_CELL_EMPTY) for table in tables), strict=True)
+        columns = {at: read for at, column in enumerate(by_column) if (read := self._column(*column))}
+        is_filled = list(map(any, zip(*(texts for texts, _ in columns.values()), strict=True)))
+        if not all(is_filled):
+            columns = {
+                at: (list(compress(texts, is_filled)), "".join(compress(kinds, is_filled)))
+                for at, (texts, kinds) in columns.items()
+            }
+        return SheetRows([row + 1 for row in compress(rows, is_filled)], columns)
+
+    def _column(
+        self, kinds: Sequence[int], values: Sequence[Any], styles: Sequence[int]
+    ) -> tuple[list[str], str] | None:
+        """A column's texts and their kinds, unless it is blank."""
+        if kinds.count(xlrd.XL_CELL_TEXT) == len(kinds):
+            return (list(values), cells.TEXT * len(values)) if any(values) else None
+        stored = list(zip(kinds, values, styles, strict=True))
+        read = {each: self._cell(*each) for each in set(stored)}
+        return None if {*read.values()} == {BLANK} else cells.texts_and_kinds([read[each] for each in stored])
+
+    def _cell(self, kind: int, value: Any, style: int) -> Cell:
+        if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+            meaning = self._styles[style] if style < len(self._styles) else GENERAL
+            return cells.float_reader(meaning, bool(self._book.datemode))(value)
+        if kind == xlrd.XL_CELL_BOOLEAN:
+            return cells.boolean_cell(bool(value))
+        if kind == xlrd.XL_CELL_ERROR:
+            return ERRORS.get(value, "#ERROR"), cells.ERROR
+        return (value, cells.TEXT) if kind == xlrd.XL_CELL_TEXT else BLANK
 
     def _sums(self, number: int) -> Iterator[SumFormula]:
         """Each formula that adds up its own column. xlrd keeps no formulas."""
         if self._book.biff_version < _EXCEL_97:
             return
         data, place, depth = self._book.mem, self._book._sh_abs_posn[number], 0
+        text_of = lru_cache(256)(formula_text)
         while True:
             record, size = unpack_from("<HH", data, place)
-            depth += (record == _START) - (record == _END)  # A chart has a start and an end of its own.
-            if not depth:
-                return
-            if record == _FORMULA:
+            if record in (_START, _END):  # A chart has a start and an end of its own.
+                if not (depth := depth + (1 if record == _START else -1)):
+                    return
+            elif record == _FORMULA:
                 row, column, length = unpack_from("<HH16xH", data, place + 4)
-                formula = formula_text(data[place + 26 : place + 26 + length], "H")
+                formula = text_of(data[place + 26 : place + 26 + length], "H")
                 yield from sums_in(formula, row + 1, column, cells.column_letters(column))
             place += 4 + size

@@ -172,7 +172,7 @@ class WorksheetParser(TextParser):
 
     def _plain_column(self, tags: list[str | None], raws: list[Any]) -> tuple[list[str], str]:
         if tags.count(tags[0]) < len(tags) or not all(raws):
-            return _texts_and_kinds(list(map(call, map(self._plain_reader, tags), raws)))
+            return cells.texts_and_kinds(list(map(call, map(self._plain_reader, tags), raws)))
         kind, style = _kind_and_style(tags[0])
         if kind == "s":
             return self._context.texts.take(map(int, raws)), cells.TEXT * len(raws)
@@ -182,7 +182,7 @@ class WorksheetParser(TextParser):
             and _INTEGERS.fullmatch(" ".join([*raws, ""]))
         ):
             return raws, cells.INTEGER * len(raws)
-        return _texts_and_kinds(list(map(self._context.value_reader(kind, style), raws)))
+        return cells.texts_and_kinds(list(map(self._context.value_reader(kind, style), raws)))
 
     def _with_formulas(
         self, batch: SheetRows, column: int, tags: list[str | None], formulas: list[Any], raws: list[Any]
@@ -196,7 +196,7 @@ class WorksheetParser(TextParser):
         if "&" in "".join(written):
             written = list(map(without_entities, written))
         self._note_formulas(batch, column, lines, written, results)
-        return _texts_and_kinds(read)
+        return cells.texts_and_kinds(read)
 
     def _note_formulas(
         self, batch: SheetRows, column: int, lines: list[int], formulas: list[str], results: list[Any]
@@ -222,10 +222,6 @@ class WorksheetParser(TextParser):
 def _result(cell: Cell, raw: str | None, kind: str) -> Cell:
     """Only a formula that gives text can have an empty result."""
     return cell if raw or (raw == "" and kind in ("str", "inlineStr")) else UNCALCULATED
-
-
-def _texts_and_kinds(read: list[Cell]) -> tuple[list[str], str]:
-    return [cell[0] for cell in read], "".join([cell[1] for cell in read])
 
 
 @lru_cache(8)

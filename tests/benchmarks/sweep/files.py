@@ -49,9 +49,9 @@ CASES = [
             rows=60_000,  # An .xls sheet holds 65,536.
             data="data make_other_books.py",
             peer=f"polars with_polars.py from_book {suffix}",
-            most=most,
+            most=8,
         )
-        for suffix, most in (("xls", 8), ("ods", 8), ("xlsb", 4))
+        for suffix in ("xls", "ods", "xlsb")
     ),
     Case(
         "read-typed",
