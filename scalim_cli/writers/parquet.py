@@ -14,7 +14,9 @@ import pyarrow.parquet as pq
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_times import DURATION, DurationColumn, TimeColumn, ZonedColumn
 from scalim_cli.columns.spool import Spool
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.outputs import Resource
 from scalim_cli.values.casts import at_midnight
 from scalim_cli.values.types import NONE, SCALARS, Types, types_of
@@ -24,6 +26,7 @@ from scalim_cli.writers.text import has_zone, kinds_in, scalar_text, utf8_scalar
 
 _GROUP_CELLS = 1_000_000
 _MAX_PRECISION = 76
+_INSTANT = pa.timestamp("us", "UTC")
 _LONGEST_SPAN = timedelta(microseconds=2**63 - 1)
 
 
@@ -46,10 +49,12 @@ class ParquetFile(FileWriter):
     def write(self, batch: Batch, role: Role, origin: Origin) -> None:
         columns: list[Column] = []
         for position, column in enumerate(cells_of(batch)):
-            if isinstance(column, ArrowColumn):
+            if isinstance(column, ArrowColumn | TimeColumn):
                 self._profiles[position].see_native(column)
                 columns.append(column)
                 continue
+            if column.is_arrow_backed:
+                fall_back("typing a column of a table", "it mixes whole numbers and decimals")
             values, kinds = column.to_list(), kinds_in(column)
             if not kinds <= SCALARS or (str in kinds and not (len(kinds) == 1 and _is_utf8(values))):
                 values = origin.convert(position, utf8_scalar, values)
@@ -148,11 +153,13 @@ class _Profile:
             elif kind is timedelta:
                 self._untypable |= max(map(abs, group)) > _LONGEST_SPAN
 
-    def see_native(self, column: ArrowColumn) -> None:
-        if column.array.null_count == len(column):
+    def see_native(self, column: ArrowColumn | TimeColumn) -> None:
+        if (column.parts[0] if isinstance(column, TimeColumn) else column).null_count == len(column):
             return
         self.kinds.add(column.kind)
-        if column.kind is Decimal:
+        if isinstance(column, TimeColumn):
+            self._zoned |= {True} if isinstance(column, ZonedColumn) else set()
+        elif column.kind is Decimal:
             wholes = (number.adjusted() + 1 for number in column.extremes())
             self.whole_digits = max(self.whole_digits, *wholes)
             self._scale = max(self._scale, column.places())
@@ -189,10 +196,10 @@ class _Profile:
         if self.kinds <= {int, float}:
             return pa.float64() if float in self.kinds else pa.int64()
         if self.kinds == {datetime} and self._zoned == {True}:
-            return pa.timestamp("us", "UTC")
+            return _INSTANT
         if self.kinds <= {date, datetime} and self._zoned == {False}:
             return pa.timestamp("us")
-        simple = {bool: pa.bool_(), date: pa.date32(), time: pa.time64("us"), timedelta: pa.duration("us")}
+        simple = {bool: pa.bool_(), date: pa.date32(), time: pa.time64("us"), timedelta: DURATION}
         return simple.get(next(iter(self.kinds)), pa.string()) if len(self.kinds) == 1 else pa.string()
 
     def array(self, column: Column, arrow_type: Any) -> Any:
@@ -201,6 +208,12 @@ class _Profile:
                 return column.array
             if column.kind is Decimal and pa.types.is_decimal128(arrow_type):
                 return column.array.cast(arrow_type)
+        if isinstance(column, DurationColumn) and arrow_type == DURATION:
+            return column.micros.array.view(DURATION)
+        if isinstance(column, ZonedColumn) and arrow_type == _INSTANT:
+            return column.instants().view(_INSTANT)
+        if column.is_arrow_backed and column.types != NONE:
+            fall_back("typing a column of a table", "other rows need another type")
         return pa.array(self._converted(column.to_list(), arrow_type), arrow_type)
 
     def _converted(self, values: list[Any], arrow_type: Any) -> list[Any]:

@@ -3,7 +3,7 @@
 import random
 import struct
 import tempfile
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import pytest
 
 from scalim_cli.columns.arrow import ArrowColumn, to_arrow
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_times import DurationColumn, TimeColumn, ZonedColumn
 from scalim_cli.errors import RunError
 from scalim_cli.notices import Notices
 from scalim_cli.writers import background
@@ -153,6 +154,31 @@ def test_random_columns_are_written_as_their_lists_are(tmp_path, monkeypatch, fo
         batches = list(random_batches(random.Random(f"{seed}{options}"), ORDINARY + AWKWARD))
         ours, lists = (written(tmp_path, format, batches, make, **options) for make in (in_arrow, Column))
         assert ours == lists, seed
+
+
+def in_parts(values):
+    def part(of):
+        return to_arrow(Column([value if value is None else of(value) for value in values]))
+
+    if any(isinstance(value, datetime) for value in values):
+        offsets = part(lambda value: value.utcoffset() // timedelta.resolution)
+        return ZonedColumn(part(lambda value: value.replace(tzinfo=None)), offsets)
+    return DurationColumn(part(lambda value: value // timedelta.resolution))
+
+
+@pytest.mark.parametrize("format", ["xlsx", "parquet"])
+def test_durations_and_zoned_times_are_written_as_their_lists_are(tmp_path, monkeypatch, format):
+    r = random.Random(1)
+    zoned = [
+        moment(r, 1900).replace(tzinfo=timezone(timedelta(minutes=r.randint(-99, 99)))) for _ in range(9)
+    ]
+    spans = [timedelta(microseconds=r.getrandbits(bits)) for bits in range(0, 54, 6)]
+    ordinary = [[zoned, spans], [[None, *zoned], [*spans, None]], [zoned[:1], [None]]]
+    awkward = [[zoned[:2], [spans[3], span]] for span in (-spans[5], timedelta(200_000, 0, 1))]
+    for batches in awkward, [[zoned], [spans]]:
+        assert written(tmp_path, format, batches, in_parts) == written(tmp_path, format, batches, Column)
+    monkeypatch.setattr(TimeColumn, "to_list", None)
+    assert written(tmp_path, format, ordinary, in_parts) == written(tmp_path, format, ordinary, Column)
 
 
 def test_highlighted_columns_stay_in_arrow_with_their_blanks(tmp_path, monkeypatch):

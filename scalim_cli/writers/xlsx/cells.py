@@ -162,7 +162,7 @@ class ColumnCells:
         self, column: Column, fills: Sequence[Color | None], rows: list[str], role: CellRole, origin: Origin
     ) -> list[Fragment]:
         """The XML of the cells in these `rows`. This is the one place where a column becomes text."""
-        if column.unmixed().is_native and role == "data":
+        if column.is_arrow_backed and role == "data":
             fragments = self._native_fragments(column.unmixed(), fills, rows)
             if fragments is not None:
                 return fragments

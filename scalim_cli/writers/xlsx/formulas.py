@@ -21,6 +21,7 @@ from typing import Any
 from xlsxwriter.utility import xl_col_to_name
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.cell_formulas import ColumnFormulas, Term, operands
 from scalim_cli.ir.outputs import OutputColumn
 from scalim_cli.values.types import NUMBERS
@@ -34,7 +35,7 @@ _MAX_ERROR = 0.005  # Half a cent.
 _MAX_PLACES = 10
 _SUBTOTAL_CODES = {"SUM": 9, "MAX": 4, "MIN": 5}
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_NUMBER_CELL = re.compile(rb'(<c r="([A-Z]+[0-9]+)"(?: s="[0-9]+")?>)<v>([^<]*)')
+_NUMBER_CELL = r'(<c r="((?:{})[0-9]+)"(?: s="[0-9]+")?>)<v>([^<]*)'  # In the columns of these letters.
 
 Figure = float | None  # What a formula reads in a cell: None if it is blank, and NaN if it is no number.
 
@@ -199,6 +200,7 @@ class TableFormulas:
         }
         self._used = list(TopologicalSorter(reads).static_order())  # Each after those that it reads.
         self._columns = [every[at] for at in self._used if at in reads]
+        self._cell = _NUMBER_CELL.format("|".join(column.letters for column in self._columns)).encode()
         self._is_outlined = False
         self._found: dict[bytes, str] = {}
 
@@ -208,6 +210,8 @@ class TableFormulas:
             return xml
         self._is_outlined |= role == "mixed"
         cells, marks = cells_of(batch), marks_of(batch, role)
+        if any(cells[at].is_arrow_backed for at in self._used):
+            fall_back("writing a sheet's formulas", "each is worked out as a spreadsheet would")
         values = {at: cells[at].to_list() for at in self._used}
         blank = [None] * len(batch)
         columns = (map(_figure, values[at]) if at in values else blank for at in range(max(values) + 1))
@@ -222,7 +226,7 @@ class TableFormulas:
                 self._tally(rows[indexes[0] : indexes[-1] + 1], mark, line + indexes[-1])
         if not self._found:
             return xml
-        xml = _NUMBER_CELL.sub(self._with_formula, bytes(made(xml)))
+        xml = re.sub(self._cell, self._with_formula, bytes(made(xml)))
         self._found.clear()
         return xml
 

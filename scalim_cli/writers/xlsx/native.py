@@ -13,10 +13,11 @@ from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_texts import constant, side_by_side, strings
+from scalim_cli.columns.native_times import DurationColumn, ZonedColumn
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.outputs import Color
 from scalim_cli.values.periods import DAY, SHEET_EPOCH
-from scalim_cli.values.types import NONE, Types
+from scalim_cli.values.types import NONE, Types, types_of
 from scalim_cli.writers.background import PendingBytes
 from scalim_cli.writers.native import spelt
 from scalim_cli.writers.xlsx.values import EXACT_CENTS, EXACT_INTEGERS, Kind
@@ -25,7 +26,7 @@ from scalim_cli.writers.xlsx.widths import NumberShape
 Uniform = Callable[[list[object], Types], tuple[Kind, list[str]] | None]
 
 _UNIX_EPOCH = (datetime(1970, 1, 1) - SHEET_EPOCH) // timedelta(microseconds=1)
-_LAST_EXACT = SHEET_EPOCH + timedelta(microseconds=2**53)  # Up to here, a float holds every microsecond.
+_EXACT_SPAN = timedelta(microseconds=2**53)  # Up to here, a float holds every microsecond.
 
 
 class Gapped:
@@ -45,25 +46,47 @@ class _DeferredFloats:
 
 def uniform(column: Column, numbers: NumberShape, list_form: Uniform) -> tuple[Kind, pa.Array] | None:
     """The one kind of cell that suits the column, and each row's text. None leaves it to the list form."""
-    assert isinstance(column, ArrowColumn)
+    if isinstance(column, ZonedColumn):
+        column = ArrowColumn(column.iso_texts())
+    found = None
+    if isinstance(column, DurationColumn):
+        found = _durations(column.micros, list_form)
+    elif isinstance(column, ArrowColumn):
+        found = _cells(column, numbers, list_form)
+    if not found:
+        fall_back("writing a column of a sheet", "it holds formulas, or values near Excel's limits")
+    return found
+
+
+def _durations(micros: ArrowColumn, list_form: Uniform) -> tuple[Kind, pa.Array] | None:
+    if micros.null_count == len(micros):
+        return "blank", micros.array
+    ends = [timedelta(microseconds=end) for end in micros.extremes()]
+    return _serials(micros.array, ends, list_form) if ends[1] <= _EXACT_SPAN else None
+
+
+def _serials(micros: pa.Array, ends: Sequence[object], list_form: Uniform) -> tuple[Kind, pa.Array] | None:
+    """Microseconds as a sheet's days. The least and the greatest value settle the kind and the width."""
+    found = list_form(list(ends), types_of(ends))
+    return found and (found[0], _DeferredFloats(pc.divide(micros.cast(pa.float64()), float(DAY))))
+
+
+def _cells(column: ArrowColumn, numbers: NumberShape, list_form: Uniform) -> tuple[Kind, pa.Array] | None:
     array = column.array
     if column.kind is str:
         array = pc.if_else(pc.equal(array, constant("")), pa.scalar(None, pa.string()), array)
     if array.null_count == len(array):
         return "blank", array
     if column.kind in (int, float, Decimal):
-        if (texts := _number_texts(column, numbers)) is not None:
-            return "number", texts
-    elif column.kind is time or (column.kind is datetime and column.extremes()[1] <= _LAST_EXACT):
-        if found := list_form(list(column.extremes()), column.types - NONE):  # They settle kind and width.
-            since = pc.add(array.view(pa.int64()), _UNIX_EPOCH if column.kind is datetime else 0)
-            return found[0], _DeferredFloats(pc.divide(since.cast(pa.float64()), float(DAY)))
-    else:  # Texts and dates repeat, so the list form need only see each once.
-        coded = array.dictionary_encode()
-        if found := list_form(coded.dictionary.to_pylist(), column.types - NONE):
-            return found[0], strings(found[1]).take(coded.indices)
-    fall_back("writing a column of a sheet", "it holds formulas, or values near Excel's limits")
-    return None
+        texts = _number_texts(column, numbers)
+        return None if texts is None else ("number", texts)
+    if column.kind is time:
+        return _serials(array.view(pa.int64()), column.extremes(), list_form)
+    if column.kind is datetime and (ends := column.extremes())[1] - SHEET_EPOCH <= _EXACT_SPAN:
+        return _serials(pc.add(array.view(pa.int64()), _UNIX_EPOCH), ends, list_form)
+    coded = array.dictionary_encode()  # Texts and days repeat, so the list form need only see each once.
+    found = list_form(coded.dictionary.to_pylist(), column.types - NONE)
+    return found and (found[0], strings(found[1]).take(coded.indices))
 
 
 def _number_texts(column: ArrowColumn, numbers: NumberShape) -> pa.Array | None:

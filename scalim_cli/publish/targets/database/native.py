@@ -55,7 +55,11 @@ class StagedRows:
         for batch in self._batches():
             lists = []
             for at, column in columns.items():
-                values, codes = _converted(batch.column(at), column, convert)
+                array = batch.column(at)
+                if column.family in ("text", "integer") and _fits(array, column):
+                    lists.append(array.to_pylist())
+                    continue
+                values, codes = _converted(array, column, convert)
                 lists.append(list(map([*values, None].__getitem__, codes.fill_null(len(values)).to_pylist())))
             yield list(zip(*lists, strict=True))
 
