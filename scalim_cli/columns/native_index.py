@@ -16,7 +16,13 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_coded import CodedColumn, spread
 from scalim_cli.columns.native_finder import NativeIndex
-from scalim_cli.columns.native_keys import fall_back_on_instants, numbered, require_arrow, with_composed_texts
+from scalim_cli.columns.native_keys import (
+    fall_back_on_instants,
+    first_rows,
+    numbered,
+    require_arrow,
+    with_composed_texts,
+)
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.keys import joined_keys, key_of
 from scalim_cli.values.types import FIELD_TYPES, NONE
@@ -119,20 +125,6 @@ def key_changes(columns: Iterable[Column], size: int) -> ArrowColumn:
     """Whether each row's key differs from that of the row above, as the first row's does."""
     numbers, _ = key_numbers(columns, size)
     return ArrowColumn(pa.concat_arrays([pa.array([True]), pc.not_equal(numbers[1:], numbers[:-1])]))
-
-
-def backwards(array: pa.Array) -> pa.Array:
-    """The array in reverse. A slice with a step takes ten times as long."""
-    return pc.take(array, pa.arange(len(array) - 1, -1, -1), boundscheck=False)
-
-
-def first_rows(numbers: pa.Array, found: int) -> pa.Array:
-    """The first row of each of so many numbers.
-
-    >>> first_rows(integers([1, 0, 1]), 2).to_pylist()
-    [1, 0]
-    """
-    return pc.subtract(len(numbers) - 1, pc.inverse_permutation(backwards(numbers), max_index=found - 1))
 
 
 def nth_of_key(numbers: pa.Array, found: int) -> pa.Array:

@@ -18,6 +18,8 @@ from scalim_cli.columns.native_arrays import bytes_of, extremes
 from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.values.keys import ZONED, all_folded, composed, is_composed
 
+_MANY_CODES = 2**16
+
 
 def require_arrow(column: Column, empty: pa.DataType | None = None) -> ArrowColumn:
     """The column in Arrow, without the reasons for its blanks. Raises FallBack if Arrow cannot hold it."""
@@ -140,7 +142,7 @@ def numbered(keys: Sequence[ArrowColumn], size: int) -> tuple[pa.Array, int]:
     for key in keys:
         # Text is slow to hash, and the keys before it may tell every row apart already.
         if bound >= (size if key.kind is str and not isinstance(key, CodedColumn) else 2**32):
-            numbers, bound = _encoded(numbers)
+            numbers, bound = _counted(numbers, bound)
             if bound == size:
                 return numbers, bound
         codes, more, is_counted = _codes(key, size)
@@ -151,7 +153,7 @@ def numbered(keys: Sequence[ArrowColumn], size: int) -> tuple[pa.Array, int]:
         if bound > 1:
             codes = pc.add(pc.multiply(numbers.cast(kind, safe=False), pa.scalar(more, kind)), codes)
         numbers, bound = codes, bound * more
-    return _encoded(numbers) if keys else (numbers.cast(pa.int32()), 1)
+    return _counted(numbers, bound) if keys else (numbers.cast(pa.int32()), 1)
 
 
 def _codes(key: ArrowColumn, size: int) -> tuple[pa.Array, int, bool]:
@@ -165,6 +167,29 @@ def _codes(key: ArrowColumn, size: int) -> tuple[pa.Array, int, bool]:
         if most - least < 2**31 - 1:  # Such numbers need no hashing to serve as codes.
             return pc.subtract(values, pa.scalar(least, values.type)), most - least + 1, False
     return *_encoded(values), True
+
+
+def _counted(codes: pa.Array, bound: int) -> tuple[pa.Array, int]:
+    """Codes below a bound, counted afresh. Many that lie close together are not hashed, which is slow."""
+    if not _MANY_CODES < bound <= 4 * len(codes):
+        return _encoded(codes)
+    firsts = first_rows(codes, bound).take(codes)
+    counts = pc.cumulative_sum(pc.equal(firsts, pa.arange(0, len(codes))).cast(pa.int32()))
+    return pc.subtract(counts, pa.scalar(1, pa.int32())).take(firsts), counts[-1].as_py()
+
+
+def backwards(array: pa.Array) -> pa.Array:
+    """The array in reverse. A slice with a step takes ten times as long."""
+    return pc.take(array, pa.arange(len(array) - 1, -1, -1), boundscheck=False)
+
+
+def first_rows(numbers: pa.Array, found: int) -> pa.Array:
+    """The first row of each of so many numbers.
+
+    >>> first_rows(pa.array([1, 0, 1]), 2).to_pylist()
+    [1, 0]
+    """
+    return pc.subtract(len(numbers) - 1, pc.inverse_permutation(backwards(numbers), max_index=found - 1))
 
 
 def _encoded(array: pa.Array) -> tuple[pa.Array, int]:

@@ -3,6 +3,7 @@
 import pickle
 from decimal import Decimal
 from itertools import product
+from random import Random
 
 import pyarrow as pa
 import pytest
@@ -99,3 +100,19 @@ def test_coded_texts_are_guarded_and_quoted():
     column = coded(["=1", None, 'a,"b"', "-5"] * 2)
     assert bytes(csv_lines([guarded(column)[0]], ",")) == b'\'=1\r\n""\r\n"a,""b"""\r\n-5\r\n' * 2
     assert bytes(csv_lines([column, column], ";")) == b'=1;=1\r\n;\r\n"a,""b""";"a,""b"""\r\n-5;-5\r\n' * 2
+
+
+@pytest.mark.parametrize("spans", [[70_000], [300, 300], [2**31 - 2, 2**31 - 2, 2**40, 3], [7, 2**62]])
+def test_keys_are_numbered_as_they_first_appear(spans):
+    random = Random(0)
+    pools = [[random.randrange(span) - span // 2 for _ in range(30_000)] for span in spans]
+    rows = random.choices(list(zip(*pools, strict=True)), k=30_000)
+    numbers, count = numbered([to_arrow(Column(list(part))) for part in zip(*rows, strict=True)], len(rows))
+    firsts = {row: at for at, row in enumerate(dict.fromkeys(rows))}
+    assert (numbers.to_pylist(), count) == ([firsts[row] for row in rows], len(firsts))
+
+
+def test_coded_texts_stay_so_when_they_are_joined_or_set_aside():
+    whole = pickle.loads(pickle.dumps(Column.concat([coded(["b", None, "b"]), coded(["a", "b"]).slice(1)])))
+    assert isinstance(whole, CodedColumn)
+    assert (whole.to_list(), whole.null_count) == (["b", None, "b", "b"], 1)

@@ -13,8 +13,14 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import in_one_piece
-from scalim_cli.columns.native_index import backwards, first_rows
-from scalim_cli.columns.native_keys import numbered, release_memory, require_arrow, units
+from scalim_cli.columns.native_keys import (
+    backwards,
+    first_rows,
+    numbered,
+    release_memory,
+    require_arrow,
+    units,
+)
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
 _PIECE_ROWS = 1000  # What a piece costs besides its rows.

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn, FallBack, to_arrow
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_finder import NativeIndex
-from scalim_cli.columns.native_index import first_rows
 from scalim_cli.columns.native_keys import (
     all_present,
     fall_back_on_instants,
+    first_rows,
     folded_texts,
     numbered,
     require_arrow,

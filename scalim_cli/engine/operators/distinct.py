@@ -16,15 +16,15 @@ from scalim_cli.columns.buckets import Buckets
 from scalim_cli.columns.native_index import (
     blank_mask,
     coded,
-    first_rows,
     first_true,
     held_like,
     integers,
     key_numbers,
     nth_of_key,
 )
-from scalim_cli.columns.native_keys import require_arrow
+from scalim_cli.columns.native_keys import first_rows, require_arrow
 from scalim_cli.engine.context import Run, Subject
+from scalim_cli.engine.operators.combining import blank_column
 from scalim_cli.engine.operators.key_buckets import bucket_of, by_bucket, keys_in, numbered_rows
 from scalim_cli.engine.operators.scan import CHUNK_ROWS
 from scalim_cli.engine.sort_rules import SortRules
@@ -37,6 +37,7 @@ from scalim_cli.ir.sources import ROW
 from scalim_cli.planner.reshaping import Distinct
 from scalim_cli.steps.alike import Known
 from scalim_cli.steps.base import NodeOperator
+from scalim_cli.values.names import bare
 
 _JUDGED_ROWS = 50_000
 _KEY = " key "
@@ -62,6 +63,9 @@ class DistinctOperator(NodeOperator):
         # A column may be both a part of the key and of the order, in two forms.
         self._key = tuple(f"{_KEY}{name}" for name in self._by)
         used = (name for name in every if name in node.wanted or EVERY in node.wanted)
+        # The columns that nothing reads after this step, and that need not wait with the rows.
+        wanted = set(map(bare, node.wanted))
+        self._spent = [name for name in every if bare(name) not in wanted and EVERY not in node.wanted]
         is_settled = len(sorted_by) < len(node.order_by)
         self._used = [] if is_settled else [name for name in used if name not in (*self._by, *sorted_by)]
         self._file = ("$file", INPUT) if INPUT in self._known else ("$file",)
@@ -81,7 +85,12 @@ class DistinctOperator(NodeOperator):
             deque(map(is_kept.__setitem__, numbers, repeat(True)), 0)
 
         for batch in resized(map(self._lightened, inputs[0]), CHUNK_ROWS):
-            rows.add(batch)
+            rows.add(
+                Batch(
+                    batch.row_ids,
+                    columns=batch.columns | dict.fromkeys(self._spent, blank_column(len(batch))),
+                )
+            )
             batch = as_matched(batch, self._run.scope.matches)
             numbers = numbered_rows(len(is_kept), len(batch))
             judged = batch.select(self._held)

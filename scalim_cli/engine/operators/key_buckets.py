@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn
+from scalim_cli.columns.arrow import ArrowColumn, UnitColumn
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.buckets import Buckets
 from scalim_cli.columns.column import Column
@@ -24,6 +25,7 @@ from scalim_cli.values.types import FIELD_TYPES
 
 KEY_BUCKETS = 127  # A prime, as the bits of a whole number's float end in zeros.
 _MIXER = 31
+_EXACT_POWERS = 22  # Of ten, in a float.
 _BYTES_AT_ONCE = 2**22
 
 
@@ -58,6 +60,9 @@ def bucket_of(keys: Batch, *, folds: bool = False) -> Column:
 
 def _fingerprints(column: Column, folds: bool) -> pa.Array:
     """A float for each key, the same however its column is held: the nearest to a number, or else a hash."""
+    if isinstance(column, UnitColumn) and column.scale <= _EXACT_POWERS:
+        with suppress(pa.ArrowInvalid):  # Where floats hold both exactly, their quotient is the nearest.
+            return pc.divide(column.units.cast(pa.float64()), 10.0**column.scale).fill_null(float(hash(None)))
     if isinstance(column, ArrowColumn) and column.kind in (int, float, Decimal):
         # Only by way of text does Arrow round a decimal as Python does.
         numbers = column.array.cast(pa.string()) if column.kind is Decimal else column.array

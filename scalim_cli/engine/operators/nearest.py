@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import INT_DIGITS, ArrowColumn
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_index import first_rows
-from scalim_cli.columns.native_keys import units
+from scalim_cli.columns.native_keys import first_rows, units
 from scalim_cli.values.casts import at_midnight, read_iso, to_decimal
 from scalim_cli.values.order import is_blank
 from scalim_cli.values.periods import DAY
