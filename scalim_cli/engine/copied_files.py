@@ -9,14 +9,15 @@ from itertools import combinations, islice
 
 from scalim_cli.engine.context import Run
 from scalim_cli.engine.loaders import run_request
-from scalim_cli.guards.identical_files import identical, read_twice
+from scalim_cli.errors import Location
+from scalim_cli.guards.identical_files import appended_again, copies_within, identical, read_twice
 from scalim_cli.ir.sources import Source
 from scalim_cli.planner.nodes import Filter
 from scalim_cli.planner.reshaping import Distinct, Pair
 from scalim_cli.planner.sub_plans import declared_fields
 from scalim_cli.sources.base import Request
 from scalim_cli.sources.files import DataFile
-from scalim_cli.sources.registry import SourceKind
+from scalim_cli.sources.registry import KINDS, SourceKind
 
 _OTHERWISE = "; if both are meant, show or use a field with `extract: $file`"
 
@@ -39,6 +40,20 @@ def refuse_copied_files(run: Run) -> None:
                 for (source, one), (_, other) in islice(alike, 1):
                     if (kind := run.job.kind(source)) and has_rows(kind, run_request(run, source), one):
                         raise read_twice(whole.id, one.name, other.name, whole.at, _OTHERWISE)
+            for _, (source, file) in files:
+                if kind := run.job.kind(source):
+                    refuse_appended_copy(whole.id, kind, run_request(run, source), file, whole.at, _OTHERWISE)
+
+
+def refuse_appended_copy(
+    source: str, kind: SourceKind, request: Request, file: DataFile, at: Location, otherwise: str = ""
+) -> None:
+    """Only a header that comes again shows where a copy starts. Without one, equal rows are just rows."""
+    has_header = request.params.get("columns") is None or request.params.get("header_row")
+    if kind is KINDS["csv"] and has_header:
+        copies = copies_within(file.path)
+        if copies > 1 and has_rows(kind, request, file):
+            raise appended_again(source, file.name, copies, at, otherwise)
 
 
 def _stacks(source: Source) -> list[list[Source]]:

@@ -14,13 +14,17 @@ from scalim_cli.events import payloads
 from scalim_cli.events.catalog import Event, EventType
 from scalim_cli.events.hub import Observer
 from scalim_cli.redaction import redacted
+from scalim_cli.system.locks import is_claimed
 
 _PER_ROW = {EventType.RELATION_LOOKUP, EventType.FIELD_COMPUTE, EventType.ROW_WRITE, EventType.ROW_RELEASE}
 _START = b'{"event_type"'
 
 
 class EventLog(Observer):
-    """An observer that logs all but the per-row events. Each line is flushed, so the file can be followed."""
+    """An observer that logs all but the per-row events. Each line is flushed, so the file can be followed.
+
+    It replaces the log of a run that has ended, and adds to that of one that is still going.
+    """
 
     event_types = frozenset(EventType) - _PER_ROW - {EventType.INPUT_SUMMARY}
 
@@ -37,7 +41,9 @@ class EventLog(Observer):
                             hint=hint,
                         )
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("w", encoding="utf-8", newline="", buffering=1)
+            self._file = path.open("a", encoding="utf-8", newline="", buffering=1)
+            if path.is_file() and not is_claimed(self._file.fileno()):
+                self._file.truncate(0)
         except OSError as error:
             raise RunError(f"cannot write events: {error.strerror}", at=Location(str(path))) from error
 

@@ -328,16 +328,23 @@ def _stamp(path: Path) -> tuple[int, int]:
     return (status.st_size, status.st_mtime_ns)
 
 
+def _undated(name: str) -> list[str]:
+    return re.split(r"\d+", name)
+
+
 def _no_match(request: Request) -> RunError:
     path = named_path(request)
     if is_remote(request):
         message = f"no object matches {shown_url(str(path))!r}, the `path` of source {request.source_id!r}"
         return RunError(message, at=request.at, hint="check the bucket and the folders", code="missing_file")
-    close = near_names(path.name, glob.glob("*", root_dir=path.parent))
+    names = glob.glob("*", root_dir=path.parent)
     if os.path.exists(path):
         hint = "that is a folder or a pipe; name a file, or several with a pattern such as data/*.csv"
+    elif series := [name for name in names if _undated(name) == _undated(path.name)]:
+        # Another day's file is no misspelling, and would give another day's figures.
+        hint = f"it may not have arrived yet; the last such file by name is {max(series)!r}"
     else:
-        hint = did_you_mean(close, "a path starts at the folder of the YAML file")
+        hint = did_you_mean(near_names(path.name, names), "a path starts at the folder of the YAML file")
     message = f"no file matches {shown_path(path)!r}, the `path` of source {request.source_id!r}"
     return RunError(message, at=request.at, hint=hint, code="missing_file")
 

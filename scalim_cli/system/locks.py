@@ -89,6 +89,15 @@ class Lock:
         self.release()
 
 
+def is_claimed(descriptor: int) -> bool:
+    """Whether another holds the lock of an open file. If not, it is ours until the file is closed."""
+    try:
+        _lock(descriptor, wait=False)
+    except OSError as error:  # Some file systems have no locks.
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def lines_while_held(path: Path) -> list[str] | None:
     """What the holder of a lock file wrote in it, or None if nobody holds it."""
     try:

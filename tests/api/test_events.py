@@ -138,6 +138,21 @@ def test_the_event_file_holds_no_secrets_and_no_rows(tmp_path):
     assert size_for(1000) < size_for(1) + 200
 
 
+def test_a_second_run_keeps_the_events_of_one_that_is_going(tmp_path):
+    path = tmp_path / "events.jsonl"
+
+    def ended():
+        events = scalim_cli.read_events(path)
+        return [event.event_type for event in events if event.event_type in ends]
+
+    ends = EventType.PIPELINE_START, EventType.PIPELINE_END
+    second = Steering(lambda event: run(table("a", 1), events_file=path), {EventType.BATCH_END})
+    run(table("a", 1), events_file=path, components=[second])
+    assert ended() == [ends[0], *ends, ends[1]]
+    run(table("a", 1), events_file=path)
+    assert ended() == [*ends]
+
+
 def test_events_never_replace_another_kind_of_file(project):
     data = project.write("data.csv", "a\n1\n")
     with pytest.raises(ConfigError, match="not an event file"):

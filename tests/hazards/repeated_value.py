@@ -85,7 +85,7 @@ def copies(suffix):
     )
     bad = {f"in/march.{suffix}": rows, f"in/march (1).{suffix}": rows}
     good = {**bad, f"in/march (1).{suffix}": other}
-    return Cell(yaml, Refused(bad, "have the same bytes", one, both), Gives(good, "25"))
+    return Cell(yaml, Refused(bad, "have the same contents", one, both), Gives(good, "25"))
 
 
 # A stream makes a record for each month of a contract.
@@ -273,7 +273,7 @@ CELLS = {
             "main_source: {union: [a.csv, b.csv]}\n" + total("sum: n"),
             Refused(
                 {"a.csv": "k,n / a,5", "b.csv": "k,n / a,5"},
-                "same bytes",
+                "same contents",
                 Hint("leave it out", {", b.csv": ""}, "5"),
             ),
             Gives(
@@ -447,7 +447,7 @@ CELLS = {
         "steps: [{source: {loader: ^csv, params: {path: 'in/*.csv'}}}]",
         Refused(
             {"in/a.csv": "k,n / a,5", "in/b.csv": "k,n / a,5"},
-            "same bytes",
+            "same contents",
             Hint("leave it out", {"*": "a"}, "a,5"),
         ),
         Gives(

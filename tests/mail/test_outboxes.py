@@ -10,6 +10,7 @@ from email.utils import formatdate
 import pytest
 
 import scalim_cli
+from tests.conftest import free_port
 from tests.mail.support import ROWS, drafted, parsed, report, waiting
 
 DEMAND = """
@@ -80,6 +81,13 @@ def test_send_sends_and_lists_the_drafts_of_every_run(project, serve):
     said = project.scalim("send", "sales.yaml").stderr
     assert sorted(post.readers) == [f"{who}@example.com" for who in "Babc"]
     assert re.search(r"Sales: to a@example.com \(outbox/sales/who=a-\w+/001.eml\)", said)
+
+
+def test_the_advice_after_an_outage_warns_of_a_backfills_drafts(project):
+    scalim_cli.run(demand(project), init_vars={"who": "a"})
+    down = {"SCALIM_SMTP_URL": f"smtp://127.0.0.1:{free_port()}?tls=off", "SCALIM_SMTP_RETRY_SECONDS": "0"}
+    said = project.scalim("run", "sales.yaml", "--var", "who=b", "--send", env=down, status=3).stderr
+    assert "Look at the 1 draft of other runs" in said and "nothing twice" not in said
 
 
 def test_a_workflow_has_an_outbox_for_each_set_of_variables(project, serve):

@@ -72,7 +72,7 @@ class Mailing:
                 print_drafts(self._composer.target, None if self._sends else self._file)
             print_earlier(self._composer.target, self._file, self._quiet)
             if self._delivery and self._composer.target.written:
-                _conclude(self._delivery, self._file, self._quiet)
+                _conclude(self._delivery, self._file, self._quiet, len(self._composer.target.earlier))
 
 
 def send(
@@ -102,9 +102,9 @@ def send(
     _conclude(delivery, file, quiet)
 
 
-def _conclude(delivery: Delivery, file: Path, quiet: bool) -> None:
+def _conclude(delivery: Delivery, file: Path, quiet: bool, others: int = 0) -> None:
     from scalim_cli.cli.views.mail import print_delivery
 
-    print_delivery(delivery, file, quiet)
+    print_delivery(delivery, file, quiet, others)
     if not delivery.ok:
         raise typer.Exit(NOT_ALL_SENT)

@@ -52,7 +52,8 @@ def print_sent(delivery: Delivery) -> None:
         say(f"{delivery.subjects[path]}: to {', '.join(recipients)} ({short_path(path)})")
 
 
-def print_delivery(delivery: Delivery, file: Path, quiet: bool) -> None:
+def print_delivery(delivery: Delivery, file: Path, quiet: bool, others: int = 0) -> None:
+    """`others` counts the drafts of other runs, which this delivery did not try."""
     if delivery.sent and not quiet:
         readers = {each.lower() for recipients in delivery.sent.values() for each in recipients}
         say(
@@ -74,7 +75,12 @@ def print_delivery(delivery: Delivery, file: Path, quiet: bool) -> None:
     if len(still_open) < len(delivery.unsent):
         say("A 5xx refusal is final, and is not tried again. Mend its cause, and run the report again.")
     if any(not (each.is_unsure or each.is_stale) for each in still_open):
-        say(f"To send what was not sent, and nothing twice: {_command(file)}")
+        if others:
+            waiting = counted(others, "draft")
+            say(f"Look at the {waiting} of other runs, and delete any that should not go out.")
+            say(f"Then, to send all that waits: {_command(file)}")
+        else:
+            say(f"To send what was not sent, and nothing twice: {_command(file)}")
     if any(each.is_stale and not each.is_unsure for each in still_open):
         say(f"Delete the old drafts or, to send them as they are: {_command(file)} --stale")
     if unsure := [each for each in still_open if each.is_unsure]:

@@ -92,7 +92,8 @@ def _url_text(request: Request) -> str:
         url = os.environ.get(variable)
         if not url:
             message = f"the environment variable {variable}, the `url_env` of {source}, is not set"
-            raise RunError(message, at=request.at, hint=URL_FORM, code="missing_variable")
+            hint = f"set it to the database's URL, in the crontab if cron runs this; {URL_FORM}"
+            raise RunError(message, at=request.at, hint=hint, code="missing_variable")
     if not isinstance(url, str):
         raise bad_url(request, "is not text")
     return url

@@ -131,7 +131,7 @@ class Verdict:
             rows = (table.options.skip_footer or 0) + len(below)
             more = f", with {counted(len(below) - 1, 'more row')} below it" * (len(below) > 1)
             hint = (
-                f"say `skip_footer: {rows}` in params to leave that out, or drop rows by their text with "
+                f"say `skip_footer: {rows}` in params if every file ends so, or drop rows by their text with "
                 f"{by_text or '`skip_rows`'}; {keep}; `skip_footer: 0` turns this check off"
             )
             message = f"this row reads as {what}{more}, not as data"

@@ -12,7 +12,7 @@ from typing import Any
 from zlib import crc32
 
 from scalim_cli.columns.lazy_records import chained
-from scalim_cli.engine.copied_files import has_rows
+from scalim_cli.engine.copied_files import has_rows, refuse_appended_copy
 from scalim_cli.engine.loaders import params_of
 from scalim_cli.engine.uses import stream_uses
 from scalim_cli.errors import RunError
@@ -196,9 +196,12 @@ class ReaderInput(Input):
         """A function further on may remove repeats, and a checkpoint may already have counted them."""
         wiring, request = self.setting.wiring, replace(self._request, trail=None)
         if not any(wiring.steps[name].runs_user_code for name in wiring.downstream([self.step.id])):
-            for one, other, *_ in identical((file.path, file) for file in data_files(request)):
-                if has_rows(STANDALONE[self._loader], request, one):
+            kind, files = STANDALONE[self._loader], data_files(request)
+            for one, other, *_ in identical((file.path, file) for file in files):
+                if has_rows(kind, request, one):
                     raise read_twice(self.step.id, one.name, other.name, self.step.at)
+            for file in files:
+                refuse_appended_copy(self.step.id, kind, request, file, self.step.at)
 
     def _next_records(self, size: int) -> Sequence[Any]:
         assert self._lists
