@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -49,7 +50,7 @@ def demand_lines(draft: DemandDraft, data: str, stem: str, target: Path) -> Iter
     ids = field_ids(draft.columns)
     yield from modelines("demand", str(SCHEMA_FOLDER))
     yield ""
-    yield f"# Run it with: scalim run {printable(target.name)}"
+    yield f"# Run it with: scalim run {shlex.quote(printable(target.name))}"
     yield "main_source:"
     yield from _place_lines(draft, data)
     definitions = {
