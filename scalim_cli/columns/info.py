@@ -54,6 +54,11 @@ class Oddity(NamedTuple):
     hint: str | None = None  # Where the usual advice on cells does not apply.
 
     @property
+    def needs_format(self) -> bool:
+        """Whether the cell is a date too, in a form that is never guessed, such as `24-Jun-26`."""
+        return self.mostly == "dates" and self.hint is not None
+
+    @property
     def is_padded_code(self) -> bool:
         """Whether all that is odd about it is a leading zero, as in the account `0510`."""
         return self.mostly == "numbers" and self.value[:1] == "0" and self.value[1:].isdecimal()

@@ -100,6 +100,7 @@ def _execute(
     _report_stages(run, 0, {"loader": loaded - started, "stream": time.perf_counter() - loaded})
 
     resources.enter_context(locating_rows(run))
+    resources.enter_context(lookups.naming_misses())
     branches = open_branches(run, destination)
     work = resources.enter_context(closing(start(Workload(run, trunk, branches, bool(sinks or taps)))))
     layout = (RowLayout if is_by_row else ColumnLayout)(run, work.branches, sinks, taps)

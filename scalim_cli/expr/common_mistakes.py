@@ -19,6 +19,11 @@ from scalim_cli.expr.patterns.syntax import replacement_pieces
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 _BARE_DATE = re.compile(r"(?<![\w.])\d{4}-\d\d-\d\d(?![\w.])")
 _TWO_WORDS = re.compile(r"\b([^\W\d]\w*) +(?=([^\W\d]\w*))")
+_SIGN = re.compile(r"[$£€¥]|%\s*(?:$|[),])")
+HEADER_IN_FORMULA = (
+    "a formula takes no header in quotes, or with a sign such as £, # or %: write Unit Price as unit_price, "
+    "or start the source's `prepare` with a step such as `rename: {net: 'Net (£)'}`"
+)
 _TRANSLATIONS = [
     (re.compile(pattern), hint)
     for pattern, hint in (
@@ -29,7 +34,7 @@ _TRANSLATIONS = [
         (r"\b(AND|OR|NOT|IN|And|Or|Not)\b|&&|\|\|", "write `and`, `or`, `not` and `in`, in lower case"),
         (r"<>", "write != for `is not equal to`"),
         (r"(?<![=!<>:])=(?!=)", "write == to compare; the expression itself starts with no ="),
-        (r"\d\s*%\s*(?![\s\w(])", "write a percentage as a fraction, such as 0.21"),
+        (r"(?<![\d.])[\d.]*\d\s*%\s*(?![\s\w(])", "write a percentage as a fraction, such as 0.21 for 21%"),
     )
 ]
 USE_CALL_BY = "for more than an expression can do, use call_by"
@@ -115,6 +120,8 @@ def refuse_habits(text: str) -> None:
 
 def syntax_hint(text: str) -> str:
     """The hint for text that does not parse. Two words in a row are likely a header with a space."""
+    if _SIGN.search(_code_of(text)):
+        return f"write an amount without its currency sign; {HEADER_IN_FORMULA}"
     for first, second in _TWO_WORDS.findall(_code_of(text)):
         if not (iskeyword(first) or iskeyword(second)):
             return "an operator is missing, or a name has a space: write the header Unit Price as unit_price"

@@ -18,6 +18,7 @@ from scalim_cli.columns.texts import is_decomposed
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.expr import matching
 from scalim_cli.expr.codegen import Program, Scope, generate
+from scalim_cli.expr.common_mistakes import HEADER_IN_FORMULA
 from scalim_cli.expr.limits import check_bits
 from scalim_cli.expr.moments import Unlike
 from scalim_cli.expr.operators import BlankTest
@@ -264,4 +265,6 @@ def advice_on(error: BaseException, types: Sequence[Types]) -> str | None:
     if "date" in str(error) and "operand" in str(error):
         return "for dates, use add_days(), add_months() or days_between()"
     has_text = any(str in kinds for kinds in types)
-    return "convert text with dec() or int(), and numbers with str()" if has_text else None
+    if has_text:
+        return "convert text with dec() or int(), and numbers with str()"
+    return f"quotes make text, and {HEADER_IN_FORMULA}" if "'str'" in str(error) else None

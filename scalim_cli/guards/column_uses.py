@@ -141,9 +141,13 @@ class ColumnUses:
                         hint=_CLOCK_HINT,
                         code="odd_column",
                     )
+                cause = (
+                    f"was read as text, as a date such as {shown(oddity.value)} needs its format"
+                    if oddity.needs_format
+                    else f"is mostly {oddity.mostly} but was read as text because of {shown(oddity.value)}"
+                )
                 raise RunError(
-                    f"{user} calculates with, tests or sorts by {name!r}, whose column is mostly "
-                    f"{oddity.mostly} but was read as text because of {shown(oddity.value)}",
+                    f"{user} calculates with, tests or sorts by {name!r}, whose column {cause}",
                     at=oddity.at,
                     hint=oddity.hint or _odd_cell_hint(oddity),
                     code="odd_column",

@@ -105,7 +105,12 @@ def advice(blank: Blank, leaving: str) -> str:
         counting = f"say what the blank counts as, as in `coalesce({blank.operand}, 0)`"
     if blank.is_looked_up:
         counting = (
-            f"`{blank.operand}` comes from a lookup that found no row or an empty cell, so mend its data "
-            f"or give the field a `default`. Otherwise {counting}"
+            f"{lookup_blame(blank.operand)}, so mend its data or give the field a `default`. "
+            f"Otherwise {counting}"
         )
     return f"{counting}; to leave such rows out, {leaving}"
+
+
+def lookup_blame(field: str) -> str:
+    """The words that open the hint for a number that was lost to a lookup's field."""
+    return f"`{field}` comes from a lookup that found no row or an empty cell"

@@ -5,6 +5,7 @@ Where rows have no header, a sparse column is in some row, and a misspelt one is
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -15,6 +16,7 @@ from scalim_cli.ir.demand import Demand
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.graph import find_all
 from scalim_cli.ir.sources import Source, SourceField
+from scalim_cli.values.names import matching
 from scalim_cli.values.rows import ABSENT, follow, names_in
 
 REMEMBERED_NAMES = 1000
@@ -50,9 +52,24 @@ def pointing_at_use(demand: Demand) -> Iterator[None]:
         else:
             raise
         close = near_names(name, sorted(known))
-        hint = f"did you mean {close[0]!r}? Or, {advice}" if close else advice
+        hint = f"{meant_column(name, close[0])} Or, {advice}" if close else advice
         place = f" (in {error.at.file})" if error.at.file not in ("", None, at.file) else ""
         raise RunError(error.message + place, at=at, hint=hint, code=error.code, suggestions=close) from None
+
+
+def meant_column(name: str, header: str) -> str:
+    """Offer a header in place of `name`, with the way to write it where a formula cannot take it as it is.
+
+    >>> meant_column("debit", "Debit (GBP)")
+    "did you mean 'Debit (GBP)'? A formula calls it debit_gbp."
+    """
+    guess = f"did you mean {header!r}?"
+    if header.isidentifier() or not name.isidentifier():
+        return guess
+    spelt = re.sub(r"\W+", "_", header).strip("_").lower()
+    if spelt.isidentifier() and matching(spelt, [header]):
+        return f"{guess} A formula calls it {spelt}."
+    return f"{guess} To call it {name}, start the source's `prepare` with `rename: {{{name}: {header!r}}}`."
 
 
 def _bare_word_in_steps(name: str, source_id: str, demand: Demand) -> Expression | None:

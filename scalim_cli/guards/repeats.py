@@ -220,9 +220,16 @@ def _product(factors: Iterable[Terms]) -> Terms:
     """Constants have no terms, and drop out."""
 
     def multiplied(left: Terms, right: Terms) -> Terms:
+        if (OWN in left) != (OWN in right):
+            # What scales the row's own value is a rate, as in `(amount - paid) / rate`, and may repeat.
+            left, right = (terms if OWN in terms else _as_rate(terms) for terms in (left, right))
         return frozenset(_times(a, b) for a in left for b in right) or left or right
 
     return reduce(multiplied, factors, frozenset())
+
+
+def _as_rate(terms: Terms) -> Terms:
+    return frozenset(term._replace(counted=term.counted or "each_row") for term in terms)
 
 
 def _times(a: Term, b: Term) -> Term:

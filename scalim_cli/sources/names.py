@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from scalim_cli.errors import Location, RunError, listed, near_names, shown
-from scalim_cli.guards.missing_columns import MissingColumn
+from scalim_cli.guards.missing_columns import MissingColumn, meant_column
 from scalim_cli.guards.near.inputs import refuse_lacking
 from scalim_cli.sources.base import Request
 from scalim_cli.values.names import bare, matching
@@ -62,7 +62,7 @@ def missing_columns(
         f"source {request.source_id!r} has no column {listed(map(repr, lacking))}; "
         f"the columns found are {listed_columns(found)}",
         at=at,
-        hint=f"did you mean {close[0]!r}?"
+        hint=meant_column(lacking[0], close[0])
         if close
         else "name the column with `extract`, or say `optional: true` if it may be absent",
         code="missing_column",

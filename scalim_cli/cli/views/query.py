@@ -32,6 +32,8 @@ def _remark(info: ColumnInfo) -> str:
     if amounts.accepts([oddity.value]) and amounts.unit:
         return f" (amounts such as {shown(oddity.value)}, read as numbers when a query calculates with them)"
     line = f" on line {oddity.at.line}" if oddity.at.line else ""
+    if oddity.needs_format:
+        return f" (a date such as {shown(oddity.value)}{line} needs --param date_format)"
     return f" (mostly {oddity.mostly}, but has {shown(oddity.value)}{line})"
 
 

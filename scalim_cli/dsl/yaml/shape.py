@@ -55,6 +55,10 @@ def _type_hint(node: Node, types: Sequence[str], keys: Sequence[str]) -> str | N
     if value is None and "string" in types:
         return "give a value, in quotes if it starts with # or is the word null"
     if isinstance(value, dict) and "array" in types:
+        if node.at.path.endswith(".fields") and any(
+            isinstance(item.content, dict) for item in value.values()
+        ):
+            return "list only ids here, as in [a, b]; set a field's `name` or `format` where it is declared"
         return "start each item with '- '"
     has_entries = isinstance(value, list) and any(isinstance(item.content, dict) for item in value)
     if isinstance(value, list) and not has_entries and "string" not in types and "by" in keys[:1]:

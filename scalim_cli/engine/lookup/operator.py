@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
 from itertools import islice
@@ -25,10 +26,11 @@ from scalim_cli.errors import RunError, shown
 from scalim_cli.events import EventType
 from scalim_cli.events.payloads import LoaderCall, LoaderSlim, OperatorSpan
 from scalim_cli.guards.copies import key_columns
-from scalim_cli.guards.lost_numbers import left_open, losses
+from scalim_cli.guards.lost_numbers import left_open, lookup_blame, losses
 from scalim_cli.guards.near.codes import Codes
 from scalim_cli.ir.sources import Source, SourceField
 from scalim_cli.planner.nodes import Hop
+from scalim_cli.redaction import mask_hidden
 from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.types import SCALARS
 
@@ -64,6 +66,18 @@ class Lookups:
     def open(self) -> None:
         for source in self.sources.values():
             source.open()
+
+    @contextmanager
+    def naming_misses(self) -> Iterator[None]:
+        """Add the key that found nothing to an error that blames a lookup: a failed run has no summary."""
+        try:
+            yield
+        except RunError as error:
+            for hop in self._plan.hops:
+                key, hint = self.misses[hop.id].first_missed, error.hint or ""
+                if key and any(hint.startswith(lookup_blame(item.id)) for item in hop.fields):
+                    error.hint = mask_hidden(f"source {hop.step.target!r} has no row for {key}. {hint}")
+            raise
 
     def fill(self, batch: Batch) -> None:
         reached: dict[str | None, _Reached] = {}

@@ -14,7 +14,10 @@ from scalim_cli.writers.template.references import Area, Corner, address, areas
 from scalim_cli.writers.template.workbook import TemplateBook
 from scalim_cli.writers.xlsx.sheet import MAX_ROWS
 
-_MOVE = "only a table's totals row moves, so put that beside or above the rows, or keep fewer with `limit`"
+_MOVE = (
+    "no rows are inserted, and only the Total Row of an Excel table (Ctrl+T) moves down; in the template, "
+    "put anything else beside or above the rows, or leave enough empty rows. Or keep fewer with `limit`"
+)
 
 
 def make_room(grid: CellGrid, blocks: Sequence[RowBlock], book: TemplateBook, package: ZipPackage) -> None:
