@@ -152,6 +152,7 @@ def test_following_the_hints_gives_the_right_sum(ask):
         (b"a\nx\n", "--where 'a == x'", "goes in quotes"),
         (b"amount\n1\n", "--sum amont", "did you mean 'amount'"),
         (b"Net (GBP)\n1\n", "--where 'Net GBP > 1'", "square brackets"),
+        ("Net£\n1\n".encode(), "--where 'Net £ > 1'", "square brackets"),
         (b"a\n1\n", "--where '[b] == 1'", "no column has the header 'b'"),
         (b"a\n1\n", "--where 'avg(a) > 1'", "--avg"),
         (b"a\n1\n", "--param header_row=x", "--param header_row: "),

@@ -41,7 +41,7 @@ def test_a_payment_taken_off_two_lines_warns_at_any_rate(report, second):
 
 @on_both_paths
 def test_a_number_lost_to_a_lookup_names_the_key(report):
-    with pytest.raises(RunError, match="source 'rates' has no row for 'usd'"):
+    with pytest.raises(RunError, match="found nothing in 'rates' is 'usd'"):
         owed(report, "amount / rate", "A,USD,100 B,usd,20")
 
 

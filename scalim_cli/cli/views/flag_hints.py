@@ -65,6 +65,10 @@ _REWORDINGS: list[tuple[str, _Replacement]] = [
     (r"(?:with|check) `types`", lambda found: found[0].split()[0] + _TYPES.removeprefix("with")),
     (rf"`({_KEYS})`", r"--param \1"),
     (r"\bor, ", "or "),
+    (
+        r"(?:a formula takes no header in quotes.*|write the header Unit Price as unit_price)",
+        "a header with spaces or signs goes in square brackets, as in [Net amount] > 100",
+    ),
     (r"\bsay --param", "add --param"),
     (r"\bthe where\b", "--where"),
     (r"add `where: ([^`]*)`", lambda found: f"add --where {shlex.quote(found[1])}"),

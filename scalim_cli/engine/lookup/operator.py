@@ -76,7 +76,8 @@ class Lookups:
             for hop in self._plan.hops:
                 key, hint = self.misses[hop.id].first_missed, error.hint or ""
                 if key and any(hint.startswith(lookup_blame(item.id)) for item in hop.fields):
-                    error.hint = mask_hidden(f"source {hop.step.target!r} has no row for {key}. {hint}")
+                    missed = f"the first key that found nothing in {hop.step.target!r} is {key}"
+                    error.hint = mask_hidden(f"{missed}. {hint}")
             raise
 
     def fill(self, batch: Batch) -> None:
