@@ -10,7 +10,7 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 from scalim_cli.values.keys import keys_of
-from scalim_cli.values.quotients import EndlessSums, Quotient, shown_digits
+from scalim_cli.values.quotients import Quotient, shown_digits
 from scalim_cli.values.types import NONE, Types, plain_column, types_of
 
 
@@ -43,8 +43,7 @@ class Column:
 
     __slots__ = ("_blanks", "_types", "_values")
     is_native = False  # True of an `ArrowColumn`, and known without importing pyarrow.
-    is_ratio = False  # True of a `RatioColumn`.
-    is_arrow_backed = False  # True of those, and of any other column that keeps its values in Arrow.
+    is_arrow_backed = False  # True of that, and of any other column that keeps its values in Arrow.
 
     def __init__(self, values: list[Any], types: Types | None = None, blanks: LateBlanks = None) -> None:
         self._values = values
@@ -166,10 +165,6 @@ class Column:
     def unmixed(self) -> Column:
         """The column itself, or a `MixedColumn`'s decimals, for work that cannot tell 0 from Decimal(0)."""
         return self
-
-    def endless_sums(self, groups: list[int]) -> EndlessSums | None:
-        """For a column that holds fractions, each group's sum of those that have no end. Otherwise None."""
-        return None
 
     def plain(self) -> Column:
         """The column as it leaves the engine, for a file or for the user's code."""

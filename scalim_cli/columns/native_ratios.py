@@ -14,7 +14,6 @@ from scalim_cli.columns.column import Column, LateBlanks
 from scalim_cli.columns.native_division import decimals_from, divided, written
 from scalim_cli.columns.native_mixed import mixed
 from scalim_cli.columns.native_texts import strings
-from scalim_cli.values.quotients import EndlessSums, endless_sums
 from scalim_cli.values.types import DECIMALS, NONE, Types
 
 Inputs = Mapping[str, Column]
@@ -46,7 +45,7 @@ class RatioColumn(Column):
     """
 
     __slots__ = ("_calculate", "_inputs", "ratio")
-    is_ratio = is_arrow_backed = True
+    is_arrow_backed = True
 
     def __init__(
         self, ratio: Ratio, calculate: Callable[[Inputs], Column], inputs: Inputs, blanks: LateBlanks = None
@@ -101,10 +100,6 @@ class RatioColumn(Column):
 
     def gaps(self) -> list[int]:
         return ArrowColumn(self.ratio.top).gaps()
-
-    def endless_sums(self, groups: list[int]) -> EndlessSums | None:
-        top, bottom, scale = self.ratio[:3]
-        return endless_sums(groups, top.to_pylist(), bottom.to_pylist(), scale)
 
     def _cut(self, cut: Callable[[Any], Any]) -> Column:
         if self._values:

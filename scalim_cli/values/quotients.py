@@ -7,8 +7,6 @@ and rounding go on from that: 65 / 60 * 45.30 is 49.075, not 49.0749999.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from decimal import (
     MAX_EMAX,
     MAX_PREC,
@@ -21,7 +19,7 @@ from decimal import (
     Overflow,
 )
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 # Far past any real figure, and small enough that no arithmetic on it is slow.
 MAX_DIGITS = 1000
@@ -31,6 +29,10 @@ SHOWN_DIGITS = 28
 _DIVISOR_DIGITS = 100
 _KEPT_DIGITS = 2 * _DIVISOR_DIGITS
 _ROUNDED_FROM_DIGITS = _DIVISOR_DIGITS + 50
+LONGEST_DIVISOR = 10**_DIVISOR_DIGITS
+SUMMED_PLACES = (
+    _KEPT_DIGITS + 18
+)  # The least fraction of 64-bit terms still has all the digits that are kept.
 
 
 @lru_cache(maxsize=256)
@@ -146,53 +148,14 @@ def quotient(dividend: Any, divisor: Any) -> Decimal:
     return _fraction(dividend, divisor)
 
 
-class EndlessSums(NamedTuple):
-    """The sum and the number of the fractions without end in each group, and the other rows."""
-
-    sums: dict[int, Decimal]
-    counts: dict[int, int]
-    other_rows: list[int]
+def scaled_quotient(top: int, bottom: int, places: int) -> Decimal:
+    """`top / bottom / 10 ** places`, for a divisor of up to `LONGEST_DIVISOR`."""
+    return _fraction(_WIDE.scaleb(top, -places), Decimal(bottom))
 
 
-def endless_sums(
-    groups: Sequence[int], tops: Sequence[int | None], bottoms: Sequence[int | None], places: int
-) -> EndlessSums:
-    """Add up `top / bottom / 10 ** places` by group, without dividing each out.
-
-    A fraction that ends is left to the caller, since its places count towards those of the sum.
-
-    >>> endless_sums([0, 0, 0], [1, 1, 1], [3, 6, 4], 0)
-    EndlessSums(sums={0: Decimal('0.5')}, counts={0: 2}, other_rows=[2])
-    """
-    terms: dict[int, dict[int, int]] = defaultdict(lambda: defaultdict(int))
-    counts: dict[int, int] = defaultdict(int)
-    others, shift = [], 10**SHOWN_DIGITS
-    for row, (group, top, bottom) in enumerate(zip(groups, tops, bottoms, strict=True)):
-        if top is None or bottom is None:
-            continue
-        if top * shift % bottom:
-            terms[group][bottom] += top
-            counts[group] += 1
-        else:
-            others.append(row)
-    return EndlessSums({group: _sum_of(tops, places) for group, tops in terms.items()}, dict(counts), others)
-
-
-def _sum_of(terms: Mapping[int, int], places: int) -> Decimal:
-    """The sum of some fractions, given as the top for each bottom. It is as exact as adding them in turn."""
-    tops: dict[int, int] = defaultdict(int)
-    for bottom, top in terms.items():  # In lowest terms, those that cancel out leave no trace.
-        factor = math.gcd(top, bottom) if bottom > 0 else -math.gcd(top, bottom)
-        tops[bottom // factor] += top // factor
-    common, most = 1, 10**_DIVISOR_DIGITS
-    for bottom in filter(tops.get, tops):
-        if (common := math.lcm(common, bottom)) > most:
-            more = _KEPT_DIGITS + SHOWN_DIGITS  # The least fraction still has all the digits that are kept.
-            unit = 10**more
-            total = sum(top * unit // bottom for bottom, top in tops.items())
-            return _fraction(_WIDE.scaleb(total, -places - more), _ONE)
-    total = sum(top * (common // bottom) for bottom, top in tops.items())
-    return _fraction(_WIDE.scaleb(total, -places), Decimal(common))
+def of_many_places(units: int, places: int) -> Decimal:
+    """A sum whose divisor is too long to keep, from the units of its last place."""
+    return _fraction(_WIDE.normalize(_WIDE.scaleb(units, -places)), _ONE)
 
 
 def floored(dividend: Any, divisor: Any) -> tuple[Decimal, Decimal]:

@@ -49,7 +49,7 @@ def sales(divisors):
     "divisors", [[2, 8, 5], [3, -7, 4, "0.9173"], range(1000, 99_999), [0, 3], [None, 7]], ids=str
 )
 @pytest.mark.parametrize(
-    "formula", ["a / b", "a / b * 100 + 1", "a / nullif(b, 0)", "hours(end - start) * a"]
+    "formula", ["a / b", "a / b * 100 + 1", "a / nullif(b, 0)", "hours(end - start) * a", "a / b if b else 0"]
 )
 def test_quotients(both, formula, divisors):
     fields = {"q": formula, "r": "round_half_up(q * 3, 2)", "twice": "q * 2"}
@@ -66,6 +66,32 @@ def test_quotients(both, formula, divisors):
         lists, arrow = both(sales(divisors), fields, output)
         assert lists == arrow
         assert "\n" in lists or {0, None} & set(divisors)
+
+
+def test_durations_are_added_up_to_their_totals(both):
+    metrics = {"s": {"sum": "end - start"}, "m": {"avg": "(end - start) * b"}, "n": {"count": "end - start"}}
+    output = {"aggregate": {"group_by": ["k", "b"], "fields": metrics}, "totals": True}
+    lists, arrow = both(sales([2, -1]), {}, output)
+    assert lists == arrow
+    assert " days, " in lists
+
+
+def test_fractions_are_handed_over_once_they_are_many(both, monkeypatch):
+    monkeypatch.setattr("scalim_cli.engine.aggregate.native._MOST_FRACTIONS", 50)
+    monkeypatch.setattr("scalim_cli.engine.aggregate.native_pieces.WAITING_ROWS", 10)
+    output = {"aggregate": {"group_by": ["k"], "fields": {"m": {"avg": "a / b"}}}, "totals": True}
+    lists, arrow = both(sales(range(1000, 99_999)), {}, output)
+    assert lists == arrow
+    assert lists.count("\n") == 4
+
+
+def test_fractions_that_cancel_out_leave_no_trace(both):
+    rows = [
+        ("a", "b"),
+        *((a * scale, b * scale) for b in range(2001, 2300) for a, scale in ((1, 1), (-1, 3))),
+    ]
+    output = {"aggregate": {"group_by": [], "fields": {"s": {"sum": "a / b"}}}}
+    assert [Decimal(text.split()[1]) for text in both(rows, {}, output)] == [0, 0]
 
 
 def test_a_sum_over_many_divisors_rounds_as_its_fraction_does(both):

@@ -101,7 +101,7 @@ class Groups:
         keys = Batch(batch.row_ids, batch.number, batch.group_by, columns=columns)
         self._mind_lost_numbers(batch, keys)
         done: list[State] = []
-        if batch and any(column.unmixed().is_native for column in batch.columns.values()):
+        if batch and any(column.is_arrow_backed for column in batch.columns.values()):
             native = self._in_arrow()
             if native.add(batch, keys):
                 return

@@ -110,14 +110,7 @@ class Sum(State):
         self.amounts = Addends()
 
     def add(self, groups: list[int], batch: Batch) -> None:
-        field = self.metric.fields[0]
-        takes_sums = type(self) in (Sum, Average) and not self.amounts.has_durations
-        if takes_sums and (endless := batch[field].endless_sums(groups)):
-            self.amounts.has_numbers |= bool(endless.sums)
-            self.absorb([*endless.sums], [*endless.sums.values()], [*endless.counts.values()])
-            groups = [groups[row] for row in endless.other_rows]
-            batch = batch.select([field]).take(endless.other_rows)
-        values, has_gaps = self.amounts.read(batch, field)
+        values, has_gaps = self.amounts.read(batch, self.metric.fields[0])
         self._take(groups, values, has_gaps, batch)
 
     def _take(self, groups: list[int], values: list[Any], has_gaps: bool, batch: Batch) -> None:

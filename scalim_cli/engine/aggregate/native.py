@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
 from itertools import chain
-from typing import Any
+from typing import Any, TypeGuard
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +26,9 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     units,
 )
-from scalim_cli.engine.aggregate import ends, metrics
+from scalim_cli.columns.native_ratios import RatioColumn
+from scalim_cli.columns.native_times import DurationColumn, TimeColumn
+from scalim_cli.engine.aggregate import ends, metrics, native_fractions
 from scalim_cli.engine.aggregate.metrics import State
 from scalim_cli.engine.aggregate.native_pieces import GroupedRows, GroupFigure, HeldRows, Piece, Pile, reduced
 from scalim_cli.engine.native_sort import Key, group_order, is_plain_text
@@ -36,10 +38,12 @@ from scalim_cli.values.order import Orders
 from scalim_cli.values.quotients import quotient
 from scalim_cli.values.types import DECIMALS, NONE
 
+_MOST_FRACTIONS = 100_000  # With more, few share a divisor, so they are added up rather than held.
+
 
 def _amounts(column: Column, cell: GroupFigure) -> ArrowColumn:
-    if column.is_ratio:
-        raise FallBack(f"{cell.field!r} holds quotients")
+    if isinstance(column, RatioColumn | TimeColumn):
+        raise FallBack(f"{cell.field!r} holds quotients, durations or times")
     if (column := column.unmixed()).types - NONE == {int, Decimal}:
         column = Column([None if value is None else Decimal(value) for value in column.to_list()])
     found = require_arrow(column)
@@ -60,6 +64,8 @@ def _shortest_decimals(floats: ArrowColumn, field: str) -> ArrowColumn:
 
 
 def _present(column: Column, cell: GroupFigure) -> ArrowColumn | None:
+    if isinstance(column, RatioColumn | TimeColumn):
+        column = ArrowColumn(column.ratio.top) if isinstance(column, RatioColumn) else column.parts[0]
     if isinstance(column := column.unmixed(), ArrowColumn):
         return ArrowColumn(column.array.is_valid()) if column.null_count else None
     return require_arrow(Column([value is not None for value in column.to_list()]))
@@ -86,7 +92,6 @@ _READERS: dict[str, Callable[[Column, GroupFigure], ArrowColumn | None]] = {
     "present": _present,
     "true": _true,
     "at_least": _at_least,
-    "sum": _amounts,
     "min": _candidates,
     "max": _candidates,
 }
@@ -126,6 +131,16 @@ def _held(state: State) -> HeldRows | None:
     if isinstance(state, metrics.Once) and state.hops:
         return HeldRows("distinct", (*state.metric.fields, *state.hops))
     return HeldRows(_HELD[type(state)], state.metric.fields)
+
+
+def _is_sum(state: State) -> TypeGuard[metrics.Sum]:
+    return type(state) in (metrics.Sum, metrics.Average)
+
+
+def _fractions(held: Iterable[HeldRows], states: Sequence[State]) -> list[HeldRows]:
+    """The held fractions that these states have yet to add."""
+    summed = {state.metric.fields for state in states if _is_sum(state)}
+    return [name for name in held if name.kind == "fractions" and name.fields in summed]
 
 
 def _held_rows(state: State, held: HeldRows, batch: Batch) -> list[ArrowColumn]:
@@ -169,7 +184,9 @@ def _percentiles(state: metrics.Percentile, groups: GroupedRows, values: ArrowCo
 
 
 def _has_the_last_word(state: State) -> bool:
-    """Whether the state must be handed its rows, to refuse them or to count each once."""
+    """Whether the state must be handed its rows: to refuse them, to count each once, or to give durations."""
+    if isinstance(state, metrics.Sum) and state.amounts.has_durations:
+        return True
     return bool(state.metric.once or (isinstance(state, metrics.Ordered) and state.labels.doubt()))
 
 
@@ -247,28 +264,46 @@ class NativeGroups:
     ) -> bool:
         """Put in the columns that a state needs, unless it must be left to the list form."""
         with self._falling_back():
+            if _is_sum(state):
+                self._read_sum(state, batch, cells, held)
             for cell in _cells(state):
                 if cell not in cells:
                     cells[cell] = _READERS[cell.kind](batch[cell.field], cell) if cell.field else None
             if rows := _held(state):
                 held[rows] = _held_rows(state, rows, batch)
-            elif isinstance(state, metrics.Sum):
-                self._admit(state, cells[_cells(state)[0]])
             if isinstance(state, metrics.Ordered):
                 state.labels.see(batch, state.metric.fields[-1])
             return True
         return False
 
-    def _admit(self, state: metrics.Sum, amounts: Any) -> None:
-        field = state.metric.fields[0]
-        if state.amounts.has_durations:
-            raise FallBack(f"{field!r} holds values that a sum may not take")
-        state.amounts.has_numbers = state.amounts.has_numbers or any(amounts.extremes())
+    def _read_sum(
+        self, state: metrics.Sum, batch: Batch, cells: dict[GroupFigure, Any], held: dict[HeldRows, Any]
+    ) -> None:
+        cell, known = _cells(state)[0], state.amounts
+        column = batch[cell.field]
+        is_duration = isinstance(column, DurationColumn)
+        if known.has_numbers if is_duration else known.has_durations:
+            raise FallBack(f"{cell.field!r} holds values that a sum may not take")
+        if isinstance(column, DurationColumn):
+            cells[cell], known.has_durations = column.micros, True
+            return
+        if cell not in cells and isinstance(column, RatioColumn):
+            cells[cell], fractions = native_fractions.split(column)
+            if fractions[0]:
+                held[HeldRows("fractions", (cell.field,), column.ratio.scale)] = fractions
+        elif cell not in cells:
+            cells[cell] = _amounts(column, cell)
+        known.has_numbers = (
+            known.has_numbers or any(cells[cell].extremes()) or bool(_fractions(held, [state]))
+        )
 
     def _append(self, pieces: list[Piece]) -> None:
         self._groups.pieces += pieces
-        if self._groups.is_due():
-            self._reduce()
+        if self._groups.is_due() and self._reduce():
+            held = self._groups.whole().held
+            self.is_stuck = (
+                sum(len(held[name][0]) for name in _fractions(held, self._states)) > _MOST_FRACTIONS
+            )
 
     def _reduce(self) -> bool:
         with self._falling_back():
@@ -295,7 +330,7 @@ class NativeGroups:
             keys = [whole.keys[at].take(places) for at in own]
             cells = {cell: whole.cells[cell].take(places) for state in self._states for cell in _cells(state)}
             turns, held = places.inverted(whole.size), {}
-            for name in filter(None, map(_held, self._states)):
+            for name in (*filter(None, map(_held, self._states)), *_fractions(whole.held, self._states)):
                 groups = require_arrow(turns.take(whole.held[name][0]))
                 if name.kind == "all":  # Of equal values, such as 1.5 and 1.50, the list form has them so.
                     rows = pc.sort_indices(groups.array)[: len(groups) - groups.null_count]
@@ -303,6 +338,9 @@ class NativeGroups:
                     rows = pc.indices_nonzero(groups.array.is_valid())
                 held[name] = [column.taken_unchecked(rows) for column in (groups, *whole.held[name][1:])]
             self._append([reduced(Piece(len(places), keys, cells, held))])
+            theirs = {state.metric.id: state for state in source._states}
+            for state in filter(_is_sum, self._states):
+                state.merge(theirs[state.metric.id], [])  # Whether its amounts are durations.
             return ArrowColumn(numbered(keys, len(places))[0].cast(pa.int64())).to_list()
         return None
 
@@ -310,7 +348,8 @@ class NativeGroups:
         """As `Groups.table`, if the states hold no other rows."""
         if any(map(_has_the_last_word, self._states)) or not self._reduce():
             return None
-        whole = self._groups.whole()
+        if _fractions((whole := self._groups.whole()).held, self._states):
+            return None
         keys = [Key(key, orders.get(field, ())) for field, key in zip(self._by, whole.keys, strict=True)]
         order = group_order(keys) if keys else id_column(range(1))
         table = Batch(ColumnIds(order), group_by=self._by)
@@ -341,6 +380,8 @@ class NativeGroups:
         add: Callable[[State, list[int], Batch], None],
     ) -> None:
         """Give the states all that is held. `number` finds or makes each key's group, and `add` adds rows."""
+        if not self.is_stuck and any(_fractions(piece.held, self._states) for piece in self._groups.pieces):
+            self._reduce()  # Fractions are costly to add, so those of one divisor are added here.
         for piece in self._groups.pieces:
             groups = number(piece.keys, piece.size)
             for state in self._states:
@@ -350,3 +391,9 @@ class NativeGroups:
                     add(state, Column(groups).take(places).to_list(), rows)
                 else:
                     state.absorb(groups, *(piece.cells[cell].to_list() for cell in _cells(state)))
+            for name in _fractions(piece.held, self._states):
+                places, bottoms, tops = (column.array for column in piece.held[name])
+                sums = native_fractions.sums_of(places, bottoms, tops, name.scale)
+                for state in self._states:
+                    if _fractions([name], [state]):
+                        state.absorb([groups[place] for place in sums], [*sums.values()], [0] * len(sums))

@@ -38,8 +38,9 @@ class GroupFigure(NamedTuple):
 class HeldRows(NamedTuple):
     """The rows that a metric keeps of each group, where no figure will do."""
 
-    kind: str  # `all`, `distinct`, or the one that comes `first` or `last` by the last field.
+    kind: str  # `all`, `distinct`, `fractions`, or the one that comes `first` or `last` by the last field.
     fields: tuple[str, ...]
+    scale: int = 0  # Of `fractions`, which are held as a bottom and a top. Not every piece has them.
 
 
 class Piece(NamedTuple):
@@ -130,6 +131,10 @@ class GroupedRows(NamedTuple):
         rows = [ArrowColumn(own.numbers), *rows[1:]]
         if held.kind == "all" or not len(own.numbers):
             return rows
+        if held.kind == "fractions":
+            alike = GroupedRows(*numbered(rows[:2], len(own.numbers)))
+            firsts = first_rows(*alike)
+            return [*(column.taken_unchecked(firsts) for column in rows[:2]), alike._summed(rows[2])]
         if held.kind == "distinct":
             numbers, count = numbered(rows, len(own.numbers))
             if count == len(numbers):
@@ -163,9 +168,12 @@ def _end_to_end(columns: Sequence[ArrowColumn]) -> ArrowColumn:
 def _joined(pieces: Sequence[Piece]) -> Piece:
     *starts, size = accumulate((piece.size for piece in pieces), initial=0)
     held = {}
-    for name in pieces[0].held:
-        groups, *columns = zip(*(piece.held[name] for piece in pieces), strict=True)
-        moved = [pc.add(own.array, start) for own, start in zip(groups, starts, strict=True)]
+    for name in dict.fromkeys(name for piece in pieces for name in piece.held):
+        parts = {
+            start: piece.held[name] for piece, start in zip(pieces, starts, strict=True) if name in piece.held
+        }
+        groups, *columns = zip(*parts.values(), strict=True)
+        moved = [pc.add(own.array, start) for own, start in zip(groups, parts, strict=True)]
         held[name] = [ArrowColumn(pa.concat_arrays(moved)), *map(_end_to_end, columns)]
     keys = [_end_to_end(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
     cells = {cell: _end_to_end([piece.cells[cell] for piece in pieces]) for cell in pieces[0].cells}
