@@ -17,7 +17,7 @@ from scalim_cli.columns.native_keys import numbered
 
 def counted_rows(batch: Batch, field: str, counts_zero: bool, hops: Sequence[str]) -> Column | None:
     """The positions of the rows that joined a lookup row and change the metric. None to fall back."""
-    column = batch[field]
+    column = batch[field].unmixed()
     if isinstance(column, ArrowColumn) and column.kind in (int, float, bool, Decimal):
         counts = column.array.is_valid()
         if not counts_zero:

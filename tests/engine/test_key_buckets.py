@@ -44,6 +44,7 @@ def test_a_whole_number_and_its_decimal_are_one_key(held_bytes, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SCALIM_NATIVE_CHUNK", "2")
     monkeypatch.setattr("scalim_cli.columns.buckets.HELD_BYTES", held_bytes)
+    monkeypatch.setattr("scalim_cli.engine.operators.key_buckets.BYTES_AT_ONCE", held_bytes)
     monkeypatch.setattr("scalim_cli.engine.operators.distinct.CHUNK_ROWS", 2)
     (tmp_path / "a.csv").write_text("key,name\n1,a\n20,b\n")
     (tmp_path / "b.csv").write_text("key,name\n20.00,c\n1.50,d\n")

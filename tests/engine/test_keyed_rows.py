@@ -38,10 +38,11 @@ def test_each_part_has_its_rows_in_order_under_its_first_spelling(held_bytes, mo
     }
 
 
-@pytest.mark.parametrize("held_bytes", [2000, 2**20])
+@pytest.mark.parametrize("held_bytes", [2000, 3000, 2**20])
 @pytest.mark.parametrize("unit", ["1", "0.25", "0.000000000001", "1000000000"])
 def test_near_pairs_lone_and_crowded_keys_alike(unit, held_bytes, monkeypatch):
     monkeypatch.setattr("scalim_cli.columns.buckets.HELD_BYTES", held_bytes)
+    monkeypatch.setattr("scalim_cli.engine.operators.key_buckets.BYTES_AT_ONCE", (held_bytes - 2000) * 100)
     pick, unit = random.Random(5).randrange, Decimal(unit)
     lefts, rights = ([(at, pick(40), pick(-4, 5) * unit) for at in range(50)] for _ in range(2))
     save("a.csv", "i,k,x", ((i, k, f"{x:f}") for i, k, x in lefts))

@@ -14,6 +14,7 @@ from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.columns.texts import plain_cases
 from scalim_cli.engine.lookup.normalize import indexed, source_fault
 from scalim_cli.errors import shown
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.guards.near.codes import Codes
 from scalim_cli.guards.near.partners import near_forms
 from scalim_cli.ir.sources import RowPath, Source
@@ -155,6 +156,8 @@ class LookupTable:
         source, width = self.source, len(self.source.key)
         rule = source.normalize.index.on_conflict if source.normalize and source.normalize.index else "error"
         texts = width - bool(source.as_of)
+        if self.is_native:
+            fall_back(f"the index of source {source.id!r}", "its keys are folded one by one")
         kept: dict[Any, Any] = {}
         for key in sorted(self.positions, key=self.positions.__getitem__, reverse=rule == "last"):
             parts = key if width > 1 else (key,)

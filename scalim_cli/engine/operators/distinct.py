@@ -25,7 +25,7 @@ from scalim_cli.columns.native_index import (
 from scalim_cli.columns.native_keys import first_rows, require_arrow
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.operators.combining import blank_column
-from scalim_cli.engine.operators.key_buckets import bucket_of, by_bucket, keys_in, numbered_rows
+from scalim_cli.engine.operators.key_buckets import KeyBuckets, bucket_of, by_bucket, keys_in, numbered_rows
 from scalim_cli.engine.operators.scan import CHUNK_ROWS
 from scalim_cli.engine.sort_rules import SortRules
 from scalim_cli.errors import RunError, shown
@@ -76,7 +76,7 @@ class DistinctOperator(NodeOperator):
 
     def pull(self, *inputs: Iterator[Batch]) -> Iterator[Batch]:
         rows = Buckets(self._run.scratch)
-        candidates = Buckets(
+        candidates = KeyBuckets(
             self._run.scratch, lambda batch: bucket_of(batch.select(self._key), folds=bool(self._node.by))
         )
         is_kept = bytearray()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from itertools import chain
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,15 +18,18 @@ from scalim_cli.columns.native_index import (
     as_keys,
     without_repeats,
 )
-from scalim_cli.columns.native_keys import id_column
+from scalim_cli.columns.native_keys import id_column, require_arrow
 from scalim_cli.columns.texts import folded
 from scalim_cli.errors import RunError, shown
 from scalim_cli.values.types import FIELD_TYPES
 
-KEY_BUCKETS = 127  # A prime, as the bits of a whole number's float end in zeros.
+# Rows are dealt into a few buckets, and those again if they are large: each piece costs calls of Arrow.
+# Both counts are odd, as the bits of a whole number's float end in zeros.
+_COARSE, _FINE = 11, 13
+KEY_BUCKETS = _COARSE * _FINE
 _MIXER = 31
 _EXACT_POWERS = 22  # Of ten, in a float.
-_BYTES_AT_ONCE = 2**22
+BYTES_AT_ONCE = 2**24
 
 
 def refuse_nested_keys(batch: Batch, names: Sequence[str], owner: str) -> None:
@@ -53,9 +56,10 @@ def bucket_of(keys: Batch, *, folds: bool = False) -> Column:
     total = pa.repeat(pa.scalar(0, pa.int64()), len(keys))
     for column in keys.columns.values():
         bits = pc.add(_fingerprints(column, folds), 0.0).view(pa.int64())  # Adding makes -0.0 into 0.0.
-        total = pc.add(pc.multiply(total, _MIXER), pc.abs(pc.remainder(bits, KEY_BUCKETS)))
-        total = pc.remainder(total, KEY_BUCKETS)
-    return ArrowColumn(total)
+        total = pc.add(pc.multiply(total, _MIXER), bits)
+    return ArrowColumn(
+        pc.remainder(total.view(pa.uint64()), pa.scalar(KEY_BUCKETS, pa.uint64())).view(pa.int64())
+    )
 
 
 def _fingerprints(column: Column, folds: bool) -> pa.Array:
@@ -74,13 +78,33 @@ def _fingerprints(column: Column, folds: bool) -> pa.Array:
     return pa.array(floats, pa.float64()).take(places)
 
 
-def by_bucket(*sides: Buckets) -> Iterator[list[Iterator[Batch]]]:
-    """For each few buckets, each side's rows. Rows that all fit in memory are not dealt, and come at once."""
-    if any(side.is_spilled for side in sides):
-        # Each turn costs some calls of Arrow, so small buckets are taken together.
-        step = max(_BYTES_AT_ONCE * KEY_BUCKETS // sum(side.weight for side in sides), 1)
-        for start in range(0, KEY_BUCKETS, step):
-            numbers = range(start, start + step)
-            yield [chain.from_iterable(map(side.read, numbers)) for side in sides]
-    else:
+class KeyBuckets(Buckets):
+    """Rows that are dealt by `deal`, which gives each one's `bucket_of`."""
+
+    def __init__(
+        self, scratch: Callable[[], Path], deal: Callable[[Batch], Column], count: int = _COARSE
+    ) -> None:
+        super().__init__(
+            scratch, lambda rows: ArrowColumn(pc.remainder(require_arrow(deal(rows)).array, count))
+        )
+        self._bucket_of = deal
+
+    def finer(self, number: int) -> KeyBuckets:
+        """One bucket's rows, dealt again."""
+        finer = KeyBuckets(self._scratch, self._bucket_of, _FINE)
+        for batch in self.read(number):
+            finer.add(batch)
+        return finer
+
+
+def by_bucket(*sides: KeyBuckets) -> Iterator[list[Iterator[Batch]]]:
+    """For each bucket, each side's rows. Rows that all fit in memory are not dealt, and are one bucket."""
+    if not any(side.is_spilled for side in sides):
         yield [side.undealt() for side in sides]
+        return
+    for number in range(_COARSE):
+        if sum(side.weight for side in sides) <= _COARSE * BYTES_AT_ONCE:
+            yield [side.read(number) for side in sides]
+        else:
+            finer = [side.finer(number) for side in sides]
+            yield from ([side.read(part) for side in finer] for part in range(_FINE))

@@ -35,7 +35,7 @@ from scalim_cli.engine.operators.combining import (
     wanted_names,
     with_lacking,
 )
-from scalim_cli.engine.operators.key_buckets import bucket_of, by_bucket, keys_in, numbered_rows
+from scalim_cli.engine.operators.key_buckets import KeyBuckets, bucket_of, by_bucket, keys_in, numbered_rows
 from scalim_cli.engine.operators.nearest import lone_pairs, nearest_pairs, number_positions, position_of
 from scalim_cli.engine.operators.scan import CHUNK_ROWS
 from scalim_cli.errors import RunError
@@ -137,11 +137,11 @@ class PairOperator(NodeOperator):
                 yield self._completed(rest, start)
                 start += len(rest)
 
-    def _held(self, side: int, batches: Iterator[Batch]) -> tuple[Buckets, Buckets, int]:
+    def _held(self, side: int, batches: Iterator[Batch]) -> tuple[Buckets, KeyBuckets, int]:
         """One side's rows under their final names, its keys that are not blank, and its number of rows."""
         rows, keys, start = (
             Buckets(self._run.scratch),
-            Buckets(self._run.scratch, lambda batch: bucket_of(batch.select(self._keys))),
+            KeyBuckets(self._run.scratch, lambda batch: bucket_of(batch.select(self._keys))),
             0,
         )
         for batch in resized(batches, CHUNK_ROWS):
@@ -199,7 +199,7 @@ class PairOperator(NodeOperator):
 
 
 def _partners(
-    lefts: Buckets, rights: Buckets, count: int, unpaired: Unpaired, near: Nearness | None
+    lefts: KeyBuckets, rights: KeyBuckets, count: int, unpaired: Unpaired, near: Nearness | None
 ) -> pa.Array:
     """For each right row, the number of its left row.
 

@@ -12,6 +12,7 @@ from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.formula import Formula
 from scalim_cli.engine.lookup.misses import Misses
 from scalim_cli.errors import RunError, counted
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.demand import OutputCheck, RelationCheck
 from scalim_cli.ir.outputs import Output
 from scalim_cli.notices import Notice
@@ -54,6 +55,8 @@ class OutputChecker:
         if check.unique:
             keyed = self._spellings.unified(batch)
             self._spellings.see(keyed)
+            if batch.is_native:
+                fall_back(f"the check `unique: [{', '.join(check.unique)}]`", "it has no native form")
             columns = [
                 keyed[name].keys() if batch.types(name) <= FIELD_TYPES else map(repr, batch[name].to_list())
                 for name in check.unique

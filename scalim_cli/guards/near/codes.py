@@ -20,8 +20,9 @@ class Codes:
         self._known = {value: value for value in values if _has_point(value)}
 
     def check(self, values: Iterable[Any], user: str, at: Location) -> None:
-        for value in filter(_has_point, values):
-            if (known := self._known.get(value, value)).as_tuple() != value.as_tuple():
+        for value in values:
+            known = self._known.get(value) if type(value) is Decimal else None
+            if known is not None and known.compare_total(value) and _has_point(value):
                 raise RunError(
                     f"{user} would take the keys {known} and {value} from different files as one, "
                     "but they may be two codes",
@@ -32,11 +33,13 @@ class Codes:
                 )
 
     def add(self, values: list[Any], user: str, at: Location) -> None:
-        for value in filter(_has_point, values) if Decimal in types_of(values) else ():
-            self.check([value], user, at)
-            self._known[value] = value
+        for value in values if Decimal in types_of(values) else ():
+            if type(value) is Decimal and value in self._known:
+                self.check([value], user, at)
+            elif _has_point(value):
+                self._known[value] = value
 
 
 def _has_point(value: Any) -> bool:
     """`7` and `7.0` are one key, as no code is written so."""
-    return type(value) is Decimal and value.is_finite() and int(value.as_tuple().exponent) < 0
+    return type(value) is Decimal and value.is_finite() and not value.same_quantum(value.to_integral_value())
