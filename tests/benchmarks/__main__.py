@@ -21,6 +21,9 @@ def race(workload, entrants, rows):
     """The entrants take turns, so that a slow minute of the machine falls on all of them."""
     folder = lay_out({"demand.yaml": workload.demand, **workload.other_yaml}, workload.data, rows)
     samples = {label: [] for label in entrants}
+    if workload.is_second_run:
+        sample(command_line(next(iter(entrants.values()))), folder, rows)
+        shutil.rmtree(folder / "out")
     for turn in range(ROUNDS):
         for place, (label, command) in enumerate(entrants.items()):
             if turn and samples[label][0].seconds > LONG_SECONDS:

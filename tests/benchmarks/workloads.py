@@ -34,6 +34,7 @@ class Workload:
     flat_from: int | None = None  # Run again at this many rows, and at ten times as many.
     data: str | None = None  # The command that saves its input.
     same_output: bool = True
+    is_second_run: bool = False  # Ours is run once before it is timed.
     other_yaml: dict[str, dict] = field(default_factory=dict)
 
 
@@ -114,6 +115,17 @@ WORKLOADS = [
     tpch(1, is_headline=True),
     tpch(3),
     tpch(6),
+    Workload(
+        "tpch-cached",
+        "TPC-H query 1 at scale 1, second run with `--cache`",
+        6_000_000,
+        demands.tpch_1(),
+        against("tpch_1", "DuckDB") | {"scalim": f"{RUN} --cache cache"},
+        Target("DuckDB", 1),
+        most_mib=240,
+        data="data make_data.py tpch",
+        is_second_run=True,
+    ),
     Workload(
         "rollup",
         "3 million orders rolled up for 20,000 customers",

@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, UnitColumn
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import extremes
 from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.columns.native_mixed import MixedColumn
 from scalim_cli.columns.native_times import DurationColumn, ZonedColumn
 
 _TYPES = {str(arrow): arrow for arrow in (*ARROW_TYPES.values(), pa.int8(), pa.int32())}
+_NARROW = {8: pa.int8(), 16: pa.int16(), 32: pa.int32()}  # By bits. Every byte is hashed and read again.
 
 
 def stored(column: Column, put: Callable[[Any], Any]) -> list[Any]:
@@ -22,7 +24,9 @@ def stored(column: Column, put: Callable[[Any], Any]) -> list[Any]:
     def array(values: pa.Array) -> list[Any]:
         arrow = values.type
         name = [arrow.precision, arrow.scale] if pa.types.is_decimal(arrow) else str(_TYPES[str(arrow)])
-        return [name, put(pa.record_batch([values], [""]).serialize())]
+        bits = _bits(values)
+        narrow = values.cast(_NARROW[bits]) if bits else values
+        return [name, bits, put(pa.record_batch([narrow], [""]).serialize())]
 
     if isinstance(column, MixedColumn):
         return ["mixed", stored(column.decimals, put), stored(column.wholes, put)]
@@ -38,12 +42,21 @@ def stored(column: Column, put: Callable[[Any], Any]) -> list[Any]:
     return ["plain", array(column.array), None if column.scales is None else array(column.scales)]
 
 
+def _bits(values: pa.Array) -> int:
+    """The fewest bits that hold these whole numbers, or 0 to leave an array as it is."""
+    if values.type not in (pa.int32(), pa.int64()):
+        return 0
+    largest = max(abs(end or 0) for end in extremes(values))
+    return next((bits for bits in _NARROW if largest.bit_length() < bits), 0)
+
+
 def restored(description: list[Any], get: Callable[[Any], bytes]) -> Any:
     """The column that was `stored`."""
 
-    def array(name: Any, place: Any) -> pa.Array:
+    def array(name: Any, bits: int, place: Any) -> pa.Array:
         arrow = _TYPES[name] if isinstance(name, str) else pa.decimal128(*name)
-        return pa.ipc.read_record_batch(pa.py_buffer(get(place)), pa.schema([("", arrow)])).column(0)
+        schema = pa.schema([("", _NARROW.get(bits, arrow))])
+        return pa.ipc.read_record_batch(pa.py_buffer(get(place)), schema).column(0).cast(arrow)
 
     form, first, second = description
     if form == "mixed":
