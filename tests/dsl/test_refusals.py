@@ -180,3 +180,8 @@ def test_a_fault_in_an_anchor_is_reported_once_where_it_is_written(project):
           b: *base
     """
     assert_refused(project, changes, "nope")
+
+
+def test_a_variable_given_a_bare_value_is_shown_its_default(project):
+    demand = project.write("d.yaml", "vars: {day: 2025-01-31}\nmain_source: a.csv\n")
+    assert "{default: 2025-01-31}" in project.scalim("validate", demand, status=1).stderr

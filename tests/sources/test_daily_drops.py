@@ -93,8 +93,8 @@ def test_a_late_file_is_not_taken_for_a_misspelling(project):
 
 
 def test_a_short_last_row_may_be_a_file_that_was_cut_short(project):
-    with pytest.raises(RunError) as last:
+    with pytest.raises(RunError) as short:
         total(project, {"a.csv": ROWS + b"c"}, "in/a.csv")
-    with pytest.raises(RunError) as within:
-        total(project, {"a.csv": ROWS + b"c\nd,1\n"}, "in/a.csv")
-    assert "cut short" in last.value.hint and "cut short" not in within.value.hint
+    with pytest.raises(RunError) as long:
+        total(project, {"a.csv": ROWS + b"c,1,2\n"}, "in/a.csv")
+    assert "cut short" in str(short.value) and "cut short" not in str(long.value)

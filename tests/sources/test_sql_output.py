@@ -108,7 +108,7 @@ def test_replace_append_and_replace_by(mart):
 def test_replace_by_warns_when_no_rows_replace_the_old_ones(mart):
     assert not api.run(mart.with_old_rows().demand("mode: replace, replace_by: month")).warnings
     [warning] = api.run(mart.demand("mode: replace, replace_by: month, where: amount > 99")).warnings
-    assert "deleted none of the old ones" in warning
+    assert warning.startswith("table 'revenue': ") and "deleted none of the old ones" in warning
 
 
 def night(mart, project, *keys):
@@ -434,3 +434,15 @@ def test_a_database_is_no_attachment(project):
     output = f"{{to: m.db, table: t, mode: append, {FIELDS}}}"
     file = project.write("d.yaml", f"main_source: sales.csv\noutputs: [{output}]\n{mail}")
     assert "unknown resource 'm.db'" in failure(file)
+
+
+def test_a_missing_import_is_the_only_fault_of_a_table_output(project):
+    demand = """
+imports: {c: common.yaml}
+main_source: {$import: c.orders}
+outputs:
+  - {to: mart.db, table: t, mode: replace, replace_by: [day], aggregate: {$import: c.by_day}}
+"""
+    done = project.scalim("validate", project.write("d.yaml", demand), status=1)
+    assert "there is no file 'common.yaml'" in done.stderr
+    assert "unknown column" not in done.stderr

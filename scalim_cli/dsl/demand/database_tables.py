@@ -50,7 +50,7 @@ def read_table(node: Node, to: Node, output: Output, folder: str) -> DatabaseTab
     headers = {item.header: item.header for item in output.columns}
     headers |= {item.field: item.header for item in output.columns}
     for item in node.items("replace_by"):
-        if item.value not in headers:
+        if headers and item.value not in headers:  # With no columns, the output has an earlier fault.
             raise unknown_name("column", item.value, headers, item.at, owner=f"output {output.name!r}")
     path = f"${to['url_env'].value}" if "url_env" in to else to["sqlite"].plain()
     return DatabaseTable(
@@ -60,7 +60,7 @@ def read_table(node: Node, to: Node, output: Output, folder: str) -> DatabaseTab
         folder,
         table=node["table"].value,
         mode=node["mode"].value,
-        replace_by=tuple(dict.fromkeys(headers[item.value] for item in node.items("replace_by"))),
+        replace_by=tuple(dict.fromkeys(headers.get(item.value, "") for item in node.items("replace_by"))),
         url_env=to.option("url_env"),
         at=node["table"].at,
     )

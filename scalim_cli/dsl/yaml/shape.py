@@ -73,6 +73,8 @@ def _type_hint(node: Node, types: Sequence[str], keys: Sequence[str]) -> str | N
         return "if this is meant as text, put it in quotes"
     if isinstance(value, str) and "array" in types:
         return "write a list in brackets: [a, b]"
+    if "object" in types and node.at.path.startswith("vars.") and node.at.path.count(".") == 1:
+        return f"give it as the variable's default: {{default: {node.written or '...'}}}"
     if isinstance(value, str) and "object" in types and value.isidentifier():
         entry = f"{keys[0]}: {value}" if keys and value not in keys else f"{value}: {{}}"
         return f"write it as `key: value` entries, such as {{{entry}}}"

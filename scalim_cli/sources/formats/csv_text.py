@@ -17,7 +17,10 @@ from scalim_cli.sources.layout.grid import Block, TopRow
 MOST_CELLS = 100_000  # In one line.
 _SPARE_CELLS = 50  # Those past the header's last name that are kept, as a label or a note may stand there.
 _MOST_PADDING = 2_000_000  # Cells added to the short rows of one block.
-_SHORT_ROWS = " (if rows leave off their last, empty cells, say `short_rows: blank` in params)"
+_SHORT_ROWS = (
+    " (if the file was cut short here, fetch it again;"
+    " if rows leave off their last, empty cells, say `short_rows: blank` in params)"
+)
 _QUOTED = re.compile(r'"[^"]++"')
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 

@@ -76,8 +76,6 @@ def refuse_misfits(grid: Grid, header: TopRow, block: Block) -> None:
                 f"a value that holds {header.delimiter!r} needs quotes, and an empty one its separator; "
                 "`skip_footer` leaves out notes below the table, and `skip_rows` those within it"
             )
-        if line == block.lines[-1]:
-            hint = f"if the file was cut short here, fetch it again. Otherwise, {hint}"
         raise RunError(problem, at=grid.at(line), hint=hint, code="ragged_row")
 
 

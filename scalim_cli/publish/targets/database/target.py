@@ -262,13 +262,14 @@ class DatabaseTables:
         """Take a table's rows, and warn if they replace nothing or leave a new table's types open."""
         [(target, load)] = [(t, load) for t in self.targets for load in t.loads if load.table.id == table]
         load.rows = rows = StagedRows(staged)
+        name = f"table {load.table.table!r}"  # Its id has the database's path with the variables unfilled.
         if load.exists and load.table.replace_by and not rows.count:
             message = "there are no new rows, so `replace_by` deleted none of the old ones"
-            notices.add(Notice("nothing_replaced", str(table), message))
+            notices.add(Notice("nothing_replaced", name, message))
         blank = [column.name for column in rows.columns if column.family == "any"]
         if blank and not load.exists and target.url.get_backend_name() != "sqlite":
             outcome = f"so {listed(blank)} will be text" if rows.count else "so it is not created yet"
-            notices.add(Notice("unknown_column_type", str(table), f"no value tells the type, {outcome}"))
+            notices.add(Notice("unknown_column_type", name, f"no value tells the type, {outcome}"))
 
 
 def _url_of(table: DatabaseTable, path: str) -> sa.URL:
