@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.publish.targets.database.columns import Family, TableColumn
 
 _BATCH_CELLS = 400_000
@@ -53,6 +54,8 @@ class StagedRows:
     def values(self, columns: dict[int, TableColumn], convert: Convert) -> Iterator[list[tuple[Any, ...]]]:
         """Batches of rows with the columns at these positions. Each distinct value is converted once."""
         for batch in self._batches():
+            if 2 * len(batch) * len(self.columns) > _BATCH_CELLS:
+                fall_back("loading a table", "the driver takes its rows as lists")
             lists = []
             for at, column in columns.items():
                 array = batch.column(at)
