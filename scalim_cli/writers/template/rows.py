@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -76,11 +77,9 @@ class BlockCells:
         for (at, cells), column in zip(self._cells.items(), columns, strict=True):
             fragments = cells.fragments(column, (), numbers(0), "data", self._origin)
             if at in self._drawn and NoneType in column.types:
-                pairs, style = zip(rows, column.to_list(), strict=True), self._styles[at]
-                blanks = [
-                    f'<c r="{address(row, at)}" s="{style}"/>' if value is None else ""
-                    for row, value in pairs
-                ]
+                blanks = [""] * len(rows)
+                for gap in column.gaps():
+                    blanks[gap] = f'<c r="{address(rows[gap], at)}" s="{self._styles[at]}"/>'
                 fragments = [*fragments, blanks]
             yield at, fragments
         for at, filled in self.block.calculated.items():
@@ -99,7 +98,8 @@ def write_rows(grid: CellGrid, blocks: Sequence[BlockCells], body: Deflated) -> 
             body.append("".join(_own_row(grid, row) for row in own if start <= row < stop).encode())
         while running and start < stop:
             rows = range(start, min(stop, start + min(len(each.ready()) for each in running)))
-            body.append(weave(_fragments(grid, running, rows, bool(own) and start <= own[-1]), len(rows)))
+            has_own = bisect_left(own, rows.start) < bisect_left(own, rows.stop)
+            body.append(weave(_fragments(grid, running, rows, has_own), len(rows)))
             start = rows.stop
 
 
