@@ -138,6 +138,12 @@ class CsvEncoder(LineEncoder):
         if kinds <= {str}:
             return self._quoted([value or "" for value in values] if NoneType in types else values)
         texts = plain_texts(column, kinds, "") if kinds <= _NOT_TEXT else None
+        if str in kinds and kinds - {str} <= _NOT_TEXT:  # As where subtotals put labels among numbers.
+            others = Column([None if type(value) is str else value for value in values])
+            if texts := plain_texts(others, kinds - {str}, ""):
+                texts = [
+                    value if type(value) is str else text for value, text in zip(values, texts, strict=True)
+                ]
         if texts is None:
             texts = origin.convert(position, lambda value: scalar_text(scalar(value)), values)
             warn_of_infinities(values, position, origin)
