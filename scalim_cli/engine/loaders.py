@@ -130,8 +130,11 @@ def _requests(job: Job, scope: Scope, sources: Iterable[Source]) -> Iterator[tup
 
 def input_test(job: Job, scope: Scope) -> Callable[[Path], bool]:
     """A test of whether one of the run's built-in sources reads a file, or would once it exists."""
-    requests = cache(lambda: list(_requests(job, scope, job.sources)))  # A split asks of each of its files.
-    return lambda path: any(kind.would_read(request, path) for kind, request in requests())
+    # The inputs are listed once, as a split asks of each of its files.
+    tests = cache(
+        lambda: [kind.reading_test(request) for kind, request in _requests(job, scope, job.sources)]
+    )
+    return lambda path: any(test(path) for test in tests())
 
 
 def queries_of(job: Job, scope: Scope) -> list[Request]:

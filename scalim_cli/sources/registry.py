@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -52,11 +52,10 @@ class SourceKind:
             return files.matching(request)
         return list(self._code.input_files(request)) if self.module else ()
 
-    def would_read(self, request: Request, path: Path) -> bool:
-        """Whether a source reads `path`, or would once a file of that name is written."""
-        if any(file.resolve() == path.resolve() for file in self.input_files(request)):
-            return True
-        return self.by_path and files.would_match(request, path)
+    def reading_test(self, request: Request) -> Callable[[Path], bool]:
+        """A test of whether a source reads a path, or would once a file of that name is written."""
+        read = {file.resolve() for file in self.input_files(request)}
+        return lambda path: path.resolve() in read or (self.by_path and files.would_match(request, path))
 
     def variables_read(self, request: Request) -> Collection[str]:
         """The variables that a source takes from the policy rather than through its params."""

@@ -114,7 +114,7 @@ class _Run:
         from scalim_cli.stream.processors.file_inputs import builtin_sources
 
         sources = builtin_sources(self._setting.stream, self._setting.scope).values()
-        return any(STANDALONE[loader].would_read(request, path) for loader, request in sources)
+        return any(STANDALONE[loader].reading_test(request)(path) for loader, request in sources)
 
     @property
     def _policy(self) -> Policy:

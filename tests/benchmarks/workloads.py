@@ -230,6 +230,19 @@ WORKLOADS = [
         other_yaml={"plain.yaml": demands.filled_book()},
     ),
     Workload(
+        "highlights",
+        "200,000 orders in a workbook, with highlighted rows and totals",
+        200_000,
+        demands.filled_book(
+            highlight=[{"when": "price > 500", "color": "red"}], totals={"fields": ["quantity"]}
+        ),
+        {"highlighted": RUN, "plain workbook": RUN.replace("demand.yaml", "plain.yaml")},
+        Target("plain workbook", 1 / 1.3),
+        data="data make_data.py template",
+        same_output=False,
+        other_yaml={"plain.yaml": demands.filled_book()},
+    ),
+    Workload(
         "read-xlsx",
         "From xlsx to CSV: 100,000 rows by 10 mixed columns",
         100_000,

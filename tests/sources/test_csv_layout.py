@@ -275,9 +275,9 @@ def test_which_files_a_source_reads(tmp_path):
         ("later.csv", "later.csv", True),
         ("*.csv", "new.xlsx", False),
     ]:
-        assert KINDS["csv"].would_read(request(tmp_path, "id", path=pattern), tmp_path / name) == expected, (
-            pattern
-        )
+        assert (
+            KINDS["csv"].reading_test(request(tmp_path, "id", path=pattern))(tmp_path / name) == expected
+        ), pattern
 
 
 @pytest.mark.parametrize(
