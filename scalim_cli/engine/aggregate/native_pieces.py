@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_arrays import in_one_piece
+from scalim_cli.columns.native_arrays import extremes, in_one_piece
 from scalim_cli.columns.native_keys import (
     backwards,
     first_rows,
@@ -67,20 +67,36 @@ class GroupedRows(NamedTuple):
 
     def _each(self, function: str, values: pa.Array) -> pa.Array:
         """One of Arrow's aggregates for each group, or a blank where it has no value."""
-        rows = pa.table([self.numbers, values], ["group", "value"])
-        found = rows.group_by("group", use_threads=False).aggregate([("value", function)])
+        return self._aggregates([(function, values)])[0]
+
+    def _aggregates(self, wanted: Sequence[tuple[str, pa.Array]]) -> list[pa.Array]:
+        """Several at once, so that the rows are grouped only once."""
+        if not wanted:
+            return []
+        rows = pa.table({"group": self.numbers} | {str(at): values for at, (_, values) in enumerate(wanted)})
+        asked = [(str(at), function) for at, (function, _) in enumerate(wanted)]
+        found = rows.group_by("group", use_threads=False).aggregate(asked)
         order = pc.inverse_permutation(in_one_piece(found["group"]), max_index=self.groups - 1)
-        return in_one_piece(found[f"value_{function}"]).take(order)
+        return [in_one_piece(found[f"{name}_{function}"]).take(order) for name, function in asked]
 
     def sizes(self) -> ArrowColumn:
         return ArrowColumn(self._each("count", self.numbers).fill_null(0))
 
-    def reduced(self, cell: GroupFigure, column: ArrowColumn | None) -> ArrowColumn:
-        if column is None:
-            return self.sizes()
-        if cell.kind in ("min", "max"):
-            return column.take(ArrowColumn(self.extreme_rows(cell.kind, column)))
-        return self._summed(column)
+    def reduced(self, cells: Mapping[GroupFigure, ArrowColumn | None]) -> dict[GroupFigure, ArrowColumn]:
+        """Each figure of each group, from its column. None stands for a column of ones."""
+        results, wanted = {}, {}
+        for cell, column in cells.items():
+            if column is None:
+                wanted[cell] = "count", self.numbers
+            elif cell.kind in ("min", "max"):
+                results[cell] = column.take(ArrowColumn(self.extreme_rows(cell.kind, column)))
+            elif (values := _short_addends(column)) is None:
+                results[cell] = ArrowColumn(self._long_sums(column), self._places(column))
+            else:
+                wanted[cell] = "sum", values
+        for cell, sums in zip(wanted, self._aggregates([*wanted.values()]), strict=True):
+            results[cell] = self._like(cells[cell], sums.fill_null(0))
+        return {cell: results[cell] for cell in cells}
 
     def extreme_rows(self, function: str, column: ArrowColumn, *, takes_last: bool = False) -> pa.Array:
         """For each group, the first or last of the rows that have its `min` or `max`."""
@@ -91,18 +107,9 @@ class GroupedRows(NamedTuple):
         rows = rows if takes_last else backwards(rows)  # Of the rows of one number, the last is kept.
         return rows.take(pc.inverse_permutation(self.numbers.take(rows), max_index=self.groups - 1))
 
-    def _summed(self, column: ArrowColumn) -> ArrowColumn:
-        try:
-            values = units(column)
-            # Arrow does not check a sum.
-            if (pc.sum(pc.abs(values.cast(pa.float64(), safe=False))).as_py() or 0) > 2**62:
-                raise pa.ArrowInvalid("overflow")
-        except pa.ArrowInvalid:
-            if column.kind is not Decimal:
-                raise
-            return ArrowColumn(self._long_sums(column), self._places(column))
-        sums = self._each("sum", values).fill_null(0)
-        if column.kind is not Decimal:
+    def _like(self, column: ArrowColumn | None, sums: pa.Array) -> ArrowColumn:
+        """Sums of units, as values of the column's kind."""
+        if column is None or column.kind is not Decimal:
             return ArrowColumn(sums)
         summed, places = UnitColumn(sums, column.scale), self._places(column)
         return summed if places is None else ArrowColumn(summed.array, places)
@@ -147,6 +154,20 @@ class GroupedRows(NamedTuple):
         return [column.taken_unchecked(kept) for column in rows]
 
 
+def _short_addends(column: ArrowColumn) -> pa.Array | None:
+    """The column's units, or None for decimals whose sums may not fit 64 bits. Arrow does not check a sum."""
+    try:
+        values = units(column)
+        may_overflow = max(abs(end or 0) for end in extremes(values)) * len(values) > 2**62
+        if may_overflow and pc.sum(pc.abs(values.cast(pa.float64(), safe=False))).as_py() > 2**62:
+            raise pa.ArrowInvalid("overflow")
+    except pa.ArrowInvalid:
+        if column.kind is not Decimal:
+            raise
+        return None
+    return values
+
+
 def reduced(rows: Piece) -> Piece:
     """The piece with each key once."""
     groups = GroupedRows(*numbered(rows.keys, rows.size))
@@ -154,7 +175,7 @@ def reduced(rows: Piece) -> Piece:
     return Piece(
         groups.groups,
         [key.taken_unchecked(firsts) for key in rows.keys],
-        {cell: groups.reduced(cell, column) for cell, column in rows.cells.items()},
+        groups.reduced(rows.cells),
         {held: groups.thinned(held, columns) for held, columns in rows.held.items()},
     )
 
