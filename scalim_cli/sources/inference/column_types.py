@@ -57,7 +57,7 @@ class Fractions:
         if (b"." in lines or b"," in lines) and not self.may_have_twins:
             shapes = lines.translate(_AS_ZEROS)
             for ending in self._endings:
-                shapes = shapes.replace(ending, b"\n")
+                shapes = shapes.replace(ending, b"x\n")  # Or the thousands before it would seem an ending.
             self._endings.update(_ENDING.findall(shapes))
             self._is_padded = self._is_padded or bool(_PADDED.search(lines))
 

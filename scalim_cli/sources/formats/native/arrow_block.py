@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import cache, lru_cache, partial
 from math import isfinite
 from typing import Any
@@ -15,12 +17,16 @@ import pyarrow.compute as pc
 import re2
 
 from scalim_cli.columns.native_arrays import bytes_of, extremes
+from scalim_cli.columns.native_times import DurationColumn
+from scalim_cli.sources.formats.native.number_spellings import NumberStyle, are_numbers, bare_numbers
 from scalim_cli.sources.formats.native.screen import ChunkRows
 from scalim_cli.sources.formats.native.spellings import Texts, texts_of
-from scalim_cli.sources.formats.native.texts import matching, sieved
-from scalim_cli.sources.layout.grid import Block, ScreenedBlock, Sieve
+from scalim_cli.sources.formats.native.texts import FEW, matching, sieved
+from scalim_cli.sources.formats.native.time_spellings import TimeStyle, as_times
+from scalim_cli.sources.inference.parsers import Clocks
+from scalim_cli.sources.layout.grid import CURRENCY, Block, ScreenedBlock, Sieve
 from scalim_cli.sources.layout.labels import BLANKS
-from scalim_cli.sources.totals.amounts import TIDYING, amounts
+from scalim_cli.sources.totals.amounts import amounts
 
 _FEW_STEMS = 5  # More searches of a column's bytes take longer than one of its distinct cells.
 
@@ -137,19 +143,34 @@ class ArrowBlock(ScreenedBlock):
 
     @staticmethod
     def _amounts(cells: pa.Array, mark: str) -> pa.Array:
-        with suppress(pa.ArrowInvalid):  # Most columns need no tidying.
-            if mark == "." and isfinite(pc.sum(values := cells.cast(pa.float64())).as_py()):
-                return values
-        plain = pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, "0")
-        written = bytes(bytes_of(plain))
-        for old, new in TIDYING[mark]:
-            plain = pc.replace_substring(plain, old, new) if old.encode() in written else plain
-        with suppress(pa.ArrowInvalid):
-            values = plain.cast(pa.float64())
-            if isfinite(pc.sum(values).as_py()):
-                return values
+        if mark == "." and (values := _plain_floats(cells)) is not None:  # Most columns need no tidying.
+            return values
+        filled = pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, None)
+        if (values := _spelt_amounts(filled, mark)) is not None:
+            return values.fill_null(0)
         distinct = Texts(cells).distinct()
         return distinct.spread(pa.array(amounts(distinct.cells(), mark), pa.float64()))
+
+
+def _plain_floats(cells: pa.Array) -> pa.Array | None:
+    with suppress(pa.ArrowInvalid):
+        cells[:FEW].cast(pa.float64())  # Arrow words an error for each cell that fails, which is slow.
+        if isfinite(pc.sum(values := cells.cast(pa.float64()), min_count=0).as_py()):
+            return values
+    return None
+
+
+def _spelt_amounts(cells: pa.Array, mark: str) -> pa.Array | None:
+    """The amounts in cells that all have one of the usual spellings of numbers or durations."""
+    if mark == "." and cells.null_count and (values := _plain_floats(cells)) is not None:
+        return values
+    cells = pc.ascii_trim(cells, " ")
+    unit = re.search(f"{CURRENCY}|%", " ".join(cells.drop_null()[:FEW].to_pylist()))
+    style = NumberStyle(mark, has_fractions=True, is_plain=False, unit=unit[0] if unit else "")
+    if are_numbers(cells, style):
+        return bare_numbers(cells, style).cast(pa.float64())
+    spans = as_times(cells, timedelta, TimeStyle(duration=Clocks().steady_durations))
+    return pc.divide(spans.micros.array, 1e6) if isinstance(spans, DurationColumn) else None
 
 
 @lru_cache(1024)

@@ -26,6 +26,7 @@ from scalim_cli.columns.column import Column
 from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
+from scalim_cli.columns.native_texts import as_bytes
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.expr.native_numbers import as_decimals
@@ -35,7 +36,7 @@ from scalim_cli.sources import params
 from scalim_cli.sources.files import LONGEST_RECORD, DataFile, file_label
 from scalim_cli.sources.formats.jsonl_file import DECODER, JsonBlock, JsonlReader, Record, parse_lines
 from scalim_cli.sources.formats.native.json_layout import SCALAR, TEXT, WHOLE, layout_of
-from scalim_cli.sources.formats.native.texts import all_match, as_bytes, as_one_cell
+from scalim_cli.sources.formats.native.texts import all_match, as_one_cell
 from scalim_cli.sources.formats.native.to_columns import column_of_list
 from scalim_cli.threads import in_order
 from scalim_cli.values.casts import CAST_TYPES

@@ -14,11 +14,11 @@ from pyarrow import csv
 
 from scalim_cli.columns.arrow import FallBack
 from scalim_cli.columns.native_arrays import bytes_of
+from scalim_cli.columns.native_texts import as_bytes
 from scalim_cli.sources.formats.csv_file import CsvGrid
 from scalim_cli.sources.formats.native.skim import Skim
 from scalim_cli.sources.formats.native.texts import (
     SPACES,
-    as_bytes,
     as_one_cell,
     byte_range,
     literal,

@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 import re2
 
 from scalim_cli.columns.native_arrays import bytes_of, extremes, text_ends
-from scalim_cli.columns.native_texts import as_bytes as as_bytes
-from scalim_cli.columns.native_texts import offsets
+from scalim_cli.columns.native_texts import as_bytes, offsets
 
 # What `str.strip` removes.
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(

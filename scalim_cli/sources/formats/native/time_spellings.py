@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -22,6 +23,7 @@ _MINUTES = r":[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?"
 _ISO_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?"
 _ANY_DAY = r"[^:\n]*\d"
 _ANY_CLOCK = rf"(?:T|,? )\d\d?{_MINUTES}(?:[ A-Za-z+-][^\n]*)?"
+_ZONE = re.compile(r"(?:Z| UTC| ?[-+][0-9][0-9](?::?[0-9][0-9])?)$")
 _ISO_ONLY = DayRules()
 
 
@@ -40,7 +42,24 @@ def as_times(values: pa.Array, kind: type, style: TimeStyle) -> Column | None:
         return _times_of_day(values)
     if (moments := _of_even_width(values, kind, style.days)) is not None:
         return ArrowColumn(moments)
-    return _as_typed(values, kind, style.days)
+    zoned = _with_even_zones(values) if kind is datetime else None
+    return _as_typed(values, kind, style.days) if zoned is None else zoned
+
+
+def _with_even_zones(values: pa.Array) -> ZonedColumn | None:
+    """ISO times whose zones are all written as the first is, such as `Z` or `+01:00`."""
+    zone = _ZONE.search(values.drop_null()[0].as_py())
+    shape = zone and re.sub("[0-9]", r"\\d", re.sub("[-+]", "[-+]", zone[0]))
+    if not (zone and all_lines_match(values, f"{ISO_DAY}[T ]{_ISO_CLOCK}{shape}")):
+        return None
+    raw, cut = values.view(pa.binary()), -len(zone[0])
+    clocks = _cast(pc.binary_slice(raw, 0, cut).view(pa.string()), datetime)
+    endings = _endings(pc.binary_slice(raw, cut, 99).view(pa.string()))
+    return (
+        None
+        if clocks is None or endings is None
+        else ZonedColumn(ArrowColumn(clocks), ArrowColumn(endings[1]))
+    )
 
 
 def _of_even_width(values: pa.Array, kind: type, rules: DayRules) -> pa.Array | None:
@@ -56,6 +75,10 @@ def _of_even_width(values: pa.Array, kind: type, rules: DayRules) -> pa.Array | 
         values = pc.binary_join_element_wise(days, pc.binary_slice(raw, 10, 99), b"").view(pa.string())
     elif not all_lines_match(values, ISO_DAY + clock):
         return None
+    return _cast(values, kind)
+
+
+def _cast(values: pa.Array, kind: type) -> pa.Array | None:
     try:
         moments = values.cast(ARROW_TYPES[kind])
         pc.min(moments).as_py()  # Python has no year 0.
@@ -93,6 +116,15 @@ def _days(texts: pa.Array, rules: DayRules) -> pa.Array | None:
     codes = texts.dictionary_encode()
     days = [steady_day(text, rules) for text in codes.dictionary.to_pylist()]
     return None if None in days else pa.array(days, pa.int64()).take(codes.indices)
+
+
+def _endings(texts: pa.Array) -> list[pa.Array] | None:
+    """Both parts of each text's `clock_ending`, or None if some text is none."""
+    codes = texts.dictionary_encode()
+    endings = [found for text in codes.dictionary.to_pylist() if (found := clock_ending(text))]
+    if len(endings) < len(codes.dictionary):
+        return None
+    return [pa.array([each[at] for each in endings], pa.int64()).take(codes.indices) for at in (0, 1)]
 
 
 class _Clocks:
@@ -138,14 +170,9 @@ class _Clocks:
     def read(self) -> tuple[pa.Array, pa.Array] | None:
         """The microseconds since midnight, and those of the zone's offset. None if one is no real time."""
         micros, rests = self.within_the_hour()
-        codes = rests.dictionary_encode()
-        endings = [found for text in codes.dictionary.to_pylist() if (found := clock_ending(text))]
-        if len(endings) < len(codes.dictionary):
+        if (endings := _endings(rests)) is None:
             return None
-        halves, zones = (
-            pa.array([each[at] for each in endings], pa.int64()).take(codes.indices) for at in (0, 1)
-        )
-        hours = self.hours()
+        hours, (halves, zones) = self.hours(), endings
         if pc.greater(hours, pc.if_else(halves.is_valid(), 12, 23)).true_count:
             return None
         if halves.null_count < len(halves):
