@@ -141,7 +141,8 @@ class GroupedRows(NamedTuple):
         if held.kind == "fractions":
             alike = GroupedRows(*numbered(rows[:2], len(own.numbers)))
             firsts = first_rows(*alike)
-            return [*(column.taken_unchecked(firsts) for column in rows[:2]), alike._summed(rows[2])]
+            sums = alike.reduced({GroupFigure("sum"): rows[2]}).values()
+            return [*(column.taken_unchecked(firsts) for column in rows[:2]), *sums]
         if held.kind == "distinct":
             numbers, count = numbered(rows, len(own.numbers))
             if count == len(numbers):
