@@ -20,8 +20,8 @@ lint: .venv/installed-dev ## Check style, types and the direction of imports
 bench: .venv/installed-dev ## Measure scalim beside its peers; ONLY=name picks workloads, ROUNDS=3 repeats them
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
-fuzz: .venv/installed-dev ## Try the parsers on many more inputs than the tests do
-	$(BIN)/pytest -n auto -q tests/fuzz tests/oracle --hypothesis-profile long --timeout 3600
+fuzz: .venv/installed-dev ## Run the tests with many more random inputs
+	$(BIN)/pytest -n auto -q --hypothesis-profile long --timeout 3600
 
 record: .venv/installed-dev ## Record the bytes that the cases and examples write, after a change meant to alter them
 	SCALIM_RECORD=1 $(BIN)/pytest -q tests/test_bytes.py

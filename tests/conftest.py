@@ -29,7 +29,7 @@ LIBRARY_MODULES = {}  # Those of `sys.modules` that are known to be no test's ow
 # explains a failure, which can take ten minutes.
 settings.register_profile(
     "quick",
-    max_examples=100,
+    max_examples=50,
     derandomize=True,
     database=None,
     deadline=None,
@@ -52,6 +52,7 @@ def keep_clients_on_loopback():
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         AWS_MAX_ATTEMPTS="1",
+        SSL_CERT_FILE=os.devnull,  # Each connection would take 0.1 s to load the public authorities.
         no_proxy=",".join(
             filter(None, ["127.0.0.1", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))])
         ),
@@ -77,6 +78,12 @@ def pytest_collection_finish():
 def effort(share):
     """Settings for a property test that tries this multiple of the profile's number of examples."""
     return settings(max_examples=round(settings().max_examples * share))
+
+
+def seeds(count):
+    """Runs a random test with so many seeds under the long profile, and otherwise with the first half."""
+    is_long = settings.get_current_profile_name() == "long"
+    return pytest.mark.parametrize("seed", range(count if is_long else count // 2))
 
 
 def in_arrow(rows=3):

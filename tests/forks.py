@@ -2,7 +2,7 @@
 
 A fork is a process like any other, with its own folder, environment, pipes, signals and exit status. But it
 cannot show what the command imports, it skips the interpreter's teardown, and all forks share one hash seed.
-A test of those passes `fresh=True`, and so does the manual's. Where a fork could not be given what is asked,
+A test of those passes `fresh=True`, as do the examples' tests. Where a fork could not be given what is asked,
 a new Python starts anyway.
 """
 

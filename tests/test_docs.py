@@ -8,6 +8,7 @@ A page with `diff` blocks has recipes, and its commands run on a copy of the pac
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,17 +21,28 @@ import scalim_cli
 from scalim_cli.cli.program import program
 from scalim_cli.expr.functions import FUNCTIONS
 from tests.conftest import ROOT
+from tests.forks import run_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = [page for page in PAGES if page.name.startswith("tutorial-")]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+NEEDS_NO_SHELL = re.compile(r"""scalim( ([\w./=,:-]+|'[^']*'|"[^"$`\\]*"))+""")
 
 
 def shell(project, command):
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8", "timeout": 120}
     return subprocess.run(command, shell=isinstance(command, str), cwd=project.folder, env=env, **options)
+
+
+def typed(project, page, command):
+    """A first job's commands run just as a newcomer's do. On other pages, plain ones run in a fork."""
+    if page in (PAGES[0], *TUTORIAL) or not NEEDS_NO_SHELL.fullmatch(command):
+        return shell(project, command)
+    done = run_command(shlex.split(command)[1:], dict(os.environ), cwd=project.folder)
+    done.stdout += done.stderr
+    return done
 
 
 def apply_recipes(text, package):
@@ -68,7 +80,7 @@ def run_examples(project, page, text):
             assert done.returncode == 0, done.stdout
         elif language == "console":
             for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", body, re.MULTILINE):
-                done = shell(project, command)
+                done = typed(project, page, command)
                 assert done.returncode == 0 or "error" in expected, done.stdout
                 for line in filter(None, map(str.strip, expected.splitlines())):
                     assert re.search(".*".join(map(re.escape, line.split("..."))), done.stdout), (

@@ -23,6 +23,7 @@ from scalim_cli.events.fallbacks import fallback_counts
 from scalim_cli.guards.double_counting import DoubleCountWatch
 from scalim_cli.ir.outputs import Metric
 from scalim_cli.ir.sources import SortKey
+from tests.conftest import seeds
 
 POOLS = {
     "int": [0, 1, -1, 7, 5000, -(10**9)],
@@ -70,7 +71,7 @@ def spelt(batches):
     ]
 
 
-@pytest.mark.parametrize("seed", range(200))
+@seeds(200)
 def test_groups_totals_and_merges(seed, monkeypatch):
     random = Random(seed)
     monkeypatch.setattr(native_pieces, "WAITING_ROWS", random.choice([0, 10**6]))
@@ -147,7 +148,7 @@ def test_ordinary_groups_and_their_totals_stay_in_arrow():
     assert fallback_counts() == before
 
 
-@pytest.mark.parametrize("seed", range(120))
+@seeds(120)
 def test_sorts(seed, monkeypatch, tmp_path):
     random = Random(seed)
     monkeypatch.setattr(sort, "RUN_BYTES", random.choice([5000, 10**9]))
@@ -211,7 +212,7 @@ def write_csv(path, *rows):
         csv.writer(file).writerows(rows)
 
 
-@pytest.mark.parametrize("seed", range(48))
+@seeds(48)
 def test_lookups_with_their_misses_and_guards(seed, project, native, monkeypatch):
     random = Random(seed)
     monkeypatch.setattr(native_finder, "HASHED_KEYS", random.choice([0, 100]))

@@ -13,6 +13,7 @@ from scalim_cli.engine import context, native_sort, sort
 from scalim_cli.errors import RunError
 from scalim_cli.events import EventType, Recorder
 from scalim_cli.events.fallbacks import fallback_counts
+from tests.conftest import seeds
 from tests.engine.test_chunks import Tally
 from tests.engine.test_native_operators import POOLS
 from tests.reports import table, written
@@ -58,7 +59,7 @@ def drifting(random, size):
     return [random.choice([*(pools[other] if at in odd else first), None]) for at in range(size)]
 
 
-@pytest.mark.parametrize("seed", range(100))
+@seeds(100)
 def test_rows_that_go_into_arrow_midway_give_the_same(seed, switch, tmp_path):
     random = Random(seed)
     rows = table("n a b", *zip(range(300), drifting(random, 300), drifting(random, 300), strict=True))

@@ -14,7 +14,7 @@ import pytest
 
 import scalim_cli
 from scalim_cli.values.quotients import quotient
-from tests.conftest import on_both_paths
+from tests.conftest import on_both_paths, seeds
 from tests.expr.test_expressions import compute
 from tests.reports import column, demand, table, written
 from tests.stream import support as streams
@@ -54,7 +54,7 @@ def as_fraction(text, row):
     return eval(re.sub(r"[\d.]+", r"Fraction('\g<0>')", text), {"Fraction": Fraction, **names})
 
 
-@pytest.mark.parametrize("seed", range(60))
+@seeds(60)
 @on_both_paths
 def test_rounded_formulas_give_what_fractions_would(seed):
     chance = random.Random(seed)
@@ -84,7 +84,7 @@ def test_rounded_formulas_give_what_fractions_would(seed):
             assert found == [rounding(number)] * 2, (whole, row)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@seeds(30)
 @on_both_paths
 def test_adding_a_row_changes_no_other_rows_value(project, seed):
     """One cell with a point, or one empty cell, changes the type that its whole column is read as."""

@@ -102,6 +102,14 @@ def _database():
     return duckdb.connect(config={"threads": 1, "default_null_order": "nulls_last"})
 
 
+def load(name, columns, rows):
+    """DuckDB, with a table of these rows. One connection serves all tests, as it is slow to make."""
+    database = _database().execute(f"create or replace table {name} ({columns})")
+    if cells := [["null" if cell is None else f"'{cell}'" for cell in row] for row in rows]:
+        database.execute(f"insert into {name} values " + ", ".join(f"({', '.join(c)})" for c in cells))
+    return database
+
+
 def _columns(table):
     return TABLES[table][1] | ({"n": "int", "branch": "text"} if table == "orders" else {})
 
@@ -115,15 +123,9 @@ class Shop:
 
     def database(self):
         """DuckDB, with every field of every order in the table `joined`."""
-        database = _database()
         for name, rows in self.tables.items():
             columns = ", ".join(f"{column} {kind}" for column, kind in _columns(name).items())
-            database.execute(f"create or replace table {name} ({columns})")
-            cells = [["null" if cell is None else f"'{cell}'" for cell in row.values()] for row in rows]
-            if cells:
-                database.execute(
-                    f"insert into {name} values " + ", ".join(f"({', '.join(c)})" for c in cells)
-                )
+            database = load(name, columns, [row.values() for row in rows])
         return database.execute(f"create or replace table joined as {JOINED}")
 
     def report(self, folder, output, order_by=(), split=False):

@@ -5,13 +5,13 @@ import tempfile
 from datetime import date, timedelta
 from pathlib import Path
 
-import duckdb
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import scalim_cli
 from tests.conftest import effort, on_both_paths
+from tests.oracle.shop import load
 from tests.oracle.test_reshaping import AMOUNTS
 
 DAYS = st.integers(0, 25).map(lambda number: date(2023, 11, 20) + timedelta(5 * number))
@@ -81,10 +81,8 @@ def test_completed_periods_and_moving_windows_are_duckdbs(every, rows, size, bat
             csv.writer(file).writerows([["i", "k", "day", "n"], *((i, *row) for i, row in enumerate(rows))])
         source = {"path": "t.csv", "params": {"skip_footer": 0}}  # A random row can add up others.
         scalim_cli.run({"main_source": source, "outputs": outputs(every, size)}, batch_size=batch_size)
-        with duckdb.connect(config={"threads": 1}) as database:
-            types = "['int', 'text', 'date', 'decimal(9,2)']"
-            database.execute(f"create table t as from read_csv('{folder}/t.csv', header=true, types={types})")
-            for name, sql in (("groups.csv", GROUPS), ("details.csv", DETAILS)):
-                found = list(csv.reader(Path(name).read_text("utf-8").splitlines()))[1:]
-                expected = database.execute(sql.format(every=every, size=size)).fetchall()
-                assert list(map(cells, found)) == list(map(cells, expected))
+        database = load("t", "i int, k text, day date, n decimal(9,2)", [(i, *r) for i, r in enumerate(rows)])
+        for name, sql in (("groups.csv", GROUPS), ("details.csv", DETAILS)):
+            found = list(csv.reader(Path(name).read_text("utf-8").splitlines()))[1:]
+            expected = database.execute(sql.format(every=every, size=size)).fetchall()
+            assert list(map(cells, found)) == list(map(cells, expected))

@@ -5,13 +5,13 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
-import duckdb
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import scalim_cli
 from tests.conftest import effort, on_both_paths
+from tests.oracle.shop import load
 
 AMOUNTS = st.none() | st.integers(-300, 300).map(lambda cents: Decimal(cents * 25).scaleb(-2))
 ROWS = st.lists(
@@ -174,17 +174,11 @@ def cells(row):
     return [Decimal(text) if text.lstrip("-")[:1].isdigit() else text for text in texts]
 
 
-@pytest.fixture(scope="module")
-def database():
-    with duckdb.connect(config={"threads": 1}) as connection:
-        yield connection
-
-
 @pytest.mark.parametrize("job", JOBS)
 @effort(0.15)
 @given(a=ROWS, b=ROWS, batch_size=st.sampled_from([1, 3, 1000]), spills=st.booleans())
 @on_both_paths
-def test_reshaped_rows_are_duckdbs(database, job, a, b, batch_size, spills):
+def test_reshaped_rows_are_duckdbs(job, a, b, batch_size, spills):
     demand, fields, sql = JOBS[job]
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -196,13 +190,11 @@ def test_reshaped_rows_are_duckdbs(database, job, a, b, batch_size, spills):
             for module in ("pairing", "distinct"):
                 patch.setattr(f"scalim_cli.engine.operators.{module}.CHUNK_ROWS", 2)
         for name, rows in (("a", a), ("b", b)):
+            header, numbered = ["i", *COLUMNS[name]], [(i, *row) for i, row in enumerate(rows)]
             with Path(f"{name}.csv").open("w", newline="") as file:
-                csv.writer(file).writerows(
-                    [["i", *COLUMNS[name]], *((i, *row) for i, row in enumerate(rows))]
-                )
-            types = "['int', 'text', 'int', 'decimal(9,2)', 'decimal(9,2)']"
-            read = f"read_csv('{folder}/{name}.csv', header=true, delim=',', types={types})"
-            database.execute(f"create or replace table {name} as from {read}")
+                csv.writer(file).writerows([header, *numbered])
+            types = ["int", "text", "int", "decimal(9,2)", "decimal(9,2)"]
+            database = load(name, ", ".join(map('"{}" {}'.format, header, types)), numbered)
         output = {"to": "r.csv", "fields": fields.split(), **demand.get("outputs", {})}
         scalim_cli.run({**as_data(demand), "outputs": [output]}, batch_size=batch_size)
         with Path("r.csv").open(newline="") as file:

@@ -15,6 +15,7 @@ from scalim_cli.sources.base import Use
 from scalim_cli.sources.formats import jsonl, jsonl_file
 from scalim_cli.sources.formats.native import jsonl as native_jsonl
 from scalim_cli.sources.formats.native.json_layout import layout_of
+from tests.conftest import seeds
 from tests.sources.support import request, rows_of
 
 SIGNS = [*'ab é名😀"\\/\n\t\0\x7f:,{}[]\u2028', '":', '\\"', "null"]
@@ -102,7 +103,7 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(native_jsonl, "_CHUNK_BYTES", 500)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@seeds(10)
 def test_random_files_give_the_same_values_or_message(tmp_path, small_chunks, seed):
     r, were_read = random.Random(seed), []
     for _ in range(100):
@@ -135,7 +136,7 @@ def shape(r, depth):
     return r.choice([0, 1, [1]] if r.random() < 0.3 else [0, 1])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@seeds(4)
 def test_records_of_one_layout_give_the_same_values_or_message(tmp_path, seed):
     r, searched = random.Random(seed), 0
     for _ in range(150):

@@ -9,7 +9,7 @@ import pytest
 from scalim_cli.sources.files import DataFile
 from scalim_cli.stream import Flow
 from scalim_cli.stream.tailing.growing import birth_of
-from tests.conftest import require
+from tests.conftest import require, seeds
 from tests.stream.support import CSV, JSONL, append, failure, lines, resume, run, sink, stream
 
 SUM = "{id: sum, map: {fields: {so_far: {running_sum: n}}}}"
@@ -87,7 +87,7 @@ def test_the_row_outlives_its_file_and_counts_once(project, first, fate):
     assert lines(project)[-3:] == ["3", "13", "113"] and len(lines(project)) == first.count("\n") + 3
 
 
-@pytest.mark.parametrize("seed", range(8))
+@seeds(8)
 def test_each_row_counts_once_however_files_grow_move_and_go(project, seed):
     rng, numbers, unwritten, rows = random.Random(seed), iter(range(1000, 9999)), {}, []
     stream(project, DAYS, sink("n"))
