@@ -15,12 +15,14 @@ import os
 import pkgutil
 import re
 import runpy
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 SCALIM = [sys.executable, "-P", "-m", "scalim_cli"]
 SECONDS = 120
@@ -34,9 +36,9 @@ def run_command(args, env, *, cwd=".", fresh=False, input=None, **options):
     if fresh or options or not can_fork(env):
         options |= {"capture_output": True, "encoding": "utf-8", "timeout": SECONDS}
         return subprocess.run([*SCALIM, *args], env=env, cwd=cwd, input=input, **options)
-    # Dask changes how errors are pickled and logged, so only its own runs find it loaded.
-    channel = server("scalim_cli.cluster.connection") if "--cluster" in args else server()
-    return run_in_fork(channel, {"args": args, "env": env, "cwd": os.path.abspath(cwd)}, input or "")
+    fork = Fork(args, env, cwd)
+    printed = fork.communicate(input)
+    return subprocess.CompletedProcess(args, fork.returncode, *printed)
 
 
 def skip_waiting_for_disks():
@@ -66,23 +68,39 @@ def server(*modules):
     return ours
 
 
-def run_in_fork(channel, job, text):
-    (their_in, stdin), (stdout, their_out), (stderr, their_err) = os.pipe(), os.pipe(), os.pipe()
-    socket.send_fds(channel, [json.dumps(job).encode()], [their_in, their_out, their_err])
-    for descriptor in their_in, their_out, their_err:
-        os.close(descriptor)
-    pid = int(channel.recv(16))
-    with ThreadPoolExecutor() as pool:
-        pool.submit(write, stdin, text)  # The command may end without reading it.
-        printed = [pool.submit(read, descriptor) for descriptor in (stdout, stderr)]
-        status = pool.submit(channel.recv, 16)
-        try:
-            return subprocess.CompletedProcess(
-                job["args"], int(status.result(SECONDS)), *(part.result(SECONDS) for part in printed)
-            )
-        finally:
-            if not status.done():
-                os.kill(pid, signal.SIGKILL)
+class Fork:
+    """A running command, with some methods of `subprocess.Popen`. It must end before the next one starts."""
+
+    def __init__(self, args, env, cwd):
+        # Dask changes how errors are pickled and logged, so only its own runs find it loaded.
+        self._server = server("scalim_cli.cluster.connection") if "--cluster" in args else server()
+        (stdin, self._stdin), (self._stdout, stdout), (self._stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
+        job = {"args": args, "env": dict(env), "cwd": os.path.abspath(cwd)}
+        socket.send_fds(self._server, [json.dumps(job).encode()], [stdin, stdout, stderr])
+        for descriptor in stdin, stdout, stderr:
+            os.close(descriptor)
+        self.pid, self.returncode = int(self._server.recv(16)), None
+
+    def poll(self, seconds=0):
+        if self.returncode is None and select.select([self._server], [], [], seconds)[0]:
+            self.returncode = int(self._server.recv(16))
+        return self.returncode
+
+    def kill(self):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            self.poll(SECONDS)
+
+    def communicate(self, input=None):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(write, self._stdin, input or "")  # The command may end without reading it.
+            printed = [pool.submit(read, descriptor) for descriptor in (self._stdout, self._stderr)]
+            try:
+                assert self.poll(SECONDS) is not None, f"the command ran for over {SECONDS} seconds"
+            finally:
+                self.kill()
+            return [part.result() for part in printed]
 
 
 def write(descriptor, text):

@@ -1,5 +1,6 @@
 """The files do not depend on the batch size, on where a run was killed, or on a cluster."""
 
+import os
 import random
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import time
 import pytest
 
 from scalim_cli import api
-from tests.conftest import SCALIM
+from tests.forks import SCALIM, Fork, can_fork
 from tests.stream.support import CSV, JSONL, append, failure, jsonl, lines, ops, resume, run, sink, stream
 
 OPS = """
@@ -99,9 +100,11 @@ def test_a_run_may_break_off_after_any_checkpoint(project, size):
     assert taken(project) == expected and breaks > 2
 
 
-def start(project, *flags):
-    command = [*SCALIM, "stream", "s.yaml", "--allow-module", "ops", "--checkpoint", "state", *flags]
-    return subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE, encoding="utf-8")
+def start(project, *flags, fresh=True):
+    args = ["stream", "s.yaml", "--allow-module", "ops", "--checkpoint", "state", *flags]
+    if not fresh and can_fork(os.environ):
+        return Fork(args, os.environ, project.folder)
+    return subprocess.Popen([*SCALIM, *args], cwd=project.folder, stderr=subprocess.PIPE, encoding="utf-8")
 
 
 def wait_for(condition, process):
@@ -122,17 +125,20 @@ def wait_until_written(process, path, length):
 def test_twenty_kills_give_the_files_of_an_uninterrupted_run(project):
     expected = prepare(project, 30_000)
     rng, out = random.Random(20), project / "out/out.csv"
-    for length in sorted(rng.sample(range(len(expected["out.csv"]) * 3 // 4), 20)):
+    for turn, length in enumerate(sorted(rng.sample(range(len(expected["out.csv"]) * 3 // 4), 20))):
         process = start(
             project,
             "--checkpoint-every",
             rng.choice(["0", "0.02"]),
             "--batch-size",
             rng.choice(["40", "150"]),
+            fresh=turn % 5 == 0,  # A checkpoint must also suit a process with another hash seed.
         )
-        wait_until_written(process, out, length)
-        time.sleep(rng.random() / 200)
-        process.kill()
+        try:
+            wait_until_written(process, out, length)
+            time.sleep(rng.random() / 200)
+        finally:
+            process.kill()
         process.communicate()
         assert process.returncode == -signal.SIGKILL
     assert resume(project).records_read < 30_000
