@@ -166,6 +166,10 @@ class Column:
         """The column itself, or a `MixedColumn`'s decimals, for work that cannot tell 0 from Decimal(0)."""
         return self
 
+    def ranked(self) -> Column:
+        """A column whose rows are in the same order by size, and which is native if that is cheap."""
+        return self.unmixed()
+
     def plain(self) -> Column:
         """The column as it leaves the engine, for a file or for the user's code."""
         if Quotient not in self.types:

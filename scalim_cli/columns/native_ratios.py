@@ -88,6 +88,15 @@ class RatioColumn(Column):
         except (FallBack, pa.ArrowException):
             return super().plain()
 
+    def ranked(self) -> Column:
+        return self.plain().unmixed()  # Quotients are compared by the digits that they show.
+
+    def at(self, position: int) -> Any:
+        return self._values[position] if self._values else self.take([position % len(self)]).to_list()[0]
+
+    def weight(self) -> int:
+        return 250 * len(self)  # As its list, which it becomes if it is joined to others.
+
     def _shown(self) -> Column:
         top, bottom, scale, least, wholes = self.ratio
         digits = divided(top, bottom, scale)

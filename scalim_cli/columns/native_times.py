@@ -56,8 +56,15 @@ class TimeColumn(Column):
     def gaps(self) -> list[int]:
         return self.parts[0].gaps()
 
+    @property
+    def null_count(self) -> int:
+        return self.parts[0].null_count
+
     def _cut(self, cut: Callable[[ArrowColumn], ArrowColumn]) -> Column:
         return type(self)(*map(cut, self.parts))
+
+    def taken_unchecked(self, places: pa.Array) -> Column:
+        return self._cut(lambda part: part.taken_unchecked(places))
 
     def take(self, positions: Sequence[int] | Column) -> Column:
         return self._cut(lambda part: part.take(positions))
@@ -96,6 +103,9 @@ class DurationColumn(TimeColumn):
     def micros(self) -> ArrowColumn:
         return self.parts[0]
 
+    def ranked(self) -> ArrowColumn:
+        return self.micros
+
     def _as_python(self) -> list[Any]:
         return [None if each is None else timedelta(0, 0, each) for each in self.micros.array.to_pylist()]
 
@@ -117,6 +127,9 @@ class ZonedColumn(TimeColumn):
     def instants(self) -> pa.Array:
         """What a clock in UTC shows."""
         return pc.subtract(self.clocks.array, self.parts[1].array.view(DURATION))
+
+    def ranked(self) -> ArrowColumn:
+        return ArrowColumn(self.instants())
 
     def iso_texts(self) -> pa.Array:
         zones = once_each(self.parts[1].array, lambda offsets: [*map(_zone_text, offsets.to_pylist())])

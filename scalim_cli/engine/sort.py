@@ -78,7 +78,7 @@ class Sorter:
         if batch:
             self._waiting.append(batch)
             self._rows += len(batch)
-            is_native = all(batch[key.field].is_native for key in self.rules.keys)
+            is_native = all(batch[key.field].is_arrow_backed for key in self.rules.keys)
             self._bytes += 1000 + (24 if is_native else 100) * len(batch)  # What sorting it will take.
             self._bytes += sum(column.weight() + 600 * column.is_native for column in batch.columns.values())
 

@@ -74,7 +74,7 @@ class SortRules:
                 continue
             types = batch.types(key.field) - NONE
             column = batch[key.field]
-            if column.is_native:  # Its values are of one kind, so any one stands for all.
+            if column.is_arrow_backed:  # Its values are of one kind, so any one stands for all.
                 if (position := _first_present(column)) is not None:
                     self._admit(key.field, column.at(position), batch, position)
                 continue
@@ -101,7 +101,7 @@ class SortRules:
 
     def order(self, batch: Batch) -> Column:
         """The positions of the rows, in order."""
-        if any(batch[key.field].is_native for key in self.keys):
+        if any(batch[key.field].is_arrow_backed for key in self.keys):
             from scalim_cli.engine.native_sort import row_order
 
             if (order := row_order([self._native_key(key, batch) for key in self.keys])) is not None:
@@ -115,16 +115,19 @@ class SortRules:
     def _native_key(self, key: SortKey, batch: Batch) -> Key:
         from scalim_cli.engine.native_sort import Key
 
-        return Key(batch[key.field], self._orders.get(key.field, ()), key.descending)
+        column, listed = batch[key.field], self._orders.get(key.field, ())
+        return Key(column if listed else column.ranked(), listed, key.descending)
 
     def contenders(self, batch: Batch, last: Batch) -> Batch:
         """The batch, perhaps without some of the rows that come after the one row of `last`."""
         key = self.keys[0]
-        if not batch[key.field].is_native:
+        if not batch[key.field].is_arrow_backed:
             return batch
+        from scalim_cli.columns.arrow import to_arrow
         from scalim_cli.engine.native_sort import contenders
 
-        kept = contenders(self._native_key(key, batch), last[key.field])
+        bound = last[key.field].ranked().plain()
+        kept = contenders(self._native_key(key, batch), to_arrow(bound) or bound)
         if kept is None:
             return batch
         return Batch(

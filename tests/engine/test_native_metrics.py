@@ -76,6 +76,30 @@ def test_durations_are_added_up_to_their_totals(both):
     assert " days, " in lists
 
 
+@pytest.mark.parametrize("by", ["at", "took", "q"])
+def test_times_and_quotients_are_ranked_by_their_size(both, monkeypatch, by):
+    monkeypatch.setattr("scalim_cli.engine.sort._SPARE_ROWS", 10)
+    monkeypatch.setattr("scalim_cli.engine.sort.RUN_BYTES", 60_000)
+    zones = Random(1).choices(["Z", "+01:00", "-05:30"], k=400)
+    header, *rows = sales([3, 7, -8])
+    rows = [
+        (*row, f"{row[-1]:%Y-%m-%dT%H}:30{zone}" * (row[1] > 0))
+        for row, zone in zip(rows, zones, strict=True)
+    ]
+    fields = {"took": "end - start", "q": "round(a) / b"}
+    metrics = {name: {name: by} for name in ("min", "max")}
+    for name, field in (("first", "took"), ("last", "at")):
+        metrics[name] = {name: {"field": field, "by": by}, "total": "recalculate"}
+    for output in (
+        {"aggregate": {"group_by": ["k"], "fields": metrics}, "totals": True},
+        {"fields": ["at", "took", "q"], "order_by": [by]},
+        {"fields": ["at", "took", "q"], "order_by": [f"-{by}"], "limit": 7},
+    ):
+        lists, arrow = both([(*header, "at"), *rows], fields, output)
+        assert lists == arrow
+        assert lists.count("\n") > 3
+
+
 def test_fractions_are_handed_over_once_they_are_many(both, monkeypatch):
     monkeypatch.setattr("scalim_cli.engine.aggregate.native._MOST_FRACTIONS", 50)
     monkeypatch.setattr("scalim_cli.engine.aggregate.native_pieces.WAITING_ROWS", 10)

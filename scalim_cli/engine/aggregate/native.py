@@ -82,7 +82,9 @@ def _at_least(column: Column, cell: GroupFigure) -> ArrowColumn:
     return ArrowColumn(pc.greater_equal(units(found), math.ceil(Fraction(cell.threshold) * 10**found.scale)))
 
 
-def _candidates(column: Column, cell: GroupFigure) -> ArrowColumn:
+def _candidates(column: Column, cell: GroupFigure) -> Any:
+    if isinstance(column, RatioColumn | TimeColumn):  # They are `ranked` in Arrow, and picked as they are.
+        return column.unexplained()
     if (found := require_arrow(column)).kind is str and not is_plain_text(found):
         raise FallBack(f"{cell.field!r} holds text that the alphabet does not put in order")
     return found
@@ -146,7 +148,12 @@ def _fractions(held: Iterable[HeldRows], states: Sequence[State]) -> list[HeldRo
 def _held_rows(state: State, held: HeldRows, batch: Batch) -> list[ArrowColumn]:
     """The position and the fields of each row that the metric does not skip."""
     is_amount = isinstance(state, metrics.Sum)
-    columns = [require_arrow(batch[name].unmixed() if is_amount else batch[name]) for name in held.fields]
+    given = (batch[name].unmixed() if is_amount else batch[name] for name in held.fields)
+    takes_times = held.kind in ("first", "last")
+    columns: list[Any] = [
+        each.unexplained() if takes_times and isinstance(each, TimeColumn) else require_arrow(each)
+        for each in given
+    ]
     required = columns
     if is_amount:
         required = [amounts := columns[0]]
@@ -155,7 +162,7 @@ def _held_rows(state: State, held: HeldRows, batch: Batch) -> list[ArrowColumn]:
         ):
             raise FallBack(f"{held.fields[0]!r} does not hold numbers")
     elif isinstance(state, metrics.Ordered):
-        required = [_candidates(columns[-1], GroupFigure(held.kind, held.fields[-1]))]
+        required = [_candidates(columns[-1], GroupFigure(held.kind, held.fields[-1])).ranked()]
     rows = [id_column(range(len(batch))), *columns]
     if any(column.null_count for column in required):
         kept = ArrowColumn(all_present(required)).true_at()

@@ -21,6 +21,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     units,
 )
+from scalim_cli.columns.native_times import TimeColumn
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
 _PIECE_ROWS = 1000  # What a piece costs besides its rows.
@@ -98,10 +99,10 @@ class GroupedRows(NamedTuple):
             results[cell] = self._like(cells[cell], sums.fill_null(0))
         return {cell: results[cell] for cell in cells}
 
-    def extreme_rows(self, function: str, column: ArrowColumn, *, takes_last: bool = False) -> pa.Array:
+    def extreme_rows(self, function: str, column: Column, *, takes_last: bool = False) -> pa.Array:
         """For each group, the first or last of the rows that have its `min` or `max`."""
-        values = column.units if isinstance(column, UnitColumn) else column.array
-        values = values.view(pa.int64()) if pa.types.is_duration(values.type) else values
+        ranked = require_arrow(column.ranked())
+        values = ranked.units if isinstance(ranked, UnitColumn) else ranked.array
         is_best = pc.equal(values, self._each(function, values).take(self.numbers))
         rows = pc.indices_nonzero(is_best).view(pa.int64())
         rows = rows if takes_last else backwards(rows)  # Of the rows of one number, the last is kept.
@@ -181,10 +182,12 @@ def reduced(rows: Piece) -> Piece:
     )
 
 
-def _end_to_end(columns: Sequence[ArrowColumn]) -> ArrowColumn:
-    # A column of blanks has no type of its own.
-    filled = [column if column.null_count < len(column) else Column(column.to_list()) for column in columns]
-    return require_arrow(Column.concat(filled))
+def _end_to_end(columns: Sequence[Column]) -> Any:
+    def is_untyped(column: Column) -> bool:  # A column of blanks has no type of its own.
+        return isinstance(column, ArrowColumn) and column.null_count == len(column)
+
+    whole = Column.concat([Column(column.to_list()) if is_untyped(column) else column for column in columns])
+    return whole if isinstance(whole, TimeColumn) else require_arrow(whole)
 
 
 def _joined(pieces: Sequence[Piece]) -> Piece:
