@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+_DIGIT_BITS = 12  # Arrow sorts numbers of this size by counting them, far faster than by comparing.
+_MOST_DIGITS = 4
 
 
 def extremes(array: pa.Array) -> tuple[Any, Any]:
@@ -46,3 +50,18 @@ def in_one_piece(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 def compacted(array: pa.Array) -> pa.Array:
     """The array, or a copy if it is a slice that holds on to larger buffers."""
     return pa.concat_arrays([array]) if array.get_total_buffer_size() > array.nbytes + 256 else array
+
+
+def sorted_numbers(numbers: pa.Array, bound: int) -> pa.Array:
+    """A stable sort of numbers from 0 up to the bound: a digit at a time, from the last."""
+    shifts = range(0, (bound - 1).bit_length(), _DIGIT_BITS)
+    if not 1 < len(shifts) <= _MOST_DIGITS:
+        return pc.sort_indices(numbers)
+    order, take = None, partial(pc.take, boundscheck=False)
+    for shift in shifts:
+        digits = pc.shift_right(numbers, shift).cast(pa.int16(), safe=False)
+        digits = pc.bit_wise_and(digits, pa.scalar(2**_DIGIT_BITS - 1, pa.int16()))
+        order = (
+            pc.sort_indices(digits) if order is None else take(order, pc.sort_indices(take(digits, order)))
+        )
+    return order

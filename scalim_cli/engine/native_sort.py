@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, FallBack, Positions, UnitColumn
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_arrays import extremes
+from scalim_cli.columns.native_arrays import extremes, sorted_numbers
 from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.columns.native_keys import comparable, require_arrow, units, with_composed_texts
 from scalim_cli.events.fallbacks import fall_back
@@ -25,8 +24,6 @@ from scalim_cli.values.periods import ANY_SPELLING
 _LABEL = rf"\s*(?:{ANY_SPELLING})\s*".replace(r"[\s", r"[\s\v").replace(r"\s*", r"[\s\v]*")
 _DATED = rf"(?i)^(?:{_LABEL}|\pN{{4}}-\pN\pN-\pN\pN[T ].*[Z+-].*)$"
 _BLANK_OR_NUMBER = r"^[\pZ\pC]*(?:[-+.]*\pN[-+.eE\pN]*)?[\pZ\pC]*$"  # And a little more.
-_DIGIT_BITS = 12  # Arrow sorts numbers of this size by counting them, far faster than by comparing.
-_MOST_DIGITS = 4
 
 
 class Key(NamedTuple):
@@ -89,7 +86,7 @@ def _has_dates(texts: pa.Array) -> bool:
 def _order(keys: Sequence[Key], in_order: Callable[..., list[Any]], blanks_first: bool) -> ArrowColumn:
     arrays = [_sortable(require_arrow(key.column), key.listed, in_order) for key in keys]
     if packed := _packed(arrays, keys, blanks_first):
-        return Positions(_sorted_numbers(*packed), len(arrays[0]))
+        return Positions(sorted_numbers(*packed), len(arrays[0]))
     names, blanks = [str(at) for at in range(len(keys))], "at_start" if blanks_first else "at_end"
     ways = [
         (name, "descending" if key.descending else "ascending", blanks)
@@ -145,18 +142,3 @@ def _packed(arrays: list[pa.Array], keys: Sequence[Key], blanks_first: bool) -> 
             places = pc.add(places, 1).fill_null(0) if blanks_first else places.fill_null(span - 1)
         packed = places if packed is None else pc.add(pc.multiply(packed, span), places)
     return packed, bound
-
-
-def _sorted_numbers(numbers: pa.Array, bound: int) -> pa.Array:
-    """A stable sort of numbers from 0 up to the bound: a digit at a time, from the last."""
-    shifts = range(0, (bound - 1).bit_length(), _DIGIT_BITS)
-    if not 1 < len(shifts) <= _MOST_DIGITS:
-        return pc.sort_indices(numbers)
-    order, take = None, partial(pc.take, boundscheck=False)
-    for shift in shifts:
-        digits = pc.shift_right(numbers, shift).cast(pa.int16(), safe=False)
-        digits = pc.bit_wise_and(digits, pa.scalar(2**_DIGIT_BITS - 1, pa.int16()))
-        order = (
-            pc.sort_indices(digits) if order is None else take(order, pc.sort_indices(take(digits, order)))
-        )
-    return order

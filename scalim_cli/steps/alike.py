@@ -94,7 +94,7 @@ class Alike:
 
     def take(self, place: int, column: Column) -> Column:
         if self._key_use.user and self._infos[place].inferred and Decimal in column.types:
-            self._codes.add(column.distinct(), self._key_use.user, self._at)
+            self._codes.see(column, self._key_use.user, self._at)
         if self._key_use.user and (own := self._infos[place].key_use) and own.cut_code:
             raise own.cut_code.error(self._subject, self._key_use.user)
         if self._as_text:

@@ -2,6 +2,7 @@
 
 import random
 import sys
+from contextlib import nullcontext
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import scalim_cli
+from scalim_cli.errors import RunError
 
 
 @pytest.fixture(autouse=True)
@@ -118,3 +120,15 @@ def test_explode_trims_and_skips_in_arrow_as_python_does():
     result = scalim_cli.run({"main_source": source, "outputs": [{"name": "r", "fields": ["n", "t"]}]})
     parts = [["a", "b c"], [None], [None], [None], ["\u200bé"], ["x"], ["x"]] * 2
     assert result.tables["r"].to_pylist() == [{"n": at, "t": t} for at, own in enumerate(parts) for t in own]
+
+
+@pytest.mark.parametrize(("theirs", "is_refused"), [("4.10", False), ("4.15", False), ("4.1", True)])
+def test_a_pair_refuses_a_number_that_two_files_spell_differently(theirs, is_refused, monkeypatch):
+    monkeypatch.setattr("scalim_cli.guards.near.codes._LEAST_WAITING", 5)
+    save("a.csv", "i,k", ((n, f"{n // 2}.10") for n in range(40)))
+    save("b.csv", "j,k", [(1, theirs)])
+    pair = {"left": "a.csv", "right": "b.csv", "on": "k"}
+    demand = {"main_source": {"pair": pair}, "outputs": [{"to": "r.csv", "fields": ["i", "j"]}]}
+    with pytest.raises(RunError, match=r"4\.10 and 4\.1 from") if is_refused else nullcontext():
+        scalim_cli.run(demand)
+        assert ("8,1" in lines("r.csv")) == (theirs == "4.10")

@@ -198,3 +198,16 @@ def test_running_sums_ranks_and_subtotals(both, amounts, partitions):
         lists, arrow = both(rows, {}, output)
         assert lists == arrow
         assert lists.count("\n") > 400
+
+
+def test_empty_periods_join_groups_that_are_in_arrow(both):
+    random = Random(0)
+    days = [f"2025-{month:02}-01" for month in (1, 2, 5, 9)]
+    rows = [("k", "month", "a")]
+    rows += [(random.randrange(90), random.choice(days), random.choice(AMOUNTS[1])) for _ in range(200)]
+    metrics = {kind: {kind: "a"} for kind in ("sum", "avg", "min", "median", "count", "count_distinct")}
+    metrics |= {"rows": {"count": {}}, "last": {"last": {"field": "k", "by": "a"}, "total": "none"}}
+    aggregate = {"group_by": ["k", "month"], "fields": metrics, "complete": "month"}
+    lists, arrow = both(rows, {}, {"aggregate": aggregate, "totals": True})
+    assert lists == arrow
+    assert lists.count("-03-01,,0,0,,,,0,0\n") == len({row[0] for row in rows[1:]})

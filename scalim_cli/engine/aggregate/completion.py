@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from itertools import repeat
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
-from scalim_cli.columns.column import Column
+from scalim_cli.columns.column import POSITIONS, Column
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.timeline import GroupPeriods
 from scalim_cli.engine.context import Run, Subject
@@ -38,11 +39,11 @@ class Completion:
             else bound
             for bound in (spec.start, spec.end)
         ]
-        values = [value for value in dict.fromkeys(whole.shown[spec.field]) if not is_blank(value)]
+        values = [value for value in whole.keys()[spec.field].distinct() if not is_blank(value)]
         self._places: dict[Any, int | None] = {}
         places, spell = self._listed(values) if whole.orders.get(spec.field) else self._periods(values)
         series = self._series(whole)
-        added = sum(len(places) - sum(at in places for at in own) for _, own in series)
+        added = sum(len(places) - sum(map(places.__contains__, own)) for _, own in series)
         if added > MAX_ADDED_ROWS:
             raise self._fault(
                 f"would add {added:,} rows, from {shown(spell(places[0]))} to {shown(spell(places[-1]))}; "
@@ -56,23 +57,26 @@ class Completion:
     def missing(self, groups: Groups) -> Batch:
         """The group fields of each group that these lack."""
         gaps = [(first, at) for first, own in self._series(groups) for at in self._values if at not in own]
+        firsts = Column([first for first, _ in gaps], POSITIONS)
         columns = {
             name: Column([self._values[at] for _, at in gaps])
             if name == self._spec.field
-            else Column(groups.shown[name]).take([first for first, _ in gaps])
-            for name in groups.by
+            else column.take(firsts)
+            for name, column in groups.keys().items()
         }
         return Batch(range(len(gaps)), columns=columns)
 
     def _series(self, groups: Groups) -> list[tuple[int, set[int]]]:
         """For each combination of the other group fields, its first group and the places that it has."""
-        field = self._spec.field
-        others = [Column(values).keys() for name, values in groups.shown.items() if name != field]
-        found: dict[Any, tuple[int, set[int]]] = {} if others else {(): (0, set())}
-        for group, (value, *key) in enumerate(zip(groups.shown[field], *others, strict=True)):
-            own = found.setdefault(tuple(key), (group, set()))[1]
-            if (place := self._places.get(value)) is not None:
-                own.add(place)
+        columns = groups.keys()
+        places = map(self._places.get, columns.pop(self._spec.field).to_list())
+        keys = zip(*(column.keys() for column in columns.values()), strict=True) if columns else repeat(())
+        found: dict[Any, tuple[int, set[int]]] = {} if columns else {(): (0, set())}
+        for group, (place, key) in enumerate(zip(places, keys, strict=False)):
+            if key not in found:
+                found[key] = group, set()
+            if place is not None:
+                found[key][1].add(place)
         return list(found.values())
 
     def _fault(self, problem: str, hint: str, code: str = "unclear_period") -> RunError:

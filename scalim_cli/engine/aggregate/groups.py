@@ -54,24 +54,25 @@ class Groups:
         self._grow()
 
     def __len__(self) -> int:
-        self._settle()
+        self.settle()
         return len(self._index)
 
     @property
     def shown(self) -> dict[str, list[Any]]:
-        self._settle()
+        self.settle()
         return self._shown
 
-    def values_of(self, field: str) -> list[Any]:
-        """The values of a `by` field, perhaps with repeats. Unlike `shown`, it leaves groups in Arrow."""
-        held = self._native.values_of(field) if self._native and field in self.by else []
-        return [*self._shown.get(field, ()), *held]
+    def keys(self) -> dict[str, Column]:
+        """As `shown`, but it leaves the groups in Arrow."""
+        if (native := self._all_in_arrow()) and (columns := native.keys()) is not None:
+            return dict(zip(self.by, columns, strict=True))
+        return {field: Column(values.copy()) for field, values in self.shown.items()}
 
     def _in_arrow(self) -> NativeGroups:
         from scalim_cli.engine.aggregate.native import NativeGroups
 
         if self._native and self._native.is_stuck:
-            self._settle()
+            self.settle()
         self._native = self._native or NativeGroups(self.by, self._states, self.owner)
         return self._native
 
@@ -80,7 +81,8 @@ class Groups:
             self._native if self._native and not (self._states_have_rows or self._native.is_stuck) else None
         )
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
+        """Hand what Arrow holds over to the states."""
         native, self._native = self._native, None
         if native:
             native.hand_over(self._numbers, self._add_to)
@@ -105,12 +107,12 @@ class Groups:
             native = self._in_arrow()
             if native.add(batch, keys):
                 return
-            self._settle()
+            self.settle()
             # One metric with no native form does not hold up the others.
             if 0 < len(native.fit) < len(self._states) and (some := native.narrowed()).add(batch, keys):
                 some.hand_over(self._numbers, self._add_to)
                 done = native.fit
-        self._settle()
+        self.settle()
         refuse_collections(self.owner, self.by, keys)
         groups = self._numbers([keys[field] for field in self.by], len(batch))
         for state in self._states:
@@ -123,11 +125,14 @@ class Groups:
 
     def add_empty(self, keys: Batch) -> Batch:
         """Make an empty group for each row of `keys`. Returns those rows, numbered so, with the metrics."""
-        self._settle()
-        numbers = self._numbers([keys[field] for field in self.by], len(keys))
+        native = self._all_in_arrow()
+        numbers: Sequence[int] | None = native.add_empty(keys) if native and keys else None
+        if numbers is None and keys:
+            self.settle()
+            numbers = self._numbers([keys[field] for field in self.by], len(keys))
         empty = Groups((), [state.metric for state in self._states], self.owner, {}).table()
         metrics = empty.take([0] * len(keys)).columns
-        return Batch(numbers, group_by=self.by, columns=metrics | keys.columns)
+        return Batch(numbers or (), group_by=self.by, columns=metrics | keys.columns)
 
     def merge(self, later: Groups) -> None:
         """Take in the groups of later rows."""
@@ -147,8 +152,8 @@ class Groups:
 
     def _merge(self, other: Groups, chosen: Sequence[int]) -> list[int]:
         """Take in another's chosen groups, by our own fields. Returns where each one went."""
-        self._settle()
-        other._settle()
+        self.settle()
+        other.settle()
         groups = self._numbers([Column(other.shown[field]).take(chosen) for field in self.by], len(chosen))
         pairs = list(zip(groups, chosen, strict=True))
         theirs = {state.metric.id: state for state in other._states}
@@ -171,8 +176,8 @@ class Groups:
     def overlapping(self, totals: Groups, chosen: Sequence[int]) -> list[str]:
         """The metrics that count a lookup row in several of the chosen groups, but once in `totals`."""
         if any(state.metric.once for state in totals._states):
-            self._settle()
-            totals._settle()
+            self.settle()
+            totals.settle()
         own = {state.metric.id: state.rows for state in self._states if isinstance(state, Once)}
         return [
             state.metric.id

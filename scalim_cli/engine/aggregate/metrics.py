@@ -6,7 +6,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from decimal import localcontext
+from decimal import Decimal, localcontext
 from fractions import Fraction
 from itertools import compress
 from pkgutil import resolve_name
@@ -130,7 +130,8 @@ class Sum(State):
         super().merge(other, pairs)
 
     def results(self) -> list[Any]:
-        return [self.amounts.result(to_decimal(total)) for total in self.values]
+        totals = [Decimal(total) if type(total) is int else total for total in self.values]
+        return list(map(self.amounts.result, totals)) if self.amounts.has_durations else totals
 
 
 class Average(Sum):

@@ -319,9 +319,23 @@ class NativeGroups:
         self.is_stuck = True
         return False
 
-    def values_of(self, field: str) -> list[Any]:
-        at = self._by.index(field)
-        return [value for piece in self._groups.pieces for value in piece.keys[at].distinct()]
+    def keys(self) -> list[ArrowColumn] | None:
+        """The `by` columns, with a row for each group, or None if they must be handed over."""
+        return self._groups.whole().keys if self._reduce() else None
+
+    def add_empty(self, keys: Batch) -> range | None:
+        """Make a group for each row of `keys`, and give their numbers. None if they must be handed over."""
+        if not self._reduce():
+            return None
+        with self._falling_back():
+            whole, nowhere = self._groups.whole(), ArrowColumn(pa.nulls(len(keys), pa.int64()))
+            fall_back_on_instants(columns := [require_arrow(keys[field]) for field in self._by])
+            cells = {cell: column.take(nowhere) for cell, column in whole.cells.items()}
+            held = {name: [column.slice(0, 0) for column in rows] for name, rows in whole.held.items()}
+            self._groups.pieces.append(reduced(Piece(len(keys), columns, cells, held)))
+            if self._reduce() and self._groups.whole().size == whole.size + len(keys):
+                return range(whole.size, whole.size + len(keys))
+        return None
 
     def extend(self, later: NativeGroups) -> None:
         """Take in all the groups of later rows."""

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,7 +15,8 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_arrays import extremes, in_one_piece
+from scalim_cli.columns.native_arrays import extremes, in_one_piece, sorted_numbers
+from scalim_cli.columns.native_index import running_bounds
 from scalim_cli.columns.native_keys import (
     backwards,
     first_rows,
@@ -60,68 +64,96 @@ class Piece(NamedTuple):
         return self.size + sum(len(rows[0]) for rows in self.held.values()) // _HELD_PER_ROW
 
 
-class GroupedRows(NamedTuple):
-    """Each row's group, as a number below `groups`."""
+@dataclass(frozen=True)
+class GroupedRows:
+    """Each row's group, as a number below `groups`.
+
+    Once the rows are sorted by group, a group's sum is the difference of two running sums. Arrow's own
+    aggregates take 11 MiB to import, so they serve only for values that are no 64-bit numbers.
+    """
 
     numbers: pa.Array
     groups: int
 
-    def _each(self, function: str, values: pa.Array) -> pa.Array:
-        """One of Arrow's aggregates for each group, or a blank where it has no value."""
-        return self._aggregates([(function, values)])[0]
+    @cached_property
+    def _order(self) -> pa.Array:
+        return sorted_numbers(self.numbers, self.groups)
 
-    def _aggregates(self, wanted: Sequence[tuple[str, pa.Array]]) -> list[pa.Array]:
-        """Several at once, so that the rows are grouped only once."""
-        if not wanted:
-            return []
-        rows = pa.table({"group": self.numbers} | {str(at): values for at, (_, values) in enumerate(wanted)})
-        asked = [(str(at), function) for at, (function, _) in enumerate(wanted)]
-        found = rows.group_by("group", use_threads=False).aggregate(asked)
+    def _in_order(self, values: pa.Array) -> pa.Array:
+        assert len(values) == len(self.numbers)
+        return pc.take(values, self._order, boundscheck=False)
+
+    @cached_property
+    def _sorted(self) -> pa.Array:
+        return self._in_order(self.numbers).cast(pa.int64())
+
+    @cached_property
+    def _bounds(self) -> pa.Array:
+        """Where each group starts among the sorted rows, and where the last one ends."""
+        return pc.search_sorted(self._sorted, pa.arange(0, self.groups + 1)).view(pa.int64())
+
+    def _aggregated(self, function: str, values: pa.Array) -> pa.Array:
+        """One of Arrow's aggregates for each group, or a blank where it has no value."""
+        rows = pa.table([self.numbers, values], ["group", "value"])
+        found = rows.group_by("group", use_threads=False).aggregate([("value", function)])
         order = pc.inverse_permutation(in_one_piece(found["group"]), max_index=self.groups - 1)
-        return [in_one_piece(found[f"{name}_{function}"]).take(order) for name, function in asked]
+        return in_one_piece(found[f"value_{function}"]).take(order)
+
+    def _extremes(self, function: str, values: pa.Array) -> pa.Array:
+        """The `min` or `max` of each group. It may be anything in a group that has no value."""
+        least, most = extremes(values) if values.type == pa.int64() else (None, None)
+        if least is None or (span := most - least + 1) * self.groups >= 2**63:
+            return self._aggregated(function, values)
+        heights = pc.subtract(values, least) if function == "max" else pc.subtract(most, values)
+        # With the group above the heights, the running maximum starts afresh in each group.
+        floors = pc.multiply(self._sorted, span)
+        running = pc.subtract(pc.cumulative_max(pc.add(floors, self._in_order(heights.fill_null(0)))), floors)
+        best = running.take(pc.max_element_wise(pc.subtract(self._bounds[1:], 1), 0))
+        return pc.add(best, least) if function == "max" else pc.subtract(most, best)
 
     def sizes(self) -> ArrowColumn:
-        return ArrowColumn(self._each("count", self.numbers).fill_null(0))
+        return ArrowColumn(pc.subtract(self._bounds[1:], self._bounds[:-1]))
 
-    def reduced(self, cells: Mapping[GroupFigure, ArrowColumn | None]) -> dict[GroupFigure, ArrowColumn]:
-        """Each figure of each group, from its column. None stands for a column of ones."""
-        results, wanted = {}, {}
-        for cell, column in cells.items():
-            if column is None:
-                wanted[cell] = "count", self.numbers
-            elif cell.kind in ("min", "max"):
-                results[cell] = column.take(ArrowColumn(self.extreme_rows(cell.kind, column)))
-            elif (values := _short_addends(column)) is None:
-                results[cell] = ArrowColumn(self._long_sums(column), self._places(column))
-            else:
-                wanted[cell] = "sum", values
-        for cell, sums in zip(wanted, self._aggregates([*wanted.values()]), strict=True):
-            results[cell] = self._like(cells[cell], sums.fill_null(0))
-        return {cell: results[cell] for cell in cells}
+    def reduced(self, cell: GroupFigure, column: ArrowColumn | None) -> ArrowColumn:
+        """None stands for a column of ones."""
+        if column is None:
+            return self.sizes()
+        if cell.kind in ("min", "max"):
+            return column.take(ArrowColumn(self.extreme_rows(cell.kind, column)))
+        return self.summed(column)
 
     def extreme_rows(self, function: str, column: Column, *, takes_last: bool = False) -> pa.Array:
         """For each group, the first or last of the rows that have its `min` or `max`."""
         ranked = require_arrow(column.ranked())
         values = ranked.units if isinstance(ranked, UnitColumn) else ranked.array
-        is_best = pc.equal(values, self._each(function, values).take(self.numbers))
+        if pa.types.is_temporal(values.type):
+            values = values.view(pa.int32() if ranked.kind is date else pa.int64()).cast(pa.int64())
+        is_best = pc.equal(values, self._extremes(function, values).take(self.numbers))
         rows = pc.indices_nonzero(is_best).view(pa.int64())
         rows = rows if takes_last else backwards(rows)  # Of the rows of one number, the last is kept.
         return rows.take(pc.inverse_permutation(self.numbers.take(rows), max_index=self.groups - 1))
 
-    def _like(self, column: ArrowColumn | None, sums: pa.Array) -> ArrowColumn:
-        """Sums of units, as values of the column's kind."""
-        if column is None or column.kind is not Decimal:
+    def summed(self, column: ArrowColumn) -> ArrowColumn:
+        try:
+            values = units(column).fill_null(0) if column.null_count else units(column)
+            running = running_bounds(self._in_order(values)).take(self._bounds)
+            sums = pc.subtract_checked(running[1:], running[:-1])
+        except pa.ArrowInvalid:
+            if column.kind is not Decimal:
+                raise
+            return ArrowColumn(self._long_sums(column), self._places(column))
+        if column.kind is not Decimal:
             return ArrowColumn(sums)
         summed, places = UnitColumn(sums, column.scale), self._places(column)
         return summed if places is None else ArrowColumn(summed.array, places)
 
     def _long_sums(self, column: ArrowColumn) -> pa.Array:
-        """Sums of over 18 digits, such as those of floats."""
+        """Sums of over 18 digits, such as those of floats. Arrow does not check them."""
         largest = max(end.copy_abs() for end in column.extremes())
         digits = max(largest.adjusted() + 1, 0) + len(str(len(column))) + column.scale
         if digits > DIGITS:
             raise FallBack(f"a sum may have more than {DIGITS} digits")
-        sums = self._each("sum", column.array.view(pa.decimal128(DIGITS)))
+        sums = self._aggregated("sum", column.array.view(pa.decimal128(DIGITS)))
         return sums.fill_null(pa.scalar(Decimal(0), sums.type)).view(pa.decimal128(digits, column.scale))
 
     def _places(self, column: ArrowColumn) -> pa.Array | None:
@@ -129,8 +161,8 @@ class GroupedRows(NamedTuple):
         if column.scales is None and not column.null_count:
             return None
         scales = column.row_scales()
-        scales = pc.if_else(column.array.is_valid(), scales, None) if column.null_count else scales
-        most = self._each("max", scales).fill_null(0)
+        scales = pc.if_else(column.array.is_valid(), scales, 0) if column.null_count else scales
+        most = self._extremes("max", scales.cast(pa.int64())).cast(pa.int8())
         return None if pc.min(most).as_py() == column.scale else most
 
     def thinned(self, held: HeldRows, rows: list[ArrowColumn]) -> list[ArrowColumn]:
@@ -141,9 +173,8 @@ class GroupedRows(NamedTuple):
             return rows
         if held.kind == "fractions":
             alike = GroupedRows(*numbered(rows[:2], len(own.numbers)))
-            firsts = first_rows(*alike)
-            sums = alike.reduced({GroupFigure("sum"): rows[2]}).values()
-            return [*(column.taken_unchecked(firsts) for column in rows[:2]), *sums]
+            firsts = first_rows(alike.numbers, alike.groups)
+            return [*(column.taken_unchecked(firsts) for column in rows[:2]), alike.summed(rows[2])]
         if held.kind == "distinct":
             numbers, count = numbered(rows, len(own.numbers))
             if count == len(numbers):
@@ -156,28 +187,14 @@ class GroupedRows(NamedTuple):
         return [column.taken_unchecked(kept) for column in rows]
 
 
-def _short_addends(column: ArrowColumn) -> pa.Array | None:
-    """The column's units, or None for decimals whose sums may not fit 64 bits. Arrow does not check a sum."""
-    try:
-        values = units(column)
-        may_overflow = max(abs(end or 0) for end in extremes(values)) * len(values) > 2**62
-        if may_overflow and pc.sum(pc.abs(values.cast(pa.float64(), safe=False))).as_py() > 2**62:
-            raise pa.ArrowInvalid("overflow")
-    except pa.ArrowInvalid:
-        if column.kind is not Decimal:
-            raise
-        return None
-    return values
-
-
 def reduced(rows: Piece) -> Piece:
     """The piece with each key once."""
     groups = GroupedRows(*numbered(rows.keys, rows.size))
-    firsts = first_rows(*groups)
+    firsts = first_rows(groups.numbers, groups.groups)
     return Piece(
         groups.groups,
         [key.taken_unchecked(firsts) for key in rows.keys],
-        groups.reduced(rows.cells),
+        {cell: groups.reduced(cell, column) for cell, column in rows.cells.items()},
         {held: groups.thinned(held, columns) for held, columns in rows.held.items()},
     )
 

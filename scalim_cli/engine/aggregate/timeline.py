@@ -7,10 +7,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.context import Subject
 from scalim_cli.errors import RunError
@@ -133,9 +135,18 @@ class GroupPeriods:
             for back, place in zip(earlier, places, strict=True)
         ]
 
+    @cached_property
+    def _whole_keys(self) -> dict[str, Column]:
+        return self._whole.keys()
+
     def _values(self, field: str) -> list[Any]:
         """Over all files of a split, so that each reads its periods alike."""
-        return [*self._whole.values_of(field), *self._table[field].to_list()]
+        columns = [self._whole_keys[field]] if field in self._whole.by else []
+        return [
+            value
+            for column in (*columns, self._table[field])
+            for value in (column.distinct() if column.is_native else column.to_list())
+        ]
 
     def _fault(self, problem: str, hint: str) -> RunError:
         return RunError(

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch, at_most, joined, resized
-from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import Groups
 from scalim_cli.engine.aggregate.order import GroupOrder
 from scalim_cli.engine.aggregate.summary import AggregateRows
@@ -43,6 +42,7 @@ from scalim_cli.writers.palette import painted
 
 _WRITTEN_AT_ONCE, _SUMMED_AT_ONCE = 2000, 32_000
 _WRITTEN_FROM_ARROW = 16_000
+_PARTS_IN_ARROW = 50  # Each part of an aggregate takes a pass over all the groups there.
 _SHARE_BYTES, _HELD_BYTES = 2**15, 2**23  # What a split gathers for each part, and at most.
 
 
@@ -329,13 +329,21 @@ class AggregateBranch(Branch):
         self._aggregator = AggregateOperator(
             run, replace(node, spec=replace(node.spec, metrics=self._metrics))
         )
-        self._narrowing = nodes[at + 1 :]
+        self._narrowing, self._origins = nodes[at + 1 :], node.spec.origins
         self._groups = self._aggregator.groups
         self._groups_of: dict[Any, list[int]] = {}
 
     def _add(self, batch: Batch) -> None:
         self._aggregator.push(batch)
-        self._assign_parts()
+        if self._parts.fields:  # Parts start in the order of the rows. Their groups are found at the end.
+            rows = Batch(
+                batch.row_ids,
+                columns={name: batch[self._origins.get(name, name)] for name in self._parts.fields},
+            )
+            if rows.is_native:
+                self._parts.numbered(rows)
+            else:
+                self._parts.divide(lambda name: rows[name].to_list())
         for watch in self._watches:
             watch.see(self._aggregator.rows_of(watch.metric, batch))
 
@@ -358,11 +366,15 @@ class AggregateBranch(Branch):
     def _assign_parts(self) -> None:
         if self._parts.fields:
             first_new = sum(map(len, self._groups_of.values()))
-            divided = self._parts.divide(lambda name: self._groups.shown[name][first_new:])
+            if len(self._parts.by_key) > _PARTS_IN_ARROW:
+                self._groups.settle()
+            keys = self._groups.keys()
+            divided = self._parts.divide(lambda name: keys[name].slice(first_new).to_list())
             for key, positions in divided.items():
                 self._groups_of.setdefault(key, []).extend(first_new + position for position in positions)
 
     def finish(self) -> None:
+        self._assign_parts()
         if self.output.lines:
             self._place_lines()
         for key in self._parts.by_key:
@@ -386,8 +398,8 @@ class AggregateBranch(Branch):
 
     def _place_lines(self) -> None:
         """By all the groups, since `having` or `limit` may drop the one that a line follows."""
-        columns = {name: Column(self._groups.shown[name]) for name in self.output.gathered_by}
-        groups = Batch(range(len(self._groups)), columns=columns)
+        columns = self._groups.keys()
+        groups = Batch(range(max(map(len, columns.values()), default=1)), columns=columns)
         for key in self._parts.by_key:
             own = groups.take(self._groups_of.get(key, [])) if self._parts.fields else groups
             self._line_places.see(own, key)

@@ -9,8 +9,11 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+from scalim_cli.columns.column import Column
 from scalim_cli.errors import Location, RunError
 from scalim_cli.values.types import types_of
+
+_LEAST_WAITING = 200_000  # Rows. Fewer are not worth ridding of their repeats.
 
 
 class Codes:
@@ -18,6 +21,24 @@ class Codes:
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
         self._known = {value: value for value in values if _has_point(value)}
+        self._waiting: list[Column] = []  # Numbers in Arrow with as many places, among which none is a twin.
+        self._places: int | None = None
+
+    def see(self, column: Column, user: str, at: Location) -> None:
+        """As `add`. Amounts in Arrow reach Python only once some have other places."""
+        places = _even_places(column)
+        if self._known or places is None or (self._waiting and places != self._places):
+            waiting, self._waiting = self._waiting, []
+            for each in (*waiting, column):
+                self.add(each.distinct(), user, at)
+            return
+        self._places = places
+        self._waiting.append(column.unexplained())
+        if sum(map(len, self._waiting[1:])) > max(_LEAST_WAITING, len(self._waiting[0])):
+            from scalim_cli.columns.native_index import without_repeats
+
+            whole = Column.concat(self._waiting)
+            self._waiting = without_repeats([whole], len(whole))[0]
 
     def check(self, values: Iterable[Any], user: str, at: Location) -> None:
         for value in values:
@@ -38,6 +59,15 @@ class Codes:
                 self.check([value], user, at)
             elif _has_point(value):
                 self._known[value] = value
+
+
+def _even_places(column: Column) -> int | None:
+    """The number of places, if the column is in Arrow and all its numbers have as many."""
+    if not column.is_native:
+        return None
+    from scalim_cli.columns.native_keys import require_arrow
+
+    return None if (held := require_arrow(column)).scales is not None else held.scale
 
 
 def _has_point(value: Any) -> bool:
