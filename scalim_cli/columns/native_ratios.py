@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, FallBack
-from scalim_cli.columns.column import Column, LateBlanks
+from scalim_cli.columns.column import Column, LateBlanks, joined_blanks
+from scalim_cli.columns.native_arrays import extremes
 from scalim_cli.columns.native_division import decimals_from, divided, written
 from scalim_cli.columns.native_mixed import mixed
 from scalim_cli.columns.native_texts import strings
@@ -38,10 +39,20 @@ class Ratio(NamedTuple):
         return Ratio(part(self.top), part(self.bottom).fill_null(1), self.scale, part(self.places), wholes)
 
 
+def _end_to_end(ratios: Sequence[Ratio]) -> Ratio:
+    """Ratios of one scale, as one."""
+    parts = [(each.top, each.bottom, each.places.cast(pa.int64())) for each in ratios]
+    top, bottom, places = map(pa.concat_arrays, zip(*parts, strict=True))
+    marks = [pa.repeat(False, len(each.top)) if each.wholes is None else each.wholes for each in ratios]
+    wholes = pa.concat_arrays(marks)
+    return Ratio(top, bottom, ratios[0].scale, places, wholes if wholes.true_count else None)
+
+
 class RatioColumn(Column):
     """A column of exact fractions, which formulas, sums and writers use as they are.
 
     Its list is made only if it is asked for, by the formula's list form, `calculate`, from its `inputs`.
+    Columns whose `calculate` are equal can be joined as they are.
     """
 
     __slots__ = ("_calculate", "_inputs", "ratio")
@@ -89,13 +100,33 @@ class RatioColumn(Column):
             return super().plain()
 
     def ranked(self) -> Column:
-        return self.plain().unmixed()  # Quotients are compared by the digits that they show.
+        top, bottom, scale = self.ratio[:3]
+        largest = max(abs(end or 1) for end in extremes(top)) * (pc.max(bottom).as_py() or 1)
+        if largest * 10 ** abs(scale) >= 2**51:
+            return self.plain().unmixed()  # Quotients are compared by the digits that they show.
+        # Two such short fractions that differ have different floats.
+        terms = pc.multiply(top, 10 ** max(-scale, 0)), pc.multiply(bottom, 10 ** max(scale, 0))
+        return ArrowColumn(pc.divide(*(term.cast(pa.float64()) for term in terms)))
 
     def at(self, position: int) -> Any:
         return self._values[position] if self._values else self.take([position % len(self)]).to_list()[0]
 
     def weight(self) -> int:
-        return 250 * len(self)  # As its list, which it becomes if it is joined to others.
+        return 250 * len(self)  # As its list, which it becomes on disk.
+
+    def _concat(self, columns: Sequence[Column]) -> Column:
+        alike = [
+            each
+            for each in columns
+            if isinstance(each, RatioColumn)
+            and (each._calculate, each.ratio.scale) == (self._calculate, self.ratio.scale)
+        ]
+        if len(alike) < len(columns):
+            return super()._concat(columns)
+        inputs = {name: Column.concat([each._inputs[name] for each in alike]) for name in self._inputs}
+        return RatioColumn(
+            _end_to_end([each.ratio for each in alike]), self._calculate, inputs, joined_blanks(alike)
+        )
 
     def _shown(self) -> Column:
         top, bottom, scale, least, wholes = self.ratio

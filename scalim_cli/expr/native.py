@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial, reduce
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,7 +44,7 @@ from scalim_cli.values.types import NONE
 # It gives the results, the rows that divided by zero, and those that failed.
 InPython = Callable[[ast.expr, bool, Batch], tuple[Column, list[int], dict[int, Exception]]]
 
-_NO_END = "a quotient that is not rounded at once may have no end"
+_NO_END = "a quotient is needed as a fraction, or with the places that it ends with"
 _ARGUMENT = "#argument"
 _MOST_DEPTH = 8  # The list forms of a longer chain of quotients would nest too deep.
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
@@ -94,12 +94,19 @@ def _of_one_field(call: ast.Call) -> ast.Call:
     return ast.Call(call.func, [ast.Name(_ARGUMENT, ast.Load()), *call.args[1:]], [])
 
 
-def _divided_out(in_python: InPython, tree: ast.expr, is_rounded: bool, inputs: Inputs) -> Column:
-    fall_back(_label(tree), _NO_END)
-    rows = range(len(next(iter(inputs.values()))))
-    column, _, failures = in_python(tree, is_rounded, Batch(rows, columns=dict(inputs)))
-    assert not failures, "Arrow has calculated these rows"
-    return column
+class _ListForm(NamedTuple):
+    """What makes the list of a `RatioColumn`."""
+
+    in_python: InPython
+    tree: ast.expr
+    is_rounded: bool
+
+    def __call__(self, inputs: Inputs) -> Column:
+        fall_back(_label(self.tree), _NO_END)
+        rows = range(len(next(iter(inputs.values()))))
+        column, _, failures = self.in_python(self.tree, self.is_rounded, Batch(rows, columns=dict(inputs)))
+        assert not failures, "Arrow has calculated these rows"
+        return column
 
 
 class _Walk:
@@ -156,19 +163,25 @@ class _Walk:
 
     def result(self) -> Column:
         """As `column`, but a quotient is left undivided, for later fields and sums."""
-        tree = self._tree
+        if zoned := self._zoned(tree := self._tree):
+            return zoned.unexplained()
         value = self._value(tree)
         if not isinstance(value, Ratio):
             return value
         inputs = {name: self._batch[name] for name in sorted(_fields(tree))}
-        calculate = partial(_divided_out, self._in_python, tree, self._exact_floats)
+        calculate = _ListForm(self._in_python, tree, self._exact_floats)
         column = RatioColumn(value, calculate, inputs)
         return column if column.depth <= _MOST_DEPTH else self._by_distinct(tree, FallBack(_NO_END))
 
     def _zoned(self, node: ast.expr) -> ZonedColumn | None:
-        """The times with a zone, if that is what a part gives. They go no further than the next step."""
-        given = self._batch[node.id] if isinstance(node, ast.Name) else None
-        return given if isinstance(given, ZonedColumn) else None
+        """The times with a zone, if that is what a part gives. Few operations take them."""
+        match node:
+            case ast.Name() if isinstance(given := self._batch[node.id], ZonedColumn):
+                return given
+            case ast.Call(func=ast.Name(id="coalesce")):
+                columns = [column for part in node.args if (column := self._zoned(part))]
+                return reduce(moments.filled_from, columns) if len(columns) == len(node.args) else None
+        return None
 
     def _instants(self, *sides: ast.expr) -> list[ArrowColumn] | None:
         """Operands as the times in UTC, if one of them has a zone. Then all must have one, or be None."""

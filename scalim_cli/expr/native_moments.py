@@ -48,6 +48,12 @@ def fixed_instant(column: ArrowColumn) -> ArrowColumn:
     return Fixed(at.astimezone(UTC).replace(tzinfo=None), len(column))
 
 
+def filled_from(column: ZonedColumn, other: ZonedColumn) -> ZonedColumn:
+    is_filled = column.clocks.array.is_valid()
+    pairs = zip(column.parts, other.parts, strict=True)
+    return ZonedColumn(*(ArrowColumn(pc.if_else(is_filled, own.array, more.array)) for own, more in pairs))
+
+
 def days(column: ArrowColumn) -> pa.Array:
     if (column := as_moment(column)).kind not in (date, datetime):
         raise FallBack("a date function is given another type")

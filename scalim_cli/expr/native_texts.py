@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import date, datetime, time
+from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -38,8 +38,8 @@ def text_of(column: ArrowColumn) -> pa.Array:
 
 
 def _spelt(column: ArrowColumn, spell: Callable[[Any], str], blank: str) -> pa.Array:
-    if column.kind not in (str, int, bool, Decimal, date, datetime, time):
-        raise FallBack("it makes text of floats or durations")
+    if column.kind is timedelta or (column.kind is float and pc.is_finite(column.array).false_count):
+        raise FallBack("it makes text of durations or infinities")
     return value_texts(column, spell).fill_null(blank)
 
 

@@ -58,6 +58,7 @@ def test_quotients(both, formula, divisors):
         "m": {"avg": "q", "where": "a > 9"},
         "t": {"sum": "twice"},
         "h": {"max": "q"},
+        "p": {"median": "q"},
     }
     for output in (
         {"fields": ["r", "q", "twice"], "where": "a > 0", "order_by": ["a"]},
@@ -87,7 +88,7 @@ def test_times_and_quotients_are_ranked_by_their_size(both, monkeypatch, by):
         for row, zone in zip(rows, zones, strict=True)
     ]
     fields = {"took": "end - start", "q": "round(a) / b"}
-    metrics = {name: {name: by} for name in ("min", "max")}
+    metrics = {name: {name: by} for name in ("min", "max", *["median"] * (by != "at"))}
     for name, field in (("first", "took"), ("last", "at")):
         metrics[name] = {name: {"field": field, "by": by}, "total": "recalculate"}
     for output in (

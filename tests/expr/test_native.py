@@ -66,7 +66,7 @@ FORMS = {
     "Q": "Q / Q|Q / Q|Q / Q|Q * Q|Q + Q|Q - Q|-Q|abs(Q)|Q if B else Q|coalesce(Q, Q)|Q or Q|max(Q, Q)"
     "|hours(S)|nullif(Q, Q)|round(Q, 1)|Q * x|Q % Q|Q // Q",
     "S": "D - D|D - D|Z - Z|S + S|S - S|S * N|N * S|S / N|S % S|-S|abs(S)|time(D)|max(S, S)|S if B else S",
-    "Z": "zoned",
+    "Z": "zoned|coalesce(Z, Z)",
     "T": "upper(T)|lower(T)|trim(T)|left(T, 2)|right(T, 2)|right(T, 0)|substr(T, 2)|substr(T, 2, 1)"
     "|str(N)|str(D)"
     "|concat(T, N, D)|concat(T, T)|T + T|T if B else T|coalesce(T, T)|T or T|replace(T, 'a', 'bb')|max(T, T)"

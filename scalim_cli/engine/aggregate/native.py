@@ -149,13 +149,15 @@ def _held_rows(state: State, held: HeldRows, batch: Batch) -> list[ArrowColumn]:
     """The position and the fields of each row that the metric does not skip."""
     is_amount = isinstance(state, metrics.Sum)
     given = (batch[name].unmixed() if is_amount else batch[name] for name in held.fields)
-    takes_times = held.kind in ("first", "last")
+    is_median = isinstance(state, metrics.Percentile) and not state.metric.once
+    as_they_are = TimeColumn if held.kind in ("first", "last") else RatioColumn if is_median else ()
     columns: list[Any] = [
-        each.unexplained() if takes_times and isinstance(each, TimeColumn) else require_arrow(each)
-        for each in given
+        each.unexplained() if isinstance(each, as_they_are) else require_arrow(each) for each in given
     ]
     required = columns
-    if is_amount:
+    if isinstance(columns[0], RatioColumn):
+        required = [ArrowColumn(columns[0].ratio.top)]
+    elif is_amount:
         required = [amounts := columns[0]]
         if amounts.kind not in (int, bool, float, Decimal) or (
             amounts.kind is float and pc.is_finite(amounts.array).false_count
@@ -172,11 +174,11 @@ def _held_rows(state: State, held: HeldRows, batch: Batch) -> list[ArrowColumn]:
     return rows
 
 
-def _percentiles(state: metrics.Percentile, groups: GroupedRows, values: ArrowColumn) -> Column:
+def _percentiles(state: metrics.Percentile, groups: GroupedRows, values: Column) -> Column:
     """Arrow sorts the values, and the state interpolates between the two that matter in each group."""
     if not values:
         return Column([None] * groups.groups)
-    order = group_order([Key(ArrowColumn(groups.numbers)), Key(values)])
+    order = group_order([Key(ArrowColumn(groups.numbers)), Key(values.ranked())])
     sizes = groups.sizes()
     filled = ArrowColumn(sizes.array.cast(pa.bool_())).true_at()
     starts = ArrowColumn(running_bounds(sizes.array)).take(filled).to_list()
@@ -357,7 +359,10 @@ class NativeGroups:
                     rows = pc.sort_indices(groups.array)[: len(groups) - groups.null_count]
                 else:
                     rows = pc.indices_nonzero(groups.array.is_valid())
-                held[name] = [column.taken_unchecked(rows) for column in (groups, *whole.held[name][1:])]
+                held[name] = [
+                    column.take(ArrowColumn(rows.view(pa.int64())))
+                    for column in (groups, *whole.held[name][1:])
+                ]
             self._append([reduced(Piece(len(places), keys, cells, held))])
             theirs = {state.metric.id: state for state in source._states}
             for state in filter(_is_sum, self._states):
@@ -376,9 +381,11 @@ class NativeGroups:
         table = Batch(ColumnIds(order), group_by=self._by)
         for field, key in zip(self._by, whole.keys, strict=True):
             table.put(field, key.take(order))
-        for state in self._states:
-            table.put(state.metric.id, self._results(state, whole).take(order))
-        return table
+        with self._falling_back():
+            for state in self._states:
+                table.put(state.metric.id, self._results(state, whole).take(order))
+            return table
+        return None
 
     def _results(self, state: State, whole: Piece) -> Column:
         if held := _held(state):

@@ -25,6 +25,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     units,
 )
+from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.columns.native_times import TimeColumn
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
@@ -204,7 +205,7 @@ def _end_to_end(columns: Sequence[Column]) -> Any:
         return isinstance(column, ArrowColumn) and column.null_count == len(column)
 
     whole = Column.concat([Column(column.to_list()) if is_untyped(column) else column for column in columns])
-    return whole if isinstance(whole, TimeColumn) else require_arrow(whole)
+    return whole if isinstance(whole, RatioColumn | TimeColumn) else require_arrow(whole)
 
 
 def _joined(pieces: Sequence[Piece]) -> Piece:
