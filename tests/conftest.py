@@ -188,6 +188,15 @@ def forget_user_modules(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def forget_variables():
+    """A local Dask cluster sets PYTHONHASHSEED, among others, and no later command could run in a fork."""
+    before = set(os.environ)
+    yield
+    for name in set(os.environ) - before:
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
 def forget_secrets(monkeypatch):
     """A process masks a secret for good, and one test's password may be another's data."""
     monkeypatch.setattr("scalim_cli.redaction._hidden", ())
