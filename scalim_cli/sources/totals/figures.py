@@ -16,6 +16,7 @@ from scalim_cli.sources.layout.grid import MISSING_LIKE, YEAR_LIKE, is_amount
 from scalim_cli.sources.totals.amounts import amounts, decimal_mark, last_place
 
 _MOST_COLUMNS = 10
+_COARSEST_ROUNDING = 200  # A total may be off by one part in so many.
 _ONE_ROW = 7  # The most bits for equalling a single row, as amounts often repeat.
 _FREE_RUN = 2  # Bits lost by a run that was found by trying every length, up and down.
 
@@ -97,6 +98,10 @@ class Claim:
         if is_worded and not self.columns:
             self.columns = [column for column in columns if is_amount(column.cells[row])]
 
+    def reach(self, column: Amounts) -> float:
+        """A bound on what `error` allows, for skipping sums that lie far from the figure or its opposite."""
+        return abs(column.values[self.row]) / _COARSEST_ROUNDING + 1e-6
+
     def error(self, column: Amounts, summed: RowSum) -> float | None:
         """How far the figure lies from the sum. None if rounding cannot explain that."""
         value = column.values[self.row]
@@ -104,7 +109,7 @@ class Claim:
         error = abs(value + summed.value if is_unsigned else value - summed.value)
         if error <= abs(value) * 1e-10 + 1e-6:
             return 0.0 if summed.rows else None
-        if summed.rows < 2 or error > abs(value) / (2000 if self._place is None else 200):
+        if summed.rows < 2 or error > abs(value) / (2000 if self._place is None else _COARSEST_ROUNDING):
             return None
         slack = max(column.step * sqrt(summed.rows), last_place(column.cells[self.row], column.mark) / 2)
         return error if error <= slack * 1.001 else None

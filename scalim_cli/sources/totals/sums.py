@@ -110,13 +110,15 @@ def outline(claims: Iterable[Claim], column: Amounts) -> dict[int, Match]:
     stack: list[int] = []
     for claim in (claim for claim in claims if column.values[claim.row]):
         latest = map(column.values.__getitem__, islice(reversed(stack), _LONGEST_FREE_RUN))
+        size, reach = abs(column.values[claim.row]), claim.reach(column)
         for count, total in enumerate(accumulate(latest), 1):
-            if (count > 1 or claim.is_worded) and claim.error(column, RowSum(total, count)) is not None:
+            is_near = abs(abs(total) - size) <= reach and (count > 1 or claim.is_worded)
+            if is_near and claim.error(column, RowSum(total, count)) is not None:
                 children = dict.fromkeys(stack[-count:], 1)
                 for match in claim.evidence(partial(signed_sum, children), children.keys, "outline"):
                     parents[claim.row], stack[-count:] = match, []
                 break
-            if abs(total) > abs(column.values[claim.row]) * 1.01 and not column.is_signed:
+            if not column.is_signed and abs(total) > size * 1.01:
                 break
         stack.append(claim.row)
     return parents
