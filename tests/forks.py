@@ -20,9 +20,11 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 SCALIM = [sys.executable, "-P", "-m", "scalim_cli"]
 SECONDS = 120
@@ -122,6 +124,7 @@ def serve(channel, modules):
     ours = [module.name for module in pkgutil.walk_packages(scalim_cli.__path__, "scalim_cli.")]
     for name in [*(name for name in ours if not name.startswith(NOT_PRELOADED)), *modules]:
         importlib.import_module(name)
+    warm_up()
     gc.freeze()  # A collection in a fork would copy every page.
     gc.enable()
     channel.send(b"ready")
@@ -136,6 +139,21 @@ def serve(channel, modules):
             os.close(descriptor)
         channel.send(b"%d" % pid)
         channel.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def warm_up():
+    """A small run, so that forks find the patterns compiled and the late imports done."""
+    from scalim_cli.cli.program import program
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "in.csv").write_text("day,amount\n2025-01-31,1.50\n")
+        outputs = [{"to": name, "fields": ["day", "amount"]} for name in ("out.csv", "out.xlsx")]
+        (demand := Path(folder, "d.yaml")).write_text(
+            json.dumps({"main_source": "in.csv", "outputs": outputs})
+        )
+        program()(["run", str(demand), "--quiet"], standalone_mode=False)
+    tempfile.tempdir = None  # A fork may have another TMPDIR.
+    assert threading.active_count() == 1, "a thread might hold a lock at the moment of a fork"
 
 
 def become_the_command(streams, args, env, cwd):
