@@ -8,18 +8,12 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.guards.addends import BadValue
 from scalim_cli.guards.copies import numbers_like
 
 Partitions = Sequence[Hashable]  # The key of each row's partition.
 # Given a batch, its partitions and its amounts, it returns the amounts with None for each repeated one.
 DropRepeats = Callable[[Batch, Partitions, list[Any]], list[Any]]
-
-
-def count_as_fallback(batch: Batch, field: str, window: str) -> None:
-    if batch[field].is_native:
-        fall_back(f"the {window} of {field!r}", "it has no native form")
 
 
 class WindowFunction(ABC):

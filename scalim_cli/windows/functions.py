@@ -12,7 +12,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.guards.addends import EXACT, Addends, refuse_lost_numbers
 from scalim_cli.ir.outputs import WindowField
-from scalim_cli.windows.base import DropRepeats, Partitions, WindowFunction, count_as_fallback
+from scalim_cli.windows.base import DropRepeats, Partitions, WindowFunction
 from scalim_cli.windows.moving import MovingAverage, MovingSum
 
 
@@ -79,9 +79,16 @@ class Lag(WindowFunction):
         self._recent: dict[Hashable, deque[Any]] = defaultdict(deque)
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
-        count_as_fallback(batch, self._field, "lag")
+        values = batch[self._field]
+        if not values.is_native:
+            return self._earlier(values, partitions)
+        from scalim_cli.windows.native import lagged
+
+        return lagged(values, partitions, self._offset, self._earlier)
+
+    def _earlier(self, values: Column, partitions: Partitions) -> Column:
         results: list[Any] = []
-        for key, value in zip(partitions, batch[self._field].passed_on().to_list(), strict=True):
+        for key, value in zip(partitions, values.passed_on().to_list(), strict=True):
             recent = self._recent[key]
             recent.append(value)
             results.append(recent.popleft() if len(recent) > self._offset else None)

@@ -10,9 +10,10 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.guards.addends import EXACT, Addends, refuse_lost_numbers
 from scalim_cli.values.quotients import quotient
-from scalim_cli.windows.base import Partitions, WindowFunction, count_as_fallback
+from scalim_cli.windows.base import Partitions, WindowFunction
 
 
 @dataclass(slots=True)
@@ -40,7 +41,8 @@ class MovingSum(WindowFunction):
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
         refuse_lost_numbers(batch, self._field)
-        count_as_fallback(batch, self._field, "moving window")
+        if batch[self._field].is_native:
+            fall_back(f"the moving window of {self._field!r}", "it has no native form")
         amounts, results = self._addends.read(batch, self._field)[0], list[Any]()
         with localcontext(EXACT):
             for key, amount in zip(partitions, amounts, strict=True):

@@ -1,17 +1,19 @@
-"""Calculates a running sum in Arrow, for a batch whose partitions are numbered."""
+"""Calculates a running sum or a lag in Arrow, for a batch whose partitions are numbered."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn
+from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn, to_arrow
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_arrays import sorted_numbers
+from scalim_cli.columns.native_index import key_numbers
 from scalim_cli.columns.native_keys import require_arrow, units
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.guards.addends import Addends
@@ -47,7 +49,7 @@ def running_sums(
 
 def _summed(amounts: ArrowColumn, numbers: pa.Array, count: int) -> ArrowColumn:
     """Each row's sum so far among those with its number. The first rows have the numbers below `count`."""
-    order = pc.sort_indices(numbers).view(pa.int64())
+    order = sorted_numbers(numbers, count).view(pa.int64())
     places = pc.inverse_permutation(order)
     values = units(amounts).fill_null(0)
     running = pc.cumulative_sum_checked(values.take(order)).take(places)
@@ -63,3 +65,27 @@ def _summed(amounts: ArrowColumn, numbers: pa.Array, count: int) -> ArrowColumn:
     if pc.min(scales[count:]).as_py() == amounts.scale:
         return sums
     return ArrowColumn(sums.array, scales.cast(pa.int8()))
+
+
+def lagged(
+    values: Column, partitions: Partitions, offset: int, earlier: Callable[[Column, Partitions], Column]
+) -> Column:
+    """The value `offset` rows back in each row's partition.
+
+    The list form, `earlier`, sees only the rows that look back to another batch, or are looked back to.
+    """
+    keys = Column(list(partitions))
+    numbers, count = key_numbers([to_arrow(keys) or keys], size := len(values))
+    if 2 * offset * count >= size:
+        fall_back("a lag", "its partitions have few rows in a chunk")
+        return earlier(values, partitions)
+    order = sorted_numbers(numbers, count).view(pa.int64())
+    numbers, none = numbers.take(order), pa.nulls(offset, pa.int64())
+    is_linked = pc.equal(numbers[offset:], numbers[:-offset])
+    places = pc.inverse_permutation(order)
+    before = pa.concat_arrays([none, pc.if_else(is_linked, order[:-offset], None)]).take(places)
+    after = pa.concat_arrays([pc.if_else(is_linked, order[offset:], None), none]).take(places)
+    edges = ArrowColumn(pc.or_(before.is_null(), after.is_null())).true_at()
+    carried = earlier(values.take(edges), keys.take(edges).to_list())
+    positions = pc.coalesce(before, pc.add(require_arrow(edges.inverted(size)).array, size))
+    return Column.concat([values, carried]).take(ArrowColumn(positions))

@@ -180,18 +180,19 @@ AMOUNTS = [
 
 @pytest.mark.parametrize("partitions", [1, 3, 300])
 @pytest.mark.parametrize("amounts", AMOUNTS, ids=str)
-def test_running_sums_ranks_and_subtotals(both, amounts, partitions):
+def test_windows_ranks_and_subtotals(both, amounts, partitions):
     random = Random(partitions)
     rows = [("id", "k", "a")] + [
         (n, random.randrange(partitions), random.choice(amounts)) for n in range(400)
     ]
     running = {"running_sum": {"field": "a", "partition_by": ["k"]}}
+    lags = {f"l{n}": {"lag": {"field": "a", "offset": n, "partition_by": ["k"]}} for n in (1, 3, 170)}
     ranks = {
         kind: {kind: {"by": "a", "partition_by": ["k"], "order": random.choice(["asc", "desc"])}}
         for kind in ("rank", "dense_rank", "row_number")
     }
     for output in (
-        {"fields": ["id", "r"], "windows": {"r": running}},
+        {"fields": ["id", "r", *lags], "windows": {"r": running, **lags}},
         {"aggregate": {"group_by": ["id", "k"], "fields": {"a": {"max": "a"}, **ranks}}},
         {"aggregate": {"group_by": ["id", "k"], "fields": {"a": {"max": "a"}, "r": running}}},
         {"fields": ["k", "id", "a"], "subtotals": {"by": ["k"], "fields": ["a"]}},

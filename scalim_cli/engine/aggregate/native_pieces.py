@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack, UnitColumn
+from scalim_cli.columns.arrow import DIGITS, INT_DIGITS, ArrowColumn, FallBack, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import extremes, in_one_piece, sorted_numbers
 from scalim_cli.columns.native_index import running_bounds
@@ -135,6 +135,8 @@ class GroupedRows:
         return rows.take(pc.inverse_permutation(self.numbers.take(rows), max_index=self.groups - 1))
 
     def summed(self, column: ArrowColumn) -> ArrowColumn:
+        if _digits(column) > INT_DIGITS:  # Arrow would go through every row before it refused to cast them.
+            return self._long_sums(column)
         try:
             values = units(column).fill_null(0) if column.null_count else units(column)
             running = running_bounds(self._in_order(values)).take(self._bounds)
@@ -142,29 +144,20 @@ class GroupedRows:
         except pa.ArrowInvalid:
             if column.kind is not Decimal:
                 raise
-            return ArrowColumn(self._long_sums(column), self._places(column))
+            return self._long_sums(column)
         if column.kind is not Decimal:
             return ArrowColumn(sums)
-        summed, places = UnitColumn(sums, column.scale), self._places(column)
+        summed, places = UnitColumn(sums, column.scale), _places(column, self._extremes)
         return summed if places is None else ArrowColumn(summed.array, places)
 
-    def _long_sums(self, column: ArrowColumn) -> pa.Array:
+    def _long_sums(self, column: ArrowColumn) -> ArrowColumn:
         """Sums of over 18 digits, such as those of floats. Arrow does not check them."""
-        largest = max(end.copy_abs() for end in column.extremes())
-        digits = max(largest.adjusted() + 1, 0) + len(str(len(column))) + column.scale
+        digits = max(_digits(column), INT_DIGITS, column.scale) + len(str(len(column)))
         if digits > DIGITS:
             raise FallBack(f"a sum may have more than {DIGITS} digits")
         sums = self._aggregated("sum", column.array.view(pa.decimal128(DIGITS)))
-        return sums.fill_null(pa.scalar(Decimal(0), sums.type)).view(pa.decimal128(digits, column.scale))
-
-    def _places(self, column: ArrowColumn) -> pa.Array | None:
-        """A sum has as many places as its longest term, and none if it has no term."""
-        if column.scales is None and not column.null_count:
-            return None
-        scales = column.row_scales()
-        scales = pc.if_else(column.array.is_valid(), scales, 0) if column.null_count else scales
-        most = self._extremes("max", scales.cast(pa.int64())).cast(pa.int8())
-        return None if pc.min(most).as_py() == column.scale else most
+        sums = sums.fill_null(pa.scalar(Decimal(0), sums.type)).view(pa.decimal128(digits, column.scale))
+        return ArrowColumn(sums, _places(column, self._aggregated))
 
     def thinned(self, held: HeldRows, rows: list[ArrowColumn]) -> list[ArrowColumn]:
         """The held rows that still matter, in their order, with the numbers of their groups."""
@@ -186,6 +179,24 @@ class GroupedRows:
             kept = own.extreme_rows("max" if is_last else "min", rows[-1], takes_last=is_last)
             kept = kept.drop_null().sort()
         return [column.taken_unchecked(kept) for column in rows]
+
+
+def _digits(column: ArrowColumn) -> int:
+    """The digits that the largest of its decimals takes, or 0 if it holds 64-bit numbers."""
+    if column.kind is not Decimal or isinstance(column, UnitColumn) or column.null_count == len(column):
+        return 0
+    largest: Decimal = max(end.copy_abs() for end in column.extremes())
+    return max(largest.adjusted() + 1, 0) + column.scale
+
+
+def _places(column: ArrowColumn, each_group: Callable[[str, pa.Array], pa.Array]) -> pa.Array | None:
+    """A sum has as many places as its longest term, and none if it has no term."""
+    if column.scales is None and not column.null_count:
+        return None
+    scales = column.row_scales()
+    scales = pc.if_else(column.array.is_valid(), scales, 0) if column.null_count else scales
+    most = each_group("max", scales.cast(pa.int64())).cast(pa.int8())
+    return None if pc.min(most).as_py() == column.scale else most
 
 
 def reduced(rows: Piece) -> Piece:
