@@ -117,7 +117,7 @@ class Batch:
     @property
     def is_native(self) -> bool:
         """Whether some column is in Arrow."""
-        return any(column.is_native for column in self.columns.values())
+        return any(column.is_arrow_backed for column in self.columns.values())
 
     def rows(self, fields: tuple[str, ...]) -> Sequence[Any]:
         """A kernel's input: a tuple per row, or the bare values of a lone field.

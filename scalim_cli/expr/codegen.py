@@ -482,6 +482,8 @@ class _Writer:
             types = (operands[0].non_null & DECIMALS) | {Decimal}
         if name in ("sum", "pow") and self.exact_floats:
             operands = [self.as_written(operand) for operand in operands[:2]] + operands[2:]
+        if name in ("str", "format", "concat") and self.multiplies:
+            operands = [self.call(operators.unsigned_zero, item, types=item.types) for item in operands]
         if function.takes_none:
             code = self.call(function.call, *operands, types=types)
         else:

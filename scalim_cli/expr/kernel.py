@@ -21,7 +21,7 @@ from scalim_cli.expr.codegen import Program, Scope, generate
 from scalim_cli.expr.common_mistakes import HEADER_IN_FORMULA
 from scalim_cli.expr.limits import check_bits
 from scalim_cli.expr.moments import Unlike
-from scalim_cli.expr.operators import BlankTest
+from scalim_cli.expr.operators import BlankTest, unsigned_zero
 from scalim_cli.expr.pattern_calls import PatternCall, without_calls
 from scalim_cli.expr.syntax import Analysis, analyse, written
 from scalim_cli.values.casts import NotADate, date_advice
@@ -237,8 +237,7 @@ def _in_full(one_row: Callable[[], list[Any]]) -> Any:
 
 
 def _without_minus_zeros(values: list[Any]) -> list[Any]:
-    """0 * -1 is -0 among Decimals, and plain 0 among whole numbers."""
-    return [value if value or type(value) is not Decimal else value.copy_abs() for value in values]
+    return [value or unsigned_zero(value) for value in values]
 
 
 def describe_failure(error: BaseException) -> str:

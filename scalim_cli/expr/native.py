@@ -8,10 +8,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial, reduce
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -94,7 +95,8 @@ def _of_one_field(call: ast.Call) -> ast.Call:
     return ast.Call(call.func, [ast.Name(_ARGUMENT, ast.Load()), *call.args[1:]], [])
 
 
-class _ListForm(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _ListForm:
     """What makes the list of a `RatioColumn`."""
 
     in_python: InPython

@@ -110,6 +110,11 @@ def multiply(a: Any, b: Any) -> Any:
     return operator.mul(*_exact(a, b))
 
 
+def unsigned_zero(value: Any) -> Any:
+    """0 * -1 is -0 among Decimals, and plain 0 among whole numbers."""
+    return value.copy_abs() if type(value) is Decimal and not value else value
+
+
 def _spells_amount(text: str) -> bool:
     """Such as `12`, `1,249.50` or `8:30`, or what stands in for an amount that is missing."""
     is_figure = any(map(str.isdigit, text)) and not any(map(str.isalpha, text))

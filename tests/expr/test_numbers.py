@@ -217,3 +217,8 @@ def test_a_stream_keeps_the_fraction_between_steps_and_runs(project):
     streams.append(project, "in.csv", "20\n20\n")
     streams.resume(project)
     assert streams.lines(project) == ["whole", "0", "0", "1"]
+
+
+def test_a_product_of_zero_has_no_sign_as_text():
+    for formula in ("str(a * b)", "concat(a * b)", "format(a * b, '.2f')"):
+        assert compute(formula, [D("-2.50"), 0]).rows[0]["x"] == "0.00"

@@ -86,5 +86,15 @@ CASES = [
     ),
     computed("durations", ("hours(shipped - ordered)", "epoch(shipped - ordered) / 3600")),
     computed("zones", ("local_time(zoned, '+00:00')", "make_timestamp(epoch_us(zoned))")),
+    computed(
+        "guarded-quotient",
+        (
+            "amount / (quantity - 1) if quantity > 1 else 0",
+            "case when quantity > 1 then amount / (quantity - 1) else 0 end",
+        ),
+    ),
+    computed("clock-text", ("format(ordered, '%d/%m/%Y %H:%M')", "strftime(ordered, '%d/%m/%Y %H:%M')")),
+    computed("late-shipments", ("shipped - ordered > '72:00'", "shipped - ordered > interval 72 hour")),
+    computed("text-before", ("left(email, find(email, '@') - 1)", "left(email, strpos(email, '@') - 1)")),
     computed("small-text", ("split_part(email, '@', 2)", "split_part(email, '@', 2)"), rows=20_000),
 ]
