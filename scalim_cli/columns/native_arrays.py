@@ -65,3 +65,7 @@ def sorted_numbers(numbers: pa.Array, bound: int) -> pa.Array:
             pc.sort_indices(digits) if order is None else take(order, pc.sort_indices(take(digits, order)))
         )
     return order
+
+
+def end_to_end(arrays: list[pa.Array]) -> pa.Array:
+    return pa.concat_arrays(arrays)

@@ -10,6 +10,7 @@ from typing import Any
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.nested import followed
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.errors import RunError, describe_exception, shown
 from scalim_cli.guards.evaluator import NAN_WARNING
@@ -31,10 +32,12 @@ def from_rows(run: Run, item: SourceField, batch: Batch, rows: list[Any], kinds:
 
 def from_column(run: Run, item: SourceField, batch: Batch, column: Column, info: ColumnInfo) -> Column:
     """A field of a built-in source, given the column that its path starts at."""
-    column = column.received()
-    if len(item.path) > 1:
-        values = _extracted(run, item, batch, column.to_list(), lambda value: follow(value, item.path[1:]))
+    column, rest = followed(column.received(), item.path[1:])
+    if rest:
+        values = _extracted(run, item, batch, column.to_list(), lambda value: follow(value, rest))
         column = Column(values, blanks=column.blanks)
+    elif len(item.path) > 1:
+        run.paths_found[item.id] = True
     if len(item.path) > 1 or not (info.types and info.inferred):  # Inference never takes a cell for NaN.
         column = cleaned(run, Subject.of_field(item.id, item.at), batch, column)
     return cast(run, item, batch, column)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from types import NoneType
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.sources import names
 from scalim_cli.sources.base import Reader, Request, is_frame
 from scalim_cli.sources.formats.native import to_columns
-from scalim_cli.sources.formats.parquet import plain_array, python_type, python_values
+from scalim_cli.sources.formats.parquet import arrow_column, python_type, python_values
 
 _LIST_ROWS = 4096
 
@@ -107,15 +108,21 @@ class FrameReader(Reader):
         if pa.types.is_dictionary(array.type):
             values = array.dictionary
             values = values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
-            array = values.take(array.indices)
+            is_coded = self.is_native and python_type(values.type) is str
+            array = (
+                pa.DictionaryArray.from_arrays(array.indices, values)
+                if is_coded
+                else values.take(array.indices)
+            )
         if self.is_native:
-            if (
-                column := to_columns.column_of_array(plain_array(array), python_type(array.type))
-            ) is not None:
+            if (column := arrow_column(name, array, partial(self._values, name))) is not None:
                 return column
             fall_back(f"column {name!r}", "Arrow cannot hold its values as they are")
+        return Column(self._values(name, array))
+
+    def _values(self, name: str, array: Any) -> list[Any]:
         try:
-            return Column(python_values(array))
+            return python_values(array)
         except OverflowError:
             problem = f"has a date outside the years 1 to 9999, or too long a duration, in column {name!r}"
             raise self._fault(problem, "put an empty value in its place", "bad_cell") from None

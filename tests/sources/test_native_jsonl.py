@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from scalim_cli.columns.nested import followed
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fallback_counts
@@ -15,6 +16,7 @@ from scalim_cli.sources.base import Use
 from scalim_cli.sources.formats import jsonl, jsonl_file
 from scalim_cli.sources.formats.native import jsonl as native_jsonl
 from scalim_cli.sources.formats.native.json_layout import layout_of
+from scalim_cli.values.rows import ABSENT, follow
 from tests.conftest import seeds
 from tests.sources.support import request, rows_of
 
@@ -69,6 +71,7 @@ BAD = [
 KEYS = ['"a"', '"b"', '"c"', '"unused"']
 ODD_KEYS = ['"A"', r'"\u0061"', '"a"', '"b "', '"$row"', '""', r'"x\""', "a", "1", "[1]", ""]
 ODD_LINES = ["", " \t", "{}", "\ufeff{}", "[1]", "1", "x", '"', "{", "}", ",", '{"a":1}{"a":1}', '{"a":1} x']
+ZONES = ["T08:00:00.5+05:30", "T08:00:00-00:00", "T08:00:00+24:00", "T08:00:00+01:75", "T08:00:00.1234"]
 TYPES = ["int", "decimal", "float", "str", "bool", "date", "datetime"]
 
 
@@ -129,6 +132,32 @@ def record(r, shape):
     return r.choice([None, text, text] if shape else [None, r.randrange(99), r.randrange(999) / 8])
 
 
+def members(wanted, native, key):
+    """What `extract` finds under a key of the first column."""
+    batches = jsonl.open_source(replace(wanted, native=native)).read()
+    found = (followed(batch[wanted.needed[0]], (key,)) for batch in batches)
+    values = [follow(value, rest) for column, rest in found for value in column.to_list()]
+    return repr([None if value is ABSENT else value for value in values])
+
+
+def test_a_nested_value_is_extracted_in_arrow(project, native):
+    native()
+    rows = [{"id": 1, "to": {"id": 7, "at": {"fee": 1.50}}}, {"id": 2, "to": None}, {"id": 3, "to": {}}]
+    project.write("in.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    fields = "{id: {}, to: {extract: to.id}, fee: {extract: to.at.fee}}"
+    outputs = "[{to: out.csv, fields: [id, to, fee]}]"
+    project.write("d.yaml", f"{{main_source: {{path: in.jsonl, fields: {fields}}}, outputs: {outputs}}}")
+    report = json.loads(project.scalim("run", "d.yaml", "--profile", "--json").stdout)
+    assert (project / "out.csv").read_text().split() == ["id,to,fee", "1,7,1.5", "2,,", "3,,"]
+    assert (report["profile"]["fallbacks"], report["warnings"]) == ([], [])
+
+
+def test_the_keys_of_a_file_are_found_however_late_they_come(tmp_path, small_chunks):
+    (tmp_path / "t.jsonl").write_text('{"a":1}\n' * 300 + '{"c":1,"a":1}\n' + '{"a":1}\n' * 300 + '{"b":[]}')
+    wanted = replace(request(tmp_path, "", path="t.jsonl"), native=Native(0))
+    assert jsonl.column_names(wanted) == ["a", "c", "b"]
+
+
 def shape(r, depth):
     if depth < 2 and (not depth or r.random() < 0.3):
         inner = {key: shape(r, depth + 1) for key in r.sample(["a", "b", "c", ",", "é"], r.randint(1, 4))}
@@ -152,6 +181,9 @@ def test_records_of_one_layout_give_the_same_values_or_message(tmp_path, seed):
         name = r.choice("abc")
         wanted = request(tmp_path, f"{name} $row", optional=[name], path="t.jsonl")
         assert outcome(wanted, Native(0)) == outcome(wanted), (rows, name)
+        if isinstance(outcome(wanted), str):
+            key = r.choice("abc")
+            assert members(wanted, Native(0), key) == members(wanted, None, key), (rows, name, key)
         layout = layout_of(b"\n" + data)
         searched += bool(layout and name in layout.keys and layout.search(b"\n" + data, [name]))
     assert searched > 15
@@ -186,7 +218,15 @@ def test_each_odd_value_among_usual_ones(tmp_path, key, usual):
 def test_days_and_times_at_their_limits(tmp_path, kind, params):
     days = ["2024-02-29", "2025-02-29", "2025-01-02", "0000-01-01", "1000-01-01", "9999-12-31", "2025-13-01"]
     for day in days:
-        for clock in ["", "T24:00:00", " 23:59:60", " 23:59:59.999999", "T08:00:00.120", "T08:00:00Z"]:
+        for clock in [
+            "",
+            "T24:00:00",
+            " 23:59:60",
+            " 23:59:59.999999",
+            "T08:00:00.120",
+            "T08:00:00Z",
+            *ZONES,
+        ]:
             (tmp_path / "t.jsonl").write_text(f'{{"a": "{day}{clock}"}}\n{{"a": null}}')
             wanted = request(tmp_path, "a", path="t.jsonl", types={"a": kind}, **params)
             assert outcome(wanted, Native(0)) == outcome(wanted)

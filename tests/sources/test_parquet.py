@@ -9,7 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from scalim_cli.columns.native_coded import CodedColumn
+from scalim_cli.columns.nested import followed
 from scalim_cli.columns.switch import Native
+from scalim_cli.errors import RunError
 from scalim_cli.sources.registry import KINDS
 from tests.sources.support import exactly, mentions, read, refusal, request, rows_of
 
@@ -160,3 +163,70 @@ def test_a_large_file_stays_in_arrow_where_that_gives_the_same_values(tmp_path, 
         next(KINDS["parquet"].open(replace(asked, native=way)).read())["x"] for way in (None, Native(0, 0))
     )
     assert (exactly(native.to_list()), native.is_arrow_backed) == (exactly(lists.to_list()), is_native)
+
+
+def both_ways(folder, read_column, **params):
+    """What lists and Arrow make of the column x of a.parquet: its values, or the refusal."""
+    for way in (None, Native(0, 0)):
+        try:
+            asked = replace(request(folder, "x", path="a.parquet", **params), native=way)
+            yield exactly(
+                [value for each in KINDS["parquet"].open(asked).read() for value in read_column(each["x"])]
+            )
+        except RunError as error:
+            yield str(error)
+
+
+@pytest.mark.parametrize(
+    "declared", ["decimal", "float", "int", "str", "bool", "date", "datetime", "duration"]
+)
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(
+            [1, 0],
+            [2**63 - 1],
+            [2.0, 0.1, 1e-5],
+            [-0.0],
+            [1e22],
+            [float("nan")],
+            [Decimal("1.50"), Decimal(2)],
+            [True],
+        ),
+        *(
+            ["1.50", " 2"],
+            ["", "x"],
+            ["2025-01-31"],
+            ["2025-02-30"],
+            ["2025-01-31T08:00:00.25+01:00"],
+            ["1:30"],
+        ),
+        *([datetime(2025, 1, 31, 8)], [{"a": 1}], ["2025-01-31 08:00:00", "2025-01-31T08:00:00Z"]),
+    ],
+    ids=str,
+)
+def test_declared_types_are_the_same_in_arrow(tmp_path, values, declared):
+    save(tmp_path / "a.parquet", x=[*values, None])
+    lists, native = both_ways(tmp_path, lambda column: column.to_list(), types={"x": declared})
+    assert native == lists
+
+
+def test_few_texts_stay_coded(tmp_path):
+    pq.write_table(pa.table({"x": ["é", "b", ""] * 3000}), tmp_path / "a.parquet", row_group_size=4000)
+    batch = next(
+        KINDS["parquet"].open(replace(request(tmp_path, "x", path="a.parquet"), native=Native(0, 0))).read()
+    )
+    assert (type(batch["x"]), batch["x"].to_list()) == (CodedColumn, ["é", "b", ""] * 3000)
+
+
+def test_members_of_a_struct_are_taken_in_arrow(tmp_path):
+    save(
+        tmp_path / "a.parquet",
+        x=[{"to": {"n": 1}}, None, {"to": None}, {"to": {"n": None}}, {"to": {"n": 5}}],
+    )
+    batch = next(
+        KINDS["parquet"].open(replace(request(tmp_path, "x", path="a.parquet"), native=Native(0, 0))).read()
+    )
+    column, rest = followed(batch["x"], ("to", "n"))
+    assert (column.is_native, column.to_list(), rest) == (True, [1, None, None, None, 5], ())
+    assert followed(batch["x"], ("to", "misspelt"))[1] == ("misspelt",)

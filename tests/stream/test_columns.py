@@ -10,7 +10,7 @@ from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import ScalimError
 from scalim_cli.stream.processors import file_inputs
 from scalim_cli.stream.processors.join_side import Side
-from tests.stream.support import failure, jsonl, lines, run, sink, stream
+from tests.stream.support import JSONL, failure, jsonl, lines, run, sink, stream
 
 STEPS = [
     {"filter": "n % 3 != 0"},
@@ -104,6 +104,17 @@ def test_a_failure_after_a_join_shows_the_whole_record(project, native):
         sink("n"),
     )
     assert "{k: 2, note: 'a2', unit: 'x', who: 'ann'}" in failure(run, project)
+
+
+@pytest.mark.parametrize("engine", ["python", "auto"])
+def test_explode_and_extract(project, native, engine):
+    native()
+    orders = [{"to": {"city": "Ulm"}, "tags": ["a", None, "b"]}, {"tags": []}, {"to": {}, "tags": ["c"]}]
+    project.write("in.jsonl", jsonl(orders * 2))
+    city = "{id: m, map: {fields: {city: {extract: to.city}}}}"
+    stream(project, JSONL, city, "{id: e, flat_map: {explode: tags}}", sink("city", "tags"))
+    run(project, engine=engine)
+    assert lines(project) == ["city,tags", *["Ulm,a", "Ulm,b", ",c"] * 2]
 
 
 def test_a_key_cannot_rest_on_a_lost_number(project):

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.nested import NestedColumn
 from scalim_cli.errors import Location
 from scalim_cli.notices import Notice, Notices
 from scalim_cli.sources.base import Reader, Request
@@ -62,7 +63,7 @@ def record(open_source: Open, request: Request, put: Put) -> None:
 
 
 def _stored(column: Column, put: Put) -> list[Any]:
-    if type(column) is Column:
+    if type(column) in (Column, NestedColumn):
         return ["list", put(dumps(column.to_list()))]
     from scalim_cli.sources.cache.native import stored
 

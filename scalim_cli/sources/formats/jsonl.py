@@ -34,4 +34,4 @@ def _check_sharers(request: Request, files: list[DataFile]) -> None:
 
 
 def column_names(request: Request) -> list[str]:
-    return list(dict.fromkeys(chain.from_iterable(JsonlReader(request).headers())))
+    return list(dict.fromkeys(chain.from_iterable(open_source(request).headers())))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import closing, suppress
 from copy import copy
 from dataclasses import replace
@@ -95,11 +95,15 @@ class JsonlReader(Reader):
         """The keys of each record that brings a new one."""
         seen: set[str] = set()
         headers = []
-        for record in chain.from_iterable(records for _, _, records in self.blocks()):
+        for record in chain.from_iterable(records for _, _, records in self._blocks_with_new_keys(seen)):
             if not seen.issuperset(record):
                 seen.update(record)
                 headers.append(list(record))
         return headers
+
+    def _blocks_with_new_keys(self, seen: Set[str]) -> Iterator[JsonBlock]:
+        """At least the blocks that have a key that is not yet `seen`."""
+        return self.blocks()
 
     def tables_by_place(self) -> list[tuple[Location, Sequence[str]]]:
         return [(file.at(), self._keys_of(file)) for file in self.files] if len(self.files) > 1 else []

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from types import NoneType
@@ -22,6 +23,7 @@ import pyarrow.parquet as pq
 from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
+from scalim_cli.columns.nested import NestedColumn
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import Location, RunError
 from scalim_cli.events.fallbacks import fall_back
@@ -31,7 +33,7 @@ from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import DataFile, data_files, file_label, files_matching, shown_path
 from scalim_cli.sources.formats.native import to_columns
 from scalim_cli.threads import ahead
-from scalim_cli.values.casts import CAST_TYPES, read_iso, read_number
+from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.keys import as_written
 from scalim_cli.values.names import loose
 from scalim_cli.values.types import kind_name
@@ -124,6 +126,7 @@ def _delta_logs(folder: Path) -> Iterator[bytes]:
 
 _BATCH_ROWS = 4096
 _CHUNK_BYTES = 2**23
+_CODE_BYTES = 1.1
 _KINDS = (
     (pa.types.is_integer, int),
     (pa.types.is_floating, float),
@@ -149,6 +152,7 @@ class RowGroups(NamedTuple):
     groups: Mapping[int, int]  # The rows in each.
     names: Sequence[str] = ()  # Every column of the file and its folders.
     most_rows: int = _BATCH_ROWS  # In a chunk, by the file's bytes for a row.
+    coded: Sequence[str] = ()  # The needed columns of few texts, which stay as the file has coded them.
     rows_before: int = 0  # In the file.
 
 
@@ -202,7 +206,7 @@ class ParquetReader(Reader):
     def _read(self, piece: RowGroups, rows: int) -> Iterator[Batch]:
         wanted = list(dict.fromkeys(piece.spelled.values()))
         line = piece.rows_before + 1
-        with _opened(piece.file) as parquet:
+        with _opened(piece.file, piece.coded if self._native else ()) as parquet:
             for group in piece.groups:
                 for batch in parquet.iter_batches(rows, [group], wanted, use_threads=False):
                     lines = range(line, line := line + batch.num_rows)
@@ -210,35 +214,47 @@ class ParquetReader(Reader):
                     yield Batch(range(batch.num_rows), columns=columns)
 
     def _column(self, piece: RowGroups, batch: Any, name: str, lines: range) -> Column:
-        if self._native and name in piece.spelled:
-            array = batch.column(piece.spelled[name])
-            kind, declared = python_type(array.type), self._types.of.get(name)
-            if not declared or CAST_TYPES[declared] is kind:
-                column = to_columns.column_of_array(plain_array(array), kind)
-                if column is not None:
-                    return column
-            fall_back(f"column {name!r}", "it is converted, or Arrow cannot hold its values as they are")
-        values = list(lines) if name == "$row" else self._list(piece, batch, name)
-        return (
-            to_columns.column_of_list(name, values)
-            if self._native and name not in piece.spelled
-            else Column(values)
-        )
+        at, own = piece.file.at(), piece.spelled.get(name)
 
-    def _list(self, piece: RowGroups, batch: Any, name: str) -> list[Any]:
-        at = piece.file.at()
-        own = piece.spelled.get(name)
-        try:
-            values = (
-                [piece.constants.get(name)] * len(batch) if own is None else python_values(batch.column(own))
-            )
-        except OverflowError:
-            message = (
-                f"column {name!r} has a date outside the years 1 to 9999, or a duration too long to hold"
-            )
-            hint = "write the file with an empty value in its place"
-            raise RunError(message, at=at, hint=hint, code="bad_cell") from None
-        return self._types.cast(name, values, lambda _: (at, ""))
+        def cast(values: list[Any]) -> list[Any]:
+            return self._types.cast(name, values, lambda _: (at, ""))
+
+        if own is None:
+            values = list(lines) if name == "$row" else cast([piece.constants.get(name)] * len(batch))
+            return to_columns.column_of_list(name, values) if self._native else Column(values)
+        array, decode = batch.column(own), partial(_values, name, at)
+        if self._native:
+            if column := arrow_column(name, array, decode):
+                declared = self._types.of.get(name)
+                return to_columns.as_declared(name, column, declared, cast) if declared else column
+            fall_back(f"column {name!r}", "Arrow cannot hold its values as they are")
+        return Column(cast(decode(array)))
+
+
+def _values(name: str, at: Location, array: Any) -> list[Any]:
+    try:
+        return python_values(array)
+    except OverflowError:
+        message = f"column {name!r} has a date outside the years 1 to 9999, or a duration too long to hold"
+        hint = "write the file with an empty value in its place"
+        raise RunError(message, at=at, hint=hint, code="bad_cell") from None
+
+
+def arrow_column(name: str, array: Any, decode: Callable[[Any], list[Any]]) -> Column | None:
+    """The array as a column, unless Arrow cannot hold its values as they are. `decode` gives a list."""
+
+    def member(objects: Any, key: str) -> Column | None:
+        if (index := objects.type.get_field_index(key)) < 0 or objects.null_count == len(objects):
+            return None
+        return arrow_column(name, objects.flatten()[index], decode)
+
+    def as_list(objects: Any) -> list[Any]:
+        fall_back(f"column {name!r}", "its values are nested")
+        return decode(objects)
+
+    if pa.types.is_struct(array.type):
+        return NestedColumn(array, as_list, member)
+    return to_columns.column_of_array(plain_array(array), python_type(array.type))
 
 
 def open_source(request: Request) -> ParquetReader:
@@ -265,7 +281,12 @@ def open_source(request: Request) -> ParquetReader:
         groups = {group: metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)}
         size = sum(metadata.row_group(group).total_byte_size for group in groups)
         most_rows = max(_BATCH_ROWS, _CHUNK_BYTES * metadata.num_rows // size) if size else sys.maxsize
-        pieces.append(RowGroups(file, spelled, constants, groups, found, most_rows))
+        texts = [
+            cell
+            for cell in spelled.values()
+            if "." not in cell and python_type(arrow_types[own.index(cell)]) is str
+        ]
+        pieces.append(RowGroups(file, spelled, constants, groups, found, most_rows, _coded(metadata, texts)))
     types.check_names(sorted(everything))
     columns = types.column_infos(files[0].at())
     for name in kinds.keys() - types.of:
@@ -274,6 +295,17 @@ def open_source(request: Request) -> ParquetReader:
     needed_cells = sum(sum(piece.groups.values()) for piece in pieces) * len(columns)
     native = request.native if request.native and needed_cells >= request.native.from_cells else None
     return ParquetReader(pieces, columns, types, native)
+
+
+def _coded(metadata: Any, needed: Collection[str]) -> list[str]:
+    """The columns of text that take so little room in the first row group that they hold only codes."""
+    chunks = map(metadata.row_group(0).column, range(metadata.num_columns)) if metadata.num_row_groups else ()
+    return [
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.path_in_schema in needed and chunk.physical_type == "BYTE_ARRAY"
+        if chunk.has_dictionary_page and chunk.total_uncompressed_size < chunk.num_values * _CODE_BYTES
+    ]
 
 
 def column_names(request: Request) -> list[str]:
@@ -289,12 +321,16 @@ def _with_folders(own: Sequence[str], folders: Mapping[str, Any]) -> list[str]:
 
 
 @contextmanager
-def _opened(file: DataFile) -> Iterator[Any]:
+def _opened(file: DataFile, coded: Sequence[str] = ()) -> Iterator[Any]:
     with file.unchanged():
         try:
             # Spark and Hive store timestamps as INT96. In nanoseconds, 9999-12-31 would wrap round to 1816.
             with pq.ParquetFile(
-                file.path, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+                file.path,
+                read_dictionary=coded,
+                buffer_size=2**16,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",
             ) as parquet:
                 yield parquet
         except (pa.ArrowException, ValueError, OverflowError, KeyError) as error:

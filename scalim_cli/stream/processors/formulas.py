@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
@@ -127,7 +129,7 @@ class SetFieldsProcessor(ExpressionProcessor):
         )
 
     def apply(self, incoming: RecordBatch) -> RecordBatch:
-        records = incoming.records if isinstance(incoming.records, LazyRecords) else _dicts(incoming.records)
+        records = _dicts(incoming.records)
         batch = Batch(incoming.ticks)
         made: dict[str, Column] = {}
         new_sums: dict[str, dict[Any, Any]] = {}
@@ -147,28 +149,7 @@ class SetFieldsProcessor(ExpressionProcessor):
         return incoming.holding(self._with_fields(records, made))
 
     def _with_fields(self, records: Sequence[Any], fields: Mapping[str, Column]) -> Sequence[Any]:
-        if isinstance(records, LazyRecords):
-            make, fields = records.make, dict(fields)
-            return LazyRecords(
-                len(records),
-                {**records.columns, **fields},
-                records.names.union(fields),
-                lambda at: self._with_fields(make(at), {name: of.take(at) for name, of in fields.items()}),
-                records.share,
-            )
-        results = list(map(dict.copy, records))
-        for name, column in fields.items():
-            for record, value in zip(results, column.to_list(), strict=True):
-                record[name] = value
-        if self._feeds_a_guard and (any(each.blanks for each in fields.values()) or has_explained(records)):
-            made = {name: column.blanks for name, column in fields.items()}
-            return [
-                explained(
-                    record, {**blanks_of(old), **{name: of[at] if of else None for name, of in made.items()}}
-                )
-                for at, (record, old) in enumerate(zip(results, records, strict=True))
-            ]
-        return results
+        return _with_fields(records, fields, keeps_reasons=self._feeds_a_guard)
 
     def flush(self, tick: int) -> RecordBatch:
         for sums in islice(self._sums.values(), 1):
@@ -233,32 +214,35 @@ class ExplodeProcessor(FieldProcessor):
 
     def apply(self, incoming: RecordBatch) -> RecordBatch:
         name = self.step.explode or ""
-        results: list[list[Any]] = []
-        for record, items in zip(
-            _dicts(incoming.records), self.column(incoming, (name,)).to_list(), strict=True
-        ):
+        records, lists = _dicts(incoming.records), self.column(incoming, (name,)).to_list()
+        for at, items in enumerate(lists) if not types_of(lists) <= {list, tuple, NoneType} else ():
             if not isinstance(items, list | tuple | None):
                 problem = f"cannot explode {name!r}: it holds the {kind_name(type(items))} {shown(items)}"
-                raise BadRecord(len(results), problem, "the field must hold a list")
-            results.append([{**record, name: item} for item in items or () if item is not None])
-        if has_explained(incoming.records):
-            pairs = zip(results, map(blanks_of, incoming.records), strict=True)
-            results = [[explained(record, blanks) for record in group] for group, blanks in pairs]
-        copies = incoming.spread(results)
-        return copies._replace(origins=self._origins(incoming, results)) if self._copier.keys else copies
+                raise BadRecord(at, problem, "the field must hold a list")
+        parents = [at for at, items in enumerate(lists) if items for item in items if item is not None]
+        column = Column([item for items in lists if items for item in items if item is not None])
+        copies = RecordBatch(records, incoming.ticks, incoming.keys, None, incoming.origins).picked(parents)
+        copies = copies.holding(_with_fields(copies.records, {name: column}, keeps_reasons=True))
+        return (
+            copies._replace(origins=self._origins(incoming, Counter(parents)))
+            if self._copier.keys
+            else copies
+        )
 
-    def _origins(self, incoming: RecordBatch, results: list[list[Any]]) -> list[Origins]:
+    def _origins(self, incoming: RecordBatch, counts: Counter[int]) -> list[Origins]:
         known, name = arriving(self.step, self.setting).columns, self.step.explode or ""
         origins: list[Origins] = []
         has_repeated_lists = name in known and is_repeated(known[name].terms)
-        for record, earlier, copies in zip(incoming.records, incoming.each_origin(), results, strict=True):
+        for position, (record, earlier) in enumerate(
+            zip(incoming.records, incoming.each_origin(), strict=True)
+        ):
             self._count += 1
             fields = dict(self._copier.by_field(record, earlier, known, f"{self.step.id}:{self._count}"))
             whole = fields.get(name, ())
             if not has_repeated_lists:
-                origins += [self._copier.by_key(fields.items())] * len(copies)
+                origins += [self._copier.by_key(fields.items())] * counts[position]
                 continue
-            for at in range(len(copies)):
+            for at in range(counts[position]):
                 fields[name] = tuple(each.part(at) for each in whole)
                 origins.append(self._copier.by_key(fields.items()))
         return origins
@@ -271,8 +255,37 @@ class ExplodeProcessor(FieldProcessor):
         self._count = data.get("count", 0)
 
 
+def _with_fields(
+    records: Sequence[Any], fields: Mapping[str, Column], *, keeps_reasons: bool
+) -> Sequence[Any]:
+    """Copies of the records with these fields set, and perhaps with the reasons for their blanks."""
+    if isinstance(records, LazyRecords):
+        make, fields = records.make, dict(fields)
+
+        def made(at: Sequence[int]) -> Sequence[Any]:
+            taken = {name: column.take(at) for name, column in fields.items()}
+            return _with_fields(make(at), taken, keeps_reasons=keeps_reasons)
+
+        return LazyRecords(
+            len(records), {**records.columns, **fields}, {*records.names, *fields}, made, records.share
+        )
+    results = list(map(dict.copy, records))
+    for name, column in fields.items():
+        for record, value in zip(results, column.to_list(), strict=True):
+            record[name] = value
+    if not (keeps_reasons and (any(column.blanks for column in fields.values()) or has_explained(records))):
+        return results
+    reasons = {name: column.blanks for name, column in fields.items()}
+    return [
+        explained(
+            record, {**blanks_of(old), **{name: of[at] if of else None for name, of in reasons.items()}}
+        )
+        for at, (record, old) in enumerate(zip(results, records, strict=True))
+    ]
+
+
 def _dicts(records: Sequence[Any]) -> Sequence[dict[str, Any]]:
-    if types_of(records) <= {dict, Explained}:
+    if isinstance(records, LazyRecords) or types_of(records) <= {dict, Explained}:
         return records
     for position, record in enumerate(records):
         if not isinstance(record, Mapping):

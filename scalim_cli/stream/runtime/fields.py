@@ -8,6 +8,7 @@ from typing import Any
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.lazy_records import LazyRecords
+from scalim_cli.columns.nested import followed
 from scalim_cli.errors import Location, PicklableError, RunError
 from scalim_cli.guards.missing_columns import NameWatch, missing_column_hint
 from scalim_cli.ir.sources import RowPath
@@ -90,8 +91,11 @@ class FieldProcessor(Processor):
         """The values at a path in each record. Those of a whole field have the reasons for their blanks."""
         records, head = incoming.records, path[0]
         column = records.column(head) if isinstance(records, LazyRecords) and isinstance(head, str) else None
-        if column is None or len(path) > 1:
-            column = _read([{head: value} for value in column.to_list()] if column else records, path)
+        if column is None:
+            column = _read(records, path)
+        elif len(path) > 1:
+            column, rest = followed(column, path[1:])
+            column = _read([{head: value} for value in column.to_list()], (head, *rest)) if rest else column
         column, gaps = column.cleaned()
         self.warn("nan", f"field {head!r} of {self.step}", "NaN was read as empty", incoming, gaps)
         return column

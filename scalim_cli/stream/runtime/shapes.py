@@ -34,7 +34,7 @@ def wanted_of(source: StreamStep, setting: Setting) -> Wanted:
         names += [name.removesuffix(RIGHT_SUFFIX) for name in names]
     by_function = any(step.runs_user_code for step in steps)
     whole = any(step.send_to or (step.output and not step.output.columns) for step in steps)
-    is_lazy = not (by_function or any(step.explode or step.kind == "future" for step in steps))
+    is_lazy = not (by_function or any(step.kind == "future" for step in steps))
     return Wanted(tuple(dict.fromkeys(names)), by_function or whole, by_function, is_lazy)
 
 

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import re2
 
+from scalim_cli.columns.native_texts import byte_slices, offsets
 from scalim_cli.sources.formats.jsonl_file import DECODER, Record
 from scalim_cli.sources.formats.native.texts import as_one_cell
 
@@ -34,6 +35,38 @@ _LONGEST_PATTERN = 100_000
 _MOST_SEARCHED = 16  # For more keys, it is quicker to cut the lines at every one.
 
 
+class _Lines:
+    """A chunk's records, cut at each comma before a quote into members such as `price":1.50`."""
+
+    def __init__(self, data: bytes, separator: str) -> None:
+        self.texts = pc.split_pattern(as_one_cell(memoryview(data)[3:-2]), '}\n{"').values
+        self._by_line, self._separator = pc.split_pattern(self.texts, separator), len(separator)
+        self._members = self._by_line.values
+
+    def first_with(self, key: str, *, is_repeated: bool) -> pa.Array:
+        """For each line, the place of the first member that has this key, or a blank."""
+        places = pc.indices_nonzero(pc.starts_with(self._members, f'{key}":')).cast(pa.int32())
+        if len(places) == len(self.texts) and not is_repeated:
+            return places
+        rows = self._by_line.value_parent_indices().take(places).cast(pa.int64())
+        return places.take(pc.index_in(pa.arange(0, len(self.texts)), rows))
+
+    def tails(self, places: pa.Array, skipped: int) -> pa.Array:
+        """The members at these places, without their first bytes."""
+        return pc.binary_slice(self._members.take(places), skipped, 2**30).view(pa.string())
+
+    def between(self, places: pa.Array, skipped: int, ends: list[pa.Array]) -> pa.Array:
+        """Each line from within one member up to the nearest of some others, or else to its end."""
+        stops = [pc.subtract(self._byte_of(end), self._separator) for end in ends]
+        stop = pc.min_element_wise(pc.binary_length(self.texts), *stops)
+        return byte_slices(self.texts.view(pa.string()), pc.add(self._byte_of(places), skipped), stop)
+
+    def _byte_of(self, places: pa.Array) -> pa.Array:
+        starts, firsts = offsets(self._members), self._by_line.offsets[:-1]
+        separators = pc.multiply(pc.subtract(places, firsts), self._separator)
+        return pc.add(pc.subtract(starts.take(places), starts.take(firsts)), separators)
+
+
 class Layout(NamedTuple):
     """How the records of a chunk are written, as learnt from `samples` that between them show every key."""
 
@@ -46,30 +79,42 @@ class Layout(NamedTuple):
 
     def search(self, data: bytes, keys: Sequence[str]) -> tuple[pa.Array, dict[str, pa.Array]] | None:
         """Each record's line, and by key its piece, such as `:1.50`. None if a search could mislead."""
-        if len(keys) > _MOST_SEARCHED or not all(map(self._is_found_first, keys)):
+        ends = {key: self._followers(key) for key in keys if self._is_nested(key)}
+        sought = dict.fromkeys(chain(keys, *ends.values()))
+        if len(sought) > _MOST_SEARCHED or not all(map(self._is_found_first, sought)):
             return None
-        lines = pc.split_pattern(as_one_cell(memoryview(data)[3:-2]), '}\n{"').values
-        by_line = pc.split_pattern(lines, f',{self.gap}"')
-        members, rows, cells = by_line.values, by_line.value_parent_indices(), {}  # Such as `price":1.50`.
+        lines = _Lines(data, f',{self.gap}"')
+        places = {key: lines.first_with(key, is_repeated=bool(self._namesakes(key))) for key in sought}
+        cells = {}
         for key in keys:
-            places = pc.indices_nonzero(pc.starts_with(members, start := f'{key}":'.encode()))
-            if len(places) != len(lines) or self._namesakes(key):  # Of several in a line, the first counts.
-                places = places.take(
-                    pc.index_in(pa.arange(0, len(lines)), rows.take(places).cast(pa.int64()))
-                )
-            cells[key] = pc.binary_slice(members.take(places), len(start) - 1, len(data)).view(pa.string())
-            if _has_open_text(cells[key], f':{self.gap}"'):
+            skipped = len(key.encode()) + 1
+            if key in ends:
+                cells[key] = lines.between(places[key], skipped, [places[end] for end in ends[key]])
+            elif _has_open_text(pieces := lines.tails(places[key], skipped), f':{self.gap}"'):
                 return None  # It ends in a comma, which was taken for the one before a key.
-        return pa.arange(1, len(lines) + 1), cells
+            else:
+                cells[key] = pieces
+        return pa.arange(1, len(lines.texts) + 1), cells
+
+    def _is_nested(self, key: str) -> bool:
+        return any(type(each.get(key)) in (dict, list) for each in self.samples)
+
+    def _is_required(self, key: str) -> bool:
+        return all(key in each for each in self.samples)
+
+    def _followers(self, key: str) -> list[str]:
+        """The keys that may come next after one."""
+        later = (order := _order(self.samples))[order.index(key) + 1 :]
+        return later[: next((at for at, name in enumerate(later, 1) if self._is_required(name)), None)]
 
     def _is_found_first(self, key: str) -> bool:
-        """Whether the key's values are not nested, and no nested key or punctuation can be taken for it."""
-        namesakes = self._namesakes(key)
-        if key[:1] in ",:]}" or any(type(each.get(key)) in (dict, list) for each in self.samples):
+        """Whether no nested key of that name, and no punctuation, can be taken for the key."""
+        if key[:1] in ",:]}":
             return False
+        if not (namesakes := self._namesakes(key)):
+            return True
         order = _order(self.samples)
-        is_first = all(order.index(key) < order.index(name) for name in namesakes)
-        return not namesakes or (is_first and all(key in each for each in self.samples))
+        return self._is_required(key) and all(order.index(key) <= order.index(name) for name in namesakes)
 
     def _namesakes(self, key: str) -> set[str]:
         """The keys within whose values this one occurs again."""

@@ -12,36 +12,35 @@ from __future__ import annotations
 import re
 import sys
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, FallBack, decimals_of
+from scalim_cli.columns.arrow import ArrowColumn, FallBack, decimals_of
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
 from scalim_cli.columns.native_texts import as_bytes
+from scalim_cli.columns.nested import NestedColumn
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fall_back
-from scalim_cli.expr.native_numbers import as_decimals
 from scalim_cli.guards.missing_columns import REMEMBERED_NAMES
 from scalim_cli.ir.plan_node import ORIGINS
 from scalim_cli.sources import params
 from scalim_cli.sources.files import LONGEST_RECORD, DataFile, file_label
 from scalim_cli.sources.formats.jsonl_file import DECODER, JsonBlock, JsonlReader, Record, parse_lines
 from scalim_cli.sources.formats.native.json_layout import SCALAR, TEXT, WHOLE, layout_of
-from scalim_cli.sources.formats.native.texts import all_match, as_one_cell
-from scalim_cli.sources.formats.native.to_columns import column_of_list
+from scalim_cli.sources.formats.native.texts import all_match, as_lines, as_one_cell
+from scalim_cli.sources.formats.native.to_columns import as_declared, column_of_list
 from scalim_cli.threads import in_order
-from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.names import bare
-from scalim_cli.values.types import NONE
 
 T = TypeVar("T")
 
@@ -55,8 +54,6 @@ _INVALID = "a line is not one valid JSON object, or is an empty one"
 _MARKS = bytes(byte in b'"{}[]:,\n' for byte in range(256))
 _STEPS = pa.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)], pa.int32())
 _NEGATIVE_ZERO = r".*-0\.0+(?:\D.*)?"
-_DAY = r"[1-9]\d{3}-\d\d-\d\d"
-_ISO = {"date": f'"{_DAY}"', "datetime": rf'"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{3}}|\.\d{{6}})?"'}
 
 
 class _Chunk(NamedTuple):
@@ -91,6 +88,7 @@ class _Cut(NamedTuple):
     lines: pa.Array
     keys: list[str]
     cells: dict[str, pa.Array]  # The keys that are left out have been checked.
+    has_layout: bool = False  # Then all have been.
 
 
 class NativeJsonlReader(JsonlReader):
@@ -150,6 +148,12 @@ class NativeJsonlReader(JsonlReader):
                 if filled is None or not filled.isdisjoint(map(bare, names)):
                     yield from (block for block, _ in blocks.of(chunk))
 
+    def _blocks_with_new_keys(self, seen: Set[str]) -> Iterator[JsonBlock]:
+        with closing(self._worked(lambda _, cut: cut.has_layout and cut.keys, ())) as results:
+            for chunk, keys, blocks in results:
+                if not (keys and seen >= set(keys)):
+                    yield from (block for block, _ in blocks.of(chunk))
+
     def _worked(
         self, work: Callable[[_Chunk, _Cut], T], names: Iterable[str]
     ) -> Generator[tuple[_Chunk, T | None, _ListBlocks], None, None]:
@@ -197,10 +201,10 @@ class NativeJsonlReader(JsonlReader):
             return _Cut(lines, [*cells], cells)
         keys = [key for key in layout.keys if bare(key) in wanted]
         lines, cells = layout.search(data, keys) or _split(data)
-        return _Cut(lines, layout.keys, {key: cells[key] for key in keys})
+        return _Cut(lines, layout.keys, {key: cells[key] for key in keys}, has_layout=True)
 
     def _converted(self, chunk: _Chunk, cut: _Cut) -> tuple[_Cut, Batch]:
-        lines, _, cells = cut
+        lines, cells = cut.lines, cut.cells
         batch, unchecked = Batch(range(len(lines))), dict(cells)
         spellings = self._spellings(cells)
         for name in self._request.needed:
@@ -212,7 +216,7 @@ class NativeJsonlReader(JsonlReader):
             elif len(keys) > 1:
                 raise FallBack(f"the key of column {name!r} has several spellings")
             elif keys:
-                column = self._column(name, cells[keys[0]], chunk.file)
+                column = self._column(name, cells[keys[0]], chunk.file, is_checked=cut.has_layout)
                 unchecked.pop(keys[0], None)
             else:
                 column = Column([None] * len(lines))
@@ -223,36 +227,54 @@ class NativeJsonlReader(JsonlReader):
                 _decoded(_values(pieces))
         return cut._replace(cells={}), batch
 
-    def _column(self, name: str, pieces: pa.Array, file: DataFile) -> Column:
+    def _column(self, name: str, pieces: pa.Array, file: DataFile, *, is_checked: bool) -> Column:
         def settled(values: list[Any]) -> list[Any]:
             return self._settled(name, values, lambda _: (file.at(), ""))
 
         values, kind = _values(pieces), self._types.of.get(name)
         if values.null_count == len(values):
             return Column([None] * len(values))
+        if is_checked and not kind and (objects := _objects(name, values)):
+            return objects
         column = _plain(pieces, values)
         if isinstance(column, MixedColumn) and (kind or self._nulls):
             column = column.decimals if kind == "decimal" and not self._nulls else None
         if column is None:
-            fall_back(f"column {name!r}", "its JSON values are nested, of several types, or unusual numbers")
-            return column_of_list(name, settled(_decoded(values)))
-        if not isinstance(column, ArrowColumn):
-            return column
-        if self._nulls and column.kind in (str, int):
+            return column_of_list(name, settled(_in_python(name, values)))
+        if self._nulls and isinstance(column, ArrowColumn) and column.kind in (str, int):
             is_null = pc.is_in(column.array.cast(pa.string()), pa.array([*self._nulls]))
             column = ArrowColumn(pc.if_else(is_null, None, column.array))
-        if kind == "decimal" and column.kind is int:
-            return as_decimals(column)
-        if kind in _ISO and not params.DATE_FORMAT(self._request) and _all_are(pieces, _ISO[kind]):
-            with suppress(pa.ArrowInvalid):
-                return ArrowColumn(column.array.cast(ARROW_TYPES[CAST_TYPES[kind]]))
-        if not kind or column.types <= NONE | {CAST_TYPES[kind]}:
-            return column
-        try:
-            return column.mapped(lambda distinct: Column(settled(distinct.to_list())))
-        except FallBack as reason:
-            fall_back(f"reading column {name!r} as {kind}", str(reason))
-            return column_of_list(name, settled(column.to_list()))
+        return (
+            as_declared(name, column, kind, settled, is_iso=not params.DATE_FORMAT(self._request))
+            if kind
+            else column
+        )
+
+
+def _in_python(name: str, values: pa.Array) -> list[Any]:
+    fall_back(f"column {name!r}", "its JSON values are nested, of several types, or unusual numbers")
+    return _decoded(values)
+
+
+def _objects(name: str, values: pa.Array) -> NestedColumn | None:
+    """A column of checked JSON, if all that is filled is objects."""
+    if pc.starts_with(values, "{").false_count:
+        return None
+    return NestedColumn(values, partial(_in_python, name), partial(_member, name))
+
+
+def _member(name: str, objects: pa.Array, key: str) -> Column | None:
+    """The values under a key. The objects are read as if they were the lines of a chunk."""
+    is_filled = pc.not_equal(objects, "{}").fill_null(False)
+    data = b"".join([b"\n", as_lines(objects.filter(is_filled)), b"\n"])
+    if not is_filled.true_count or not (layout := layout_of(data)) or key not in layout.keys:
+        return None
+    if not (found := layout.search(data, [key])):
+        return None
+    pieces = found[1][key]
+    if is_filled.false_count:
+        pieces = pc.replace_with_mask(pa.nulls(len(objects), pa.string()), is_filled, pieces)
+    return _objects(name, values := _values(pieces)) or _plain(pieces, values)
 
 
 def _whole_lines(read: Callable[[int], bytes], file: DataFile) -> Iterator[bytes]:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import time, timedelta
 from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
-from scalim_cli.columns.arrow import ARROW_TYPES, DIGITS, ArrowColumn, to_arrow
+from scalim_cli.columns.arrow import ARROW_TYPES, DIGITS, ArrowColumn, FallBack, to_arrow
 from scalim_cli.columns.column import Column
+from scalim_cli.columns.native_coded import spread
 from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn
 from scalim_cli.events.fallbacks import fall_back
+from scalim_cli.values.casts import CAST_TYPES
+from scalim_cli.values.types import NONE
+
+_DAY = r"[1-9]\d{3}-\d\d-\d\d"
+_ISO = {"date": _DAY, "datetime": rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,6}})?(?:Z|[-+]\d\d:\d\d)?"}
 
 
 def column_of_list(name: str, values: list[Any], kind: type | None = None) -> Column:
@@ -28,7 +35,13 @@ def column_of_list(name: str, values: list[Any], kind: type | None = None) -> Co
 
 def column_of_array(array: pa.Array, kind: type | None) -> Column | None:
     """None unless the column would give exactly the array's values, which are of this `kind`."""
-    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    if pa.types.is_dictionary(array.type):
+        if kind is str and not array.null_count and len(array.dictionary) < len(array):
+            values = column_of_array(array.dictionary, str)
+            if isinstance(values, ArrowColumn):
+                array.validate(full=True)  # `spread` trusts the codes.
+                return spread(values, array.indices.cast(pa.int32()))
+        array = array.dictionary_decode()
     arrow, zone = array.type, getattr(array.type, "tz", None)
     if kind is Decimal and 0 <= arrow.scale <= arrow.precision <= DIGITS:
         wanted = pa.decimal128(arrow.precision, arrow.scale)
@@ -49,3 +62,32 @@ def column_of_array(array: pa.Array, kind: type | None) -> Column | None:
     except (pa.ArrowException, OverflowError, ValueError):
         return None
     return ZonedColumn(column, ArrowColumn(pa.repeat(0, len(column)))) if zone else column
+
+
+def as_declared(
+    name: str, column: Column, type_name: str, cast: Callable[[list[Any]], list[Any]], *, is_iso: bool = True
+) -> Column:
+    """A column as its entry in `types` asks. `cast` does that for a list, and refuses what does not fit.
+
+    `is_iso` says that no `date_format` gives a text such as 2025-01-02 another meaning.
+    """
+    if column.types <= NONE | {CAST_TYPES[type_name]}:
+        return column
+    if not isinstance(column, ArrowColumn):
+        return column_of_list(name, cast(column.to_list()))
+    if type_name in ("decimal", "float"):
+        from scalim_cli.expr import native_functions
+
+        return native_functions.cast(column, type_name, f"column {name!r}") or Column(cast(column.to_list()))
+    if is_iso and type_name in _ISO and column.kind is str and column.null_count < len(column):
+        from scalim_cli.sources.formats.native.texts import all_lines_match
+        from scalim_cli.sources.formats.native.time_spellings import TimeStyle, as_times
+
+        is_plain = all_lines_match(column.array, _ISO[type_name])
+        if times := is_plain and as_times(column.array, CAST_TYPES[type_name], TimeStyle()):
+            return times
+    try:
+        return column.mapped(lambda distinct: Column(cast(distinct.to_list())))
+    except FallBack as reason:
+        fall_back(f"reading column {name!r} as {type_name}", str(reason))
+        return column_of_list(name, cast(column.to_list()))
