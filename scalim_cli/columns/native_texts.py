@@ -98,7 +98,7 @@ def value_texts(column: ArrowColumn, spell: Callable[[Any], str]) -> pa.Array:
         return texts
     array, kind = column.array, column.kind
     if kind is bool:
-        return pc.if_else(array, constant("True"), constant("False"))
+        return strings(["False", "True"]).take(array.cast(pa.int8()))
     if kind is date:
         return once_each(array, lambda days: days.cast(pa.string()))
     if kind is datetime or kind is time:

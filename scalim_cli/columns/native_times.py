@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from typing import Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn
+from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn
 from scalim_cli.columns.column import Column, LateBlanks
 from scalim_cli.columns.native_texts import once_each, side_by_side, value_texts
 from scalim_cli.values.types import NONE, Types
 
 DURATION = pa.duration("us")
 SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6  # In microseconds.
+_ZONE = r"Z|[-+][0-9]{2}(?::?[0-9]{2})?"
+_ISO = re.compile(
+    rf"[0-9]{{4}}-[0-9-]{{5}}(?:(?P<clock>[T ][0-9:]{{5,8}}(?:\.[0-9]{{1,6}})?)(?P<zone>{_ZONE})?)?"
+)
+_TIME_LENGTHS = pa.array([16, 19, *range(21, 27)], pa.int32())
 
 
 class TimeColumn(Column):
@@ -141,3 +147,39 @@ class ZonedColumn(TimeColumn):
 
 def _zone_text(offset: int | None) -> str:
     return datetime.min.replace(tzinfo=timezone(timedelta(microseconds=offset or 0))).isoformat()[19:]
+
+
+def iso_moments(texts: pa.Array) -> ArrowColumn | ZonedColumn | None:
+    """The values of ISO texts that are all days, all times, or all times with a zone of one length.
+
+    >>> iso_moments(pa.array(['2025-01-31', None])).to_list(), iso_moments(pa.array(['2025-02-31']))
+    ([datetime.date(2025, 1, 31), None], None)
+    """
+    present = texts.drop_null()
+    if not (first := len(present) and _ISO.fullmatch(present[0].as_py())):
+        return None
+    try:
+        if not first["zone"]:
+            return _without_zones(texts, datetime if first["clock"] else date)
+        raw, cut = texts.view(pa.binary()), -len(first["zone"])
+        zones = pc.binary_slice(raw, cut, 2**31).dictionary_encode()
+        offsets = pa.array([_offset(zone.decode()) for zone in zones.dictionary.to_pylist()], pa.int64())
+        clocks = _without_zones(pc.binary_slice(raw, 0, cut).view(pa.string()), datetime)
+        return ZonedColumn(clocks, ArrowColumn(offsets.take(zones.indices)))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _without_zones(texts: pa.Array, kind: type) -> ArrowColumn:
+    """Arrow also takes an hour alone, or a day for a time, which their lengths rule out."""
+    if kind is datetime and pc.is_in(pc.binary_length(texts).drop_null(), _TIME_LENGTHS).false_count:
+        raise ValueError
+    column = ArrowColumn(texts.cast(ARROW_TYPES[kind]))
+    column.extremes()  # Python has no year 0.
+    return column
+
+
+def _offset(zone: str) -> int:
+    if not re.fullmatch(_ZONE, zone):
+        raise ValueError
+    return (time.fromisoformat(f"00:00{zone}").utcoffset() or timedelta()) // timedelta.resolution

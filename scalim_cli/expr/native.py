@@ -23,7 +23,7 @@ from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import require_arrow
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
 from scalim_cli.columns.native_ratios import Inputs, Ratio, RatioColumn
-from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn
+from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn, iso_moments
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.expr import native_functions as functions
 from scalim_cli.expr import native_logic as logic
@@ -87,6 +87,11 @@ def _fields(node: ast.expr) -> frozenset[str]:
     if isinstance(node, ast.Name):
         return frozenset({node.id})
     return frozenset().union(*map(_fields, usage.operands(node)))
+
+
+def _is_simple(node: ast.expr) -> bool:
+    """Whether a part may be worked out for rows that would not reach it."""
+    return isinstance(node, ast.Name) or not _fields(node)
 
 
 @lru_cache(maxsize=1024)
@@ -185,15 +190,20 @@ class _Walk:
                 return reduce(moments.filled_from, columns) if len(columns) == len(node.args) else None
         return None
 
-    def _instants(self, *sides: ast.expr) -> list[ArrowColumn] | None:
-        """Operands as the times in UTC, if one of them has a zone. Then all must have one, or be None."""
-        columns = [self._zoned(side) for side in sides]
-        if not any(columns):
+    def _moments(self, node: ast.expr) -> ArrowColumn | ZonedColumn | None:
+        """As `_zoned`, for where a field of ISO text counts as the days or times that it spells."""
+        given = self._batch[node.id] if isinstance(node, ast.Name) else None
+        if isinstance(given, ArrowColumn) and given.kind is str:
+            return iso_moments(given.array)
+        return self._zoned(node)
+
+    def _aligned(self, sides: list[ast.expr], *, reads_text: bool = True) -> list[ArrowColumn] | None:
+        """Operands of which one has a zone or is ISO text, as days and times. With a zone they are in UTC."""
+        columns = list(map(self._moments if reads_text else self._zoned, sides))
+        if not any(columns) or (sides[2:] and not all(map(_is_simple, sides))):
             return None
-        return [
-            ArrowColumn(column.instants()) if column else moments.fixed_instant(self.column(side))
-            for column, side in zip(columns, sides, strict=True)
-        ]
+        found = [column or self.column(side) for column, side in zip(columns, sides, strict=True)]
+        return moments.aligned(found)
 
     def _value(self, node: ast.expr, *conditions: pa.Array) -> Value:
         if not _fields(node):
@@ -248,8 +258,8 @@ class _Walk:
                 return chosen(test, self._value(node.body, test), self._value(node.orelse, pc.invert(test)))
             case ast.Call(func=ast.Name(id="sum"), args=[ast.List(elts=terms) | ast.Tuple(elts=terms)]):
                 return self._sum(list(map(self.column, terms)))
-            case ast.Call(func=ast.Name(id="local_time"), args=[at, zone]) if zoned := self._zoned(at):
-                return moments.local_time(zoned, self.column(zone))
+            case ast.Call(func=ast.Name(id="local_time"), args=[at, zone]):
+                return moments.local_time(self._moments(at), self.column(zone))
             case ast.Call(func=ast.Name(id=name), args=[first, *others]):
                 return self._call(node, name, first, others)
         raise FallBack("an operator has no native form")
@@ -257,14 +267,12 @@ class _Walk:
     def _call(self, call: ast.Call, name: str, first: ast.expr, others: list[ast.expr]) -> Value:
         function = functions.FUNCTIONS.get(name)
         argument = self._value if name in functions.OF_RATIOS else self.column
-        zoned = self._zoned(first)
-        if zoned and name == "format" and moments.shows_zone(*map(self.column, others)):
-            zoned = None
-        value = zoned.clocks if zoned and name in moments.ON_OWN_CLOCK else argument(first)
+        value = self._own_clock(name, first, others) or argument(first)
         try:
             if function is None or (name == "int" and others) or (name == "format" and not others):
                 raise FallBack(f"{name}() has no native form")
-            result: Value = as_value(function(value, *map(argument, others)))
+            rest = [(name == "days_between" and self._own_clock(name, n, [])) or argument(n) for n in others]
+            result: Value = as_value(function(value, *rest))
             return result
         except REFUSALS as error:
             if isinstance(value, Ratio | Mixed) or any(map(_fields, others)) or not FUNCTIONS[name].returns:
@@ -279,6 +287,18 @@ class _Walk:
         fall_back(_label(call), reason)
         return require_arrow(self._listed(part, Batch(range(len(value)), columns={_ARGUMENT: value})))
 
+    def _own_clock(self, name: str, first: ast.expr, others: list[ast.expr]) -> ArrowColumn | None:
+        """What a date function reads in ISO text, or in times with a zone. None for any other argument."""
+        if name == "format":
+            zoned = self._zoned(first)
+            return zoned.clocks if zoned and not moments.shows_zone(*map(self.column, others)) else None
+        found = (
+            self._moments(first) if name in moments.OF_MOMENTS and not (name == "date" and others) else None
+        )
+        if isinstance(found, ZonedColumn):
+            return found.clocks if name in moments.ON_OWN_CLOCK else None
+        return found
+
     def _sum(self, terms: list[ArrowColumn]) -> ArrowColumn:
         if not all(term.kind in (int, Decimal) for term in terms):
             raise FallBack("sum() is native only for whole numbers and decimals")
@@ -286,8 +306,8 @@ class _Walk:
 
     def _binary(self, node: ast.BinOp) -> Value:
         symbol = _SYMBOLS[type(node.op)]
-        instants = self._instants(node.left, node.right) if symbol == "-" else None
-        a, b = instants or (self._value(node.left), self._value(node.right))
+        aligned = self._aligned([node.left, node.right]) if symbol == "-" else None
+        a, b = aligned or (self._value(node.left), self._value(node.right))
         if moments.is_temporal(a) or moments.is_temporal(b):
             a, b = moments.operands(symbol, a, b)
             if symbol == "-" and not ordering.allows_for_midnight(self._tree, node):
@@ -332,8 +352,9 @@ class _Walk:
 
     def _links(self, node: ast.Compare) -> list[Callable[[], ArrowColumn]]:
         """The comparisons of a chain, to be called in order."""
-        instants = self._instants(node.left, *node.comparators)
-        sides: list[Value] = [instants[0] if instants else self._value(node.left)]
+        reads_text = not any(isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn) for op in node.ops)
+        aligned = self._aligned([node.left, *node.comparators], reads_text=reads_text)
+        sides: list[Value] = [aligned[0] if aligned else self._value(node.left)]
 
         def link(op: type, right: ast.expr) -> ArrowColumn:
             plain = OPPOSITES.get(op, op)
@@ -343,7 +364,7 @@ class _Walk:
                     raise FallBack("`in` is native only for a list")
                 result = logic.among(sides[-1], items)
             else:
-                sides.append(instants[len(sides)] if instants else self._value(right))
+                sides.append(aligned[len(sides)] if aligned else self._value(right))
                 result = logic.compared(plain, *sides[-2:])
             return ArrowColumn(result if plain is op else pc.invert(result))
 

@@ -38,7 +38,15 @@ def as_moment(column: ArrowColumn) -> ArrowColumn:
     return column
 
 
-def fixed_instant(column: ArrowColumn) -> ArrowColumn:
+def aligned(columns: list[ArrowColumn | ZonedColumn]) -> list[ArrowColumn] | None:
+    """Operands as days and times, or None if one is something else. If one has a zone, all need one."""
+    if any(isinstance(column, ZonedColumn) for column in columns):
+        return [each.ranked() if isinstance(each, ZonedColumn) else _fixed_instant(each) for each in columns]
+    found = [as_moment(column) for column in columns if isinstance(column, ArrowColumn)]
+    return found if all(column.kind in (date, datetime) for column in found) else None
+
+
+def _fixed_instant(column: ArrowColumn) -> ArrowColumn:
     """A constant that meets times with a zone, as the time in UTC."""
     if isinstance(column, Fixed) and column.value is None:
         return column
@@ -237,8 +245,10 @@ def shows_zone(pattern: ArrowColumn | None = None) -> bool:
     return not spec or any(other for *_, other in _CLOCK_CODES.findall(spec))
 
 
-def local_time(column: ZonedColumn, name: ArrowColumn) -> ArrowColumn:
+def local_time(column: Column | None, name: ArrowColumn) -> ArrowColumn:
     """Python's own zones give the offset of each day. Arrow would read another copy of their rules."""
+    if not isinstance(column, ZonedColumn):
+        raise FallBack("local_time() is given something other than times with a zone")
     zone, instants = zone_named(fixed(name, str)), column.instants().view(pa.int64())
     _moments(instants, datetime)
     codes = floored(instants, DAY)[0].dictionary_encode()
@@ -281,5 +291,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 OF_DAYS = frozenset(
     {"week", "week_start", "month_end", "quarter_start", "fiscal_year", "fiscal_quarter", "fiscal_month"}
 )
+# These take a day or a time first.
+OF_MOMENTS = OF_DAYS | FUNCTIONS.keys() - {"hours"}
 # These read a time with a zone by its own clock, and give nothing of the zone.
-ON_OWN_CLOCK = OF_DAYS | {"format", *FUNCTIONS} - {"add_days", "add_months", "time", "hours"}
+ON_OWN_CLOCK = OF_MOMENTS - {"add_days", "add_months", "time"}

@@ -37,6 +37,8 @@ VALUES = {
     "word": ["", "a", " Ab ", "ß", "é😀x", "12", "\x1fz\u3000", "a-b", "ΟΔΟΣ aΣa", "joe's 2nd"],
     "digits": ["0", "007", "-12", "1.50", "-0", "-0.05", "-0.00"],
     "iso": ["2024-02-29", "2024-02-29T00:00", "2024-02-29 08:30", "8:30", " ", "b"],
+    "stamp": ["2024-02-29T00:00", "2024-02-29 08:30:00.5", "2024-03-01T23:59:59", "2024-02-29T08"],
+    "instant": ["2024-03-31T01:00Z", "2024-03-31 03:00:00+02:00", "2024-03-30T20:00:00-05:00"],
     "on": [date(2024, 2, 29), date(1969, 12, 31), date(1, 1, 1), date(9999, 12, 31), date(2025, 1, 5)],
     "at": [datetime(2024, 2, 29), datetime(2024, 2, 29, 8, 30), datetime(1969, 12, 31, 23, 59, 59, 5)],
     "clock": [time(0), time(8, 30), time(23, 59, 59, 999)],
@@ -49,10 +51,10 @@ VALUES = {
 LEAVES = {
     "N": "n n n mix big price price rate rate long x x wild flag 0 1 2 -3 100 0.5 1.10 0.0 vars.rate None",
     "T": "word word word iso n '' 'a' 'A' '2024-02-29' vars.name None",
-    "D": "on on at at iso '2024-02-29' '2024-02-29T08:30' vars.since today() None",
+    "D": "on on at at iso stamp stamp '2024-02-29' '2024-02-29T08:30' vars.since today() None",
     "B": "flag flag n price word x clock took zoned True None",
     "S": "took took took clock clock '8:30' '24:00' '-1:00' None",
-    "Z": "zoned zoned zoned '2024-03-31T01:00Z' '2024-03-31' at None",
+    "Z": "zoned zoned instant instant '2024-03-31T01:00Z' '2024-03-31' at None",
     "Q": "n n price price rate mix 3 0 1.10 None",
 }
 FORMS = {
@@ -186,6 +188,18 @@ def test_common_expressions_stay_in_arrow(text):
     assert kernel.run(Batch(range(300), columns=arrays)).column.is_arrow_backed
     assert fallback_counts() == before
     assert outcome(kernel, Batch(range(300), columns=arrays))[0] == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["at >= '2024-03-01T00:00Z'", "week(at) + hour(at)", "local_time(at, 'Asia/Tokyo')", "at - at"]
+)
+def test_iso_text_is_read_in_arrow(text):
+    column = Column([f"2024-{1 + n % 9:02}-15T{n % 24:02}:{n % 59:02}:07Z" for n in range(300)] + [None])
+    lists, arrays = (Batch(range(301), columns={"at": each}) for each in (column, to_arrow(column)))
+    kernel, before = Kernel(text, SCOPE), fallback_counts()
+    assert kernel.run(arrays).column.is_arrow_backed
+    assert fallback_counts() == before
+    assert outcome(kernel, arrays)[0] == outcome(kernel, lists)[0]
 
 
 def test_calculated_text_that_is_no_date_differs_from_a_day():

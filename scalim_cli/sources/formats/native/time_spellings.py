@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_texts import byte_slices, offsets, side_by_side
-from scalim_cli.columns.native_times import DAY, HOUR, SECOND, DurationColumn, ZonedColumn
+from scalim_cli.columns.native_times import DAY, HOUR, SECOND, DurationColumn, ZonedColumn, iso_moments
 from scalim_cli.sources.formats.native.texts import all_lines_match, bytes_at
 from scalim_cli.sources.inference.dates import DayRules, clock_ending, steady_day
 
@@ -23,7 +22,6 @@ _MINUTES = r":[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?"
 _ISO_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?"
 _ANY_DAY = r"[^:\n]*\d"
 _ANY_CLOCK = rf"(?:T|,? )\d\d?{_MINUTES}(?:[ A-Za-z+-][^\n]*)?"
-_ZONE = re.compile(r"(?:Z| UTC| ?[-+][0-9][0-9](?::?[0-9][0-9])?)$")
 _ISO_ONLY = DayRules()
 
 
@@ -36,55 +34,32 @@ class TimeStyle(NamedTuple):
 
 def as_times(values: pa.Array, kind: type, style: TimeStyle) -> Column | None:
     """The values of texts, or None unless each is a real one, with one reading."""
+    if values.null_count == len(values):
+        return None
     if kind is timedelta:
         return _durations(values, style.duration)
     if kind is time:
         return _times_of_day(values)
-    if (moments := _of_even_width(values, kind, style.days)) is not None:
-        return ArrowColumn(moments)
-    zoned = _with_even_zones(values) if kind is datetime else None
-    return _as_typed(values, kind, style.days) if zoned is None else zoned
+    moments = iso_moments(_as_iso(values, style.days))
+    if moments is None:
+        return _as_typed(values, kind, style.days)
+    if isinstance(moments, ArrowColumn) and moments.kind is date and kind is datetime:
+        return ArrowColumn(moments.array.cast(ARROW_TYPES[datetime]))
+    return moments if moments.kind is kind else None
 
 
-def _with_even_zones(values: pa.Array) -> ZonedColumn | None:
-    """ISO times whose zones are all written as the first is, such as `Z` or `+01:00`."""
-    zone = _ZONE.search(values.drop_null()[0].as_py())
-    shape = zone and re.sub("[0-9]", r"\\d", re.sub("[-+]", "[-+]", zone[0]))
-    if not (zone and all_lines_match(values, f"{ISO_DAY}[T ]{_ISO_CLOCK}{shape}")):
-        return None
-    raw, cut = values.view(pa.binary()), -len(zone[0])
-    clocks = _cast(pc.binary_slice(raw, 0, cut).view(pa.string()), datetime)
-    endings = _endings(pc.binary_slice(raw, cut, 99).view(pa.string()))
-    return (
-        None
-        if clocks is None or endings is None
-        else ZonedColumn(ArrowColumn(clocks), ArrowColumn(endings[1]))
-    )
-
-
-def _of_even_width(values: pa.Array, kind: type, rules: DayRules) -> pa.Array | None:
-    """Texts such as `2025-03-14` or `14/03/2025 14:05`, whose parts stand in the same places in each."""
-    clock = f"(?:[T ]{_ISO_CLOCK})?" if kind is datetime else ""
-    mark = (values.drop_null()[0].as_py() if values.null_count < len(values) else "")[2:3]
-    if (day_first := dict(rules.orders).get(mark)) is not None:
-        if not all_lines_match(values, rf"\d\d[{mark}]\d\d[{mark}]\d{{4}}{clock}"):
-            return None
-        raw = values.view(pa.binary())
-        one, other, year = (pc.binary_slice(raw, *ends) for ends in ((0, 2), (3, 5), (6, 10)))
-        days = pc.binary_join_element_wise(year, *((other, one) if day_first else (one, other)), b"-")
-        values = pc.binary_join_element_wise(days, pc.binary_slice(raw, 10, 99), b"").view(pa.string())
-    elif not all_lines_match(values, ISO_DAY + clock):
-        return None
-    return _cast(values, kind)
-
-
-def _cast(values: pa.Array, kind: type) -> pa.Array | None:
-    try:
-        moments = values.cast(ARROW_TYPES[kind])
-        pc.min(moments).as_py()  # Python has no year 0.
-    except (pa.ArrowInvalid, OverflowError, ValueError):
-        return None
-    return moments
+def _as_iso(values: pa.Array, rules: DayRules) -> pa.Array:
+    """Texts such as `14/03/2025 14:05`, if their parts stand in the same places in each. Others stay."""
+    mark = values.drop_null()[0].as_py()[2:3]
+    day_first = dict(rules.orders).get(mark)
+    if day_first is None or not all_lines_match(
+        values, rf"\d\d[{mark}]\d\d[{mark}]\d{{4}}(?: {_ISO_CLOCK})?"
+    ):
+        return values
+    raw = values.view(pa.binary())
+    one, other, year = (pc.binary_slice(raw, *ends) for ends in ((0, 2), (3, 5), (6, 10)))
+    days = pc.binary_join_element_wise(year, *((other, one) if day_first else (one, other)), b"-")
+    return pc.binary_join_element_wise(days, pc.binary_slice(raw, 10, 99), b"").view(pa.string())
 
 
 def _as_typed(values: pa.Array, kind: type, rules: DayRules) -> Column | None:
