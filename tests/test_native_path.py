@@ -22,7 +22,7 @@ FAILING = [
 DEMAND = """
     name: shares
     main_source: {source_id: main, loader: ^csv, params: {path: in.csv}, fields: {a: {}, b: {}}}
-    fields: {product: {compute: a * b}, share: {compute: a / b}}
+    fields: {product: {compute: a * b}, share: {compute: a ** b}}
     resources: {files: {rows: {csv_file: {path: out}}}}
     outputs: [{name: rows, to: {file: rows}, fields: [product, share]}]
 """
@@ -165,7 +165,7 @@ def shares(project, native):
 
 def test_the_profile_says_what_fell_back_and_why(shares):
     done = shares.scalim("run", "demand.yaml", "--profile", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "Fell back to Python: `a / b`: a quotient that is not rounded" in done.stdout + done.stderr
+    assert "Fell back to Python: `a ** b`: ** is native only for" in done.stdout + done.stderr
     assert "`a * b`" not in done.stdout + done.stderr
     assert "pyarrow.compute" in done.stderr
 
@@ -176,4 +176,4 @@ def test_the_python_engine_never_imports_arrow(shares):
     done = shares.scalim("run", "demand.yaml", *flags, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert json.loads(done.stdout)["profile"]["fallbacks"] == []
     assert "pyarrow" not in done.stderr
-    assert shares.csv("out/rows.csv")[1] == ["4.50", "0.50"]
+    assert shares.csv("out/rows.csv")[1] == ["4.50", "3.375000"]

@@ -13,10 +13,12 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn
 from scalim_cli.columns.column import Column, LateBlanks
 from scalim_cli.columns.native_texts import once_each, side_by_side, value_texts
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.types import NONE, Types
 
 DURATION = pa.duration("us")
 SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6  # In microseconds.
+_FEW = 1000  # So many, such as the results of groups, are no fallback worth naming.
 _ZONE = r"Z|[-+][0-9]{2}(?::?[0-9]{2})?"
 _ISO = re.compile(
     rf"[0-9]{{4}}-[0-9-]{{5}}(?:(?P<clock>[T ][0-9:]{{5,8}}(?:\.[0-9]{{1,6}})?)(?P<zone>{_ZONE})?)?"
@@ -50,6 +52,8 @@ class TimeColumn(Column):
 
     def to_list(self) -> list[Any]:
         if not self._values:
+            if len(self) > _FEW:
+                fall_back("a column of durations or times with a zone", "it is needed as a list")
             self._values = self._as_python()
         return self._values
 

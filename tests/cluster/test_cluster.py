@@ -134,12 +134,12 @@ def test_the_profile_counts_what_fell_back_on_workers(project, address, native):
     project.write("in.csv", "a,b\n" + "".join(f"{n},7\n" for n in range(1, 41)))
     outputs = "[{to: out.csv, aggregate: {group_by: [b], fields: {n: {count: share}}}}]"
     project.write(
-        "d.yaml", f"{{main_source: in.csv, fields: {{share: {{compute: a / b}}}}, outputs: {outputs}}}"
+        "d.yaml", f"{{main_source: in.csv, fields: {{share: {{compute: a ** b}}}}, outputs: {outputs}}}"
     )
     for _ in range(2):  # The workers outlive a run, and must not report its fallbacks again.
         done = project.scalim("run", "d.yaml", "--cluster", address, "--profile", "--json")
         fallbacks = json.loads(done.stdout)["profile"]["fallbacks"]
-        assert [item["chunks"] for item in fallbacks if item["what"] == "`a / b`"] == [40]
+        assert [item["chunks"] for item in fallbacks if item["what"] == "`a ** b`"] == [40]
 
 
 def test_a_lookup_row_that_repeats_across_partitions_fails(work, address):
