@@ -13,8 +13,10 @@ from scalim_cli.columns.arrow import ArrowColumn, FallBack
 from scalim_cli.columns.column import Column, LateBlanks, joined_blanks
 from scalim_cli.columns.native_arrays import extremes
 from scalim_cli.columns.native_division import decimals_from, divided, written
+from scalim_cli.columns.native_keys import units
 from scalim_cli.columns.native_mixed import mixed
 from scalim_cli.columns.native_texts import strings
+from scalim_cli.values.quotients import quotient
 from scalim_cli.values.types import DECIMALS, NONE, Types
 
 Inputs = Mapping[str, Column]
@@ -164,3 +166,19 @@ class RatioColumn(Column):
 
     def cleaned(self) -> tuple[Column, list[int]]:
         return self, []
+
+
+def means(sums: ArrowColumn, counts: ArrowColumn) -> Column:
+    """Each sum over its count, and a blank where that is 0. They are divided out only when they are read."""
+    inputs = {"sums": sums, "counts": counts}
+    try:
+        top = pc.if_else(pc.equal(counts.array, 0), None, units(sums))
+    except pa.ArrowInvalid:
+        return _means(inputs)
+    bottom, places = pc.max_element_wise(counts.array, 1), sums.row_scales().cast(pa.int32())
+    return RatioColumn(Ratio(top, bottom, sums.scale, places), _means, inputs)
+
+
+def _means(inputs: Inputs) -> Column:
+    terms = zip(*(inputs[name].slice(0).to_list() for name in ("sums", "counts")), strict=True)
+    return Column([quotient(total, count) if count else None for total, count in terms])

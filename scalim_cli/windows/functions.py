@@ -80,11 +80,12 @@ class Lag(WindowFunction):
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
         values = batch[self._field]
-        if not values.is_native:
-            return self._earlier(values, partitions)
-        from scalim_cli.windows.native import lagged
+        if values.is_native:
+            from scalim_cli.windows.native import lagged
 
-        return lagged(values, partitions, self._offset, self._earlier)
+            if (column := lagged(values, partitions, self._offset, self._earlier)) is not None:
+                return column
+        return self._earlier(values, partitions)
 
     def _earlier(self, values: Column, partitions: Partitions) -> Column:
         results: list[Any] = []

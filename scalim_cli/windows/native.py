@@ -1,4 +1,4 @@
-"""Calculates a running sum or a lag in Arrow, for a batch whose partitions are numbered."""
+"""Calculates windows in Arrow, for a batch whose partitions are numbered."""
 
 from __future__ import annotations
 
@@ -67,25 +67,75 @@ def _summed(amounts: ArrowColumn, numbers: pa.Array, count: int) -> ArrowColumn:
     return ArrowColumn(sums.array, scales.cast(pa.int8()))
 
 
+class _Links:
+    """For each row of a batch, the row `offset` before it in its partition.
+
+    The `edges` are the rows that look back to an earlier batch, or that a later one may look back to.
+    Only they go through a window's list form, which keeps what spans batches.
+    """
+
+    def __init__(self, partitions: Partitions, offset: int) -> None:
+        keys = Column(list(partitions))
+        numbers, count = key_numbers([to_arrow(keys) or keys], len(keys))
+        if 2 * offset * count >= len(keys):
+            raise FallBack("its partitions have few rows in a chunk")
+        self.order = order = sorted_numbers(numbers, count).view(pa.int64())
+        self.places = pc.inverse_permutation(order)
+        numbers, none = numbers.take(order), pa.nulls(offset, pa.int64())
+        is_linked = pc.equal(numbers[offset:], numbers[:-offset])
+        self.before = pa.concat_arrays([none, pc.if_else(is_linked, order[:-offset], None)]).take(self.places)
+        after = pa.concat_arrays([pc.if_else(is_linked, order[offset:], None), none]).take(self.places)
+        self.edges = ArrowColumn(pc.or_(self.before.is_null(), after.is_null())).true_at()
+        self.partitions = keys.take(self.edges).to_list()  # Of the edges.
+
+    def filled(self, column: Column, of_edges: Column) -> Column:
+        """The column, with the edges' values in the rows that have none `before` them."""
+        size = len(self.before)
+        own = pc.add(require_arrow(self.edges.inverted(size)).array, size)
+        positions = pc.if_else(self.before.is_valid(), pa.arange(0, size), own)
+        return Column.concat([column, of_edges]).take(ArrowColumn(positions))
+
+
 def lagged(
     values: Column, partitions: Partitions, offset: int, earlier: Callable[[Column, Partitions], Column]
-) -> Column:
-    """The value `offset` rows back in each row's partition.
+) -> Column | None:
+    """The value `offset` rows back in each row's partition, or None to fall back to `earlier`."""
+    try:
+        links = _Links(partitions, offset)
+    except FallBack as reason:
+        fall_back("a lag", str(reason))
+        return None
+    carried = earlier(values.take(links.edges), links.partitions)
+    return links.filled(values.take(ArrowColumn(links.before)), carried)
 
-    The list form, `earlier`, sees only the rows that look back to another batch, or are looked back to.
+
+def moving_sums(
+    batch: Batch,
+    field: str,
+    partitions: Partitions,
+    size: int,
+    addends: Addends,
+    total_of: Callable[[Hashable], Any],
+    figures: Callable[[Batch, Partitions], tuple[Column, Column]],
+) -> tuple[Column, Column] | None:
+    """The sum and the count of the last `size` amounts, or None to fall back to `figures`.
+
+    `total_of` gives a partition's sum so far, whose places the later sums keep.
     """
-    keys = Column(list(partitions))
-    numbers, count = key_numbers([to_arrow(keys) or keys], size := len(values))
-    if 2 * offset * count >= size:
-        fall_back("a lag", "its partitions have few rows in a chunk")
-        return earlier(values, partitions)
-    order = sorted_numbers(numbers, count).view(pa.int64())
-    numbers, none = numbers.take(order), pa.nulls(offset, pa.int64())
-    is_linked = pc.equal(numbers[offset:], numbers[:-offset])
-    places = pc.inverse_permutation(order)
-    before = pa.concat_arrays([none, pc.if_else(is_linked, order[:-offset], None)]).take(places)
-    after = pa.concat_arrays([pc.if_else(is_linked, order[offset:], None), none]).take(places)
-    edges = ArrowColumn(pc.or_(before.is_null(), after.is_null())).true_at()
-    carried = earlier(values.take(edges), keys.take(edges).to_list())
-    positions = pc.coalesce(before, pc.add(require_arrow(edges.inverted(size)).array, size))
-    return Column.concat([values, carried]).take(ArrowColumn(positions))
+    try:
+        amounts = require_arrow(batch[field])
+        if amounts.kind not in (int, Decimal) or amounts.null_count or amounts.scales is not None:
+            raise FallBack("it has blanks, floats, or numbers that differ in their places")
+        links = _Links(partitions, size)
+        running = pc.cumulative_sum_checked(units(amounts).take(links.order)).take(links.places)
+        sums = UnitColumn(pc.subtract_checked(running, running.take(links.before)), amounts.scale)
+        if require_arrow(Column(list(map(total_of, set(links.partitions))))).scale > amounts.scale:
+            raise FallBack("its earlier rows have more places")
+    except (FallBack, pa.ArrowInvalid) as reason:
+        why = str(reason) if isinstance(reason, FallBack) else "a sum has more than 18 digits"
+        fall_back(f"the moving window of {field!r}", why)
+        return None
+    addends.has_numbers = addends.has_numbers or any(amounts.extremes())
+    totals, counts = figures(batch.select([field]).take(links.edges), links.partitions)
+    sizes = ArrowColumn(pa.repeat(pa.scalar(size, pa.int64()), len(batch)))
+    return links.filled(sums, totals), links.filled(sizes, counts)

@@ -172,6 +172,7 @@ def test_percentiles_of_many_values(both, values):
 AMOUNTS = [
     ["1.50", "-19.99", "0.00"],
     ["1.5", "2", "-0.125", None, None, None],
+    ["1.5", "-2.0", "0.125"],
     [7, -3, 0, None],
     [2**62, 1, -5],
     ["0.00000000000000000001", "12345"],
@@ -185,14 +186,17 @@ def test_windows_ranks_and_subtotals(both, amounts, partitions):
     rows = [("id", "k", "a")] + [
         (n, random.randrange(partitions), random.choice(amounts)) for n in range(400)
     ]
+    rows += [(n, random.randrange(partitions), amounts[n % 2]) for n in range(400, 750)]  # With no blanks.
     running = {"running_sum": {"field": "a", "partition_by": ["k"]}}
-    lags = {f"l{n}": {"lag": {"field": "a", "offset": n, "partition_by": ["k"]}} for n in (1, 3, 170)}
+    others = {f"l{n}": {"lag": {"field": "a", "offset": n, "partition_by": ["k"]}} for n in (1, 3, 170)}
+    for kind in ("moving_sum", "moving_avg"):
+        others |= {f"{kind}{n}": {kind: {"field": "a", "periods": n, "partition_by": ["k"]}} for n in (1, 6)}
     ranks = {
         kind: {kind: {"by": "a", "partition_by": ["k"], "order": random.choice(["asc", "desc"])}}
         for kind in ("rank", "dense_rank", "row_number")
     }
     for output in (
-        {"fields": ["id", "r", *lags], "windows": {"r": running, **lags}},
+        {"fields": ["id", "r", *others], "windows": {"r": running, **others}},
         {"aggregate": {"group_by": ["id", "k"], "fields": {"a": {"max": "a"}, **ranks}}},
         {"aggregate": {"group_by": ["id", "k"], "fields": {"a": {"max": "a"}, "r": running}}},
         {"fields": ["k", "id", "a"], "subtotals": {"by": ["k"], "fields": ["a"]}},

@@ -26,7 +26,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     units,
 )
-from scalim_cli.columns.native_ratios import RatioColumn
+from scalim_cli.columns.native_ratios import RatioColumn, means
 from scalim_cli.columns.native_times import DurationColumn, TimeColumn
 from scalim_cli.engine.aggregate import ends, metrics, native_fractions
 from scalim_cli.engine.aggregate.metrics import State
@@ -35,8 +35,7 @@ from scalim_cli.engine.native_sort import Key, group_order, is_plain_text
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.guards.addends import numbers
 from scalim_cli.values.order import Orders
-from scalim_cli.values.quotients import quotient
-from scalim_cli.values.types import DECIMALS, NONE
+from scalim_cli.values.types import NONE
 
 _MOST_FRACTIONS = 100_000  # With more, few share a divisor, so they are added up rather than held.
 
@@ -197,31 +196,6 @@ def _has_the_last_word(state: State) -> bool:
     if isinstance(state, metrics.Sum) and state.amounts.has_durations:
         return True
     return bool(state.metric.once or (isinstance(state, metrics.Ordered) and state.labels.doubt()))
-
-
-class _Means(Column):
-    """Averages, which are divided out only when they are read: an exact quotient takes much memory."""
-
-    __slots__ = ("_counts", "_sums")
-
-    def __init__(self, sums: Column, counts: Column) -> None:
-        super().__init__([], DECIMALS | NONE)
-        self._sums, self._counts = sums, counts
-
-    def __len__(self) -> int:
-        return len(self._sums)
-
-    def to_list(self) -> list[Any]:
-        if not self._values:
-            terms = zip(self._sums.slice(0).to_list(), self._counts.slice(0).to_list(), strict=True)
-            self._values = [quotient(total, count) if count else None for total, count in terms]
-        return self._values
-
-    def take(self, positions: Sequence[int] | Column) -> Column:
-        return _Means(self._sums.take(positions), self._counts.take(positions))
-
-    def slice(self, start: int, stop: int | None = None) -> Column:
-        return _Means(self._sums.slice(start, stop), self._counts.slice(start, stop))
 
 
 class NativeGroups:
@@ -398,7 +372,7 @@ class NativeGroups:
             )
         first, *others = (whole.cells[cell] for cell in _cells(state))
         if isinstance(state, metrics.Average):
-            return _Means(first, others[0])
+            return means(first, others[0])
         is_whole_sum = isinstance(state, metrics.Sum) and first.kind is int
         return UnitColumn(first.array, 0) if is_whole_sum else first
 
