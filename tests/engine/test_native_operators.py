@@ -75,6 +75,7 @@ def spelt(batches):
 def test_groups_totals_and_merges(seed, monkeypatch):
     random = Random(seed)
     monkeypatch.setattr(native_pieces, "WAITING_ROWS", random.choice([0, 10**6]))
+    monkeypatch.setattr(native_pieces, "FEW_GROUPS", random.choice([0, 32]))
     kinds = {field: random.choice(list(POOLS)) for field in "abc"} | {"n": random.choice(AMOUNTS)}
     by = tuple("ab"[: random.randrange(3)])
     orders = {"a": LISTED.get(kinds["a"], ())} if seed % 2 else {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -29,6 +29,7 @@ from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.columns.native_times import TimeColumn
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
+FEW_GROUPS = 32  # A call of Arrow for each of so many costs less than its grouping does.
 _PIECE_ROWS = 1000  # What a piece costs besides its rows.
 _HELD_PER_ROW = 4  # So many held rows weigh as much as a group.
 
@@ -70,7 +71,7 @@ class GroupedRows:
     """Each row's group, as a number below `groups`.
 
     Once the rows are sorted by group, a group's sum is the difference of two running sums. Arrow's own
-    aggregates take 11 MiB to import, so they serve only for values that are no 64-bit numbers.
+    grouping takes 11 MiB to import, so it serves only for many groups of values that are no 64-bit numbers.
     """
 
     numbers: pa.Array
@@ -95,6 +96,9 @@ class GroupedRows:
 
     def _aggregated(self, function: str, values: pa.Array) -> pa.Array:
         """One of Arrow's aggregates for each group, or a blank where it has no value."""
+        if self.groups <= FEW_GROUPS:
+            values, runs = self._in_order(values), pairwise(self._bounds.to_pylist())
+            return pa.array([pc.call_function(function, [values[start:stop]]) for start, stop in runs])
         rows = pa.table([self.numbers, values], ["group", "value"])
         found = rows.group_by("group", use_threads=False).aggregate([("value", function)])
         order = pc.inverse_permutation(in_one_piece(found["group"]), max_index=self.groups - 1)
