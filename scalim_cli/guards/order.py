@@ -13,6 +13,7 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.errors import Location, RunError, shown
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.sources import ROW, SortKey
 from scalim_cli.values.casts import read_iso, read_number
 from scalim_cli.values.order import Listed, Orders, group_order, is_blank, place_finder
@@ -185,6 +186,7 @@ class SequenceGuard:
         keys, count = self._keys, len(self._keys)
         if keys and self._is_exact(keys[-1].field) and not keys[-1].descending:
             if batch.group_by is None:
+                self._count_fallback(batch)
                 leading = (batch[key.field].to_list() for key in keys[:-1])
                 days = _without_blank_text(batch, keys[-1].field)
                 self._days.see(zip(partitions, *leading, strict=True), days, batch.row_ids)
@@ -200,7 +202,12 @@ class SequenceGuard:
             if key.descending or key.field not in self._examples or str in batch.types(key.field)
         }
         if timed or doubtful - self._deciding:
+            self._count_fallback(batch)
             self._see_neighbours(batch, partitions, timed)
+
+    def _count_fallback(self, batch: Batch) -> None:
+        if batch.is_native:
+            fall_back(f"the order of {self._label}", "its guard compares each row with the one before")
 
     def _see_neighbours(self, batch: Batch, partitions: Sequence[Any], timed: Sequence[str]) -> None:
         """Note which key parts each row from the one before, and how the `timed` clocks move if none does."""
