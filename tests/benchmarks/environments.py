@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[2]
 HOME = ROOT / ".bench"
 PACKAGES = {
     "scalim": [f"{ROOT}[cluster,pdf]"],
+    "frames": [str(ROOT), "pandas"],
     "old": ["scalim==0.20.1", "scalim-cli==0.20.1", "openpyxl"],
     "pandas": ["pandas", "xlsxwriter"],
     "polars": ["polars", "fastexcel", "xlsxwriter"],
@@ -29,7 +30,7 @@ def _programs(name):
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([*pip, *PACKAGES[name]], check=True)
         ready.write_text(wanted)
-    elif name == "scalim":
+    elif name in ("scalim", "frames"):
         subprocess.run([*pip, "--force-reinstall", "--no-deps", ROOT], check=True)
     return folder / "bin"
 

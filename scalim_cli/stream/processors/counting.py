@@ -35,14 +35,16 @@ class SumCounting:
         """The values to add, with None for a repeat that is counted once."""
         self._fresh, kept = {}, list(values)
         for number, grain in enumerate(self._grains if incoming.origins else ()):
+            start = f"{self._step.id} {self._metric.id} {number}"
             rows = zip(values, incoming.each_key(), incoming.each_origin(), strict=True)
             for at, (value, key, origins) in enumerate(rows):
                 if not (value and (found := originals(origins, grain))):
                     continue
-                token = f"{self._step.id} {self._metric.id} {number} {key_value(key)!r} {row_key(found)}"
+                token = f"{start} {key_value(key)!r} {row_key(found)}"
                 first = self._fresh[token][1] if token in self._fresh else _taken(found, token)
                 if first is None:
-                    self._fresh[token] = min(found, key=lambda each: len(each.taken)), str(value)
+                    keeper = min(found, key=lambda each: len(each.taken)) if found[1:] else found[0]
+                    self._fresh[token] = keeper, str(value)
                 elif self._is_once and first == str(value):
                     kept[at] = None
                 else:
@@ -61,4 +63,7 @@ class SumCounting:
 
 
 def _taken(found: tuple[Original, ...], token: str) -> str | None:
-    return next((each.taken[token] for each in found if token in each.taken), None)
+    for each in found:
+        if token in each.taken:
+            return each.taken[token]
+    return None

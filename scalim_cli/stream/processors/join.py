@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import RunError, listed, shown
@@ -25,8 +25,18 @@ from scalim_cli.stream.runtime.shapes import RIGHT_SUFFIX, shared_key_fields
 from scalim_cli.stream.state import decode, saved
 from scalim_cli.values.types import kind_name
 
-# A result: the numbers of its left and right records, its tick and its key. A lone left record has None.
-_Match = tuple[int, int | None, int, Any]
+
+class _Matches(NamedTuple):
+    """Some results, by the numbers of their records. A lone left record has None on the right."""
+
+    lefts: Sequence[int]
+    rights: Sequence[int | None]
+    ticks: Sequence[int]
+    keys: Sequence[Any]
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[Any, ...]]) -> _Matches:
+        return cls(*(list(map(itemgetter(part), rows)) for part in range(4)))
 
 
 class JoinProcessor(Processor):
@@ -88,21 +98,29 @@ class JoinProcessor(Processor):
         if port and isinstance(records, LazyRecords):
             self._right_columns.update(records.columns)
         if self._copier.keys:
-            if isinstance(records, LazyRecords) and shape.is_complete:  # Only their names matter.
-                records = [dict.fromkeys(records.names)] * len(records)
-            for number, record, earlier in zip(numbers, records, batch.each_origin(), strict=True):
-                name = f"{self.step.id}:{port}:{number}"
-                side.origins[number] = self._copier.by_field(record, earlier, shape.columns, name)
+            prefix = f"{self.step.id}:{port}:"
+            if isinstance(records, LazyRecords) and shape.is_complete and not batch.origins:
+                names = [
+                    name for name in self._copier.keys if name in records.names
+                ]  # Every record has them.
+                side.origins |= {at: dict.fromkeys(names, (Original(f"{prefix}{at}"),)) for at in numbers}
+            else:
+                for at, record, earlier in zip(numbers, records, batch.each_origin(), strict=True):
+                    side.origins[at] = self._copier.by_field(record, earlier, shape.columns, f"{prefix}{at}")
         return numbers
 
-    def _matches(self, incoming: RecordBatch) -> list[_Match]:
+    def _matches(self, incoming: RecordBatch) -> _Matches:
         """Add records, which are given by their numbers, and find their partners."""
-        matches: list[_Match] = []
-        within, sides = self.step.within, (self._sides, self._sides[::-1])
+        ports = set(incoming.each_port())
+        if len(ports) == 1 and not self.step.within:
+            return self._matches_at_once(incoming, *ports)
+        matches: list[tuple[Any, ...]] = []
+        left, right, within = self._left, self._right, self.step.within
+        sides = (left, right, right.index()), (right, left, left.index())
         parts = (incoming.records, incoming.ticks, incoming.each_key(), incoming.each_port())
         for number, tick, key, port in zip(*parts, strict=True):
-            side, other = sides[port]
-            partners = other.by_key.get(key, ())
+            side, other, index = sides[port]
+            partners = index.get(key, ())
             side.add(key, bool(partners))
             for partner in partners:
                 other.unmatched.pop(partner, None)
@@ -111,23 +129,35 @@ class JoinProcessor(Processor):
                 oldest = side.pop_oldest()
                 if (lone := side.unmatched.pop(oldest, None)) is not None and not port:
                     matches += self._given_up({oldest: lone}, tick)
-        return matches
+        return _Matches.of(matches)
 
-    def _given_up(self, keys: Mapping[int, Any], tick: int) -> list[_Match]:
+    def _matches_at_once(self, incoming: RecordBatch, port: int) -> _Matches:
+        """The same for records of one input, which cannot be one another's partners."""
+        other = self._sides[1 - port]
+        found = list(map(other.index().get, incoming.each_key()))
+        self._sides[port].extend(incoming.each_key(), found)
+        partners = list(chain.from_iterable(filter(None, found)))
+        for partner in other.unmatched.keys() & partners if other.unmatched else ():
+            del other.unmatched[partner]
+        if len(partners) != len(found) or not all(found):
+            incoming = incoming.picked([at for at, own in enumerate(found) if own for _ in own])
+        lefts, rights = (partners, incoming.records) if port else (incoming.records, partners)
+        return _Matches(lefts, rights, incoming.ticks, incoming.each_key())
+
+    def _given_up(self, keys: Mapping[int, Any], tick: int) -> list[tuple[Any, ...]]:
         """Count left records that found no partner, and give those that go on alone."""
         self._misses += len(keys)
         for key in islice(keys.values(), 0 if self._first_miss else 1):
             self._first_miss = shown(key_value(key))
         return [(number, None, tick, key) for number, key in keys.items()] if self.step.how == "left" else []
 
-    def _results(self, matches: list[_Match]) -> RecordBatch:
-        if not matches:
+    def _results(self, matches: _Matches) -> RecordBatch:
+        lefts, rights, ticks, keys = matches
+        if not lefts:
             return EMPTY
         self._name_right_fields()
-        lefts, rights, ticks, keys = (list(map(itemgetter(part), matches)) for part in range(4))
         records = self._pairs(self._left.records(lefts), self._right.records(rights))
-        origins = list(map(self._origins, lefts, rights)) if self._copier.keys else None
-        return RecordBatch(records, ticks, keys, None, origins)
+        return RecordBatch(records, ticks, list(keys), None, self._origins(matches))
 
     def _pairs(self, left: Sequence[Any], right: Sequence[Any]) -> Sequence[Any]:
         added = {name: shown_as for name, shown_as in self._shown_as.items() if shown_as is not None}
@@ -147,22 +177,31 @@ class JoinProcessor(Processor):
             share=0 if self.step.within else 1,  # Without it, the join holds them all in any case.
         )
 
-    def _origins(self, left: int, right: int | None) -> Origins:
-        found = {} if right is None else self._right.origins[right]
-        added = ((self._shown_as.get(name), originals) for name, originals in found.items())
-        return self._copier.by_key([*self._left.origins[left].items(), *added])
+    def _origins(self, matches: _Matches) -> list[Origins] | None:
+        if not (keys := self._copier.keys):
+            return None
+        of_lefts = map(self._left.origins.__getitem__, matches.lefts)
+        origins = [{keys[name]: each[name] for name in each if name in keys} for each in of_lefts]
+        for name, shown_as in self._shown_as.items():
+            for own, number in zip(origins, matches.rights, strict=True) if shown_as in keys else ():
+                if number is not None and (found := self._right.origins[number].get(name)):
+                    own[keys[shown_as]] = found
+        return list(origins)
 
     def flush(self, tick: int) -> RecordBatch:
         self._learn_declared_names()
         self._warn_of_near_keys()
         alone, self._left.unmatched = self._left.unmatched, {}  # In a loop, the join may be flushed again.
-        return self._results(self._given_up(alone, tick))
+        return self._results(_Matches.of(self._given_up(alone, tick)))
 
     def _warn_of_near_keys(self) -> None:
-        unmatched = (
-            [key_value(key) for number, key in side.unmatched.items() if side.by_key[key][0] == number]
-            for side in self._sides
+        def is_first(side: Side, number: int, key: Any) -> bool:
+            return not self.step.within or side.index()[key][0] == number  # An earlier one may have matched.
+
+        lone = (
+            [key for at, key in side.unmatched.items() if is_first(side, at, key)] for side in self._sides
         )
+        unmatched = (list(map(key_value, dict.fromkeys(keys))) for keys in lone)
         if pair := first_near(*unmatched):
             message = f"{difference(*pair)}; if they are one, write loose() or int() in each key_by"
             self.setting.notices.add(Notice("near_miss", str(self.step), message))
@@ -192,10 +231,10 @@ class JoinProcessor(Processor):
             raise RunError(message, at=self.step.at, hint=hint, code="field_clash")
 
     def objection(self) -> RunError | None:
-        firsts = {_kind(key_value(key)) for side in self._sides for key in islice(side.by_key, 1)}
+        firsts = {_kind(key_value(key)) for side in self._sides for key in islice(side.keys, 1)}
         if len(firsts) < 2:
             return None
-        left, right = ({_kind(key_value(key)) for key in side.by_key} for side in self._sides)
+        left, right = ({_kind(key_value(key)) for key in side.keys} for side in self._sides)
         if left & right:
             return None
         one, other = self.step.inputs

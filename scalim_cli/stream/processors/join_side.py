@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from itertools import count
+from itertools import compress, count
+from operator import not_
 from typing import Any
 
 from scalim_cli.columns.lazy_records import LazyRecords, chained, gathered, picked
@@ -20,7 +21,8 @@ class Side:
     def __init__(self) -> None:
         self.count = 0  # Also the number of the next record.
         self.keys: deque[Any] = deque()  # Of the held records, oldest first.
-        self.by_key: dict[Any, list[int]] = {}
+        self._by_key: dict[Any, list[int]] = {}
+        self._unindexed: list[Any] = []  # The latest keys, which nobody has had to look up yet.
         self.unmatched: dict[int, Any] = {}  # The key of each that has found no partner, oldest first.
         self.origins: dict[int, Origins] = {}  # By field, if a sum follows.
         self.names: dict[Any, None] = {}  # Every field that the input is known to have.
@@ -30,6 +32,13 @@ class Side:
     @property
     def held(self) -> range:
         return range(self.count - len(self.keys), self.count)
+
+    def index(self) -> dict[Any, list[int]]:
+        """The numbers of the held records, by key."""
+        for number, key in enumerate(self._unindexed, self.count - len(self._unindexed)):
+            self._by_key.setdefault(key, []).append(number)
+        self._unindexed = []
+        return self._by_key
 
     def store(self, records: Sequence[Any]) -> range:
         """Keep records that are about to be added, and give their numbers."""
@@ -45,19 +54,27 @@ class Side:
         return range(self.count, self.count + len(records))
 
     def add(self, key: Any, is_matched: bool) -> None:
-        """Let the next stored record be found."""
+        """Let the next stored record be found at once. Call `index` first."""
         number, self.count = self.count, self.count + 1
         self.keys.append(key)
-        self.by_key.setdefault(key, []).append(number)
+        self._by_key.setdefault(key, []).append(number)
         if not is_matched:
             self.unmatched[number] = key
+
+    def extend(self, keys: list[Any], are_matched: Sequence[object]) -> None:
+        """Add the next stored records. They are indexed only if the other input has more to come."""
+        if not all(are_matched):
+            self.unmatched.update(compress(enumerate(keys, self.count), map(not_, are_matched)))
+        self.count += len(keys)
+        self.keys += keys
+        self._unindexed += keys
 
     def pop_oldest(self) -> int:
         """Let the oldest record no longer be found, and give its number. It stays until `trim`."""
         key = self.keys.popleft()
-        number = self.by_key[key].pop(0)
-        if not self.by_key[key]:
-            del self.by_key[key]
+        number = self._by_key[key].pop(0)
+        if not self._by_key[key]:
+            del self._by_key[key]
         return number
 
     def trim(self) -> None:
@@ -75,6 +92,8 @@ class Side:
             given = [number for number in numbers if number is not None]
             found = self.records(given) if given else LazyRecords.of([], ())
             return picked(found, [None if number is None else next(places) for number in numbers])
+        if len(self._chunks) > 1 and sum(map(len, self._chunks)) <= len(numbers):
+            self._chunks = [chained(self._chunks)]  # That is less work than sorting the numbers by chunk.
         chunks = [(), *self._chunks]
         if len(chunks) == 2 and not self._start:
             return picked(chunks[1], numbers)

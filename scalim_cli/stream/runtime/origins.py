@@ -83,17 +83,20 @@ class Copier:
 
 
 def originals(origins: Origins | None, keys: Iterable[str]) -> tuple[Original, ...]:
-    return tuple(each for key in keys for each in origins.get(key, ())) if origins else ()
+    found: tuple[Original, ...] = ()
+    for key in keys:
+        found += origins.get(key, ()) if origins else ()
+    return found
 
 
 def row_key(found: Sequence[Original]) -> str | None:
-    return " ".join(each.id for each in found) or None
+    return found[0].id if len(found) == 1 else " ".join(each.id for each in found) or None
 
 
 def key_values(origins: Iterable[Origins | None], key: str) -> Column:
     """A key column, for a demand."""
     found = (each.get(key, ()) if each else () for each in origins)
-    return Column([own[0].id if len(own) == 1 else row_key(own) for own in found])
+    return Column(list(map(row_key, found)))
 
 
 def saved_origins(origins: Origins) -> dict[str, Any]:

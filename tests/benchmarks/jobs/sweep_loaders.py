@@ -30,3 +30,19 @@ def database():
 
 def fee(quantity):
     return quantity * 3 + 1
+
+
+def frame():
+    import numpy as np
+    import pandas as pd
+
+    n = np.arange(ROWS)
+    regions = np.array([f"Region {at}" for at in range(12)], object)
+    return pd.DataFrame(
+        {
+            "region": regions[n * 7 % 12],
+            "channel": pd.Categorical.from_codes(n % 11 % 3, ["phone", "shop", "web"]),
+            "quantity": n % 9 + 1,
+            "day": np.datetime64("2024-01-01", "s") + n * 37 % 63_000_000,
+        }
+    )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 # jobs/make_sales.py names the tables and their columns.
 CSV, OTHER_FORMATS = "data make_sales.py csv", "data make_sales.py others"
+EXPORTS = "data make_exports.py"
 RESULT = "out/result.csv"
 
 

@@ -1,9 +1,8 @@
 """Each kind of source, the spellings that exports use, and each format of output."""
 
 from tests.benchmarks import demands
-from tests.benchmarks.sweep.case import OTHER_FORMATS, RESULT, Case, by_region, grouped, report
+from tests.benchmarks.sweep.case import EXPORTS, OTHER_FORMATS, RESULT, Case, by_region, grouped, report
 
-EXPORTS = "data make_exports.py"
 SOLD = {"sum": "amount"}
 SHOWN = ["id", "day", "region", "quantity", "amount", "note"]
 DETAIL = f"select {', '.join(SHOWN)} from 'sales.csv'"
@@ -66,6 +65,23 @@ CASES = [
         data=EXPORTS,
     ),
     by_region("read-events", SOLD, "sum(amount)", "events.jsonl", data=EXPORTS),
+    by_region(
+        "read-declared",
+        {"max": "at"},
+        "strftime(max(\"at\"), '%Y-%m-%dT%H:%M:%S+00:00')",
+        {"path": "events.jsonl", "params": {"types": {"at": "datetime"}}},
+        "'events.jsonl'",
+        data=EXPORTS,
+    ),
+    Case(
+        "read-nested",
+        report(
+            {"path": "events.jsonl", "fields": {"amount": {}, "channel": {"extract": "basket.channel"}}},
+            aggregate=grouped("channel", x=SOLD),
+        ),
+        "select basket.channel, sum(amount) x from 'events.jsonl' group by 1 order by 1",
+        data=EXPORTS,
+    ),
     Case("write-csv", report(fields=SHOWN), DETAIL),
     Case(
         "write-jsonl", report(to="out/result.jsonl", fields=SHOWN), f"copy ({DETAIL}) to 'out/result.jsonl'"

@@ -1,6 +1,6 @@
 """The other ways in: Python loaders and functions, the API, workflows, streams and `init`."""
 
-from tests.benchmarks.sweep.case import CSV, OTHER_FORMATS, Case, by_region, grouped, report
+from tests.benchmarks.sweep.case import CSV, EXPORTS, OTHER_FORMATS, Case, by_region, grouped, report
 
 SALES, PRICED = {"loader": "sweep_loaders:sales"}, {"loader": "sweep_loaders:priced"}
 PER_BATCH = {
@@ -58,6 +58,14 @@ CASES = [
         command="scalim with_api.py",
     ),
     Case(
+        "api-frame",
+        None,
+        "select region, channel, max(day) latest, sum(quantity) sold from python_frame "
+        "where quantity > 2 group by all order by all",
+        data=None,
+        command="frames with_frame.py",
+    ),
+    Case(
         "workflow",
         {"workflow": {"runs": [{"id": key, "demand": f"{key}.yaml"} for key in GROUPS]}},
         f"create table sales as select amount, {', '.join(GROUPS)} from 'sales.csv';"
@@ -112,6 +120,28 @@ CASES = [
         ["id", "region", "amount", "paid"],
         "select id, region, amount, paid from 'narrow.csv' join 'payments.csv' using (id) order by id",
         rows=1_000_000,
+    ),
+    stream(
+        "stream-lookup",
+        [
+            records("narrow.csv"),
+            {"key_by": "customer_id"},
+            records("customers.csv"),
+            {"key_by": "customer_id"},
+            {"from": ["s1", "s3"], "join": {}},
+        ],
+        ["id", "customer", "amount"],
+        "select id, customer, amount from 'narrow.csv' join 'customers.csv' using (customer_id) "
+        "order by greatest(id - 1, customer_id), customer_id >= id - 1, id",  # As they are paired.
+        rows=1_000_000,
+    ),
+    stream(
+        "stream-explode",
+        [records("events.jsonl"), {"flat_map": {"explode": "tags"}}],
+        ["id", "tags"],
+        "select id, unnest(tags) tags from 'events.jsonl'",
+        rows=1_000_000,
+        data=EXPORTS,
     ),
     stream(
         "stream-jsonl",

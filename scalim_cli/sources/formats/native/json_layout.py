@@ -67,7 +67,7 @@ class _Lines:
         return pc.add(pc.subtract(starts.take(places), starts.take(firsts)), separators)
 
 
-class Layout(NamedTuple):
+class JsonLayout(NamedTuple):
     """How the records of a chunk are written, as learnt from `samples` that between them show every key."""
 
     samples: list[Record]
@@ -121,11 +121,11 @@ class Layout(NamedTuple):
         return {name for each in self.samples for name, value in each.items() if key in _keys_in(value)}
 
 
-def layout_of(data: bytes) -> Layout | None:
+def layout_of(data: bytes) -> JsonLayout | None:
     """The layout of some lines, which start and end in LF. None if they have none, or have a fault."""
     if not (first := _GAP.match(data)):
         return None
-    layout, done = Layout([], first[1].decode()), 0
+    layout, done = JsonLayout([], first[1].decode()), 0
     with suppress(ValueError, ArithmeticError, RecursionError, re2.error):
         for _ in range(_MOST_TRIES):
             lines = islice(_LINE.finditer(data, done), _SAMPLE)

@@ -12,13 +12,10 @@ import pyarrow as pa
 from scalim_cli.columns.arrow import ARROW_TYPES, DIGITS, ArrowColumn, FallBack, to_arrow
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_coded import spread
-from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn
+from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn, iso_moments
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.casts import CAST_TYPES
 from scalim_cli.values.types import NONE
-
-_DAY = r"[1-9]\d{3}-\d\d-\d\d"
-_ISO = {"date": _DAY, "datetime": rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,6}})?(?:Z|[-+]\d\d:\d\d)?"}
 
 
 def column_of_list(name: str, values: list[Any], kind: type | None = None) -> Column:
@@ -79,13 +76,9 @@ def as_declared(
         from scalim_cli.expr import native_functions
 
         return native_functions.cast(column, type_name, f"column {name!r}") or Column(cast(column.to_list()))
-    if is_iso and type_name in _ISO and column.kind is str and column.null_count < len(column):
-        from scalim_cli.sources.formats.native.texts import all_lines_match
-        from scalim_cli.sources.formats.native.time_spellings import TimeStyle, as_times
-
-        is_plain = all_lines_match(column.array, _ISO[type_name])
-        if times := is_plain and as_times(column.array, CAST_TYPES[type_name], TimeStyle()):
-            return times
+    times = iso_moments(column.array) if is_iso and column.kind is str else None
+    if times and times.kind is CAST_TYPES[type_name]:
+        return times
     try:
         return column.mapped(lambda distinct: Column(cast(distinct.to_list())))
     except FallBack as reason:
