@@ -102,7 +102,7 @@ def test_times_and_quotients_are_ranked_by_their_size(both, monkeypatch, by):
 
 
 def test_fractions_are_handed_over_once_they_are_many(both, monkeypatch):
-    monkeypatch.setattr("scalim_cli.engine.aggregate.native._MOST_FRACTIONS", 50)
+    monkeypatch.setattr("scalim_cli.engine.aggregate.native._MOST_FRACTIONS", 0)
     monkeypatch.setattr("scalim_cli.engine.aggregate.native_pieces.WAITING_ROWS", 10)
     output = {"aggregate": {"group_by": ["k"], "fields": {"m": {"avg": "a / b"}}}, "totals": True}
     lists, arrow = both(sales(range(1000, 99_999)), {}, output)

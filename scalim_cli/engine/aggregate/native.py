@@ -37,7 +37,9 @@ from scalim_cli.guards.addends import numbers
 from scalim_cli.values.order import Orders
 from scalim_cli.values.types import NONE
 
-_MOST_FRACTIONS = 100_000  # With more, few share a divisor, so they are added up rather than held.
+# With more fractions, few share a divisor, so they are added up rather than held. That is slow for each
+# group, so many groups may hold more.
+_MOST_FRACTIONS, _FRACTIONS_A_GROUP, _MOST_GROUPS = 100_000, 50, 30_000
 
 
 def _amounts(column: Column, cell: GroupFigure) -> ArrowColumn:
@@ -283,10 +285,9 @@ class NativeGroups:
     def _append(self, pieces: list[Piece]) -> None:
         self._groups.pieces += pieces
         if self._groups.is_due() and self._reduce():
-            held = self._groups.whole().held
-            self.is_stuck = (
-                sum(len(held[name][0]) for name in _fractions(held, self._states)) > _MOST_FRACTIONS
-            )
+            size, _, _, held = self._groups.whole()
+            most = _MOST_FRACTIONS + _FRACTIONS_A_GROUP * min(size, _MOST_GROUPS)
+            self.is_stuck = sum(len(held[name][0]) for name in _fractions(held, self._states)) > most
 
     def _reduce(self) -> bool:
         with self._falling_back():

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from decimal import Decimal
+from itertools import groupby, islice
+from operator import floordiv
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +18,8 @@ from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.values.quotients import LONGEST_DIVISOR, SUMMED_PLACES, of_many_places, scaled_quotient
 
 _ENDS_WITHIN = 9  # A quotient of 64-bit terms that ends within so many places has at most 28 digits.
+_BLOCK_ROWS = 30_000
+_AT_ONCE = 16  # Divisors, between two looks at the length of their common multiple.
 _SPARE_PLACES = 10  # They take up the error of cutting off each term.
 
 
@@ -44,17 +48,31 @@ def sums_of(groups: pa.Array, bottoms: pa.Array, tops: pa.Array, scale: int) -> 
     >>> sums_of(pa.array([0, 1, 0]), pa.array([3, 3, 6]), pa.array([1, 1, 1]), 0)
     {0: Decimal('0.5'), 1: Decimal('0.3333333333333333333333333333')}
     """
-    if not len(groups):
-        return {}
     order = pc.sort_indices(groups)
-    bottoms, tops, runs = bottoms.take(order), tops.take(order), pc.run_end_encode(groups.take(order))
-    ends = runs.run_ends.to_pylist()
+    runs = pc.run_end_encode(groups.take(order))
+    sums: dict[int, Decimal] = {}
+    start = 0
+    # Some groups at a time, so that the division fits the processor's cache.
+    for _, some in groupby(zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True), _block_of):
+        ends = {group: end - start for group, end in some}
+        rows = order.slice(start, max(ends.values()))
+        start += len(rows)
+        sums |= _sums_of_runs(ends, bottoms.take(rows), tops.take(rows), scale)
+    return sums
+
+
+def _block_of(run: tuple[int, int]) -> int:
+    return run[1] // _BLOCK_ROWS
+
+
+def _sums_of_runs(ends: dict[int, int], bottoms: pa.Array, tops: pa.Array, scale: int) -> dict[int, Decimal]:
+    """The sums of terms that are sorted by group. `ends` says where each group's end."""
     top_items, bottom_items = map(_items, (tops, bottoms))
     sums: dict[int, Decimal] = {}
     long: dict[int, range] = {}
-    for group, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):
+    for group, start, end in zip(ends, [0, *ends.values()], ends.values(), strict=False):
         terms = top_items[start:end], bottom_items[start:end]
-        if common := _common_bottom(zip(*terms, strict=True)):
+        if common := _common_bottom(*terms):
             total = sum(top * common // bottom for top, bottom in zip(*terms, strict=True))
             sums[group] = scaled_quotient(total, common, scale)
         else:
@@ -67,11 +85,11 @@ def _items(numbers: pa.Array) -> memoryview:
     return memoryview(numbers.buffers()[1]).cast("B")[: 8 * len(numbers)].cast("q")
 
 
-def _common_bottom(terms: Iterable[tuple[int, int]]) -> int | None:
+def _common_bottom(tops: Sequence[int], bottoms: Sequence[int]) -> int | None:
     """The common denominator of fractions in lowest terms, or None if it is too long to keep."""
-    common = 1
-    for top, bottom in terms:
-        if (common := math.lcm(common, bottom // math.gcd(top, bottom))) > LONGEST_DIVISOR:
+    common, lowest = 1, map(floordiv, bottoms, map(math.gcd, tops, bottoms))
+    while some := [*islice(lowest, _AT_ONCE)]:
+        if (common := math.lcm(common, *some)) > LONGEST_DIVISOR:
             return None
     return common
 

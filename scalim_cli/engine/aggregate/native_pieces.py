@@ -30,6 +30,7 @@ from scalim_cli.columns.native_times import TimeColumn
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
 FEW_GROUPS = 32  # A call of Arrow for each of so many costs less than its grouping does.
+_FEW_DIVISORS = 1000  # With more, too few fractions share one to repay looking for them.
 _PIECE_ROWS = 1000  # What a piece costs besides its rows.
 _HELD_PER_ROW = 4  # So many held rows weigh as much as a group.
 
@@ -170,6 +171,8 @@ class GroupedRows:
         if held.kind == "all" or not len(own.numbers):
             return rows
         if held.kind == "fractions":
+            if len(rows[1].array[: 2 * _FEW_DIVISORS].unique()) > _FEW_DIVISORS:
+                return rows
             alike = GroupedRows(*numbered(rows[:2], len(own.numbers)))
             firsts = first_rows(alike.numbers, alike.groups)
             return [*(column.taken_unchecked(firsts) for column in rows[:2]), alike.summed(rows[2])]
