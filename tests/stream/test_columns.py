@@ -10,7 +10,7 @@ from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import ScalimError
 from scalim_cli.stream.processors import file_inputs
 from scalim_cli.stream.processors.join_side import Side
-from tests.stream.support import JSONL, failure, jsonl, lines, run, sink, stream
+from tests.stream.support import CSV, JSONL, failure, jsonl, lines, run, sink, stream
 
 STEPS = [
     {"filter": "n % 3 != 0"},
@@ -115,6 +115,12 @@ def test_explode_and_extract(project, native, engine):
     stream(project, JSONL, city, "{id: e, flat_map: {explode: tags}}", sink("city", "tags"))
     run(project, engine=engine)
     assert lines(project) == ["city,tags", *["Ulm,a", "Ulm,b", ",c"] * 2]
+
+
+def test_a_record_late_in_a_chunk_is_shown_after_many_small_rounds(project):
+    project.write("in.csv", "n,k\n" + "1,1\n" * 900 + "2,\n")
+    stream(project, CSV, "{id: keyed, key_by: k}", sink("n"))
+    assert "{n: 2, k: None}" in failure(run, project, batch_size=1)
 
 
 def test_a_key_cannot_rest_on_a_lost_number(project):

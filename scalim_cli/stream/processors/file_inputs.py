@@ -169,7 +169,8 @@ class ReaderInput(Input):
         self._rows_sum: int | None = 0 if checkpointed and not self.is_vouched_for else None
         self._checksums: dict[str, int | None] | None = None
         self._lists: Generator[Sequence[Any], None, None] | None = None
-        self._rest: Sequence[Any] = []  # Of the latest of those.
+        self._latest: Sequence[Any] = []  # Of those.
+        self._next = 0  # In the latest.
 
     def open(self) -> None:
         if self.is_vouched_for:
@@ -206,10 +207,13 @@ class ReaderInput(Input):
     def _next_records(self, size: int) -> Sequence[Any]:
         assert self._lists
         parts = []
-        while size and (rest := self._rest or next(filter(len, self._lists), ())):
-            part, self._rest = (rest[:size], rest[size:]) if size < len(rest) else (rest, [])
+        while size:
+            if self._next == len(self._latest):
+                self._latest, self._next = next(filter(len, self._lists), ()), 0
+            if not (part := self._latest[self._next : self._next + size]):
+                break
             parts.append(part)
-            size -= len(part)
+            self._next, size = self._next + len(part), size - len(part)
         records = chained(parts)
         if self._rows_sum is not None:
             self._rows_sum += sum(crc32(ascii(list(record.values())).encode()) for record in records)
