@@ -20,10 +20,9 @@ from scalim_cli.errors import RunError
 from scalim_cli.sources.cache.tagged import NotKept
 from scalim_cli.system.access import is_own, is_private
 from scalim_cli.system.files import replace
-from scalim_cli.threads import in_order
 
 _OURS = re.compile(r"[0-9a-f]{64}(?:\.\w+\.part|\.entry|\.declined)")
-_CHECKSUM_BYTES, _SEGMENT_BYTES = 32, 2**21
+_CHECKSUM_BYTES, _READ_BYTES = 32, 2**18
 _BLOCK_BYTES = 4096  # What even an empty file is taken to cost.
 _ABANDONED_SECONDS = 3600
 
@@ -31,15 +30,12 @@ Put = Callable[[Any], tuple[int, int]]  # Appends some bytes to an entry, and gi
 
 
 def digest_of(file: BinaryIO, size: int) -> bytes:
-    """The hash of a file's next `size` bytes: that of the hashes of its segments, which threads share."""
-
-    def segments(left: int) -> Iterator[bytes]:
-        while left > 0 and (data := file.read(min(left, _SEGMENT_BYTES))):
-            left -= len(data)
-            yield data
-
-    hashes = in_order(lambda data: sha256(data).digest(), segments(size), min(os.cpu_count() or 1, 4))
-    return sha256(b"".join(hashes)).digest()
+    """The hash of a file's next `size` bytes."""
+    digest = sha256()
+    while size > 0 and (data := file.read(min(size, _READ_BYTES))):
+        digest.update(data)
+        size -= len(data)
+    return digest.digest()
 
 
 class CacheFolder:
@@ -86,18 +82,18 @@ class CacheFolder:
     def writing(self, key: str) -> Iterator[Put]:
         """Add an entry, unless the block fails."""
         descriptor, name = tempfile.mkstemp(".part", f"{key}.", self._path)
+        digest = sha256()
 
         def put(data: Any) -> tuple[int, int]:
             if file.tell() + len(data) + _CHECKSUM_BYTES > self._most_bytes:
                 raise NotKept("it is larger than `cache_max_mb`")
+            digest.update(data)
             return file.tell(), file.write(data)
 
         try:
-            with open(descriptor, "w+b") as file:
+            with open(descriptor, "wb") as file:
                 yield put
-                size = file.tell()
-                file.seek(0)
-                file.write(digest_of(file, size))
+                file.write(digest.digest())
             replace(name, self._path / f"{key}.entry")
         finally:
             Path(name).unlink(missing_ok=True)

@@ -6,6 +6,7 @@ Nothing here words an error in the data. On any fault the source is opened afres
 from __future__ import annotations
 
 import math
+import os
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
@@ -25,7 +26,9 @@ from scalim_cli.sources.cache.tagged import NotKept
 from scalim_cli.sources.files import DataFile, data_files, file_label
 from scalim_cli.sources.registry import SourceKind
 from scalim_cli.sources.sharing import Unshared, needs_of, shared_request
+from scalim_cli.threads import in_order
 
+_SEGMENT_BYTES = 2**24
 _SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. A workflow reads such a file again sooner than it keeps it.
 
 
@@ -60,8 +63,16 @@ def open_cached(kind: SourceKind, request: Request, policy: Policy) -> Reader:
 
 
 def _digest(file: DataFile) -> bytes:
-    with file.unchanged(), file.path.open("rb") as data:
-        return digest_of(data, sys.maxsize)
+    """The hash of a file: that of the hashes of its segments, which threads share."""
+
+    def of_segment(start: int) -> bytes:
+        with file.path.open("rb") as data:
+            data.seek(start)
+            return digest_of(data, _SEGMENT_BYTES)
+
+    with file.unchanged():
+        starts = range(0, file.path.stat().st_size, _SEGMENT_BYTES)
+        return sha256(b"".join(in_order(of_segment, starts, min(os.cpu_count() or 1, 4)))).digest()
 
 
 def _filled(
