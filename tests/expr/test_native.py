@@ -202,6 +202,22 @@ def test_iso_text_is_read_in_arrow(text):
     assert outcome(kernel, arrays)[0] == outcome(kernel, lists)[0]
 
 
+@pytest.mark.parametrize("digits", [2, 5, 9, 13])
+def test_quotients_are_written_with_the_digits_of_their_lists(digits):
+    rng = random.Random(digits)
+    divisors = [1, 3, -8, 125, 2**20, 2**40, *(rng.randrange(1, 10**digits) for _ in range(50))]
+    kernel, in_kernels = Kernel("a / b", SCOPE), 0
+    for divisor in divisors:
+        tops = [D(rng.randrange(-(10**digits), 10**digits)).scaleb(-rng.randint(0, 2)) for _ in range(20)]
+        lists = {"a": Column([*tops, D("0.00"), D(divisor)]), "b": Column([divisor] * 22)}
+        expected = kernel.run(Batch(range(22), columns=lists)).column.plain()
+        arrays = {name: to_arrow(column) for name, column in lists.items()}
+        found = kernel.run(Batch(range(22), columns=arrays)).column.plain()
+        assert repr(found.to_list()) == repr(expected.to_list())
+        in_kernels += found.is_native
+    assert in_kernels > 10
+
+
 def test_calculated_text_that_is_no_date_differs_from_a_day():
     batch = Batch(range(2), columns={"word": Column(["a", "2024-02-29 08:30"])})
     assert Kernel("trim(word) == '2024-02-29'", SCOPE).run(batch).column.to_list() == [False, True]

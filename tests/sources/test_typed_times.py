@@ -72,3 +72,19 @@ def test_python_sees_few_of_them(project, monkeypatch, params):
     with in_arrow(20):
         assert played(*job, monkeypatch) == expected
     assert len(seen) < 500
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_durations_and_zones_are_written_as_their_lists_are(project, monkeypatch, suffix):
+    spans = ["0:00:00", "-0:30:00", "-1:00:00", "-49:00:01.5", "24:00:00", "100:05:06.000007", ""] * 6
+    rows = (f"{span};{at}\n" for span, at in zip(spans, cells_of("zones", len(spans)), strict=True))
+    project.write("job/in.csv", "took;at\n" + "".join(rows))
+    source = "{path: in.csv, params: {types: {took: duration}}}"
+    project.write(
+        "job/d.yaml", f"{{main_source: {source}, outputs: [{{to: out/a.{suffix}, fields: [took, at]}}]}}"
+    )
+    job = project / "job", {"command": "run", "file": "d.yaml"}, project / "run"
+    expected = played(*job, monkeypatch)
+    assert expected[0][0] is None
+    with in_arrow(10):
+        assert played(*job, monkeypatch) == expected
