@@ -1,7 +1,7 @@
 """Times as people type them, and times with a zone, are the same in Arrow as in lists."""
 
 import random
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -60,6 +60,20 @@ def test_years_of_two_digits(project, monkeypatch, odd, more):
     expected = played(*job, monkeypatch)
     with in_arrow(10):
         assert played(*job, monkeypatch) == expected
+
+
+@pytest.mark.parametrize("pattern", ["%d/%b/%Y %H:%M:%S %z", "%d.%m.%Y %H:%M:%S.%f", "%b %d %y %I:%M:%S%p"])
+def test_a_date_format_is_read_by_day_and_clock(project, monkeypatch, pattern):
+    start = datetime(2024, 1, 25, tzinfo=timezone(timedelta(hours=-3.5)))
+    cells = [format(start + timedelta(seconds=n * 7919.25), pattern) for n in range(600)]
+    job = job_with(project, cells, f"{{date_format: '{pattern}'}}")
+    expected = played(*job, monkeypatch)
+    assert expected[0][0] is None
+    seen, real = [], Dates._read
+    monkeypatch.setattr(Dates, "_read", lambda *arguments: seen.append(1) or real(*arguments))
+    with in_arrow(20):
+        assert played(*job, monkeypatch) == expected
+    assert len(seen) < 400
 
 
 @pytest.mark.parametrize("params", ["{}", "{date_format: '%m/%d/%Y %I:%M %p'}", "{types: {at: datetime}}"])

@@ -42,14 +42,16 @@ _SHAPES = (
 _EPOCH = date(1970, 1, 1).toordinal()
 # The usual clocks at the end of a `date_format`, and the texts that each of them takes.
 _CLOCKS = {
-    f" {hour}:%M{seconds}{half}": rf" {digits}:[0-5]\d{more}{half.replace('%p', '[AaPp][Mm]')}"
-    for hour, digits, half in (
-        ("%H", r"\d\d?", ""),
-        *(("%I", "(?:0?[1-9]|1[0-2])", end) for end in (" %p", "%p")),
+    f" {hour}:%M{seconds}{gap}{end}": rf" {digits}:[0-5]\d{more}{gap}{ending}"
+    for hour, digits, end, ending in (
+        ("%H", r"\d\d?", "", ""),
+        ("%H", r"\d\d?", "%z", r"(?:Z|[-+]\d\d:?[0-5]\d)"),
+        ("%I", "(?:0?[1-9]|1[0-2])", "%p", "[AaPp][Mm]"),
     )
-    for seconds, more in (("", ""), (":%S", r":[0-5]\d"))
+    for seconds, more in (("", ""), (":%S", r":[0-5]\d"), (":%S.%f", r":[0-5]\d\.\d{1,6}"))
+    for gap in ("", " ")[: 1 + bool(end)]
 }
-_DAY_AND_CLOCK = re.compile(rf"((?:[^%:]|%[aAbBdmyY])+)({'|'.join(_CLOCKS)})")
+_DAY_AND_CLOCK = re.compile(rf"((?:[^%:]|%[aAbBdmyY])+)({'|'.join(map(re.escape, _CLOCKS))})")
 
 
 class DayRules(NamedTuple):
@@ -182,11 +184,9 @@ class Dates(CellParser):
     def _read(self, text: str, day_first: bool) -> date:
         if self._format:
             with suppress(ValueError):
-                moment = datetime.strptime(text, self._format)
-                # strptime would take the number 202511 for 1 January.
-                if not text.isdigit() or moment.strftime(self._format) == text:
-                    moment = _in_century(moment, self._century_start if self._has_short_years else None)
-                    return moment if self._format_has_time else moment.date()
+                moment = _by_format(text, self._format)
+                moment = _in_century(moment, self._century_start if self._has_short_years else None)
+                return moment if self._format_has_time else moment.date()
             if self._format_defies_iso:
                 raise ValueError
         for shape in _shapes():
@@ -194,6 +194,14 @@ class Dates(CellParser):
                 parts = found.groupdict()
                 return _moment(parts, self._dots_mean_day_first if parts.get("mark") == "." else day_first)
         raise ValueError
+
+
+@lru_cache(2**15)  # A block's cells are read several times over, and strptime is slow.
+def _by_format(text: str, date_format: str) -> datetime:
+    moment = datetime.strptime(text, date_format)
+    if text.isdigit() and moment.strftime(date_format) != text:  # It would take 202511 for 1 January.
+        raise ValueError
+    return moment
 
 
 def _in_century(moment: datetime, start: int | None) -> datetime:

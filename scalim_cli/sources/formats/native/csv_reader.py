@@ -57,6 +57,7 @@ from scalim_cli.sources.layout.unheaded import Unheaded
 from scalim_cli.threads import ahead
 
 _SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. Such a file of a pattern is split sooner than threads start.
+_MANY_CELLS = 2000  # Python reads fewer distinct cells of a chunk in no time worth naming.
 _CHUNKS_LENT = 3  # Older ones lose their `texts`, which a sort or a lookup would only hoard.
 _CHUNKS_PER_RELEASE = 24  # The gaps that threads leave would otherwise grow with the rows, by some 20 MiB.
 _CHUNKS_AT_ONCE = 8  # In the search for twins.
@@ -379,6 +380,8 @@ def _column(lists: TableReader, name: str, texts: Texts) -> Column:
         column.texts = texts.values
     if column is None:
         texts = texts.distinct()
+        if len(texts.values) > _MANY_CELLS:
+            fall_back(f"column {name!r}", "Arrow does not know how its cells are spelt")
         column = column_of_list(name, values(texts.cells()), lists.converters[name].kind)
     elif not (lists.columns[name].inferred or lists.converters[name].parser.has_one_reading):
         values(representative_cells(texts))
