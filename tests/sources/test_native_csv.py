@@ -59,6 +59,7 @@ COLUMNS = {
     "clock": (clock, "time"),
     "flag": (lambda r: r.choice(["true", "FALSE", "True"]), "bool"),
     "code": (lambda r: f"{r.randint(0, 20000):05}", "str"),
+    "serial": (lambda r: f"{r.randint(0, 20000):07}", "int"),
     "money": (lambda r: f"${r.randint(1, 99)}.50", "decimal"),
     "ledger": (
         lambda r: signed(r, ["${}", "-${}", "$-{}", "(${})", "$ ({})", "+${}", "{}", "$ -"]),

@@ -97,6 +97,11 @@ class NumberParser(CellParser):
         return bool(self._fractions)
 
     @property
+    def takes_zeros(self) -> bool:
+        """Whether a text such as `007` is a number that has nothing more to teach."""
+        return bool(self._declared) and not self.is_plain
+
+    @property
     def steady_mark(self) -> str | None:
         """The decimal mark, once numbers that are written with it can teach nothing more.
 

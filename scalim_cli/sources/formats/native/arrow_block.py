@@ -28,6 +28,7 @@ from scalim_cli.sources.layout.grid import CURRENCY, Block, ScreenedBlock, Sieve
 from scalim_cli.sources.layout.labels import BLANKS
 from scalim_cli.sources.totals.amounts import amounts
 
+_NO_DIGITS = "".join(letter for letter in map(chr, range(32, 127)) if not letter.isdigit())
 _FEW_STEMS = 5  # More searches of a column's bytes take longer than one of its distinct cells.
 
 
@@ -145,7 +146,8 @@ class ArrowBlock(ScreenedBlock):
     def _amounts(cells: pa.Array, mark: str) -> pa.Array:
         if mark == "." and (values := _plain_floats(cells)) is not None:  # Most columns need no tidying.
             return values
-        filled = pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, None)
+        has_digits = pc.binary_length(pc.ascii_ltrim(cells, _NO_DIGITS)).cast(pa.bool_())
+        filled = pc.if_else(has_digits, cells, None)  # The others, such as `NULL`, count as 0.
         if (values := _spelt_amounts(filled, mark)) is not None:
             return values.fill_null(0)
         distinct = Texts(cells).distinct()

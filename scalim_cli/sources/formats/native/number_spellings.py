@@ -27,13 +27,16 @@ class NumberStyle(NamedTuple):
     has_fractions: bool = False
     is_plain: bool = True  # Otherwise there may be marks between thousands, brackets and other signs.
     unit: str = ""  # A currency, which a number may lack, or `%`, which none may.
+    has_zeros: bool = False  # Whether a whole number may start with zeros.
 
 
 def number_style(parser: NumberParser) -> NumberStyle | None:
     """The style whose texts would not change how the parser reads any text, if there is one."""
     if (mark := parser.steady_mark) is None or (parser.unit == "%" and parser.kind is not Decimal):
         return None
-    return NumberStyle(mark, bool(mark) and parser.has_fractions, parser.is_plain, parser.unit or "")
+    return NumberStyle(
+        mark, bool(mark) and parser.has_fractions, parser.is_plain, parser.unit or "", parser.takes_zeros
+    )
 
 
 def even_places(values: pa.Array, style: NumberStyle, *, has_signs: bool) -> int | None:
@@ -59,7 +62,7 @@ def are_numbers(values: pa.Array, style: NumberStyle) -> bool:
     if style.unit != "%" and not pc.ascii_is_decimal(values).false_count:  # Quicker than a pattern.
         lengths = pc.binary_length(values)
         leading_zero = pc.max(lengths.filter(pc.starts_with(values, "0"))).as_py() or 1
-        return bool(leading_zero == 1 and pc.max(lengths).as_py() <= _DIGITS)
+        return bool((leading_zero == 1 or style.has_zeros) and pc.max(lengths).as_py() <= _DIGITS)
     return all_lines_match(values, _pattern(style))
 
 
