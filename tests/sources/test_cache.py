@@ -58,7 +58,9 @@ def test_a_case_says_and_writes_the_same_from_the_cache(source, case, tmp_path, 
                 assert played(source, cached, tmp_path / "job", monkeypatch) == expected
 
 
-def test_a_file_is_known_by_its_content(project, sums, readings):
+@pytest.mark.parametrize("segment", [4, 2**24])
+def test_a_file_is_known_by_its_content(project, sums, readings, monkeypatch, segment):
+    monkeypatch.setattr("scalim_cli.sources.cache.opening._SEGMENT_BYTES", segment)
     assert (sums(), sums(), len(readings)) == ("3.75", "3.75", 1)
     before = (project / "in.csv").stat()
     project.write("in.csv", "id,amount\n1,1.50\n2,9.25\n")

@@ -6,8 +6,10 @@ An entry holds the columns of each batch, then the `_Facts`, then where those st
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import islice
+from threading import Lock
 from typing import Any, BinaryIO, NamedTuple
 
 from scalim_cli.columns.batch import Batch
@@ -22,6 +24,7 @@ from scalim_cli.sources.cache.tagged import NotKept, dumps, loads
 from scalim_cli.sources.files import DataFile
 from scalim_cli.sources.layout.unheaded import ReadsGrids, Unheaded
 from scalim_cli.sources.sharing import UseWatch
+from scalim_cli.threads import ahead
 
 _OFFSET_BYTES = 8
 
@@ -77,6 +80,7 @@ class CachedReader(Reader):
         self, entry: tuple[BinaryIO, int], request: Request, files: Sequence[DataFile], open_source: Open
     ) -> None:
         (self._file, size), self._request, self._files, self._open = entry, request, files, open_source
+        self._readings, self._turn = ExitStack(), Lock()
         end = size - _OFFSET_BYTES
         start = int.from_bytes(self._get((end, _OFFSET_BYTES)))
         self._facts = facts = _Facts(*loads(self._get((start, end - start))))
@@ -85,8 +89,9 @@ class CachedReader(Reader):
         self._tell(facts.on_opening)
 
     def _get(self, place: tuple[int, int]) -> bytes:
-        self._file.seek(place[0])
-        return self._file.read(place[1])
+        with self._turn:
+            self._file.seek(place[0])
+            return self._file.read(place[1])
 
     def _tell(self, told: _Told) -> None:
         for notice in told[0]:
@@ -94,15 +99,19 @@ class CachedReader(Reader):
         self._request.skipped.update(told[1])
 
     def read(self) -> Iterator[Batch]:
-        batches = self._facts.batches
-        for number in range(len(batches) or 1):
-            if number + 1 >= len(batches):  # A grid is checked for totals before its last block is given.
-                self._tell(self._facts.on_reading)
-                for file in self._files:
-                    with file.unchanged():
-                        pass
-            for rows, columns in batches[number : number + 1]:
-                yield Batch(range(rows), columns={name: self._column(columns[name]) for name in self.columns})
+        stored = self._facts.batches
+        batches = (
+            Batch(range(rows), columns={name: self._column(columns[name]) for name in self.columns})
+            for rows, columns in stored
+        )
+        if self.is_native:
+            batches = self._readings.enter_context(closing(ahead(batches)))
+        yield from islice(batches, max(len(stored) - 1, 0))
+        self._tell(self._facts.on_reading)  # A grid is checked for totals before its last block is given.
+        for file in self._files:
+            with file.unchanged():
+                pass
+        yield from batches
 
     def _column(self, description: list[Any]) -> Column:
         if description[0] == "list":
@@ -128,4 +137,5 @@ class CachedReader(Reader):
         return self._facts.unheaded
 
     def close(self) -> None:
-        self._file.close()
+        with self._file:
+            self._readings.close()
