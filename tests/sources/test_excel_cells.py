@@ -13,6 +13,7 @@ from scalim_cli.sources.excel import shared_texts
 from scalim_cli.sources.excel.xlsx import WorksheetParser
 from scalim_cli.sources.registry import KINDS
 from tests import reports
+from tests.conftest import seeds
 from tests.sources.support import exactly, mentions, read, refusal, request
 from tests.sources.workbooks import NO_SUMS, SUMS, column_xml, links, save_parts, xml_parts
 
@@ -240,7 +241,7 @@ CELLS = [
 RARE = [' t="str"><v><![CDATA[</row>]]></v></c>', ' t="str"><v>a\r\nb</v></c>', "/><!-- </row> -->"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@seeds(4)
 def test_the_quick_way_and_the_xml_parser_agree(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
     choices = {letter: chance.sample(CELLS, chance.choice([1, 1, 2, len(CELLS)])) for letter in "BCDEFG"}

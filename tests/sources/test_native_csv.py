@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import os
 import pickle
 import random
 from contextlib import closing
@@ -19,6 +18,7 @@ from scalim_cli.sources.formats.native import spellings, texts
 from scalim_cli.sources.registry import KINDS
 from scalim_cli.writers.native import spelt
 from scalim_cli.writers.text import scalar_text
+from tests.conftest import seeds
 from tests.sources.support import exactly, request, rows_of
 
 
@@ -168,7 +168,7 @@ def outcome(asked):
         return str(error)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "80"))))
+@seeds(80)
 def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
     for module in (texts, spellings) if seed % 2 else ():
         monkeypatch.setattr(module, "FEW", 0)  # Or chunks this small would never meet the sieves.
@@ -202,7 +202,7 @@ def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
     assert not list(tmp_path.glob("*.spool"))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SCALIM_CSV_SEEDS", "80")) // 8))
+@seeds(10)
 def test_both_readers_tell_totals_from_names_in_long_files(tmp_path, seed):
     r = random.Random(seed)
     written = r.choice([str, continental])

@@ -11,7 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from scalim_cli.errors import RunError
-from tests.conftest import in_arrow
+from tests.conftest import in_arrow, seeds
 from tests.sources.support import read, refusal
 
 SEEDS = int(os.environ.get("SCALIM_TOTALS_SEEDS", "8"))
@@ -133,7 +133,7 @@ def save(folder, header, rows):
         csv.writer(file).writerows([header, *rows])
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@seeds(SEEDS)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_hint_leaves_exactly_the_data(tmp_path, layout, seed):
     maker = Maker(f"{layout} {seed}")

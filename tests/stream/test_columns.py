@@ -10,6 +10,7 @@ from scalim_cli.columns.lazy_records import LazyRecords
 from scalim_cli.errors import ScalimError
 from scalim_cli.stream.processors import file_inputs
 from scalim_cli.stream.processors.join_side import Side
+from tests.conftest import seeds
 from tests.stream.support import CSV, JSONL, failure, jsonl, lines, run, sink, stream
 
 STEPS = [
@@ -72,7 +73,7 @@ def outcome(project, **options):
     return files, sorted(map(str, result.warnings)), result.joins
 
 
-@pytest.mark.parametrize("seed", range(4))
+@seeds(4)
 def test_random_streams(project, native, monkeypatch, seed):
     r, wanted_of, were_run = random.Random(seed), file_inputs.wanted_of, 0
     for _ in range(12):
