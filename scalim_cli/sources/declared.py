@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from types import NoneType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scalim_cli.columns.info import ColumnInfo
 from scalim_cli.errors import Location, RunError, near_names, shown
 from scalim_cli.sources.base import Request
-from scalim_cli.sources.inference.conversion import CellRules, Converter
-from scalim_cli.sources.inference.parsers import CellParser
 from scalim_cli.sources.names import listed_columns
 from scalim_cli.sources.params import TYPES, table_options
 from scalim_cli.values.casts import CAST_TYPES, CASTS, NotADate, date_advice
 from scalim_cli.values.names import bare, loose
 from scalim_cli.values.types import types_of
+
+if TYPE_CHECKING:
+    from scalim_cli.sources.inference.parsers import CellParser
 
 
 class DeclaredTypes:
@@ -91,6 +92,8 @@ class DeclaredTypes:
         self, name: str, values: list[Any], place: Callable[[int], tuple[Location, str]]
     ) -> list[Any]:
         """Refuse durations and years that have two readings, as in CSV. Durations come back as such."""
+        from scalim_cli.sources.inference.conversion import CellRules, Converter  # Slow to import.
+
         rules = CellRules(name, table_options(self._request), True, 0)
         parser = self._parsers.setdefault(name, Converter.declared(rules, self.of[name]).parser)
         is_duration = self.of[name] == "duration"

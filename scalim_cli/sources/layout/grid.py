@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import compress, count
 from typing import Any, NamedTuple, Protocol
 
@@ -45,6 +46,21 @@ class Sieve(NamedTuple):
     pattern: str  # For RE2.
 
 
+_FIGURES = b"0123456789+-.,:/ \n"
+
+
+def _has_only_figures(cells: Sequence[str]) -> bool:
+    """Whether the cells hold only digits and their punctuation. The first few rule out most others."""
+    return not any(
+        "".join(part).encode(errors="replace").translate(None, _FIGURES) for part in (cells[:8], cells)
+    )
+
+
+@lru_cache(16)
+def _are_words(stems: tuple[str, ...]) -> bool:
+    return not any(_has_only_figures([stem]) for stem in stems)
+
+
 @dataclass(slots=True)
 class Block:
     """Some rows below the header, as one list of texts for each cell of the header."""
@@ -68,6 +84,8 @@ class Block:
 
     def cells_with(self, place: int, sieve: Sieve) -> Iterable[str]:
         """The distinct cells of a column that pass the sieve."""
+        if _has_only_figures(self.columns[place]) and _are_words(sieve.stems):
+            return ()
         distinct = dict.fromkeys(self.columns[place])
         lines = "\n".join(["", *distinct, ""]).casefold().replace("\n ", "\n").replace(" \n", "\n")
         stems = [stem.strip() for stem in sieve.stems if stem in lines]
