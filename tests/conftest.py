@@ -71,6 +71,12 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One worker more than there are cores, as tests of timeouts and servers leave theirs idle."""
+    return (yield) + 1
+
+
 def pytest_collection_finish():
     gc.freeze()  # The tests and their libraries are here to stay, and need no scanning.
 

@@ -2,10 +2,22 @@
 
 import csv
 import textwrap
+from copy import deepcopy
+from functools import cache
 
 from ruamel.yaml import YAML
 
 import scalim_cli
+
+
+@cache
+def _parsed(text):
+    return YAML(typ="safe", pure=True).load(textwrap.dedent(text))
+
+
+def loaded(text):
+    """Some YAML as data. Tables of tests repeat their texts, and a copy is quicker than the parser."""
+    return deepcopy(_parsed(text))
 
 
 def table(header, *rows):
@@ -14,7 +26,7 @@ def table(header, *rows):
 
 def demand(rows, text="", columns=None):
     """A demand whose main source `main` has a field for each column of the first row. `text` adds to it."""
-    extra = YAML(typ="safe", pure=True).load(textwrap.dedent(text)) or {}
+    extra = loaded(text) or {}
     fields = {name: {} for name in (columns.split() if columns else rows[0])}
     main = extra.pop("main_source", {})
     fields.update(main.pop("fields", {}))

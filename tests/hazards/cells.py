@@ -27,7 +27,6 @@ import io
 import json
 import re
 import sqlite3
-import textwrap
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -37,9 +36,9 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from ruamel.yaml import YAML
 
 import scalim_cli
+from tests.reports import loaded
 
 TABLES = (".csv", ".xlsx", ".jsonl", ".parquet", ".db")
 
@@ -109,7 +108,7 @@ def play(cell, data, edit, folder):
         holders = [name for name, text in files.items() if isinstance(text, str) and old in text]
         assert holders, f"no file has {old!r}"
         files.update({name: files[name].replace(old, new) for name in holders})
-    report, options = _loaded(files.pop("report.yaml")), dict(cell.options)
+    report, options = loaded(files.pop("report.yaml")), dict(cell.options)
     if cell.via != "csv":
         report = _through(cell.via, report, files, options)
     folder.mkdir(parents=True, exist_ok=True)
@@ -120,10 +119,6 @@ def play(cell, data, edit, folder):
         return "\n".join([*flow.warnings, *(text for run in flow.outcomes for text in run.result.warnings)])
     run = scalim_cli.run_stream if "steps" in report or "stream" in report else scalim_cli.run
     return "\n".join(run(folder / "report.yaml", **options).warnings)
-
-
-def _loaded(text):
-    return YAML(typ="safe", pure=True).load(textwrap.dedent(text))
 
 
 def _through(kind, report, files, options):
@@ -194,7 +189,7 @@ def _save(path: Path, content):
     if isinstance(content, bytes):
         path.write_bytes(content)
     elif path.suffix == ".yaml":
-        report = _loaded(content) if isinstance(content, str) else content
+        report = loaded(content) if isinstance(content, str) else content
         path.write_text(json.dumps(_completed(report, path.stem), ensure_ascii=False, default=str), "utf-8")
     elif path.suffix not in TABLES:
         path.write_text(content, "utf-8")
