@@ -21,6 +21,12 @@ def fallback_counts() -> Counter[tuple[str, str]]:
         return _fell_back.copy()
 
 
+def fallbacks_since(before: Counter[tuple[str, str]]) -> list[dict[str, object]]:
+    """The fallbacks since these `fallback_counts`, as a profile lists them, the most frequent first."""
+    later = (fallback_counts() - before).most_common()
+    return [{"what": what, "why": why, "chunks": chunks} for (what, why), chunks in later]
+
+
 def hand_over() -> Counter[tuple[str, str]]:
     """On a worker: the counts since the last call, for the caller's `take_over`."""
     with _lock:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from scalim_cli.events.catalog import Event, EventType
-from scalim_cli.events.fallbacks import fallback_counts
+from scalim_cli.events.fallbacks import fallback_counts, fallbacks_since
 from scalim_cli.events.hub import Observer
 from scalim_cli.events.payloads import LoaderCall, LoaderRetry, OperatorSpan, RelationSummary, StageSpan
 from scalim_cli.system.process import peak_memory_mib
@@ -59,10 +59,7 @@ class Profile(Observer):
             "stages": dict(sorted(self._stages.items(), key=lambda item: -item[1])),
             "sources": dict(sorted(self._sources.items(), key=lambda item: -item[1]["seconds"])),
             "fields": dict(sorted(self._fields.items(), key=lambda item: -item[1])),
-            "fallbacks": [
-                {"what": what, "why": why, "chunks": chunks}
-                for (what, why), chunks in (fallback_counts() - self._fell_back_before).most_common()
-            ],
+            "fallbacks": fallbacks_since(self._fell_back_before),
             "peak_memory_mib": peak_memory_mib(),
         }
 

@@ -124,6 +124,15 @@ def test_a_record_late_in_a_chunk_is_shown_after_many_small_rounds(project):
     assert "{n: 2, k: None}" in failure(run, project, batch_size=1)
 
 
+def test_the_profile_says_when_a_large_source_is_read_as_records(project, native):
+    native()
+    project.write("in.csv", "n\n" + "1\n" * 9)
+    stream(project, CSV, "{id: some, filter: n > 0}", sink("n"))
+    assert json.loads(project.scalim("stream", "s.yaml", "--profile", "--json").stdout)["fallbacks"] == []
+    printed = project.scalim("stream", "s.yaml", "--profile", "--checkpoint", "state").stderr
+    assert "Fell back to Python: source 'src': a file that may grow" in printed
+
+
 def test_a_key_cannot_rest_on_a_lost_number(project):
     project.write("in.csv", "price,fee\n5,1\n5,\n")
     source = "{id: a, source: {loader: ^csv, params: {path: in.csv}}}"

@@ -14,6 +14,7 @@ import typer
 from scalim_cli.cli.views.diagnostics import error_json, printable
 from scalim_cli.errors import ScalimError, counted, short_path, working_folder
 from scalim_cli.events import Component, Event, EventType, Observer
+from scalim_cli.events.fallbacks import fallback_counts, fallbacks_since
 from scalim_cli.events.payloads import (
     DiagnosticWarning,
     InputSummary,
@@ -174,11 +175,14 @@ class StreamSummary(RunSummary):
         super().__init__(as_json, quiet, profile=False)
         self._shows_steps = profile and not as_json
         self._steps: list[StreamStepEnd] = []
+        self._fell_back_before = fallback_counts() if profile else None
 
     def on_event(self, event: Event) -> None:
         if isinstance(event.payload, StreamStepEnd):
             self._steps.append(event.payload)
             self.extra.setdefault("steps", []).append(event.payload._asdict())
+            if self._fell_back_before is not None:
+                self.extra["fallbacks"] = fallbacks_since(self._fell_back_before)
         super().on_event(event)
 
     def _print_text(self) -> None:
@@ -199,6 +203,7 @@ class StreamSummary(RunSummary):
                 ["Step", "Operator", "In", "Out", "Errors", "Seconds", "Share", "Median ms", "Slowest ms"],
                 rows,
             )
+            _print_fallbacks(self.extra.get("fallbacks", []))
             _print_memory()
         super()._print_text()
 
@@ -233,9 +238,13 @@ def _print_profile(report: dict[str, Any]) -> None:
     _print_table(
         ["Field" if len(fields) <= _LISTED_FIELDS else "Slowest fields", "Seconds"], fields[:_LISTED_FIELDS]
     )
-    for fallback in report["fallbacks"]:
-        say("{what}: {why} (chunks: {chunks:,})".format(**fallback), lead="Fell back to Python: ")
+    _print_fallbacks(report["fallbacks"])
     _print_memory()
+
+
+def _print_fallbacks(fallbacks: list[dict[str, Any]]) -> None:
+    for fallback in fallbacks:
+        say("{what}: {why} (chunks: {chunks:,})".format(**fallback), lead="Fell back to Python: ")
 
 
 def _print_memory() -> None:

@@ -39,6 +39,7 @@ class LogInput(Input):
     """The input for CSV or JSONL files that grow. It reads on from a byte offset in each file."""
 
     may_grow = True
+    why_dicts = "a file that may grow is read a record at a time"
 
     def __init__(
         self, step: StreamStep, setting: Setting, loader: str, request: Request, follow: bool
@@ -181,6 +182,7 @@ class ReaderInput(Input):
         wanted = wanted._replace(is_lazy=wanted.is_lazy and not self._is_checkpointed)
         columns, is_complete, self.is_native, self._lists = open_records(self._loader, self._request, wanted)
         self.shape = Shape(columns, is_complete)
+        self.why_dicts = "" if wanted.is_lazy else "a function, a loop or a checkpoint needs whole records"
         if not self.has_ended:
             counted, self._rows_sum = self._rows_sum, self._rows_sum and 0
             sizes = (min(_SKIPPED_AT_ONCE, self.count - at) for at in range(0, self.count, _SKIPPED_AT_ONCE))

@@ -14,6 +14,7 @@ from types import GeneratorType
 from typing import Any, NamedTuple
 
 from scalim_cli.errors import RunError, counted, shown
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.ir.stream import StreamStep
 from scalim_cli.stream.copies import detached
 from scalim_cli.stream.functions import StopSignal
@@ -45,6 +46,7 @@ class Input(RunningStep):
     is_vouched_for = False  # A change in it would be noticed.
     shape: Shape = UNKNOWN
     is_native = False  # Its records are columns in Arrow.
+    why_dicts = ""  # Why a file's records are not.
 
     @property
     def has_provisional_news(self) -> bool:
@@ -74,6 +76,8 @@ class Input(RunningStep):
         """For a source that gives fewer records than were asked for only at its end."""
         self.has_ended = len(records) < size
         self.count += len(records)
+        if self.why_dicts and (native := self.setting.native) and self.count > native.most_rows:
+            fall_back(f"source {self.step.id!r}", self.why_dicts)
         return Taken(records, _first_slots(len(records)), len(records) if self.has_ended else None)
 
     def skip_counted(self, records: Iterator[Any]) -> None:
