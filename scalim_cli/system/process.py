@@ -124,6 +124,10 @@ def make_room_for_locks(folders: int) -> None:
 def peak_memory_mib() -> float | None:
     if sys.platform == "win32":
         return None
+    # Linux's `ru_maxrss` starts at the size of the parent, such as a scheduler.
+    with suppress(OSError), open("/proc/self/status", "rb") as status:
+        for line in (line for line in status if line.startswith(b"VmHWM:")):
+            return round(int(line.split()[1]) / 2**10, 1)
     import resource
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -205,3 +206,13 @@ def test_help_imports_neither_the_compiler_nor_rich():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "scalim_cli.cli.main" in loaded.split()
     assert not {"scalim_cli.dsl", "scalim_cli.api", "ruamel.yaml", "rich"} & set(loaded.split())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux passes a parent's peak memory on")
+def test_the_peak_memory_is_the_commands_own(project):
+    project.write("a.csv", "x\n1\n")
+    demand = project.write("d.yaml", "main_source: a.csv\noutputs: [{to: b.csv, fields: [x]}]\n")
+    large_parent = "import os, sys; held = b'x' * 2**28; os.execv(sys.argv[1], sys.argv[1:])"
+    command = [sys.executable, "-c", large_parent, *SCALIM, "run", demand, "--profile"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert 10 < int(re.search(r"(?i)peak memory\D*(\d+)", printed)[1]) < 200
