@@ -140,8 +140,9 @@ class GroupedRows:
         return rows.take(pc.inverse_permutation(self.numbers.take(rows), max_index=self.groups - 1))
 
     def summed(self, column: ArrowColumn) -> ArrowColumn:
-        if _digits(column) > INT_DIGITS:  # Arrow would go through every row before it refused to cast them.
-            return self._long_sums(column)
+        # Arrow would go through every row before it refused to cast them.
+        if (digits := _digits(column)) > INT_DIGITS:
+            return self._long_sums(column, digits)
         try:
             values = units(column).fill_null(0) if column.null_count else units(column)
             running = running_bounds(self._in_order(values)).take(self._bounds)
@@ -149,15 +150,15 @@ class GroupedRows:
         except pa.ArrowInvalid:
             if column.kind is not Decimal:
                 raise
-            return self._long_sums(column)
+            return self._long_sums(column, digits)
         if column.kind is not Decimal:
             return ArrowColumn(sums)
         summed, places = UnitColumn(sums, column.scale), _places(column, self._extremes)
         return summed if places is None else ArrowColumn(summed.array, places)
 
-    def _long_sums(self, column: ArrowColumn) -> ArrowColumn:
+    def _long_sums(self, column: ArrowColumn, longest: int) -> ArrowColumn:
         """Sums of over 18 digits, such as those of floats. Arrow does not check them."""
-        digits = max(_digits(column), INT_DIGITS, column.scale) + len(str(len(column)))
+        digits = max(longest, INT_DIGITS, column.scale) + len(str(len(column)))
         if digits > DIGITS:
             raise FallBack(f"a sum may have more than {DIGITS} digits")
         sums = self._aggregated("sum", column.array.view(pa.decimal128(DIGITS)))
