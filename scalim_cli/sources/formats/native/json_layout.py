@@ -30,8 +30,9 @@ _LINE = re.compile(rb".+")
 _GAP = re.compile(rb'\n\{"[^"]*":( ?)')
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')  # With escapes, one key could be spelt in several ways.
 _SAMPLE = 8  # Lines, from the first that the pattern does not yet match.
-_MOST_TRIES = 12
-_LONGEST_PATTERN = 100_000
+_MOST_TRIES = 8
+_MOST_COMPILED = 40_000  # Characters in all the patterns for a chunk, past which no wider one would pay.
+_LONGEST_PATTERN = 40_000
 _MOST_SEARCHED = 16  # For more keys, it is quicker to cut the lines at every one.
 
 
@@ -125,15 +126,18 @@ def layout_of(data: bytes) -> JsonLayout | None:
     """The layout of some lines, which start and end in LF. None if they have none, or have a fault."""
     if not (first := _GAP.match(data)):
         return None
-    layout, done = JsonLayout([], first[1].decode()), 0
+    layout, done, spent = JsonLayout([], first[1].decode()), 0, 0
     with suppress(ValueError, ArithmeticError, RecursionError, re2.error):
-        for _ in range(_MOST_TRIES):
-            lines = islice(_LINE.finditer(data, done), _SAMPLE)
+        for tried in range(_MOST_TRIES):
+            lines = islice(_LINE.finditer(data, done), _SAMPLE * (8 if tried else 1))
             layout.samples.extend(DECODER.decode(line[0].decode()) for line in lines)
             if not all(each and type(each) is dict for each in layout.samples):
                 break
+            pattern = _members_pattern(layout.samples, layout.gap)[0]
+            if (spent := spent + len(pattern)) > _MOST_COMPILED and tried:
+                break
             # A wider pattern may list the keys in another order, so it starts from the top.
-            before, done = done, _compiled(_members_pattern(layout.samples, layout.gap)[0]).match(data).end()
+            before, done = done, _compiled(pattern).match(data).end()
             if done == len(data):
                 return layout
             if done <= before:

@@ -46,7 +46,7 @@ T = TypeVar("T")
 
 _CHUNK_BYTES = 2**21
 _MOST_THREADS = 3
-_MOST_IRREGULAR = 4  # Then no more layouts are looked for.
+_RETRIED = 16  # After two chunks with no layout, one is looked for only in every so many.
 _DEEPEST = 50  # Far short of what Python's decoder refuses.
 _SPARSEST = 50  # The most cells of a chunk's table for each value that it has.
 _INVALID = "a line is not one valid JSON object, or is an empty one"
@@ -194,7 +194,7 @@ class NativeJsonlReader(JsonlReader):
     def _cut(self, data: bytes, wanted: Collection[str]) -> _Cut:
         """The layout saves checking the keys that are not needed, and often cutting at them."""
         as_one_cell(data).cast(pa.string())  # This checks that it is UTF-8.
-        layout = layout_of(data) if self._irregular < _MOST_IRREGULAR else None
+        layout = layout_of(data) if self._irregular < 2 or not self._irregular % _RETRIED else None
         self._irregular = 0 if layout else self._irregular + 1
         if not layout:
             lines, cells = _split(data)
