@@ -5,11 +5,13 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from pathlib import Path
 
 import openpyxl
 import pytest
 
 import scalim_cli
+from scalim_cli.errors import RunError
 from scalim_cli.sources.registry import SourceKind
 from tests.conftest import in_arrow
 from tests.test_bytes import jobs
@@ -60,7 +62,7 @@ def test_a_case_says_and_writes_the_same_from_the_cache(source, case, tmp_path, 
 
 @pytest.mark.parametrize("segment", [4, 2**24])
 def test_a_file_is_known_by_its_content(project, sums, readings, monkeypatch, segment):
-    monkeypatch.setattr("scalim_cli.sources.cache.opening._SEGMENT_BYTES", segment)
+    monkeypatch.setattr("scalim_cli.sources.cache.digests._SEGMENT_BYTES", segment)
     assert (sums(), sums(), len(readings)) == ("3.75", "3.75", 1)
     before = (project / "in.csv").stat()
     project.write("in.csv", "id,amount\n1,1.50\n2,9.25\n")
@@ -68,6 +70,31 @@ def test_a_file_is_known_by_its_content(project, sums, readings, monkeypatch, se
     assert sums() == "10.75"
     os.utime(project / "in.csv", (0, 0))
     assert (sums(), len(readings)) == ("10.75", 2)
+
+
+@pytest.mark.parametrize("limit", ["", "limit: 1, "])
+def test_a_large_file_that_only_looks_untouched_publishes_nothing(
+    project, monkeypatch, readings, native, limit
+):
+    native(2)
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr("scalim_cli.sources.cache.digests._LARGE_BYTES", 0)
+    project.write("d.yaml", f"{{main_source: in.csv, outputs: [{{to: out/n.csv, {limit}fields: [n]}}]}}")
+
+    def first(text=None):
+        if text:
+            project.write("in.csv", f"n\n{text}\n" + "5\n" * 3000)
+        scalim_cli.run("d.yaml", cache="kept")
+        return project.csv("out/n.csv")[1][0]
+
+    assert (first("1"), first(), len(readings), first("22")) == ("1", "1", 1, "22")
+    status, stat = (project / "in.csv").stat(), Path.stat
+    monkeypatch.setattr(
+        Path, "stat", lambda path, **how: status if path.name == "in.csv" else stat(path, **how)
+    )
+    with pytest.raises(RunError, match="though its size and times have not"):
+        first("33")
+    assert (project.csv("out/n.csv")[1][0], first()) == ("22", "33")
 
 
 def test_params_and_the_version_are_part_of_the_key(project, sums, readings, monkeypatch):

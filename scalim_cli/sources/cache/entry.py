@@ -6,6 +6,7 @@ An entry holds the columns of each batch, then the `_Facts`, then where those st
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -77,8 +78,15 @@ class CachedReader(Reader):
     """The reader of an entry, which gives the columns that its request needs."""
 
     def __init__(
-        self, entry: tuple[BinaryIO, int], request: Request, files: Sequence[DataFile], open_source: Open
+        self,
+        entry: tuple[BinaryIO, int],
+        request: Request,
+        files: Sequence[DataFile],
+        open_source: Open,
+        proof: Future[None] | None = None,
     ) -> None:
+        """`proof` raises if the entry turns out not to be of these files. The reader waits for it to end."""
+        self._proof = proof
         (self._file, size), self._request, self._files, self._open = entry, request, files, open_source
         self._readings, self._turn = ExitStack(), Lock()
         end = size - _OFFSET_BYTES
@@ -107,11 +115,16 @@ class CachedReader(Reader):
         if self.is_native:
             batches = self._readings.enter_context(closing(ahead(batches)))
         yield from islice(batches, max(len(stored) - 1, 0))
+        self._confirm()
         self._tell(self._facts.on_reading)  # A grid is checked for totals before its last block is given.
         for file in self._files:
             with file.unchanged():
                 pass
         yield from batches
+
+    def _confirm(self) -> None:
+        if self._proof:
+            self._proof.result()
 
     def _column(self, description: list[Any]) -> Column:
         if description[0] == "list":
@@ -139,3 +152,4 @@ class CachedReader(Reader):
     def close(self) -> None:
         with self._file:
             self._readings.close()
+        self._confirm()  # A run may have had enough rows before the last.

@@ -6,10 +6,10 @@ Nothing here words an error in the data. On any fault the source is opened afres
 from __future__ import annotations
 
 import math
-import os
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
@@ -20,15 +20,15 @@ from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.policy import Policy
 from scalim_cli.sources.base import Reader, Request
+from scalim_cli.sources.cache.digests import Digests, digest
 from scalim_cli.sources.cache.entry import CachedReader, Open, record
-from scalim_cli.sources.cache.folder import CacheFolder, digest_of
+from scalim_cli.sources.cache.folder import CacheFolder
 from scalim_cli.sources.cache.tagged import NotKept
 from scalim_cli.sources.files import DataFile, data_files, file_label
 from scalim_cli.sources.registry import SourceKind
 from scalim_cli.sources.sharing import Unshared, needs_of, shared_request
-from scalim_cli.threads import in_order
+from scalim_cli.threads import started
 
-_SEGMENT_BYTES = 2**24
 _SMALL_FILE = 1 / 32  # Of `Native.from_bytes`. A workflow reads such a file again sooner than it keeps it.
 
 
@@ -44,35 +44,40 @@ def open_cached(kind: SourceKind, request: Request, policy: Policy) -> Reader:
         folder = CacheFolder(request.scratch() / "sources", math.inf)
     else:
         return kind.open(request)
-    # Within one execution a file's stamp tells its state, as it does for a file that is being read.
-    states = [_digest(file) if is_lasting or not file.stamp else (file.path, file.stamp) for file in files]
-    content = [(file.name, file_label(request, file)) for file in files], states
-    common = (__version__, sys.version, kind.module, sorted(request.params.items()), request.native, content)
     alike = sum(needs_of(other) == needs_of(request) for other in sharers)
     candidates = [shared_request(request, sharers)] if 0 < alike < len(sharers) else []
     candidates += [request] if policy.cache or alike != 1 else []
-    for wanted in candidates:
+
+    def key_of(wanted: Request, state: object) -> str:
+        content = [(file.name, file_label(request, file)) for file in files], state
+        common = (
+            __version__,
+            sys.version,
+            kind.module,
+            sorted(request.params.items()),
+            request.native,
+            content,
+        )
         named = repr((common, needs_of(wanted), *map(needs_of, wanted.sharers)))
-        key = sha256(named.encode(errors="backslashreplace")).hexdigest()
+        return sha256(named.encode(errors="backslashreplace")).hexdigest()
+
+    if is_lasting:
+        digests = Digests(files, folder)
+        if (noted := digests.noted()) and (entry := folder.open(key_of(candidates[0], noted))):
+            folder.trim()
+            proof = started(partial(digests.confirm, noted), "scalim-hash")
+            return CachedReader(entry, request, files, kind.open, proof)
+        state: object = digests.found()
+    else:  # Within one execution a file's stamp tells its state, as it does for a file that is being read.
+        state = [(file.path, file.stamp) if file.stamp else digest(file) for file in files]
+    for wanted in candidates:
+        key = key_of(wanted, state)
         with request.snapshots.turn(key) if request.snapshots else nullcontext():
             entry = folder.open(key) or _filled(folder, key, kind.open, wanted, files)
         folder.trim()
         if entry:
             return CachedReader(entry, request, files, kind.open)
     return kind.open(request)
-
-
-def _digest(file: DataFile) -> bytes:
-    """The hash of a file: that of the hashes of its segments, which threads share."""
-
-    def of_segment(start: int) -> bytes:
-        with file.path.open("rb") as data:
-            data.seek(start)
-            return digest_of(data, _SEGMENT_BYTES)
-
-    with file.unchanged():
-        starts = range(0, file.path.stat().st_size, _SEGMENT_BYTES)
-        return sha256(b"".join(in_order(of_segment, starts, min(os.cpu_count() or 1, 4)))).digest()
 
 
 def _filled(
