@@ -137,7 +137,7 @@ def layout_of(data: bytes) -> JsonLayout | None:
             if (spent := spent + len(pattern)) > _MOST_COMPILED and tried:
                 break
             # A wider pattern may list the keys in another order, so it starts from the top.
-            before, done = done, _compiled(pattern).match(data).end()
+            before, done = done, compiled(rf"\n(?:\{{{pattern}\}}\n)*").match(data).end()
             if done == len(data):
                 return layout
             if done <= before:
@@ -204,8 +204,9 @@ def _members_pattern(records: Sequence[Record], gap: str) -> tuple[str, bool]:
     return members, may_be_empty
 
 
-@lru_cache(8)
-def _compiled(members: str) -> Any:
+@lru_cache(32)
+def compiled(pattern: str) -> Any:
+    """A pattern for bytes. Unlike Arrow's, it keeps what it has learnt from one chunk to the next."""
     options = re2.Options()
-    options.encoding, options.max_mem, options.log_errors = re2.Options.Encoding.LATIN1, 2**25, False
-    return re2.compile(rf"\n(?:\{{{members}\}}\n)*".encode(), options)
+    options.encoding, options.max_mem, options.log_errors = re2.Options.Encoding.LATIN1, 2**24, False
+    return re2.compile(pattern.encode(), options)

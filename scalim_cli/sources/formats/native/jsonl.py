@@ -36,8 +36,8 @@ from scalim_cli.ir.plan_node import ORIGINS
 from scalim_cli.sources import params
 from scalim_cli.sources.files import LONGEST_RECORD, DataFile, file_label
 from scalim_cli.sources.formats.jsonl_file import DECODER, JsonBlock, JsonlReader, Record, parse_lines
-from scalim_cli.sources.formats.native.json_layout import SCALAR, TEXT, WHOLE, layout_of
-from scalim_cli.sources.formats.native.texts import all_match, as_lines, as_one_cell
+from scalim_cli.sources.formats.native.json_layout import SCALAR, TEXT, WHOLE, compiled, layout_of
+from scalim_cli.sources.formats.native.texts import as_lines, as_one_cell
 from scalim_cli.sources.formats.native.to_columns import as_declared, column_of_list
 from scalim_cli.threads import in_order
 from scalim_cli.values.names import bare
@@ -356,11 +356,15 @@ def _split(data: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
 
 def _matches(text: memoryview, pattern: str) -> bool:
     """One call for many cells is far quicker than one for each."""
-    return all_match(as_one_cell(text), pattern)
+    return bool(compiled(pattern).fullmatch(bytes(text)))
 
 
 def _all_are(pieces: pa.Array, pattern: str) -> bool:
     return _matches(bytes_of(pieces), rf"(?::[ \t]*(?:{pattern}|null)[ \t]*)*")
+
+
+def _has_negative_zero(pieces: pa.Array) -> bool:
+    return b"-" in bytes(bytes_of(pieces)) and _matches(bytes_of(pieces), _NEGATIVE_ZERO)
 
 
 def _values(pieces: pa.Array) -> pa.Array:
@@ -389,7 +393,7 @@ def _plain(pieces: pa.Array, values: pa.Array) -> Column | None:
             return ArrowColumn(pc.equal(values, "true"))
         if _all_are(pieces, WHOLE):
             return ArrowColumn(values.cast(pa.int64()))
-        if _all_are(pieces, rf"{WHOLE}(?:\.\d+)?") and not _matches(bytes_of(pieces), _NEGATIVE_ZERO):
+        if _all_are(pieces, rf"{WHOLE}(?:\.\d+)?") and not _has_negative_zero(pieces):
             decimals = decimals_of(values)
             return mixed(decimals, pc.equal(decimals.row_scales(), 0))
     return None
