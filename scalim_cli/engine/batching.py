@@ -10,12 +10,15 @@ from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 
 _JOINED_BYTES = 2 * 2**20
+_FEW_ROWS = 4096  # On fewer, calling a kernel takes longer than running it.
 
 
 def in_chunks(batches: Iterable[Batch], native: Native, fields: int, size: int | None) -> Iterator[Batch]:
     """The same rows, numbered from 1: those in Arrow in chunks, and those in lists in batches of `size`."""
     most_rows = native.chunk_rows(fields)
-    joined_rows = native.chunk_rows(4 * fields)  # Joining more would only take memory.
+    joined_rows = max(
+        native.chunk_rows(4 * fields), min(most_rows, _FEW_ROWS)
+    )  # More would only take memory.
     sized = (
         at_most(_small_ones_joined(some, joined_rows), most_rows) if is_native else resized(some, size)
         for is_native, some in groupby(batches, lambda batch: batch.is_native)

@@ -134,21 +134,22 @@ def weave(fragments: Sequence[str | list[str] | pa.Array | Gapped], rows: int) -
 
 def _joined(fragments: Sequence[str | list[str] | pa.Array | Gapped], rows: int) -> memoryview:
     arrays = dict(_spelt_floats(fragments, rows))  # By id. The rows' numbers are one list, in every cell.
-
-    def converted(fragment: str | list[str] | pa.Array | Gapped) -> str | pa.Array:
-        if isinstance(fragment, Gapped):
-            return side_by_side(*map(converted, fragment.fragments))
-        if isinstance(fragment, list) and id(fragment) not in arrays:
-            arrays[id(fragment)] = strings(fragment)
-        return arrays.get(id(fragment), fragment)
-
     parts: list[str | pa.Array] = []
-    for part in map(converted, fragments):
+    for part in (_converted(fragment, arrays) for fragment in fragments):
         if isinstance(part, str) and parts and isinstance(parts[-1], str):
             parts[-1] += part
         else:
             parts.append(part)
     return bytes_of(side_by_side(*parts, blank=""))
+
+
+def _converted(fragment: str | list[str] | pa.Array | Gapped, arrays: dict[int, pa.Array]) -> str | pa.Array:
+    # Not nested in its caller: a closure that calls itself would keep `arrays` until a rare collection.
+    if isinstance(fragment, Gapped):
+        return side_by_side(*(_converted(part, arrays) for part in fragment.fragments))
+    if isinstance(fragment, list) and id(fragment) not in arrays:
+        arrays[id(fragment)] = strings(fragment)
+    return arrays.get(id(fragment), fragment)
 
 
 def _spelt_floats(fragments: Sequence[object], rows: int) -> Iterator[tuple[int, pa.Array]]:
