@@ -48,7 +48,7 @@ CASES = [
             rows=60_000,  # An .xls sheet holds 65,536.
             data="data make_other_books.py",
             peer=f"polars with_polars.py from_book {suffix}",
-            most=8,
+            most=4 if suffix == "xlsb" else 8,
         )
         for suffix in ("xls", "ods", "xlsb")
     ),
