@@ -57,6 +57,8 @@ COLUMNS = {
     "moment": (lambda r: "{}-{:02}-{:02}".format(*day(r)) + r.choice(" T") + clock(r), "datetime"),
     "zoned": (lambda r: "{}-{:02}-{:02}T10:00:00Z".format(*day(r)), "datetime"),
     "clock": (clock, "time"),
+    "address": (lambda r: ".".join(str(r.randint(0, 255)) for _ in range(4)), None),
+    "debit": (lambda r: r.choice(["", f"{r.uniform(0, 900):.2f}"]), "decimal"),
     "flag": (lambda r: r.choice(["true", "FALSE", "True"]), "bool"),
     "code": (lambda r: f"{r.randint(0, 20000):05}", "str"),
     "serial": (lambda r: f"{r.randint(0, 20000):07}", "int"),

@@ -102,3 +102,31 @@ def test_durations_and_zones_are_written_as_their_lists_are(project, monkeypatch
     assert expected[0][0] is None
     with in_arrow(10):
         assert played(*job, monkeypatch) == expected
+
+
+@pytest.mark.parametrize(
+    ("pattern", "odd"),
+    [
+        ("%Y%m%d%H%M%S", ["", "20250230100000", "20250314240000", "2025031410000", "09990314100000"]),
+        ("%d%m%y%H%M", ["0103251000", "1403551000"]),
+        ("%d/%b/%Y:%H:%M:%S %z", ["14/MAR/2025:10:00:00 +0100", "14/Mar/2025:10:00:00 +2400"]),
+        ("%Y-%m-%d_%H.%M", ["2025-03-14 10:00"]),
+    ],
+)
+def test_stamps_of_fixed_width(project, monkeypatch, pattern, odd):
+    start = datetime(2024, 1, 15, tzinfo=timezone(timedelta(hours=-3.5)))
+    cells = [format(start + timedelta(seconds=n * 1319), pattern) for n in range(600)]
+    params = f"{{date_format: '{pattern}'}}"
+    for cell in odd:  # One that is no time leaves numbers or text.
+        job = job_with(project, [*cells[:100], cell, *cells[100:120]], params)
+        expected = played(*job, monkeypatch)
+        with in_arrow(10):
+            assert played(*job, monkeypatch) == expected, cell
+    job = job_with(project, [*cells[:500], odd[0], *cells[500:]], params)
+    expected = played(*job, monkeypatch)
+    assert expected[0][0] is None
+    seen, real = [], Dates._read
+    monkeypatch.setattr(Dates, "_read", lambda *arguments: seen.append(1) or real(*arguments))
+    with in_arrow(20):
+        assert played(*job, monkeypatch) == expected
+    assert len(seen) < 600

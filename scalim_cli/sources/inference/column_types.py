@@ -102,6 +102,7 @@ _MOSTLY: dict[type, str] = {NumberParser: "numbers", AmountParser: "numbers", Da
 # Dates go first, since `28.01.1994` looks like a number too.
 ALIKE = {"dates": DATE_LIKE, "numbers": NUMBER_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
 _ALL_CLOCKS = every_line(r"[0-9]{1,7}+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]++)?+)?+")
+_ALL_DOTTED = every_line(r"[0-9]++(?:\.[0-9]++){3,}+")  # Such as network addresses, which seldom repeat.
 # Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
 CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
 
@@ -182,7 +183,10 @@ class Inference:
 
     @property
     def only_parser(self) -> CellParser | None:
-        """None while several fit."""
+        """None while several fit, except that stamps such as `202503141405` always fit numbers too."""
+        first = self._parsers[0] if self._parsers and self._filled else None
+        if isinstance(first, Dates) and first.reads_bare_digits:
+            return first
         return None if self._parsers[1:] else self._parsers[0] if self._parsers else Text()
 
     @property
@@ -268,6 +272,9 @@ class Inference:
             self._clock_shapes.update(clock_shape(lines).split())
             return distinct
         self._padded = self._padded or ("=" in lines and '="' in lines)
+        if _ALL_DOTTED.fullmatch(lines) and lines.count("\n") == len(distinct):
+            self._alike["numbers"] += len(filled)
+            return distinct
         candidates = set(filterfalse(CODE.fullmatch, maybe_alike(distinct - self._seen_texts)))
         found: set[str] = set()
         for what, pattern in ALIKE.items():

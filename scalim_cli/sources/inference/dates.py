@@ -52,6 +52,27 @@ _CLOCKS = {
     for gap in ("", " ")[: 1 + bool(end)]
 }
 _DAY_AND_CLOCK = re.compile(rf"((?:[^%:]|%[aAbBdmyY])+)({'|'.join(map(re.escape, _CLOCKS))})")
+# A stamp is a time whose parts all have a fixed width, such as `20250314140500` or `14/Mar/2025:14:05:00`.
+_STAMP = re.compile(r"((?:[-/.]?%[bdmyY]){3})([-T_:. ]?)%H([-:.]?)%M(\3%S)?( ?%z)?")
+_STAMP_PARTS = {"%Y": r"[1-9]\d{3}", "%b": "[A-Za-z]{3}", "%d": r"\d\d", "%m": r"\d\d", "%y": r"\d\d"}
+_STAMP_PARTS |= {"%H": r"\d\d", "%M": r"[0-5]\d", "%S": r"[0-5]\d", "%z": r"[-+]\d\d[0-5]\d", ".": r"\."}
+
+
+class Stamp(NamedTuple):
+    """The texts of a `date_format` of fixed width, and where their parts stand."""
+
+    pattern: str
+    day_width: int
+    clock_starts: tuple[int, ...]  # Of the hour, the minute and any second.
+
+    @classmethod
+    def of(cls, parts: re.Match[str]) -> Stamp:
+        def width(end: int) -> int:
+            return len(format(datetime(2000, 5, 1), parts[0][:end]))
+
+        pattern = re.sub(r"%.|\.", lambda part: _STAMP_PARTS[part[0]], parts[0])
+        starts = (width(part.start()) for part in re.finditer("%[HMS]", parts[0]))
+        return cls(pattern, width(parts.end(1)), tuple(starts))
 
 
 class DayRules(NamedTuple):
@@ -64,6 +85,7 @@ class DayRules(NamedTuple):
     clock: str = ""
     century_start: int | None = None
     years: tuple[int, int] = (MINYEAR, MAXYEAR)  # A year beyond these might cast doubt on the century.
+    stamp: Stamp | None = None  # In the place of a `clock`.
 
 
 class Dates(CellParser):
@@ -138,17 +160,24 @@ class Dates(CellParser):
         return len(self._day_first) == 1
 
     @property
+    def reads_bare_digits(self) -> bool:
+        """Whether its format is that of a stamp with no marks, which is a whole number too."""
+        return bool(re.fullmatch("(?:%[dmyY]){3}%H%M(?:%S)?", self._format or ""))
+
+    @property
     def steady_rules(self) -> DayRules | None:
         """The rules for texts that have nothing more to teach. None rules out ISO dates too."""
         if self._format_defies_iso:
             return None
         if self._format and not _PLAIN_FORMAT.fullmatch(self._format):
-            parts = _DAY_AND_CLOCK.fullmatch(self._format)
+            parts = _DAY_AND_CLOCK.fullmatch(self._format) or _STAMP.fullmatch(self._format)
             years = (min(self._years), max(self._years)) if self._years else (0, 0)
             if not parts:
                 return DayRules()
             known = years if self.may_raise_doubt else (MINYEAR, MAXYEAR)
             start = self._century_start if self._has_short_years else None
+            if parts.re is _STAMP:
+                return DayRules((), parts[1], "", start, known, Stamp.of(parts))
             return DayRules((), parts[1], _CLOCKS[parts[2]], start, known)
         settled = dict.fromkeys("/-", self._day_first[0]) if self.has_one_reading else {}
         return DayRules(tuple((settled | {".": self._dots_mean_day_first}).items()))

@@ -5,6 +5,7 @@ Evidence is counted in bits. A match of n bits happens by chance about once in 2
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -19,6 +20,7 @@ _MOST_COLUMNS = 10
 _COARSEST_ROUNDING = 200  # A total may be off by one part in so many.
 _ONE_ROW = 7  # The most bits for equalling a single row, as amounts often repeat.
 _FREE_RUN = 2  # Bits lost by a run that was found by trying every length, up and down.
+_ADDRESS = re.compile(r"(?!\d+(?:\.\d{3})+$)\d+(?:\.\d+){3}")  # 10.0.3.17, but not 1.200.300.400.
 
 Rows = Callable[[], Iterable[int]]
 
@@ -80,7 +82,8 @@ def amount_places(columns: Sequence[list[str]], used: Sequence[int]) -> list[int
     for place, column in enumerate(columns):
         filled = list(filter(None, column))
         sample = [cell for cell in filled[:: len(filled) // 30 + 1] if not MISSING_LIKE.fullmatch(cell)]
-        if 2 * len(figures := list(filter(is_amount, sample))) >= len(sample) > 0:
+        figures = [cell for cell in sample if is_amount(cell) and not _ADDRESS.fullmatch(cell)]
+        if 2 * len(figures) >= len(sample) > 0:
             is_years[place] = all(map(YEAR_LIKE.fullmatch, figures))
     places = [place for place in is_years if not is_years[place]] or is_years
     return sorted(sorted(places, key=lambda place: (place in used, place))[-_MOST_COLUMNS:])

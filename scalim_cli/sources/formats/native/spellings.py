@@ -142,6 +142,11 @@ def checked(texts: Texts, spelling: Spelling | None, options: TableOptions) -> T
     if len(nulls) > 1 or pc.min(pc.binary_length(values)).as_py() == 0:
         values = _without(values, pc.is_in(values, pa.array(nulls, pa.string())))
     moments, is_blank = None, values.null_count == len(values)
+    if spelling.kind in _NUMBERS and (values.null_count or len(options.nulls) > 1) and not is_blank:
+        low, high = byte_range(filled := values.drop_null())  # As in a ledger's column of debits.
+        places = even_places(filled, spelling.numbers, has_signs=low < ord("0")) if high <= ord("9") else None
+        if places is not None:
+            return Texts(values, texts.rows, spelling, is_padded, places=places)
     if spelling.kind in _TIMES and not is_blank:
         fits = (moments := as_times(values, spelling.kind, spelling.times)) is not None
     else:
@@ -161,7 +166,7 @@ def representative_cells(texts: Texts) -> list[str]:
     assert spelling
     if spelling.kind is str:
         if len(values) > FEW:
-            if not any_match(values, _lookalikes()):
+            if not any_match(values, _lookalikes()) or all_lines_match(values, CODE.pattern):
                 return []
             maybe = matching(values, _lookalikes())
         else:
@@ -171,9 +176,11 @@ def representative_cells(texts: Texts) -> list[str]:
         if maybe.true_count:
             maybe = pc.and_not(maybe, matching(values, f"^(?:{CODE.pattern})$"))
         return list(texts.spread(values).filter(texts.spread(maybe)).to_pylist()) if maybe.true_count else []
-    if spelling.kind in _TIMES or values.null_count == len(values):
+    if values.null_count == len(values):
         return []
-    return telling_numbers(values, spelling.numbers, texts.places)
+    if spelling.kind in _TIMES:  # Stamps may yet be numbers, unless one starts with a zero.
+        return [pc.min(values).as_py()] if spelling.times.days.stamp else []
+    return telling_numbers(values.drop_null(), spelling.numbers, texts.places)
 
 
 @cache
@@ -190,7 +197,7 @@ def _lookalikes() -> str:
 
 def is_as_written(texts: Texts) -> bool:
     """Whether the cells are just what a writer would make of their values."""
-    spelling, places = texts.spelling, texts.places
+    spelling, places = texts.spelling, None if texts.values.null_count else texts.places
     assert spelling
     if spelling.kind is Decimal:
         return spelling.numbers.mark == "." and places is not None and places <= 6
@@ -210,5 +217,8 @@ def converted(texts: Texts) -> Column | None:
             return as_times(values, spelling.kind, spelling.times)
         return texts.moments
     if texts.places and spelling.kind is Decimal:
-        return UnitColumn(without_mark(values, spelling.numbers.mark).cast(pa.int64()), texts.places)
+        units = without_mark(values.drop_null(), spelling.numbers.mark).cast(pa.int64())
+        if values.null_count:
+            units = pc.replace_with_mask(pa.nulls(len(values), pa.int64()), values.is_valid(), units)
+        return UnitColumn(units, texts.places)
     return as_numbers(values, spelling.kind, spelling.numbers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import date, datetime, time, timedelta
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_texts import byte_slices, offsets, side_by_side
 from scalim_cli.columns.native_times import DAY, HOUR, SECOND, DurationColumn, ZonedColumn, iso_moments
 from scalim_cli.sources.formats.native.texts import all_lines_match, bytes_at
-from scalim_cli.sources.inference.dates import DayRules, clock_ending, steady_day
+from scalim_cli.sources.inference.dates import DayRules, Stamp, clock_ending, steady_day
 
 ISO_DAY = r"\d{4}-\d\d-\d\d"
 _MINUTES = r":[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?"
@@ -42,6 +42,8 @@ def as_times(values: pa.Array, kind: type, style: TimeStyle) -> Column | None:
         return _times_of_day(values)
     moments = iso_moments(_as_iso(values, style.days))
     if moments is None:
+        if (stamp := style.days.stamp) and kind is datetime and all_lines_match(values, stamp.pattern):
+            return _stamps(values, stamp, style.days)
         return _as_typed(values, kind, style.days)
     if isinstance(moments, ArrowColumn) and moments.kind is date and kind is datetime:
         return ArrowColumn(moments.array.cast(ARROW_TYPES[datetime]))
@@ -79,11 +81,29 @@ def _as_typed(values: pa.Array, kind: type, rules: DayRules) -> Column | None:
     starts = pc.subtract(colons, pc.if_else(clocks.has_tens, 3, 2))
     if (days := _days(byte_slices(values, 0, starts), rules)) is None or (found := clocks.read()) is None:
         return None
-    micros, zones = found
+    return _moments(days, *found)
+
+
+def _stamps(values: pa.Array, stamp: Stamp, rules: DayRules) -> Column | None:
+    """Texts such as `20250314140500`, which fit the stamp's pattern."""
+
+    def part(start: int, stop: int) -> pa.Array:
+        return pc.binary_slice(values.view(pa.binary()), start, stop).view(pa.string())
+
+    hours, *others = (part(at, at + 2).cast(pa.int64()) for at in stamp.clock_starts)
+    days, endings = _days(part(0, stamp.day_width), rules), _endings(part(stamp.clock_starts[-1] + 2, 99))
+    if days is None or endings is None or pc.greater(hours, 23).true_count:
+        return None
+    micros = map(pc.multiply, (hours, *others), (HOUR, 60 * SECOND, SECOND))
+    return _moments(days, reduce(pc.add, micros), endings[1])
+
+
+def _moments(days: pa.Array, micros: pa.Array, zones: pa.Array) -> Column | None:
+    """None if only some have a zone."""
     moments = ArrowColumn(pc.add(pc.multiply(days, DAY), micros).view(ARROW_TYPES[datetime]))
     if zones.null_count == len(zones):
         return moments
-    return ZonedColumn(moments, ArrowColumn(zones)) if zones.null_count == values.null_count else None
+    return ZonedColumn(moments, ArrowColumn(zones)) if zones.null_count == days.null_count else None
 
 
 def _days(texts: pa.Array, rules: DayRules) -> pa.Array | None:
