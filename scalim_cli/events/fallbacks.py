@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from threading import Lock
 
+_MANY = 10_000  # Python is through fewer rows or groups too soon for that to be worth naming.
+
 _fell_back: Counter[tuple[str, str]] = Counter()
 _lock = Lock()
 
@@ -13,6 +15,12 @@ def fall_back(what: str, why: str) -> None:
     """Count one chunk of work that fell back. Neither text may hold a value of the data."""
     with _lock:
         _fell_back[what, why] += 1
+
+
+def in_python(size: int, what: str, why: str = "it has no native form") -> None:
+    """Count a Python loop over so many rows or groups as a fallback, if they are many."""
+    if size >= _MANY:
+        fall_back(what, why)
 
 
 def fallback_counts() -> Counter[tuple[str, str]]:

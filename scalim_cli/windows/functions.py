@@ -10,6 +10,7 @@ from typing import Any
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.guards.addends import EXACT, Addends, refuse_lost_numbers
 from scalim_cli.ir.outputs import WindowField
 from scalim_cli.windows.base import DropRepeats, Partitions, WindowFunction
@@ -50,6 +51,8 @@ class RunningSum(WindowFunction):
 
             if (sums := running_sums(batch, self._field, partitions, self.totals, self._addends)) is not None:
                 return sums
+        if batch.is_native:
+            in_python(len(batch), f"the running sum of {self._field!r}", "its amounts are added one by one")
         totals, zero, results = self.totals, Decimal(0), list[Any]()
         try:
             amounts = self._addends.read(batch, self._field)[0]
@@ -85,6 +88,8 @@ class Lag(WindowFunction):
 
             if (column := lagged(values, partitions, self._offset, self._earlier)) is not None:
                 return column
+        elif batch.is_native:
+            in_python(len(batch), f"the lag of {self._field!r}", "its values are of no plain Arrow type")
         return self._earlier(values, partitions)
 
     def _earlier(self, values: Column, partitions: Partitions) -> Column:
@@ -103,6 +108,8 @@ class RowNumber(WindowFunction):
         self._counters: dict[Hashable, Iterator[int]] = defaultdict(lambda: count(1))
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
+        if batch.is_native:
+            in_python(len(batch), "a row number")
         return Column([next(self._counters[key]) for key in partitions])
 
 

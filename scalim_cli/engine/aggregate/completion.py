@@ -14,6 +14,7 @@ from scalim_cli.engine.aggregate.timeline import GroupPeriods
 from scalim_cli.engine.context import Run, Subject
 from scalim_cli.engine.formula import Formula
 from scalim_cli.errors import RunError, shown
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.ir.formulas import Expression
 from scalim_cli.ir.outputs import Complete, WindowField
 from scalim_cli.ir.sources import SortKey
@@ -57,6 +58,7 @@ class Completion:
     def missing(self, groups: Groups) -> Batch:
         """The group fields of each group that these lack."""
         gaps = [(first, at) for first, own in self._series(groups) for at in self._values if at not in own]
+        in_python(len(gaps), self._subject.label)
         firsts = Column([first for first, _ in gaps], POSITIONS)
         columns = {
             name: Column([self._values[at] for _, at in gaps])
@@ -69,6 +71,7 @@ class Completion:
     def _series(self, groups: Groups) -> list[tuple[int, set[int]]]:
         """For each combination of the other group fields, its first group and the places that it has."""
         columns = groups.keys()
+        in_python(len(columns[self._spec.field]), self._subject.label)
         places = map(self._places.get, columns.pop(self._spec.field).to_list())
         keys = zip(*(column.keys() for column in columns.values()), strict=True) if columns else repeat(())
         found: dict[Any, tuple[int, set[int]]] = {} if columns else {(): (0, set())}

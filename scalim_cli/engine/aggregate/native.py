@@ -32,7 +32,7 @@ from scalim_cli.engine.aggregate import ends, metrics, native_fractions
 from scalim_cli.engine.aggregate.metrics import State
 from scalim_cli.engine.aggregate.native_pieces import GroupedRows, GroupFigure, HeldRows, Piece, Pile, reduced
 from scalim_cli.engine.native_sort import Key, group_order, is_plain_text
-from scalim_cli.events.fallbacks import fall_back
+from scalim_cli.events.fallbacks import fall_back, in_python
 from scalim_cli.guards.addends import numbers
 from scalim_cli.values.order import Orders
 from scalim_cli.values.types import NONE
@@ -358,6 +358,10 @@ class NativeGroups:
             table.put(field, key.take(order))
         with self._falling_back():
             for state in self._states:
+                if isinstance(state, metrics.Percentile):
+                    in_python(
+                        whole.size, f"{state.metric.id!r} of {self._owner}", "each group's is interpolated"
+                    )
                 table.put(state.metric.id, self._results(state, whole).take(order))
             return table
         return None
@@ -377,6 +381,17 @@ class NativeGroups:
         is_whole_sum = isinstance(state, metrics.Sum) and first.kind is int
         return UnitColumn(first.array, 0) if is_whole_sum else first
 
+    def _count_hand_over(self) -> None:
+        pieces = self._groups.pieces
+        if any(state.metric.once for state in self._states):
+            why = "`counted: once` goes through each group's distinct rows"
+        elif any(_fractions(piece.held, self._states) for piece in pieces):
+            why = "quotients with no end are added for each group and divisor"
+        else:
+            why = "they are needed as lists"
+        size = sum(piece.size + sum(len(rows[0]) for rows in piece.held.values()) for piece in pieces)
+        in_python(size, f"the groups of {self._owner}", why)
+
     def hand_over(
         self,
         number: Callable[[Sequence[Column], int], list[int]],
@@ -385,6 +400,7 @@ class NativeGroups:
         """Give the states all that is held. `number` finds or makes each key's group, and `add` adds rows."""
         if not self.is_stuck and any(_fractions(piece.held, self._states) for piece in self._groups.pieces):
             self._reduce()  # Fractions are costly to add, so those of one divisor are added here.
+        self._count_hand_over()
         for piece in self._groups.pieces:
             groups = number(piece.keys, piece.size)
             for state in self._states:

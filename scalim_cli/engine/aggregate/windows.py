@@ -17,6 +17,7 @@ from scalim_cli.engine.aggregate.order import GroupOrder
 from scalim_cli.engine.aggregate.timeline import GroupPeriods
 from scalim_cli.engine.context import Subject
 from scalim_cli.engine.sort_rules import SortRules
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.guards.addends import EXACT, Addends, refuse_lost_numbers
 from scalim_cli.guards.order import PickGuard, SequenceGuard, refuse_tied_groups
 from scalim_cli.ir.outputs import Rank, WindowField
@@ -57,6 +58,7 @@ def _in_rank_order(table: Batch, rank: Rank, subject: Subject, orders: Orders) -
 
 def ranked(table: Batch, rank: Rank, subject: Subject, orders: Orders) -> tuple[Column, Column]:
     """Each group's rank, and the positions that `top_k` keeps, in the rank's order."""
+    in_python(len(table), subject.label, "its groups are numbered one by one")
     guard = PickGuard([rank.by, *rank.order_by], orders)
     guard.see(table)
     if doubt := guard.doubt(reads_numbers=True):
@@ -85,6 +87,7 @@ class Shares:
 
     def __init__(self, table: Batch, window: WindowField, subject: Subject) -> None:
         refuse_lost_numbers(table, window.field)
+        in_python(len(table), subject.label)
         amounts, groups = Addends().read(table, window.field)[0], list(table.row_ids)
         self._parts = dict(zip(groups, amounts, strict=True))
         self._partition_of: dict[int, int] = {}
@@ -152,6 +155,7 @@ def sequenced(
     """
     rules = SortRules(window.order_by, subject, whole.orders, is_cut=False)
     rules.check(table)
+    in_python(len(table), subject.label, "its groups are put in sequence one by one")
     implied = [key.field for key in implied_keys(table, window)]
     if implied == [name for name in table.group_by or () if name in implied]:
         order = rules.order(table)

@@ -26,6 +26,7 @@ from scalim_cli.columns.native_keys import (
     with_composed_texts,
 )
 from scalim_cli.columns.native_mixed import mixed
+from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.expr.native_numbers import as_decimals
 from scalim_cli.ir.sources import IndexByKey, Source
@@ -177,7 +178,7 @@ def converted(source: str, keys: Column, convert: Callable[[Column], Column]) ->
 
 def held(column: Column) -> Column:
     """A table's column in Arrow, if it can be."""
-    return column if (found := to_arrow(column)) is None else found
+    return column if isinstance(column, RatioColumn) or (found := to_arrow(column)) is None else found
 
 
 def count_blank(parts: Sequence[Column]) -> int | None:
