@@ -14,7 +14,7 @@ from scalim_cli.columns.switch import Native
 from scalim_cli.errors import RunError
 from scalim_cli.events.fallbacks import fallback_counts
 from scalim_cli.sources.base import Use
-from scalim_cli.sources.formats.native import spellings, texts
+from scalim_cli.sources.formats.native import blocks, spellings, texts
 from scalim_cli.sources.registry import KINDS
 from scalim_cli.writers.native import spelt
 from scalim_cli.writers.text import scalar_text
@@ -194,14 +194,40 @@ def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, seed):
     params = {key: value for key, value in choices.items() if r.random() < 0.15}
     params |= {"path": f"*.csv{suffix}", "encoding": encoding, "types": declared}
     asked = request(tmp_path, [*needed, "absent"], optional=["absent"], **params)
-    if r.random() < 0.5:  # Only then are currencies read. Where `NA` stops being blank depends on the chunks.
-        params["null_values"] = ["NA"]
-        asked = replace(asked, params=params, uses=dict.fromkeys(needed, Use.CALCULATED))
+    if r.random() < 0.5:  # Only then are currencies read, and `NA` taken for a blank.
+        asked = replace(asked, uses=dict.fromkeys(needed, Use.CALCULATED))
     native = replace(asked.detached(), native=Native(0, 0, r.choice([1, 3, 7, 30])))
     assert outcome(replace(native, scratch=r.choice([None, lambda: tmp_path]))) == outcome(
         replace(asked, native=None)
     )
     assert not list(tmp_path.glob("*.spool"))
+
+
+def test_na_stays_text_in_chunks_that_were_read_ahead_as_numbers(tmp_path, monkeypatch):
+    def all_ahead(work, items, threads):
+        pending = []
+        for item in items:
+            pending.append(work(item))
+            if len(pending) > 2:
+                yield pending.pop(0)
+        yield from pending
+
+    monkeypatch.setattr(blocks, "in_order", all_ahead)  # As threads do that are quick enough.
+    for at in range(4, 30):
+        cells = ["100"] * at + ["abc"] + ["NA", "101"] * 30
+        (tmp_path / "a.csv").write_text("k,x\n" + "".join(f"k,{cell}\n" for cell in cells))
+        asked = replace(request(tmp_path, "x", path="a.csv"), uses={"x": Use.TESTED})
+        found = outcome(replace(asked, native=Native(0, 0, 3), scratch=lambda: tmp_path))
+        assert found[0] == exactly([(cell,) for cell in cells])
+        assert found == outcome(replace(asked, native=None))
+
+
+@pytest.mark.parametrize("native", [None, Native(0, 0, 500)], ids=["lists", "arrow"])
+def test_many_an_na_does_not_hide_that_a_column_is_mostly_numbers(tmp_path, native):
+    cells = ["NA", "5", "oops", *["NA", "NA", "NA", "10"] * 3000]
+    (tmp_path / "a.csv").write_text("k,x\n" + "".join(f"k,{cell}\n" for cell in cells))
+    asked = replace(request(tmp_path, "x", path="a.csv"), uses={"x": Use.CALCULATED}, native=native)
+    assert outcome(asked)[1]["x"].oddity.value == "oops"
 
 
 @seeds(10)

@@ -121,7 +121,8 @@ class Inference:
 
     def __init__(self, column: CellRules) -> None:
         self._as_text = column
-        self._column = column.with_null_words()  # Until it turns out to be text.
+        # Null words count as blanks even in text, or the counts would depend on where the blocks end.
+        self._column = column.with_null_words()
         self._has_na = False
         self._cut_code: CutCode | None = None
         self._parsers = possible_parsers(column)  # Those that every cell so far fits.
@@ -253,7 +254,6 @@ class Inference:
     ) -> None:
         """Find the cell that is to blame. Every cell above this block fitted the parsers `before`."""
         self._seen_texts.clear()
-        self._column = self._as_text
         for parser in before:
             if mostly := _MOSTLY.get(type(parser)):
                 self._alike[mostly] = self._filled

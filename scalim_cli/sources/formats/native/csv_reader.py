@@ -184,7 +184,9 @@ class _NativeSurvey(Survey):
                         kept[name] = checked(kept[name], expected[name], options)
                         _add(inference, kept[name], partial(_place, tables[chunk.table], chunk.lines))
                         expected[name] = spelling_of(inference.only_parser, inference.null_words)
-                        if (spelling := kept[name].spelling) and spelling.loses_text:
+                        # A thread may have used a spelling that was given up before any chunk had it.
+                        tried = chunk.texts[name].spelling, kept[name].spelling
+                        if any(spelling and spelling.loses_text for spelling in tried):
                             self.respelt.add(name)
                     self._keep(
                         chunk._replace(
