@@ -130,6 +130,18 @@ class ZonedColumn(TimeColumn):
     __slots__ = ()
     kind = datetime
 
+    @classmethod
+    def of(cls, column: Column) -> ZonedColumn | None:
+        """A list column in this form, if it holds only times at a fixed offset, and plain blanks."""
+        values = column.to_list()
+        if column.blanks or not column.types <= NONE | {datetime}:
+            return None
+        if any(t and type(t.tzinfo) is not timezone for t in values):
+            return None
+        clocks = pa.array([t and t.replace(tzinfo=None) for t in values], ARROW_TYPES[datetime])
+        offsets = pa.array([t and t.utcoffset() for t in values], DURATION).view(pa.int64())
+        return cls(ArrowColumn(clocks), ArrowColumn(offsets))
+
     @property
     def clocks(self) -> ArrowColumn:
         return self.parts[0]

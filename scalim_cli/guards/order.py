@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import filterfalse, pairwise, repeat, starmap
+from itertools import filterfalse, pairwise, repeat
 from operator import ne
 from typing import Any
 
@@ -33,6 +33,8 @@ _ZEROS = str.maketrans("123456789", "0" * 9)
 _SERIAL = re.compile(r"(?:^|[\W_])(?:id|no|nr|number|seq|line|entry|row)$", re.IGNORECASE)
 _FRACTIONS = frozenset({float, Decimal})
 _NO_DAY: tuple[Any, Any, Any] = (None, None, None)
+
+_Row = tuple[tuple[Any, ...], tuple[Any, ...]]  # Its keys and its clocks.
 
 
 class Labels:
@@ -170,7 +172,7 @@ class SequenceGuard:
         self._examples: dict[str, Any] = {}  # A value of each field.
         self._deciding: set[int] = set()  # The first key in which two neighbours differ.
         self._repeating: set[str] = set()  # The clocks in which two neighbours are equal.
-        self._last: dict[Any, tuple[Any, ...]] = {}  # By partition.
+        self._last: dict[Any, _Row] = {}  # By partition.
         self._steps: dict[str, Counter[bool]] = defaultdict(Counter)  # By clock: whether each went back.
         self._days = _Days()
 
@@ -202,7 +204,6 @@ class SequenceGuard:
             if key.descending or key.field not in self._examples or str in batch.types(key.field)
         }
         if timed or doubtful - self._deciding:
-            self._count_fallback(batch)
             self._see_neighbours(batch, partitions, timed)
 
     def _count_fallback(self, batch: Batch) -> None:
@@ -211,34 +212,52 @@ class SequenceGuard:
 
     def _see_neighbours(self, batch: Batch, partitions: Sequence[Any], timed: Sequence[str]) -> None:
         """Note which key parts each row from the one before, and how the `timed` clocks move if none does."""
-        count, latest, deciding = len(self._keys), self._last, self._deciding
+        count = len(self._keys)
         is_serial = bool(count and _SERIAL.search(self._keys[-1].field))
-        places = (
-            zip(*(batch[key.field].to_list() for key in self._keys), strict=True) if count else repeat(())
-        )
-        clocks = [
-            _without_blank_text(batch, name) if name in timed else repeat(None) for name in self._clocks
-        ]
-        moves = []
-        for partition, row in zip(partitions, zip(places, *clocks, strict=False), strict=False):
-            last, latest[partition] = latest.get(partition), row
-            if last is None:
-                continue
+        for last, row, times in self._neighbours(batch, partitions, timed):
             if row[0] != last[0]:
                 at = 0
                 while row[0][at] == last[0][at]:
                     at += 1
-                deciding.add(at)
+                self._deciding.add(at)
                 if not is_serial or at < count - 1:
                     continue
-            moves.append((last, row))
-        for at, name in enumerate(self._clocks, 1):
-            pairs = [(last[at], row[at]) for last, row in moves] if name in timed else []
-            steps = [(one, other) for one, other in pairs if one != other and None not in (one, other)]
-            if len(steps) < len(pairs):
-                self._repeating.add(name)
-            if steps:
-                self._steps[name].update(starmap(_steps_back, steps))
+            for name, one, other in zip(timed, last[1], row[1], strict=True):
+                if one == other or one is None or other is None:
+                    self._repeating.add(name)
+                else:
+                    self._steps[name][_steps_back(one, other)] += times
+
+    def _neighbours(
+        self, batch: Batch, partitions: Sequence[Any], timed: Sequence[str]
+    ) -> Iterator[tuple[_Row, _Row, int]]:
+        """Each row after the one before it in its partition, and how many such pairs it stands for."""
+        fields = [key.field for key in self._keys]
+        batch = batch.select([*fields, *timed])
+
+        def rows(part: Batch) -> Iterator[_Row]:
+            places = zip(*(part[name].to_list() for name in fields), strict=True) if fields else repeat(())
+            clocks = zip(*(_without_blank_text(part, name) for name in timed), strict=True)
+            return zip(places, clocks if timed else repeat(()), strict=False)
+
+        found = None
+        if batch.is_native:
+            from scalim_cli.columns.native_neighbours import neighbours
+
+            found = neighbours([batch[name] for name in fields], [batch[name] for name in timed], partitions)
+            if found is None or len(found.firsts) + len(found.counts) > _MANY:
+                self._count_fallback(batch)
+        if found:
+            yield from zip(
+                rows(batch.take(found.earlier)), rows(batch.take(found.later)), found.counts, strict=True
+            )
+        latest, keys = self._last, found.partitions if found else partitions
+        for key, row in zip(keys, rows(batch.take(found.firsts) if found else batch), strict=False):
+            last, latest[key] = latest.get(key), row
+            if last is not None:
+                yield last, row, 1
+        if found:
+            latest.update(zip(keys, rows(batch.take(found.lasts)), strict=True))
 
     @property
     def is_blind(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
+from datetime import datetime
 from decimal import Decimal, DecimalException, localcontext
 from itertools import count
 from typing import Any
@@ -83,7 +84,7 @@ class Lag(WindowFunction):
 
     def column(self, batch: Batch, partitions: Partitions) -> Column:
         values = batch[self._field]
-        if values.is_native:
+        if values.is_native or (values.is_arrow_backed and datetime in values.types):
             from scalim_cli.windows.native import lagged
 
             if (column := lagged(values, partitions, self._offset, self._earlier)) is not None:

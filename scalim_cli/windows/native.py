@@ -15,6 +15,7 @@ from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import sorted_numbers
 from scalim_cli.columns.native_index import key_numbers
 from scalim_cli.columns.native_keys import require_arrow, units
+from scalim_cli.columns.native_times import ZonedColumn
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.guards.addends import Addends
 from scalim_cli.windows.base import Partitions
@@ -57,35 +58,45 @@ def _summed(amounts: ArrowColumn, numbers: pa.Array, count: int) -> ArrowColumn:
     sums = UnitColumn(pc.subtract_checked(running, before.take(numbers)), amounts.scale)
     if amounts.scales is None:
         return sums
-    # A sum has as many places as its longest term. With the number above them, each maximum starts afresh.
-    marked = pc.add(
-        pc.multiply(numbers, _MOST_PLACES), pc.if_else(amounts.array.is_valid(), amounts.scales, 0)
-    )
-    scales = pc.bit_wise_and(pc.cumulative_max(marked.take(order)), _MOST_PLACES - 1).take(places)
+    scales = _most_places(amounts, numbers, order).take(places)
     if pc.min(scales[count:]).as_py() == amounts.scale:
         return sums
     return ArrowColumn(sums.array, scales.cast(pa.int8()))
+
+
+def _most_places(amounts: ArrowColumn, numbers: pa.Array, order: pa.Array) -> pa.Array:
+    """In `order`, the places of each sum so far, which has as many as its longest term."""
+    own = pc.if_else(amounts.array.is_valid(), amounts.scales, 0)
+    marked = pc.add(pc.multiply(numbers, _MOST_PLACES), own)  # So each maximum starts afresh.
+    return pc.bit_wise_and(pc.cumulative_max(marked.take(order)), _MOST_PLACES - 1)
 
 
 class _Links:
     """For each row of a batch, the row `offset` before it in its partition.
 
     The `edges` are the rows that look back to an earlier batch, or that a later one may look back to.
-    Only they go through a window's list form, which keeps what spans batches.
+    Only they go through a window's list form, which keeps what spans batches. So do the rows from which
+    a sum of `amounts` has more places.
     """
 
-    def __init__(self, partitions: Partitions, offset: int) -> None:
+    def __init__(self, partitions: Partitions, offset: int, amounts: ArrowColumn | None = None) -> None:
         keys = Column(list(partitions))
         numbers, count = key_numbers([to_arrow(keys) or keys], len(keys))
         if 2 * offset * count >= len(keys):
             raise FallBack("its partitions have few rows in a chunk")
         self.order = order = sorted_numbers(numbers, count).view(pa.int64())
         self.places = pc.inverse_permutation(order)
+        self.scales, gains_places = None, False
+        if amounts is not None and amounts.scales is not None:
+            most = _most_places(amounts, numbers, order)
+            self.scales = most.take(self.places).cast(pa.int8())
+            gains_places = pc.greater(pc.pairwise_diff(most), 0).fill_null(False).take(self.places)
         numbers, none = numbers.take(order), pa.nulls(offset, pa.int64())
         is_linked = pc.equal(numbers[offset:], numbers[:-offset])
         self.before = pa.concat_arrays([none, pc.if_else(is_linked, order[:-offset], None)]).take(self.places)
         after = pa.concat_arrays([pc.if_else(is_linked, order[offset:], None), none]).take(self.places)
-        self.edges = ArrowColumn(pc.or_(self.before.is_null(), after.is_null())).true_at()
+        is_edge = pc.or_(self.before.is_null(), after.is_null())
+        self.edges = ArrowColumn(pc.or_(is_edge, gains_places)).true_at()
         self.partitions = keys.take(self.edges).to_list()  # Of the edges.
 
     def filled(self, column: Column, of_edges: Column) -> Column:
@@ -106,6 +117,8 @@ def lagged(
         fall_back("a lag", str(reason))
         return None
     carried = earlier(values.take(links.edges), links.partitions)
+    if isinstance(values, ZonedColumn):
+        carried = ZonedColumn.of(carried) or carried
     return links.filled(values.take(ArrowColumn(links.before)), carried)
 
 
@@ -124,12 +137,17 @@ def moving_sums(
     """
     try:
         amounts = require_arrow(batch[field])
-        if amounts.kind not in (int, Decimal) or amounts.null_count or amounts.scales is not None:
-            raise FallBack("it has blanks, floats, or numbers that differ in their places")
-        links = _Links(partitions, size)
+        if amounts.kind not in (int, Decimal) or amounts.null_count:
+            raise FallBack("it has blanks or floats")
+        links = _Links(partitions, size, amounts)
         running = pc.cumulative_sum_checked(units(amounts).take(links.order)).take(links.places)
-        sums = UnitColumn(pc.subtract_checked(running, running.take(links.before)), amounts.scale)
-        if require_arrow(Column(list(map(total_of, set(links.partitions))))).scale > amounts.scale:
+        sums: ArrowColumn = UnitColumn(
+            pc.subtract_checked(running, running.take(links.before)), amounts.scale
+        )
+        least = amounts.scale
+        if links.scales is not None:
+            sums, least = ArrowColumn(sums.array, links.scales), pc.min(links.scales).as_py()
+        if require_arrow(Column(list(map(total_of, set(links.partitions))))).scale > least:
             raise FallBack("its earlier rows have more places")
     except (FallBack, pa.ArrowInvalid) as reason:
         why = str(reason) if isinstance(reason, FallBack) else "a sum has more than 18 digits"

@@ -2,11 +2,18 @@
 
 import json
 from datetime import date, time, timedelta
+from random import Random
 
 import pytest
 
 import scalim_cli
 from scalim_cli import RunError
+from scalim_cli.columns.batch import Batch, resized
+from scalim_cli.columns.column import Column
+from scalim_cli.errors import NOWHERE
+from scalim_cli.guards.order import SequenceGuard
+from scalim_cli.ir.sources import SortKey
+from tests.conftest import seeds
 from tests.reports import table, written
 
 DAYS = [date(2025, 1, day) for day in (1, 5, 9, 12)]
@@ -157,3 +164,25 @@ def test_each_output_compares_by_its_own_list(project):
     ]
     scalim_cli.run(project.write("d.yaml", json.dumps({"main_source": "in.csv", "outputs": outputs})))
     assert (project.csv("low.csv")[1:], project.csv("high.csv")[1:]) == ([["1"]], [["2"]])
+
+
+@seeds(60)
+def test_pairs_that_stand_for_others_give_the_same_counts(seed):
+    random = Random(seed)
+    pools = {
+        "id": [1, 2, 3, None],
+        "shop": ["a", "b"],
+        "day": [*DAYS, None],
+        "month": ["Oct 2024", "Jan 2025", "Feb 2025", " "],
+    }
+    columns = {name: Column(random.choices(pool, k=60)) for name, pool in pools.items()}
+    keys = [SortKey(name, random.random() < 0.5) for name in random.sample(["id", "shop"], seed % 3)]
+    partitions, size = random.choices(range(random.choice([1, 3, 30])), k=60), random.choice([7, 60])
+
+    def noted(convert):
+        guard = SequenceGuard(keys, {}, "it", NOWHERE, ["day", "month"])
+        for batch in resized([Batch(range(60), columns=columns)], size):
+            guard._see_neighbours(convert(batch), [partitions[at] for at in batch.row_ids], ["day", "month"])
+        return guard._deciding, guard._repeating, guard._steps, guard._last
+
+    assert noted(Batch.to_arrow) == noted(lambda batch: batch)

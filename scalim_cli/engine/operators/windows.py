@@ -184,9 +184,12 @@ class WindowOperator(NodeOperator):
         batch = batch.select(batch.columns)
         tables = [Column(list(self._parts.keys(batch)))] if self._parts.fields else []
         self._spellings.see(unified := self._spellings.unified(batch))
+        numbered: dict[tuple[str, ...], list[int]] = {}
         for window in windows:
-            refuse_collections(self._owner, window.partition_by, batch)
-            partitions = self._numbered(tables, [unified[name] for name in window.partition_by], len(batch))
+            if (by := window.partition_by) not in numbered:
+                refuse_collections(self._owner, by, batch)
+                numbered[by] = self._numbered(tables, [unified[name] for name in by], len(batch))
+            partitions = numbered[by]
             subject = Subject(window.id, f"{window.id!r} of {self._owner}", window.at)
             refuse_lost_places(subject, batch, self._orders.get(window, ()))
             if window in self._guards:
