@@ -77,6 +77,12 @@ def test_durations_are_added_up_to_their_totals(both):
     assert " days, " in lists
 
 
+def test_a_sum_that_meets_no_duration_is_a_plain_zero(both):
+    metrics = {"s": {"sum": "took", "where": "b > 2"}}
+    output = {"aggregate": {"group_by": ["k"], "fields": metrics}}
+    assert both(sales([2]), {"took": "end - start"}, output) == ["k,s\nx,0\ny,0\n"] * 2
+
+
 @pytest.mark.parametrize("by", ["at", "took", "q"])
 def test_times_and_quotients_are_ranked_by_their_size(both, monkeypatch, by):
     monkeypatch.setattr("scalim_cli.engine.sort._SPARE_ROWS", 10)

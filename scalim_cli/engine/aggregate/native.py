@@ -270,7 +270,8 @@ class NativeGroups:
         if known.has_numbers if is_duration else known.has_durations:
             raise FallBack(f"{cell.field!r} holds values that a sum may not take")
         if isinstance(column, DurationColumn):
-            cells[cell], known.has_durations = column.micros, True
+            cells[cell] = column.micros
+            known.has_durations = known.has_durations or column.null_count < len(column)
             return
         if cell not in cells and isinstance(column, RatioColumn):
             cells[cell], fractions = native_fractions.split(column)
