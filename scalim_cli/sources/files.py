@@ -5,15 +5,16 @@ from __future__ import annotations
 import codecs
 import errno
 import glob
+import io
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO, cast
 
 from isal import igzip, isal_zlib
 
@@ -156,15 +157,15 @@ class DataFile:
                 raise self.wrong_encoding(encoding) from None
 
     @contextmanager
-    def open_utf8(self, encoding: str) -> Iterator[Callable[[int], bytes]]:
-        """What reads so many characters or bytes, as UTF-8. Those of a UTF-8 file are not checked."""
+    def open_utf8(self, encoding: str) -> Iterator[io.BufferedIOBase]:
+        """The text as bytes of UTF-8. Those of a UTF-8 file are not checked."""
         with self.open_text(encoding) as stream:
             if encoding != "utf-8-sig":
-                yield lambda size: stream.read(size).encode()
+                yield io.BufferedReader(_InUtf8(stream))
                 return
             if stream.buffer.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
                 stream.buffer.seek(0)
-            yield stream.buffer.read
+            yield cast(io.BufferedIOBase, stream.buffer)
 
     def wrong_encoding(self, encoding: str) -> RunError:
         others = other_encodings(encoding)
@@ -318,6 +319,22 @@ def _pattern(request: Request) -> str:
     if pattern is None:
         raise params.PATH.error(request, "given")
     return os.path.expanduser(pattern)
+
+
+class _InUtf8(io.RawIOBase):
+    """A text stream as its bytes in UTF-8."""
+
+    def __init__(self, text: TextIO) -> None:
+        self._text, self._rest = text, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        ready = self._rest or self._text.read(len(buffer)).encode()
+        data, self._rest = ready[: len(buffer)], ready[len(buffer) :]
+        buffer[: len(data)] = data
+        return len(data)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -439,3 +439,14 @@ def test_the_texts_that_a_column_lends_are_those_that_a_writer_would_make(tmp_pa
                     lenders.add(name)
                     assert spelt(part).to_pylist() == list(map(scalar_text, part.to_list()))
     assert {"digit", "even", "day"} <= lenders
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".csv.gz"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
+def test_a_file_of_many_chunks_is_read_to_its_end_in_any_encoding(tmp_path, encoding, suffix):
+    rows = [(n, "東é😀"[: n % 4] + "x") for n in range(30_000)]
+    data = "".join(f"{n},{text}\n" for n, text in [("n", "text"), *rows]).encode(encoding)
+    (tmp_path / f"a{suffix}").write_bytes(gzip.compress(data, 1) if suffix != ".csv" else data)
+    asked = request(tmp_path, "n text", path=f"a{suffix}", encoding=encoding)
+    with closing(KINDS["csv"].open(replace(asked, native=Native(0, 0, 1000)))) as reader:
+        assert rows_of(reader.read()) == rows

@@ -45,7 +45,16 @@ def test_the_search_finds_every_label_blank_and_odd_quote(place, ending):
         return found.pop()
 
     assert all(map(is_marked, LABELS))
-    for cell in [*LABELS, *(f'"{label}"' for label in LABELS), '"a"b', '5" pipe', '"open', '"a\nb"', "a\rb"]:
+    for cell in [
+        *LABELS,
+        *(f'"{label}"' for label in LABELS),
+        '"a"b',
+        '5" pipe',
+        '"open',
+        '"a\nb"',
+        "a\rb",
+        "a\0",
+    ]:
         assert is_found(cell), cell
     for cell in [*BLANKS, '""', '"-"']:
         assert is_found(cell) == (place != 1 or is_marked(cell)), cell

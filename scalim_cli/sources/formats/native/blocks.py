@@ -24,7 +24,6 @@ from scalim_cli.sources.totals.excerpt import labels_in
 from scalim_cli.threads import in_order
 
 _MOST_BYTES = 3 * 2**20  # In a chunk. One that is skimmed takes less room, and may have twice as many.
-_READ_BYTES = 2**17
 _FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
 _HEAD_CHUNKS = 2  # The search for totals reads every column of a file's first rows.
 _MOST_THREADS = 3
@@ -74,8 +73,8 @@ def screened_blocks(
         return whole
 
     rows = native.split_rows(len(header.cells))
-    with grid.file.open_utf8(grid.encoding) as read:
-        chunks = _chunks(grid, read, header.last_line, rows, screen, is_first)
+    with grid.file.open_utf8(grid.encoding) as stream:
+        chunks = _chunks(grid, stream, header.last_line, rows, screen, is_first)
         with closing(in_order(work, enumerate(chunks), min(pa.cpu_count(), _MOST_THREADS))) as results:
             for result in results:
                 if isinstance(result, bytearray):
@@ -86,14 +85,14 @@ def screened_blocks(
 
 
 def _chunks(
-    grid: CsvGrid, read: Callable[[int], bytes], skipped: int, rows: int, screen: Screen, is_first: bool
+    grid: CsvGrid, stream: io.BufferedIOBase, skipped: int, rows: int, screen: Screen, is_first: bool
 ) -> Iterator[bytearray]:
     """The text below the first `skipped` lines, in chunks of about so many `rows`."""
-    rest = read(_FIRST_BYTES)
+    rest = stream.read(_FIRST_BYTES)
     while skipped:
         if (line := _LINE.match(rest)) and line.end() < len(rest):
             rest, skipped = rest[line.end() :], skipped - 1
-        elif more := read(max(len(rest), _FIRST_BYTES)):
+        elif more := stream.read(max(len(rest), _FIRST_BYTES)):
             rest += more
         else:
             return
@@ -101,7 +100,7 @@ def _chunks(
     wanted = rows * len(sample) // max(sample.count(b"\n"), sample.count(b"\r"), 1) + 1
     size = min(wanted, _FIRST_BYTES if is_first else _MOST_BYTES)
     while True:
-        data = _filled(rest, read, size + 1)
+        data = _filled(rest, stream, size + 1)
         if len(data) <= size:
             yield from [data] if data else []
             return
@@ -115,15 +114,14 @@ def _chunks(
             raise grid.file.line_too_long()
 
 
-def _filled(start: bytes, read: Callable[[int], bytes], size: int) -> bytearray:
+def _filled(start: bytes, stream: io.BufferedIOBase, size: int) -> bytearray:
     """`start` and what follows it, in one allocation: fresh memory costs more than reading does."""
-    data, end, more = bytearray(size), 0, start
-    while True:
-        data[end : end + len(more)] = more
-        end += len(more)
-        if end >= size or not (more := read(min(size - end, _READ_BYTES))):
-            del data[end:]
-            return data
+    data, end = bytearray(max(size, len(start))), len(start)
+    data[:end] = start
+    while end < size and (more := stream.readinto(memoryview(data)[end:])):
+        end += more
+    del data[end:]
+    return data
 
 
 def _last_row_end(data: bytearray, size: int, screen: Screen) -> int:

@@ -184,8 +184,8 @@ class NativeJsonlReader(JsonlReader):
     def _chunks(self, file: DataFile) -> Generator[_Chunk, None, None]:
         line = 1
         try:
-            with file.open_utf8(self._encoding) as read:
-                for data in _whole_lines(read, file):
+            with file.open_utf8(self._encoding) as stream:
+                for data in _whole_lines(stream.read, file):
                     yield _Chunk(file, range(line, line := line + data.count(b"\n") - 1), data)
         except RunError:
             fall_back("reading JSONL", "the file has a fault, or a very long line")

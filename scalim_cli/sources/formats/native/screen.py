@@ -82,10 +82,11 @@ class Screen:
         """A chunk, split into rows. `data` is UTF-8, starts where a row does, and ends where a line does."""
         if not data.endswith(b"\n"):
             data = data + b"\n"
-        if b"\0" in data or data.startswith(codecs.BOM_UTF8):
-            raise FallBack("a byte-order mark or a NUL among the rows")
-        if may_skim and (skimmed := self._skimmed(data)):
+        is_marked = data.startswith(codecs.BOM_UTF8)
+        if may_skim and not is_marked and (skimmed := self._skimmed(data)):
             return skimmed
+        if is_marked or b"\0" in data:
+            raise FallBack("a byte-order mark or a NUL among the rows")
         columns = self._split(data, self._names)
         self.skim.learn(columns)
         ranges = list(map(byte_range, columns))

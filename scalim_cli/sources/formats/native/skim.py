@@ -58,7 +58,7 @@ class Skim:
 
 @lru_cache(4)
 def _search(delimiter: str, quote: str, spare: frozenset[int]) -> Callable[[memoryview], Any]:
-    """A search for a label in any cell, a blank in a spare one, and any cell that is not plainly quoted."""
+    """A search for a label, a NUL or an odd quote in any cell, and for a blank in a spare one."""
     comma, quote = literal(delimiter), literal(quote)
     edges = rf"{comma}\r\n"
     cell, blank = f"[^{edges}{quote}]*", "|".join(map(literal, BLANKS))
@@ -74,5 +74,5 @@ def _search(delimiter: str, quote: str, spare: frozenset[int]) -> Callable[[memo
     label = re.sub(r"(?<!\[)\^", lambda _: f"(?:^|[{edges}])", LABELS.pattern).replace("$", f"[{edges}]")
     options = re2.Options()
     options.max_mem = _SEARCH_BYTES
-    pattern = rf"(?:^|\n)(?:{odd}|{before_spare}(?:{blank})[{edges}])|(?:{label})"
+    pattern = rf"(?:^|\n)(?:{odd}|{before_spare}(?:{blank})[{edges}])|\x00|(?:{label})"
     return re2.compile(pattern.encode(), options).search  # type: ignore[no-any-return]
