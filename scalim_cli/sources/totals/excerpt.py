@@ -130,7 +130,9 @@ class Sampler:
         """Whether no amount of the block tops those of a common kind, which is sooner seen than its rows."""
         if kind not in self._common or not isinstance(block, ScreenedBlock) or self._table.skipped(block):
             return False
-        return all(block.largest(c.place, c.mark) <= self._largest[kind, False, c] for c in self._amounts)
+        # Where a column of amounts is itself `NULL`, it has none.
+        columns = (c for c in self._amounts if not any(kind == (c.place, blank) for blank in BLANKS))
+        return all(block.largest(c.place, c.mark) <= self._largest[kind, False, c] for c in columns)
 
     def _notable(self, block: Block, first: int) -> Iterator[int]:
         """The suspects from row `first` on that are among the first of their kind, or its largest so far."""
