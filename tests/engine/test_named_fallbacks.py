@@ -1,9 +1,12 @@
 """`--profile` names the work that goes through many rows or groups in Python, and no other."""
 
+import pyarrow as pa
 import pytest
 
 import scalim_cli
 from scalim_cli.events import fallbacks
+from scalim_cli.sources.formats.native.arrow_block import _mixed_amounts
+from scalim_cli.sources.totals.amounts import amounts
 from scalim_cli.sources.totals.figures import amount_places
 from tests.conftest import in_arrow
 
@@ -58,3 +61,23 @@ def test_a_lookup_of_averages_stays_in_arrow(project, monkeypatch):
 
 def test_network_addresses_are_not_read_as_amounts():
     assert amount_places([["10.0.3.17", "192.168.100.2"], ["1.200.300.400", "7"]], [0, 1]) == [1]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_arrow_reads_the_amounts_in_ids_as_python_does(mark):
+    cells = [
+        "305",
+        "007B",
+        "2.50 CR",
+        "2,50kg",
+        "1.2.3",
+        "1.234,5",
+        "12e",
+        "3 m2",
+        "C12",
+        "",
+        "-4 DR",
+        "1:30",
+    ]
+    assert _mixed_amounts(pa.array(cells), mark).to_pylist() == amounts(cells, mark)
+    assert _mixed_amounts(pa.array(["1A"]), mark).to_pylist() == [1]

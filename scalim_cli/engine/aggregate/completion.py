@@ -44,6 +44,7 @@ class Completion:
         self._places: dict[Any, int | None] = {}
         places, spell = self._listed(values) if whole.orders.get(spec.field) else self._periods(values)
         series = self._series(whole)
+        self._whole_series: list[tuple[int, set[int]]] | None = series
         added = sum(len(places) - sum(map(places.__contains__, own)) for _, own in series)
         if added > MAX_ADDED_ROWS:
             raise self._fault(
@@ -57,7 +58,9 @@ class Completion:
 
     def missing(self, groups: Groups) -> Batch:
         """The group fields of each group that these lack."""
-        gaps = [(first, at) for first, own in self._series(groups) for at in self._values if at not in own]
+        known, self._whole_series = self._whole_series, None  # It holds only until groups are added.
+        series = known if known is not None and groups is self._whole else self._series(groups)
+        gaps = [(first, at) for first, own in series for at in self._values if at not in own]
         in_python(len(gaps), self._subject.label)
         firsts = Column([first for first, _ in gaps], POSITIONS)
         columns = {

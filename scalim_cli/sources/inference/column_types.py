@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from types import NoneType
 
 from scalim_cli.columns.info import ColumnInfo, CutCode, Oddity, Twins
@@ -102,11 +102,25 @@ _MOSTLY: dict[type, str] = {NumberParser: "numbers", AmountParser: "numbers", Da
 # Dates go first, since `28.01.1994` looks like a number too.
 ALIKE = {"dates": DATE_LIKE, "numbers": NUMBER_LIKE, "times": CLOCK_LIKE, "missing": MISSING_LIKE}
 _ALL_CLOCKS = every_line(r"[0-9]{1,7}+:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]++)?+)?+")
-_ALL_DOTTED = every_line(r"[0-9]++(?:\.[0-9]++){3,}+")  # Such as network addresses, which seldom repeat.
 # Postal codes, telephone numbers and periods such as 2025Q1 are not nearly numbers.
 CODE = re.compile(r"0[0-9]+|\+[0-9 ]{7,}|(?:19|20)[0-9]{2} ?[QHq][1-4]")
 
+_AS_NINES = str.maketrans("12345678", "9" * 8)
+_TELLING_DIGIT = re.compile(r"[^\W\d_][1-4](?![0-9])")  # As in `m2` or `Q4`.
+
 _Locate = Callable[[str], Location]
+
+
+def _shapes(texts: list[str]) -> list[str]:
+    """The texts with 9 for each digit but 0, unless `ALIKE` or `CODE` could tell. Many ids have few shapes.
+
+    >>> _shapes(["10.2.7", "305A"]), _shapes(["12 m2", "7"])
+    (['90.9.9', '909A'], ['12 m2', '7'])
+    """
+    lines = "\n".join(texts)
+    if not texts or ":" in lines or _TELLING_DIGIT.search(lines):
+        return texts
+    return lines.translate(_AS_NINES).split("\n")
 
 
 def possible_parsers(column: CellRules) -> list[CellParser]:
@@ -272,13 +286,14 @@ class Inference:
             self._clock_shapes.update(clock_shape(lines).split())
             return distinct
         self._padded = self._padded or ("=" in lines and '="' in lines)
-        if _ALL_DOTTED.fullmatch(lines) and lines.count("\n") == len(distinct):
-            self._alike["numbers"] += len(filled)
-            return distinct
-        candidates = set(filterfalse(CODE.fullmatch, maybe_alike(distinct - self._seen_texts)))
+        candidates = maybe_alike(distinct - self._seen_texts)
+        shapes = _shapes(candidates)
+        left = set(filterfalse(CODE.fullmatch, set(shapes)))
         found: set[str] = set()
         for what, pattern in ALIKE.items():
-            if alike := set(filter(pattern.fullmatch, candidates - found)):
+            if fitting := set(filter(pattern.fullmatch, left)):
+                left -= fitting
+                alike = set(compress(candidates, map(fitting.__contains__, shapes)))
                 self._alike[what] += sum(map(alike.__contains__, filled))
                 found |= alike
                 if what == "times":

@@ -18,6 +18,7 @@ import re2
 
 from scalim_cli.columns.native_arrays import bytes_of, extremes
 from scalim_cli.columns.native_times import DurationColumn
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.sources.formats.native.number_spellings import NumberStyle, are_numbers, bare_numbers
 from scalim_cli.sources.formats.native.screen import ChunkRows
 from scalim_cli.sources.formats.native.spellings import Texts, texts_of
@@ -150,8 +151,26 @@ class ArrowBlock(ScreenedBlock):
         filled = pc.if_else(has_digits, cells, None)  # The others, such as `NULL`, count as 0.
         if (values := _spelt_amounts(filled, mark)) is not None:
             return values.fill_null(0)
-        distinct = Texts(cells).distinct()
-        return distinct.spread(pa.array(amounts(distinct.cells(), mark), pa.float64()))
+        return _mixed_amounts(cells, mark)
+
+
+def _mixed_amounts(cells: pa.Array, mark: str) -> pa.Array:
+    """The amounts in ids and the like. Arrow reads `305`, `305A` and `2.50 CR`, and Python the rest.
+
+    >>> _mixed_amounts(pa.array(["305A", "2.50 CR", "1.2.3", "(4)", ""]), ".").to_pylist()
+    [305.0, 2.5, 0.0, -4.0, 0.0]
+    """
+    is_simple = matching(cells, rf"^\d{{1,15}}(?:[{mark}]\d{{1,9}})?(?: ?[A-Za-z]{{1,5}})?$")
+    digits = pc.replace_substring(pc.ascii_rtrim(pc.if_else(is_simple, cells, "0"), _NO_DIGITS), ",", ".")
+    is_other = pc.invert(is_simple)
+    if mark == ".":  # A number has one point at most.
+        is_other = pc.and_not(is_other, matching(cells, r"^\d+\.\d+\.\d[\d.]*$"))
+    others = Texts(cells.filter(is_other)).distinct()
+    in_python(
+        len(others.values), "the search for totals", "Arrow does not know how a column's amounts are spelt"
+    )
+    values = pa.array(amounts(others.cells(), mark), pa.float64())
+    return pc.replace_with_mask(digits.cast(pa.float64()), is_other, others.spread(values))
 
 
 def _plain_floats(cells: pa.Array) -> pa.Array | None:

@@ -30,7 +30,7 @@ from scalim_cli.columns.native_keys import release_memory
 from scalim_cli.columns.spool import Spool
 from scalim_cli.columns.switch import Native
 from scalim_cli.errors import Location, RunError
-from scalim_cli.events.fallbacks import fall_back
+from scalim_cli.events.fallbacks import fall_back, in_python
 from scalim_cli.sources.base import Reader, Request
 from scalim_cli.sources.formats.csv_file import CsvGrid
 from scalim_cli.sources.formats.native.arrow_block import ArrowBlock
@@ -182,7 +182,7 @@ class _NativeSurvey(Survey):
                     kept = dict(chunk.texts)
                     for name, inference in inferences.items():
                         kept[name] = checked(kept[name], expected[name], options)
-                        _add(inference, kept[name], partial(_place, tables[chunk.table], chunk.lines))
+                        _add(name, inference, kept[name], partial(_place, tables[chunk.table], chunk.lines))
                         expected[name] = spelling_of(inference.only_parser, inference.null_words)
                         # A thread may have used a spelling that was given up before any chunk had it.
                         tried = chunk.texts[name].spelling, kept[name].spelling
@@ -225,12 +225,13 @@ def _place(table: FileTable, lines: Sequence[int], row: int) -> Location:
     return table.grid.at(lines[row])
 
 
-def _add(inference: Inference, texts: Texts, at: Callable[[int], Location]) -> None:
+def _add(name: str, inference: Inference, texts: Texts, at: Callable[[int], Location]) -> None:
     """Show the inference as few of the cells as will lead it to the same end."""
     if texts.spelling:
         shown = (
             representative_cells(texts) if texts.representative_cells is None else texts.representative_cells
         )
+        in_python(len(shown), f"the type of column {name!r}", "many of its texts look like numbers or dates")
         inference.add(Cells(shown, lambda i: at(pc.index(texts.spread(texts.values), shown[i]).as_py())))
         blanks = texts.blanks
         inference.count(texts.size - blanks - len(shown), has_empty=bool(blanks), is_padded=texts.is_padded)
