@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import ASKED, Blank, Blanks, Column, LateBlanks
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.expr import usage
 from scalim_cli.expr.kernel import Kernel
 from scalim_cli.expr.syntax import analyse, written
@@ -114,6 +115,8 @@ class BlankTracer:
         """In plain arithmetic, one row stands for all whose inputs have the same types and reasons."""
         tree, inputs = self._kernel.analysis.tree, [batch[name] for name in self._kernel.analysis.fields]
         if not (self._goes_by_types and inputs):
+            if batch.is_native:
+                in_python(len(rows), f"the blanks of {self._field!r}", "the reason for each is traced")
             return self._reasons(tree, batch, rows)
         traits: list[list[Any]] = [list(map(type, column.take(rows).to_list())) for column in inputs]
         traits += [list(map(column.blanks.__getitem__, rows)) for column in inputs if column.blanks]

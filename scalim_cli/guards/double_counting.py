@@ -11,6 +11,7 @@ from scalim_cli.columns.batch import Batch, joined, resized
 from scalim_cli.columns.composite import parts_of
 from scalim_cli.columns.spool import Spool
 from scalim_cli.errors import RunError, shown
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.guards.copies import maker_of
 from scalim_cli.ir.outputs import Grain, Metric
 from scalim_cli.notices import Notice, Notices
@@ -86,6 +87,8 @@ class DoubleCountWatch:
                 elif self._native_rows > 4 * self._checked_rows:
                     self._check_natively()
                 return
+        if batch.is_native:
+            in_python(len(batch), f"the guard of {self.metric.id!r}", "it looks for repeated rows one by one")
         # However often a zero is added, the sum is the same. That does not hold for an average.
         counts = batch[self.metric.fields[0]].to_list()
         if self.metric.kind != "sum" or str in batch.types(self.metric.fields[0]):

@@ -79,7 +79,8 @@ class FillDownOperator(StepOperator[FillDown]):
             is_own = pc.or_(pc.invert(blank_mask(rows[name])), starts)
             origins = pc.cumulative_max(pc.if_else(is_own, pa.arange(0, len(rows)), 0))
             rows = rows.take(ArrowColumn(origins[1:]))
-            self._above[name] = rows.slice(len(rows) - 1)
+            last = {new: column.slice(len(rows) - 1) for new, column in rows.columns.items()}
+            self._above[name] = Batch(range(1), columns=last)
             for new in moved:
                 batch.put(new, held_like(batch, rows[new]))
         return [batch]

@@ -47,6 +47,11 @@ def test_loops_over_many_groups(project, monkeypatch, fields, words):
     assert words in named(project, monkeypatch, f"aggregate: {{group_by: [shop, month], {fields}}}", SHOPS)
 
 
+def test_a_large_pivot(project, monkeypatch):
+    output = "aggregate: {group_by: [shop, month], fields: {x: {sum: n}}}, pivot: {columns: month, values: x}"
+    assert "the pivot of" in named(project, monkeypatch, output)
+
+
 def test_a_sum_names_none(project, monkeypatch):
     assert not named(project, monkeypatch, "aggregate: {group_by: [shop, month], fields: {x: {sum: n}}}")
 

@@ -91,7 +91,8 @@ class Misses:
             near.see_hits(found.positions.distinct())
         parts = [part.take(found.misses) for part in keys.parts] if found.misses else []
         if parts and not (len(parts) == 1 and plain_cases(parts[0]) & found.table.plain_cases):
-            missed = dict.fromkeys(joined_keys([part.to_list() for part in parts]))
+            lists = [part.to_list() for part in parts] if parts[1:] else [parts[0].distinct()]
+            missed = dict.fromkeys(joined_keys(lists))
             missed.pop(None, None)
             near.see_misses(list(missed), found.table.near_forms if missed else set())
 

@@ -39,6 +39,7 @@ from scalim_cli.engine.operators.key_buckets import KeyBuckets, bucket_of, by_bu
 from scalim_cli.engine.operators.nearest import lone_pairs, nearest_pairs, number_positions, position_of
 from scalim_cli.engine.operators.scan import CHUNK_ROWS
 from scalim_cli.errors import RunError
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.guards.column_uses import ColumnUses
 from scalim_cli.guards.copies import key_columns
 from scalim_cli.guards.lost_numbers import lost_number, unpaired
@@ -263,6 +264,7 @@ def _pair_near(
     groups: dict[int, list[tuple[Any, int, int]]] = defaultdict(list)
     for side, (keys, rows) in enumerate([(ours, left), (theirs, right)]):
         some = ArrowColumn(crowded.take(keys)).true_at()
+        in_python(len(some), "pairing by `near`", "many rows have rivals with the same key")
         columns = ArrowColumn(keys).take(some), rows[_POSITION].take(some), some
         for key, place, at in zip(*(column.to_list() for column in columns), strict=True):
             groups[key].append((place, side, at))

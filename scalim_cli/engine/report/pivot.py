@@ -11,6 +11,7 @@ from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.summary import AggregateRows
 from scalim_cli.errors import RunError
+from scalim_cli.events.fallbacks import in_python
 from scalim_cli.ir.outputs import Color, Highlight, Output, OutputColumn, Pivot
 from scalim_cli.ir.plan_node import PlanNode
 from scalim_cli.planner.nodes import Limit, Sort
@@ -35,6 +36,7 @@ class PivotTable:
         self._leading = [column.field for column in output.columns]
         self._values = [column.field for column in pivot.values]
 
+        in_python(len(shown), f"the pivot of output {output.name!r}")
         self._across, went_to = covered.totals((pivot.columns,), [])
         if (width := len(self._across) * len(pivot.values)) > MAX_COLUMNS:
             raise RunError(
