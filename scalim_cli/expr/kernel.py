@@ -24,6 +24,7 @@ from scalim_cli.expr.moments import Unlike
 from scalim_cli.expr.operators import BlankTest, unsigned_zero
 from scalim_cli.expr.pattern_calls import PatternCall, without_calls
 from scalim_cli.expr.syntax import Analysis, analyse, written
+from scalim_cli.expr.usage import called
 from scalim_cli.values.casts import NotADate, date_advice
 from scalim_cli.values.quotients import MAX_DIGITS, SHOWN_DIGITS, digits, quotient
 from scalim_cli.values.types import Types, types_of
@@ -182,8 +183,12 @@ class Kernel:
         inputs = zip(rows, *exact, strict=True) if exact else rows
         zeros: list[int] = []
         try:
-            with localcontext(_SHORT):
+            # Where it ends by rounding, long products need not be told from short ones row by row.
+            is_long = called(self.analysis.tree) == "round_half_up"
+            with localcontext(_LONG if is_long else _SHORT):
                 values = _compiled(program.source)(inputs, zeros.append, *program.constants)
+            if is_long and max(map(len, map(str, values)), default=0) > SHOWN_DIGITS:
+                return self._run_checked(rows, keep_going)
             found = program.types if program.types and len(program.types) == 1 else types_of(values)
             if program.multiplies_ints and int in found:
                 ints = values if len(found) == 1 else [value for value in values if type(value) is int]
