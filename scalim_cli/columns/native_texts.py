@@ -46,7 +46,7 @@ def changed(texts: pa.Array, rows: pa.Array, change: Callable[[pa.Array], pa.Arr
     return pc.replace_with_mask(texts, rows, change(texts.filter(rows))) if rows.true_count else texts
 
 
-def once_each(array: pa.Array, change: Callable[[pa.Array], Any]) -> pa.Array:
+def once_each(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """`change` of the values, which sees each of them only once."""
     codes = array.dictionary_encode("encode")
     return pc.take(change(codes.dictionary), codes.indices, boundscheck=False)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn
 from scalim_cli.columns.column import Column, LateBlanks
-from scalim_cli.columns.native_texts import once_each, side_by_side, value_texts
+from scalim_cli.columns.native_texts import once_each, side_by_side, strings, value_texts
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.types import NONE, Types
 
@@ -154,7 +154,9 @@ class ZonedColumn(TimeColumn):
         return ArrowColumn(self.instants())
 
     def iso_texts(self) -> pa.Array:
-        zones = once_each(self.parts[1].array, lambda offsets: [*map(_zone_text, offsets.to_pylist())])
+        zones = once_each(
+            self.parts[1].array, lambda offsets: strings([*map(_zone_text, offsets.to_pylist())])
+        )
         return side_by_side(pc.binary_replace_slice(value_texts(self.clocks, str), 10, 11, "T"), zones)
 
     def _as_python(self) -> list[Any]:

@@ -55,8 +55,9 @@ def spelt(column: Spellable, spell: Callable[[Any], str] = scalar_text) -> pa.Ar
 def _durations(micros: pa.Array) -> pa.Array:
     """The list form spells each distinct number of hours, and a time of day gives the rest."""
 
-    def starts(spans: pa.Array) -> list[str]:
-        return [scalar_text(span)[: -len(":00:00")] for span in DurationColumn(ArrowColumn(spans)).to_list()]
+    def starts(spans: pa.Array) -> pa.Array:
+        texts = map(scalar_text, DurationColumn(ArrowColumn(spans)).to_list())
+        return strings([text[: -len(":00:00")] for text in texts])
 
     rest = pc.remainder(micros, HOUR)
     hours = pc.add(

@@ -83,6 +83,13 @@ def test_a_sum_that_meets_no_duration_is_a_plain_zero(both):
     assert both(sales([2]), {"took": "end - start"}, output) == ["k,s\nx,0\ny,0\n"] * 2
 
 
+def test_the_last_time_with_a_zone_among_no_rows_is_blank(both):
+    rows = [("k", "at", "b"), *[("x", "2025-01-31T09:00+01:00", 1)] * 2]
+    metrics = {"a": {"sum": "at - at"}, "z": {"last": {"field": "at", "by": "b"}, "where": "b > 2"}}
+    output = {"aggregate": {"group_by": ["k"], "fields": metrics}}
+    assert both(rows, {}, output) == ["k,a,z\nx,0:00:00,\n"] * 2
+
+
 @pytest.mark.parametrize("by", ["at", "took", "q"])
 def test_times_and_quotients_are_ranked_by_their_size(both, monkeypatch, by):
     monkeypatch.setattr("scalim_cli.engine.sort._SPARE_ROWS", 10)
