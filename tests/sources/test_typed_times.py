@@ -40,6 +40,17 @@ def cells_of(spelling, count):
     return [SPELLINGS[spelling](start + timedelta(seconds=pick(10**8) * n / 7)) for n in range(count)]
 
 
+def cells_read_in_python(job, monkeypatch):
+    """How many the parser sees when the job runs in Arrow, where it must give what lists give."""
+    expected = played(*job, monkeypatch)
+    assert expected[0][0] is None
+    seen, real = [], Dates._read
+    monkeypatch.setattr(Dates, "_read", lambda *arguments: seen.append(1) or real(*arguments))
+    with in_arrow(20):
+        assert played(*job, monkeypatch) == expected
+    return len(seen)
+
+
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_an_odd_cell_among_them(project, monkeypatch, spelling):
     cells = cells_of(spelling, 120)
@@ -67,25 +78,13 @@ def test_a_date_format_is_read_by_day_and_clock(project, monkeypatch, pattern):
     start = datetime(2024, 1, 25, tzinfo=timezone(timedelta(hours=-3.5)))
     cells = [format(start + timedelta(seconds=n * 7919.25), pattern) for n in range(600)]
     job = job_with(project, cells, f"{{date_format: '{pattern}'}}")
-    expected = played(*job, monkeypatch)
-    assert expected[0][0] is None
-    seen, real = [], Dates._read
-    monkeypatch.setattr(Dates, "_read", lambda *arguments: seen.append(1) or real(*arguments))
-    with in_arrow(20):
-        assert played(*job, monkeypatch) == expected
-    assert len(seen) < 400
+    assert cells_read_in_python(job, monkeypatch) < 400
 
 
 @pytest.mark.parametrize("params", ["{}", "{date_format: '%m/%d/%Y %I:%M %p'}", "{types: {at: datetime}}"])
 def test_python_sees_few_of_them(project, monkeypatch, params):
     job = job_with(project, cells_of("us", 3000), params)
-    expected = played(*job, monkeypatch)
-    assert expected[0][0] is None
-    seen, real = [], Dates._read
-    monkeypatch.setattr(Dates, "_read", lambda *arguments: seen.append(1) or real(*arguments))
-    with in_arrow(20):
-        assert played(*job, monkeypatch) == expected
-    assert len(seen) < 500
+    assert cells_read_in_python(job, monkeypatch) < 500
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
