@@ -81,7 +81,7 @@ def test_rows_that_go_into_arrow_midway_give_the_same(seed, switch, tmp_path):
 @pytest.mark.parametrize("value", [1.5, Decimal(1), None])
 @pytest.mark.parametrize(("given", "sizes"), [(iter, [10, 10, 30, 30, 20]), (list, [30, 30, 30, 10])])
 def test_a_large_source_travels_in_chunks_unless_a_listener_could_tell(value, given, sizes, switch, tmp_path):
-    switch(50, most_rows=35)
+    switch(90, most_rows=35)
     rows = table("n a", *((n, value) for n in range(100)))
     for listener, expected in (Tally, sizes), (Recorder, [10] * 10):
         seen = listener({EventType.BATCH_END})

@@ -118,12 +118,15 @@ class ScanOperator(NodeOperator):
         return len(formulas) > 1 or any(find_all(work, Sort))
 
     def _to_arrow_once_large(self, batches: Iterable[Batch], native: Native) -> Iterator[Batch]:
-        """A source that does not tell its size, such as a generator, goes into Arrow midway."""
+        """A source that does not tell its size, such as a generator, goes into Arrow midway.
+
+        It is taken to have two more batches, so that very wide rows do not start in lists.
+        """
         rows = 0
         width = max(len(self._node.fields), len(self._run.job.plan.fields))  # Derived fields count too.
         for batch in batches:
             rows += len(batch)
-            if max(rows, self.expected_rows or 0) * width < native.from_cells:
+            if max(rows, self.expected_rows or rows + 2 * len(batch)) * width < native.from_cells:
                 yield batch
                 continue
             for chunk in map(Batch.to_arrow, at_most([batch], native.chunk_rows(width))):
