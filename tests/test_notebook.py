@@ -1,6 +1,7 @@
 """Functions, frames and tables in the Python API."""
 
 import json
+import os
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -190,6 +191,10 @@ def test_mypy_catches_a_misspelt_option(monkeypatch, tmp_path):
     monkeypatch.chdir(Path(__file__).parents[1])
     program = "import scalim_cli\nscalim_cli.run('d', batch_size=5)\nscalim_cli.run('d', batch_sise=5)"
     (tmp_path / "user.py").write_text(program)
-    errors = [line for line in api.run([str(tmp_path / "user.py")])[0].splitlines() if ": error:" in line]
+    # Only the modules that lead to the signature: the whole package would take half a minute.
+    modules = [f"scalim_cli/{name}.py" for name in ("__init__", "api/__init__", "api/running", "api/options")]
+    flags = ["--follow-imports=skip", "--cache-dir", os.devnull]
+    printed = api.run([*flags, *modules, str(tmp_path / "user.py")])[0]
+    errors = [line for line in printed.splitlines() if "user.py" in line and ": error:" in line]
     assert len(errors) == 1
     assert 'user.py:3: error: Unexpected keyword argument "batch_sise"' in errors[0]

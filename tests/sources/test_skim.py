@@ -98,7 +98,7 @@ def test_an_odd_row_deep_in_a_file_is_read_as_in_lists(tmp_path, monkeypatch, od
     lines[700:700] = [row.format(sum=sum(cents[:700]) / 100)] if (row := ODD_ROWS[odd]) else []
     (tmp_path / "a.csv").write_text("\n".join([",".join(HEADER), *lines]), "utf-8", "surrogateescape")
     asked = request(tmp_path, needed, path="a.csv")
-    found = outcome(replace(asked.detached(), native=Native(0, 0, 30)))
+    found = outcome(replace(asked.detached(), native=Native(0, 0, 50)))
     assert found == outcome(replace(asked, native=None))
     assert ("this row reads as" in found) == ("{sum}" in (row or ""))
     assert sum(map(bool, skimmed)) > 5
