@@ -36,8 +36,7 @@ class Skim:
 
     def spare_columns(self, data: bytearray) -> frozenset[int]:
         """The columns that need no converting. If there are any, no cell has a label or a line break."""
-        spare = self._spare
-        is_clear = False
+        spare, is_clear = self._spare, False
         if self._pays():
             is_clear = not _search(*self._marks, spare)(memoryview(data))
             self._credit += 1 if is_clear else -1
@@ -73,6 +72,6 @@ def _search(delimiter: str, quote: str, spare: frozenset[int]) -> Callable[[memo
         before_spare = f"(?:{cell}{comma}{before_spare}){'?' * (place in spare)}"
     label = re.sub(r"(?<!\[)\^", lambda _: f"(?:^|[{edges}])", LABELS.pattern).replace("$", f"[{edges}]")
     options = re2.Options()
-    options.max_mem = _SEARCH_BYTES
+    options.max_mem, options.log_errors = _SEARCH_BYTES, False
     pattern = rf"(?:^|\n)(?:{odd}|{before_spare}(?:{blank})[{edges}])|\x00|(?:{label})"
     return re2.compile(pattern.encode(), options).search  # type: ignore[no-any-return]
