@@ -13,7 +13,7 @@ from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.batch import Batch, joined
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.info import ColumnInfo
-from scalim_cli.columns.native_index import blank_mask, coded, held_like, key_numbers
+from scalim_cli.columns.native_index import blank_mask, coded, held_like, key_changes
 from scalim_cli.guards.copies import copied, key_column, key_columns, numbers, renamed
 from scalim_cli.ir.plan_node import INPUT, PlanNode
 from scalim_cli.steps.base import StepContext, StepOperator, StepText, names_in
@@ -87,7 +87,7 @@ class FillDownOperator(StepOperator[FillDown]):
 
     def _starts_a_table(self, tables: Sequence[Column], size: int) -> pa.Array:
         """True for the row above the batch, and then whether each row is the first of its file or sheet."""
-        numbers, _ = key_numbers(map(coded, tables), size)
+        changes = key_changes(map(coded, tables), size).array
         is_new = self._table != [column.at(0) for column in tables]
         self._table = [column.at(size - 1) for column in tables]
-        return pa.concat_arrays([pa.array([True, is_new]), pc.not_equal(numbers[1:], numbers[:-1])])
+        return pa.concat_arrays([pa.array([True, is_new]), changes[1:]])

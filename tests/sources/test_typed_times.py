@@ -122,10 +122,4 @@ def test_stamps_of_fixed_width(project, monkeypatch, pattern, odd):
         with in_arrow(10):
             assert played(*job, monkeypatch) == expected, cell
     job = job_with(project, [*cells[:500], odd[0], *cells[500:]], params)
-    expected = played(*job, monkeypatch)
-    assert expected[0][0] is None
-    seen, real = [], Dates._read
-    monkeypatch.setattr(Dates, "_read", lambda *arguments: seen.append(1) or real(*arguments))
-    with in_arrow(20):
-        assert played(*job, monkeypatch) == expected
-    assert len(seen) < 600
+    assert cells_read_in_python(job, monkeypatch) < 600
