@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
-from types import NoneType
 from typing import Any
 
 from scalim_cli.columns.batch import Batch
@@ -19,7 +18,8 @@ from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import file_label
 from scalim_cli.sources.inference.column_types import Fractions, Inference, find_twins
 from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter, InDoubt
-from scalim_cli.sources.inference.swapped_dates import find_swap, swapped
+from scalim_cli.sources.inference.swapped_dates import find_swap, swapped_texts
+from scalim_cli.sources.layout.cell_kinds import VALUELESS
 from scalim_cli.sources.layout.grid import Block, Grid, TopRow
 from scalim_cli.sources.layout.header import find_header
 from scalim_cli.sources.layout.unheaded import Unheaded, first_unheaded
@@ -70,12 +70,12 @@ class FileTable:
     def cells(self, block: Block, name: str) -> Cells:
         index = self.positions.get(name)
         texts = [""] * len(block.lines) if index is None else block.columns[index]
-        stored = block.stored[index] if block.stored and index is not None else None
-        if stored and stored[0] is None and set(map(type, stored)) == {NoneType}:
-            stored = None  # Nothing but text, which is read more quickly as such.
-        if stored and name in self.swapped:
-            stored = list(map(swapped, stored))
-        return Cells(texts, lambda row: self.grid.at(block.lines[row]), stored)
+        kinds = block.kinds[index] if block.kinds and index is not None else ""
+        if VALUELESS.issuperset(kinds):
+            kinds = ""  # Nothing but text, which is read more quickly as such.
+        if kinds and name in self.swapped:
+            texts = swapped_texts(texts, kinds)
+        return Cells(texts, lambda row: self.grid.at(block.lines[row]), kinds)
 
 
 _Settled = tuple[list[FileTable], dict[str, ColumnInfo], dict[str, Converter]]

@@ -1,5 +1,6 @@
 """The rules for .xlsx hold for .xls, .ods and .xlsb."""
 
+import random
 import struct
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal as D
@@ -8,6 +9,7 @@ import openpyxl
 import pytest
 from python_calamine import CalamineWorkbook
 
+from scalim_cli.sources.excel import xlsb
 from tests.sources.support import exactly, mentions, read, refusal
 from tests.sources.workbooks import NO_SUMS, SUMS, save_parts, save_xlsb, wide
 
@@ -99,6 +101,52 @@ def test_xlsb(tmp_path):
     )
     mentions(refusal("xlsx", tmp_path, "cost", path="t.xlsb"), "[Data]:4", "skip_")
     mentions(refusal("xlsx", tmp_path, "error", path="t.xlsb", skip_rows=["All"]), "cell F3", "#N/A")
+
+
+def packed(bits, style=0):
+    return 2, style, struct.pack("<i", bits)
+
+
+# Each makes a cell from a whole number.
+PLAIN_RECORDS = [
+    lambda n: packed(n << 2 | 2),
+    lambda n: packed(-n << 2 | 3),
+    lambda n: packed(n << 2 | 2, style=n % 4),
+    lambda n: (2, 3, struct.pack("<d", n // 8)[4:]),
+    lambda n: (5, 0, struct.pack("<d", n / 7)),
+    lambda n: (5, 1, struct.pack("<d", 45_000 + n % 400)),
+    lambda n: (7, n % 2, struct.pack("<I", n % 9)),
+    lambda n: (7, 0, struct.pack("<I", n % 9)),
+    lambda n: (4, 0, bytes([n % 2])),
+    lambda n: (3, 0, b"\x2a"),
+    lambda n: (1, 0, b""),
+    lambda n: None,
+]
+OTHER_RECORDS = [(6, 0, wide("é" * 100)), (16, 0, struct.pack("<d", 2.5)), (10, 0, b"\1" + bytes(10))]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_plain_rows_of_xlsb_are_read_as_any_others(tmp_path, monkeypatch, seed):
+    chance = random.Random(seed)
+    makers = [chance.sample(PLAIN_RECORDS, chance.choice([1, 1, 2, 12])) for _ in range(7)]
+    rows = [[(7, 0, struct.pack("<I", at)) for at in range(8)]]
+    for line in range(4000):
+        cells = [
+            packed(line << 2 | 2),
+            *(chance.choice(each)(chance.randrange(99, 10**5)) for each in makers),
+        ]
+        rows.append([*cells[:7], chance.choice(OTHER_RECORDS)] if line % 1500 == 1499 else cells)
+    save_xlsb(tmp_path / "t.xlsb", rows, [*"abcdefgh", "a\0b"], ["dd/mm/yyyy", "0000000", "0.00"])
+    params = {"path": "t.xlsb", "null_values": ["#N/A"], "skip_footer": 0}
+    taken, take = [], xlsb._SheetParser.take_plain
+    monkeypatch.setattr(
+        xlsb._SheetParser, "take_plain", lambda *at: taken.append(take(*at) - at[2]) or at[2] + taken[-1]
+    )
+    quick = read("xlsx", tmp_path, "a b c d e f g h", **params)
+    assert sum(taken) > 100_000
+    assert [row[0] for row in quick] == list(range(4000))
+    monkeypatch.setattr(xlsb._SheetParser, "take_plain", lambda self, data, start: start)
+    assert exactly(quick) == exactly(read("xlsx", tmp_path, "a b c d e f g h", **params))
 
 
 def save_ods(folder, rows):

@@ -75,7 +75,8 @@ def save_xlsb(path, rows, texts, codes, merges=()):
     """Each cell is a record type, a style and the record's value. `codes` make the styles from 1 on."""
     cells = bytearray()
     for line, row in enumerate(rows):
-        cells += record(0, struct.pack("<IIHHBI", line, 0, 300, 0, 0, 0))
+        cells += record(37, b"\1\0\2\x0e\0\x80") + record(1024, b"\5\0") + record(38)  # Its font's descent.
+        cells += record(0, struct.pack("<IIHHB3I", line, 0, 300, 0, 0, 1, 0, max(len(row) - 1, 0)))
         for column, cell in enumerate(row):
             if cell:
                 place = b"" if 12 <= cell[0] <= 18 else struct.pack("<I", column)

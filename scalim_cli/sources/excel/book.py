@@ -7,34 +7,39 @@ import re
 import threading
 import weakref
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial
 from math import isfinite
-from operator import call
+from operator import lt
 from tempfile import SpooledTemporaryFile, gettempdir
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from scalim_cli.errors import RunError
 from scalim_cli.sources.excel.formulas import SumFormula, sums_in
+from scalim_cli.sources.layout.cell_kinds import (
+    BOOLEAN,
+    DATE,
+    DATETIME,
+    DECIMAL,
+    DURATION,
+    INTEGER,
+    NO_DATE,
+    NO_RESULT,
+    TEXT,
+    TIME,
+)
 from scalim_cli.values.periods import SHEET_EPOCH
 
-# A kind is one character, so that the kinds of a column make one string.
-TEXT, INTEGER, DECIMAL, BOOLEAN, DATE, DATETIME, TIME, DURATION = "tinbdmcs"
-ERROR, NO_RESULT, NO_DATE = "EFD"
-FAULTS = {
-    ERROR: "holds the error {}",
-    NO_RESULT: "holds a formula with no stored result",
-    NO_DATE: "has a date format, but its number {} is no date",
-}
-
+Stored = TypeVar("Stored", bound=Hashable)  # A cell as its file has it.
 Cell = tuple[str, str]  # Text and kind.
 BLANK: Cell = ("", TEXT)
 UNCALCULATED: Cell = ("", NO_RESULT)
 
+_KEPT_DIGITS = 15  # Excel's.
 _DAY_MS = 86_400_000
 _EPOCH_1904 = datetime(1904, 1, 1)
 _LEAP_DAY_1900 = 60  # Excel counts a 29 February that never was.
@@ -87,26 +92,19 @@ def _style_of_code(code: str) -> FormatMeaning:
 @lru_cache(256)
 def number_reader(style: FormatMeaning, from_1904: bool = False) -> Callable[[str], Cell]:
     """Reads numbers of this style, as a file spells them. Anything else raises ValueError."""
-    shows, width, places = style
-    if shows != "number":
-        return partial(_serial, shows, from_1904)
-    zeros = "." + "0" * places
+    read_float, places = float_reader(style, from_1904), style.places
+    if style.shows != "number":
+        return lambda raw: read_float(float(raw))
     # Most fractions are stored just as they are to be read.
     fraction = rf"[0-9]{{{places}}}(?:[0-9]*[1-9])?" if places else "[0-9]*[1-9]"
     is_ready = re.compile(rf"-?[1-9][0-9]*+\.{fraction}").fullmatch
 
     def read(raw: str) -> Cell:
-        """Excel keeps 15 digits. The format may add zeros, in front or behind, but never rounds."""
-        if len(raw) <= 16 and is_ready(raw):
+        if len(raw) <= _KEPT_DIGITS + 1 and is_ready(raw):
             return raw, DECIMAL
-        text = f"{float(raw):.15g}"
-        if "e" in text or "n" in text or text == "-0":
-            text = _in_full(raw, text)
-        if (point := text.find(".")) >= 0:
-            return text.ljust(point + 1 + places, "0"), DECIMAL
-        if places:
-            return text + zeros, DECIMAL
-        return (text.zfill(width), TEXT) if len(text) < width and text[0] != "-" else (text, INTEGER)
+        if len(raw) > _KEPT_DIGITS and raw.strip().lstrip("-").isdigit() and isfinite(float(raw)):
+            return _number_cell(style, str(int(raw)))  # It keeps every digit, as it may be an id.
+        return read_float(float(raw))
 
     return read
 
@@ -114,28 +112,38 @@ def number_reader(style: FormatMeaning, from_1904: bool = False) -> Callable[[st
 @lru_cache(256)
 def float_reader(style: FormatMeaning, from_1904: bool) -> Callable[[float], Cell]:
     """Reads numbers of this style, as a binary file stores them."""
-    read = number_reader(style, from_1904)
-    if style != GENERAL:
-        return lambda number: read(repr(number))
-    return lambda number: (
-        (str(int(number)), INTEGER) if number % 1 == 0 and -1e15 < number < 1e15 else read(repr(number))
-    )
+    if style.shows != "number":
+        return partial(_serial, style.shows, from_1904)
+
+    def read(number: float) -> Cell:
+        if type(number) is int and style == GENERAL:
+            return str(number), INTEGER
+        text = f"{number:.15g}"
+        return _number_cell(style, _in_full(number) if "e" in text or "n" in text or text == "-0" else text)
+
+    return read
 
 
-def _in_full(raw: str, rounded: str) -> str:
+def _number_cell(style: FormatMeaning, text: str) -> Cell:
+    """A format may add zeros, in front or behind, but never rounds."""
+    _, width, places = style
+    if (point := text.find(".")) >= 0:
+        return text.ljust(point + 1 + places, "0"), DECIMAL
+    if places:
+        return f"{text}.{'0' * places}", DECIMAL
+    return (text.zfill(width), TEXT) if len(text) < width and text[0] != "-" else (text, INTEGER)
+
+
+def _in_full(number: float) -> str:
     """A number without its exponent. A whole one keeps every digit, as it may be an id."""
-    number = float(raw)
     if not isfinite(number):
-        raise ValueError(f"{raw[:30]!r} is no number")
-    if raw.strip().lstrip("-").isdigit():
-        return str(int(raw))
-    return str(int(Decimal(repr(number)))) if number.is_integer() else f"{Decimal(rounded):f}"
+        raise ValueError(f"{str(number)!r} is no number")
+    return str(int(Decimal(repr(number)))) if number % 1 == 0 else f"{Decimal(f'{number:.15g}'):f}"
 
 
 @lru_cache(4096)
-def _serial(shows: str, from_1904: bool, raw: str) -> Cell:
+def _serial(shows: str, from_1904: bool, number: float) -> Cell:
     """A count of days, to the millisecond."""
-    number = float(raw)
     try:
         days = int(number // 1)
         span = timedelta(days, milliseconds=round((number - days) * _DAY_MS))
@@ -171,43 +179,18 @@ def iso_cell(raw: str, style: FormatMeaning) -> Cell:
     if period:
         days, hours, minutes, seconds = (float(part or 0) for part in period.groups()[1:])
         length = days + hours / 24 + minutes / 1440 + seconds / 86_400
-        return _serial(clock, False, period[1] + repr(length))
+        return _serial(clock, False, -length if period[1] else length)
     clock_only = raw.lstrip("T")[2:3] == ":"
     moment = datetime.fromisoformat(f"1899-12-30T{raw.lstrip('T')}" if clock_only else raw)
     moment = moment.replace(tzinfo=None) if not moment.utcoffset() else moment
     if moment.tzinfo is None and (clock_only or style.shows in ("time", "duration")):
-        return _serial(clock, False, repr((moment - SHEET_EPOCH) / timedelta(1)))
+        return _serial(clock, False, (moment - SHEET_EPOCH) / timedelta(1))
     rounded = moment + timedelta(microseconds=500)
     return moment_cell(rounded.replace(microsecond=rounded.microsecond // 1000 * 1000), style.shows)
 
 
 def boolean_cell(value: bool) -> Cell:
     return "TRUE" if value else "FALSE", BOOLEAN
-
-
-def _duration(text: str) -> timedelta:
-    hours, minutes, seconds = map(float, text.lstrip("-").split(":"))
-    span = timedelta(hours=hours, minutes=minutes, seconds=seconds)
-    return -span if text[0] == "-" else span
-
-
-_VALUES: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys((TEXT, *FAULTS), lambda _: None),
-    INTEGER: int,
-    DECIMAL: Decimal,
-    BOOLEAN: "TRUE".__eq__,
-    DATE: date.fromisoformat,
-    DATETIME: datetime.fromisoformat,
-    TIME: time.fromisoformat,
-    DURATION: _duration,
-}
-
-
-def values(texts: list[str], kinds: str) -> list[Any]:
-    """A column's values, with None for a text cell."""
-    if kinds.count(kinds[0]) < len(kinds):
-        return list(map(call, map(_VALUES.__getitem__, kinds), texts))
-    return [None] * len(texts) if kinds[0] == TEXT else list(map(_VALUES[kinds[0]], texts))
 
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
@@ -258,7 +241,7 @@ class Batcher:
 
     def __init__(self) -> None:
         self.batch = SheetRows()
-        self.line = 0
+        self._line = 0
         self._rows: list[dict[int, Cell]] = []
         self._columns: dict[int, Cell] = {}  # Those that the rows fill.
         self._characters = 0
@@ -273,7 +256,7 @@ class Batcher:
             row = {column: cell for column, cell in row.items() if cell != BLANK}
         if not row:
             return
-        if line != self.line:
+        if line != self._line:
             self._start_row(line)
             self._rows.append(row)
         else:
@@ -288,12 +271,20 @@ class Batcher:
     def _start_row(self, line: int) -> None:
         if line > MOST_ROWS:
             raise OverLimit(f"row {line:,} is past the limit of {MOST_ROWS:,} rows")
-        if line < self.line:
-            raise ValueError(f"row {line} is stored after row {self.line}")
+        if line < self._line:
+            raise ValueError(f"row {line} is stored after row {self._line}")
         if len(self._rows) * len(self._columns) > BATCH_CELLS or self._characters > _BATCH_CHARACTERS:
             self.cut()
-        self.line = line
+        self._line = line
         self.batch.lines.append(line)
+
+    def start_run(self, lines: list[int]) -> bool:
+        """Start a batch of these rows, for the caller to fill and cut. False if `add_row` may refuse one."""
+        if lines[-1] > MOST_ROWS or not all(map(lt, [self._line, *lines], lines)):
+            return False
+        self.cut()
+        self.batch.lines, self._line = lines, lines[-1]
+        return True
 
     def cut(self) -> None:
         """End the batch. The last row must be whole."""
@@ -315,6 +306,16 @@ class Batcher:
 
 def texts_and_kinds(read: list[Cell]) -> tuple[list[str], str]:
     return [cell[0] for cell in read], "".join([cell[1] for cell in read])
+
+
+def read_column(stored: Sequence[Stored], read: Callable[[Stored], Cell]) -> tuple[list[str], str] | None:
+    """A column's texts and their kinds, unless it is blank. Each distinct cell is read once."""
+    known = {each: read(each) for each in set(stored)}
+    return (
+        texts_and_kinds(list(map(known.__getitem__, stored)))
+        if any(map(BLANK.__ne__, known.values()))
+        else None
+    )
 
 
 def blank_column(rows: int) -> tuple[list[str], str]:
@@ -386,10 +387,15 @@ class StoredRows:
         self._numbers: list[int] = []
 
     def append(self, batch: SheetRows) -> None:
-        self._numbers.append(self._store.extend([pickle.dumps(batch)]))
+        columns = {at: (_packed(texts), kinds) for at, (texts, kinds) in batch.columns.items()}
+        self._numbers.append(self._store.extend([pickle.dumps((replace(batch, columns={}), columns))]))
 
     def __iter__(self) -> Iterator[SheetRows]:
-        return (pickle.loads(self._store[number]) for number in self._numbers)
+        for number in self._numbers:
+            batch, columns = pickle.loads(self._store[number])
+            for at, (texts, kinds) in columns.items():
+                batch.columns[at] = texts.split("\0") if isinstance(texts, str) else texts, kinds
+            yield batch
 
     def __getstate__(self) -> tuple[list[bytes]]:
         return ([self._store[number] for number in self._numbers],)
@@ -397,6 +403,12 @@ class StoredRows:
     def __setstate__(self, state: tuple[list[bytes]]) -> None:
         self._store = ByteStore()
         self._numbers = [self._store.extend([piece]) for piece in state[0]]
+
+
+def _packed(texts: list[str]) -> str | list[str]:
+    """The texts as one, which is pickled several times as fast, unless one holds the mark between them."""
+    joined = "\0".join(texts)
+    return joined if joined.count("\0") == len(texts) - 1 else texts
 
 
 def _discard(file: SpooledTemporaryFile[bytes]) -> None:

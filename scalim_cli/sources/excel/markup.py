@@ -15,7 +15,7 @@ from zipfile import ZipFile
 from scalim_cli.sources.excel.book import LONGEST_TEXT, OverLimit, text_too_long
 
 PIECE_BYTES = 2**18
-_FIRST_PIECE_BYTES = 2**14
+FIRST_PIECE_BYTES = 2**14
 _LONGEST_TAG = 2**24
 _ENTITY = re.compile(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
 _NAMED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
@@ -69,7 +69,7 @@ class Parser:
     def steps(self, stream: IO[bytes], size: int = PIECE_BYTES) -> Iterator[None]:
         """Parse the stream, pausing after each piece."""
         closing = f"</{self.record}>".encode()
-        rest, wanted = b"", min(size, _FIRST_PIECE_BYTES)
+        rest, wanted = b"", min(size, FIRST_PIECE_BYTES)
         while more := stream.read(wanted):
             data, wanted = rest + more, size
             found = data.rfind(closing)

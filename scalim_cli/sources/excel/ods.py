@@ -18,6 +18,7 @@ from scalim_cli.sources.excel.markup import (
     local_keys,
     without_entities,
 )
+from scalim_cli.sources.layout import cell_kinds
 
 MOST_REPEATS = 2**24
 _REMEMBERED_CELLS = 2**13  # Most cells repeat an earlier one.
@@ -244,10 +245,10 @@ class _ContentParser(Parser):
         if kind == "boolean":
             return cells.boolean_cell(cell["boolean-value"].lower() == "true")
         if kind == "error":
-            return self.text, cells.ERROR
+            return self.text, cell_kinds.ERROR
         if kind is None and "formula" in cell and not self._paragraphs:
             return cells.UNCALCULATED
-        return cell.get("string-value") or self.text, cells.TEXT
+        return cell.get("string-value") or self.text, cell_kinds.TEXT
 
     def _end_row(self) -> None:
         first = self._line

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from typing import IO
 
 from scalim_cli.sources.excel.book import LONGEST_TEXT, ByteStore, OverLimit, text_too_long
-from scalim_cli.sources.excel.markup import Attributes, Parser, decoded, without_entities
+from scalim_cli.sources.excel.markup import PIECE_BYTES, Attributes, Parser, decoded, without_entities
 
 MOST_TEXTS = 2**24
 _IN_MEMORY = 2**22  # Bytes, roughly.
 _BYTES_PER_TEXT = 60
+_LONG_TEXT = 2000
 _PLAIN = re.compile(r'\s*+<si><t(?: xml:space="preserve")?>([^<]*+)</t></si>')
 
 
@@ -22,7 +23,7 @@ class SharedTexts:
     """
 
     def __init__(self) -> None:
-        self.longest = 0
+        self._longest = 0
         self._first: list[str] = []
         self._room = _IN_MEMORY
         self._rest = ByteStore()
@@ -31,14 +32,19 @@ class SharedTexts:
     def extend(self, texts: list[str]) -> None:
         self._count += len(texts)
         check_count(self._count)
-        self.longest = max(self.longest, max(map(len, texts), default=0))
-        if self.longest > LONGEST_TEXT:
+        self._longest = max(self._longest, max(map(len, texts), default=0))
+        if self._longest > LONGEST_TEXT:
             raise text_too_long()
         if self._room > 0:
             self._first += texts
             self._room -= sum(map(len, texts)) + _BYTES_PER_TEXT * len(texts)
         else:
             self._rest.extend(list(map(str.encode, texts)))
+
+    @property
+    def piece_bytes(self) -> int:
+        """How much of a sheet to read at once, as each of its cells may refer to the longest text."""
+        return PIECE_BYTES * _LONG_TEXT // max(self._longest, _LONG_TEXT)
 
     def __getitem__(self, number: int) -> str:
         if not 0 <= number < self._count:

@@ -20,6 +20,7 @@ from scalim_cli.sources.excel.book import (
 from scalim_cli.sources.excel.formulas import SumFormula
 from scalim_cli.sources.excel.opening import refusing_damage
 from scalim_cli.sources.files import DataFile
+from scalim_cli.sources.layout import cell_kinds
 from scalim_cli.sources.layout.grid import NUMBER_LIKE, Block, TopRow
 from scalim_cli.values.names import loose
 
@@ -124,14 +125,13 @@ class SheetGrid:
     def _block(self, batch: SheetRows, names: list[str], used: Sequence[int], faults: _Faults) -> Block:
         blank = blank_column(len(batch.lines))
         columns = [batch.columns.get(column, blank) for column in range(len(names))]
-        block = Block(batch.lines, [texts for texts, _ in columns], [[None] * len(batch.lines)] * len(names))
+        block = Block(batch.lines, [texts for texts, _ in columns], [kinds for _, kinds in columns])
         lines = set(batch.lines) if batch.sums or batch.zeros else set()
         for column in used:
             texts, kinds = columns[column]
-            block.stored[column] = cells.values(texts, kinds)
-            for index, kind in enumerate(kinds) if any(map(kinds.__contains__, cells.FAULTS)) else ():
-                if kind in cells.FAULTS and not (texts[index] and texts[index] in self._nulls):
-                    faults[batch.lines[index], column] = cells.FAULTS[kind].format(texts[index])
+            for index, kind in enumerate(kinds) if any(map(kinds.__contains__, cell_kinds.FAULTS)) else ():
+                if kind in cell_kinds.FAULTS and not (texts[index] and texts[index] in self._nulls):
+                    faults[batch.lines[index], column] = cell_kinds.FAULTS[kind].format(texts[index])
                     texts[index] = texts[index] or "-"  # The row is not blank.
             if not self._is_calculated:
                 zeros = lines.intersection(batch.zeros.get(column, ()))
@@ -170,8 +170,8 @@ class _MergedDown:
             start, stop = bisect_right(lines, merge.first_line), bisect_right(lines, merge.last_line)
             kinds = ""
             for index in range(start, stop):
-                texts[index], kinds = (text, kinds + kind) if filled[index] else ("", kinds + cells.TEXT)
-                if filled[index] and (kind == cells.DURATION or NUMBER_LIKE.fullmatch(text)):
+                texts[index], kinds = (text, kinds + kind) if filled[index] else ("", kinds + cell_kinds.TEXT)
+                if filled[index] and (kind == cell_kinds.DURATION or NUMBER_LIKE.fullmatch(text)):
                     fault = f"is merged with the number {text} above it, which may count once or per row"
                     faults[lines[index], merge.first_column] = fault
             batch.columns[merge.first_column] = texts, old_kinds[:start] + kinds + old_kinds[stop:]

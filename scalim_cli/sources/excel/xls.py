@@ -17,6 +17,7 @@ from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import BATCH_CELLS, BLANK, GENERAL, Cell, Merge, SheetRows
 from scalim_cli.sources.excel.formulas import SumFormula, sums_in
 from scalim_cli.sources.excel.tokens import ERRORS, formula_text
+from scalim_cli.sources.layout import cell_kinds
 
 _FORMULA, _START, _END, _TEXTS, _CONTINUED = 0x06, 0x809, 0x0A, 0xFC, 0x3C  # Record types.
 _EXCEL_97 = 80
@@ -102,20 +103,19 @@ class XlsBook:
     ) -> tuple[list[str], str] | None:
         """A column's texts and their kinds, unless it is blank."""
         if kinds.count(xlrd.XL_CELL_TEXT) == len(kinds):
-            return (list(values), cells.TEXT * len(values)) if any(values) else None
-        stored = list(zip(kinds, values, styles, strict=True))
-        read = {each: self._cell(*each) for each in set(stored)}
-        return None if {*read.values()} == {BLANK} else cells.texts_and_kinds([read[each] for each in stored])
+            return (list(values), cell_kinds.TEXT * len(values)) if any(values) else None
+        return cells.read_column(list(zip(kinds, values, styles, strict=True)), self._cell)
 
-    def _cell(self, kind: int, value: Any, style: int) -> Cell:
+    def _cell(self, stored: tuple[int, Any, int]) -> Cell:
+        kind, value, style = stored
         if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
             meaning = self._styles[style] if style < len(self._styles) else GENERAL
             return cells.float_reader(meaning, bool(self._book.datemode))(value)
         if kind == xlrd.XL_CELL_BOOLEAN:
             return cells.boolean_cell(bool(value))
         if kind == xlrd.XL_CELL_ERROR:
-            return ERRORS.get(value, "#ERROR"), cells.ERROR
-        return (value, cells.TEXT) if kind == xlrd.XL_CELL_TEXT else BLANK
+            return ERRORS.get(value, "#ERROR"), cell_kinds.ERROR
+        return (value, cell_kinds.TEXT) if kind == xlrd.XL_CELL_TEXT else BLANK
 
     def _sums(self, number: int) -> Iterator[SumFormula]:
         """Each formula that adds up its own column. xlrd keeps no formulas."""

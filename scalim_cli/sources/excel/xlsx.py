@@ -12,14 +12,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import compress
-from operator import call, lt
+from operator import call
 from typing import Any
 
 from scalim_cli.sources.excel import book as cells
 from scalim_cli.sources.excel.book import (
     BLANK,
     GENERAL,
-    MOST_ROWS,
     UNCALCULATED,
     Batcher,
     Cell,
@@ -34,13 +33,13 @@ from scalim_cli.sources.excel.formulas import SumFormula, sums_in
 from scalim_cli.sources.excel.markup import (
     MOST_SHEET_MIB,
     MOST_TEXTS_MIB,
-    PIECE_BYTES,
     Attributes,
     Package,
     decoded,
     without_entities,
 )
 from scalim_cli.sources.excel.shared_texts import SharedTexts, SharedTextsParser, TextParser
+from scalim_cli.sources.layout import cell_kinds
 
 _MOST_PLAIN_COLUMNS = 1000
 _RANGE = re.compile(r"\$?([A-Za-z]+)\$?([0-9]+):\$?([A-Za-z]+)\$?([0-9]+)")
@@ -73,12 +72,12 @@ class BookContext:
         """Reads the values of cells that have these `t` and `s` attributes."""
         readers: dict[str, Callable[[str], Cell]] = {
             "n": cells.number_reader(self.style(style), self.from_1904),
-            "s": lambda raw: (self.texts[int(raw)], cells.TEXT),
+            "s": lambda raw: (self.texts[int(raw)], cell_kinds.TEXT),
             "b": _boolean,
-            "e": lambda raw: (raw, cells.ERROR),
+            "e": lambda raw: (raw, cell_kinds.ERROR),
             "d": lambda raw: cells.iso_cell(raw.strip(), self.style(style)),
         }
-        return readers.get(kind or "n", lambda raw: (decoded(raw), cells.TEXT))
+        return readers.get(kind or "n", lambda raw: (decoded(raw), cell_kinds.TEXT))
 
     def cell_reader(self, kind: str, style: str) -> Callable[[str | None], Cell]:
         read = self.value_reader(kind, style)
@@ -153,11 +152,9 @@ class WorksheetParser(TextParser):
         if any(parts[::stride]):
             return False
         lines = list(map(int, parts[1::stride]))
-        if lines[-1] > MOST_ROWS or not all(map(lt, [self.batcher.line, *lines], lines)):
+        if not self.batcher.start_run(lines):
             return False
-        self.batcher.cut()
-        batch = self.batcher.batch
-        batch.lines, self._line, self.batcher.line = lines, lines[-1], lines[-1]
+        batch, self._line = self.batcher.batch, lines[-1]
         has_entities = "&" in records
         for place, column in enumerate(columns):
             tags, formulas, raws = (parts[2 + 3 * place + group :: stride] for group in range(3))
@@ -175,13 +172,13 @@ class WorksheetParser(TextParser):
             return cells.texts_and_kinds(list(map(call, map(self._plain_reader, tags), raws)))
         kind, style = _kind_and_style(tags[0])
         if kind == "s":
-            return self._context.texts.take(map(int, raws)), cells.TEXT * len(raws)
+            return self._context.texts.take(map(int, raws)), cell_kinds.TEXT * len(raws)
         if (
             kind == "n"
             and self._context.style(style) == GENERAL
             and _INTEGERS.fullmatch(" ".join([*raws, ""]))
         ):
-            return raws, cells.INTEGER * len(raws)
+            return raws, cell_kinds.INTEGER * len(raws)
         return cells.texts_and_kinds(list(map(self._context.value_reader(kind, style), raws)))
 
     def _with_formulas(
@@ -242,7 +239,6 @@ def _boolean(raw: str) -> Cell:
 
 
 _TRUE = ("1", "true")
-_LONG_TEXT = 2000
 
 
 class XlsxBook:
@@ -289,10 +285,8 @@ class XlsxBook:
 
     def _parse(self, sheet: str) -> Iterator[SheetRows]:
         parser = WorksheetParser(self._context, sheet)
-        # Each cell of a piece may refer to the longest text.
-        size = PIECE_BYTES * _LONG_TEXT // max(self._context.texts.longest, _LONG_TEXT)
         with self._package.open(self._parts[sheet], MOST_SHEET_MIB) as stream:
-            for _ in parser.steps(stream, size):
+            for _ in parser.steps(stream, self._context.texts.piece_bytes):
                 yield from parser.batcher.take()
         yield from parser.batcher.finish()
 

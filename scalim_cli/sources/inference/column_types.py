@@ -21,6 +21,7 @@ from scalim_cli.sources.inference.cut_codes import find_cut_code
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.inference.numbers import AmountParser, NumberParser
 from scalim_cli.sources.inference.parsers import Booleans, CellParser, Clocks, Text, every_line
+from scalim_cli.sources.layout.cell_kinds import VALUELESS, stored_types
 from scalim_cli.sources.layout.grid import CLOCK_LIKE, DATE_LIKE, MISSING_LIKE, NUMBER_LIKE, maybe_alike
 from scalim_cli.values.casts import clock_shape, date_advice
 
@@ -152,7 +153,7 @@ class Inference:
         self._first_odd: dict[str, tuple[Location, str]] = {}
 
     def add(self, cells: Cells) -> None:
-        if not cells.stored and self._seen_texts.issuperset(cells.texts):
+        if not cells.kinds and self._seen_texts.issuperset(cells.texts):
             self._filled += len(cells.texts) - (cells.texts.count("") if "" in self._seen_texts else 0)
             return
         texts = self._column.trimmed(cells.texts, unwrap=False)
@@ -170,19 +171,16 @@ class Inference:
         self._first = self._first or (locate(filled[0]), filled[0])
         if self._parsers:
             written = filled
-            kinds = set(map(type, cells.stored or ()))
-            if kinds and NoneType not in kinds and len(filled) == len(texts):
+            if (kinds := set(cells.kinds)) and VALUELESS.isdisjoint(kinds) and len(filled) == len(texts):
                 written = []
-                self._stored_kinds |= kinds
-            elif cells.stored:
-                written = self._column.written(texts, cells.stored)
-                pairs = zip(texts, cells.stored, strict=True)
-                nulls = self._column.options.nulls
-                self._stored_kinds |= {type(value) for text, value in pairs if text not in nulls} - {NoneType}
+            elif kinds:
+                written, nulls = self._column.written(texts, cells.kinds), self._column.options.nulls
+                kinds = {kind for text, kind in zip(texts, cells.kinds, strict=True) if text not in nulls}
+            self._stored_kinds |= stored_types(kinds)
             self._narrow(filled, written, locate)
         if self._parsers:
             alike = set()
-            if any(parser.kind is Decimal or parser.doubt for parser in self._parsers) or cells.stored:
+            if any(parser.kind is Decimal or parser.doubt for parser in self._parsers) or cells.kinds:
                 self.fractions.add(filled)
         else:
             alike = self._count_lookalikes(filled)

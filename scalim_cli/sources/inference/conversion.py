@@ -17,6 +17,8 @@ from scalim_cli.sources.inference.cut_codes import find_cut_code
 from scalim_cli.sources.inference.dates import Dates
 from scalim_cli.sources.inference.numbers import AmountParser
 from scalim_cli.sources.inference.parsers import Booleans, CellParser, Clocks, Text
+from scalim_cli.sources.layout import cell_kinds
+from scalim_cli.sources.layout.cell_kinds import VALUELESS
 from scalim_cli.sources.layout.grid import unwrapped
 from scalim_cli.sources.layout.labels import is_total_like
 from scalim_cli.sources.params import TYPE_NAMES, TableOptions
@@ -45,7 +47,7 @@ class Cells(NamedTuple):
 
     texts: list[str]
     at: Callable[[int], Location]  # Where the cell with this index is.
-    stored: list[Any] | None = None  # As in `Block`.
+    kinds: str = ""  # As in `Block`, unless all are text.
 
 
 class CellRules(NamedTuple):
@@ -80,9 +82,11 @@ class CellRules(NamedTuple):
             return texts if all(texts) else list(filter(None, texts))
         return list(filterfalse(self.options.nulls.__contains__, texts))
 
-    def written(self, texts: list[str], stored: list[Any] | None) -> list[str]:
+    def written(self, texts: list[str], kinds: str) -> list[str]:
         """Those of the trimmed texts that have to be read: no nulls, and none of a sheet's own values."""
-        return self.without_nulls(list(compress(texts, [v is None for v in stored])) if stored else texts)
+        return self.without_nulls(
+            list(compress(texts, map(VALUELESS.__contains__, kinds))) if kinds else texts
+        )
 
     def ambiguous(self, parser: CellParser, at: Location) -> AmbiguousColumn:
         readings, hint = parser.describe_doubt()
@@ -149,7 +153,7 @@ class Converter:
             if use.cut_code and use.user:
                 raise use.cut_code.error(self._column.name, use.user)
         try:
-            return self._with_stored(cells.texts, cells.stored) if cells.stored else self._cached(cells.texts)
+            return self._with_stored(cells.texts, cells.kinds) if cells.kinds else self._cached(cells.texts)
         except (ValueError, ArithmeticError, LookupError):
             pass
         # One of them does not fit, or is in doubt. Halving finds the first such cell.
@@ -160,7 +164,7 @@ class Converter:
 
     def study(self, cells: Cells) -> bool:
         """Learn from cells without converting them. True once only one reading is left."""
-        written = self._column.written(self._column.trimmed(cells.texts), cells.stored)
+        written = self._column.written(self._column.trimmed(cells.texts), cells.kinds)
         if written and not self.parser.accepts(written):
             for text in written:
                 self.parser.accepts([text])
@@ -200,12 +204,13 @@ class Converter:
             return values
         return list(map(dict(zip(filled, values, strict=True)).get, texts))
 
-    def _with_stored(self, texts: list[str], stored: list[Any]) -> list[Any]:
+    def _with_stored(self, texts: list[str], kinds: str) -> list[Any]:
         if self.kind in (str, bool):
             return self._cached(texts)
-        nulls = self._column.options.nulls
-        if set(map(type, stored)) == {self.kind} and (len(nulls) == 1 or nulls.isdisjoint(texts)):
-            return list(stored)
+        nulls, stored = self._column.options.nulls, cell_kinds.values(texts, kinds)
+        is_alike = kinds.count(kinds[0]) == len(kinds) and type(stored[0]) is self.kind
+        if is_alike and (len(nulls) == 1 or nulls.isdisjoint(texts)):
+            return stored
         is_text = [value is None or text in nulls for text, value in zip(texts, stored, strict=True)]
         read = iter(self._cached(list(compress(texts, is_text))))
         return [
@@ -215,7 +220,7 @@ class Converter:
 
     def _refusal(self, cell: Cells) -> RunError | InDoubt:
         parser = copy(self.parser)
-        written = self._column.written(self._column.trimmed(cell.texts), cell.stored)
+        written = self._column.written(self._column.trimmed(cell.texts), cell.kinds)
         if written and parser.accepts(written) and parser.doubt:
             error = self._column.ambiguous(parser, cell.at(0))
             return error if parser.has_one_reading else InDoubt(error)
@@ -234,8 +239,7 @@ class Converter:
 
 
 def _part(cells: Cells, start: int, stop: int) -> Cells:
-    stored = cells.stored and cells.stored[start:stop]
-    return Cells(cells.texts[start:stop], lambda index: cells.at(start + index), stored)
+    return Cells(cells.texts[start:stop], lambda index: cells.at(start + index), cells.kinds[start:stop])
 
 
 def _as_kind(value: Any, kind: type) -> Any:

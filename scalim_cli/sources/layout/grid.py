@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress, count
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from scalim_cli.errors import Location
 
@@ -67,8 +67,7 @@ class Block:
 
     lines: Sequence[int]
     columns: Sequence[list[str]]
-    # A sheet's numbers, dates and booleans, laid out like `columns`, with None for a text cell.
-    stored: list[list[Any]] = field(default_factory=list)
+    kinds: list[str] = field(default_factory=list)  # A sheet's `cell_kinds`, laid out like `columns`.
     # By line, a fault such as too few cells. It is reported only if the line is not skipped.
     misfits: dict[int, str] = field(default_factory=dict)
     # The lines on which a sheet's formula adds up the formula's own column.
@@ -80,7 +79,7 @@ class Block:
 
     def is_ragged(self, line: int) -> bool:
         """Whether a line of text has the wrong number of cells. Its filled ones then stand to the left."""
-        return line in self.misfits and not self.stored
+        return line in self.misfits and not self.kinds
 
     def cells_with(self, place: int, sieve: Sieve) -> Iterable[str]:
         """The distinct cells of a column that pass the sieve."""
@@ -98,15 +97,15 @@ class Block:
 
     def picked(self, rows: range) -> Block:
         part = slice(rows.start, rows.stop)
-        columns, stored = ([column[part] for column in each] for each in (self.columns, self.stored))
-        return Block(self.lines[part], columns, stored, self.misfits, self.sum_lines)
+        columns, kinds = [column[part] for column in self.columns], [each[part] for each in self.kinds]
+        return Block(self.lines[part], columns, kinds, self.misfits, self.sum_lines)
 
     def only(self, keep: Sequence[bool]) -> Block:
         lines = list(compress(self.lines, keep))
         return Block(
             lines,
             [list(compress(column, keep)) for column in self.columns],
-            [list(compress(column, keep)) for column in self.stored],
+            ["".join(compress(each, keep)) for each in self.kinds],
             {line: self.misfits[line] for line in lines if line in self.misfits} if self.misfits else {},
             self.sum_lines.intersection(lines) if self.sum_lines else set(),
         )

@@ -13,7 +13,7 @@ from scalim_cli.values.casts import read_duration
 _NOT_DIGITS = {mark: re.compile(rf"[^0-9{mark}]") for mark in ".,"}
 _UNITS = [(sign, "") for sign in "$£€%"]
 # By decimal mark, the replacements that make most amounts plain numbers.
-TIDYING = {".": [(",", ""), *_UNITS], ",": [(".", ""), (",", "."), *_UNITS]}
+_TIDYING = {".": [(",", ""), *_UNITS], ",": [(".", ""), (",", "."), *_UNITS]}
 _NO_GROUP_MARK = {
     ".": re.compile(r"\d\.(?!\d{3}(?!\d))\d|(?<!\d)0?\.\d|\d{4}\.\d|,\d{3}\."),
     ",": re.compile(r"\d,(?!\d\d,|\d{3}(?!\d))\d|(?<!\d)0,\d|\d{4},\d|\.\d{3}[.,]"),
@@ -40,7 +40,7 @@ def amounts(texts: Sequence[str], mark: str) -> list[float]:
     [1200.5, -3.0, 120.0, 0.0]
     """
     lines = "\n".join(texts if all(texts) else [text or "0" for text in texts])
-    for old, new in TIDYING[mark]:
+    for old, new in _TIDYING[mark]:
         lines = lines.replace(old, new)
     with suppress(ValueError):
         values = list(map(float, lines.split("\n")))
