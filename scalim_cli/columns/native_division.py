@@ -58,7 +58,7 @@ class Digits(NamedTuple):
         most = pc.subtract(SHOWN_DIGITS, self.wholes)
         needed = pc.subtract(pc.binary_length(pc.ascii_rtrim(self.texts, "0")), self.wholes)
         places = pc.min_element_wise(
-            pc.max_element_wise(needed, least, skip_nulls=False), most, skip_nulls=False
+            pc.max_element_wise(needed, least, 0, skip_nulls=False), most, skip_nulls=False
         )
         return pc.if_else(self.is_exact, places, most)
 

@@ -28,7 +28,8 @@ class Ratio(NamedTuple):
     top: pa.Array
     bottom: pa.Array
     scale: int
-    places: pa.Array  # The least that a quotient has if it ends. Blank where only the list form knows.
+    # The dividend's less the divisor's: the least that a quotient has if it ends. Blank if unknown.
+    places: pa.Array
     wholes: pa.Array | None = None  # The rows that stand for ints, as in `a / b if b else 0`.
 
     def cut(self, cut: Callable[[Any], Any]) -> Ratio:

@@ -17,14 +17,14 @@ from typing import Any, TypeVar, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn, FallBack, to_arrow
+from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn, to_arrow
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_keys import require_arrow
+from scalim_cli.columns.native_keys import require_arrow, units
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
 from scalim_cli.columns.native_ratios import Inputs, Ratio, RatioColumn
 from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn, iso_moments
-from scalim_cli.events.fallbacks import fall_back
+from scalim_cli.events.fallbacks import fall_back, in_python
 from scalim_cli.expr import native_functions as functions
 from scalim_cli.expr import native_logic as logic
 from scalim_cli.expr import native_moments as moments
@@ -34,6 +34,7 @@ from scalim_cli.expr import native_texts as texts
 from scalim_cli.expr import ordering, usage
 from scalim_cli.expr.codegen import OPPOSITES, divides_evenly
 from scalim_cli.expr.functions import FUNCTIONS
+from scalim_cli.expr.native_estimates import Estimator, has_long_power
 from scalim_cli.expr.native_functions import REFUSALS, as_value
 from scalim_cli.expr.native_logic import Value, chosen, is_filled, truth
 from scalim_cli.expr.native_numbers import Fixed, Mixed
@@ -260,6 +261,10 @@ class _Walk:
                 return self._sum(list(map(self.column, terms)))
             case ast.Call(func=ast.Name(id="local_time"), args=[at, zone]):
                 return moments.local_time(self._moments(at), self.column(zone))
+            case ast.Call(func=ast.Name(id="round_half_up" | "round"), args=[first, _]) if has_long_power(
+                first
+            ):
+                return self._estimated(node)
             case ast.Call(func=ast.Name(id=name), args=[first, *others]):
                 return self._call(node, name, first, others)
         raise FallBack("an operator has no native form")
@@ -286,6 +291,18 @@ class _Walk:
             return self._for_each(part, _ARGUMENT, value)
         fall_back(_label(call), reason)
         return require_arrow(self._listed(part, Batch(range(len(value)), columns={_ARGUMENT: value})))
+
+    def _estimated(self, call: ast.Call) -> ArrowColumn:
+        """A rounded power. The list form gets only the rows that an estimate does not settle."""
+        estimator, places = Estimator(self._value), numbers.fixed(self._value(call.args[1]), int)
+        found, in_doubt = estimator.rounded(call.args[0], places)
+        if ast.unparse(call.func) == "round" and (float in estimator.kinds or Decimal not in estimator.kinds):
+            raise FallBack("round() of a power may give floats or whole numbers")
+        if rows := ArrowColumn(in_doubt := self._reached(in_doubt)).true_at():
+            in_python(len(rows), _label(call), "an estimate does not settle how it rounds")
+            exact = require_arrow(self._listed(call, self._batch.select(sorted(_fields(call))).take(rows)))
+            found = pc.replace_with_mask(found, in_doubt, units(exact))
+        return UnitColumn(found, places)
 
     def _own_clock(self, name: str, first: ast.expr, others: list[ast.expr]) -> ArrowColumn | None:
         """What a date function reads in ISO text, or in times with a zone. None for any other argument."""
@@ -314,7 +331,8 @@ class _Walk:
                 moments.fall_back_on_night_shift(a, b)
             return moments.calculate(symbol, a, self._divisor(b, a) if symbol in ("/", "//", "%") else b)
         if isinstance(a, Ratio) or isinstance(b, Ratio):
-            return ratios.calculate(symbol, a, self._divisor(b, a) if symbol == "/" else b)
+            b = self._divisor(b, a) if symbol == "/" else b
+            return ratios.calculate(symbol, a, b, with_places=not self._exact_floats)
         if symbol == "+" and a.kind is b.kind is str:
             return ArrowColumn(texts.joined(a.array, b.array))
         return self._arithmetic(symbol, numbers.number(a), numbers.number(b))

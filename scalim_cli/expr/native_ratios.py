@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import INT_DIGITS, ArrowColumn, FallBack, UnitColumn
+from scalim_cli.columns.native_division import divided
 from scalim_cli.columns.native_keys import units
 from scalim_cli.columns.native_ratios import Ratio
 from scalim_cli.expr import native_numbers as numbers
@@ -38,16 +40,22 @@ def crossed(a: Ratio, b: Ratio) -> tuple[pa.Array, pa.Array]:
     return pc.multiply_checked(one, b.bottom), pc.multiply_checked(other, a.bottom)
 
 
-def calculate(symbol: str, left: ArrowColumn | Ratio, right: ArrowColumn | Ratio) -> Ratio:
-    """Add, subtract, multiply or divide exact numbers. A divisor has no zero."""
+def calculate(
+    symbol: str, left: ArrowColumn | Ratio, right: ArrowColumn | Ratio, *, with_places: bool = True
+) -> Ratio:
+    """Add, subtract, multiply or divide exact numbers. A divisor has no zero.
+
+    The places of a result that follows from a quotient are costly, and no matter if it is rounded.
+    """
     a, b = as_ratio(left), as_ratio(right)
     has_floats = any(isinstance(side, ArrowColumn) and side.kind is float for side in (left, right))
     if symbol in ("//", "%") or (has_floats and (a.wholes is not None or b.wholes is not None)):
         raise FallBack("it takes the rest of a quotient, or mixes whole numbers, quotients and floats")
-    places = pa.nulls(len(a.top), pa.int8())  # They depend on which of the quotients before it have an end.
+    places = pa.nulls(len(a.top), pa.int8())
+    if with_places:
+        with suppress(FallBack, pa.ArrowInvalid):
+            places = _places(symbol, _term(left, a), _term(right, b))
     if symbol == "/":
-        if not (isinstance(left, Ratio) or isinstance(right, Ratio)):
-            places = pc.max_element_wise(pc.subtract(a.places, b.places), 0)
         top = pc.multiply_checked(a.top, pc.multiply(b.bottom, pc.sign(b.top)))
         return Ratio(
             top, pc.multiply_checked(a.bottom, pc.abs_checked(b.top)).fill_null(1), a.scale - b.scale, places
@@ -58,6 +66,21 @@ def calculate(symbol: str, left: ArrowColumn | Ratio, right: ArrowColumn | Ratio
         top, scale = numbers.KERNELS[symbol](*crossed(a, b)), max(a.scale, b.scale)
     wholes = None if a.wholes is None or b.wholes is None else pc.and_(a.wholes, b.wholes)
     return Ratio(top, pc.multiply_checked(a.bottom, b.bottom), scale, places, wholes)
+
+
+def _term(given: ArrowColumn | Ratio, ratio: Ratio) -> tuple[pa.Array, pa.Array]:
+    """The places that an operand brings to a result, and whether it is a plain number, not a fraction."""
+    if not isinstance(given, Ratio):
+        return ratio.places.cast(pa.int32()), Fixed(True, len(given)).array
+    digits = divided(ratio.top, ratio.bottom, ratio.scale)
+    return pc.if_else(digits.is_exact, digits.places(ratio.places), ratio.places), digits.is_exact
+
+
+def _places(symbol: str, a: tuple[pa.Array, pa.Array], b: tuple[pa.Array, pa.Array]) -> pa.Array:
+    """A result's `places`, by the rules of decimals. Those of a sum of two fractions are left unknown."""
+    if symbol in ("*", "/"):
+        return (pc.add if symbol == "*" else pc.subtract)(a[0], b[0])
+    return pc.if_else(pc.or_(a[1], b[1]), pc.max_element_wise(a[0], b[0], skip_nulls=False), None)
 
 
 def chosen(test: pa.Array, yes: ArrowColumn | Ratio, no: ArrowColumn | Ratio) -> Ratio:

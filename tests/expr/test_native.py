@@ -64,7 +64,8 @@ FORMS = {
     "|N if B else N|N or N|N and N|len(T)|year(D)|quarter(D)|month(D)|day(D)|weekday(D)|days_between(D, D)"
     "|week(D)|hour(D)|hour(clock)|fiscal_year(D, 4)|fiscal_quarter(D, 2)|int(T)|find(T, 'a')"
     "|Q|Q|Q|round(N, -1)|round_half_up(N, -2)|sum([N, N])|N ** 3|S / S|S // S|hour(Z)|week(Z)|find(T, 'x')"
-    "|int(digits)|dec(digits)|float(digits)|days_between(Z, D)",
+    "|int(digits)|dec(digits)|float(digits)|days_between(Z, D)"
+    "|round(Q ** n, 2)|round_half_up(N * (1 + rate) ** -n, 2)|round_half_up(N - N / price ** (1 / n), 3)",
     "Q": "Q / Q|Q / Q|Q / Q|Q * Q|Q + Q|Q - Q|-Q|abs(Q)|Q if B else Q|coalesce(Q, Q)|Q or Q|max(Q, Q)"
     "|hours(S)|nullif(Q, Q)|round(Q, 1)|Q * x|Q % Q|Q // Q",
     "S": "D - D|D - D|Z - Z|S + S|S - S|S * N|N * S|S / N|S % S|-S|abs(S)|time(D)|max(S, S)|S if B else S",
@@ -166,6 +167,7 @@ def test_random_expressions_agree(seed):
         "'1994-01-01' <= on < '2025-01-01' and 0.05 <= price <= 0.07 or word in ['a', 'b']",
         "concat(upper(word), '-', year(on), format(at, '%Y-%m'))",
         "x * n / x",
+        "round_half_up(price * (1 + rate / 100) ** min(n, 3), 2)",
         "price if flag else 0",
         "round(coalesce(rate, 0) * n - 1, 1)",
         "max(abs(mix), 1) + n if mix else -mix",
@@ -216,6 +218,43 @@ def test_quotients_are_written_with_the_digits_of_their_lists(digits):
         assert repr(found.to_list()) == repr(expected.to_list())
         in_kernels += found.is_native
     assert in_kernels > 10
+
+
+@pytest.mark.parametrize("text", ["a / b * c", "c - a / b", "a / b / c * 100", "(a / b + 1.50) * (c / 12)"])
+def test_what_follows_from_a_quotient_is_written_without_its_list(text):
+    rng, kernel, before = random.Random(0), Kernel(text, SCOPE), fallback_counts()
+    pool = list(map(D, ["1", "2.0", "-3", "0.30", "12", "7.50", "60", "0.125"]))
+    lists = {name: Column(rng.choices(pool + [D("0.0")] * (name == "a"), k=500)) for name in "abc"}
+    arrays = {name: to_arrow(column) for name, column in lists.items()}
+    found, expected = (kernel.run(Batch(range(500), columns=each)).column.plain() for each in (arrays, lists))
+    assert fallback_counts() == before
+    assert repr(found.to_list()) == repr(expected.to_list())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "round_half_up(p * (1 + r) ** n, 2)",
+        "round(p * (1 + r) ** n, 2)",
+        "round_half_up(p * (r / 12) / (1 - (1 + r / 12) ** -(n * 12)), 2) if r and n else 0",
+        "round_half_up((p / 1000) ** (1 / (n + 1)) - 1, 12)",
+        "round_half_up((1 + r) ** n * 10 ** 9 - (1 + r) ** n * 10 ** 9 + p / 2, 2)",
+        "round_half_up(p * (r - 0.06) ** n, 3)",
+    ],
+)
+def test_estimated_powers_round_as_the_exact_ones_do(text):
+    """Round rates and short terms give many exact halves, which floats put on either side."""
+    rng, kernel, rows = random.Random(0), Kernel(text, SCOPE), range(1500)
+    lists = {
+        "p": Column([D(rng.randrange(1, 10 ** rng.randint(2, 11))).scaleb(-2) for _ in rows]),
+        "r": Column(
+            rng.choices(list(map(D, ["0", "0.05", "0.1", "0.5", "0.0375", "0.0000001"])), k=len(rows))
+        ),
+        "n": Column(rng.choices([0, 1, 1, 2, 3, 30], k=len(rows))),
+    }
+    arrays = {name: to_arrow(column) for name, column in lists.items()}
+    expected = outcome(kernel, Batch(rows, columns=lists))[0]
+    assert outcome(kernel, Batch(rows, columns=arrays)) == (expected, True)
 
 
 def test_calculated_text_that_is_no_date_differs_from_a_day():
