@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, time
+from datetime import MAXYEAR, MINYEAR, date, datetime, time
 from decimal import Decimal
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -16,8 +16,9 @@ from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import extremes, sorted_numbers
 from scalim_cli.columns.native_coded import CodedColumn
 from scalim_cli.columns.native_keys import comparable, require_arrow, units, with_composed_texts
-from scalim_cli.events.fallbacks import fall_back
-from scalim_cli.values.order import Listed, in_group_order, in_row_order
+from scalim_cli.columns.native_times import ZonedColumn, iso_moments
+from scalim_cli.events.fallbacks import fall_back, in_python
+from scalim_cli.values.order import Listed, in_group_order, in_row_order, in_value_order
 from scalim_cli.values.periods import ANY_SPELLING
 
 # Matches all text that `text_order` may move, and a little more. Here, \s lacks the vertical tab.
@@ -72,11 +73,28 @@ def contenders(key: Key, last: Column) -> Column | None:
     return ArrowColumn(reaches).true_at()
 
 
-def is_plain_text(column: ArrowColumn) -> bool:
-    """Whether its texts rank as their bytes do: none is a label, a number, blank or decomposed."""
-    if pc.match_substring_regex(column.array, f"{_BLANK_OR_NUMBER}|{_DATED}").true_count:
-        return False
-    return with_composed_texts(column) is column
+def by_value(column: Column) -> ArrowColumn:
+    """A column that Arrow orders as `min` and `max` order this one. It is blank where they skip a row."""
+    if (ranked := require_arrow(column.ranked())).kind is not str:
+        return ranked
+    if isinstance(ranked, CodedColumn):
+        return ArrowColumn(by_value(ranked.values).array.take(ranked.codes))
+    if (moments := _moments(ranked.array)) is not None:
+        return ArrowColumn(moments)
+    # Other texts rank as their bytes do, unless one is a label, a number, blank or decomposed.
+    is_odd = pc.match_substring_regex(ranked.array, f"{_BLANK_OR_NUMBER}|{_DATED}").true_count
+    if is_odd or with_composed_texts(ranked) is not ranked:
+        return ArrowColumn(_ranked_by_list_form(ranked.array, (), in_value_order))
+    return ranked
+
+
+def _moments(texts: pa.Array) -> pa.Array | None:
+    """Numbers in the order of texts that are all ISO days, or all ISO times with a zone."""
+    found = iso_moments(texts)
+    if isinstance(found, ZonedColumn):
+        first, last = found.clocks.extremes()
+        return found.instants().view(pa.int64()) if first.year > MINYEAR and last.year < MAXYEAR else None
+    return found.array.view(pa.int32()).cast(pa.int64()) if found and found.kind is date else None
 
 
 def _has_dates(texts: pa.Array) -> bool:
@@ -106,6 +124,8 @@ def _sortable(column: ArrowColumn, listed: Listed, in_order: Callable[..., list[
         codes = array.dictionary_encode()
         if not _has_dates(codes.dictionary):
             return pc.rank(codes.dictionary).view(pa.int64()).take(codes.indices)
+    if kind is str and not listed and (moments := _moments(array)) is not None:
+        return moments
     if listed or (kind is str and _has_dates(array)):
         return _ranked_by_list_form(array, listed, in_order)
     if kind in (date, datetime, time):
@@ -118,7 +138,9 @@ def _sortable(column: ArrowColumn, listed: Listed, in_order: Callable[..., list[
 
 def _ranked_by_list_form(array: pa.Array, listed: Listed, in_order: Callable[..., list[Any]]) -> pa.Array:
     codes = array.dictionary_encode("encode")
-    keys = in_order(ArrowColumn(codes.dictionary).to_list(), listed)
+    keys = in_order(values := ArrowColumn(codes.dictionary).to_list(), listed)
+    if keys is not values:
+        in_python(len(keys), "the order of a column", "it has an `order`, or holds labels or numbers as text")
     order = sorted((at for at, key in enumerate(keys) if key is not None), key=keys.__getitem__)
     ranks: list[int | None] = [None] * len(keys)
     for rank, (_, equals) in enumerate(groupby(order, keys.__getitem__)):

@@ -148,6 +148,12 @@ def test_a_sum_over_many_divisors_rounds_as_its_fraction_does(both):
         (["  ", "b", "a"], "a,b"),
         (["Oct 2023", "Feb 2024"], "Oct 2023,Feb 2024"),
         (["e\u0301", "f"], "f,e\u0301"),
+        (["2025-02-01", None, "2024-12-31"], "2024-12-31,2025-02-01"),
+        (
+            ["2025-01-01T09:00+01:00", "2025-01-01T08:30+00:00"],
+            "2025-01-01T09:00+01:00,2025-01-01T08:30+00:00",
+        ),
+        (["2025-01-01T08:30:00.5Z", "2025-01-01T09:00+01:00", "a"], "2025-01-01T09:00+01:00,a"),
         (["Mar", "Apr", "Jan"], "month names"),
         (["Week 9", "Week 10"], "numbered labels"),
         (["01/02/2025", "03/01/2025", "02/05/2025", "a", "b"], "two ways"),
@@ -158,6 +164,31 @@ def test_extremes_of_text(both, texts, result):
     lists, arrow = both([("n", "t"), *enumerate(texts * 100)], {}, output)
     assert lists == arrow
     assert result in arrow
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [f"2025-01-01T{hour:02}:00{zone}" for hour in range(6) for zone in ("+00:00", "+02:00", "-01:00")],
+        [f"2025-01-01T{hour:02}:00:00{end}" for hour in range(9) for end in ("Z", ".25Z")],
+        ["9", "10", "9.0", "-3", " ", "1e1"],
+        ["Oct 2023", "2023-11", "Q1 2024", "2023-10"],
+    ],
+)
+def test_text_that_the_alphabet_does_not_order_is_ranked_across_chunks(both, monkeypatch, texts):
+    monkeypatch.setattr("scalim_cli.engine.aggregate.native_pieces.WAITING_ROWS", 10)
+    random = Random(0)
+    drawn = [text for _ in range(4) for text in random.choices([*random.sample(texts, 3), None], k=150)]
+    rows = [("k", "n", "t"), *((random.randrange(40), n, text) for n, text in enumerate(drawn))]
+    metrics = {name: {name: "t"} for name in ("min", "max")}
+    metrics |= {name: {name: {"field": "n", "by": "t"}} for name in ("first", "last")}
+    for output in (
+        {"aggregate": {"group_by": ["k"], "fields": metrics}},
+        {"fields": ["n"], "order_by": ["-t"]},
+    ):
+        lists, arrow = both(rows, {}, output)
+        assert lists == arrow
+        assert lists.count("\n") > 40
 
 
 @pytest.mark.parametrize("formula", ["float(a) * 1.1 ** float(b)", "float(a) / float(b)", "a * 10 ** 15"])

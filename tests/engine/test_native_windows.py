@@ -3,6 +3,8 @@
 from decimal import Decimal
 from random import Random
 
+import pytest
+
 import scalim_cli
 from scalim_cli.columns.batch import Batch, resized
 from scalim_cli.columns.column import Column
@@ -19,6 +21,23 @@ def test_the_lag_of_times_with_a_zone(project):
         scalim_cli.run(project / "d.yaml")
     lines = (project / "out.csv").read_text().splitlines()[1:]
     assert [line.split(",")[1].replace(" ", "T") for line in lines] == ["", *times[:-1]]
+
+
+@pytest.mark.parametrize("order", ["", ", order_by: [-n]"])
+def test_windows_over_more_partitions_than_a_chunk_has_rows(project, order):
+    random = Random(0)
+    rows = "".join(f"{n},k{random.randrange(25)},{random.randrange(900) / 100:.2f}\n" for n in range(333))
+    project.write("in.csv", "n,k,x\n" + rows)
+    kinds = {"s": "running_sum: {field: x,", "l": "lag: {field: x,", "r": "row_number: {"}
+    windows = ", ".join(f"{name}: {{{kind} partition_by: [k]{order}}}}}" for name, kind in kinds.items())
+    output = f"{{to: out.csv, windows: {{{windows}}}, fields: [n, s, l, r]}}"
+    project.write("d.yaml", f"{{main_source: in.csv, outputs: [{output}]}}")
+    scalim_cli.run(project / "d.yaml", engine="python")
+    expected = (project / "out.csv").read_text()
+    with in_arrow(10):
+        scalim_cli.run(project / "d.yaml")
+    assert (project / "out.csv").read_text() == expected
+    assert expected.count("\n") == 334
 
 
 @seeds(40)

@@ -31,7 +31,7 @@ from scalim_cli.columns.native_times import DurationColumn, TimeColumn
 from scalim_cli.engine.aggregate import ends, metrics, native_fractions
 from scalim_cli.engine.aggregate.metrics import State
 from scalim_cli.engine.aggregate.native_pieces import GroupedRows, GroupFigure, HeldRows, Piece, Pile, reduced
-from scalim_cli.engine.native_sort import Key, group_order, is_plain_text
+from scalim_cli.engine.native_sort import Key, by_value, group_order
 from scalim_cli.events.fallbacks import fall_back, in_python
 from scalim_cli.guards.addends import numbers
 from scalim_cli.values.order import Orders
@@ -86,9 +86,7 @@ def _at_least(column: Column, cell: GroupFigure) -> ArrowColumn:
 def _candidates(column: Column, cell: GroupFigure) -> Any:
     if isinstance(column, RatioColumn | TimeColumn):  # They are `ranked` in Arrow, and picked as they are.
         return column.unexplained()
-    if (found := require_arrow(column)).kind is str and not is_plain_text(found):
-        raise FallBack(f"{cell.field!r} holds text that the alphabet does not put in order")
-    return found
+    return require_arrow(column)
 
 
 _READERS: dict[str, Callable[[Column, GroupFigure], ArrowColumn | None]] = {
@@ -165,7 +163,7 @@ def _held_rows(state: State, held: HeldRows, batch: Batch) -> list[ArrowColumn]:
         ):
             raise FallBack(f"{held.fields[0]!r} does not hold numbers")
     elif isinstance(state, metrics.Ordered):
-        required = [_candidates(columns[-1], GroupFigure(held.kind, held.fields[-1])).ranked()]
+        required = [by_value(columns[-1])]
     rows = [id_column(range(len(batch))), *columns]
     if any(column.null_count for column in required):
         kept = ArrowColumn(all_present(required)).true_at()

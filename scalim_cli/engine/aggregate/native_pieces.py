@@ -27,6 +27,7 @@ from scalim_cli.columns.native_keys import (
 )
 from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.columns.native_times import TimeColumn
+from scalim_cli.engine.native_sort import by_value
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
 FEW_GROUPS = 32  # A call of Arrow for each of so many costs less than its grouping does.
@@ -130,7 +131,7 @@ class GroupedRows:
 
     def extreme_rows(self, function: str, column: Column, *, takes_last: bool = False) -> pa.Array:
         """For each group, the first or last of the rows that have its `min` or `max`."""
-        ranked = require_arrow(column.ranked())
+        ranked = by_value(column)
         values = ranked.units if isinstance(ranked, UnitColumn) else ranked.array
         if pa.types.is_temporal(values.type):
             values = values.view(pa.int32() if ranked.kind is date else pa.int64()).cast(pa.int64())

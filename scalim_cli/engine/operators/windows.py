@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from itertools import count, groupby
 from typing import Any
 
-from scalim_cli.columns.batch import Batch
+from scalim_cli.columns.batch import Batch, joined
 from scalim_cli.columns.buckets import Buckets
 from scalim_cli.columns.column import Column
 from scalim_cli.engine.aggregate.groups import explaining, refuse_collections
@@ -34,6 +34,7 @@ from scalim_cli.windows.base import Partitions, WindowFunction
 from scalim_cli.windows.functions import function_for
 
 _WRITTEN = " written"  # While rows are sorted for a window: each one's place in the order of writing.
+_ROWS_A_PARTITION, _MOST_POOLED_CELLS = 8, 1_000_000
 
 
 class _CountedOnce:
@@ -55,6 +56,29 @@ class _CountedOnce:
                 seen.add((group, row))
         once.add(groups, batch)
         return kept
+
+
+class _Pool:
+    """Joins Arrow batches until their rows outnumber the `partitions`, each of which costs Python's time."""
+
+    def __init__(self, partitions: Sized) -> None:
+        self._partitions = partitions
+        self._held: list[Batch] = []
+
+    def add(self, batch: Batch) -> list[Batch]:
+        self._held.append(batch)
+        most = _MOST_POOLED_CELLS // max(len(batch.columns), 1)
+        is_short = sum(map(len, self._held)) < min(_ROWS_A_PARTITION * len(self._partitions), most)
+        return [] if batch.is_native and is_short else self.rest()
+
+    def rest(self) -> list[Batch]:
+        held, self._held = self._held, []
+        return [joined(held)] if held else []
+
+    def all_of(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            yield from self.add(batch)
+        yield from self.rest()
 
 
 class WindowOperator(NodeOperator):
@@ -110,6 +134,7 @@ class WindowOperator(NodeOperator):
         self._waiting = Buckets(run.scratch) if any(w.order_by for w in node.windows) else None
         self._count = 0
         self._numbers: dict[tuple[Any, ...], int] = defaultdict(count().__next__)  # Of the partitions.
+        self._pool = _Pool(self._numbers)
         self._spellings = run.spellings(name for window in node.windows for name in window.partition_by)
 
     def _guard(self, window: outputs.WindowField) -> SequenceGuard:
@@ -141,7 +166,7 @@ class WindowOperator(NodeOperator):
     def _taken(self, batch: Batch) -> list[Batch]:
         """Take rows in the order of writing, and give those that need not wait."""
         if self._waiting is None:
-            return [self._watched(self._completed(batch, self._functions))]
+            return [self._watched(self._completed(rows, self._functions)) for rows in self._pool.add(batch)]
         batch = batch.select(batch.columns)
         batch.put(ROW, numbers_like(batch, batch.row_ids))
         batch.put(_WRITTEN, numbers_like(batch, range(self._count, self._count + len(batch))))
@@ -154,7 +179,8 @@ class WindowOperator(NodeOperator):
         last: tuple[SortKey, ...] = ()
         for order, group in groupby(self._functions, lambda window: window.order_by):
             batches = batches if order == last else self._sorted(batches, order)
-            batches, last = map(partial(self._completed, windows=list(group)), batches), order
+            pooled = _Pool(self._numbers).all_of(batches)
+            batches, last = map(partial(self._completed, windows=list(group)), pooled), order
         for batch in self._sorted(batches, ()) if last else batches:
             yield self._watched(batch.select(name for name in batch.columns if name not in (ROW, _WRITTEN)))
 
@@ -167,6 +193,8 @@ class WindowOperator(NodeOperator):
     def finish(self) -> Iterator[Batch]:
         for batch in self._sorter.batches() if self._sorter else ():
             yield from self._taken(batch)
+        for batch in self._pool.rest():
+            yield self._watched(self._completed(batch, self._functions))
         if self._waiting:
             yield from self._in_own_orders(self._waiting.read())
         self._spellings.finish()
