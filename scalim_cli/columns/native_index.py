@@ -23,6 +23,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     with_composed_texts,
 )
+from scalim_cli.columns.native_times import ZonedColumn, iso_moments
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.keys import joined_keys, key_of
 from scalim_cli.values.types import FIELD_TYPES, NONE
@@ -96,6 +97,17 @@ def as_keys(column: Column) -> Column:
     return Column(list(map(_hashable_key, column.to_list())))
 
 
+def by_instant(key: ArrowColumn) -> ArrowColumn:
+    """A key as Arrow can number it. Text that spells a time with a zone is one with its other spellings."""
+    try:
+        fall_back_on_instants([key])
+    except FallBack:
+        if isinstance(times := iso_moments(key.array), ZonedColumn):
+            return ArrowColumn(times.instants())
+        raise
+    return key
+
+
 def _hashable_key(value: Any) -> Any:
     try:
         hash(value)
@@ -111,8 +123,12 @@ def key_numbers(columns: Iterable[Column], size: int) -> tuple[pa.Array, int]:
     [0, 1, 0, 2, 3]
     """
     keys = []
-    for column in map(as_keys, columns):
+    for column in columns:
         if isinstance(column, ArrowColumn):
+            with suppress(FallBack):
+                keys.append(by_instant(column))
+                continue
+        if isinstance(column := as_keys(column), ArrowColumn):
             keys.append(column)
         else:
             firsts: dict[Any, int] = {}

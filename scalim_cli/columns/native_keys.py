@@ -44,7 +44,7 @@ def comparable(column: ArrowColumn) -> pa.Array:
 
 def whole_text(column: ArrowColumn) -> str:
     """A text column's values end to end, so that one search covers them all."""
-    array = column.values.array if isinstance(column, CodedColumn) else column.array
+    array = _uncoded(column).array
     _, offsets, data = array.buffers()
     if not (len(array) and data):
         return ""
@@ -76,6 +76,8 @@ def shape_ends(column: Column) -> list[str]:
     _, offsets, data = texts.buffers()
     zeros = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(b"123456789", b"0" * 9)))
     shapes = pa.Array.from_buffers(pa.string(), len(texts), [None, offsets, zeros])
+    if not pc.equal(shapes, shapes[0]).false_count:  # As with days, times and most ids.
+        return list(extremes(texts))
     rows = pa.table([shapes, texts], ["shape", "text"])
     ends = rows.group_by("shape", use_threads=False).aggregate([("text", "min"), ("text", "max")])
     return [*ends["text_min"].to_pylist(), *ends["text_max"].to_pylist()]
@@ -110,12 +112,16 @@ def folded_texts(column: ArrowColumn) -> ArrowColumn:
 
 def fall_back_on_instants(keys: Iterable[ArrowColumn]) -> None:
     """Text that spells a time with a zone is one key with its other spellings, which Arrow cannot tell."""
-    for texts in (key.array for key in keys if key.kind is str):
+    for texts in (whole.array for key in keys if (whole := _uncoded(key)).kind is str):
         if (
             re.search(b":", texts.buffers()[-1] or b"")
             and pc.any(pc.match_substring_regex(texts, ZONED)).as_py()
         ):
             raise FallBack("a key is the text of a time with a zone")
+
+
+def _uncoded(column: ArrowColumn) -> ArrowColumn:
+    return column.values if isinstance(column, CodedColumn) else column
 
 
 def units(column: ArrowColumn) -> pa.Array:

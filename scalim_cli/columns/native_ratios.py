@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn, FallBack
 from scalim_cli.columns.column import Column, LateBlanks, joined_blanks
 from scalim_cli.columns.native_arrays import extremes
-from scalim_cli.columns.native_division import decimals_from, divided, written
+from scalim_cli.columns.native_division import SpeltDecimals, decimals_from, divided, written
 from scalim_cli.columns.native_keys import units
 from scalim_cli.columns.native_mixed import mixed
 from scalim_cli.columns.native_texts import strings
+from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.quotients import quotient
 from scalim_cli.values.types import DECIMALS, NONE, Types
 
@@ -139,7 +140,13 @@ class RatioColumn(Column):
             rows = pc.and_not(texts.is_null(), top.is_null())
             values = self.take(ArrowColumn(rows).true_at()).to_list()
             texts = pc.replace_with_mask(texts, rows, strings([f"{Decimal(value):f}" for value in values]))
-        return decimals_from(texts) if wholes is None else mixed(decimals_from(texts), wholes)
+        if wholes is not None:
+            return mixed(decimals_from(texts), wholes)
+        try:
+            return decimals_from(texts)
+        except FallBack as reason:
+            fall_back("a column of quotients", str(reason))
+            return Column(SpeltDecimals(texts).to_list())
 
     def gaps(self) -> list[int]:
         return ArrowColumn(self.ratio.top).gaps()

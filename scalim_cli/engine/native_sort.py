@@ -73,12 +73,15 @@ def contenders(key: Key, last: Column) -> Column | None:
     return ArrowColumn(reaches).true_at()
 
 
-def by_value(column: Column) -> ArrowColumn:
+def by_value(column: Column, listed: Listed = ()) -> ArrowColumn:
     """A column that Arrow orders as `min` and `max` order this one. It is blank where they skip a row."""
-    if (ranked := require_arrow(column.ranked())).kind is not str:
-        return ranked
+    ranked = require_arrow(column if listed else column.ranked())
     if isinstance(ranked, CodedColumn):
-        return ArrowColumn(by_value(ranked.values).array.take(ranked.codes))
+        return ArrowColumn(by_value(ranked.values, listed).array.take(ranked.codes))
+    if listed:
+        return ArrowColumn(_ranked_by_list_form(ranked.array, listed, in_value_order))
+    if ranked.kind is not str:
+        return ranked
     if (moments := _moments(ranked.array)) is not None:
         return ArrowColumn(moments)
     # Other texts rank as their bytes do, unless one is a label, a number, blank or decomposed.

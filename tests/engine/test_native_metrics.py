@@ -189,6 +189,12 @@ def test_text_that_the_alphabet_does_not_order_is_ranked_across_chunks(both, mon
         lists, arrow = both(rows, {}, output)
         assert lists == arrow
         assert lists.count("\n") > 40
+    ordered = {"u": {"compute": "t", "order": texts[::-2]}}
+    metrics = {"a": {"max": "u"}, "b": {"first": {"field": "n", "by": "u"}}, "c": {"count_distinct": "t"}}
+    for by in ("k", "t"):
+        lists, arrow = both(rows, ordered, {"aggregate": {"group_by": [by], "fields": metrics}})
+        assert lists == arrow
+        assert lists.count("\n") > 4
 
 
 @pytest.mark.parametrize("formula", ["float(a) * 1.1 ** float(b)", "float(a) / float(b)", "a * 10 ** 15"])

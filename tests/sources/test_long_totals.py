@@ -14,6 +14,7 @@ DECOYS = {
     "none": lambda n: f"shop {n % 90}",
     "many blanks": lambda n: f"shop {n % 90}" * (n % 3 > 0),
     "late blanks": lambda n: f"shop {n % 90}" * (n < 6000 or n % 50 > 0),
+    "only nulls": lambda n: "NULL",
     "a company": lambda n: f"shop {n % 90}" if n % 20 else "Total",
     "products": lambda n: f"shop {n % 90}" if n % 20 else f"Colgate Total {n}ml",
 }
@@ -21,6 +22,7 @@ LABELS = {
     "none": "",
     "many blanks": "",
     "late blanks": "",
+    "only nulls": "NULL",
     "a company": "Total",
     "products": "Shop Total",
 }

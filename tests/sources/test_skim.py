@@ -7,7 +7,7 @@ import pytest
 
 from scalim_cli.columns.switch import Native
 from scalim_cli.sources.formats.native.skim import Skim
-from scalim_cli.sources.layout.labels import BLANKS, is_marked
+from scalim_cli.sources.layout.labels import BLANKS, NULLS, is_marked
 from tests.sources.support import request
 from tests.sources.test_native_csv import outcome
 
@@ -16,8 +16,9 @@ LABELS = [
     "Total",
     " grand total: ",
     "(All)",
-    "NULL",
-    "\\N",
+    " NULL",
+    "null\u00a0",
+    "\\N ",
     "all shops",
     "East result",
     "TTL.",
@@ -57,7 +58,7 @@ def test_the_search_finds_every_label_blank_and_odd_quote(place, ending):
     ]:
         assert is_found(cell), cell
     for cell in [*BLANKS, '""', '"-"']:
-        assert is_found(cell) == (place != 1 or is_marked(cell)), cell
+        assert is_found(cell) == (place != 1 or (is_marked(cell) and cell not in NULLS)), cell
     for cell in ["Summer", "small", "TotalEnergies", "-5", "NAME", '"x,,y"', '""""']:
         assert not is_found(cell), cell
 
@@ -65,6 +66,8 @@ def test_the_search_finds_every_label_blank_and_odd_quote(place, ending):
 def test_the_search_follows_the_delimiter_and_the_quote():
     assert spare_columns(['a,,b|1|5" pipe|c\n'], "|", "") == {0, 2, 3}
     assert not spare_columns(["a|1||c\n"], "|", "")
+    assert spare_columns(["a\tNULL\tb\tc\n"], "\t")
+    assert not spare_columns(['a\t"\tNULL\t"\tb\tc\n'], "\t")
 
 
 ODD_ROWS = {
@@ -73,6 +76,8 @@ ODD_ROWS = {
     "a name": "9,2025-01-01,East,Total Fitness,12.50,x",
     "a total in a column of dates": "9,Total,East,tea,{sum},x",
     "a rollup": "9,2025-01-01,,,{sum},x",
+    "a rollup of nulls": "9,2025-01-01,NULL,NULL,{sum},x",
+    "a null beside a sum": "9,2025-01-01,East,tea,{sum},NULL",
     "a blank": "9,2025-01-01,East,,12.50,x",
     "an empty row": " , , , , , ",
     "the header": ",".join(HEADER).upper(),

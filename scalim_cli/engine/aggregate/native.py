@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
-from itertools import chain
 from typing import Any, TypeGuard
 
 import pyarrow as pa
@@ -17,10 +16,9 @@ from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn, decimals
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import bytes_of
-from scalim_cli.columns.native_index import running_bounds
+from scalim_cli.columns.native_index import by_instant, running_bounds
 from scalim_cli.columns.native_keys import (
     all_present,
-    fall_back_on_instants,
     id_column,
     numbered,
     require_arrow,
@@ -34,7 +32,7 @@ from scalim_cli.engine.aggregate.native_pieces import GroupedRows, GroupFigure, 
 from scalim_cli.engine.native_sort import Key, by_value, group_order
 from scalim_cli.events.fallbacks import fall_back, in_python
 from scalim_cli.guards.addends import numbers
-from scalim_cli.values.order import Orders
+from scalim_cli.values.order import Listed, Orders
 from scalim_cli.values.types import NONE
 
 # With more fractions, few share a divisor, so they are added up rather than held. That is slow for each
@@ -119,10 +117,14 @@ _HELD: dict[type[State], str] = {
 
 def _cells(state: State) -> list[GroupFigure]:
     metric = state.metric
-    if not (type(state) in _CELLS or _held(state)) or (state.listed and isinstance(state, metrics.Ordered)):
+    if not (type(state) in _CELLS or _held(state)):
         raise FallBack(f"{metric.id!r} has no native form")
     kinds = _CELLS.get(type(state), ())
-    return [GroupFigure(kind, "".join(metric.fields[:1]), metric.threshold) for kind in kinds]
+    return [GroupFigure(kind, "".join(metric.fields[:1]), metric.threshold, _listed(state)) for kind in kinds]
+
+
+def _listed(state: State) -> Listed:
+    return state.listed if isinstance(state, metrics.Ordered) else ()
 
 
 def _held(state: State) -> HeldRows | None:
@@ -131,7 +133,7 @@ def _held(state: State) -> HeldRows | None:
         return None
     if isinstance(state, metrics.Once) and state.hops:
         return HeldRows("distinct", (*state.metric.fields, *state.hops))
-    return HeldRows(_HELD[type(state)], state.metric.fields)
+    return HeldRows(_HELD[type(state)], state.metric.fields, listed=_listed(state))
 
 
 def _is_sum(state: State) -> TypeGuard[metrics.Sum]:
@@ -232,8 +234,6 @@ class NativeGroups:
             return False
         with self._falling_back():
             piece = reduced(Piece(len(batch), [require_arrow(by[field]) for field in self._by], cells, held))
-            counted = (rows for name, rows in piece.held.items() if name.kind == "distinct")
-            fall_back_on_instants(chain(piece.keys, *counted))
             self._append([piece])
             return True
         return False
@@ -305,7 +305,7 @@ class NativeGroups:
             return None
         with self._falling_back():
             whole, nowhere = self._groups.whole(), ArrowColumn(pa.nulls(len(keys), pa.int64()))
-            fall_back_on_instants(columns := [require_arrow(keys[field]) for field in self._by])
+            columns = [require_arrow(keys[field]) for field in self._by]
             cells = {cell: column.take(nowhere) for cell, column in whole.cells.items()}
             held = {name: [column.slice(0, 0) for column in rows] for name, rows in whole.held.items()}
             self._groups.pieces.append(reduced(Piece(len(keys), columns, cells, held)))
@@ -341,7 +341,9 @@ class NativeGroups:
             theirs = {state.metric.id: state for state in source._states}
             for state in filter(_is_sum, self._states):
                 state.merge(theirs[state.metric.id], [])  # Whether its amounts are durations.
-            return ArrowColumn(numbered(keys, len(places))[0].cast(pa.int64())).to_list()
+            return ArrowColumn(
+                numbered(list(map(by_instant, keys)), len(places))[0].cast(pa.int64())
+            ).to_list()
         return None
 
     def table(self, orders: Orders) -> Batch | None:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import DIGITS, INT_DIGITS, ArrowColumn, FallBack, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import extremes, in_one_piece, sorted_numbers
-from scalim_cli.columns.native_index import running_bounds
+from scalim_cli.columns.native_index import by_instant, running_bounds
 from scalim_cli.columns.native_keys import (
     backwards,
     first_rows,
@@ -28,6 +28,7 @@ from scalim_cli.columns.native_keys import (
 from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.columns.native_times import TimeColumn
 from scalim_cli.engine.native_sort import by_value
+from scalim_cli.values.order import Listed
 
 WAITING_ROWS = 100_000  # Pieces are reduced together once they pass this, and twice the groups.
 FEW_GROUPS = 32  # A call of Arrow for each of so many costs less than its grouping does.
@@ -42,6 +43,7 @@ class GroupFigure(NamedTuple):
     kind: str  # `min`, `max`, or some kind of sum.
     field: str = ""
     threshold: Any = None
+    listed: Listed = ()  # The `order` by which a `min` or `max` goes.
 
 
 class HeldRows(NamedTuple):
@@ -50,6 +52,7 @@ class HeldRows(NamedTuple):
     kind: str  # `all`, `distinct`, `fractions`, or the one that comes `first` or `last` by the last field.
     fields: tuple[str, ...]
     scale: int = 0  # Of `fractions`, which are held as a bottom and a top. Not every piece has them.
+    listed: Listed = ()  # The `order` of the last field.
 
 
 class Piece(NamedTuple):
@@ -126,12 +129,11 @@ class GroupedRows:
         if column is None:
             return self.sizes()
         if cell.kind in ("min", "max"):
-            return column.take(ArrowColumn(self.extreme_rows(cell.kind, column)))
+            return column.take(ArrowColumn(self.extreme_rows(cell.kind, by_value(column, cell.listed))))
         return self.summed(column)
 
-    def extreme_rows(self, function: str, column: Column, *, takes_last: bool = False) -> pa.Array:
+    def extreme_rows(self, function: str, ranked: ArrowColumn, *, takes_last: bool = False) -> pa.Array:
         """For each group, the first or last of the rows that have its `min` or `max`."""
-        ranked = by_value(column)
         values = ranked.units if isinstance(ranked, UnitColumn) else ranked.array
         if pa.types.is_temporal(values.type):
             values = values.view(pa.int32() if ranked.kind is date else pa.int64()).cast(pa.int64())
@@ -179,13 +181,15 @@ class GroupedRows:
             firsts = first_rows(alike.numbers, alike.groups)
             return [*(column.taken_unchecked(firsts) for column in rows[:2]), alike.summed(rows[2])]
         if held.kind == "distinct":
-            numbers, count = numbered(rows, len(own.numbers))
+            numbers, count = numbered(list(map(by_instant, rows)), len(own.numbers))
             if count == len(numbers):
                 return rows
             kept = first_rows(numbers, count)
         else:
             is_last = held.kind == "last"
-            kept = own.extreme_rows("max" if is_last else "min", rows[-1], takes_last=is_last)
+            kept = own.extreme_rows(
+                "max" if is_last else "min", by_value(rows[-1], held.listed), takes_last=is_last
+            )
             kept = kept.drop_null().sort()
         return [column.taken_unchecked(kept) for column in rows]
 
@@ -210,7 +214,7 @@ def _places(column: ArrowColumn, each_group: Callable[[str, pa.Array], pa.Array]
 
 def reduced(rows: Piece) -> Piece:
     """The piece with each key once."""
-    groups = GroupedRows(*numbered(rows.keys, rows.size))
+    groups = GroupedRows(*numbered(list(map(by_instant, rows.keys)), rows.size))
     firsts = first_rows(groups.numbers, groups.groups)
     return Piece(
         groups.groups,

@@ -19,7 +19,8 @@ class Label(IntEnum):
     TOTAL = 4  # `Total`, `Grand total:`.
 
 
-_ROLLED_UP = ("NULL", "null", "\\N", "(All)", "(all)", "All", "ALL")
+NULLS = ("NULL", "null", "\\N")  # A database's export has them in most rows.
+_ROLLED_UP = (*NULLS, "(All)", "(all)", "All", "ALL")
 BLANKS = ("", *_ROLLED_UP, "(blank)", "-", "NA", "NaN", "None")
 _TOTAL = re.compile(
     r"(?:(?:grand|sub|overall|report)[ _-]?)?"
@@ -63,6 +64,7 @@ def _for_re2(pattern: str) -> str:
     return "(?i)" + pattern.replace("<", "(?:^|[^a-z])").replace(">", "(?:[^a-z]|$)")
 
 
+WORDS = _for_re2(_TOTAL_LIKE.pattern)  # For RE2. It finds `(All)` too.
 # Finds each cell that holds a word of total, or a word for a blank.
 LABELS = Sieve(
     (
@@ -70,7 +72,7 @@ LABELS = Sieve(
         *("\nall", "(all)", "\noverall", "\ncombined", "\ni alt", "result\n", "\nnull\n", "\\n"),
         *("yhteensä", "összesen", "итог", "всего", "汇总", "계", "计", "計"),
     ),
-    _for_re2(rf"{_TOTAL_LIKE.pattern}|^(?:null|all|\\N)$"),
+    rf"{WORDS}|^\W*(?:null|\\N)\W*$",
 )
 
 
@@ -99,7 +101,7 @@ def is_total(label: str) -> bool:
 
 
 def is_total_like(text: str) -> bool:
-    return len(text) <= _LONGEST_LABEL and bool(_TOTAL_LIKE.search(text))
+    return len(text) <= _LONGEST_LABEL and ("total " in text.lower() or bool(_TOTAL_LIKE.search(text)))
 
 
 def is_never_a_name(label: str) -> bool:

@@ -25,7 +25,10 @@ def far_reaching(search: Search) -> list[Suspect]:
     ends, least = search.ends(), {}
     apart = {*search.suspects, *(each.row for each in ends)}
     for column in search.columns:
-        sizes = [abs(value) for row, value in enumerate(column.values) if row not in apart] or [0]
+        sizes = [abs(value) for row, value in enumerate(column.values) if row not in apart]
+        if not sizes:  # Every row has a blank or a NULL, so the middle amount stands for the usual ones.
+            filled = sorted(filter(None, map(abs, column.values))) or [0]
+            sizes = [filled[(len(filled) - 1) // 2]]
         # An ordinary row could only be the sum of all others.
         least[column] = max(3 * max(sizes), 0 if column.is_signed else sum(sizes)), 3 * max(sizes)
 

@@ -26,10 +26,11 @@ from scalim_cli.sources.formats.native.texts import FEW, matching, sieved
 from scalim_cli.sources.formats.native.time_spellings import TimeStyle, as_times
 from scalim_cli.sources.inference.parsers import Clocks
 from scalim_cli.sources.layout.grid import CURRENCY, Block, ScreenedBlock, Sieve
-from scalim_cli.sources.layout.labels import BLANKS
+from scalim_cli.sources.layout.labels import BLANKS, LABELS, NULLS
 from scalim_cli.sources.totals.amounts import amounts
 
 _NO_DIGITS = "".join(letter for letter in map(chr, range(32, 127)) if not letter.isdigit())
+_NULLS = pa.array(NULLS)
 _FEW_STEMS = 5  # More searches of a column's bytes take longer than one of its distinct cells.
 
 
@@ -63,7 +64,6 @@ class ArrowBlock(ScreenedBlock):
         self.kept = None
         self._texts: dict[int, Texts] = {}
         self._largest: dict[tuple[int, str], float] = {}
-        self.labels = {} if rows.spare else None
 
     def texts_at(self, place: int) -> Texts:
         """A column, in the form that is quickest to look through."""
@@ -92,12 +92,19 @@ class ArrowBlock(ScreenedBlock):
         return Block(self.lines[part], [column[part].to_pylist() for column in self._arrays])
 
     def cells_with(self, place: int, sieve: Sieve) -> Iterable[str]:
-        if not self._may_hold(place, sieve.stems):
+        is_skimmed = bool(self._rows.spare) and sieve is LABELS
+        if is_skimmed and self._rows.highest.get(place, 0) < ord("N"):
             return ()
-        values = self.texts_at(place).values
+        if not (is_skimmed or self._may_hold(place, sieve.stems)):
+            return ()
+        values, nulls = self.texts_at(place).values, []
+        if sieve is LABELS and (is_null := pc.is_in(values, _NULLS)).true_count:  # Too many to find singly.
+            nulls, values = values.filter(is_null).unique().to_pylist(), values.filter(pc.invert(is_null))
+        if is_skimmed:
+            return nulls
         if "" in sieve.stems:  # A search of the cells as lines would miss a blank at the end.
             return list(values.filter(matching(values, sieve.pattern)).unique().to_pylist())
-        return dict.fromkeys(sieved(values, sieve.pattern).values())
+        return dict.fromkeys([*nulls, *sieved(values, sieve.pattern).values()])
 
     def _may_hold(self, place: int, stems: tuple[str, ...]) -> bool:
         """False if no stem occurs in a column's raw bytes. Most stems are ruled out by a missing letter."""

@@ -38,7 +38,7 @@ class ChunkRows(NamedTuple):
     starts: Sequence[int]  # The line of each, counted from the chunk's first.
     height: int  # The chunk's lines.
     highest: dict[int, int]  # The greatest byte of each column that has been converted.
-    spare: Collection[int] = ()  # The others. They have no blanks, and then no column has a label.
+    spare: Collection[int] = ()  # The others. They have no blanks, and then the only labels are `NULLS`.
 
 
 class _Skimmed(Sequence[pa.Array]):

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import re2
 
 from scalim_cli.sources.formats.native.texts import literal
-from scalim_cli.sources.layout.labels import BLANKS, LABELS
+from scalim_cli.sources.layout.labels import BLANKS, NULLS, WORDS
 
 _WIDEST = 100  # The search has some states for each column, and takes too long to build for more.
 _SEARCH_BYTES = 2**26  # The most that those states may take.
@@ -35,7 +35,7 @@ class Skim:
         return self._credit > 0 and 2 * len(self._spare) >= self.width and self.width <= _WIDEST
 
     def spare_columns(self, data: bytearray) -> frozenset[int]:
-        """The columns that need no converting. If there are any, no cell has a label or a line break."""
+        """The columns that need no converting. If there are any, the only labels are bare `NULLS`."""
         spare, is_clear = self._spare, False
         if self._pays():
             is_clear = not _search(*self._marks, spare)(memoryview(data))
@@ -57,7 +57,7 @@ class Skim:
 
 @lru_cache(4)
 def _search(delimiter: str, quote: str, spare: frozenset[int]) -> Callable[[memoryview], Any]:
-    """A search for a label, a NUL or an odd quote in any cell, and for a blank in a spare one."""
+    """A search for a NUL, an odd quote or a label other than `NULLS`, and for a blank in a spare one."""
     comma, quote = literal(delimiter), literal(quote)
     edges = rf"{comma}\r\n"
     cell, blank = f"[^{edges}{quote}]*", "|".join(map(literal, BLANKS))
@@ -70,8 +70,12 @@ def _search(delimiter: str, quote: str, spare: frozenset[int]) -> Callable[[memo
     before_spare = ""
     for place in reversed(range(max(spare))):
         before_spare = f"(?:{cell}{comma}{before_spare}){'?' * (place in spare)}"
-    label = re.sub(r"(?<!\[)\^", lambda _: f"(?:^|[{edges}])", LABELS.pattern).replace("$", f"[{edges}]")
+    label = re.sub(r"(?<!\[)\^", lambda _: f"(?:^|[{edges}])", WORDS).replace("$", f"[{edges}]")
+    null, pad = "|".join(map(literal, NULLS)), rf"[^\w{edges}]"
+    padded = rf"(?:^|[{edges}])(?:{pad}+(?:{null}){pad}*|(?:{null}){pad}+)[{edges}]"
+    if quote and delimiter.isspace():  # Within quotes, it is padding too.
+        padded += rf"|{quote}\W*(?:{null})"
     options = re2.Options()
     options.max_mem, options.log_errors = _SEARCH_BYTES, False
-    pattern = rf"(?:^|\n)(?:{odd}|{before_spare}(?:{blank})[{edges}])|\x00|(?:{label})"
+    pattern = rf"(?:^|\n)(?:{odd}|{before_spare}(?:{blank})[{edges}])|\x00|{padded}|(?:{label})"
     return re2.compile(pattern.encode(), options).search  # type: ignore[no-any-return]
