@@ -48,9 +48,9 @@ ANY_SPELLING = "|".join(re.sub(r"\?P<\w+>", "?:", spelling) for spelling in _SPE
 # One look, which turns most text away at its first letters, so that sorting names stays fast.
 _ANY_LABEL = rf"\s*(?=[0-9jfmasondq])(?=\D{{0,14}}\d)(?:{ANY_SPELLING})\s*"
 is_label = re.compile(_ANY_LABEL, re.IGNORECASE | re.ASCII).fullmatch
-_DAY_OR_MONTH_FIRST = re.compile(
-    rf"\d\d?[./-]\d\d?[./-]\d\d(\d\d)?|\d\d?[ -]{_NAME}([ -]\d\d)?|{_NAME.replace('?P<name>', '')}[ /]?\d\d?",
-    re.IGNORECASE,
+# This and `_BAND` are slow to compile and seldom needed, so they are compiled on first use.
+_DAY_OR_MONTH_FIRST = (
+    rf"\d\d?[./-]\d\d?[./-]\d\d(\d\d)?|\d\d?[ -]{_NAME}([ -]\d\d)?|{_NAME.replace('?P<name>', '')}[ /]?\d\d?"
 )
 _ISO_WEEK = re.compile(rf"{_YEAR}-?W(?P<week>[0-9]{{2}})", re.IGNORECASE)
 _NUMBERED_PERIOD = re.compile(
@@ -58,10 +58,9 @@ _NUMBERED_PERIOD = re.compile(
     re.IGNORECASE,
 )
 _BOUND = r"[$£€]?[0-9][0-9,]*(?:\.[0-9]+)?"
-_BAND = re.compile(
+_BAND = (
     r"(?:(?P<under>[<≤]=?|under|below|up to|less than)|(?P<over>[>≥]=?|over|above|more than))?\s*"
-    rf"(?P<bound>{_BOUND})\s*(?P<rest>(?:[-\u2013]|to)\s*{_BOUND}|\+|(?:and|or) [a-z]+)?[a-z %]*",
-    re.IGNORECASE,
+    rf"(?P<bound>{_BOUND})\s*(?P<rest>(?:[-\u2013]|to)\s*{_BOUND}|\+|(?:and|or) [a-z]+)?[a-z %]*"
 )
 _UNIT_OF = {"year": "year", "yr": "year", "fy": "year", "quarter": "quarter", "qtr": "quarter"}
 _UNIT_OF |= {"month": "month", "period": "month", "week": "week", "wk": "week"}
@@ -137,7 +136,7 @@ def calendar_places(one: Any, other: Any, *, by_period: bool) -> tuple[Any, Any]
 
 def is_loose_date(text: str) -> bool:
     """Whether it is a date that can be read in two ways, such as `01/02/2025` or `Oct 23`."""
-    return bool(_DAY_OR_MONTH_FIRST.fullmatch(text.strip()))
+    return bool(re.fullmatch(_DAY_OR_MONTH_FIRST, text.strip(), re.IGNORECASE))
 
 
 def named_unit(field: str) -> str | None:
@@ -258,7 +257,7 @@ def order_hint(what: str) -> str:
 
 def _band(text: str) -> tuple[float, bool] | None:
     """The place of a band such as `<10`, `10-99` or `100+` among its fellows."""
-    match = _BAND.fullmatch(text.strip())
+    match = re.fullmatch(_BAND, text.strip(), re.IGNORECASE)
     if not (match and (match["under"] or match["over"] or match["rest"])):
         return None
     return float(re.sub("[^0-9.]", "", match["bound"])), not match["under"]
