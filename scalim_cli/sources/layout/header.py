@@ -254,6 +254,8 @@ def _fitting(rows: Sequence[TopRow], request: Request, required: Sequence[str]) 
         found = [(row, len(names)) for row, names in held if names and wanted <= names]
         if max((count for _, count in found), default=0) > max((count for _, count in fitting), default=0):
             fitting = found
+        if any(count == len(named) for _, count in fitting):  # No other spelling could find more.
+            break
     return fitting
 
 

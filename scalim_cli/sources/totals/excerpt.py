@@ -181,15 +181,25 @@ class Excerpt:
         sums = {line for block in blocks for line in block.sum_lines}
         self.ragged = {row for row, line in enumerate(self.lines) if line in ragged}
         self.formulas = {row for row, line in enumerate(self.lines) if line in sums}
-        self.rows_by_cell = cache(self._rows_by_cell)
+        self.rows_by_cell, self.rows_with = cache(self._rows_by_cell), cache(self._rows_with)
 
     def row(self, row: int) -> list[str]:
         return [column[row] for column in self.columns]
 
+    def _rows_with(self, keys: tuple[tuple[int, str], ...]) -> list[int]:
+        """The rows that have these texts in these columns."""
+        if len(keys) == 1:
+            return self.rows_by_cell(keys[0][0]).get(keys[0][1], [])
+        rows = min((self.rows_with((key,)) for key in keys), key=len)
+        for place, cell in keys:
+            column = self.columns[place]
+            rows = [row for row in rows if column[row] == cell]
+        return rows
+
     def _rows_by_cell(self, place: int) -> dict[str, list[int]]:
-        index: dict[str, list[int]] = {}
+        index = defaultdict[str, list[int]](list)
         for row, cell in enumerate(self.columns[place]):
-            index.setdefault(cell, []).append(row)
+            index[cell].append(row)
         return index
 
 

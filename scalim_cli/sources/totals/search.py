@@ -96,12 +96,12 @@ class Search:
         # The last row of a long table is always large in some column, such as that of ids.
         is_large = self.size(Suspect(row)) > 1.2 and (self.excerpt.is_whole or not row)
         for place, cell in enumerate(self.excerpt.row(row) if is_large else ()):
-            rows = self.excerpt.rows_by_cell(place)[cell] if is_words(cell) else []
-            kind = [Suspect(at, Label.ORDINARY, place, cell) for at in rows if at not in self.kept]
-            if 1 < len(kind) <= len(self.excerpt.rows) / 4 and self._best(
-                Suspect(row, Label.ORDINARY, place, cell), kind, []
-            ):
-                yield kind
+            rows = self.excerpt.block.rows_with({place: [cell]}) if is_words(cell) else []
+            rows = [at for at in rows if at not in self.kept] if self.kept else rows
+            if 1 < len(rows) <= len(self.excerpt.rows) / 4:
+                kind = [Suspect(at, Label.ORDINARY, place, cell) for at in rows]
+                if self._best(Suspect(row, Label.ORDINARY, place, cell), kind, []):
+                    yield kind
 
     def _left_out(self, most: Label) -> set[int]:
         stronger = (self._rows[label] for label in Label if label > most)
@@ -219,14 +219,11 @@ class Search:
 
     def _nested(self, suspect: Suspect) -> Iterator[Match]:
         """The match of a total over subtotals with ordinary labels. Its `rows` are those subtotals."""
-        row = suspect.row
-        column = max(
-            self.claim(row).columns, key=lambda each: abs(each.values[row]) / each.step, default=None
-        )
-        if not (column and self.excerpt.is_whole):
+        row, columns = suspect.row, self.claim(suspect.row).columns
+        if suspect.label is Label.BLANK or not (columns and self.excerpt.is_whole):
             return
-        is_largest = column.values[row] >= column.largest and row not in self.skipped
-        if suspect.label < Label.PHRASE and (suspect.label is Label.BLANK or not is_largest):
+        column = max(columns, key=lambda each: abs(each.values[row]) / each.step)
+        if suspect.label < Label.PHRASE and (column.values[row] < column.largest or row in self.skipped):
             return
         for parents in (self._outline(column, step) for step in (-1, 1)):
             below = [row]

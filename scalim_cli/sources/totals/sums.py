@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
 from itertools import accumulate, compress, islice
+from operator import mul
 
 from scalim_cli.sources.totals.excerpt import Excerpt
 from scalim_cli.sources.totals.figures import Amounts, Claim, Match, RowSum
@@ -29,25 +30,22 @@ class Pool:
         self._running, self.rows_of, self._sum_of = cache(self._add_up), cache(self._find), cache(self._add)
 
     def _add_up(self, column: Amounts) -> tuple[list[float], list[float], list[int]]:
-        values = [value * held for value, held in zip(column.values, self._holds, strict=True)]
-        counts = list(map(int, map(bool, values)))
+        values = list(map(mul, column.values, self._holds))
+        counts: list[int] = list(map(bool, values))
         for (place, row), summed in self._unseen.items():
             if place == column.place and isinstance(row, int):
                 values[row], counts[row] = summed.plus(RowSum(values[row], counts[row]))
-        return values, [0.0, *accumulate(values)], [0, *accumulate(counts)]
+        return values, [0.0, *accumulate(values)], [*accumulate(counts, initial=0)]
 
     def _find(self, keys: Keys) -> list[int]:
-        rows = min((self._excerpt.rows_by_cell(place).get(cell, []) for place, cell in keys), key=len)
-        for place, cell in keys:
-            rows = [row for row in rows if self._excerpt.columns[place][row] == cell and self._holds[row]]
-        return rows
+        return list(filter(self._holds.__getitem__, self._excerpt.rows_with(keys)))
 
     def _add(self, column: Amounts, which: Keys | int) -> RowSum:
         """The sum of the rows with these keys, or of the amounts with this sign."""
         if isinstance(which, int):
             return RowSum.of([value for value in compress(column.values, self._holds) if value * which > 0])
         unseen = self._unseen.get((column.place, which), RowSum())
-        return RowSum.of([column.values[row] for row in self.rows_of(which)]).plus(unseen)
+        return RowSum.of([*map(column.values.__getitem__, self.rows_of(which))]).plus(unseen)
 
     def sum(self, rows: range, without: int, column: Amounts) -> RowSum:
         _, running, counts = self._running(column)
@@ -68,13 +66,14 @@ class Pool:
         """The shortest run above, and the shortest below, that gives one of the figures."""
         for column, step in ((column, step) for column in claim.columns for step in (-1, 1)):
             row, size, values = claim.row, abs(column.values[claim.row]), self._running(column)[0]
-            near = self._excerpt.rows[row::step][1:_LONGEST_FREE_RUN]
+            near, least, most = self._excerpt.rows[row::step][1:_LONGEST_FREE_RUN], size * 0.99, size * 1.01
             for end, total in zip(near, map(abs, accumulate(map(values.__getitem__, near))), strict=True):
-                span = range(end, row) if step < 0 else range(row + 1, end + 1)
-                if abs(total - size) <= size / 100 and (found := self.run(claim, span, "free run")):
-                    yield from found
-                    break
-                if total > size * 1.01 and not column.is_signed:
+                if least <= total <= most:
+                    span = range(end, row) if step < 0 else range(row + 1, end + 1)
+                    if found := self.run(claim, span, "free run"):
+                        yield from found
+                        break
+                elif total > most and not column.is_signed:
                     break
 
     def group(self, claim: Claim, keys: Keys) -> list[Match]:
@@ -87,6 +86,8 @@ class Pool:
             is_key = column.place in dict(keys)
             return RowSum() if is_key else self._less(self._sum_of(column, keys), column, own, is_among)
 
+        if rows in ([], [own]) and not self._unseen:
+            return []
         bonus = _GROUP if is_beside else -_GROUP
         return claim.evidence(sum_of, partial(self._among, rows, own), "group", bonus)
 
