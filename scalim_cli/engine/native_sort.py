@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, date, datetime, time
 from decimal import Decimal
 from itertools import groupby
@@ -24,7 +25,8 @@ from scalim_cli.values.periods import ANY_SPELLING
 # Matches all text that `text_order` may move, and a little more. Here, \s lacks the vertical tab.
 _LABEL = rf"\s*(?:{ANY_SPELLING})\s*".replace(r"[\s", r"[\s\v").replace(r"\s*", r"[\s\v]*")
 _DATED = rf"(?i)^(?:{_LABEL}|\pN{{4}}-\pN\pN-\pN\pN[T ].*[Z+-].*)$"
-_BLANK_OR_NUMBER = r"^[\pZ\pC]*(?:[-+.]*\pN[-+.eE\pN]*)?[\pZ\pC]*$"  # And a little more.
+_BLANK_OR_NUMBER = r"^[\pZ\pC]*(?:[-+.]*\pN[.\pN]*(?:[eE][-+]?\d{1,9})?)?[\pZ\pC]*$"  # And a little more.
+_MANY_RANKS = 20_000
 
 
 class Key(NamedTuple):
@@ -79,16 +81,27 @@ def by_value(column: Column, listed: Listed = ()) -> ArrowColumn:
     if isinstance(ranked, CodedColumn):
         return ArrowColumn(by_value(ranked.values, listed).array.take(ranked.codes))
     if listed:
-        return ArrowColumn(_ranked_by_list_form(ranked.array, listed, in_value_order))
+        return _value_ranks(ranked.array, listed)
     if ranked.kind is not str:
         return ranked
     if (moments := _moments(ranked.array)) is not None:
         return ArrowColumn(moments)
+    if not pc.ascii_is_decimal(ranked.array).false_count:  # Such as invoice numbers, with zeros in front.
+        with suppress(pa.ArrowInvalid):
+            return ArrowColumn(ranked.array.cast(pa.int64()))
     # Other texts rank as their bytes do, unless one is a label, a number, blank or decomposed.
     is_odd = pc.match_substring_regex(ranked.array, f"{_BLANK_OR_NUMBER}|{_DATED}").true_count
-    if is_odd or with_composed_texts(ranked) is not ranked:
-        return ArrowColumn(_ranked_by_list_form(ranked.array, (), in_value_order))
-    return ranked
+    return _value_ranks(ranked.array, ()) if is_odd or with_composed_texts(ranked) is not ranked else ranked
+
+
+def _value_ranks(values: pa.Array, listed: Listed) -> ArrowColumn:
+    """The ranks that Python gives. Each reduction finds them again, so many are left to the list form."""
+    if len(values) > _MANY_RANKS and len(values[:_MANY_RANKS].unique()) * 2 > _MANY_RANKS:
+        raise FallBack("many different texts are labels or numbers")
+    try:
+        return ArrowColumn(_ranked_by_list_form(values, listed, in_value_order))
+    except ValueError:
+        raise FallBack("a text spells a very large number") from None
 
 
 def _moments(texts: pa.Array) -> pa.Array | None:

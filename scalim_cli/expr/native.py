@@ -34,7 +34,7 @@ from scalim_cli.expr import native_texts as texts
 from scalim_cli.expr import ordering, usage
 from scalim_cli.expr.codegen import OPPOSITES, divides_evenly
 from scalim_cli.expr.functions import FUNCTIONS
-from scalim_cli.expr.native_estimates import Estimator, has_long_power
+from scalim_cli.expr.native_estimates import Estimator, has_long_power, is_plain_arithmetic
 from scalim_cli.expr.native_functions import REFUSALS, as_value
 from scalim_cli.expr.native_logic import Value, chosen, is_filled, truth
 from scalim_cli.expr.native_numbers import Fixed, Mixed
@@ -261,9 +261,14 @@ class _Walk:
                 return self._sum(list(map(self.column, terms)))
             case ast.Call(func=ast.Name(id="local_time"), args=[at, zone]):
                 return moments.local_time(self._moments(at), self.column(zone))
-            case ast.Call(func=ast.Name(id="round_half_up" | "round"), args=[first, _]) if has_long_power(
-                first
-            ):
+            case ast.Call(func=ast.Name(id="round_half_up" | "round" as name), args=[first, digits]):
+                if has_long_power(first):
+                    return self._estimated(node)
+                try:
+                    return self._call(node, name, first, [digits])
+                except REFUSALS:
+                    if not is_plain_arithmetic(first):  # Or nested calls would be tried ever more often.
+                        raise
                 return self._estimated(node)
             case ast.Call(func=ast.Name(id=name), args=[first, *others]):
                 return self._call(node, name, first, others)
@@ -293,11 +298,11 @@ class _Walk:
         return require_arrow(self._listed(part, Batch(range(len(value)), columns={_ARGUMENT: value})))
 
     def _estimated(self, call: ast.Call) -> ArrowColumn:
-        """A rounded power. The list form gets only the rows that an estimate does not settle."""
+        """Rounded arithmetic of many digits. The list form gets the rows that an estimate leaves open."""
         estimator, places = Estimator(self._value), numbers.fixed(self._value(call.args[1]), int)
         found, in_doubt = estimator.rounded(call.args[0], places)
         if ast.unparse(call.func) == "round" and (float in estimator.kinds or Decimal not in estimator.kinds):
-            raise FallBack("round() of a power may give floats or whole numbers")
+            raise FallBack("round() may give floats or whole numbers")
         if rows := ArrowColumn(in_doubt := self._reached(in_doubt)).true_at():
             in_python(len(rows), _label(call), "an estimate does not settle how it rounds")
             exact = require_arrow(self._listed(call, self._batch.select(sorted(_fields(call))).take(rows)))

@@ -1,4 +1,4 @@
-"""Rounds arithmetic with powers, such as compound interest, whose exact digits are too many for Arrow.
+"""Rounds arithmetic whose exact digits are too many for Arrow, such as compound interest.
 
 Each part is estimated as a float, with a bound on its error. Where all that lies within the bound rounds to
 one figure, that is the exact result. The other rows are left to the list form.
@@ -44,6 +44,15 @@ def has_long_power(node: ast.expr) -> bool:
     return isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and has_long_power(node.operand)
 
 
+def is_plain_arithmetic(node: ast.expr) -> bool:
+    """Whether this is arithmetic on fields and constants, with no call in it."""
+    return (
+        isinstance(node, ast.BinOp)
+        and isinstance(node.op, _SIGNS)
+        and not any(isinstance(part, ast.Call) for part in ast.walk(node))
+    )
+
+
 class Estimator:
     """One estimate of some arithmetic. `operand` gives the exact value of any other part."""
 
@@ -55,7 +64,7 @@ class Estimator:
     def rounded(self, node: ast.expr, places: int) -> tuple[pa.Array, pa.Array]:
         """The units of the last place, with blanks where they are in doubt, and which rows those are."""
         if not 0 <= places <= _MOST_PLACES:
-            raise FallBack("it rounds a power to tens, or to very many places")
+            raise FallBack("it rounds to tens, or to very many places")
         value, error = (pc.multiply(each, 10.0**places) for each in self._estimate(node))
         nearest = pc.round(value)
         self._require(pc.less(pc.add(pc.abs(pc.subtract(value, nearest)), _widened(value, error)), 0.5))

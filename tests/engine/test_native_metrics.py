@@ -145,6 +145,9 @@ def test_a_sum_over_many_divisors_rounds_as_its_fraction_does(both):
     [
         (["b", "é1", "B7", None], "B7,é1"),
         (["9", "10", "x"], "9,x"),
+        (["0010", "9", None], "9,0010"),
+        (["1e5-2", "9-1"], "1e5-2,9-1"),
+        (["1e9999", "a"], "over 1,000 digits"),
         (["  ", "b", "a"], "a,b"),
         (["Oct 2023", "Feb 2024"], "Oct 2023,Feb 2024"),
         (["e\u0301", "f"], "f,e\u0301"),

@@ -167,6 +167,7 @@ def test_random_expressions_agree(seed):
         "'1994-01-01' <= on < '2025-01-01' and 0.05 <= price <= 0.07 or word in ['a', 'b']",
         "concat(upper(word), '-', year(on), format(at, '%Y-%m'))",
         "x * n / x",
+        "round_half_up(long * long / 1e25, 2)",
         "round_half_up(price * (1 + rate / 100) ** min(n, 3), 2)",
         "price if flag else 0",
         "round(coalesce(rate, 0) * n - 1, 1)",
