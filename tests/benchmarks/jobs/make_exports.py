@@ -1,4 +1,4 @@
-"""Saves sales as a warehouse exports them to Parquet, and as an application logs them in JSONL."""
+"""Saves sales as a warehouse, a database and a script export them, and as an application logs them."""
 
 import os
 
@@ -23,4 +23,9 @@ copy (
         {{'channel': channel, 'quantity': quantity}} basket, [channel, region] tags
     from sales
 ) to 'events.jsonl';
+copy sales to 'dump.tsv' (delimiter '\t', nullstr '\\N');
+copy (select region, amount::double * 1.0371 a, weight::double / 7 b from sales) to 'floats.csv';
 """)
+for part in range(200):
+    rows = f"select id, ordered, region, channel, quantity, amount, note from sales where id % 200 = {part}"
+    duckdb.execute(f"copy ({rows}) to 'part-{part:03}.csv'")

@@ -73,6 +73,16 @@ CASES = [
         "'events.jsonl'",
         data=EXPORTS,
     ),
+    by_region(
+        "read-text-times",
+        {"max": "at"},
+        "strftime(max(\"at\"), '%Y-%m-%dT%H:%M:%SZ')",
+        "events.jsonl",
+        data=EXPORTS,
+    ),
+    by_region(
+        "read-nulls", SOLD, "sum(amount)", "dump.tsv", "read_csv('dump.tsv', nullstr = '\\N')", data=EXPORTS
+    ),
     Case(
         "read-nested",
         report(

@@ -16,6 +16,16 @@ CASES = [
     by_region("avg", {"avg": "price"}, "avg(price)"),
     by_region("avg-of-ratio", {"avg": "amount / price"}, "avg(amount / price)"),
     by_region("sum-of-quotients", {"sum": "amount / rate"}, "sum(amount / rate)"),
+    by_region(
+        "sum-of-hours",
+        {"sum": "hours(shipped - ordered) * price"},
+        "sum(epoch(shipped - ordered) / 3600 * price)",
+    ),
+    by_region(
+        "compound-interest",
+        {"sum": "round_half_up(amount * (1 + rate / 20) ** quantity, 2)"},
+        "sum(round(amount * (1 + rate / 20) ** quantity, 2))",
+    ),
     by_region("min-time", {"min": "ordered"}, "min(ordered)"),
     by_region("max-text", {"max": "email"}, "max(email)"),
     by_region("median", {"median": "amount"}, "median(amount)"),
@@ -111,6 +121,15 @@ CASES = [
             fields=["id", "x"],
         ),
         "select id, sum(amount) over (partition by region order by id) x from 'sales.csv' order by id",
+    ),
+    Case(
+        "many-balances",
+        report(
+            windows={"x": {"running_sum": {"field": "amount", "partition_by": ["customer_id"]}}},
+            order_by=["id"],
+            fields=["id", "x"],
+        ),
+        "select id, sum(amount) over (partition by customer_id order by id) x from 'sales.csv' order by id",
     ),
     Case(
         "pivot",

@@ -6,9 +6,10 @@ from statistics import geometric_mean
 from tests.benchmarks.environments import command_line
 from tests.benchmarks.folders import lay_out
 from tests.benchmarks.measure import difference, sample
-from tests.benchmarks.sweep import files, functions, made_rows, metrics, programs, steps
+from tests.benchmarks.sweep import corners, files, functions, made_rows, metrics, programs, steps
 
-CASES = [case for topic in (functions, metrics, steps, made_rows, files, programs) for case in topic.CASES]
+_TOPICS = functions, metrics, steps, made_rows, files, programs, corners
+CASES = [case for topic in _TOPICS for case in topic.CASES]
 SCALE = float(os.environ.get("SCALE") or 1)  # 0.2 takes a fifth of the rows.
 MOST_MEAN = 2.2
 
@@ -36,9 +37,12 @@ def sweep(cases):
         except SystemExit as failure:
             misses.append(f"Failed: {case.name}, {failure}")
             continue
-        ratios[case.name] = ratio = ours.cpu_seconds / theirs.cpu_seconds
+        ratio = ours.cpu_seconds / theirs.cpu_seconds
         times = f"{ours.cpu_seconds:.2f} | {theirs.cpu_seconds:.2f} | {ratio:.1f}"
         print(f"| {case.name} | {rows:,} | {times} | {ours.mib:.0f} |", flush=True)
+        if case in corners.CASES:
+            continue
+        ratios[case.name] = ratio
         if ratio > case.most:
             misses.append(f"Missed: {case.name}, at most {case.most} times the peer's CPU time")
     if ratios:

@@ -27,6 +27,7 @@ _MOST_BYTES = 3 * 2**20  # In a chunk. One that is skimmed takes less room, and 
 _FIRST_BYTES = 2**15  # In a source's first chunk, whose cells Python has to look at.
 _HEAD_CHUNKS = 2  # The search for totals reads every column of a file's first rows.
 _MOST_THREADS = 3
+_MANY_COLUMNS = 40  # With more in use, each call of Arrow is so short that threads only queue for the GIL.
 _TALLEST_CELL = 1000  # In lines. A chunk may end within a taller one, and the list reader then takes over.
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
 
@@ -73,9 +74,10 @@ def screened_blocks(
         return whole
 
     rows = native.split_rows(len(header.cells))
+    threads = 1 if len(table.positions) > _MANY_COLUMNS else min(pa.cpu_count(), _MOST_THREADS)
     with grid.file.open_utf8(grid.encoding) as stream:
         chunks = _chunks(grid, stream, header.last_line, rows, screen, is_first)
-        with closing(in_order(work, enumerate(chunks), min(pa.cpu_count(), _MOST_THREADS))) as results:
+        with closing(in_order(work, enumerate(chunks), threads)) as results:
             for result in results:
                 if isinstance(result, bytearray):
                     yield from grid.split(io.StringIO(result.decode(), newline=""), header, splitter)
