@@ -23,7 +23,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     with_composed_texts,
 )
-from scalim_cli.columns.native_times import ZonedColumn, iso_moments
+from scalim_cli.columns.native_times import TimeColumn, ZonedColumn, iso_moments
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.keys import joined_keys, key_of
 from scalim_cli.values.types import FIELD_TYPES, NONE
@@ -56,6 +56,8 @@ def coded(texts: Column) -> Column:
 
 def blank_mask(column: Column) -> pa.Array:
     """Which rows hold nothing, or only spaces."""
+    if isinstance(column, TimeColumn):
+        return blank_mask(column.parts[0])
     if not isinstance(column, ArrowColumn):
         return pa.array([value is None for value in _without_spaces(column.to_list())], pa.bool_())
     if isinstance(column, CodedColumn):
@@ -88,24 +90,30 @@ def distinct_keys(columns: Sequence[Column], size: int) -> tuple[list[Any], pa.A
 
 def as_keys(column: Column) -> Column:
     """A column whose values are equal where they are one key. A list or a mapping becomes its text."""
-    if isinstance(column, ArrowColumn):
+    if isinstance(column, ArrowColumn | TimeColumn):
         with suppress(FallBack):
-            fall_back_on_instants([column])
-            return column.unexplained()
+            return _with_instants(column).unexplained()
     if column.types <= FIELD_TYPES:
         return Column(column.keys())
     return Column(list(map(_hashable_key, column.to_list())))
 
 
-def by_instant(key: ArrowColumn) -> ArrowColumn:
-    """A key as Arrow can number it. Text that spells a time with a zone is one with its other spellings."""
-    try:
-        fall_back_on_instants([key])
-    except FallBack:
-        if isinstance(times := iso_moments(key.array), ZonedColumn):
-            return ArrowColumn(times.instants())
-        raise
+def _with_instants(key: ArrowColumn | TimeColumn) -> ArrowColumn | TimeColumn:
+    """Text that spells a time with a zone is one key with its other spellings, so it becomes that time."""
+    if isinstance(key, ArrowColumn):
+        try:
+            fall_back_on_instants([key])
+        except FallBack:
+            if isinstance(times := iso_moments(key.array), ZonedColumn):
+                return times
+            raise
     return key
+
+
+def by_instant(key: ArrowColumn | TimeColumn) -> ArrowColumn:
+    """A key as Arrow can number it."""
+    key = _with_instants(key)
+    return key if isinstance(key, ArrowColumn) else require_arrow(key.ranked())
 
 
 def _hashable_key(value: Any) -> Any:
@@ -123,13 +131,9 @@ def key_numbers(columns: Iterable[Column], size: int) -> tuple[pa.Array, int]:
     [0, 1, 0, 2, 3]
     """
     keys = []
-    for column in columns:
-        if isinstance(column, ArrowColumn):
-            with suppress(FallBack):
-                keys.append(by_instant(column))
-                continue
-        if isinstance(column := as_keys(column), ArrowColumn):
-            keys.append(column)
+    for column in map(as_keys, columns):
+        if isinstance(column, ArrowColumn | TimeColumn):
+            keys.append(column if isinstance(column, ArrowColumn) else by_instant(column))
         else:
             firsts: dict[Any, int] = {}
             keys.append(ArrowColumn(integers(list(map(firsts.setdefault, column.to_list(), count())))))

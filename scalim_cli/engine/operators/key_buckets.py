@@ -4,23 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import ArrowColumn, UnitColumn
+from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, UnitColumn
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.buckets import Buckets
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_index import (
     as_keys,
+    by_instant,
     without_repeats,
 )
 from scalim_cli.columns.native_keys import id_column, require_arrow
+from scalim_cli.columns.native_times import TimeColumn
 from scalim_cli.columns.texts import folded
 from scalim_cli.errors import RunError, shown
+from scalim_cli.values.casts import at_midnight
 from scalim_cli.values.types import FIELD_TYPES
 
 # Rows are dealt into a few buckets, and those again if they are large: each piece costs calls of Arrow.
@@ -63,7 +67,16 @@ def bucket_of(keys: Batch, *, folds: bool = False) -> Column:
 
 
 def _fingerprints(column: Column, folds: bool) -> pa.Array:
-    """A float for each key, the same however its column is held: the nearest to a number, or else a hash."""
+    """A float for each key, the same however its column is held: the nearest to a number, or else a hash.
+
+    A day, a time or a duration counts as its microseconds.
+    """
+    if isinstance(column, TimeColumn) or (
+        isinstance(column, ArrowColumn) and column.kind in (date, datetime)
+    ):
+        counts = by_instant(column).array
+        counts = counts.cast(ARROW_TYPES[datetime]) if pa.types.is_date(counts.type) else counts
+        column = ArrowColumn(counts.view(pa.int64()))
     if isinstance(column, UnitColumn) and column.scale <= _EXACT_POWERS:
         with suppress(pa.ArrowInvalid):  # Where floats hold both exactly, their quotient is the nearest.
             return pc.divide(column.units.cast(pa.float64()), 10.0**column.scale).fill_null(float(hash(None)))
@@ -74,8 +87,17 @@ def _fingerprints(column: Column, folds: bool) -> pa.Array:
     (few,), places = without_repeats([column], len(column))
     few = Column(few.keys())
     values = (folded(few) if folds else few).to_list()
-    floats = [float(Decimal(key) if isinstance(key, int | Decimal) else hash(key)) for key in values]
+    floats = [float(hash(key) if type(key) is str else _number_for(key)) for key in values]
     return pa.array(floats, pa.float64()).take(places)
+
+
+def _number_for(key: object) -> int | Decimal:
+    if isinstance(key, date):
+        moment = at_midnight(key)
+        key = moment - datetime(1970, 1, 1, tzinfo=moment.tzinfo and UTC)
+    if isinstance(key, timedelta):
+        return key // timedelta.resolution
+    return Decimal(key) if isinstance(key, int | Decimal) else hash(key)
 
 
 class KeyBuckets(Buckets):

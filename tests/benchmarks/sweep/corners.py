@@ -11,12 +11,4 @@ CASES = [
         report(aggregate=grouped("customer_id quantity", x={"avg": "amount / price"})),
         "select customer_id, quantity, avg(amount / price) x from 'sales.csv' group by all order by all",
     ),
-    by_region(
-        "distinct-instants",
-        {"count": {}},
-        "count(*)",
-        {"path": "events.jsonl", "prepare": [{"distinct": {"by": ["at", "region"]}}]},
-        "(select distinct \"at\", region from 'events.jsonl')",
-        data=EXPORTS,
-    ),
 ]

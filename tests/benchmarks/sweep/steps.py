@@ -1,6 +1,6 @@
 """Each step of `prepare`, each kind of lookup, and what an output does with detail rows."""
 
-from tests.benchmarks.sweep.case import Case, by_region, grouped, report
+from tests.benchmarks.sweep.case import EXPORTS, Case, by_region, grouped, report
 
 
 def prepared(*steps, path="sales.csv"):
@@ -37,6 +37,14 @@ CASES = [
         "count(*)",
         prepared({"distinct": {}}, path="narrow.csv"),
         "(select distinct * from 'narrow.csv')",
+    ),
+    by_region(
+        "distinct-instants",
+        {"count": {}},
+        "count(*)",
+        prepared({"distinct": {"by": ["at", "region"]}}, path="events.jsonl"),
+        "(select distinct \"at\", region from 'events.jsonl')",
+        data=EXPORTS,
     ),
     Case(
         "latest",
