@@ -24,7 +24,6 @@ from scalim_cli.expr.moments import Unlike
 from scalim_cli.expr.operators import BlankTest, unsigned_zero
 from scalim_cli.expr.pattern_calls import PatternCall, without_calls
 from scalim_cli.expr.syntax import Analysis, analyse, written
-from scalim_cli.expr.usage import called
 from scalim_cli.values.casts import NotADate, date_advice
 from scalim_cli.values.quotients import MAX_DIGITS, SHOWN_DIGITS, digits, quotient
 from scalim_cli.values.types import Types, types_of
@@ -180,16 +179,20 @@ class Kernel:
         fields = tuple(self.analysis.fields)
         rows, program = batch.rows(fields), self._program(tuple(map(batch.types, fields)))
         exact = [float_decimals(batch[name]) for name in program.exact]
-        inputs = zip(rows, *exact, strict=True) if exact else rows
         zeros: list[int] = []
+
+        def calculated(context: decimal.Context) -> list[Any]:
+            zeros.clear()
+            with localcontext(context):
+                inputs = zip(rows, *exact, strict=True) if exact else rows
+                return _compiled(program.source)(inputs, zeros.append, *program.constants)
+
         try:
-            # Where it ends by rounding, long products need not be told from short ones row by row.
-            is_long = called(self.analysis.tree) == "round_half_up"
-            with localcontext(_LONG if is_long else _SHORT):
-                values = _compiled(program.source)(inputs, zeros.append, *program.constants)
-            if is_long and max(map(len, map(str, values)), default=0) > SHOWN_DIGITS:
-                return self._run_checked(rows, keep_going)
-            found = program.types if program.types and len(program.types) == 1 else types_of(values)
+            try:
+                values, known = calculated(_SHORT), program.types
+            except decimal.Rounded:
+                values, known = _with_long_ones_shortened(calculated(_LONG)), None
+            found = known if known and len(known) == 1 else types_of(values)
             if program.multiplies_ints and int in found:
                 ints = values if len(found) == 1 else [value for value in values if type(value) is int]
                 check_bits(max(max(ints), -min(ints)).bit_length())
@@ -237,8 +240,22 @@ def _in_full(one_row: Callable[[], list[Any]]) -> Any:
     except decimal.Rounded:
         with localcontext(_LONG):
             [value] = one_row()
-    is_long_fraction = type(value) is Decimal and value.is_finite() and value.adjusted() < SHOWN_DIGITS - 2
-    return quotient(value, 1) if is_long_fraction else value
+    return _shortened(value)
+
+
+def _shortened(value: Any) -> Any:
+    """A fraction of many digits as a quotient, which shows 28 of them."""
+    is_fraction = type(value) is Decimal and value.is_finite() and value.adjusted() < SHOWN_DIGITS - 2
+    return quotient(value, 1) if is_fraction else value
+
+
+def _with_long_ones_shortened(values: list[Any]) -> list[Any]:
+    """What `_in_full` gives each row. Only it knows whether 1E+3 is to become 1000, so that raises."""
+    texts = [str(value) if type(value) is Decimal else "" for value in values]
+    if "+" in "".join(texts):
+        raise ArithmeticError
+    pairs = zip(values, texts, strict=True)
+    return [_shortened(value) if len(text) > SHOWN_DIGITS else value for value, text in pairs]
 
 
 def _without_minus_zeros(values: list[Any]) -> list[Any]:
