@@ -18,7 +18,7 @@ from scalim_cli.sources.declared import DeclaredTypes
 from scalim_cli.sources.files import file_label
 from scalim_cli.sources.inference.column_types import Fractions, Inference, find_twins
 from scalim_cli.sources.inference.conversion import CellRules, Cells, Converter, InDoubt
-from scalim_cli.sources.inference.swapped_dates import find_swap, swapped_texts
+from scalim_cli.sources.inference.swapped_dates import find_swap
 from scalim_cli.sources.layout.cell_kinds import VALUELESS
 from scalim_cli.sources.layout.grid import Block, Grid, TopRow
 from scalim_cli.sources.layout.header import find_header
@@ -73,9 +73,7 @@ class FileTable:
         kinds = block.kinds[index] if block.kinds and index is not None else ""
         if VALUELESS.issuperset(kinds):
             kinds = ""  # Nothing but text, which is read more quickly as such.
-        if kinds and name in self.swapped:
-            texts = swapped_texts(texts, kinds)
-        return Cells(texts, lambda row: self.grid.at(block.lines[row]), kinds)
+        return Cells(texts, lambda row: self.grid.at(block.lines[row]), kinds, name in self.swapped)
 
 
 _Settled = tuple[list[FileTable], dict[str, ColumnInfo], dict[str, Converter]]

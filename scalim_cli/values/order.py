@@ -82,7 +82,7 @@ def _normal_form(value: Any) -> Any:
         return str(value).lower() if isinstance(value, bool) else group_order(value)
     meant: Any = read_number(value)
     meant = read_iso(value.strip()) if meant is None else meant
-    return value.strip().casefold() if meant is None else group_order(meant)
+    return normalize("NFC", value.strip()).casefold() if meant is None else group_order(meant)
 
 
 def place_finder(listed: Listed) -> Callable[[Any], int]:

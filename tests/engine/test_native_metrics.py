@@ -270,3 +270,9 @@ def test_empty_periods_join_groups_that_are_in_arrow(both):
     lists, arrow = both(rows, {}, {"aggregate": aggregate, "totals": True})
     assert lists == arrow
     assert lists.count("-03-01,,0,0,,,,0,0\n") == len({row[0] for row in rows[1:]})
+
+
+def test_a_listed_value_has_its_place_however_its_accent_is_stored(both):
+    rows = [("n", "t"), *enumerate(["a", "e\u0301", "B", "\u00e9"])]
+    fields = {"u": {"compute": "t", "order": ["B", "\u00e9"]}}
+    assert both(rows, fields, {"fields": ["n"], "order_by": ["u"]}) == ["n\n2\n1\n3\n0\n"] * 2

@@ -61,6 +61,22 @@ def test_rows_that_only_look_suspect_are_data(tmp_path, decoys, least):
         assert len(read("csv", tmp_path, "sales", path="t.csv")) == ROWS
 
 
+@pytest.mark.parametrize(
+    ("label", "note", "at"),
+    [("NULL", "NULL", 3000), ("Company", "NULL", 6500), ("All", "web", 6500), ("", "web", 0)],
+)
+def test_a_small_net_total_is_found(tmp_path, label, note, at):
+    r = random.Random(0)
+    cents = [r.randint(-99_999, 99_999) for _ in range(6499)]
+    cents[:3249] = [-cent for cent in cents[3250:]]
+    lines = [f"{r.choice('EW')},{cent / 100:.2f},{note}" for cent in [*cents, 12_345]]
+    (tmp_path / "t.csv").write_text("\n".join(["area,sales,note", *lines]))
+    assert len(read("csv", tmp_path, "sales", path="t.csv")) == 6500
+    lines.insert(at, f"{label},{(sum(cents) + 12_345) / 100:.2f},{note}")
+    (tmp_path / "t.csv").write_text("\n".join(["area,sales,note", *lines]))
+    mentions(refusal("csv", tmp_path, "sales", path="t.csv"), f"t.csv:{at + 2}:", "a total")
+
+
 def test_skipped_subtotals_do_not_hide_another(tmp_path):
     rows, every = [], data("none")
     for start in range(0, ROWS, 100):

@@ -48,6 +48,16 @@ class Cells(NamedTuple):
     texts: list[str]
     at: Callable[[int], Location]  # Where the cell with this index is.
     kinds: str = ""  # As in `Block`, unless all are text.
+    is_swapped: bool = False  # Whether its date cells have day and month the wrong way round.
+
+    def stored(self) -> list[Any]:
+        """A sheet's numbers, dates and booleans, with None for a text cell."""
+        values = cell_kinds.values(self.texts, self.kinds or cell_kinds.TEXT * len(self.texts))
+        return [swapped(v) if isinstance(v, date) else v for v in values] if self.is_swapped else values
+
+
+def swapped(day: date) -> date:
+    return day.replace(month=day.day, day=day.month)
 
 
 class CellRules(NamedTuple):
@@ -153,7 +163,7 @@ class Converter:
             if use.cut_code and use.user:
                 raise use.cut_code.error(self._column.name, use.user)
         try:
-            return self._with_stored(cells.texts, cells.kinds) if cells.kinds else self._cached(cells.texts)
+            return self._with_stored(cells) if cells.kinds else self._cached(cells.texts)
         except (ValueError, ArithmeticError, LookupError):
             pass
         # One of them does not fit, or is in doubt. Halving finds the first such cell.
@@ -204,10 +214,11 @@ class Converter:
             return values
         return list(map(dict(zip(filled, values, strict=True)).get, texts))
 
-    def _with_stored(self, texts: list[str], kinds: str) -> list[Any]:
+    def _with_stored(self, cells: Cells) -> list[Any]:
+        texts, kinds = cells.texts, cells.kinds
         if self.kind in (str, bool):
             return self._cached(texts)
-        nulls, stored = self._column.options.nulls, cell_kinds.values(texts, kinds)
+        nulls, stored = self._column.options.nulls, cells.stored()
         is_alike = kinds.count(kinds[0]) == len(kinds) and type(stored[0]) is self.kind
         if is_alike and (len(nulls) == 1 or nulls.isdisjoint(texts)):
             return stored
@@ -239,7 +250,8 @@ class Converter:
 
 
 def _part(cells: Cells, start: int, stop: int) -> Cells:
-    return Cells(cells.texts[start:stop], lambda index: cells.at(start + index), cells.kinds[start:stop])
+    texts, kinds = cells.texts[start:stop], cells.kinds[start:stop]
+    return Cells(texts, lambda index: cells.at(start + index), kinds, cells.is_swapped)
 
 
 def _as_kind(value: Any, kind: type) -> Any:

@@ -10,8 +10,7 @@ from collections.abc import Iterable
 from datetime import date
 
 from scalim_cli.errors import shown
-from scalim_cli.sources.inference.conversion import AmbiguousColumn, Cells
-from scalim_cli.sources.layout.cell_kinds import TEXT, values
+from scalim_cli.sources.inference.conversion import AmbiguousColumn, Cells, swapped
 
 _MONTHS = 12
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2 ?\d\d")
@@ -22,8 +21,7 @@ def find_swap(name: str, parts: Iterable[Cells]) -> AmbiguousColumn | None:
     doubtful = None
     one_way = None
     for cells in parts:
-        stored = values(cells.texts, cells.kinds or TEXT * len(cells.texts))
-        for index, (text, value) in enumerate(zip(cells.texts, stored, strict=True)):
+        for index, (text, value) in enumerate(zip(cells.texts, cells.stored(), strict=True)):
             if isinstance(value, date):
                 if value.day > _MONTHS:
                     return None
@@ -34,7 +32,7 @@ def find_swap(name: str, parts: Iterable[Cells]) -> AmbiguousColumn | None:
     if not (doubtful and one_way):
         return None
     at, one = doubtful
-    other = _swapped(one)
+    other = swapped(one)
     error = AmbiguousColumn(
         f"a spreadsheet seems to have swapped day and month in column {name!r}: it left {shown(one_way)} as "
         f"text, so this cell's {one.day} {one:%B} may have been {other.day} {other:%B}",
@@ -43,13 +41,3 @@ def find_swap(name: str, parts: Iterable[Cells]) -> AmbiguousColumn | None:
     )
     error.column = name
     return error
-
-
-def _swapped(value: date) -> date:
-    return value.replace(month=value.day, day=value.month)
-
-
-def swapped_texts(texts: list[str], kinds: str) -> list[str]:
-    """A column's texts, with day and month swapped in its date cells."""
-    pairs = zip(texts, values(texts, kinds), strict=True)
-    return [str(_swapped(value)) if isinstance(value, date) else text for text, value in pairs]

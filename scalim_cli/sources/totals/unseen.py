@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from heapq import nlargest
 from itertools import compress, pairwise, product
 
@@ -20,15 +20,20 @@ from scalim_cli.sources.totals.suspects import Suspect
 _MOST_OF_A_KIND, _MOST_GROUPS = 4, 12
 
 
-def far_reaching(search: Search) -> list[Suspect]:
+def far_reaching(search: Search, used: Collection[int]) -> list[Suspect]:
     """The suspects that, by their label or size, may add up rows outside the excerpt."""
     ends, least = search.ends(), {}
-    apart = {*search.suspects, *(each.row for each in ends)}
+    end_rows = {each.row for each in ends}
+    apart = {*search.suspects, *end_rows}
+    counted = [
+        column for column in search.columns if column.place in used and not column.is_code
+    ] or search.columns
     for column in search.columns:
         sizes = [abs(value) for row, value in enumerate(column.values) if row not in apart]
         if not sizes:  # Every row has a blank or a NULL, so the middle amount stands for the usual ones.
             filled = sorted(filter(None, map(abs, column.values))) or [0]
-            sizes = [filled[(len(filled) - 1) // 2]]
+            may_net_off = column.is_signed and column in counted
+            sizes = [0 if may_net_off else filled[(len(filled) - 1) // 2]]
         # An ordinary row could only be the sum of all others.
         least[column] = max(3 * max(sizes), 0 if column.is_signed else sum(sizes)), 3 * max(sizes)
 
@@ -36,6 +41,10 @@ def far_reaching(search: Search) -> list[Suspect]:
         # In free text, a cell that ends like a total may start like one other cell by chance.
         names_group = any(len(search.excerpt.rows_by_cell(at)[name]) > 1 for at, name in each.group)
         is_strong, columns = each.label >= Label.PHRASE or names_group, search.claim(each.row).columns
+        # Debits and credits may add up to little, so a lone label in the first or last row counts too.
+        is_strong |= bool(
+            each.label and is_alone and each.row in end_rows and any(c.is_signed for c in columns)
+        )
         reaches = any(is_strong or abs(c.values[each.row]) > least[c][bool(each.label)] for c in columns)
         is_settled = each.row in search.totals and each.row in search.skipped and not is_alone
         return reaches and not (is_settled or search.totals.get(each.row))

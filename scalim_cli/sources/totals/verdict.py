@@ -53,7 +53,7 @@ class Verdict:
             return search, [*lines, *calculated_lines(search)]
 
         search, lines = searched({})
-        if not excerpt.is_whole and (far := far_reaching(search)):
+        if not excerpt.is_whole and (far := far_reaching(search, table.used)):
             search, lines = searched(unseen_sums(search, far, table))
         found = dict.fromkeys(search.totals, "a total") | dict.fromkeys(lines, "a calculated line")
         found |= {row: "a note" for row in closing if closing[row]}
