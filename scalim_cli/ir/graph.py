@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from scalim_cli.errors import PicklableError
@@ -55,7 +56,7 @@ def find_all(node: object, kind: type[T]) -> Iterator[T]:
         if isinstance(node := pending.pop(), kind):
             yield node
         elif parts := _parts_of(type(node)):  # type: ignore[arg-type]
-            pending += reversed(parts(node))
+            pending += filter(None, reversed(parts(node)))  # Most are empty.
 
 
 @cache
@@ -63,7 +64,7 @@ def _parts_of(kind: type) -> Callable[[Any], Sequence[object]] | None:
     if is_dataclass(kind):
         compared = [field for field in fields(kind) if field.compare]
         names = [field.name for field in compared if set(re.findall(r"\w+", str(field.type))) - _BARE_TYPES]
-        return lambda node: [getattr(node, name) for name in names]
+        return attrgetter(*names) if names[1:] else lambda node: [getattr(node, name) for name in names]
     if issubclass(kind, Mapping):
         return lambda node: list(node.values())
     return tuple if issubclass(kind, tuple | list) else None
