@@ -153,5 +153,6 @@ READABLE = [
 def test_a_report_is_a_source_for_the_next(tmp_path_factory, values, form):
     path = written(tmp_path_factory.mktemp("again"), values, form[0])
     text = demand([], columns="n value")
-    text["main_source"] |= {"loader": form[1], "params": {"path": str(path)}}
+    quote = {"quote": '"'} if form[1] == "^csv" else {}  # Or `a\r,z` in quotes could be two rows.
+    text["main_source"] |= {"loader": form[1], "params": {"path": str(path), **quote}}
     assert [row["value"] for row in scalim_cli.run(text, capture_rows=True).rows] == values

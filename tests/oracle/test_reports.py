@@ -336,7 +336,7 @@ def test_subtotals_are_a_rollup(tmp_path_factory, shop, groups, chosen, split, i
     by = data.draw(some(groups, 1, 3))
     keys = ", ".join(by)
     if is_detail:
-        summed = data.draw(some(NUMBERS))
+        summed = data.draw(some([name for name in NUMBERS if name not in by]))
         header, figures = ["n", *summed], [f"coalesce(sum({name}), 0)" for name in summed]
         output = shaping(data.draw, FIELDS) | {"fields": header, "totals": {"label": "All", "fields": summed}}
     else:
