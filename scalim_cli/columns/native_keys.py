@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from decimal import Decimal
@@ -113,10 +112,7 @@ def folded_texts(column: ArrowColumn) -> ArrowColumn:
 def fall_back_on_instants(keys: Iterable[ArrowColumn]) -> None:
     """Text that spells a time with a zone is one key with its other spellings, which Arrow cannot tell."""
     for texts in (whole.array for key in keys if (whole := _uncoded(key)).kind is str):
-        if (
-            re.search(b":", texts.buffers()[-1] or b"")
-            and pc.any(pc.match_substring_regex(texts, ZONED)).as_py()
-        ):
+        if b":" in bytes(bytes_of(texts)) and pc.any(pc.match_substring_regex(texts, ZONED)).as_py():
             raise FallBack("a key is the text of a time with a zone")
 
 

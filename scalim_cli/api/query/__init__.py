@@ -16,7 +16,8 @@ from scalim_cli.api.query.terms import Terms
 from scalim_cli.api.running import DemandRun
 from scalim_cli.dsl.demand.compiler import compile_document, expanded_demand
 from scalim_cli.dsl.yaml.nodes import Faults, Node, literal_value
-from scalim_cli.dsl.yaml.reader import open_document, parse_text
+from scalim_cli.dsl.yaml.parser import parse_text
+from scalim_cli.dsl.yaml.reader import open_document
 from scalim_cli.engine.loaders import request_for
 from scalim_cli.errors import ConfigError, Location, RunError, listed, unknown_name
 from scalim_cli.ir.demand import Demand

@@ -1,17 +1,19 @@
-"""Runs each case of the sweep once beside its peer, and prints CPU time."""
+"""Runs each case of the sweep beside its peer, and prints CPU time."""
 
 import os
-from statistics import geometric_mean
+import shutil
+from statistics import geometric_mean, median
 
 from tests.benchmarks.environments import command_line
 from tests.benchmarks.folders import lay_out
-from tests.benchmarks.measure import difference, sample
+from tests.benchmarks.measure import Sample, difference, sample
 from tests.benchmarks.sweep import corners, files, functions, made_rows, metrics, programs, steps
 
 _TOPICS = functions, metrics, steps, made_rows, files, programs, corners
 CASES = [case for topic in _TOPICS for case in topic.CASES]
 SCALE = float(os.environ.get("SCALE") or 1)  # 0.2 takes a fifth of the rows.
 MOST_MEAN = 2.2
+_SHORT_SECONDS = 0.33  # A hundredth of a second sways a ratio to less, so the median of three runs is taken.
 
 
 def _race(case, rows):
@@ -23,7 +25,16 @@ def _race(case, rows):
     theirs = sample(command_line(case.peer), folder, rows)
     if case.is_compared and (found := difference(folder / "ours", folder / "out")):
         raise SystemExit(f"the peer wrote something else: {found}")
-    return ours, theirs
+    pairs = [(ours, theirs)]
+    for _ in range(2 if theirs.cpu_seconds < _SHORT_SECONDS else 0):
+        pairs.append([_afresh(command, folder, rows) for command in (case.command, case.peer)])
+    return [Sample(*map(median, zip(*own, strict=True))) for own in zip(*pairs, strict=True)]
+
+
+def _afresh(command, folder, rows):
+    shutil.rmtree(folder / "out")
+    (folder / "out").mkdir()
+    return sample(command_line(command), folder, rows)
 
 
 def sweep(cases):
