@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 
 from scalim_cli.columns.switch import Native
@@ -64,10 +65,19 @@ def test_the_search_finds_every_label_blank_and_odd_quote(place, ending):
 
 
 def test_the_search_follows_the_delimiter_and_the_quote():
-    assert spare_columns(['a,,b|1|5" pipe|c\n'], "|", "") == {0, 2, 3}
+    assert spare_columns(['a,,b|1|5" pipe|c\n'], "|", "").keys() == {0, 2, 3}
     assert not spare_columns(["a|1||c\n"], "|", "")
     assert spare_columns(["a\tNULL\tb\tc\n"], "\t")
     assert not spare_columns(['a\t"\tNULL\t"\tb\tc\n'], "\t")
+
+
+def test_empty_cells_are_passed_over_once_a_column_has_shown_some():
+    skim = Skim(",", '"', 6, [1])
+    skim.learn([pa.array(["x", cell]) for cell in ("a", "1", "", "-", "b", "")])
+    for line, is_clear in {'a,1,,-,b,""': True, "a,1,-,c,b,d": False, "a,1,c,c,,d": False}.items():
+        assert skim.spare_columns(bytearray(f"{line}\n".encode())).keys() == (
+            {0, 2, 4, 5} if is_clear else set()
+        )
 
 
 ODD_ROWS = {
@@ -78,6 +88,7 @@ ODD_ROWS = {
     "a rollup": "9,2025-01-01,,,{sum},x",
     "a rollup of nulls": "9,2025-01-01,NULL,NULL,{sum},x",
     "a null beside a sum": "9,2025-01-01,East,tea,{sum},NULL",
+    "an empty note beside a sum": "9,2025-01-01,East,tea,{sum},",
     "a blank": "9,2025-01-01,East,,12.50,x",
     "an empty row": " , , , , , ",
     "the header": ",".join(HEADER).upper(),

@@ -26,11 +26,11 @@ from scalim_cli.sources.formats.native.texts import FEW, matching, sieved
 from scalim_cli.sources.formats.native.time_spellings import TimeStyle, as_times
 from scalim_cli.sources.inference.parsers import Clocks
 from scalim_cli.sources.layout.grid import CURRENCY, Block, ScreenedBlock, Sieve
-from scalim_cli.sources.layout.labels import BLANKS, LABELS, NULLS
+from scalim_cli.sources.layout.labels import LABELS, NULLS
 from scalim_cli.sources.totals.amounts import amounts
 
 _NO_DIGITS = "".join(letter for letter in map(chr, range(32, 127)) if not letter.isdigit())
-_NULLS = pa.array(NULLS)
+_NULLS, _NULL_LENGTHS = pa.array(NULLS), [pa.scalar(n, pa.int32()) for n in {*map(len, NULLS)}]
 _FEW_STEMS = 5  # More searches of a column's bytes take longer than one of its distinct cells.
 
 
@@ -92,19 +92,23 @@ class ArrowBlock(ScreenedBlock):
         return Block(self.lines[part], [column[part].to_pylist() for column in self._arrays])
 
     def cells_with(self, place: int, sieve: Sieve) -> Iterable[str]:
-        is_skimmed = bool(self._rows.spare) and sieve is LABELS
-        if is_skimmed and self._rows.highest.get(place, 0) < ord("N"):
+        if self._rows.spare and sieve is LABELS:  # The skim has ruled out all other labels.
+            return self._nulls_in(place) if self._rows.highest.get(place, 0) >= ord("N") else ()
+        if not self._may_hold(place, sieve.stems):
             return ()
-        if not (is_skimmed or self._may_hold(place, sieve.stems)):
-            return ()
-        values, nulls = self.texts_at(place).values, []
-        if sieve is LABELS and (is_null := pc.is_in(values, _NULLS)).true_count:  # Too many to find singly.
-            nulls, values = values.filter(is_null).unique().to_pylist(), values.filter(pc.invert(is_null))
-        if is_skimmed:
-            return nulls
+        values, nulls = self.texts_at(place).values, self._nulls_in(place) if sieve is LABELS else []
+        if nulls:  # They are too many to be found one by one.
+            values = values.filter(pc.invert(pc.is_in(values, _NULLS)))
         if "" in sieve.stems:  # A search of the cells as lines would miss a blank at the end.
             return list(values.filter(matching(values, sieve.pattern)).unique().to_pylist())
         return dict.fromkeys([*nulls, *sieved(values, sieve.pattern).values()])
+
+    def _nulls_in(self, place: int) -> list[str]:
+        """Which of the `NULLS` a column has. Only cells of their lengths need be compared."""
+        cells = self._arrays[place]
+        lengths = pc.binary_length(cells)
+        short = cells.filter(pc.or_(*(pc.equal(lengths, length) for length in _NULL_LENGTHS)))
+        return list(_NULLS.filter(pc.is_in(_NULLS, short.unique())).to_pylist()) if len(short) else []
 
     def _may_hold(self, place: int, stems: tuple[str, ...]) -> bool:
         """False if no stem occurs in a column's raw bytes. Most stems are ruled out by a missing letter."""
@@ -121,7 +125,7 @@ class ArrowBlock(ScreenedBlock):
         return len(left) > _FEW_STEMS or any(_literal_search(stem)(data) for stem in left)
 
     def rows_with(self, cells: Mapping[int, Collection[str]]) -> list[int]:
-        if any(place in self._rows.spare and {*BLANKS}.issuperset(cells[place]) for place in cells):
+        if any({*self._rows.spare.get(place, ())}.issuperset(cells[place]) for place in cells):
             return []
         lengths = {at: pc.binary_length(self._arrays[at]) for at in cells if list(cells[at]) == [""]}
         if any(pc.min(each).as_py() for each in lengths.values()):

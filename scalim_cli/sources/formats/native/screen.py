@@ -6,6 +6,7 @@ import codecs
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial, reduce
 from itertools import compress
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from scalim_cli.columns.arrow import FallBack
 from scalim_cli.columns.native_arrays import bytes_of
 from scalim_cli.columns.native_texts import as_bytes
 from scalim_cli.sources.formats.csv_file import CsvGrid
-from scalim_cli.sources.formats.native.skim import Skim
+from scalim_cli.sources.formats.native.skim import Skim, Spare
 from scalim_cli.sources.formats.native.texts import (
     SPACES,
     as_one_cell,
@@ -38,7 +39,7 @@ class ChunkRows(NamedTuple):
     starts: Sequence[int]  # The line of each, counted from the chunk's first.
     height: int  # The chunk's lines.
     highest: dict[int, int]  # The greatest byte of each column that has been converted.
-    spare: Collection[int] = ()  # The others. They have no blanks, and then the only labels are `NULLS`.
+    spare: Spare = MappingProxyType({})  # The others. If there are any, the only labels are `NULLS`.
 
 
 class _Skimmed(Sequence[pa.Array]):
@@ -119,7 +120,9 @@ class Screen:
         columns = self._split(data, [self._names[place] for place in places])
         ranges = list(map(byte_range, columns))
         if self._filler_rows(columns, ranges) is not None:
-            self.skim.convert(min(spare))  # It has no blanks, so it tells such rows from data.
+            self.skim.convert(
+                max(spare, key=lambda at: len(spare[at]))
+            )  # Its cells tell such rows from data.
             return None
         ready, every = dict(zip(places, columns, strict=True)), partial(self._split, data, self._names)
         highest = {place: high for place, (_, high) in zip(places, ranges, strict=True)}
