@@ -97,13 +97,11 @@ class Estimator:
     def _step(self, sign: ast.operator, a: Estimate, b: Estimate) -> tuple[pa.Array, pa.Array]:
         """The result, and how far the errors of its operands may have moved it."""
         if isinstance(sign, ast.Add | ast.Sub):
-            return (pc.add if isinstance(sign, ast.Add) else pc.subtract)(a.value, b.value), pc.add(
-                a.error, b.error
-            )
+            kernel = pc.add if isinstance(sign, ast.Add) else pc.subtract
+            return kernel(a.value, b.value), pc.add(a.error, b.error)
         if isinstance(sign, ast.Mult):
-            return pc.multiply(a.value, b.value), pc.add(
-                pc.multiply(_most(a), b.error), pc.multiply(_most(b), a.error)
-            )
+            error = pc.add(pc.multiply(_most(a), b.error), pc.multiply(_most(b), a.error))
+            return pc.multiply(a.value, b.value), error
         if isinstance(sign, ast.Div):
             least = self._least(pc.abs(b.value), b.error)
             value = pc.divide(a.value, pc.if_else(pc.equal(b.value, 0), 1.0, b.value))

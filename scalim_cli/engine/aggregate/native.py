@@ -341,9 +341,8 @@ class NativeGroups:
             theirs = {state.metric.id: state for state in source._states}
             for state in filter(_is_sum, self._states):
                 state.merge(theirs[state.metric.id], [])  # Whether its amounts are durations.
-            return ArrowColumn(
-                numbered(list(map(by_instant, keys)), len(places))[0].cast(pa.int64())
-            ).to_list()
+            went_to, _ = numbered(list(map(by_instant, keys)), len(places))
+            return ArrowColumn(went_to.cast(pa.int64())).to_list()
         return None
 
     def table(self, orders: Orders) -> Batch | None:
