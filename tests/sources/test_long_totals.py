@@ -1,10 +1,12 @@
 """Totals in a table that is too long to be searched whole, among many rows that only look suspect."""
 
+import gc
 import random
 from contextlib import nullcontext
 
 import pytest
 
+from scalim_cli.sources.totals.excerpt import Excerpt
 from tests.conftest import in_arrow
 from tests.sources.support import mentions, read, refusal
 
@@ -101,3 +103,15 @@ def test_free_text_that_ends_like_a_total_costs_no_second_reading(tmp_path, monk
     save(tmp_path, rows)
     monkeypatch.setattr("scalim_cli.sources.totals.verdict.unseen_sums", None)
     assert len(read("csv", tmp_path, "sales", path="t.csv")) == ROWS
+
+
+def test_a_files_excerpt_is_freed_without_the_collector(tmp_path):
+    """Or those of a folder's files would pile up until its next run."""
+    save(tmp_path, data("many blanks")[:500])
+    gc.collect()
+    gc.disable()
+    try:
+        assert len(read("csv", tmp_path, "sales", path="t.csv")) == 500
+        assert not [each for each in gc.get_objects() if type(each) is Excerpt]
+    finally:
+        gc.enable()

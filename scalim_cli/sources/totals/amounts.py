@@ -26,7 +26,7 @@ def decimal_mark(cells: Iterable[str]) -> str:
     >>> decimal_mark(["1.200,5", "7"]), decimal_mark(["1,200", "7"]), decimal_mark(["1.200", "7"])
     (',', '.', ',')
     """
-    text = "\n".join(cells)
+    text = "\n".join(cell for cell in cells if not cell.isdigit())
     points, commas = (len(_NO_GROUP_MARK[mark].findall(text)) for mark in ".,")
     if points or commas:
         return "," if commas > points else "."

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from heapq import nlargest
 from itertools import chain, compress, count, filterfalse, pairwise
 
@@ -16,6 +16,7 @@ from scalim_cli.sources.layout.patterns import Patterns, skipped_rows
 from scalim_cli.sources.params import TableOptions
 from scalim_cli.sources.totals.amounts import amounts_in
 from scalim_cli.sources.totals.figures import Amounts, amount_columns, amount_places
+from scalim_cli.sources.totals.remembered import remembered
 
 _HEAD_CELLS, _END_ROWS = 50_000, 300
 _NEARBY = 50  # Past the head, so many rows are kept on each side of a suspect.
@@ -160,7 +161,7 @@ class Sampler:
             top = [cells[:_END_ROWS] for cells in self._head_columns]
             has_blanks = any(not {*BLANKS}.isdisjoint(self._head_columns[at]) for at in self._blanks)
             # A large first row may head a long group. Otherwise only the two ends are in question.
-            if not (has_blanks or any(c.size(0) > 3 for c in amount_columns(top, self._table.used, None))):
+            if not (has_blanks or any(c.sizes[0] > 3 for c in amount_columns(top, self._table.used, None))):
                 self._pieces = [(0, Block([*chain(*(b.lines for _, b in self._pieces))][:_END_ROWS], top))]
         self._take(self.rows - _END_ROWS, self.rows)
         return Excerpt(self._pieces)
@@ -181,12 +182,12 @@ class Excerpt:
         sums = {line for block in blocks for line in block.sum_lines}
         self.ragged = {row for row, line in enumerate(self.lines) if line in ragged}
         self.formulas = {row for row, line in enumerate(self.lines) if line in sums}
-        self.rows_by_cell, self.rows_with = cache(self._rows_by_cell), cache(self._rows_with)
 
     def row(self, row: int) -> list[str]:
         return [column[row] for column in self.columns]
 
-    def _rows_with(self, keys: tuple[tuple[int, str], ...]) -> list[int]:
+    @remembered
+    def rows_with(self, keys: tuple[tuple[int, str], ...]) -> list[int]:
         """The rows that have these texts in these columns."""
         if len(keys) == 1:
             return self.rows_by_cell(keys[0][0]).get(keys[0][1], [])
@@ -196,11 +197,12 @@ class Excerpt:
             rows = [row for row in rows if column[row] == cell]
         return rows
 
-    def _rows_by_cell(self, place: int) -> dict[str, list[int]]:
+    @remembered
+    def rows_by_cell(self, place: int) -> dict[str, list[int]]:
         index = defaultdict[str, list[int]](list)
         for row, cell in enumerate(self.columns[place]):
             index[cell].append(row)
-        return index
+        return dict(index)
 
 
 def _counts_rows(values: Sequence[float]) -> bool:

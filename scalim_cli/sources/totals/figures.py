@@ -67,9 +67,15 @@ class Amounts:
     def step(self) -> float:
         return _common_step(self.counts)
 
-    def size(self, row: int) -> float:
-        """The row's amount as a multiple of the usual one."""
-        return abs(self.values[row]) / (self.usual or 1)
+    @cached_property
+    def are_filled(self) -> list[int]:
+        return list(map(bool, self.values))
+
+    @cached_property
+    def sizes(self) -> list[float]:
+        """Each amount as a multiple of the usual one."""
+        usual = self.usual or 1
+        return [size / usual for size in map(abs, self.values)]
 
 
 def amount_columns(columns: Sequence[list[str]], used: Sequence[int], mark: str | None) -> list[Amounts]:
@@ -100,10 +106,6 @@ class Claim:
         self.columns = [column for column in columns if column.values[row]]
         if is_worded and not self.columns:
             self.columns = [column for column in columns if is_amount(column.cells[row])]
-
-    def reach(self, column: Amounts) -> float:
-        """A bound on what `error` allows, for skipping sums that lie far from the figure or its opposite."""
-        return abs(column.values[self.row]) / _COARSEST_ROUNDING + 1e-6
 
     def error(self, column: Amounts, summed: RowSum) -> float | None:
         """How far the figure lies from the sum. None if rounding cannot explain that."""
@@ -158,6 +160,11 @@ class Claim:
         return min(bits, log2((len(column.values) + 8) / repeats)) if repeats > 0 else bits
 
 
+def reach(size: float) -> float:
+    """A bound on what `Claim.error` allows, for skipping sums that lie far from a figure of this size."""
+    return size / _COARSEST_ROUNDING + 1e-6
+
+
 def _roundness(size: float) -> float:
     """The greatest power of ten that a whole number is a multiple of."""
     return 10.0 ** (len(digits := f"{size:.0f}") - len(digits.rstrip("0"))) if size % 1 == 0 else 0
@@ -170,5 +177,5 @@ def _common_step(values: Iterable[float]) -> float:
     (250.0, 0.25)
     """
     # From a billion up, floats are too coarse for millionths, so cents are used.
-    units = (round(value * 1e6) if abs(value) < 1e9 else round(value * 100) * 10**4 for value in values)
+    units = [round(value * 1e6) if -1e9 < value < 1e9 else round(value * 100) * 10**4 for value in values]
     return max(gcd(*units), 1) / 1e6

@@ -9,7 +9,6 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from heapq import nlargest
 from itertools import chain, islice
 from math import log2
@@ -17,6 +16,7 @@ from math import log2
 from scalim_cli.sources.layout.labels import BLANKS, Label, is_words
 from scalim_cli.sources.totals.excerpt import Excerpt
 from scalim_cli.sources.totals.figures import Amounts, Claim, Match, RowSum
+from scalim_cli.sources.totals.remembered import remembered
 from scalim_cli.sources.totals.sums import ALL, Pool, Unseen, outline
 from scalim_cli.sources.totals.suspects import Suspect, Suspects
 
@@ -42,11 +42,12 @@ class Search:
     matches: dict[int, Match] = field(default_factory=dict)  # Each row's best, even if a coincidence.
 
     def __post_init__(self) -> None:
-        self.claim, self._outline = cache(self._claim), cache(self._outline_of)
-        self._pools = cache(self._pools_now)
+        sizes = [column.sizes for column in self.columns] or [[0.0] * len(self.excerpt.rows)]
+        self._sizes: list[float] = list(map(max, zip(*sizes, strict=True)))
         self._rows = {
             label: [row for row in self.suspects if self.suspects[row].label is label] for label in Label
         }
+        self._worded = {row for label in Label if label >= Label.NAME for row in self._rows[label]}
         kinds = self.suspects.kinds()
         # A wide table may have a pattern of blanks for each row. Totals have many gaps, or large figures.
         weak = [kind for kind in kinds if not self._is_strong(kind[0])]
@@ -58,7 +59,7 @@ class Search:
 
     def size(self, suspect: Suspect) -> float:
         """How many times the usual amount the row has, in the column where that is most."""
-        return max((column.size(suspect.row) for column in self.columns), default=0)
+        return self._sizes[suspect.row]
 
     def _is_strong(self, suspect: Suspect) -> bool:
         """Whether the label is a strong sign: a phrase of total, or a name with a group or in `skip_rows`."""
@@ -67,11 +68,10 @@ class Search:
     def is_data(self, row: int) -> bool:
         return row not in self.totals and row not in self.skipped
 
-    def _claim(self, row: int) -> Claim:
+    @remembered
+    def claim(self, row: int) -> Claim:
         each = self.suspects.get(row)
-        return Claim(
-            row, self.columns, each.place if each else None, is_worded=bool(each and each.label >= Label.NAME)
-        )
+        return Claim(row, self.columns, each.place if each else None, is_worded=row in self._worded)
 
     def judge(self, *, only_strong: bool) -> None:
         """Find totals in rounds. Those found are left out of later sums, which reveals totals of totals."""
@@ -96,8 +96,8 @@ class Search:
         # The last row of a long table is always large in some column, such as that of ids.
         is_large = self.size(Suspect(row)) > 1.2 and (self.excerpt.is_whole or not row)
         for place, cell in enumerate(self.excerpt.row(row) if is_large else ()):
-            rows = self.excerpt.block.rows_with({place: [cell]}) if is_words(cell) else []
-            rows = [at for at in rows if at not in self.kept] if self.kept else rows
+            alike = self.excerpt.block.rows_with({place: [cell]}) if is_words(cell) else []
+            rows = [at for at in alike if at not in self.kept]
             if 1 < len(rows) <= len(self.excerpt.rows) / 4:
                 kind = [Suspect(at, Label.ORDINARY, place, cell) for at in rows]
                 if self._best(Suspect(row, Label.ORDINARY, place, cell), kind, []):
@@ -107,7 +107,8 @@ class Search:
         stronger = (self._rows[label] for label in Label if label > most)
         return set(self.totals).union(*stronger, self.skipped if most < Label.TOTAL else ())
 
-    def _pools_now(self, _found: int) -> list[Pool]:
+    @remembered
+    def _pools(self, _found: int) -> list[Pool]:
         """The distinct `POOLS`. The first earns no bonus, as the suspects it leaves out may be data."""
         sets = [self._left_out(most) for most in POOLS]
         return [
@@ -119,7 +120,7 @@ class Search:
     def _judge(self, kind: Sequence[Suspect]) -> bool:
         """Add the totals among these suspects. True if the kind as a whole is one of totals."""
         first, needed, own = kind[0], self._needed(kind[0]), []
-        tried = members = [each for each in kind if self.claim(each.row).columns]
+        tried = members = [each for each in kind if self.size(each) or self.claim(each.row).columns]
         # Other blanks may be data.
         if first.label is Label.BLANK and len(members) > 1 and self.excerpt.is_whole:
             own = [Pool(self.excerpt, self._left_out(Label.NAME) | {each.row for each in kind}, {})]
@@ -214,8 +215,9 @@ class Search:
             yield from chain(*(pool.one_sign(claim, sign) for sign in (1, -1) if claim.is_worded))
             yield from (match for match in pool.free_runs(claim) if match.count_of_rows >= least)
 
-    def _outline_of(self, column: Amounts, step: int) -> dict[int, Match]:
-        return outline(map(self.claim, self.excerpt.rows[::step]), column)
+    @remembered
+    def _outline(self, column: Amounts, step: int) -> dict[int, Match]:
+        return outline(self.excerpt.rows[::step], column, self._worded, self.claim)
 
     def _nested(self, suspect: Suspect) -> Iterator[Match]:
         """The match of a total over subtotals with ordinary labels. Its `rows` are those subtotals."""
@@ -225,7 +227,8 @@ class Search:
         column = max(columns, key=lambda each: abs(each.values[row]) / each.step)
         if suspect.label < Label.PHRASE and (column.values[row] < column.largest or row in self.skipped):
             return
-        for parents in (self._outline(column, step) for step in (-1, 1)):
+        steps = (step for step in (-1, 1) if row - step in self.excerpt.rows)  # It follows its own rows.
+        for parents in (self._outline(column, step) for step in steps):
             below = [row]
             for each in below:
                 below += parents[each].rows() if each in parents else ()

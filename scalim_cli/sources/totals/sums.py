@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cache, partial
-from itertools import accumulate, compress, islice
-from operator import mul
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import accumulate, compress
+from math import inf
 
 from scalim_cli.sources.totals.excerpt import Excerpt
-from scalim_cli.sources.totals.figures import Amounts, Claim, Match, RowSum
+from scalim_cli.sources.totals.figures import Amounts, Claim, Match, RowSum, reach
+from scalim_cli.sources.totals.remembered import remembered
 
 _LONGEST_FREE_RUN = 200
 _GROUP = 2.5  # Bits that a group gains by standing next to its total, and loses by being scattered.
@@ -26,21 +27,26 @@ class Pool:
         self, excerpt: Excerpt, left_out: Collection[int], unseen: Unseen, bonus: float = ALL
     ) -> None:
         self._excerpt, self._unseen, self._bonus = excerpt, unseen, bonus
-        self._holds = [row not in left_out for row in excerpt.rows]
-        self._running, self.rows_of, self._sum_of = cache(self._add_up), cache(self._find), cache(self._add)
+        self._left_out, self._holds = left_out, [True] * len(excerpt.rows)
+        for row in left_out:
+            self._holds[row] = False
 
-    def _add_up(self, column: Amounts) -> tuple[list[float], list[float], list[int]]:
-        values = list(map(mul, column.values, self._holds))
-        counts: list[int] = list(map(bool, values))
+    @remembered
+    def _running(self, column: Amounts) -> tuple[list[float], list[float], list[int]]:
+        values, counts = column.values.copy(), column.are_filled.copy()
+        for at in self._left_out:
+            values[at] = counts[at] = 0
         for (place, row), summed in self._unseen.items():
             if place == column.place and isinstance(row, int):
                 values[row], counts[row] = summed.plus(RowSum(values[row], counts[row]))
-        return values, [0.0, *accumulate(values)], [*accumulate(counts, initial=0)]
+        return values, [*accumulate(values, initial=0.0)], [*accumulate(counts, initial=0)]
 
-    def _find(self, keys: Keys) -> list[int]:
+    @remembered
+    def rows_of(self, keys: Keys) -> list[int]:
         return list(filter(self._holds.__getitem__, self._excerpt.rows_with(keys)))
 
-    def _add(self, column: Amounts, which: Keys | int) -> RowSum:
+    @remembered
+    def _sum_of(self, column: Amounts, which: Keys | int) -> RowSum:
         """The sum of the rows with these keys, or of the amounts with this sign."""
         if isinstance(which, int):
             return RowSum.of([value for value in compress(column.values, self._holds) if value * which > 0])
@@ -78,6 +84,8 @@ class Pool:
 
     def group(self, claim: Claim, keys: Keys) -> list[Match]:
         own, rows = claim.row, self.rows_of(keys)
+        if rows in ([], [own]) and not self._unseen:
+            return []
         is_among = all(self._excerpt.columns[place][own] == cell for place, cell in keys)
         first, last = min([*rows[:1], own]), max([*rows[-1:], own])
         is_beside = own in (first, last) and last - first < len(rows) + (not (is_among and self._holds[own]))
@@ -86,8 +94,6 @@ class Pool:
             is_key = column.place in dict(keys)
             return RowSum() if is_key else self._less(self._sum_of(column, keys), column, own, is_among)
 
-        if rows in ([], [own]) and not self._unseen:
-            return []
         bonus = _GROUP if is_beside else -_GROUP
         return claim.evidence(sum_of, partial(self._among, rows, own), "group", bonus)
 
@@ -102,26 +108,30 @@ class Pool:
         return claim.evidence(sum_of, partial(self._among, self._excerpt.rows, claim.row), "sign", -1)
 
 
-def outline(claims: Iterable[Claim], column: Amounts) -> dict[int, Match]:
+def outline(
+    rows: Iterable[int], column: Amounts, worded: Collection[int], claim_of: Callable[[int], Claim]
+) -> dict[int, Match]:
     """The nested subtotals, found by sums alone. Once found, a subtotal replaces its rows in later sums.
 
     That finds `Arable` in `Cereals 33, Oilseeds 10, Arable 43, Orchards 9, Total crops 52`.
     """
     parents: dict[int, Match] = {}
     stack: list[int] = []
-    for claim in (claim for claim in claims if column.values[claim.row]):
-        latest = map(column.values.__getitem__, islice(reversed(stack), _LONGEST_FREE_RUN))
-        size, reach = abs(column.values[claim.row]), claim.reach(column)
-        for count, total in enumerate(accumulate(latest), 1):
-            is_near = abs(abs(total) - size) <= reach and (count > 1 or claim.is_worded)
-            if is_near and claim.error(column, RowSum(total, count)) is not None:
+    values = column.values
+    for row in filter(values.__getitem__, rows):
+        size, total, count = abs(values[row]), 0.0, 0
+        leeway, most = reach(size), inf if column.is_signed else size * 1.01
+        for child in reversed(stack):
+            total, count = total + values[child], count + 1
+            is_near = abs(abs(total) - size) <= leeway and (count > 1 or row in worded)
+            if is_near and claim_of(row).error(column, RowSum(total, count)) is not None:
                 children = dict.fromkeys(stack[-count:], 1)
-                for match in claim.evidence(partial(signed_sum, children), children.keys, "outline"):
-                    parents[claim.row], stack[-count:] = match, []
+                for match in claim_of(row).evidence(partial(signed_sum, children), children.keys, "outline"):
+                    parents[row], stack[-count:] = match, []
                 break
-            if not column.is_signed and abs(total) > size * 1.01:
+            if abs(total) > most or count == _LONGEST_FREE_RUN:
                 break
-        stack.append(claim.row)
+        stack.append(row)
     return parents
 
 

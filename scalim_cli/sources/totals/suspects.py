@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from scalim_cli.sources.layout import labels
 from scalim_cli.sources.layout.grid import YEAR_LIKE, is_amount, is_figure
 from scalim_cli.sources.layout.labels import BLANKS, Label, is_words, label_of
 from scalim_cli.sources.totals.excerpt import Excerpt, labels_in, mostly_labelled
 from scalim_cli.sources.totals.figures import Amounts
+from scalim_cli.sources.totals.remembered import remembered
 from scalim_cli.sources.totals.sums import Keys
 
 
@@ -32,7 +32,6 @@ class Suspects(dict[int, Suspect]):
 
     def __init__(self, excerpt: Excerpt, columns: Sequence[Amounts], named: set[int], kept: set[int]) -> None:
         self._excerpt, self._last_amount = excerpt, columns[-1].place if columns else len(excerpt.columns)
-        self.cells = cache(self._cells)
         found, blanks = {row: Suspect(row) for row in named}, dict[int, list[int]]()
         for place, column in enumerate(excerpt.columns):
             for cells in filter(None, (self._blanks(place), labels_in(excerpt.block).get(place))):
@@ -63,7 +62,8 @@ class Suspects(dict[int, Suspect]):
         are_odd = years and 2 * len(years) <= len(cells) and all(map(is_words, cells - years - {""}))
         return cells.intersection((*BLANKS, *years) if are_odd else BLANKS)
 
-    def _cells(self, place: int) -> Counter[str]:
+    @remembered
+    def cells(self, place: int) -> Counter[str]:
         """How often each text stands in a column, in rows without a word of total."""
         column = self._excerpt.columns[place]
         worded = Counter(column[row] for row, each in self.items() if each.label > Label.BLANK)
