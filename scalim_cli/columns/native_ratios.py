@@ -176,9 +176,11 @@ class RatioColumn(Column):
         return self, []
 
 
-def means(sums: ArrowColumn, counts: ArrowColumn) -> Column:
+def means(sums: Column, counts: ArrowColumn) -> Column:
     """Each sum over its count, and a blank where that is 0. They are divided out only when they are read."""
     inputs = {"sums": sums, "counts": counts}
+    if not isinstance(sums, ArrowColumn):
+        return _means(inputs)
     try:
         top = pc.if_else(pc.equal(counts.array, 0), None, units(sums))
     except pa.ArrowInvalid:

@@ -21,6 +21,7 @@ from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn, to_arrow
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_keys import require_arrow, units
+from scalim_cli.columns.native_long import LongColumn
 from scalim_cli.columns.native_mixed import MixedColumn, mixed
 from scalim_cli.columns.native_ratios import Inputs, Ratio, RatioColumn
 from scalim_cli.columns.native_times import DURATION, DurationColumn, ZonedColumn, iso_moments
@@ -37,6 +38,7 @@ from scalim_cli.expr.functions import FUNCTIONS
 from scalim_cli.expr.native_estimates import Estimator, has_long_power, is_plain_arithmetic
 from scalim_cli.expr.native_functions import REFUSALS, as_value
 from scalim_cli.expr.native_logic import Value, chosen, is_filled, truth
+from scalim_cli.expr.native_long import long_result, may_be_long
 from scalim_cli.expr.native_numbers import Fixed, Mixed
 from scalim_cli.expr.syntax import written
 from scalim_cli.values.order import Orders
@@ -173,13 +175,25 @@ class _Walk:
         """As `column`, but a quotient is left undivided, for later fields and sums."""
         if zoned := self._zoned(tree := self._tree):
             return zoned.unexplained()
-        value = self._value(tree)
+        try:
+            value = self._value(tree)
+        except REFUSALS:
+            if not may_be_long(tree):
+                raise
+            with suppress(*REFUSALS):  # The first refusal says more.
+                return long_result(tree, lambda part: self._long(part) or self.column(part))
+            raise
         if not isinstance(value, Ratio):
             return value
         inputs = {name: self._batch[name] for name in sorted(_fields(tree))}
         calculate = _ListForm(self._in_python, tree, self._exact_floats)
         column = RatioColumn(value, calculate, inputs)
         return column if column.depth <= _MOST_DEPTH else self._by_distinct(tree, FallBack(_NO_END))
+
+    def _long(self, node: ast.expr) -> LongColumn | None:
+        """The field of long products, if that is what a part is."""
+        given = self._batch[node.id] if isinstance(node, ast.Name) else None
+        return given if isinstance(given, LongColumn) else None
 
     def _zoned(self, node: ast.expr) -> ZonedColumn | None:
         """The times with a zone, if that is what a part gives. Few operations take them."""
@@ -262,7 +276,7 @@ class _Walk:
             case ast.Call(func=ast.Name(id="local_time"), args=[at, zone]):
                 return moments.local_time(self._moments(at), self.column(zone))
             case ast.Call(func=ast.Name(id="round_half_up" | "round" as name), args=[first, digits]):
-                if has_long_power(first):
+                if has_long_power(first) or self._long(first):
                     return self._estimated(node)
                 try:
                     return self._call(node, name, first, [digits])
@@ -299,7 +313,8 @@ class _Walk:
 
     def _estimated(self, call: ast.Call) -> ArrowColumn:
         """Rounded arithmetic of many digits. The list form gets the rows that an estimate leaves open."""
-        estimator, places = Estimator(self._value), numbers.fixed(self._value(call.args[1]), int)
+        estimator = Estimator(lambda part: self._long(part) or self._value(part))
+        places = numbers.fixed(self._value(call.args[1]), int)
         found, in_doubt = estimator.rounded(call.args[0], places)
         if ast.unparse(call.func) == "round" and (float in estimator.kinds or Decimal not in estimator.kinds):
             raise FallBack("round() may give floats or whole numbers")

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import FallBack
+from scalim_cli.columns.native_long import LongColumn
 from scalim_cli.columns.native_ratios import Ratio
 from scalim_cli.expr.native_logic import Value
 from scalim_cli.expr.native_numbers import Mixed, number
@@ -56,7 +57,7 @@ def is_plain_arithmetic(node: ast.expr) -> bool:
 class Estimator:
     """One estimate of some arithmetic. `operand` gives the exact value of any other part."""
 
-    def __init__(self, operand: Callable[[ast.expr], Value]) -> None:
+    def __init__(self, operand: Callable[[ast.expr], Value | LongColumn]) -> None:
         self._operand = operand
         self._doubts: list[pa.Array] = []  # Rows in which some step has no bound, and may even fail.
         self.kinds: set[type] = set()  # Of the operands. One that may be whole counts as an int.
@@ -86,7 +87,10 @@ class Estimator:
         self._require(pc.and_(pc.greater(size, _TINY), pc.less(size, _HUGE)))
         return Estimate(value, _widened(value, error))
 
-    def _floats(self, operand: Value) -> pa.Array:
+    def _floats(self, operand: Value | LongColumn) -> pa.Array:
+        if isinstance(operand, LongColumn):
+            self.kinds.add(Decimal)
+            return operand.array.cast(pa.float64())
         if isinstance(operand, Ratio):
             self.kinds.add(Decimal if operand.wholes is None else int)
             top, bottom = (each.cast(pa.float64(), safe=False) for each in operand[:2])

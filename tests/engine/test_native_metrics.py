@@ -69,6 +69,32 @@ def test_quotients(both, formula, divisors):
         assert "\n" in lists or {0, None} & set(divisors)
 
 
+@pytest.mark.parametrize("by", [["k"], ["k", "a"]], ids=["few groups", "many groups"])
+@pytest.mark.parametrize(
+    "factors",
+    [
+        ["4.494285583496094", "-0.30000000000000004", "2.5", "7"],
+        ["2.5000000000000000", "0.0000000000000000", "-1234.1250000000000000"],
+        ["0.000000000000001", "12345.5", "0.1234567890123456"],
+        ["1.5"] * 150 + ["4.494285583496094"],
+        ["0.00000012345678901234567", "0.00000098765432109876543"],
+    ],
+    ids=["long", "padded", "far apart", "rare", "tiny"],
+)
+def test_long_products(both, factors, by):
+    fields = {"p": "a * b * nullif(b, 7)", "r": "round_half_up(p, 2)", "rr": "round(p * 3 - a, 1)"}
+    fields |= {"less": "p - a", "zero": "p * 0", "steps": "p * 2 * (a - a)", "square": "p * p"}
+    metrics = {"s": {"sum": "p"}, "m": {"avg": "p", "where": "a > 9"}, "n": {"count": "p"}}
+    for output in (
+        {"fields": [*fields], "where": "a > 0", "order_by": ["p"]},
+        {"aggregate": {"group_by": by, "fields": metrics}, "totals": True},
+        {"aggregate": {"group_by": by, "fields": {**metrics, "h": {"max": "p"}, "twice": "s * 2"}}},
+    ):
+        lists, arrow = both(sales(factors), fields, output)
+        assert lists == arrow
+        assert "\n" in lists
+
+
 def test_durations_are_added_up_to_their_totals(both):
     metrics = {"s": {"sum": "end - start"}, "m": {"avg": "(end - start) * b"}, "n": {"count": "end - start"}}
     output = {"aggregate": {"group_by": ["k", "b"], "fields": metrics}, "totals": True}

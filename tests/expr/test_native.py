@@ -30,6 +30,7 @@ VALUES = {
     "price": [D("0.00"), D("19.99"), D("-2.50"), D("0.05"), D("1.25"), D("1234567.35")],
     "rate": [D("0"), D("1.5"), D("1.50"), D("-0.125"), D("100"), D("0.000001"), D("2.5")],
     "long": [D("1234567890123456.789"), D("0.123456789012345678"), D("-9999999999999999.5"), D("1")],
+    "fine": [D("1982.2714559999997"), D("-0.030000000000000002"), D("2.5000000000000000"), D("0.0"), D("7")],
     "mix": [0, 1, -3, 250, 2**62, D("0"), D("1"), D("19.99"), D("-2.5"), D("250.00")],
     "x": [0.0, 1.0, 0.1, -2.5, 2.675, 0.30000000000000004, 1234.5],
     "wild": [-0.0, 1e-7, 1e16, 1e15, 1e308, float("inf"), 0.5],
@@ -49,7 +50,8 @@ VALUES = {
     ],
 }
 LEAVES = {
-    "N": "n n n mix big price price rate rate long x x wild flag 0 1 2 -3 100 0.5 1.10 0.0 vars.rate None",
+    "N": "n n n mix big price price rate rate long fine fine x x wild flag"
+    " 0 1 2 -3 100 0.5 1.10 0.0 vars.rate None",
     "T": "word word word iso n '' 'a' 'A' '2024-02-29' vars.name None",
     "D": "on on at at iso stamp stamp '2024-02-29' '2024-02-29T08:30' vars.since today() None",
     "B": "flag flag n price word x clock took zoned True None",
@@ -168,6 +170,7 @@ def test_random_expressions_agree(seed):
         "concat(upper(word), '-', year(on), format(at, '%Y-%m'))",
         "x * n / x",
         "round_half_up(long * long / 1e25, 2)",
+        "fine * fine * (1 + rate) - price * x",
         "round_half_up(price * (1 + rate / 100) ** min(n, 3), 2)",
         "price if flag else 0",
         "round(coalesce(rate, 0) * n - 1, 1)",

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn, decimals_of
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import Column
-from scalim_cli.columns.native_arrays import bytes_of
+from scalim_cli.columns.native_arrays import bytes_of, extremes
 from scalim_cli.columns.native_index import by_instant, running_bounds
 from scalim_cli.columns.native_keys import (
     all_present,
@@ -24,6 +24,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     units,
 )
+from scalim_cli.columns.native_long import LongColumn
 from scalim_cli.columns.native_ratios import RatioColumn, means
 from scalim_cli.columns.native_times import DurationColumn, TimeColumn
 from scalim_cli.engine.aggregate import ends, metrics, native_fractions
@@ -63,6 +64,8 @@ def _shortest_decimals(floats: ArrowColumn, field: str) -> ArrowColumn:
 
 
 def _present(column: Column, cell: GroupFigure) -> ArrowColumn | None:
+    if isinstance(column, LongColumn):
+        column = ArrowColumn(column.are_cut)
     if isinstance(column, RatioColumn | TimeColumn):
         column = ArrowColumn(column.ratio.top) if isinstance(column, RatioColumn) else column.parts[0]
     if isinstance(column := column.unmixed(), ArrowColumn):
@@ -271,6 +274,10 @@ class NativeGroups:
             cells[cell] = column.micros
             known.has_durations = known.has_durations or column.null_count < len(column)
             return
+        if isinstance(column, LongColumn):
+            cells[cell] = column.unexplained()
+            known.has_numbers = known.has_numbers or any(extremes(column.array))
+            return
         if cell not in cells and isinstance(column, RatioColumn):
             cells[cell], fractions = native_fractions.split(column)
             if fractions[0]:
@@ -378,7 +385,7 @@ class NativeGroups:
         first, *others = (whole.cells[cell] for cell in _cells(state))
         if isinstance(state, metrics.Average):
             return means(first, others[0])
-        is_whole_sum = isinstance(state, metrics.Sum) and first.kind is int
+        is_whole_sum = isinstance(state, metrics.Sum) and first.types == {int}
         return UnitColumn(first.array, 0) if is_whole_sum else first
 
     def _count_hand_over(self) -> None:

@@ -25,6 +25,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     units,
 )
+from scalim_cli.columns.native_long import LONG_DIGITS, LongColumn, shortened
 from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.columns.native_times import TimeColumn
 from scalim_cli.engine.native_sort import by_value
@@ -124,10 +125,12 @@ class GroupedRows:
     def sizes(self) -> ArrowColumn:
         return ArrowColumn(pc.subtract(self._bounds[1:], self._bounds[:-1]))
 
-    def reduced(self, cell: GroupFigure, column: ArrowColumn | None) -> ArrowColumn:
+    def reduced(self, cell: GroupFigure, column: ArrowColumn | LongColumn | None) -> Column:
         """None stands for a column of ones."""
         if column is None:
             return self.sizes()
+        if isinstance(column, LongColumn):
+            return self._longest_sums(column)
         if cell.kind in ("min", "max"):
             return column.take(ArrowColumn(self.extreme_rows(cell.kind, by_value(column, cell.listed))))
         return self.summed(column)
@@ -167,6 +170,16 @@ class GroupedRows:
         sums = self._aggregated("sum", column.array.view(pa.decimal128(DIGITS)))
         sums = sums.fill_null(pa.scalar(Decimal(0), sums.type)).view(pa.decimal128(digits, column.scale))
         return ArrowColumn(sums, _places(column, self._aggregated))
+
+    def _longest_sums(self, column: LongColumn) -> LongColumn:
+        """A sum is cut to 28 digits if any of its terms is."""
+        kind = column.array.type
+        if (digits := kind.precision + len(str(len(column)))) > LONG_DIGITS:
+            raise FallBack(f"a sum may have more than {LONG_DIGITS} digits")
+        sums = self._aggregated("sum", column.array.view(pa.decimal256(LONG_DIGITS)))
+        sums = sums.fill_null(pa.scalar(Decimal(0), sums.type)).view(pa.decimal256(digits, kind.scale))
+        scales, are_cut = column.scales.fill_null(0), column.are_cut.fill_null(False)
+        return shortened(sums, self._aggregated("max", scales), self._aggregated("max", are_cut))
 
     def thinned(self, held: HeldRows, rows: list[ArrowColumn]) -> list[ArrowColumn]:
         """The held rows that still matter, in their order, with the numbers of their groups."""
@@ -229,7 +242,7 @@ def _end_to_end(columns: Sequence[Column]) -> Any:
         return isinstance(column, ArrowColumn) and column.null_count == len(column)
 
     whole = Column.concat([Column(column.to_list()) if is_untyped(column) else column for column in columns])
-    return whole if isinstance(whole, RatioColumn | TimeColumn) else require_arrow(whole)
+    return whole if isinstance(whole, RatioColumn | TimeColumn | LongColumn) else require_arrow(whole)
 
 
 def _joined(pieces: Sequence[Piece]) -> Piece:

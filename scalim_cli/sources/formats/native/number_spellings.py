@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn, UnitColumn, decimals_of
 from scalim_cli.columns.native_arrays import bytes_of, extremes
+from scalim_cli.columns.native_keys import first_rows, numbered
 from scalim_cli.columns.native_texts import changed, offsets, strings
 from scalim_cli.sources.formats.native.texts import all_lines_match, as_lines, bytes_at, from_lines, literal
 from scalim_cli.sources.inference.numbers import GROUP_MARKS, MINUS_SIGNS, OTHER_MARK, NumberParser
 
 _DIGITS = 18  # So many fit a 64-bit integer, and twice as many a decimal.
+_ONE = pa.scalar(1, pa.int32())
 _ZERO = pa.scalar(ord("0"), pa.uint8())
 _BARE = b"0123456789.-\n"
 
@@ -153,8 +155,7 @@ def _hundredths(column: ArrowColumn) -> ArrowColumn:
 def telling_numbers(values: pa.Array, style: NumberStyle, places: int | None) -> list[str]:
     """Cells that tell a parser all that these would. `places` is what `even_places` has found."""
     if places:  # As below, but only the last digit can differ.
-        ends = offsets(values)[1:]
-        shapes = pc.equal(bytes_at(values, pc.subtract(ends, pa.scalar(1, pa.int32()))), _ZERO)
+        shapes = _end_in_zero(values)
         firsts = sorted(pc.index(shapes, pa.scalar(each, pa.bool_())).as_py() for each in (True, False))
         return [values[at].as_py() for at in firsts if at >= 0]
     if not style.has_fractions:  # One of several digits tells that 4.210 may be thousands.
@@ -163,8 +164,23 @@ def telling_numbers(values: pa.Array, style: NumberStyle, places: int | None) ->
         found = values[pc.index(lengths, longest).as_py() :][:1] if longest.as_py() > 2 else values.unique()
         return list(found.drop_null().to_pylist())
     # The search for twins wants to know each number of places, and of any zero at the end.
-    stems = pc.ascii_rtrim(values, "0123456789")
-    tails = pc.subtract(pc.binary_length(values), pc.binary_length(stems))
-    tails = pc.if_else(pc.ends_with(stems, style.mark), tails, 0)
-    shapes = pc.if_else(pc.ends_with(values, "0"), pc.negate(tails), tails)
-    return list(values.take(pc.index_in(shapes.unique().drop_null(), shapes)).to_pylist())
+    tails = _digits_after_mark(values, style)
+    shapes = pc.if_else(_end_in_zero(values), pc.negate(tails), tails)
+    return list(
+        values.take(first_rows(*numbered([ArrowColumn(shapes.cast(pa.int64()))], len(shapes)))).to_pylist()
+    )
+
+
+def _end_in_zero(values: pa.Array) -> pa.Array:
+    return pc.equal(bytes_at(values, pc.subtract(offsets(values)[1:], _ONE)), _ZERO)
+
+
+def _digits_after_mark(values: pa.Array, style: NumberStyle) -> pa.Array:
+    """The places of each number, or 0 if anything follows them."""
+    if style.is_plain and not style.unit:  # Nothing does, and long fractions are slow to trim.
+        starts = pc.add(pc.find_substring(values, style.mark), _ONE)
+        has_mark = starts.cast(pa.bool_())
+    else:
+        stems = pc.ascii_rtrim(values, "0123456789")
+        starts, has_mark = pc.binary_length(stems), pc.ends_with(stems, style.mark)
+    return pc.multiply(pc.subtract(pc.binary_length(values), starts), has_mark.cast(pa.int32()))
