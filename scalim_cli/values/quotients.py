@@ -17,7 +17,9 @@ from decimal import (
     DivisionByZero,
     InvalidOperation,
     Overflow,
+    localcontext,
 )
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +35,7 @@ LONGEST_DIVISOR = 10**_DIVISOR_DIGITS
 SUMMED_PLACES = (
     _KEPT_DIGITS + 18
 )  # The least fraction of 64-bit terms still has all the digits that are kept.
+_MOST_ROOT, _MOST_MAGNITUDE = 1000, 100  # Up to these, a float's guess at a root is right to 13 digits.
 
 
 @lru_cache(maxsize=256)
@@ -43,6 +46,7 @@ def digits(precision: int, largest_exponent: int = MAX_DIGITS) -> Context:
 
 
 _WIDE = digits(3 * MAX_DIGITS, 10 * MAX_DIGITS)
+_SPARE = digits(SHOWN_DIGITS + 8, 2 * _MOST_ROOT * _MOST_MAGNITUDE)
 _UNLIMITED = Context(MAX_PREC, ROUND_HALF_EVEN, MIN_EMIN, MAX_EMAX, flags=[], traps=[InvalidOperation])
 _ZERO, _ONE = Decimal(0), Decimal(1)
 _add, _times, _over = _WIDE.add, _WIDE.multiply, digits(SHOWN_DIGITS).divide
@@ -129,9 +133,13 @@ def _coefficient(number: Decimal) -> int:
     return int(Decimal((0, number.as_tuple().digits, 0)))
 
 
+def _terms(number: Any) -> tuple[Any, Any]:
+    return (number.top, number.bottom) if type(number) is Quotient else (number, 1)
+
+
 def _over_one_divisor(a: Any, b: Any) -> tuple[Decimal, Decimal, Decimal]:
     """The tops of two numbers, and the positive bottom that they then share."""
-    (a, below_a), (b, below_b) = ((n.top, n.bottom) if type(n) is Quotient else (n, 1) for n in (a, b))
+    (a, below_a), (b, below_b) = _terms(a), _terms(b)
     terms = _times(a, below_b), _times(b, below_a), _times(below_a, below_b)
     sign = -1 if terms[2] < 0 else 1
     return _times(terms[0], sign), _times(terms[1], sign), terms[2].copy_abs()
@@ -144,7 +152,8 @@ def quotient(dividend: Any, divisor: Any) -> Decimal:
     (Decimal('0.3333333333333333333333333333'), Decimal('1'))
     """
     if type(dividend) is Quotient or type(divisor) is Quotient:
-        return _compact(*_over_one_divisor(dividend, divisor)[:2])
+        (a, below_a), (b, below_b) = _terms(dividend), _terms(divisor)
+        return _compact(_times(a, below_b), _times(b, below_a))
     return _fraction(dividend, divisor)
 
 
@@ -178,19 +187,34 @@ def raised(base: Any, exponent: Any) -> Decimal:
     if not exponent:
         return _ONE
     if type(exponent) is Quotient or exponent != _WIDE.to_integral_value(exponent):
-        if exponent == Decimal("0.5"):
-            root = digits(SHOWN_DIGITS).sqrt(in_full(base))
-        else:  # The spare digits make 8 ** (1 / 3) come out as 2.
-            spare = digits(SHOWN_DIGITS + 8)
-            root = spare.power(spare.plus(in_full(base)), spare.plus(in_full(exponent)))
-        return _add(digits(SHOWN_DIGITS).normalize(root), _ZERO)
-    top, bottom = (base.top, base.bottom) if type(base) is Quotient else (base, 1)
+        return _add(digits(SHOWN_DIGITS).normalize(_root(_SPARE.plus(in_full(base)), exponent)), _ZERO)
+    top, bottom = _terms(base)
     if exponent < 0:
         top, bottom = bottom, top
     times = _WIDE.abs(exponent)
     if times <= MAX_DIGITS // (len(str(top)) + len(str(bottom))):
         return _compact(_WIDE.power(top, times), _WIDE.power(bottom, times))
     return _fraction(digits(_KEPT_DIGITS).power(in_full(base), exponent), _ONE)
+
+
+def _root(base: Decimal, exponent: Decimal) -> Decimal:
+    """A fractional power, with spare digits that make 8 ** (1 / 3) come out as 2.
+
+    Decimal's own takes ten times as long as one step of Halley's method, which triples a float's digits.
+    """
+    is_usual = base.is_finite() and exponent.is_finite() and base > 0
+    p, q = _lowest_terms(*_terms(exponent)) if is_usual else (1, 0)
+    if not 0 < q <= _MOST_ROOT or (abs(base.adjusted()) + 1) * max(abs(p), q) > _MOST_MAGNITUDE * q:
+        return _SPARE.power(base, _SPARE.plus(in_full(exponent)))
+    guess = Decimal(repr(float(base) ** (p / q)))
+    with localcontext(_SPARE):
+        wanted, found = base**p, guess**q
+        return guess + 2 * guess * (wanted - found) / ((q - 1) * wanted + (q + 1) * found)
+
+
+@lru_cache(maxsize=1024)
+def _lowest_terms(top: Any, bottom: Any) -> tuple[int, int]:
+    return (Fraction(top) / Fraction(bottom)).as_integer_ratio()
 
 
 def in_full(number: Any, places: int = 0) -> Any:

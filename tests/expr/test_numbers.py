@@ -5,6 +5,7 @@ import pickle
 import random
 import re
 from contextlib import suppress
+from decimal import Context
 from decimal import Decimal as D
 from fractions import Fraction
 
@@ -13,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 import scalim_cli
-from scalim_cli.values.quotients import quotient
+from scalim_cli.values.quotients import quotient, raised
 from tests.conftest import on_both_paths, seeds
 from tests.expr.test_expressions import compute
 from tests.reports import column, demand, table, written
@@ -222,3 +223,12 @@ def test_a_stream_keeps_the_fraction_between_steps_and_runs(project):
 def test_a_product_of_zero_has_no_sign_as_text():
     for formula in ("str(a * b)", "concat(a * b)", "format(a * b, '.2f')"):
         assert compute(formula, [D("-2.50"), 0]).rows[0]["x"] == "0.00"
+
+
+def test_a_fractional_power_has_its_first_28_digits_right():
+    rng, exact, shown = random.Random(0), Context(prec=80), Context(prec=28)
+    for _ in range(500):
+        base = D(rng.randrange(1, 10 ** rng.randint(1, 30))).scaleb(rng.randint(-120, 90), exact)
+        p, q = rng.choice([1, -1, 7, 365, -4999]), rng.choice([2, 3, 12, 360, 997, 1009])
+        if abs(base.adjusted() * p / q) < 900 and p % q:
+            assert raised(base, quotient(p, q)) == shown.plus(exact.power(base, exact.divide(p, q)))

@@ -73,7 +73,7 @@ def _sums_of_runs(ends: dict[int, int], bottoms: pa.Array, tops: pa.Array, scale
     for group, start, end in zip(ends, [0, *ends.values()], ends.values(), strict=False):
         terms = top_items[start:end], bottom_items[start:end]
         if common := _common_bottom(*terms):
-            total = sum(top * common // bottom for top, bottom in zip(*terms, strict=True))
+            total = sum(map(floordiv, map(common.__mul__, terms[0]), terms[1]))
             sums[group] = scaled_quotient(total, common, scale)
         else:
             long[group] = range(start, end)
@@ -86,7 +86,9 @@ def _items(numbers: pa.Array) -> memoryview:
 
 
 def _common_bottom(tops: Sequence[int], bottoms: Sequence[int]) -> int | None:
-    """The common denominator of fractions in lowest terms, or None if it is too long to keep."""
+    """A common denominator of these fractions, or None if even the least is too long to keep."""
+    if len(bottoms) <= _AT_ONCE and (common := math.lcm(*bottoms)) <= LONGEST_DIVISOR:
+        return common
     common, lowest = 1, map(floordiv, bottoms, map(math.gcd, tops, bottoms))
     while some := [*islice(lowest, _AT_ONCE)]:
         if (common := math.lcm(common, *some)) > LONGEST_DIVISOR:
