@@ -234,9 +234,8 @@ def test_dates_that_a_spreadsheet_swapped(report, project, types):
     for params in ("", ", date_format: '%d/%m/%Y'"):
         mentions(refused(days, params, *half), "[S]:2", "3 February", "2 March", "swapped_dates")
     assert days(", swapped_dates: true", *half) == "2025-03-02|2025-03-14"
-    marked = (
-        ", swapped_dates: true, null_values: ['2025-03-02']"  # A marker is matched as the sheet shows it.
-    )
+    # A marker is matched as the sheet shows it.
+    marked = ", swapped_dates: true, null_values: ['2025-03-02']"
     assert days(marked, *half, date(2025, 3, 2)) == "2025-03-02|2025-03-14|"
     assert days(", swapped_dates: false", *half) == "2025-02-03|2025-03-14"
     assert days(", swapped_dates: true", *half, date(2025, 2, 13)) == "2025-02-03|2025-03-14|2025-02-13"

@@ -16,14 +16,8 @@ from scalim_cli.columns.arrow import ArrowColumn, FallBack, UnitColumn, decimals
 from scalim_cli.columns.batch import Batch, ColumnIds
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import bytes_of, extremes
-from scalim_cli.columns.native_index import by_instant, running_bounds
-from scalim_cli.columns.native_keys import (
-    all_present,
-    id_column,
-    numbered,
-    require_arrow,
-    units,
-)
+from scalim_cli.columns.native_index import running_bounds
+from scalim_cli.columns.native_keys import all_present, id_column, require_arrow, units
 from scalim_cli.columns.native_long import LongColumn
 from scalim_cli.columns.native_ratios import RatioColumn, means
 from scalim_cli.columns.native_times import DurationColumn, TimeColumn
@@ -348,8 +342,7 @@ class NativeGroups:
             theirs = {state.metric.id: state for state in source._states}
             for state in filter(_is_sum, self._states):
                 state.merge(theirs[state.metric.id], [])  # Whether its amounts are durations.
-            went_to, _ = numbered(list(map(by_instant, keys)), len(places))
-            return ArrowColumn(went_to.cast(pa.int64())).to_list()
+            return ArrowColumn(GroupedRows.by(keys, len(places)).numbers.cast(pa.int64())).to_list()
         return None
 
     def table(self, orders: Orders) -> Batch | None:

@@ -83,6 +83,11 @@ class GroupedRows:
     numbers: pa.Array
     groups: int
 
+    @classmethod
+    def by(cls, keys: Sequence[ArrowColumn], size: int) -> GroupedRows:
+        """A group for each key, in the order of first appearance."""
+        return cls(*numbered(list(map(by_instant, keys)), size))
+
     @cached_property
     def _order(self) -> pa.Array:
         return sorted_numbers(self.numbers, self.groups)
@@ -130,7 +135,7 @@ class GroupedRows:
         if column is None:
             return self.sizes()
         if isinstance(column, LongColumn):
-            return self._longest_sums(column)
+            return self._summed_products(column)
         if cell.kind in ("min", "max"):
             return column.take(ArrowColumn(self.extreme_rows(cell.kind, by_value(column, cell.listed))))
         return self.summed(column)
@@ -171,8 +176,8 @@ class GroupedRows:
         sums = sums.fill_null(pa.scalar(Decimal(0), sums.type)).view(pa.decimal128(digits, column.scale))
         return ArrowColumn(sums, _places(column, self._aggregated))
 
-    def _longest_sums(self, column: LongColumn) -> LongColumn:
-        """A sum is cut to 28 digits if any of its terms is."""
+    def _summed_products(self, column: LongColumn) -> LongColumn:
+        """Sums of long products. One is cut to 28 digits if any of its terms is."""
         kind = column.array.type
         if (digits := kind.precision + len(str(len(column)))) > LONG_DIGITS:
             raise FallBack(f"a sum may have more than {LONG_DIGITS} digits")
@@ -190,14 +195,14 @@ class GroupedRows:
         if held.kind == "fractions":
             if len(rows[1].array[: 2 * _FEW_DIVISORS].unique()) > _FEW_DIVISORS:
                 return rows
-            alike = GroupedRows(*numbered(rows[:2], len(own.numbers)))
+            alike = GroupedRows.by(rows[:2], len(own.numbers))
             firsts = first_rows(alike.numbers, alike.groups)
             return [*(column.taken_unchecked(firsts) for column in rows[:2]), alike.summed(rows[2])]
         if held.kind == "distinct":
-            numbers, count = numbered(list(map(by_instant, rows)), len(own.numbers))
-            if count == len(numbers):
+            alike = GroupedRows.by(rows, len(own.numbers))
+            if alike.groups == len(own.numbers):
                 return rows
-            kept = first_rows(numbers, count)
+            kept = first_rows(alike.numbers, alike.groups)
         else:
             is_last = held.kind == "last"
             kept = own.extreme_rows(
@@ -227,7 +232,7 @@ def _places(column: ArrowColumn, each_group: Callable[[str, pa.Array], pa.Array]
 
 def reduced(rows: Piece) -> Piece:
     """The piece with each key once."""
-    groups = GroupedRows(*numbered(list(map(by_instant, rows.keys)), rows.size))
+    groups = GroupedRows.by(rows.keys, rows.size)
     firsts = first_rows(groups.numbers, groups.groups)
     return Piece(
         groups.groups,

@@ -73,13 +73,13 @@ class PlainRows(NamedTuple):
 def plain_rows(data: bytes, start: int, columns: tuple[int, ...]) -> PlainRows | None:
     """The run whose first cell is at `start`, if it has cells in these columns alone."""
     parts, stride = _plain_row(columns).split(data[start:]), len(columns) + 3
-    rest = parts[-2] if len(parts) > 1 else b""
+    rest = b"" if len(parts) == 1 else parts[-2] or b""
     if rest:
         del parts[-stride:]
     if not (indexes := parts[stride - 2 :: stride]):
         return None
     lines = [at + 1 for at in unpack(f"<{len(indexes)}I", b"".join(indexes))]
-    return PlainRows([parts[at::stride] for at in range(1, stride - 2)], lines, len(data) - len(rest or b""))
+    return PlainRows([parts[at::stride] for at in range(1, stride - 2)], lines, len(data) - len(rest))
 
 
 def alike_cells(cells: Sequence[bytes]) -> tuple[int, int, Sequence[Any]] | None:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, reduce
 from math import isfinite
 from typing import Any
 
@@ -107,7 +107,7 @@ class ArrowBlock(ScreenedBlock):
         """Which of the `NULLS` a column has. Only cells of their lengths need be compared."""
         cells = self._arrays[place]
         lengths = pc.binary_length(cells)
-        short = cells.filter(pc.or_(*(pc.equal(lengths, length) for length in _NULL_LENGTHS)))
+        short = cells.filter(reduce(pc.or_, (pc.equal(lengths, length) for length in _NULL_LENGTHS)))
         return list(_NULLS.filter(pc.is_in(_NULLS, short.unique())).to_pylist()) if len(short) else []
 
     def _may_hold(self, place: int, stems: tuple[str, ...]) -> bool:

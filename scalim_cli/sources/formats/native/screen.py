@@ -120,9 +120,8 @@ class Screen:
         columns = self._split(data, [self._names[place] for place in places])
         ranges = list(map(byte_range, columns))
         if self._filler_rows(columns, ranges) is not None:
-            self.skim.convert(
-                max(spare, key=lambda at: len(spare[at]))
-            )  # Its cells tell such rows from data.
+            fullest = max(spare, key=lambda at: len(spare[at]))
+            self.skim.convert(fullest)  # Its cells tell such rows from data.
             return None
         ready, every = dict(zip(places, columns, strict=True)), partial(self._split, data, self._names)
         highest = {place: high for place, (_, high) in zip(places, ranges, strict=True)}
