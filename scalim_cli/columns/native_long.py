@@ -60,6 +60,9 @@ class LongColumn(Column):
         fall_back("a column of long products", "they are very small, or differ too much in size")
         return super().plain()
 
+    def ranked(self) -> Column:
+        return self.plain()  # Quotients are compared by the digits that they show.
+
     def gaps(self) -> list[int]:
         return ArrowColumn(self.are_cut).gaps()
 
@@ -96,7 +99,7 @@ class LongColumn(Column):
 
 
 def shortened(array: pa.Array, scales: pa.Array, rows: pa.Array | bool = True) -> LongColumn:
-    """Exact results with so many places, of which these `rows` keep 28 digits or become quotients.
+    """Exact results with at least so many places, of which these `rows` keep 28 digits or become quotients.
 
     >>> array = pa.array([Decimal("0." + "3" * 30), Decimal("2.5")], pa.decimal256(40, 30))
     >>> [type(value).__name__ for value in shortened(array, pa.array([30, 30], pa.int32())).to_list()]
@@ -108,7 +111,11 @@ def shortened(array: pa.Array, scales: pa.Array, rows: pa.Array | bool = True) -
         texts, "9" * SHOWN_DIGITS
     ).true_count:
         raise FallBack("a result is very large, or rounds up to one more digit")
+    needed = pc.binary_length(pc.ascii_rtrim(texts, "0"))
+    is_cut, is_zero = pc.greater(needed, SHOWN_DIGITS), pc.equal(needed, 0)
+    scales = pc.if_else(
+        is_zero, scales, pc.max_element_wise(scales, pc.subtract(needed, wholes).cast(pa.int32()))
+    )
     shown = pc.min_element_wise(scales, pc.subtract(SHOWN_DIGITS, wholes), skip_nulls=False).cast(pa.int32())
-    is_cut = pc.greater(pc.binary_length(pc.ascii_rtrim(texts, "0")), SHOWN_DIGITS)
     shown = pc.if_else(rows, shown, scales)
     return LongColumn(array, pc.if_else(is_cut, scales, shown), shown)

@@ -35,10 +35,10 @@ from scalim_cli.expr import native_texts as texts
 from scalim_cli.expr import ordering, usage
 from scalim_cli.expr.codegen import OPPOSITES, divides_evenly
 from scalim_cli.expr.functions import FUNCTIONS
-from scalim_cli.expr.native_estimates import Estimator, has_long_power, is_plain_arithmetic
+from scalim_cli.expr.native_estimates import Estimator, has_long_power, is_estimated, is_plain_arithmetic
 from scalim_cli.expr.native_functions import REFUSALS, as_value
 from scalim_cli.expr.native_logic import Value, chosen, is_filled, truth
-from scalim_cli.expr.native_long import long_result, may_be_long
+from scalim_cli.expr.native_long import long_result
 from scalim_cli.expr.native_numbers import Fixed, Mixed
 from scalim_cli.expr.syntax import written
 from scalim_cli.values.order import Orders
@@ -178,8 +178,6 @@ class _Walk:
         try:
             value = self._value(tree)
         except REFUSALS:
-            if not may_be_long(tree):
-                raise
             with suppress(*REFUSALS):  # The first refusal says more.
                 return long_result(tree, lambda part: self._long(part) or self.column(part))
             raise
@@ -264,7 +262,12 @@ class _Walk:
                     isinstance(node.op, ast.Or), [partial(self._value, n) for n in node.values]
                 )
             case ast.Compare():
-                return self._logic(False, self._links(node))
+                try:
+                    return self._logic(False, self._links(node))
+                except REFUSALS:
+                    if not self._may_estimate(node):
+                        raise
+                return self._estimated_order(node)
             case ast.IfExp():
                 test = self._verdict(node.test)
                 if test.null_count and self._reached(test.is_null()).true_count:
@@ -281,7 +284,7 @@ class _Walk:
                 try:
                     return self._call(node, name, first, [digits])
                 except REFUSALS:
-                    if not is_plain_arithmetic(first):  # Or nested calls would be tried ever more often.
+                    if not is_plain_arithmetic(first):
                         raise
                 return self._estimated(node)
             case ast.Call(func=ast.Name(id=name), args=[first, *others]):
@@ -313,16 +316,37 @@ class _Walk:
 
     def _estimated(self, call: ast.Call) -> ArrowColumn:
         """Rounded arithmetic of many digits. The list form gets the rows that an estimate leaves open."""
-        estimator = Estimator(lambda part: self._long(part) or self._value(part))
-        places = numbers.fixed(self._value(call.args[1]), int)
+        estimator, places = self._estimator(), numbers.fixed(self._value(call.args[1]), int)
         found, in_doubt = estimator.rounded(call.args[0], places)
         if ast.unparse(call.func) == "round" and (float in estimator.kinds or Decimal not in estimator.kinds):
             raise FallBack("round() may give floats or whole numbers")
-        if rows := ArrowColumn(in_doubt := self._reached(in_doubt)).true_at():
-            in_python(len(rows), _label(call), "an estimate does not settle how it rounds")
-            exact = require_arrow(self._listed(call, self._batch.select(sorted(_fields(call))).take(rows)))
-            found = pc.replace_with_mask(found, in_doubt, units(exact))
-        return UnitColumn(found, places)
+        return UnitColumn(self._settled(call, found, in_doubt), places)
+
+    def _may_estimate(self, node: ast.Compare) -> bool:
+        sides = node.left, *node.comparators
+        is_long = any(is_plain_arithmetic(side) or self._long(side) for side in sides)
+        return (
+            is_long
+            and len(node.ops) == 1
+            and type(node.ops[0]) in logic.ORDERINGS
+            and not any(map(is_estimated, sides))
+        )
+
+    def _estimated_order(self, node: ast.Compare) -> ArrowColumn:
+        """A comparison by size of arithmetic of many digits, which only close rows need to be exact."""
+        gaps, in_doubt = self._estimator().difference(node.left, node.comparators[0])
+        return ArrowColumn(self._settled(node, logic.ORDERINGS[type(node.ops[0])](gaps, 0.0), in_doubt))
+
+    def _estimator(self) -> Estimator:
+        return Estimator(lambda part: self._long(part) or self._value(part))
+
+    def _settled(self, node: ast.expr, found: pa.Array, in_doubt: pa.Array) -> pa.Array:
+        """What an estimate has `found`, with the list form's units or verdicts where it is `in_doubt`."""
+        if not (rows := ArrowColumn(in_doubt := self._reached(in_doubt)).true_at()):
+            return found
+        in_python(len(rows), _label(node), "an estimate does not settle it")
+        exact = require_arrow(self._listed(node, self._batch.select(sorted(_fields(node))).take(rows)))
+        return pc.replace_with_mask(found, in_doubt, units(exact).cast(found.type))
 
     def _own_clock(self, name: str, first: ast.expr, others: list[ast.expr]) -> ArrowColumn | None:
         """What a date function reads in ISO text, or in times with a zone. None for any other argument."""

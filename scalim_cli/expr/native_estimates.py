@@ -1,4 +1,4 @@
-"""Rounds arithmetic whose exact digits are too many for Arrow, such as compound interest.
+"""Rounds or compares arithmetic whose exact digits are too many for Arrow, such as compound interest.
 
 Each part is estimated as a float, with a bound on its error. Where all that lies within the bound rounds to
 one figure, that is the exact result. The other rows are left to the list form.
@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from scalim_cli.columns.arrow import FallBack
 from scalim_cli.columns.native_long import LongColumn
 from scalim_cli.columns.native_ratios import Ratio
+from scalim_cli.expr import usage
 from scalim_cli.expr.native_logic import Value
 from scalim_cli.expr.native_numbers import Mixed, number
 
@@ -45,13 +46,14 @@ def has_long_power(node: ast.expr) -> bool:
     return isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and has_long_power(node.operand)
 
 
+def is_estimated(node: ast.expr) -> bool:
+    """Whether a part of it may get an estimate after a try in vain. Nested, such tries would multiply."""
+    return any(isinstance(part, ast.Compare) or usage.rounds(part) for part in ast.walk(node))
+
+
 def is_plain_arithmetic(node: ast.expr) -> bool:
-    """Whether this is arithmetic on fields and constants, with no call in it."""
-    return (
-        isinstance(node, ast.BinOp)
-        and isinstance(node.op, _SIGNS)
-        and not any(isinstance(part, ast.Call) for part in ast.walk(node))
-    )
+    """Whether this is arithmetic with no rounding or comparison in it."""
+    return isinstance(node, ast.BinOp) and isinstance(node.op, _SIGNS) and not is_estimated(node)
 
 
 class Estimator:
@@ -71,6 +73,12 @@ class Estimator:
         self._require(pc.less(pc.add(pc.abs(pc.subtract(value, nearest)), _widened(value, error)), 0.5))
         in_doubt = reduce(pc.or_, self._doubts)
         return pc.if_else(in_doubt, None, nearest).cast(pa.int64()), in_doubt
+
+    def difference(self, left: ast.expr, right: ast.expr) -> tuple[pa.Array, pa.Array]:
+        """Floats with the sign of `left - right`, and the rows in which that is in doubt."""
+        value, error = self._step(ast.Sub(), self._estimate(left), self._estimate(right))
+        self._require(pc.greater(pc.abs(value), _widened(value, error)))
+        return value, reduce(pc.or_, self._doubts)
 
     def _require(self, holds: pa.Array) -> None:
         self._doubts.append(pc.invert(holds).fill_null(False))

@@ -22,7 +22,7 @@ from scalim_cli.values.casts import to_decimal
 
 Value: TypeAlias = ArrowColumn | Ratio  # What a part of an expression gives.
 
-_ORDERINGS = {ast.Lt: pc.less, ast.LtE: pc.less_equal, ast.Gt: pc.greater, ast.GtE: pc.greater_equal}
+ORDERINGS = {ast.Lt: pc.less, ast.LtE: pc.less_equal, ast.Gt: pc.greater, ast.GtE: pc.greater_equal}
 
 
 def _stand_ins(value: Value) -> pa.Array:
@@ -102,10 +102,10 @@ def equal(a: Value, b: Value) -> pa.Array:
 
 
 def compared(op: type, a: Value, b: Value) -> pa.Array:
-    if op in _ORDERINGS:
+    if op in ORDERINGS:
         if _is_blank(a) or _is_blank(b):
             return pa.nulls(len(_stand_ins(a)), pa.bool_())
-        return _ORDERINGS[op](*_comparable(a, b, ordering=True))
+        return ORDERINGS[op](*_comparable(a, b, ordering=True))
     if op is ast.Eq or (op is ast.Is and isinstance(b, Fixed) and b.value is None):
         return equal(a, b)
     if op is ast.Is and isinstance(a, ArrowColumn) and isinstance(b, Fixed) and a.kind is b.kind is bool:

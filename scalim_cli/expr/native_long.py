@@ -1,4 +1,4 @@
-"""Adds, subtracts and multiplies decimals whose result has over 28 digits, in Arrow's longest decimals."""
+"""Exact arithmetic whose result has over 28 digits, in Arrow's longest decimals."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn, FallBack
 from scalim_cli.columns.native_long import LongColumn, shortened
+from scalim_cli.expr.codegen import divides_evenly
 from scalim_cli.expr.native_numbers import KERNELS, Mixed, as_decimals
+from scalim_cli.values.quotients import quotient
 
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 
@@ -26,19 +28,28 @@ class _Long(NamedTuple):
     scales: pa.Array
 
 
-def may_be_long(node: ast.expr) -> bool:
-    return isinstance(node, ast.BinOp) and type(node.op) in _SYMBOLS
+_Term = ArrowColumn | LongColumn | _Long
 
 
 def long_result(node: ast.expr, operand: Operand) -> LongColumn:
-    """Arithmetic that `may_be_long`. `operand` gives any other part, and arithmetic with no decimal in it."""
-    result = _term(node, operand, is_last=True)
-    assert isinstance(result, _Long), "the operand has refused the whole"
-    return shortened(*result)
+    """Sums and products, perhaps over a constant such as 100. `operand` gives any other part."""
+    match node:
+        case ast.BinOp(op=ast.Div(), right=ast.Constant(value=int(divisor))) if divides_evenly(divisor):
+            array, scales = _widened(_decimal(_term(node.left, operand)))
+            return shortened(pc.multiply(array, pa.scalar(quotient(1, divisor))), scales)
+        case ast.BinOp() if type(node.op) in _SYMBOLS:
+            return shortened(*_widened(_decimal(_term(node, operand, is_last=True))))
+    raise FallBack("only sums and products may be long")
 
 
-def _term(node: ast.expr, operand: Operand, *, is_last: bool = False) -> ArrowColumn | LongColumn | _Long:
-    if not (isinstance(node, ast.BinOp) and may_be_long(node)):
+def _decimal(term: _Term) -> _Term:
+    if isinstance(term, ArrowColumn) and (term.kind is not Decimal or isinstance(term, Mixed)):
+        raise FallBack("only decimals may be long")
+    return term
+
+
+def _term(node: ast.expr, operand: Operand, *, is_last: bool = False) -> _Term:
+    if not (isinstance(node, ast.BinOp) and type(node.op) in _SYMBOLS):
         return operand(node)
     terms = _term(node.left, operand), _term(node.right, operand)
     if all(isinstance(term, ArrowColumn) and term.kind is not Decimal for term in terms):
@@ -50,7 +61,7 @@ def _term(node: ast.expr, operand: Operand, *, is_last: bool = False) -> ArrowCo
     return _Long(KERNELS[_SYMBOLS[type(node.op)]](*arrays), places)
 
 
-def _widened(term: ArrowColumn | LongColumn | _Long) -> _Long:
+def _widened(term: _Term) -> _Long:
     if not isinstance(term, ArrowColumn):
         return _Long(term.array, term.scales)
     array = (column := as_decimals(term)).array

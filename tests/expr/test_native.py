@@ -171,6 +171,9 @@ def test_random_expressions_agree(seed):
         "x * n / x",
         "round_half_up(long * long / 1e25, 2)",
         "fine * fine * (1 + rate) - price * x",
+        "fine * fine / 100",
+        "round_half_up(fine * coalesce(fine, 1) / nullif(long, 1), 2)",
+        "fine * fine / long > price",
         "round_half_up(price * (1 + rate / 100) ** min(n, 3), 2)",
         "price if flag else 0",
         "round(coalesce(rate, 0) * n - 1, 1)",
@@ -244,10 +247,12 @@ def test_what_follows_from_a_quotient_is_written_without_its_list(text):
         "round_half_up((p / 1000) ** (1 / (n + 1)) - 1, 12)",
         "round_half_up((1 + r) ** n * 10 ** 9 - (1 + r) ** n * 10 ** 9 + p / 2, 2)",
         "round_half_up(p * (r - 0.06) ** n, 3)",
+        "p * (1 + r) ** n >= p + p * r * n",
+        "p * (1 + r) ** n * (1 + r) < p * (1 + r) ** (n + 1) + r / 10 ** 12",
     ],
 )
-def test_estimated_powers_round_as_the_exact_ones_do(text):
-    """Round rates and short terms give many exact halves, which floats put on either side."""
+def test_estimated_powers_round_and_compare_as_the_exact_ones_do(text):
+    """Round rates and short terms give many exact halves and ties, which floats put on either side."""
     rng, kernel, rows = random.Random(0), Kernel(text, SCOPE), range(1500)
     lists = {
         "p": Column([D(rng.randrange(1, 10 ** rng.randint(2, 11))).scaleb(-2) for _ in rows]),

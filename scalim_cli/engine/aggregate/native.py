@@ -79,7 +79,9 @@ def _at_least(column: Column, cell: GroupFigure) -> ArrowColumn:
 
 
 def _candidates(column: Column, cell: GroupFigure) -> Any:
-    if isinstance(column, RatioColumn | TimeColumn):  # They are `ranked` in Arrow, and picked as they are.
+    if isinstance(
+        column, RatioColumn | TimeColumn | LongColumn
+    ):  # They are `ranked` in Arrow, and picked as they are.
         return column.unexplained()
     return require_arrow(column)
 

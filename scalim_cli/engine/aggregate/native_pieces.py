@@ -134,11 +134,9 @@ class GroupedRows:
         """None stands for a column of ones."""
         if column is None:
             return self.sizes()
-        if isinstance(column, LongColumn):
-            return self._summed_products(column)
         if cell.kind in ("min", "max"):
             return column.take(ArrowColumn(self.extreme_rows(cell.kind, by_value(column, cell.listed))))
-        return self.summed(column)
+        return self._summed_products(column) if isinstance(column, LongColumn) else self.summed(column)
 
     def extreme_rows(self, function: str, ranked: ArrowColumn, *, takes_last: bool = False) -> pa.Array:
         """For each group, the first or last of the rows that have its `min` or `max`."""

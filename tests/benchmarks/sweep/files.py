@@ -16,6 +16,7 @@ CASES = [
     by_region(
         "read-floats", {"sum": "weight * factor"}, "sum(weight * factor)", "sales.parquet", data=OTHER_FORMATS
     ),
+    by_region("many-files", SOLD, "sum(amount)", "part-*.csv", data=EXPORTS),
     by_region("read-jsonl", SOLD, "sum(amount)", "sales.jsonl", data=OTHER_FORMATS),
     by_region("read-gzip", SOLD, "sum(amount)", "sales.csv.gz", data=OTHER_FORMATS),
     by_region("read-glob", SOLD, "sum(amount)", "month-*.csv", data=OTHER_FORMATS),

@@ -8,6 +8,7 @@ CASES = [
     computed("arithmetic", ("price * quantity - amount", f"{CENTS} * quantity - amount::decimal(9, 2)")),
     computed("whole-division", ("id // quantity", "id // quantity"), ("id % 7", "id % 7")),
     computed("power", ("quantity ** 2 + id", "quantity * quantity + id")),
+    computed("roots", ("price ** (1 / quantity)", "price ** (1 / quantity)"), rows=20_000),
     computed("quotient", ("amount / quantity", "amount / quantity")),
     computed(
         "rounding",
