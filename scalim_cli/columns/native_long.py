@@ -107,15 +107,11 @@ def shortened(array: pa.Array, scales: pa.Array, rows: pa.Array | bool = True) -
     """
     texts = pc.ascii_ltrim(array.view(pa.decimal256(LONG_DIGITS)).cast(pa.string()), "-0")
     wholes = pc.subtract(pc.binary_length(texts), array.type.scale)  # -1 for 0.05.
-    if (pc.max(wholes).as_py() or 0) > SHOWN_DIGITS - 2 or pc.starts_with(
-        texts, "9" * SHOWN_DIGITS
-    ).true_count:
+    are_nines = pc.starts_with(texts, "9" * SHOWN_DIGITS)
+    if (pc.max(wholes).as_py() or 0) > SHOWN_DIGITS - 2 or are_nines.true_count:
         raise FallBack("a result is very large, or rounds up to one more digit")
     needed = pc.binary_length(pc.ascii_rtrim(texts, "0"))
-    is_cut, is_zero = pc.greater(needed, SHOWN_DIGITS), pc.equal(needed, 0)
-    scales = pc.if_else(
-        is_zero, scales, pc.max_element_wise(scales, pc.subtract(needed, wholes).cast(pa.int32()))
-    )
-    shown = pc.min_element_wise(scales, pc.subtract(SHOWN_DIGITS, wholes), skip_nulls=False).cast(pa.int32())
-    shown = pc.if_else(rows, shown, scales)
-    return LongColumn(array, pc.if_else(is_cut, scales, shown), shown)
+    least, most = (pc.subtract(count, wholes).cast(pa.int32()) for count in (needed, SHOWN_DIGITS))
+    scales = pc.if_else(pc.equal(needed, 0), scales, pc.max_element_wise(scales, least))
+    shown = pc.if_else(rows, pc.min_element_wise(scales, most), scales)
+    return LongColumn(array, pc.if_else(pc.greater(needed, SHOWN_DIGITS), scales, shown), shown)

@@ -324,13 +324,9 @@ class _Walk:
 
     def _may_estimate(self, node: ast.Compare) -> bool:
         sides = node.left, *node.comparators
-        is_long = any(is_plain_arithmetic(side) or self._long(side) for side in sides)
-        return (
-            is_long
-            and len(node.ops) == 1
-            and type(node.ops[0]) in logic.ORDERINGS
-            and not any(map(is_estimated, sides))
-        )
+        if node.ops[1:] or type(node.ops[0]) not in logic.ORDERINGS or any(map(is_estimated, sides)):
+            return False
+        return any(is_plain_arithmetic(side) or self._long(side) for side in sides)
 
     def _estimated_order(self, node: ast.Compare) -> ArrowColumn:
         """A comparison by size of arithmetic of many digits, which only close rows need to be exact."""

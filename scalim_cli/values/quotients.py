@@ -32,9 +32,7 @@ _DIVISOR_DIGITS = 100
 _KEPT_DIGITS = 2 * _DIVISOR_DIGITS
 _ROUNDED_FROM_DIGITS = _DIVISOR_DIGITS + 50
 LONGEST_DIVISOR = 10**_DIVISOR_DIGITS
-SUMMED_PLACES = (
-    _KEPT_DIGITS + 18
-)  # The least fraction of 64-bit terms still has all the digits that are kept.
+SUMMED_PLACES = _KEPT_DIGITS + 18  # So the least fraction of 64-bit terms has all the kept digits.
 _MOST_ROOT, _MOST_MAGNITUDE = 1000, 100  # Up to these, a float's guess at a root is right to 13 digits.
 
 

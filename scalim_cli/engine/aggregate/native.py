@@ -79,10 +79,8 @@ def _at_least(column: Column, cell: GroupFigure) -> ArrowColumn:
 
 
 def _candidates(column: Column, cell: GroupFigure) -> Any:
-    if isinstance(
-        column, RatioColumn | TimeColumn | LongColumn
-    ):  # They are `ranked` in Arrow, and picked as they are.
-        return column.unexplained()
+    if isinstance(column, RatioColumn | TimeColumn | LongColumn):
+        return column.unexplained()  # They are `ranked` in Arrow, and picked as they are.
     return require_arrow(column)
 
 
