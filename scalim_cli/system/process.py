@@ -25,7 +25,7 @@ JOB_SIGNALS = STOP_SIGNALS + _signals("QUIT USR1 USR2 ALRM XCPU TSTP")
 _NUDGE_SECONDS = 0.25  # psycopg looks for signals only after it has waited 0.1 s undisturbed.
 _SPARE_DESCRIPTORS = 128
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_KEPT_BYTES = 32 * 2**20
+_KEPT_BYTES, _LARGE_BYTES = 32 * 2**20, 2**17
 
 
 @cache
@@ -33,6 +33,16 @@ def keep_freed_memory() -> None:
     """Have glibc reuse the room of large arrays. Handed back, it would be faulted in again."""
     _tune_malloc(_M_TRIM_THRESHOLD, _KEPT_BYTES)
     _tune_malloc(_M_MMAP_THRESHOLD, _KEPT_BYTES)
+
+
+@contextmanager
+def large_blocks_apart() -> Iterator[None]:
+    """Keep large blocks from growing the heap. glibc may never reuse the gaps that aligned ones leave."""
+    _tune_malloc(_M_MMAP_THRESHOLD, _LARGE_BYTES)
+    try:
+        yield
+    finally:
+        _tune_malloc(_M_MMAP_THRESHOLD, _KEPT_BYTES)
 
 
 def share_one_heap() -> None:

@@ -21,6 +21,7 @@ import typst
 from scalim_cli.columns.batch import Batch
 from scalim_cli.columns.spool import open_to_append
 from scalim_cli.errors import RunError, ScalimError, shown
+from scalim_cli.system.process import large_blocks_apart
 from scalim_cli.writers.base import Role, Section, TableDescription, cells_of, data_of
 from scalim_cli.writers.html.page import SectionedFile, heading_of
 from scalim_cli.writers.html.section import PageTable
@@ -81,7 +82,7 @@ class PdfFile(SectionedFile):
 
     def finish(self) -> None:
         # Typst may read files under its root only, where there is nothing but the logo.
-        with TemporaryDirectory(dir=self.scratch) as root:
+        with TemporaryDirectory(dir=self.scratch) as root, large_blocks_apart():
             if logo := read_logo(self.resource):
                 Path(root, "logo").write_bytes(logo[0])
             report = json.dumps(self._report() | {"logo": bool(logo)}, ensure_ascii=False)
