@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from scalim_cli.columns.column import Blanks, Column, LateBlanks, joined_blanks
 from scalim_cli.columns.native_arrays import compacted, extremes, in_one_piece
 from scalim_cli.events.fallbacks import fall_back
-from scalim_cli.values.types import NONE, Types
+from scalim_cli.values.types import NONE
 
 pa.set_memory_pool(pa.system_memory_pool())  # The default allocator holds on to some 30 MiB more.
 
 DIGITS = 38  # The most that an Arrow decimal holds.
+LONG_DIGITS = 76  # The most that one of 256 bits holds.
 INT_DIGITS = 19  # The most that a 64-bit whole number has.
 ARROW_TYPES: dict[type, pa.DataType] = {
     int: pa.int64(),
@@ -31,10 +32,10 @@ ARROW_TYPES: dict[type, pa.DataType] = {
 }
 _KINDS = {arrow.id: kind for kind, arrow in ARROW_TYPES.items()} | {pa.decimal128(1).id: Decimal}
 _KINDS[pa.duration("us").id] = timedelta  # Only within an expression. Elsewhere they are a `DurationColumn`.
-_UNITS = [Decimal(1).scaleb(-scale) for scale in range(DIGITS + 1)]
+_UNITS = [Decimal(1).scaleb(-scale) for scale in range(LONG_DIGITS + 1)]
 _FEW = 64
 _NOT_PLAIN = r"[^-.0-9]|^-[0.]*$"  # An exponent, an infinity or a negative zero.
-_WIDE = Context(prec=2 * DIGITS)
+_WIDE = Context(prec=LONG_DIGITS)
 
 
 class FallBack(Exception):
@@ -116,11 +117,7 @@ class ArrowColumn(Column):
             return [text and kind.fromisoformat(text) for text in self.array.cast(pa.string()).to_pylist()]
         if kind is not Decimal:
             return self.array.to_pylist()  # type: ignore[no-any-return]
-        values = [text and Decimal(text) for text in self.array.cast(pa.string()).to_pylist()]
-        if self.scales is None:
-            return values
-        pairs = zip(values, self.scales.to_pylist(), strict=True)
-        return [None if v is None else v.quantize(_UNITS[scale], None, _WIDE) for v, scale in pairs]
+        return python_decimals(self.array, self.scales)
 
     def at(self, position: int) -> Any:
         if self._list is not None:
@@ -187,9 +184,6 @@ class ArrowColumn(Column):
 
     def _cut(self, cut: Callable[[pa.Array], pa.Array], blanks: Blanks | None = None) -> ArrowColumn:
         return ArrowColumn(cut(self.array), None if self.scales is None else cut(self.scales), blanks)
-
-    def typed(self, types: Types | None) -> ArrowColumn:
-        return self
 
     def explained(self, blanks: LateBlanks) -> ArrowColumn:
         return ArrowColumn(self.array, self.scales, blanks)
@@ -293,6 +287,15 @@ def decimal_array(units: pa.Array, digits: int, scale: int) -> pa.Array:
     [Decimal('1.50'), Decimal('-0.05')]
     """
     return units.cast(pa.decimal128(INT_DIGITS)).view(pa.decimal128(digits, scale))
+
+
+def python_decimals(array: pa.Array, scales: pa.Array | None) -> list[Any]:
+    """The values of a decimal array. `scales` gives each row's places, if not all have the array's."""
+    values = [text and Decimal(text) for text in array.cast(pa.string()).to_pylist()]
+    if scales is None:
+        return values
+    pairs = zip(values, scales.to_pylist(), strict=True)
+    return [None if v is None else v.quantize(_UNITS[scale], None, _WIDE) for v, scale in pairs]
 
 
 def _end_to_end(parts: Sequence[ArrowColumn]) -> tuple[pa.Array, pa.Array | None]:

@@ -144,7 +144,7 @@ class Column:
 
     def typed(self, types: Types | None) -> Column:
         """The column with the types that its source declares, which saves looking at each value."""
-        return Column(self.to_list(), types, self.blanks)
+        return self if self.is_arrow_backed else Column(self.to_list(), types, self.blanks)
 
     def explained(self, blanks: LateBlanks) -> Column:
         """The column with these reasons for its blanks."""
@@ -159,6 +159,8 @@ class Column:
 
     def cleaned(self) -> tuple[Column, list[int]]:
         """The column in Python's own types and with None for NaN, and the positions that held NaN."""
+        if self.is_arrow_backed:  # Of these, only a column of floats may have anything to clean.
+            return self, []
         values, types, gaps = plain_column(self.to_list(), self.types)
         return self if values is self.to_list() else Column(values, types, self.blanks), gaps
 

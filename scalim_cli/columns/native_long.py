@@ -4,21 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, ArrowColumn, FallBack
+from scalim_cli.columns.arrow import DIGITS, LONG_DIGITS, ArrowColumn, FallBack, python_decimals
 from scalim_cli.columns.column import Column, LateBlanks, joined_blanks
 from scalim_cli.events.fallbacks import fall_back
-from scalim_cli.values.quotients import SHOWN_DIGITS, digits, quotient
-from scalim_cli.values.types import DECIMALS, NONE, Types
-
-LONG_DIGITS = 76  # The most that a decimal256 holds.
-_UNITS = [Decimal(1).scaleb(-scale) for scale in range(LONG_DIGITS + 1)]
-_WIDE = digits(LONG_DIGITS)
+from scalim_cli.values.quotients import SHOWN_DIGITS, quotient
+from scalim_cli.values.types import DECIMALS, NONE
 
 
 class LongColumn(Column):
@@ -46,9 +41,7 @@ class LongColumn(Column):
 
     def to_list(self) -> list[Any]:
         if len(self._values) < len(self):
-            pairs = zip(self.array.cast(pa.string()).to_pylist(), self.scales.to_pylist(), strict=True)
-            values = [text and _WIDE.quantize(Decimal(text), _UNITS[scale]) for text, scale in pairs]
-            cuts = zip(values, self.are_cut.to_pylist(), strict=True)
+            cuts = zip(python_decimals(self.array, self.scales), self.are_cut.to_pylist(), strict=True)
             self._values = [quotient(value, 1) if is_cut else value for value, is_cut in cuts]
         return self._values
 
@@ -78,14 +71,8 @@ class LongColumn(Column):
     def slice(self, start: int, stop: int | None = None) -> Column:
         return self._cut(lambda column: column.slice(start, stop))
 
-    def typed(self, types: Types | None) -> Column:
-        return self
-
     def explained(self, blanks: LateBlanks) -> Column:
         return LongColumn(self.array, self.scales, self.shown, blanks)
-
-    def cleaned(self) -> tuple[Column, list[int]]:
-        return self, []
 
     def _concat(self, columns: Sequence[Column]) -> Column:
         alike = [each for each in columns if isinstance(each, LongColumn)]
@@ -101,6 +88,7 @@ class LongColumn(Column):
 def shortened(array: pa.Array, scales: pa.Array, rows: pa.Array | bool = True) -> LongColumn:
     """Exact results with at least so many places, of which these `rows` keep 28 digits or become quotients.
 
+    >>> from decimal import Decimal
     >>> array = pa.array([Decimal("0." + "3" * 30), Decimal("2.5")], pa.decimal256(40, 30))
     >>> [type(value).__name__ for value in shortened(array, pa.array([30, 30], pa.int32())).to_list()]
     ['Quotient', 'Decimal']

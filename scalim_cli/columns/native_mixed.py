@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from scalim_cli.columns.arrow import ArrowColumn
 from scalim_cli.columns.column import Column, LateBlanks
-from scalim_cli.values.types import Types
 
 
 class MixedColumn(Column):
@@ -52,14 +51,8 @@ class MixedColumn(Column):
     def slice(self, start: int, stop: int | None = None) -> Column:
         return mixed(self.decimals.slice(start, stop), self.wholes.array[start:stop])
 
-    def typed(self, types: Types | None) -> Column:
-        return self
-
     def explained(self, blanks: LateBlanks) -> Column:
         return MixedColumn(self.decimals.explained(blanks), self.wholes)
-
-    def cleaned(self) -> tuple[Column, list[int]]:
-        return self, []
 
 
 def mixed(decimals: ArrowColumn, wholes: pa.Array) -> Column:

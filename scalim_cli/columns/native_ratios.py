@@ -18,7 +18,7 @@ from scalim_cli.columns.native_mixed import mixed
 from scalim_cli.columns.native_texts import strings
 from scalim_cli.events.fallbacks import fall_back
 from scalim_cli.values.quotients import quotient
-from scalim_cli.values.types import DECIMALS, NONE, Types
+from scalim_cli.values.types import DECIMALS, NONE
 
 Inputs = Mapping[str, Column]
 
@@ -164,16 +164,10 @@ class RatioColumn(Column):
     def slice(self, start: int, stop: int | None = None) -> Column:
         return self._cut(lambda column: column.slice(start, stop))
 
-    def typed(self, types: Types | None) -> Column:
-        return self
-
     def explained(self, blanks: LateBlanks) -> Column:
         column = RatioColumn(self.ratio, self._calculate, self._inputs, blanks)
         column._values = self._values
         return column
-
-    def cleaned(self) -> tuple[Column, list[int]]:
-        return self, []
 
 
 def means(sums: Column, counts: ArrowColumn) -> Column:

@@ -14,7 +14,7 @@ from scalim_cli.columns.arrow import ARROW_TYPES, ArrowColumn
 from scalim_cli.columns.column import Column, LateBlanks
 from scalim_cli.columns.native_texts import once_each, side_by_side, strings, value_texts
 from scalim_cli.events.fallbacks import fall_back
-from scalim_cli.values.types import NONE, Types
+from scalim_cli.values.types import NONE
 
 DURATION = pa.duration("us")
 SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86_400 * 10**6  # In microseconds.
@@ -89,14 +89,8 @@ class TimeColumn(Column):
         joined: list[Any] = [Column.concat(parts) for parts in zip(*alike, strict=True)]
         return type(self)(*joined)
 
-    def typed(self, types: Types | None) -> Column:
-        return self
-
     def explained(self, blanks: LateBlanks) -> Column:
         return type(self)(self.parts[0].explained(blanks), *self.parts[1:])
-
-    def cleaned(self) -> tuple[Column, list[int]]:
-        return self, []
 
 
 class DurationColumn(TimeColumn):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalim_cli.columns.arrow import DIGITS, INT_DIGITS, ArrowColumn, FallBack, UnitColumn
+from scalim_cli.columns.arrow import DIGITS, INT_DIGITS, LONG_DIGITS, ArrowColumn, FallBack, UnitColumn
 from scalim_cli.columns.column import Column
 from scalim_cli.columns.native_arrays import extremes, in_one_piece, sorted_numbers
 from scalim_cli.columns.native_index import by_instant, running_bounds
@@ -25,7 +25,7 @@ from scalim_cli.columns.native_keys import (
     require_arrow,
     units,
 )
-from scalim_cli.columns.native_long import LONG_DIGITS, LongColumn, shortened
+from scalim_cli.columns.native_long import LongColumn, shortened
 from scalim_cli.columns.native_ratios import RatioColumn
 from scalim_cli.columns.native_times import TimeColumn
 from scalim_cli.engine.native_sort import by_value

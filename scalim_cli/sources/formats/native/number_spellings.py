@@ -166,9 +166,8 @@ def telling_numbers(values: pa.Array, style: NumberStyle, places: int | None) ->
     # The search for twins wants to know each number of places, and of any zero at the end.
     tails = _digits_after_mark(values, style)
     shapes = pc.if_else(_end_in_zero(values), pc.negate(tails), tails)
-    return list(
-        values.take(first_rows(*numbered([ArrowColumn(shapes.cast(pa.int64()))], len(shapes)))).to_pylist()
-    )
+    numbers, count = numbered([ArrowColumn(shapes.cast(pa.int64()))], len(shapes))
+    return list(values.take(first_rows(numbers, count)).to_pylist())
 
 
 def _end_in_zero(values: pa.Array) -> pa.Array:
